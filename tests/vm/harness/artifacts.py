@@ -1,0 +1,63 @@
+"""Builds what every scenario needs, or finds it in the cache."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from .paths import CACHE, CHECKOUT, VM_DIR
+
+TARGET = "x86_64-unknown-linux-gnu"
+
+
+def prepare() -> dict[str, str]:
+    """Returns the environment variables through which a scenario finds the results."""
+    subprocess.run([VM_DIR / "install-missing", "dnsmasq-base", "iproute2"], check=True)
+    return {
+        "PREJOIN_BINARY": str(_binary()),
+        "PREJOIN_VM_QEMU": str(_qemu()),
+        "PREJOIN_VM_IMAGE": str(_image()),
+    }
+
+
+def _binary() -> Path:
+    if given := os.environ.get("PREJOIN_BINARY"):
+        return Path(given).resolve(strict=True)
+    subprocess.run(
+        ["cargo", "build", "--locked", "--release", "--target", TARGET],
+        cwd=CHECKOUT,
+        env=os.environ | {"RUSTFLAGS": "-C target-feature=+crt-static"},
+        check=True,
+    )
+    return CHECKOUT / os.environ.get("CARGO_TARGET_DIR", "target") / TARGET / "release/prejoin"
+
+
+def _qemu() -> Path:
+    build = [VM_DIR / "ena-lab/build", CACHE / "ena-lab"]
+    return Path(subprocess.check_output(build, text=True).strip())
+
+
+def _image() -> Path:
+    recipe = b"".join(file.read_bytes() for file in sorted((VM_DIR / "image").iterdir()))
+    image = CACHE / f"image-{hashlib.sha256(recipe).hexdigest()[:16]}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "image.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not image.exists():
+            _build_image(image)
+    return image
+
+
+def _build_image(image: Path) -> None:
+    unfinished, log = CACHE / "image.unfinished", CACHE / "image.log"
+    print(f"building the guest image, which takes a few minutes; see {log}", file=sys.stderr)
+    shutil.rmtree(unfinished, ignore_errors=True)
+    with open(log, "w") as output:
+        build = subprocess.run([VM_DIR / "image/build", unfinished], stdout=output, stderr=output)
+    if build.returncode != 0:
+        print(*log.read_text().splitlines()[-40:], sep="\n", file=sys.stderr)
+    build.check_returncode()
+    unfinished.rename(image)
