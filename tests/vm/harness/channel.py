@@ -24,6 +24,8 @@ class Channel:
                 pass
         except TimeoutError:
             raise TimeoutError(f"{self._peer} did not answer in {timeout:.0f} s: {request}") from None
+        except ConnectionError:
+            raise ConnectionError("QEMU has exited") from None
         if "error" in reply:
             raise RuntimeError(f"{self._peer} refused {request}: {reply['error']['desc']}")
         return reply["return"]
@@ -36,7 +38,7 @@ class Channel:
             self._socket.settimeout(max(deadline - time.monotonic(), 0.001))
             data = self._socket.recv(1 << 16)
             if not data:
-                raise ConnectionError("QEMU has exited")
+                raise ConnectionError
             self._received += data
         line, self._received = self._received.split(b"\n", 1)
         return json.loads(line)

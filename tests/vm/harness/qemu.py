@@ -13,8 +13,8 @@ from .waiting import TIMEOUT, wait_until
 KERNEL_ARGUMENTS = [
     "console=ttyS0",
     "panic=-1",
-    # systemd's progress and the kernel's errors, as plain text.
-    "loglevel=4 TERM=dumb",
+    # Only errors, as plain text. systemd's progress display would run into other programs' lines.
+    "loglevel=4 systemd.show_status=error TERM=dumb",
     # An overloaded host can starve the emulated timer, which the kernel would take for a fault.
     "no_timer_check tsc=reliable",
     # Only for speed.
@@ -31,7 +31,8 @@ class Qemu:
         agent_fd, qmp_fd = self.agent.far_end.fileno(), self._qmp.far_end.fileno()
 
         command = [os.environ["PREJOIN_VM_QEMU"], "-nodefaults", "-no-reboot", "-display", "none"]
-        command += ["-accel", "tcg", "-smp", str(cpus), "-m", "1024"]
+        # With a thread per CPU, a CPU can run stale code while the kernel patches itself, and the guest panics.
+        command += ["-accel", "tcg,thread=single", "-smp", str(cpus), "-m", "1024"]
         command += ["-kernel", image / f"vmlinuz-{kernel}", "-initrd", image / f"initrd-{kernel}"]
         command += ["-append", " ".join(KERNEL_ARGUMENTS), "-serial", f"file:{console}"]
         command += ["-chardev", f"socket,id=qmp,fd={qmp_fd}", "-mon", "qmp,mode=control"]
