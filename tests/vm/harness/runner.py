@@ -67,7 +67,7 @@ def run_all(names: list[str], environment: dict[str, str]) -> int:
 def run_one(name: str, environment: dict[str, str]) -> Outcome:
     started = time.monotonic()
     with subprocess.Popen(
-        [*ISOLATE, sys.executable, "-u", "-m", "harness.sandbox", name],
+        [*ISOLATE, sys.executable, "-BPu", "-m", "harness.sandbox", name],
         env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
