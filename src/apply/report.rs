@@ -1,0 +1,44 @@
+//! What an `apply` did. Its JSON is part of the interface.
+
+use serde::{Deserialize, Serialize};
+
+use crate::finding::Finding;
+use crate::plan::Change;
+use crate::xdp::XdpReport;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Applied {
+    pub result: Outcome,
+    /// The changes that are in force.
+    pub changes: Vec<Change>,
+    /// What was put back after a failure.
+    pub undone: Vec<Change>,
+    /// What could not be: from the value that the card is left with, to the one that it had.
+    pub not_undone: Vec<Change>,
+    pub xdp: Vec<XdpReport>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Unchanged,
+    Changed,
+    /// Failed before the first write.
+    #[default]
+    Refused,
+    RolledBack,
+    /// Failed, and some changes remain.
+    Partial,
+}
+
+impl Applied {
+    pub fn refused(findings: Vec<Finding>) -> Self {
+        Self { findings, ..Self::default() }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        matches!(self.result, Outcome::Unchanged | Outcome::Changed)
+    }
+}

@@ -1,0 +1,162 @@
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::config::Config;
+use crate::link::{AdminState, AttachMode, Program};
+use crate::setting::Value;
+use crate::testing::Mishap::{Ignores, Refuses, Rounds, TakesItAndFails};
+use crate::testing::{FakeHost, IN_TREE, SMALLEST, ena};
+
+const OPTIONAL: &str = "interfaces: [{match: {driver: ena}, xdp: native, required: false}]";
+const BOOTED: [(u32, u32); 2] = [(9001, 4), (9001, 8)];
+const TUNED: [(u32, u32); 2] = [(3498, 2), (3498, 4)];
+const WRITES: usize = 4;
+
+struct Bench {
+    host: FakeHost,
+    dir: TempDir,
+}
+
+impl Bench {
+    fn new(prepare: impl FnOnce(&mut FakeHost)) -> Self {
+        let mut host = FakeHost::with([ena(5, IN_TREE, 4), ena(6, IN_TREE, 8)]);
+        prepare(&mut host);
+        Self { host, dir: tempfile::tempdir().unwrap() }
+    }
+
+    fn store(&self) -> Store {
+        Store::at(self.dir.path())
+    }
+
+    fn lock(&self) -> Lock {
+        self.store().lock(Deadline::after(Duration::from_secs(10))).unwrap()
+    }
+
+    fn apply(&self, config: &str) -> Applied {
+        self.apply_within(config, Duration::from_secs(60))
+    }
+
+    fn apply_within(&self, config: &str, allowed: Duration) -> Applied {
+        let config = Config::parse(config).unwrap();
+        let observed = crate::plan::Observed { proofs: Proofs::load(&self.store()), ..self.host.observe(&config) };
+        apply(&self.host, &self.store(), &self.lock(), &crate::plan::plan(&config, &observed), Deadline::after(allowed))
+    }
+
+    fn revert(&self) -> Restored {
+        revert(&self.host, &self.store(), &self.lock()).unwrap()
+    }
+}
+
+#[test]
+fn a_second_apply_neither_writes_nor_probes() {
+    let bench = Bench::new(|_| {});
+    assert_eq!(bench.apply(SMALLEST).result, Outcome::Changed);
+    assert_eq!(bench.apply(SMALLEST).result, Outcome::Unchanged);
+    assert_eq!(bench.host.state(), TUNED);
+    assert_eq!((bench.host.writes.get(), bench.host.probes.get()), (WRITES, 2));
+}
+
+#[test]
+fn undo_is_right_whichever_step_is_refused_rounded_or_ignored() {
+    for step in 0..WRITES {
+        for mishap in [Refuses, Rounds, Ignores, TakesItAndFails] {
+            let bench = Bench::new(|host| host.mishaps = [(step, mishap)].into());
+            let applied = bench.apply(SMALLEST);
+            assert_eq!((applied.result, bench.host.state()), (Outcome::RolledBack, BOOTED.into()), "{step} {mishap:?}");
+            assert!(applied.changes.is_empty() && applied.findings[0].is_error());
+            assert_eq!(bench.host.probes.get(), 0);
+        }
+    }
+}
+
+#[test]
+fn what_undo_cannot_put_back_is_listed_exactly_and_revert_finishes_it() {
+    let settings = [("ens5", "mtu"), ("ens5", "queues.combined"), ("ens6", "mtu"), ("ens6", "queues.combined")];
+    for (step, expected) in settings.into_iter().enumerate() {
+        for mishap in [Refuses, Rounds, Ignores] {
+            let bench =
+                Bench::new(|host| (host.refused_probes, host.mishaps) = (vec![1], [(WRITES + step, mishap)].into()));
+            let applied = bench.apply(SMALLEST);
+            let [left] = &applied.not_undone[..] else { panic!("{applied:?}") };
+            assert_eq!((applied.result, (&*left.link, &*left.setting)), (Outcome::Partial, expected));
+            assert_eq!(left.from, bench.host.cards.borrow()[step / 2].reading(&left.setting).unwrap().value);
+            assert_eq!(applied.undone.len(), WRITES - 1);
+
+            assert_eq!(bench.revert().changes.len(), 1);
+            assert_eq!(bench.host.state(), BOOTED);
+        }
+    }
+}
+
+#[test]
+fn a_failure_gives_the_value_that_was_taken_or_the_kernels_words() {
+    let first_finding =
+        |mishap| Bench::new(|host| host.mishaps = [(0, mishap)].into()).apply(SMALLEST).findings.remove(0);
+    assert_eq!(first_finding(Rounds).message, "mtu on ens5 reads back as 3497, not 3498");
+    assert_eq!(first_finding(Refuses).kernel.as_deref(), Some("fake: no"));
+}
+
+#[test]
+fn a_value_that_moves_after_its_step_fails_the_final_read_back() {
+    let bench = Bench::new(|host| host.meddling = Some(("mtu", Value::Number(1500))));
+    assert_eq!((bench.apply(SMALLEST).result, bench.host.state()), (Outcome::RolledBack, BOOTED.into()));
+}
+
+#[test]
+fn nothing_is_written_for_a_bad_value_a_probe_that_cannot_load_or_a_passed_deadline() {
+    let second_is_bad = "interfaces: [{match: {name: ens5}, mtu: 1500}, {match: {name: ens6}, mtu: 9999}]";
+    for (cannot_load, config, seconds) in [(false, second_is_bad, 60), (true, SMALLEST, 60), (false, SMALLEST, 0)] {
+        let bench = Bench::new(|host| host.cannot_load = cannot_load);
+        let applied = bench.apply_within(config, Duration::from_secs(seconds));
+        assert_eq!((applied.result, bench.host.writes.get()), (Outcome::Refused, 0));
+    }
+}
+
+#[test]
+fn an_optional_rule_keeps_what_works_and_puts_back_what_was_rounded() {
+    let bench = Bench::new(|host| host.mishaps = [(1, Rounds)].into());
+    let applied = bench.apply(OPTIONAL);
+    assert_eq!((applied.result, bench.host.state()), (Outcome::Changed, vec![(3498, 4), TUNED[1]]));
+    assert_eq!(applied.xdp.iter().map(|xdp| xdp.attached).collect::<Vec<_>>(), [false, true]);
+    assert_eq!(applied.findings[0].severity, Severity::Warning);
+}
+
+#[test]
+fn undo_goes_back_one_run_and_revert_to_the_first() {
+    let bench = Bench::new(|host| host.refused_probes = vec![0]);
+    bench.apply("interfaces: [{match: {driver: ena}, mtu: 5000}]");
+    assert_eq!((bench.apply(SMALLEST).result, bench.host.state()), (Outcome::RolledBack, vec![(5000, 4), (5000, 8)]));
+    assert_eq!((bench.apply(SMALLEST).result, bench.host.state()), (Outcome::Changed, TUNED.into()));
+    assert_eq!((bench.revert().changes.len(), bench.host.state()), (WRITES, BOOTED.into()));
+    assert!(bench.revert().changes.is_empty());
+}
+
+#[test]
+fn revert_follows_a_rename_and_spares_a_stranger_with_the_same_index() {
+    let bench = Bench::new(|_| {});
+    bench.apply(SMALLEST);
+    bench.host.cards.borrow_mut()[0].link.name = "renamed".to_owned();
+    bench.host.cards.borrow_mut()[1].link.id.permanent_mac = None;
+    assert!(bench.revert().findings.is_empty());
+    assert_eq!(bench.host.state(), [BOOTED[0], TUNED[1]]);
+}
+
+#[test]
+fn revert_does_not_change_the_queues_of_a_down_ena_link() {
+    let bench = Bench::new(|_| {});
+    bench.apply(SMALLEST);
+    bench.host.cards.borrow_mut()[0].link.state = AdminState::Down;
+    assert!(bench.revert().findings[0].message.contains("can crash"));
+    assert_eq!(bench.host.state(), [(9001, 2), BOOTED[1]]);
+}
+
+#[test]
+fn another_program_in_driver_mode_is_named_and_not_probed_over() {
+    let program = Program { id: 7, name: None, mode: AttachMode::Driver };
+    let bench = Bench::new(|host| host.cards.get_mut()[0].link.program = Some(program));
+    let applied = bench.apply(SMALLEST);
+    assert_eq!(applied.xdp[0].program.as_ref().unwrap().to_string(), "program cil_xdp_entry (id 7)");
+    assert_eq!(bench.host.probes.get(), 1);
+}

@@ -1,0 +1,52 @@
+use serde::Serialize;
+
+use super::output::{DIM, Format, PLAIN, Page, Report};
+use super::{ConfigArg, Exit};
+use crate::config::Config;
+use crate::finding::Finding;
+use crate::userdata::Loaded;
+
+/// Check the config in force, and print it with its source
+///
+/// Prints nothing of the user data around it. The output is itself a valid config.
+#[derive(Debug, clap::Args)]
+pub struct Command {
+    #[command(flatten)]
+    config: ConfigArg,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, Serialize)]
+struct InForce {
+    source: String,
+    config: Config,
+    findings: Vec<Finding>,
+}
+
+impl Command {
+    pub fn run(&self) -> Exit {
+        self.format.show(self.config.load().map(|Loaded { config, source, warnings }| InForce {
+            source,
+            config,
+            findings: warnings,
+        }))
+    }
+}
+
+impl Report for InForce {
+    fn describe(&self, page: &mut Page) {
+        page.line(DIM, format_args!("# From {}", self.source));
+        for line in self.config.to_yaml().lines() {
+            page.line(PLAIN, line);
+        }
+    }
+
+    fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::Done
+    }
+}

@@ -1,0 +1,170 @@
+//! Results go to stdout, errors and warnings to stderr. With `--json`, all goes to stdout.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write as _};
+
+use anstyle::{AnsiColor, Style};
+use clap::Args;
+use serde::Serialize;
+
+use super::Exit;
+use crate::finding::{Explain, Finding, Severity, printable};
+use crate::store::FileError;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+#[derive(Clone, Copy, Debug, Args)]
+pub struct Format {
+    /// Print one JSON object for programs to read
+    #[arg(long)]
+    pub json: bool,
+}
+
+pub trait Report: Serialize {
+    fn describe(&self, page: &mut Page);
+    fn findings(&self) -> &[Finding];
+    fn exit(&self) -> Exit;
+}
+
+/// A command that did not get as far as its report.
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub exit: Exit,
+}
+
+/// Styled text. All that is put on it is made printable; anstream drops the styles off a terminal.
+#[derive(Debug, Default)]
+pub struct Page {
+    text: String,
+}
+
+pub type Cell = (Style, String);
+
+impl Format {
+    pub fn show(self, report: Result<impl Report, Failure>) -> Exit {
+        match report {
+            Ok(report) => self.show_report(&report),
+            Err(failure) => self.show_report(&failure),
+        }
+    }
+
+    pub fn show_report(self, report: &impl Report) -> Exit {
+        let printed = if self.json {
+            print_json(report)
+        } else {
+            let (mut results, mut trouble) = (Page::default(), Page::default());
+            report.describe(&mut results);
+            for finding in report.findings() {
+                let page = if finding.severity == Severity::Note { &mut results } else { &mut trouble };
+                page.gap().finding(finding);
+            }
+            let printed = print(&results.text);
+            trouble.complain();
+            printed
+        };
+        if printed == Exit::Done { report.exit() } else { printed }
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> Exit {
+    print(&(serde_json::to_string_pretty(value).expect("reports have only string keys") + "\n"))
+}
+
+/// A reader that has left, or a terminal that has hung up, does not change how the work went.
+pub fn print(text: &str) -> Exit {
+    let mut stdout = anstream::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe && cause.raw_os_error() != Some(nix::libc::EIO) => {
+            Page::default()
+                .finding(&FileError { verb: "write", path: "standard output".into(), cause }.error())
+                .complain();
+            Exit::Failed
+        }
+        _ => Exit::Done,
+    }
+}
+
+pub fn cell(style: Style, text: impl Display) -> Cell {
+    (style, text.to_string())
+}
+
+impl Page {
+    pub fn put(&mut self, style: Style, text: impl Display) -> &mut Self {
+        let _ = write!(self.text, "{style}{}{style:#}", printable(&text.to_string()));
+        self
+    }
+
+    pub fn line(&mut self, style: Style, text: impl Display) -> &mut Self {
+        self.put(style, text).text.push('\n');
+        self
+    }
+
+    /// A blank line between two blocks.
+    pub fn gap(&mut self) -> &mut Self {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
+        }
+        self
+    }
+
+    /// Indented rows, with their columns aligned. A row's last cell may run past its column.
+    pub fn table(&mut self, rows: &[Vec<Cell>]) -> &mut Self {
+        let width = |column: usize| {
+            let padded = rows.iter().filter(|row| column + 1 < row.len());
+            padded.map(|row| row[column].1.chars().count()).max().unwrap_or(0)
+        };
+        for row in rows {
+            for (column, (style, text)) in row.iter().enumerate() {
+                let padding = if column + 1 < row.len() { width(column) } else { 0 };
+                self.put(PLAIN, "  ").put(*style, format_args!("{text:padding$}"));
+            }
+            self.text.push('\n');
+        }
+        self
+    }
+
+    pub fn finding(&mut self, finding: &Finding) -> &mut Self {
+        let style = match finding.severity {
+            Severity::Error => RED,
+            Severity::Warning => YELLOW,
+            Severity::Note => CYAN,
+        };
+        self.put(style.bold(), finding.severity);
+        let _ = writeln!(self.text, ": {finding}");
+        self
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    fn complain(&self) {
+        let _ = anstream::stderr().write_all(self.text.as_bytes());
+    }
+}
+
+impl<T: Explain> From<T> for Failure {
+    fn from(error: T) -> Self {
+        Self { findings: vec![error.error()], exit: Exit::Failed }
+    }
+}
+
+impl Report for Failure {
+    fn describe(&self, _: &mut Page) {}
+
+    fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    fn exit(&self) -> Exit {
+        self.exit
+    }
+}

@@ -1,0 +1,62 @@
+use serde::Serialize;
+
+use super::output::{Failure, Format, GREEN, Page, RED, Report};
+use super::{Exit, apply};
+use crate::apply::{Outcome, Restored};
+use crate::finding::{Finding, any_error, count};
+use crate::node::tune::Node;
+
+/// Put back what the cards had before prejoin first changed them in this boot
+///
+/// Needs no config, and works after an apply that was killed halfway. Needs root.
+#[derive(Debug, clap::Args)]
+pub struct Command {
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, Serialize)]
+struct Reverted {
+    result: Outcome,
+    #[serde(flatten)]
+    restored: Restored,
+}
+
+impl Command {
+    pub fn run(&self) -> Exit {
+        super::stop_only_between_steps();
+        self.format.show(revert())
+    }
+}
+
+fn revert() -> Result<Reverted, Failure> {
+    let restored = Node::open()?.revert()?;
+    let result = match restored.changes[..] {
+        _ if any_error(&restored.findings) => Outcome::Partial,
+        [] => Outcome::Unchanged,
+        _ => Outcome::Changed,
+    };
+    Ok(Reverted { result, restored })
+}
+
+impl Report for Reverted {
+    fn describe(&self, page: &mut Page) {
+        apply::changes(page, "Put back:", &self.restored.changes);
+        apply::changes(page, "Could not be put back:", &self.restored.not_undone);
+        match self.result {
+            Outcome::Unchanged => page.line(GREEN.bold(), "Nothing to put back."),
+            Outcome::Changed => {
+                page.line(GREEN.bold(), format_args!("Reverted {}.", count(self.restored.changes.len(), "setting")))
+            }
+            _ => page.line(RED.bold(), "Partial: a later `prejoin revert` will try the rest again."),
+        };
+    }
+
+    fn findings(&self) -> &[Finding] {
+        &self.restored.findings
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::unless(self.result == Outcome::Partial)
+    }
+}

@@ -1,0 +1,139 @@
+//! Words the YAML parser's errors for an operator, quoting nothing that could be a secret.
+
+use serde_path_to_error::{Path, Segment};
+use serde_saphyr::Error as Saphyr;
+use serde_saphyr::budget::BudgetBreach;
+
+use super::yaml::{self, MAX_ALIASES, MAX_DEPTH, MAX_NODES};
+use crate::finding::{Explain, Mark, list, nearest};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct YamlError {
+    pub error: Box<ConfigError>,
+    pub mark: Option<Mark>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("unknown key {} in {parent}", quote(key))]
+    UnknownKey { key: String, parent: String, known: Vec<&'static str> },
+    #[error("{parent} has the key {key} twice")]
+    DuplicateKey { key: String, parent: String },
+    #[error("{parent} has no `{key}`")]
+    MissingKey { key: &'static str, parent: String },
+    #[error("{path} cannot be {found}")]
+    WrongValue { path: String, found: String, expected: String },
+    #[error("{path} must be {}", shape.0)]
+    WrongShape { path: String, shape: (&'static str, &'static str) },
+    #[error("there is more than one YAML document")]
+    SecondDocument,
+    #[error("the YAML is nested more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error("the YAML has more than {MAX_ALIASES} aliases")]
+    TooManyAliases,
+    #[error("the YAML is too large: with its aliases expanded it may have {MAX_NODES} values and 4 MiB of text")]
+    TooLarge,
+    #[error("this is not valid YAML: {0}")]
+    Syntax(String),
+}
+
+/// Shows a word that is short and plain. Anything else may be a secret that slipped into the wrong place.
+pub fn quote(text: &str) -> String {
+    let is_plain = text.len() <= 24 && !text.contains(['=', '\n']);
+    if is_plain { format!("`{text}`") } else { format!("this text of {} characters", text.chars().count()) }
+}
+
+impl YamlError {
+    pub(super) fn new(error: &Saphyr, path: &Path) -> Self {
+        let cause = error.original_error();
+        let mark = cause.location().or(error.location()).and_then(yaml::mark);
+        Self { error: Box::new(ConfigError::new(cause, path)), mark }
+    }
+}
+
+impl ConfigError {
+    fn new(error: &Saphyr, path: &Path) -> Self {
+        // `Located` shows up in the path as a mapping with the key `value`.
+        let is_wrapper = |segment: &&Segment| matches!(segment, Segment::Map { key } if key == "value");
+        let segments: Vec<_> = path.iter().filter(|segment| !is_wrapper(segment)).collect();
+        let path = show(&segments);
+        let wrong_shape = |shape| Self::WrongShape { path: show(&segments), shape };
+        match error {
+            Saphyr::SerdeUnknownField { field, expected, .. } => {
+                let is_key = |segment: &&Segment| matches!(segment, Segment::Map { key } if key == field);
+                let parent =
+                    segments.split_last().filter(|(last, _)| is_key(last)).map_or(path, |(_, rest)| show(rest));
+                Self::UnknownKey { key: field.clone(), parent, known: expected.clone() }
+            }
+            Saphyr::SerdeMissingField { field, .. } => Self::MissingKey { key: field, parent: path },
+            Saphyr::SerdeInvalidValue { unexpected, expected, .. } => {
+                Self::WrongValue { path, found: unexpected.clone(), expected: expected.clone() }
+            }
+            Saphyr::Message { msg, .. } if msg.starts_with("duplicate field ") => {
+                Self::DuplicateKey { key: msg["duplicate field ".len()..].to_owned(), parent: path }
+            }
+            Saphyr::Unexpected { expected: "mapping start", .. } => wrong_shape(("a mapping", "as `key: value` lines")),
+            Saphyr::Unexpected { expected: "sequence start", .. } => {
+                wrong_shape(("a list", "with `- ` before each entry"))
+            }
+            Saphyr::Unexpected { expected: "string scalar", .. } | Saphyr::NullIntoString { .. } => {
+                wrong_shape(("text", "in quotes, or indented under a `|`"))
+            }
+            Saphyr::MultipleDocuments { .. } => Self::SecondDocument,
+            Saphyr::Budget { breach: BudgetBreach::Depth { .. }, .. } => Self::TooDeep,
+            Saphyr::Budget { breach: BudgetBreach::Aliases { .. }, .. } => Self::TooManyAliases,
+            Saphyr::Budget { .. } | Saphyr::AliasReplayLimitExceeded { .. } => Self::TooLarge,
+            Saphyr::ExternalMessage { msg, .. } if msg.contains("recursion limit") => Self::TooDeep,
+            Saphyr::ExternalMessage { msg, .. } | Saphyr::Message { msg, .. } => Self::Syntax(without_quotations(msg)),
+            Saphyr::UnknownAnchor { .. } => {
+                Self::Syntax("an alias has no anchor; a value that starts with * needs quotes".to_owned())
+            }
+            other => {
+                let text = other.to_string();
+                Self::Syntax(without_quotations(text.split(" at line ").next().unwrap_or_default()))
+            }
+        }
+    }
+}
+
+fn show(segments: &[&Segment]) -> String {
+    let mut path = String::new();
+    for segment in segments {
+        if matches!(segment, Segment::Map { .. }) && !path.is_empty() {
+            path.push('.');
+        }
+        path += &segment.to_string();
+    }
+    if path.is_empty() { "the config".to_owned() } else { format!("`{path}`") }
+}
+
+/// The parser quotes input in backticks and double quotes; single quotes hold one character.
+fn without_quotations(message: &str) -> String {
+    message.split(['`', '"']).next().unwrap_or_default().trim_end().to_owned()
+}
+
+impl Explain for YamlError {
+    fn fix(&self) -> String {
+        match &*self.error {
+            ConfigError::UnknownKey { key, known, .. } => match nearest(key, known.iter().copied()) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => format!("remove it, or check its indentation; the keys here are {}", list(known)),
+            },
+            ConfigError::DuplicateKey { .. } => "keep one of the two".to_owned(),
+            ConfigError::MissingKey { key: "match", .. } => {
+                "say which links it is for, as in `match: {driver: ena}`".to_owned()
+            }
+            ConfigError::MissingKey { key, .. } => format!("add `{key}`"),
+            ConfigError::WrongValue { expected, .. } => format!("write {expected}"),
+            ConfigError::WrongShape { shape: (_, how), .. } => format!("write it {how}"),
+            ConfigError::SecondDocument => "merge the documents, or remove the `---` and what follows it".to_owned(),
+            ConfigError::TooDeep | ConfigError::TooManyAliases | ConfigError::TooLarge => {
+                "check that this is the right file; real configs stay far below that limit".to_owned()
+            }
+            ConfigError::Syntax(_) => {
+                "check the indentation, quotes and brackets there; indent with spaces, not tabs".to_owned()
+            }
+        }
+    }
+}

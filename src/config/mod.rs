@@ -1,0 +1,102 @@
+//! The config: typed settings that validate as they parse.
+
+mod error;
+mod located;
+mod rule;
+mod scalar;
+#[cfg(test)]
+mod tests;
+pub mod yaml;
+
+use std::str::FromStr;
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+pub use self::error::YamlError;
+pub use self::located::Located;
+pub use self::rule::{Role, Rule, XdpMode};
+pub use self::scalar::{Amount, Expected, Flag, Scalar, Span, given, non_empty};
+pub(crate) use self::scalar::{keywords, scalar};
+use crate::finding::Mark;
+use crate::link::{Link, LinkId};
+
+/// Settings for a node's network cards. A setting that is left out is left alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "prejoin config")]
+pub struct Config {
+    /// The version of this format.
+    #[serde(default)]
+    version: Version,
+    /// The first rule that matches a link governs it.
+    #[serde(default)]
+    pub interfaces: Vec<Located<Rule>>,
+    /// The file that marks count in.
+    #[serde(skip)]
+    pub file: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Version;
+
+impl Config {
+    pub fn parse(text: &str) -> Result<Self, YamlError> {
+        yaml::parse(text)
+    }
+
+    pub fn to_yaml(&self) -> String {
+        serde_saphyr::to_string(self).expect("a config holds only maps, lists and scalars")
+    }
+
+    pub fn schema() -> Schema {
+        // An optional key may be left out, but not left empty.
+        let never_null = RecursiveTransform(|schema: &mut Schema| {
+            for key in ["type", "enum", "anyOf"] {
+                if let Some(Json::Array(choices)) = schema.get_mut(key) {
+                    choices.retain(|choice| !choice.is_null() && choice != "null" && choice["type"] != "null");
+                }
+            }
+        });
+        SchemaSettings::draft07().with_transform(never_null).into_generator().into_root_schema_for::<Self>()
+    }
+
+    pub fn rule_for(&self, link: &Link, primary: Option<LinkId>) -> Option<&Located<Rule>> {
+        self.interfaces.iter().find(|rule| rule.selector.matches(link, primary))
+    }
+
+    /// Moves every mark from the text that was parsed to the file that it came from.
+    pub fn relocate(&mut self, file: &str, to_file: &dyn Fn(Mark) -> Option<Mark>) {
+        file.clone_into(&mut self.file);
+        for rule in &mut self.interfaces {
+            rule.relocate(to_file);
+            rule.value.relocate_settings(to_file);
+        }
+    }
+}
+
+impl FromStr for Version {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        if text.trim() == "1" { Ok(Self) } else { Err(Expected) }
+    }
+}
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("1")
+    }
+}
+
+impl Scalar for Version {
+    const EXPECTED: &str = "1, the only version that this prejoin knows";
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"enum": [1, "1"]})
+    }
+}
+scalar!(Version as number);

@@ -1,0 +1,160 @@
+//! One entry of `interfaces`: which links it governs, and what it asks of them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Expected, Flag, Located, Scalar, given, keywords, non_empty, scalar};
+use crate::finding::Mark;
+use crate::link::{Link, LinkId, Mac};
+use crate::setting::with_every_setting;
+
+macro_rules! declare_rule {
+    ($($(#[$doc:meta])* $key:ident: $kind:ident($type:ty),)+) => {
+        /// Settings for the links that match.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
+        pub struct Rule {
+            #[serde(rename = "match", deserialize_with = "selector")]
+            pub selector: Selector,
+            /// Make this kind of XDP program attachable in driver mode, and prove it.
+            #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+            pub xdp: Option<XdpMode>,
+            $(
+                $(#[$doc])*
+                #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+                pub $key: Option<Located<$type>>,
+            )+
+            /// If false, keep what works and warn of the rest, and accept that no link matches. Default: true.
+            #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+            required: Option<Flag>,
+        }
+
+        impl Rule {
+            pub(super) fn relocate_settings(&mut self, to_file: &dyn Fn(Mark) -> Option<Mark>) {
+                $(self.$key.iter_mut().for_each(|setting| setting.relocate(to_file));)+
+            }
+        }
+    };
+}
+with_every_setting!(declare_rule);
+
+/// Every key that is given must hold. `role` alone never matches a link with no hardware behind it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("minProperties" = 1))]
+pub struct Selector {
+    /// The link's name, or a pattern with *, ? and [].
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    name: Option<Glob>,
+    /// The driver, as `ethtool -i` names it.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    driver: Option<DriverName>,
+    /// The present or the permanent address.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    mac: Option<Mac>,
+    /// The card that the instance was launched on, or any other.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+}
+
+keywords!(Role, "primary or secondary" { Primary = "primary", Secondary = "secondary" });
+
+keywords!(XdpMode, "native or frags" {
+    /// A program that needs each packet in one buffer.
+    Native = "native",
+    /// A program loaded with `BPF_F_XDP_HAS_FRAGS`.
+    Frags = "frags",
+});
+
+#[derive(Clone, Debug, PartialEq)]
+struct Glob(glob::Pattern);
+
+#[derive(Clone, Debug, PartialEq)]
+struct DriverName(String);
+
+fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::Error> {
+    non_empty(deserializer, "at least one of name, driver, mac and role, as in {driver: ena}")
+}
+
+impl Rule {
+    pub fn is_required(&self) -> bool {
+        self.required != Some(Flag(false))
+    }
+}
+
+impl Selector {
+    pub fn matches(&self, link: &Link, primary: Option<LinkId>) -> bool {
+        let names_the_link = self.name.is_some() || self.mac.is_some() || self.driver.is_some();
+        let role = primary.map(|primary| if primary == link.id { Role::Primary } else { Role::Secondary });
+        (link.hardware || names_the_link)
+            && self.name.as_ref().is_none_or(|Glob(pattern)| pattern.matches(&link.name))
+            && self.driver.as_ref().is_none_or(|DriverName(name)| *name == link.driver.name)
+            && self.mac.is_none_or(|mac| link.has_mac(mac))
+            && self.role.is_none_or(|wanted| role == Some(wanted))
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys = [
+            self.name.as_ref().map(|name| format!("name: {name}")),
+            self.driver.as_ref().map(|driver| format!("driver: {driver}")),
+            self.mac.map(|mac| format!("mac: {mac}")),
+            self.role.map(|role| format!("role: {role}")),
+        ];
+        write!(f, "{{{}}}", keys.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl FromStr for Glob {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        // The length bounds the time that matching can take.
+        glob::Pattern::new(text.trim()).ok().filter(|_| text.len() <= 64).map(Self).ok_or(Expected)
+    }
+}
+
+impl fmt::Display for Glob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Scalar for Glob {
+    const EXPECTED: &str = r#"a link name, or a pattern such as "ens*" or "ens[5-8]", of up to 64 characters"#;
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "minLength": 1, "maxLength": 64})
+    }
+}
+scalar!(Glob);
+
+impl FromStr for DriverName {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        let name = text.trim();
+        let is_name =
+            (1..32).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+        if is_name { Ok(Self(name.to_owned())) } else { Err(Expected) }
+    }
+}
+
+impl fmt::Display for DriverName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Scalar for DriverName {
+    const EXPECTED: &str = "one driver's name, such as ena";
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "pattern": "^[A-Za-z0-9_.-]{1,31}$"})
+    }
+}
+scalar!(DriverName);

@@ -1,0 +1,95 @@
+//! When work must stop: at a time, or sooner if someone asks.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::finding::Explain;
+
+static STOP_ASKED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Deadline {
+    at: Instant,
+    allowed: Duration,
+    interruptible: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Stopped {
+    #[error("the time allowed, {}, ran out", humantime::format_duration(*.0))]
+    TimedOut(Duration),
+    #[error("prejoin was told to stop")]
+    Interrupted,
+}
+
+/// Turns SIGINT and SIGTERM into a request that deadlines report between steps, and disarms SIGHUP.
+/// Handlers, unlike `SIG_IGN` or a mask, are not inherited by child processes.
+pub fn stop_only_between_steps() -> io::Result<()> {
+    signal_hook::flag::register(SIGINT, Arc::clone(&STOP_ASKED))?;
+    signal_hook::flag::register(SIGTERM, Arc::clone(&STOP_ASKED))?;
+    signal_hook::flag::register(SIGHUP, Arc::default())?;
+    Ok(())
+}
+
+impl Deadline {
+    pub fn after(allowed: Duration) -> Self {
+        Self { at: Instant::now() + allowed, allowed, interruptible: true }
+    }
+
+    /// For cleaning up, which a signal must not cut short.
+    pub fn uninterruptible(self) -> Self {
+        Self { interruptible: false, ..self }
+    }
+
+    /// This deadline, or `allowed` from now if that is sooner.
+    pub fn within(self, allowed: Duration) -> Self {
+        let sooner = Self { interruptible: self.interruptible, ..Self::after(allowed) };
+        if sooner.at < self.at { sooner } else { self }
+    }
+
+    pub fn left(self) -> Duration {
+        self.at.saturating_duration_since(Instant::now())
+    }
+
+    pub fn check(self) -> Result<(), Stopped> {
+        if self.interruptible && STOP_ASKED.load(Ordering::Relaxed) {
+            Err(Stopped::Interrupted)
+        } else if self.left().is_zero() {
+            Err(Stopped::TimedOut(self.allowed))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Polls until `ready` gives a value. It is asked at least once.
+    pub fn wait_for<T>(self, mut ready: impl FnMut() -> Option<T>) -> Result<T, Stopped> {
+        loop {
+            if let Some(value) = ready() {
+                return Ok(value);
+            }
+            self.check()?;
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    }
+
+    pub fn sleep(self, duration: Duration) -> Result<(), Stopped> {
+        let end = Instant::now() + duration;
+        self.wait_for(|| (Instant::now() >= end).then_some(()))
+    }
+}
+
+impl Explain for Stopped {
+    fn fix(&self) -> String {
+        match self {
+            Self::TimedOut(_) => "look in `dmesg` for a driver that is stuck, then run prejoin again",
+            Self::Interrupted => "run prejoin again",
+        }
+        .to_owned()
+    }
+}

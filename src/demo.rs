@@ -1,0 +1,76 @@
+//! `demo`: the main job on throw-away links, through the same code as the real commands.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::apply::{Applied, Outcome};
+use crate::config::{Config, XdpMode};
+use crate::finding::any_error;
+use crate::kernel::sandbox::{self, End};
+use crate::link::Mac;
+use crate::node::tune::{Node, NodeError};
+use crate::plan::Plan;
+use crate::survey::{Survey, survey};
+
+pub const BOOT_MTU: u32 = 9001;
+pub const BOOT_QUEUES: u32 = 4;
+const TUNED_MTU: u32 = 3498;
+const FLOWS: u32 = 64;
+
+/// veth has no `combined` queues and no queue rule, so this spells out what ENA's rules would give.
+pub const CONFIG: &str = "\
+interfaces:
+  - match: {name: ens*}
+    xdp: native
+    mtu: 3498
+    queues: {rx: half, tx: half}
+";
+
+const CARDS: [End; 2] = [
+    End { name: "ens5", index: 2, mac: Mac([2, 0, 0, 0, 0, 5]), address: Ipv4Addr::new(192, 0, 2, 5) },
+    End { name: "ens6", index: 3, mac: Mac([2, 0, 0, 0, 0, 6]), address: Ipv4Addr::new(192, 0, 2, 6) },
+];
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Demo {
+    pub before: Survey,
+    #[serde(skip)]
+    pub plan: Plan,
+    pub apply: Applied,
+    pub after: Survey,
+    pub second_apply: Applied,
+}
+
+pub fn run() -> Result<Demo, NodeError> {
+    sandbox::enter()?;
+    let node = Node::open()?;
+    sandbox::add_pair(&node.machine.kernel, &CARDS, BOOT_MTU, BOOT_QUEUES)?;
+    let [primary, other] = &CARDS;
+    let probe = |duration, watch: &mut dyn FnMut(&[_])| {
+        survey(&node.machine, &[primary.name.to_owned()], XdpMode::Native, duration, watch)
+    };
+    let config = Config::parse(CONFIG).expect("the demo's config is valid");
+
+    let before = probe(None, &mut |_| {});
+    let plan = node.plan(&config)?;
+    let apply = node.apply(&config);
+    let mut sent = None;
+    let after = probe(Some(Duration::from_millis(200)), &mut |_| {
+        sent.get_or_insert_with(|| sandbox::send_flows(other, TUNED_MTU, FLOWS));
+    });
+    sent.transpose()?;
+    Ok(Demo { before, plan, apply, after, second_apply: node.apply(&config) })
+}
+
+impl Demo {
+    /// Whether each act went as the demo says that it does.
+    pub fn went_well(&self) -> bool {
+        any_error(&self.before.findings)
+            && self.apply.result == Outcome::Changed
+            && self.after.links.iter().any(|link| link.saw_traffic)
+            && self.second_apply.result == Outcome::Unchanged
+    }
+}

@@ -1,0 +1,133 @@
+//! The one replaceable boundary between the logic and the machine. The fake is in `testing`.
+
+use std::cell::OnceCell;
+
+use crate::config::{Config, XdpMode};
+use crate::finding::{Explain, Finding, Severity};
+use crate::kernel::{Kernel, KernelError};
+use crate::link::{Link, LinkId, Peer, Platform};
+use crate::plan::{Card, Observed, Proof, XdpRefusal};
+use crate::setting::{Kind, Readings, Values};
+use crate::xdp::{self, Probe, ProbeError, Traffic};
+
+pub trait Host {
+    fn platform(&self) -> Platform;
+    fn links(&self) -> Result<Vec<Link>, KernelError>;
+    fn link(&self, index: u32) -> Result<Link, KernelError>;
+    fn peer(&self, link: &Link) -> Option<Peer>;
+    fn program_name(&self, id: u32) -> Option<String>;
+    fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError>;
+    fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError>;
+    /// Does the part of [`Self::probe`] that touches no link, so that it can fail before the first write.
+    fn load_probe(&self, mode: XdpMode) -> Result<(), ProbeError>;
+    /// Attaches the probe, draws some traffic, and detaches it.
+    fn probe(&self, link: &Link, mode: XdpMode) -> Result<Traffic, ProbeError>;
+}
+
+impl dyn Host + '_ {
+    /// Reads what the planner needs, and nothing of links that no rule governs.
+    pub fn observe(
+        &self,
+        config: &Config,
+        primary: Option<LinkId>,
+        proofs: Vec<Proof>,
+    ) -> Result<Observed, KernelError> {
+        let cards = self.links()?.into_iter().map(|link| match config.rule_for(&link, primary) {
+            Some(rule) => self.card(link, Kind::managed_by(rule)),
+            None => Ok(Card { link, readings: [].into() }),
+        });
+        let cards =
+            cards.filter(|card| !card.as_ref().is_err_and(KernelError::link_is_gone)).collect::<Result<_, _>>()?;
+        Ok(Observed { platform: self.platform(), primary, cards, proofs })
+    }
+
+    /// Reads a link afresh.
+    pub fn read_card(&self, index: u32, kinds: impl IntoIterator<Item = Kind>) -> Result<Card, KernelError> {
+        self.card(self.link(index)?, kinds)
+    }
+
+    /// Why the probe did not attach, with numbers where the driver refused.
+    pub fn explain_probe(&self, link: &Link, mode: XdpMode, error: ProbeError, severity: Severity) -> Finding {
+        match (error, self.read_card(link.id.index, Kind::limiting_xdp())) {
+            (ProbeError::Refused(fault), Ok(card)) => {
+                XdpRefusal::new(&card, self.peer(link).as_ref(), self.platform(), mode, fault).finding(severity)
+            }
+            (error, _) => error.finding(severity),
+        }
+    }
+
+    fn card(&self, mut link: Link, kinds: impl IntoIterator<Item = Kind>) -> Result<Card, KernelError> {
+        if let Some(program) = &mut link.program {
+            program.name = self.program_name(program.id);
+        }
+        let readings = kinds.into_iter().map(|kind| Ok((kind, self.read(&link, kind)?))).collect::<Result<_, _>>()?;
+        Ok(Card { link, readings })
+    }
+}
+
+/// This machine.
+pub struct Machine {
+    pub kernel: Kernel,
+    native_probe: OnceCell<Probe>,
+    frags_probe: OnceCell<Probe>,
+}
+
+impl Machine {
+    pub fn open() -> Result<Self, KernelError> {
+        Ok(Self { kernel: Kernel::open()?, native_probe: OnceCell::new(), frags_probe: OnceCell::new() })
+    }
+
+    pub fn as_host(&self) -> &dyn Host {
+        self
+    }
+
+    fn loaded_probe(&self, mode: XdpMode) -> Result<&Probe, ProbeError> {
+        let cell = match mode {
+            XdpMode::Native => &self.native_probe,
+            XdpMode::Frags => &self.frags_probe,
+        };
+        if let Some(probe) = cell.get() {
+            return Ok(probe);
+        }
+        let probe = Probe::load(mode)?;
+        Ok(cell.get_or_init(|| probe))
+    }
+}
+
+impl Host for Machine {
+    fn platform(&self) -> Platform {
+        self.kernel.platform
+    }
+
+    fn links(&self) -> Result<Vec<Link>, KernelError> {
+        self.kernel.links()
+    }
+
+    fn link(&self, index: u32) -> Result<Link, KernelError> {
+        self.kernel.link(index)
+    }
+
+    fn peer(&self, link: &Link) -> Option<Peer> {
+        self.kernel.peer(link)
+    }
+
+    fn program_name(&self, id: u32) -> Option<String> {
+        xdp::program_name(id)
+    }
+
+    fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError> {
+        kind.read(&self.kernel, link)
+    }
+
+    fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError> {
+        kind.write(&self.kernel, link, values)
+    }
+
+    fn load_probe(&self, mode: XdpMode) -> Result<(), ProbeError> {
+        self.loaded_probe(mode).map(drop)
+    }
+
+    fn probe(&self, link: &Link, mode: XdpMode) -> Result<Traffic, ProbeError> {
+        Ok(self.loaded_probe(mode)?.attach(&self.kernel, link)?.draw_traffic(&self.kernel))
+    }
+}

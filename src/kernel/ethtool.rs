@@ -1,0 +1,129 @@
+//! ethtool's netlink family (`Documentation/networking/ethtool-netlink.rst`).
+
+use netlink_packet_core::{DefaultNla, Emitable, NetlinkSerializable};
+use netlink_sys::protocols::NETLINK_GENERIC;
+use nix::errno::Errno;
+
+use super::attribute::{self, Attributes};
+use super::netlink::Netlink;
+use super::{Fault, Kernel, KernelError};
+use crate::finding::list;
+use crate::link::Link;
+use crate::setting::{Reading, Readings, Values};
+
+/// `struct genlmsghdr`.
+const HEADER_SIZE: usize = 4;
+const GENL_ID_CTRL: u16 = 0x10;
+const CTRL_CMD_GETFAMILY: u8 = 3;
+const CTRL_ATTR_FAMILY_ID: u16 = 1;
+const CTRL_ATTR_FAMILY_NAME: u16 = 2;
+/// Every ethtool message has its header under this number.
+const A_HEADER: u16 = 1;
+const A_HEADER_DEV_INDEX: u16 = 1;
+
+/// A pair of GET and SET messages that carry a flat list of numbers.
+#[derive(Debug)]
+pub struct Table {
+    pub what: &'static str,
+    pub get: u8,
+    pub set: u8,
+    pub fields: &'static [Field],
+}
+
+#[derive(Debug)]
+pub struct Field {
+    setting: &'static str,
+    attribute: u16,
+    maximum: u16,
+}
+
+#[derive(Debug)]
+pub(super) struct Ethtool {
+    socket: Netlink,
+    family: u16,
+}
+
+struct Request {
+    family: u16,
+    command: u8,
+    attributes: Vec<DefaultNla>,
+}
+
+impl Field {
+    /// A number whose maximum comes in another attribute of the reply.
+    pub const fn bounded(setting: &'static str, attribute: u16, maximum: u16) -> Self {
+        Self { setting, attribute, maximum }
+    }
+
+    fn read(&self, reply: Attributes<'_>) -> Option<Reading> {
+        Some(Reading::number(reply.number(self.attribute)?, 1..=reply.number(self.maximum)?))
+    }
+
+    fn write(&self, values: &Values) -> Option<DefaultNla> {
+        Some(attribute::number(self.attribute, values.get(self.setting)?.number()?))
+    }
+}
+
+impl Kernel {
+    /// The kernel leaves out of its reply the fields that a driver does not have.
+    pub fn read_table(&self, link: &Link, table: &Table) -> Result<Readings, KernelError> {
+        let ethtool = self.ethtool()?;
+        let reply = match ethtool.socket.get(ethtool.request(link, table.get, [])) {
+            Err(Fault { errno: Errno::EOPNOTSUPP, .. }) => return Ok(Readings::new()),
+            reply => reply.map_err(|fault| fault.during(format!("read the {} of {}", table.what, link.name)))?,
+        };
+        let reply = Attributes::after(HEADER_SIZE, &reply);
+        Ok(table.fields.iter().filter_map(|field| Some((field.setting.to_owned(), field.read(reply)?))).collect())
+    }
+
+    pub fn write_table(&self, link: &Link, table: &Table, values: &Values) -> Result<(), KernelError> {
+        let ethtool = self.ethtool()?;
+        let request = ethtool.request(link, table.set, table.fields.iter().filter_map(|field| field.write(values)));
+        ethtool.socket.change(request, 0).map_err(|fault| {
+            let values = list(values.iter().map(|(setting, value)| format!("{setting} {value}")));
+            fault.during(format!("set {values} on {}", link.name))
+        })
+    }
+
+    fn ethtool(&self) -> Result<&Ethtool, KernelError> {
+        if let Some(ethtool) = self.ethtool.get() {
+            return Ok(ethtool);
+        }
+        let ethtool =
+            Ethtool::open().map_err(|fault| fault.during("find ethtool's netlink family (CONFIG_ETHTOOL_NETLINK)"))?;
+        Ok(self.ethtool.get_or_init(|| ethtool))
+    }
+}
+
+impl Ethtool {
+    fn open() -> Result<Self, Fault> {
+        let socket = Netlink::open(NETLINK_GENERIC)?;
+        let name = attribute::text(CTRL_ATTR_FAMILY_NAME, "ethtool");
+        let reply =
+            socket.get(Request { family: GENL_ID_CTRL, command: CTRL_CMD_GETFAMILY, attributes: vec![name] })?;
+        let family = Attributes::after(HEADER_SIZE, &reply).number(CTRL_ATTR_FAMILY_ID);
+        Ok(Self { socket, family: family.and_then(|id| id.try_into().ok()).ok_or(Errno::EBADMSG)? })
+    }
+
+    fn request(&self, link: &Link, command: u8, attributes: impl IntoIterator<Item = DefaultNla>) -> Request {
+        let header = attribute::nest(A_HEADER, &[attribute::number(A_HEADER_DEV_INDEX, link.id.index)]);
+        Request { family: self.family, command, attributes: [header].into_iter().chain(attributes).collect() }
+    }
+}
+
+impl NetlinkSerializable for Request {
+    fn message_type(&self) -> u16 {
+        self.family
+    }
+
+    fn buffer_len(&self) -> usize {
+        HEADER_SIZE + self.attributes.as_slice().buffer_len()
+    }
+
+    fn serialize(&self, buffer: &mut [u8]) {
+        const VERSION: u8 = 1;
+        let (header, attributes) = buffer.split_at_mut(HEADER_SIZE);
+        header.copy_from_slice(&[self.command, VERSION, 0, 0]);
+        self.attributes.as_slice().emit(attributes);
+    }
+}

@@ -1,0 +1,81 @@
+//! Addresses, default routes and neighbours, over rtnetlink.
+
+use std::net::IpAddr;
+
+use netlink_packet_route::RouteNetlinkMessage;
+use netlink_packet_route::address::AddressMessage;
+use netlink_packet_route::neighbour::{NeighbourHeader, NeighbourMessage, NeighbourState};
+use netlink_packet_route::route::{RouteHeader, RouteMessage, RouteType};
+use nix::libc;
+
+use super::attribute::Attributes;
+use super::{Kernel, KernelError};
+
+/// The sizes of `ifaddrmsg`, `rtmsg` and `ndmsg`.
+const ADDRESS_HEADER: usize = 8;
+const ROUTE_HEADER: usize = 12;
+const NEIGHBOUR_HEADER: usize = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DefaultRoute {
+    pub index: u32,
+    pub gateway: Option<IpAddr>,
+    pub metric: u32,
+    pub is_ipv4: bool,
+    pub in_main_table: bool,
+}
+
+impl Kernel {
+    pub fn addresses(&self, index: u32) -> Result<Vec<IpAddr>, KernelError> {
+        self.list("addresses", &RouteNetlinkMessage::GetAddress(AddressMessage::default()), |payload| {
+            let attributes = Attributes::after(ADDRESS_HEADER, payload);
+            let is_on_link = payload.get(4..ADDRESS_HEADER)? == index.to_ne_bytes();
+            address(attributes, libc::IFA_LOCAL).or(address(attributes, libc::IFA_ADDRESS)).filter(|_| is_on_link)
+        })
+    }
+
+    /// Of every table: a secondary card has its default route in one of its own.
+    pub fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError> {
+        self.list("routes", &RouteNetlinkMessage::GetRoute(RouteMessage::default()), |payload| {
+            let is_default =
+                |header: &RouteHeader| header.destination_prefix_length == 0 && header.kind == RouteType::Unicast;
+            let header = RouteHeader::parse(payload).ok().filter(is_default)?;
+            let attributes = Attributes::after(ROUTE_HEADER, payload);
+            Some(DefaultRoute {
+                index: attributes.number(libc::RTA_OIF)?,
+                gateway: address(attributes, libc::RTA_GATEWAY),
+                metric: attributes.number(libc::RTA_PRIORITY).unwrap_or(0),
+                is_ipv4: header.address_family == netlink_packet_route::AddressFamily::Inet,
+                in_main_table: header.table == RouteHeader::RT_TABLE_MAIN,
+            })
+        })
+    }
+
+    /// Those that have answered before, or were entered by hand.
+    pub fn neighbours(&self, index: u32) -> Result<Vec<IpAddr>, KernelError> {
+        use NeighbourState::{Delay, Permanent, Probe, Reachable, Stale};
+        self.list("neighbours", &RouteNetlinkMessage::GetNeighbour(NeighbourMessage::default()), |payload| {
+            let header = NeighbourHeader::parse(payload).ok()?;
+            let is_known =
+                header.ifindex == index && matches!(header.state, Reachable | Stale | Delay | Probe | Permanent);
+            address(Attributes::after(NEIGHBOUR_HEADER, payload), libc::NDA_DST).filter(|_| is_known)
+        })
+    }
+
+    fn list<T: PartialEq>(
+        &self,
+        what: &str,
+        request: &RouteNetlinkMessage,
+        pick: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<Vec<T>, KernelError> {
+        let mut found = Vec::new();
+        let collect = |payload: &[u8]| found.extend(pick(payload).filter(|entry| !found.contains(entry)));
+        self.route.dump(request, collect).map_err(|fault| fault.during(format!("list the {what}")))?;
+        Ok(found)
+    }
+}
+
+fn address(attributes: Attributes<'_>, kind: u16) -> Option<IpAddr> {
+    let bytes = attributes.bytes(kind)?;
+    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+}

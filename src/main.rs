@@ -1,0 +1,5 @@
+//! The `prejoin` command.
+
+fn main() -> std::process::ExitCode {
+    prejoin::run()
+}

@@ -1,0 +1,179 @@
+//! The planner: from a config and the observed links to steps. Pure, and sees every problem before the first write.
+
+mod diff;
+pub mod drivers;
+mod observed;
+mod problem;
+mod refusal;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use self::diff::{Change, Step};
+use self::drivers::XdpLimits;
+pub use self::observed::{Card, Observed, Proof};
+use self::problem::CniAdvice;
+pub use self::problem::Problem;
+pub use self::refusal::XdpRefusal;
+use crate::config::{Config, Located, Role, Rule, XdpMode};
+use crate::finding::{Explain, Finding, Mark, Severity};
+use crate::link::{AttachMode, Link, Program};
+use crate::setting::mtu::MTU;
+use crate::setting::{Context, Kind, Target};
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub links: Vec<LinkPlan>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LinkPlan {
+    pub card: Card,
+    pub required: bool,
+    /// Every managed value, whether or not the card has it yet.
+    pub targets: BTreeMap<Kind, Vec<Target>>,
+    pub steps: Vec<Step>,
+    pub xdp: Option<(XdpMode, XdpPlan)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum XdpPlan {
+    Probe,
+    /// The probe has attached under the same conditions.
+    Proved,
+    /// Someone's program runs in driver mode, which is proof enough.
+    InUse(Program),
+    /// A finding says why.
+    Impossible,
+}
+
+pub fn plan(config: &Config, observed: &Observed) -> Plan {
+    let mut planner = Planner { config, observed, findings: Vec::new() };
+    for rule in &config.interfaces {
+        planner.check_reach(rule);
+    }
+    let governed =
+        observed.cards.iter().filter_map(|card| Some((config.rule_for(&card.link, observed.primary)?, card)));
+    let links: Vec<_> = governed.map(|(rule, card)| planner.plan_link(rule, card)).collect();
+
+    let mut findings = planner.findings;
+    let advice = links.iter().filter_map(LinkPlan::mtu).min().and_then(CniAdvice::for_mtu);
+    findings.extend(advice.map(|advice| advice.finding(Severity::Note)));
+    findings.sort_by_key(|finding| finding.severity);
+    Plan { links, findings }
+}
+
+struct Planner<'a> {
+    config: &'a Config,
+    observed: &'a Observed,
+    findings: Vec<Finding>,
+}
+
+impl Planner<'_> {
+    fn report(&mut self, trouble: &impl Explain, severity: Severity, mark: Option<Mark>) {
+        self.findings.push(trouble.finding(severity).at(&self.config.file, mark));
+    }
+
+    fn check_reach(&mut self, rule: &Located<Rule>) {
+        let Observed { cards, primary, .. } = self.observed;
+        let links = || cards.iter().map(|card| &card.link);
+        let matched: Vec<_> = links().filter(|link| rule.selector.matches(link, *primary)).collect();
+        let governs =
+            |link: &&Link| self.config.rule_for(link, *primary).is_some_and(|first| std::ptr::eq(first, rule));
+        let selector = rule.selector.to_string();
+        if matched.is_empty() {
+            // Secondary cards are attached after the join, and `role` cannot match until the primary is known.
+            let role_is_open = rule.selector.role.is_some_and(|role| role == Role::Secondary || primary.is_none());
+            if rule.is_required() && !role_is_open {
+                self.report(&Problem::no_match(selector, links()), Severity::Error, rule.mark);
+            }
+        } else if !matched.iter().any(governs) {
+            // Only a note: a general rule after a specific one is there for cards still to come.
+            self.report(&Problem::Shadowed { selector }, Severity::Note, rule.mark);
+        }
+    }
+
+    fn plan_link(&mut self, rule: &Located<Rule>, card: &Card) -> LinkPlan {
+        let link = &card.link;
+        let severity = Severity::of_failure(rule.is_required());
+        let limits = rule.xdp.and_then(|mode| XdpLimits::of(&link.driver, self.observed.platform, mode));
+        let mut plan = LinkPlan {
+            card: card.clone(),
+            required: rule.is_required(),
+            targets: BTreeMap::new(),
+            steps: Vec::new(),
+            xdp: None,
+        };
+        let mut xdp_is_ruled_out = false;
+
+        for (&kind, readings) in &card.readings {
+            let (mut targets, mut refusals) = (Vec::new(), Vec::new());
+            for resolved in kind.resolve(rule, &Context { link, readings, xdp: limits }) {
+                match resolved {
+                    Ok(target) => targets.push(target),
+                    Err(refusal) => refusals.push(refusal),
+                }
+            }
+            match (Step::toward(card, kind, &targets), kind.hazard(link)) {
+                (Some(_), Some(hazard)) => {
+                    refusals.push(hazard);
+                    targets.clear();
+                }
+                (step, _) => plan.steps.extend(step),
+            }
+            for refusal in &refusals {
+                self.report(refusal, severity, kind.mark_in(rule).or(rule.mark));
+                xdp_is_ruled_out |= refusal.rules_out_xdp();
+            }
+            plan.targets.insert(kind, targets);
+        }
+
+        plan.xdp = rule.xdp.map(|mode| {
+            let xdp = match &link.program {
+                Some(program) if program.mode == AttachMode::Driver => XdpPlan::InUse(program.clone()),
+                Some(program) if program.mode == AttachMode::Generic => {
+                    self.report(
+                        &Problem::Occupied { link: link.name.clone(), program: program.clone() },
+                        severity,
+                        rule.mark,
+                    );
+                    XdpPlan::Impossible
+                }
+                _ if xdp_is_ruled_out => XdpPlan::Impossible,
+                _ if self.observed.proofs.contains(&plan.proof_needed(mode)) => XdpPlan::Proved,
+                _ => XdpPlan::Probe,
+            };
+            (mode, xdp)
+        });
+        plan
+    }
+}
+
+impl Plan {
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.links.iter().flat_map(|link| &link.steps).flat_map(|step| &step.changes)
+    }
+
+    pub fn probes(&self) -> impl Iterator<Item = (&LinkPlan, XdpMode)> {
+        self.links.iter().filter_map(|link| match link.xdp {
+            Some((mode, XdpPlan::Probe)) => Some((link, mode)),
+            _ => None,
+        })
+    }
+}
+
+impl LinkPlan {
+    /// The MTU that the link is to have, if prejoin manages it.
+    pub fn mtu(&self) -> Option<u32> {
+        self.targets.get(&Kind::Mtu)?.iter().find(|target| target.setting == MTU)?.value.number()
+    }
+
+    /// The proof that would cover the card once its steps are done.
+    fn proof_needed(&self, mode: XdpMode) -> Proof {
+        let mut proof = Proof::of(&self.card, mode);
+        proof.values.extend(self.steps.iter().filter(|step| step.kind.limits_xdp()).flat_map(Step::values));
+        proof
+    }
+}

@@ -1,0 +1,56 @@
+//! The planner's input: the links as they were found. Plain data.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::XdpMode;
+use crate::link::{Driver, Link, LinkId, Platform};
+use crate::setting::{Kind, Reading, Readings, Values};
+
+#[derive(Clone, Debug)]
+pub struct Observed {
+    pub platform: Platform,
+    /// Looked up only for a config that uses roles.
+    pub primary: Option<LinkId>,
+    pub cards: Vec<Card>,
+    pub proofs: Vec<Proof>,
+}
+
+/// A link, with readings of the kinds that its rule manages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Card {
+    pub link: Link,
+    pub readings: BTreeMap<Kind, Readings>,
+}
+
+/// The conditions under which the probe attached. While they hold, it need not attach again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Proof {
+    pub link: LinkId,
+    pub driver: Driver,
+    pub mode: XdpMode,
+    pub values: Values,
+}
+
+impl Card {
+    pub fn reading(&self, setting: &str) -> Option<&Reading> {
+        self.readings.values().find_map(|readings| readings.get(setting))
+    }
+
+    pub fn number(&self, setting: &str) -> Option<u32> {
+        self.reading(setting)?.value.number()
+    }
+
+    pub fn values(&self, kind: Kind) -> Values {
+        let readings = self.readings.get(&kind).into_iter().flatten();
+        readings.map(|(setting, reading)| (setting.clone(), reading.value.clone())).collect()
+    }
+}
+
+impl Proof {
+    pub fn of(card: &Card, mode: XdpMode) -> Self {
+        let values = Kind::limiting_xdp().flat_map(|kind| card.values(kind)).collect();
+        Self { link: card.link.id, driver: card.link.driver.clone(), mode, values }
+    }
+}

@@ -1,0 +1,70 @@
+//! `mtu`: `IFLA_MTU`. On ENA it is one admin command, and the queues keep running.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Context, Reading, Readings, Resolved, Setting, Value, Values};
+use crate::config::{Amount, Expected, Scalar, scalar};
+use crate::kernel::{Kernel, KernelError};
+use crate::link::Link;
+
+pub const MTU: &str = "mtu";
+
+/// The least that IPv4 works with, and the most that it can use.
+const SANE: std::ops::RangeInclusive<u32> = 68..=65535;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mtu(Amount);
+
+impl Setting for Mtu {
+    const LIMITS_XDP: bool = true;
+
+    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
+        let cap = context.xdp.and_then(|limits| limits.mtu);
+        match given {
+            Some(Self(amount)) => vec![context.amount(MTU, *amount, cap)],
+            None => cap.and_then(|cap| context.at_most(MTU, cap)).map(Ok).into_iter().collect(),
+        }
+    }
+
+    fn read(_: &Kernel, link: &Link) -> Result<Readings, KernelError> {
+        let allowed = link.min_mtu..=link.max_mtu.unwrap_or(*SANE.end());
+        Ok([(MTU.to_owned(), Reading::number(link.mtu, allowed))].into())
+    }
+
+    fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
+        values.get(MTU).and_then(Value::number).map_or(Ok(()), |mtu| kernel.set_mtu(link, mtu))
+    }
+}
+
+impl FromStr for Mtu {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        match text.parse()? {
+            Amount::Exactly(bytes) if SANE.contains(&bytes) => Ok(Self(Amount::Exactly(bytes))),
+            Amount::Max => Ok(Self(Amount::Max)),
+            _ => Err(Expected),
+        }
+    }
+}
+
+impl fmt::Display for Mtu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Scalar for Mtu {
+    const EXPECTED: &str = "a whole number from 68 to 65535, or max";
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({
+            "type": ["integer", "string"],
+            "minimum": SANE.start(),
+            "maximum": SANE.end(),
+            "pattern": "^([0-9]+|max)$",
+        })
+    }
+}
+scalar!(Mtu as number);

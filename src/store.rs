@@ -1,0 +1,247 @@
+//! State that outlives a run: one versioned JSON file per record, each replaced atomically.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::deadline::{Deadline, Stopped};
+use crate::finding::Explain;
+
+/// On a tmpfs, so that nothing in it outlives the boot it describes.
+pub const RUN_DIR: &str = "/run/prejoin";
+
+const VERSION: u32 = 1;
+const LOCK_WAIT: Duration = Duration::from_secs(30);
+
+pub trait Record: Serialize + DeserializeOwned {
+    const FILE: &str;
+    const MODE: u32 = 0o644;
+}
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    dir: PathBuf,
+}
+
+/// The right to change cards and records. The kernel takes it back when the process dies.
+#[derive(Debug)]
+pub struct Lock {
+    _file: File,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{} is damaged: {cause}", path.display())]
+    Damaged { path: PathBuf, cause: serde_json::Error },
+    #[error("{} has format version {version}, and this prejoin reads up to {VERSION}", path.display())]
+    TooNew { path: PathBuf, version: u32 },
+    #[error("another prejoin holds {}, and {stopped}", path.display())]
+    Busy { path: PathBuf, stopped: Stopped },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {verb} {}: {cause}", path.display())]
+pub struct FileError {
+    pub verb: &'static str,
+    pub path: PathBuf,
+    pub cause: io::Error,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    record: T,
+}
+
+#[derive(Deserialize)]
+struct AnyRecord {}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self::at(RUN_DIR)
+    }
+}
+
+impl Store {
+    pub fn at(dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into() }
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.dir.join(file)
+    }
+
+    pub fn lock(&self, deadline: Deadline) -> Result<Lock, StoreError> {
+        let path = self.path("lock");
+        create_dir(&self.dir)?;
+        // Whoever can open the file can hold the lock, so only root may.
+        let file = File::options().create(true).append(true).mode(0o600).open(&path);
+        let file = file.map_err(FileError::of("open", &path))?;
+        let attempt = || match file.try_lock() {
+            Ok(()) => Some(Ok(())),
+            Err(TryLockError::Error(cause)) => Some(Err(cause)),
+            Err(TryLockError::WouldBlock) => None,
+        };
+        match deadline.within(LOCK_WAIT).wait_for(attempt) {
+            Ok(locked) => locked.map_err(FileError::of("lock", &path))?,
+            Err(stopped) => return Err(StoreError::Busy { path, stopped }),
+        }
+        Ok(Lock { _file: file })
+    }
+
+    pub fn load<T: Record>(&self) -> Result<Option<T>, StoreError> {
+        let path = self.path(T::FILE);
+        let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
+        let damaged = |cause| StoreError::Damaged { path: path.clone(), cause };
+        let Versioned::<AnyRecord> { version, .. } = serde_json::from_slice(&bytes).map_err(damaged)?;
+        if version > VERSION {
+            return Err(StoreError::TooNew { path, version });
+        }
+        Ok(Some(serde_json::from_slice::<Versioned<T>>(&bytes).map_err(damaged)?.record))
+    }
+
+    pub fn save<T: Record>(&self, record: &T) -> Result<(), StoreError> {
+        let path = self.path(T::FILE);
+        let json = serde_json::to_vec_pretty(&Versioned { version: VERSION, record });
+        let json = json.map_err(io::Error::from).map_err(FileError::of("write", &path))?;
+        replace_file(&path, &json, T::MODE)?;
+        Ok(())
+    }
+
+    pub fn remove<T: Record>(&self) -> Result<(), StoreError> {
+        remove_file(&self.path(T::FILE))?;
+        Ok(())
+    }
+}
+
+/// Gives `path` this content and mode in one step, and says whether that changed anything.
+pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> Result<bool, FileError> {
+    let is_same = |metadata: fs::Metadata| {
+        metadata.permissions().mode() & 0o7777 == mode
+            && metadata.len() == content.len() as u64
+            && fs::read(path).is_ok_and(|present| present == content)
+    };
+    if fs::metadata(path).is_ok_and(is_same) {
+        return Ok(false);
+    }
+    let dir = path.parent().unwrap_or(Path::new("/"));
+    create_dir(dir)?;
+    let write = || {
+        let mut file = tempfile::Builder::new().prefix(".prejoin").tempfile_in(dir)?;
+        file.write_all(content)?;
+        file.as_file().set_permissions(Permissions::from_mode(mode))?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        File::open(dir)?.sync_all()
+    };
+    write().map_err(FileError::of("write", path))?;
+    Ok(true)
+}
+
+/// Says whether there was a file to remove.
+pub fn remove_file(path: &Path) -> Result<bool, FileError> {
+    Ok(if_present(fs::remove_file(path)).map_err(FileError::of("remove", path))?.is_some())
+}
+
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
+    if_present(fs::read(path)).map_err(FileError::of("read", path))
+}
+
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Creates what is missing of `dir` with mode 0755, whatever the umask: networkd is not root.
+pub fn create_dir(dir: &Path) -> Result<(), FileError> {
+    let missing: Vec<_> = dir.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).collect();
+    for dir in missing.into_iter().rev() {
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o755)
+            .create(dir)
+            .and_then(|()| fs::set_permissions(dir, Permissions::from_mode(0o755)))
+            .map_err(FileError::of("create", dir))?;
+    }
+    Ok(())
+}
+
+impl FileError {
+    pub fn of(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self { verb, path: path.to_owned(), cause }
+    }
+}
+
+impl Explain for FileError {
+    fn fix(&self) -> String {
+        match self.cause.kind() {
+            io::ErrorKind::PermissionDenied => "run prejoin as root, for example with sudo",
+            io::ErrorKind::NotFound => "check the path",
+            io::ErrorKind::IsADirectory => "name a file, not a directory",
+            io::ErrorKind::StorageFull => "free some space on that file system",
+            io::ErrorKind::ReadOnlyFilesystem => "mount that file system writable",
+            _ => "check that path, and the file system it is on",
+        }
+        .to_owned()
+    }
+}
+
+impl Explain for StoreError {
+    fn fix(&self) -> String {
+        match self {
+            Self::File(error) => error.fix(),
+            Self::Damaged { .. } => "remove the file; a reboot, too, puts the cards back and clears it".to_owned(),
+            Self::TooNew { .. } => "use the newer prejoin that wrote it, or reboot".to_owned(),
+            Self::Busy { .. } => "wait for it to finish; `lslocks` names the process".to_owned(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Sample {
+        answer: u32,
+    }
+
+    impl Record for Sample {
+        const FILE: &str = "sample.json";
+    }
+
+    #[test]
+    fn a_record_carries_its_version_and_a_newer_one_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::at(dir.path());
+        store.save(&Sample { answer: 1 }).unwrap();
+        assert_eq!(store.load().unwrap(), Some(Sample { answer: 1 }));
+        assert!(fs::read_to_string(store.path(Sample::FILE)).unwrap().contains(r#""version": 1"#));
+
+        fs::write(store.path(Sample::FILE), r#"{"version": 2, "other": []}"#).unwrap();
+        assert!(matches!(store.load::<Sample>(), Err(StoreError::TooNew { version: 2, .. })));
+        fs::write(store.path(Sample::FILE), r#"{"version": 1, "ans"#).unwrap();
+        assert!(matches!(store.load::<Sample>(), Err(StoreError::Damaged { .. })));
+    }
+
+    #[test]
+    fn the_wait_for_the_lock_ends() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::at(dir.path());
+        let soon = || Deadline::after(Duration::from_millis(20));
+        let held = store.lock(soon()).unwrap();
+        assert!(matches!(store.lock(soon()), Err(StoreError::Busy { .. })));
+        drop(held);
+        store.lock(Deadline::after(LOCK_WAIT)).unwrap();
+    }
+}

@@ -1,0 +1,164 @@
+//! A fake host for unit tests: ENA cards that follow the driver's rules, and misbehave on request.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use nix::errno::Errno;
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
+
+use crate::config::{Config, XdpMode};
+use crate::host::Host;
+use crate::kernel::{Fault, KernelError};
+use crate::link::{Driver, Link, LinkId, Mac, Peer, Platform, Release};
+use crate::plan::{Card, Observed, Plan, plan};
+use crate::setting::mtu::MTU;
+use crate::setting::queues::COMBINED;
+use crate::setting::{Kind, Reading, Readings, Value, Values};
+use crate::xdp::{ProbeError, Traffic};
+
+pub const SMALLEST: &str = "interfaces: [{match: {driver: ena}, xdp: native}]";
+pub const IN_TREE: &str = "6.1.0-59-amd64";
+pub const PLATFORM: Platform = Platform { page_size: 4096, kernel: Release(6, 12, 0), namespace: 0 };
+
+/// The same cases on every run.
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(3498), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// A card as it is after boot: MTU 9001, and every queue in use. Its name is `ens{index}`.
+pub fn ena(index: u8, version: &str, queues: u32) -> Card {
+    let mac = Some(Mac([2, 0, 0, 0, 0, index]));
+    let link = Link {
+        id: LinkId { namespace: 0, index: index.into(), permanent_mac: mac },
+        name: format!("ens{index}"),
+        mac,
+        driver: Driver { name: "ena".to_owned(), version: version.to_owned() },
+        hardware: true,
+        mtu: 9001,
+        ..Link::default()
+    };
+    let readings = [
+        (Kind::Mtu, [(MTU.to_owned(), Reading::number(9001, 128..=9216))].into()),
+        (Kind::Queues, [(COMBINED.to_owned(), Reading::number(queues, 1..=queues))].into()),
+    ];
+    Card { link, readings: readings.into() }
+}
+
+pub fn set(card: &mut Card, setting: &str, value: Value) {
+    if let (MTU, Some(mtu)) = (setting, value.number()) {
+        card.link.mtu = mtu;
+    }
+    card.readings.values_mut().find_map(|readings| readings.get_mut(setting)).unwrap().value = value;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    Refuses,
+    Rounds,
+    Ignores,
+    /// As ENA does when its queues fail to come up again.
+    TakesItAndFails,
+}
+
+#[derive(Debug, Default)]
+pub struct FakeHost {
+    pub cards: RefCell<Vec<Card>>,
+    /// By the number of the write, from 0.
+    pub mishaps: BTreeMap<usize, Mishap>,
+    /// By the number of the probe, from 0.
+    pub refused_probes: Vec<usize>,
+    pub cannot_load: bool,
+    /// What someone else sets on a card while it is probed.
+    pub meddling: Option<(&'static str, Value)>,
+    pub writes: Cell<usize>,
+    pub probes: Cell<usize>,
+}
+
+impl FakeHost {
+    pub fn with(cards: impl Into<Vec<Card>>) -> Self {
+        Self { cards: RefCell::new(cards.into()), ..Self::default() }
+    }
+
+    pub fn observe(&self, config: &Config) -> Observed {
+        (self as &dyn Host).observe(config, None, Vec::new()).unwrap()
+    }
+
+    pub fn plan(&self, config: &str) -> Plan {
+        let config = Config::parse(config).unwrap();
+        plan(&config, &self.observe(&config))
+    }
+
+    /// Each card's MTU and queues.
+    pub fn state(&self) -> Vec<(u32, u32)> {
+        self.cards.borrow().iter().map(|card| (card.link.mtu, card.number(COMBINED).unwrap())).collect()
+    }
+
+    fn with_card<T>(&self, index: u32, action: impl FnOnce(&mut Card) -> T) -> Result<T, KernelError> {
+        let mut cards = self.cards.borrow_mut();
+        let card = cards.iter_mut().find(|card| card.link.id.index == index);
+        card.map(action).ok_or_else(|| Fault::from(Errno::ENODEV).during("find the fake card"))
+    }
+}
+
+fn refusal() -> Fault {
+    Fault { errno: Errno::EINVAL, text: Some("fake: no".to_owned()) }
+}
+
+impl Host for FakeHost {
+    fn platform(&self) -> Platform {
+        PLATFORM
+    }
+
+    fn links(&self) -> Result<Vec<Link>, KernelError> {
+        Ok(self.cards.borrow().iter().map(|card| card.link.clone()).collect())
+    }
+
+    fn link(&self, index: u32) -> Result<Link, KernelError> {
+        self.with_card(index, |card| card.link.clone())
+    }
+
+    fn peer(&self, _: &Link) -> Option<Peer> {
+        None
+    }
+
+    fn program_name(&self, _: u32) -> Option<String> {
+        Some("cil_xdp_entry".to_owned())
+    }
+
+    fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError> {
+        self.with_card(link.id.index, |card| card.readings.get(&kind).cloned().unwrap_or_default())
+    }
+
+    fn write(&self, link: &Link, _: Kind, values: &Values) -> Result<(), KernelError> {
+        let mishap = self.mishaps.get(&self.writes.replace(self.writes.get() + 1)).copied();
+        self.with_card(link.id.index, |card| {
+            for (setting, value) in values {
+                match (mishap, value.number()) {
+                    (Some(Mishap::Refuses | Mishap::Ignores), _) => {}
+                    (Some(Mishap::Rounds), Some(number)) => set(card, setting, Value::Number(number - 1)),
+                    _ => set(card, setting, value.clone()),
+                }
+            }
+        })?;
+        match mishap {
+            Some(Mishap::Refuses | Mishap::TakesItAndFails) => Err(refusal().during("write to the fake card")),
+            _ => Ok(()),
+        }
+    }
+
+    fn load_probe(&self, _: XdpMode) -> Result<(), ProbeError> {
+        if self.cannot_load { Err(ProbeError::Load(std::io::Error::from(Errno::EPERM).into())) } else { Ok(()) }
+    }
+
+    fn probe(&self, link: &Link, mode: XdpMode) -> Result<Traffic, ProbeError> {
+        self.load_probe(mode)?;
+        let is_refused = self.refused_probes.contains(&self.probes.replace(self.probes.get() + 1));
+        let fits = self.with_card(link.id.index, |card| {
+            let fits =
+                card.link.mtu <= 3498 && 2 * card.number(COMBINED).unwrap() <= card.reading(COMBINED).unwrap().max();
+            self.meddling.iter().for_each(|(setting, value)| set(card, setting, value.clone()));
+            fits
+        })?;
+        if fits && !is_refused { Ok(Traffic::default()) } else { Err(ProbeError::Refused(refusal())) }
+    }
+}

@@ -1,0 +1,196 @@
+//! The config's own text inside a document, and the way from a place in that text to the user's file.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_saphyr::Spanned;
+
+use super::encoding::Piece;
+use super::{Accept, InputError, LoadError};
+use crate::config::{Config, YamlError, given, yaml};
+use crate::finding::Mark;
+
+pub const ANNOTATION: &str = "prejoin/config";
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    document: Piece<String>,
+    form: Form,
+}
+
+#[derive(Clone, Debug)]
+enum Form {
+    Bare,
+    Annotation { text: String, written_at: Range<usize>, mark: Option<Mark> },
+    Mapping { mark: Option<Mark> },
+}
+
+/// As much of a NodeConfig as it takes to find the block.
+#[derive(Deserialize)]
+struct Outline {
+    metadata: Option<Metadata>,
+    spec: Option<Spec>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    annotations: Option<Annotations>,
+}
+
+#[derive(Deserialize)]
+struct Annotations {
+    #[serde(rename = "prejoin/config", default, deserialize_with = "given")]
+    config: Option<Spanned<Option<String>>>,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    #[serde(default, deserialize_with = "given")]
+    prejoin: Option<Spanned<Option<IgnoredAny>>>,
+}
+
+#[derive(Deserialize)]
+struct WithMapping {
+    spec: SpecWithMapping,
+}
+
+#[derive(Deserialize)]
+struct SpecWithMapping {
+    prejoin: Config,
+}
+
+impl Block {
+    pub(super) fn in_document(document: &Piece<String>, accept: Accept) -> Result<Option<Self>, LoadError> {
+        let text = document.content.trim_start();
+        let (first, _) = yaml::split_first_document(text);
+        let keys = yaml::parse_like_nodeadm::<BTreeMap<String, Option<IgnoredAny>>>(first);
+        let is_node_config = match &keys {
+            Ok(keys) => {
+                keys.keys().any(|key| key.eq_ignore_ascii_case("apiVersion") || key.eq_ignore_ascii_case("kind"))
+            }
+            Err(_) => first.contains("node.eks.aws/"),
+        };
+        if text.starts_with("#!") || text.starts_with("#cloud-") {
+            Ok(None)
+        } else if is_damaged_mime(text) {
+            Err(document.error(InputError::DamagedMime, None))
+        } else if is_node_config {
+            if document.mentions_prejoin() { Self::in_node_config(document) } else { Ok(None) }
+        } else {
+            let is_empty = keys.is_ok_and(|keys| keys.is_empty()) || first.trim().is_empty();
+            Ok((accept == Accept::Anything && !is_empty).then(|| Self { document: document.clone(), form: Form::Bare }))
+        }
+    }
+
+    pub(super) fn in_node_config(whole: &Piece<String>) -> Result<Option<Self>, LoadError> {
+        // nodeadm never looks past the first document.
+        let (first, _) = yaml::split_first_document(&whole.content);
+        let document = Piece { file: whole.file.clone(), lines_before: whole.lines_before, content: first.to_owned() };
+        let outline: Outline = yaml::parse_like_nodeadm(first).map_err(|error| document.yaml_error(error))?;
+
+        let annotation = outline.metadata.and_then(|metadata| metadata.annotations?.config);
+        let empty = |at| document.error(InputError::EmptyBlock, yaml::mark(at));
+        let form = match (annotation, outline.spec.and_then(|spec| spec.prejoin)) {
+            (None, None) => return Ok(None),
+            (Some(_), Some(mapping)) => return Err(document.error(InputError::BothForms, yaml::mark(mapping.defined))),
+            (None, Some(Spanned { value: None, defined, .. })) => return Err(empty(defined)),
+            (None, Some(mapping)) => Form::Mapping { mark: yaml::mark(mapping.defined) },
+            (Some(Spanned { value, defined, .. }), None) => {
+                let text = value.filter(|text| !text.trim().is_empty()).ok_or_else(|| empty(defined))?;
+                let [start, length] =
+                    [defined.span().offset(), defined.span().len()].map(|n| usize::try_from(n).unwrap_or(0));
+                Form::Annotation { text, written_at: start..start + length, mark: yaml::mark(defined) }
+            }
+        };
+        Ok(Some(Self { document, form }))
+    }
+
+    pub fn parse(&self) -> Result<Config, LoadError> {
+        let parsed = match &self.form {
+            Form::Bare => Config::parse(&self.document.content),
+            Form::Annotation { text, .. } => Config::parse(text),
+            Form::Mapping { .. } => yaml::parse(&self.document.content).map(|WithMapping { spec }| spec.prejoin),
+        };
+        let mut config = parsed.map_err(|YamlError { error, mark }| {
+            self.document.yaml_error(YamlError { error, mark: mark.and_then(|mark| self.in_document_at(mark)) })
+        })?;
+        config.relocate(&self.document.file, &|mark| Some(self.document.in_file(self.in_document_at(mark)?)));
+        Ok(config)
+    }
+
+    /// YAML's string styles differ in white space and escapes only, so the n-th visible character of the
+    /// annotation's value is the n-th visible character as written.
+    fn in_document_at(&self, mark: Mark) -> Option<Mark> {
+        let Form::Annotation { text, written_at, mark: start } = &self.form else { return Some(mark) };
+        let visible_before = marked(text).take_while(|(at, _)| *at < mark).filter(|(_, c)| !c.is_whitespace()).count();
+        let written = || marked(&self.document.content).skip(written_at.start).take(written_at.len());
+        let is_visible = |c: &char| !c.is_whitespace();
+        let is_verbatim = written().map(|(_, c)| c).filter(is_visible).eq(text.chars().filter(is_visible));
+        let places = visible_places(written(), is_verbatim);
+        places.get(visible_before).or(places.last()).copied().or(*start)
+    }
+}
+
+fn marked(text: &str) -> impl Iterator<Item = (Mark, char)> {
+    let lines = text.split_inclusive('\n').zip(1..);
+    lines.flat_map(|(text, line)| text.chars().zip(1..).map(move |(c, column)| (Mark { line, column }, c)))
+}
+
+/// Where each visible character of a string's value is written. A `verbatim` string has no quotes or escapes.
+fn visible_places(mut written: impl Iterator<Item = (Mark, char)>, verbatim: bool) -> Vec<Mark> {
+    let quote = if verbatim { None } else { written.next().map(|(_, quote)| quote) };
+    let mut places = Vec::new();
+    while let Some((at, c)) = written.next() {
+        let value = match (quote, c) {
+            (Some('\''), '\'') => written.next().map(|(_, c)| c),
+            (Some('"'), '\\') => match written.next().map(|(_, c)| c) {
+                Some('n' | 'r' | 't') => None,
+                Some(size @ ('x' | 'u' | 'U')) => {
+                    let digits = written.by_ref().take(if size == 'x' {
+                        2
+                    } else if size == 'u' {
+                        4
+                    } else {
+                        8
+                    });
+                    u32::from_str_radix(&digits.map(|(_, c)| c).collect::<String>(), 16).ok().and_then(char::from_u32)
+                }
+                other => other,
+            },
+            _ => Some(c),
+        };
+        places.extend(value.filter(|c| !c.is_whitespace()).map(|_| at));
+    }
+    places
+}
+
+/// MIME framing that [`super::mime`] did not take for MIME.
+fn is_damaged_mime(text: &str) -> bool {
+    text.lines().any(|line| {
+        let line = line.to_ascii_lowercase();
+        line.starts_with("content-type:") || line.starts_with("mime-version:")
+    })
+}
+
+impl Piece<String> {
+    fn yaml_error(&self, error: YamlError) -> LoadError {
+        let mark = error.mark;
+        self.error(error, mark)
+    }
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.document.file)?;
+        let (form, mark) = match &self.form {
+            Form::Bare => return Ok(()),
+            Form::Annotation { mark, .. } => (ANNOTATION, mark),
+            Form::Mapping { mark } => ("spec.prejoin", mark),
+        };
+        write!(f, ", {form}")?;
+        mark.map_or(Ok(()), |mark| write!(f, " at line {}", self.document.in_file(mark).line))
+    }
+}

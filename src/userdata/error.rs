@@ -1,0 +1,91 @@
+//! Why no config could be had.
+
+use std::io;
+
+use super::encoding::{MAX_BYTES, MAX_LAYERS};
+use super::imds::ImdsError;
+use super::source::CONFIG_FILE;
+use crate::config::YamlError;
+use crate::finding::{Explain, Mark};
+use crate::store::FileError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("{error}")]
+    Input { file: String, mark: Option<Mark>, error: InputError },
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Imds(#[from] ImdsError),
+    #[error("{0} holds no prejoin config")]
+    NotIn(String),
+    #[error("there is no config: {CONFIG_FILE} does not exist, and no user data with an extension block was found")]
+    Nowhere,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error("the input is larger than the limit of {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error("the input has more than {MAX_LAYERS} layers of base64 and gzip")]
+    TooManyLayers,
+    #[error("the gzip data is damaged: {0}")]
+    Gzip(io::Error),
+    #[error("the input is binary data, not text")]
+    Binary,
+    #[error("the MIME document is damaged: {0}")]
+    Mime(mailparse::MailParseError),
+    #[error("the MIME document has no parts")]
+    NoParts,
+    #[error("this looks like MIME, but does not start with a `Content-Type: multipart/mixed` header")]
+    DamagedMime,
+    #[error("the NodeConfig has both the annotation prejoin/config and spec.prejoin")]
+    BothForms,
+    #[error("the NodeConfig's extension block is empty")]
+    EmptyBlock,
+    #[error(transparent)]
+    Yaml(#[from] YamlError),
+}
+
+impl Explain for LoadError {
+    fn fix(&self) -> String {
+        match self {
+            Self::Input { error, .. } => error.fix(),
+            Self::File(error) => error.fix(),
+            Self::Imds(error) => error.fix(),
+            Self::NotIn(_) => {
+                "give a config, or put one in the annotation prejoin/config of a NodeConfig: the first document of a file, \
+                 or of a MIME part of type application/node.eks.aws"
+                    .to_owned()
+            }
+            Self::Nowhere => "name one with -c; the smallest is `interfaces: [{match: {driver: ena}, xdp: native}]`".to_owned(),
+        }
+    }
+
+    fn place(&self) -> Option<(&str, Option<Mark>)> {
+        match self {
+            Self::Input { file, mark, .. } => Some((file, *mark)),
+            _ => None,
+        }
+    }
+}
+
+impl Explain for InputError {
+    fn fix(&self) -> String {
+        match self {
+            Self::TooLarge | Self::Binary => {
+                "check that this is the right file: a prejoin config, a NodeConfig or user data"
+            }
+            Self::TooManyLayers => "encode it once",
+            Self::Gzip(_) => "copy the file again, in binary mode",
+            Self::Mime(_) | Self::DamagedMime => "check the spelling of each header, and that none is indented",
+            Self::NoParts => {
+                "put a blank line after the headers, and start each part with `--` and the header's boundary"
+            }
+            Self::BothForms => "keep one; only the annotation survives eksctl",
+            Self::EmptyBlock => "indent the config under its key; if a template fills it in, check that variable",
+            Self::Yaml(error) => return error.fix(),
+        }
+        .to_owned()
+    }
+}

@@ -1,0 +1,88 @@
+//! Finds the config in whatever the operator has: a bare config, a NodeConfig, or whole user data.
+
+mod block;
+mod encoding;
+mod error;
+pub mod imds;
+mod mime;
+mod source;
+#[cfg(test)]
+mod tests;
+
+pub use self::block::Block;
+pub use self::encoding::MAX_BYTES;
+pub use self::error::{InputError, LoadError};
+pub use self::source::{Source, search};
+use crate::config::Config;
+use crate::finding::{Explain, Finding};
+
+/// The block that wins, and a warning for each that it shadows.
+#[derive(Debug)]
+pub struct Found {
+    pub block: Block,
+    pub warnings: Vec<Finding>,
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub config: Config,
+    /// For people: the file, and the place in it.
+    pub source: String,
+    pub warnings: Vec<Finding>,
+}
+
+/// What a source may hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Accept {
+    Anything,
+    /// The node's own user data, which may be anything at all and need not be meant for prejoin.
+    ExtensionBlockOnly,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the config in {loser} is not used: {winner} takes its place")]
+struct Shadowed {
+    winner: String,
+    loser: String,
+}
+
+/// Reads the named source, or else what the default search finds.
+pub fn load(source: Option<&Source>) -> Result<Loaded, LoadError> {
+    source.map_or_else(|| search()?.ok_or(LoadError::Nowhere), Source::find)?.parse()
+}
+
+impl Found {
+    pub fn parse(self) -> Result<Loaded, LoadError> {
+        Ok(Loaded { config: self.block.parse()?, source: self.block.to_string(), warnings: self.warnings })
+    }
+}
+
+/// The content decides what `bytes` is. `name` is for messages.
+fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, LoadError> {
+    let whole = encoding::unwrap(name, bytes.to_vec())?;
+    let mut blocks = Vec::new();
+    if let Some(parts) = mime::node_config_parts(&whole)? {
+        for part in parts {
+            blocks.extend(Block::in_node_config(&part)?);
+        }
+    } else if accept == Accept::Anything || whole.mentions_prejoin() {
+        blocks.extend(Block::in_document(&whole.into_text()?, accept)?);
+    }
+    // As in nodeadm, a later part wins.
+    Ok(blocks.pop().map(|block| {
+        let warnings = blocks.iter().map(|loser| Shadowed::warning_for(&block, loser)).collect();
+        Found { block, warnings }
+    }))
+}
+
+impl Shadowed {
+    fn warning_for(winner: &Block, loser: &Block) -> Finding {
+        Self { winner: winner.to_string(), loser: loser.to_string() }.warning()
+    }
+}
+
+impl Explain for Shadowed {
+    fn fix(&self) -> String {
+        "keep only one of the two; configs are never merged".to_owned()
+    }
+}

@@ -1,0 +1,85 @@
+//! Where a config can come from, and the search for one when none is named.
+
+use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use super::encoding::read_bounded;
+use super::imds::Imds;
+use super::{Accept, Found, LoadError, Shadowed, find};
+use crate::store::{FileError, if_present};
+
+pub const CONFIG_FILE: &str = "/etc/prejoin/config.yaml";
+const SAVED_USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
+const IMDS_URL: &str = "imds://user-data";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    File(PathBuf),
+    Stdin,
+    Imds,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("give a path, -, file://PATH or {IMDS_URL}")]
+pub struct UnknownScheme;
+
+impl Source {
+    pub fn find(&self) -> Result<Found, LoadError> {
+        let name = self.to_string();
+        let bytes = match self {
+            Self::File(path) => File::open(path).and_then(read_bounded).map_err(FileError::of("read", path))?,
+            Self::Stdin => read_bounded(std::io::stdin()).map_err(FileError::of("read", Path::new(&name)))?,
+            Self::Imds => Imds::from_environment()?.get("user-data")?.unwrap_or_default(),
+        };
+        find(&name, &bytes, Accept::Anything)?.ok_or(LoadError::NotIn(name))
+    }
+}
+
+/// The config file, else the extension block of cloud-init's copy of the user data, else that of IMDS's.
+pub fn search() -> Result<Option<Found>, LoadError> {
+    let in_saved_copy = |bytes: Vec<u8>| find(SAVED_USER_DATA, &bytes, Accept::ExtensionBlockOnly);
+    if let Some(bytes) = read_file(CONFIG_FILE)? {
+        let mut found = find(CONFIG_FILE, &bytes, Accept::Anything)?.ok_or(LoadError::NotIn(CONFIG_FILE.to_owned()))?;
+        // User data that is not used must not fail the run.
+        if let Ok(Some(Ok(Some(loser)))) = read_file(SAVED_USER_DATA).map(|bytes| bytes.map(in_saved_copy)) {
+            found.warnings.push(Shadowed::warning_for(&found.block, &loser.block));
+        }
+        return Ok(Some(found));
+    }
+    // cloud-init leaves an empty file where it had no user data, or could not get it.
+    if let Some(bytes) = read_file(SAVED_USER_DATA)?.filter(|bytes| !bytes.is_empty()) {
+        return in_saved_copy(bytes);
+    }
+    let Ok(imds) = Imds::from_environment() else { return Ok(None) };
+    imds.get("user-data")?.map_or(Ok(None), |bytes| find(IMDS_URL, &bytes, Accept::ExtensionBlockOnly))
+}
+
+fn read_file(path: &str) -> Result<Option<Vec<u8>>, FileError> {
+    if_present(File::open(path).and_then(read_bounded)).map_err(FileError::of("read", Path::new(path)))
+}
+
+impl FromStr for Source {
+    type Err = UnknownScheme;
+
+    fn from_str(text: &str) -> Result<Self, UnknownScheme> {
+        match text.split_once("://") {
+            None if text == "-" => Ok(Self::Stdin),
+            None => Ok(Self::File(text.into())),
+            Some(("file", path)) => Ok(Self::File(path.into())),
+            Some(_) if text == IMDS_URL => Ok(Self::Imds),
+            Some(_) => Err(UnknownScheme),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Stdin => f.write_str("standard input"),
+            Self::Imds => f.write_str(IMDS_URL),
+        }
+    }
+}
