@@ -1,0 +1,100 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::lab::*;
+
+fn files_in(dir: &str, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(dir)).unwrap();
+    entries
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|found| found == extension))
+        .collect()
+}
+
+fn pages() -> Vec<String> {
+    [files_in(".", "md"), files_in("docs", "md")]
+        .concat()
+        .iter()
+        .map(|path| fs::read_to_string(path).unwrap())
+        .collect()
+}
+
+#[test]
+fn the_demo_does_the_main_job_and_touches_nothing_outside() {
+    enter();
+    let demo = prejoin("demo").exits(0);
+    demo.says("kernel: veth: Peer MTU is too large")
+        .says("attached in driver mode")
+        .says("largest frame 3512")
+        .says("Unchanged.");
+    assert_eq!(state("ens5"), BOOTED);
+    assert!(!fs::exists("/run/prejoin").unwrap());
+}
+
+#[test]
+fn the_demo_says_how_to_get_root() {
+    enter_empty();
+    under("setpriv --reuid=65534 --regid=65534 --clear-groups", "demo", "").exits(1).says("sudo /run/lab/prejoin demo");
+}
+
+#[test]
+fn config_prints_a_valid_config_and_none_of_the_user_data() {
+    enter_empty();
+    let printed = with_config("config", include_str!("../user-data/eksctl.txt")).exits(0).stdout;
+    assert!(!printed.contains("hunter2") && !printed.contains("alder"));
+    let config = |text| with_config("config --json", text).exits(0).json()["config"].take();
+    assert_eq!(config(&*printed), config(CONFIG));
+    assert_eq!(config(CONFIG)["interfaces"][0]["mtu"], 3498);
+}
+
+#[test]
+fn text_from_a_config_or_a_link_cannot_drive_the_terminal() {
+    enter_empty();
+    sh("ip link add \"$(printf 'a\\033[2J')\" type bridge");
+    for config in
+        [r#"{"\e[2J": 1}"#, r#"interfaces: [{match: {name: "\e"}}]"#, "interfaces: [{match: {name: a*}, mtu: 1400}]"]
+    {
+        let run = run(prejoin_command("plan -c -").env("CLICOLOR_FORCE", "1"), config.as_bytes()).says("\\u{1b}");
+        assert!(!(run.stdout + &run.stderr).contains("\x1b[2J"));
+    }
+}
+
+#[test]
+fn output_that_cannot_be_written_is_a_failure() {
+    enter_empty();
+    run(command("sh").args(["-c", &format!("'{BINARY}' schema > /dev/full")]), b"").exits(1).says("No space left");
+}
+
+#[test]
+fn bash_completes_commands() {
+    enter_empty();
+    write("/run/lab/completions", prejoin("completions bash").exits(0).stdout);
+    let script =
+        ". /run/lab/completions; COMP_WORDS=(prejoin rev) COMP_CWORD=1; _prejoin prejoin rev prejoin; echo $COMPREPLY";
+    assert_eq!(run(command("bash").args(["-c", script]), b"").stdout, "revert\n");
+}
+
+#[test]
+fn every_example_config_is_valid() {
+    enter_empty();
+    let mut examples: Vec<_> =
+        files_in("config", "yaml").iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    for page in pages() {
+        examples.extend(page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()));
+    }
+    assert!(examples.len() >= 4);
+    for example in examples {
+        with_config("config", example).exits(0);
+    }
+}
+
+#[test]
+fn every_test_that_the_promises_name_exists() {
+    let root = env!("CARGO_MANIFEST_DIR");
+    let promises = fs::read_to_string(format!("{root}/docs/promises.md")).unwrap();
+    let named: Vec<_> = promises.split('`').skip(1).step_by(2).filter(|word| word.matches('_').count() >= 4).collect();
+    assert!(named.len() >= 8);
+    for name in named {
+        sh(&format!("grep -rqE '(fn|def) {name}\\(' '{root}/src' '{root}/tests'"));
+    }
+}

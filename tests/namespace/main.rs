@@ -1,0 +1,11 @@
+//! Drives the real binary against the real kernel. Each test has a network and a mount namespace of its own,
+//! and reads its results back with `ip` and `ethtool`. They need root: run them with `tests/run`.
+
+#![cfg(test)]
+
+mod apply;
+mod commands;
+mod imds;
+mod lab;
+mod probe;
+mod sources;

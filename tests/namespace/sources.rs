@@ -1,0 +1,54 @@
+use crate::lab::*;
+
+const SAVED_USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
+const TERRAFORM: &str = include_str!("../user-data/terraform.txt");
+
+#[test]
+fn user_data_in_each_generators_shape_tunes_a_link() {
+    enter();
+    let files: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/user-data")).unwrap().collect();
+    assert_eq!(files.len(), 6);
+    for file in files {
+        for encode in ["cat", "gzip", "gzip | base64"] {
+            sh(&format!("cat '{}' | {encode} > /run/lab/input", file.as_ref().unwrap().path().display()));
+            let run = prejoin("apply -c file:///run/lab/input").exits(0);
+            assert!(!run.stdout.contains("hunter2"));
+            assert_eq!(state("ens5"), TUNED);
+            prejoin("revert").exits(0);
+            assert_eq!(state("ens5"), BOOTED);
+        }
+    }
+}
+
+#[test]
+fn the_config_file_shadows_the_saved_user_data_and_says_so() {
+    enter();
+    prejoin("apply").exits(2).says("there is no config");
+
+    write(SAVED_USER_DATA, TERRAFORM);
+    prejoin("apply").exits(0).says("user-data.txt, prejoin/config at line 23");
+    assert_eq!(state("ens5"), TUNED);
+
+    write("/etc/prejoin/config.yaml", "interfaces: [{match: {name: ens5}, mtu: 1400}]");
+    prejoin("apply").exits(0).says("Config: /etc/prejoin/config.yaml").says("prejoin/config at line 23 is not used");
+    assert_eq!(state("ens5").0, 1400);
+
+    write("/etc/prejoin/config.yaml", "interfaces: 5");
+    prejoin("apply").exits(2).says("/etc/prejoin/config.yaml:1:13");
+}
+
+#[test]
+fn an_error_from_the_planner_points_into_the_users_file() {
+    enter();
+    write("/run/lab/input", TERRAFORM.replace("3498", "9001"));
+    prejoin("plan -c /run/lab/input").exits(1).says("at: /run/lab/input:26:16");
+}
+
+#[test]
+fn a_source_that_cannot_be_read_is_named() {
+    enter_empty();
+    prejoin("config -c /run/nothing").exits(2).says("cannot read /run/nothing");
+    prejoin("config -c /run").exits(2).says("name a file");
+    prejoin("config -c /dev/zero").exits(2).says("larger than the limit");
+    prejoin("config -c https://example.com/config").exits(2).says("give a path");
+}
