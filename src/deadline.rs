@@ -37,6 +37,11 @@ pub fn stop_only_between_steps() -> io::Result<()> {
     Ok(())
 }
 
+/// For work that nobody wants once the terminal has gone.
+pub fn stop_at_hangup_too() -> io::Result<()> {
+    signal_hook::flag::register(SIGHUP, Arc::clone(&STOP_ASKED)).map(drop)
+}
+
 impl Deadline {
     pub fn after(allowed: Duration) -> Self {
         Self { at: Instant::now() + allowed, allowed, interruptible: true }
@@ -87,7 +92,7 @@ impl Deadline {
 impl Explain for Stopped {
     fn fix(&self) -> String {
         match self {
-            Self::TimedOut(_) => "look in `dmesg` for a driver that is stuck, then run prejoin again",
+            Self::TimedOut(_) => "raise the config's `timeout`, and look in `dmesg` for a driver that is stuck",
             Self::Interrupted => "run prejoin again",
         }
         .to_owned()

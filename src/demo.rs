@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::apply::{Applied, Outcome};
+use crate::apply::{Applied, OnError, Outcome};
 use crate::config::{Config, XdpMode};
+use crate::deadline::Deadline;
 use crate::finding::any_error;
 use crate::kernel::sandbox::{self, End};
 use crate::link::Mac;
-use crate::node::tune::{Node, NodeError};
+use crate::node::serving::Consent;
+use crate::node::{Node, NodeError};
 use crate::plan::Plan;
 use crate::survey::{Survey, survey};
+use crate::userdata::Loaded;
 
 pub const BOOT_MTU: u32 = 9001;
 pub const BOOT_QUEUES: u32 = 4;
@@ -28,9 +31,10 @@ interfaces:
     queues: {rx: half, tx: half}
 ";
 
+/// The indexes leave room for the fallback devices, such as `tunl0`, that some kernels put in each new namespace.
 const CARDS: [End; 2] = [
-    End { name: "ens5", index: 2, mac: Mac([2, 0, 0, 0, 0, 5]), address: Ipv4Addr::new(192, 0, 2, 5) },
-    End { name: "ens6", index: 3, mac: Mac([2, 0, 0, 0, 0, 6]), address: Ipv4Addr::new(192, 0, 2, 6) },
+    End { name: "ens5", index: 105, mac: Mac([2, 0, 0, 0, 0, 5]), address: Ipv4Addr::new(192, 0, 2, 5) },
+    End { name: "ens6", index: 106, mac: Mac([2, 0, 0, 0, 0, 6]), address: Ipv4Addr::new(192, 0, 2, 6) },
 ];
 
 #[derive(Debug, Serialize)]
@@ -50,19 +54,24 @@ pub fn run() -> Result<Demo, NodeError> {
     sandbox::add_pair(&node.machine.kernel, &CARDS, BOOT_MTU, BOOT_QUEUES)?;
     let [primary, other] = &CARDS;
     let probe = |duration, watch: &mut dyn FnMut(&[_])| {
-        survey(&node.machine, &[primary.name.to_owned()], XdpMode::Native, duration, watch)
+        node.machine
+            .kernel
+            .link(primary.index)
+            .map(|link| survey(&node.machine, vec![link], XdpMode::Native, duration, watch))
     };
     let config = Config::parse(CONFIG).expect("the demo's config is valid");
+    let loaded = Loaded { config, source: "the demo".to_owned(), text: CONFIG.to_owned(), warnings: Vec::new() };
+    let apply = || node.apply(&loaded, OnError::Undo, Consent(false), Deadline::after(loaded.config.timeout()));
 
-    let before = probe(None, &mut |_| {});
-    let plan = node.plan(&config)?;
-    let apply = node.apply(&config);
+    let before = probe(None, &mut |_| {})?;
+    let plan = node.plan(&loaded.config)?;
+    let first_apply = apply()?;
     let mut sent = None;
     let after = probe(Some(Duration::from_millis(200)), &mut |_| {
         sent.get_or_insert_with(|| sandbox::send_flows(other, TUNED_MTU, FLOWS));
-    });
+    })?;
     sent.transpose()?;
-    Ok(Demo { before, plan, apply, after, second_apply: node.apply(&config) })
+    Ok(Demo { before, plan, apply: first_apply, after, second_apply: apply()? })
 }
 
 impl Demo {

@@ -19,6 +19,9 @@ pub struct Finding {
     /// The kernel's own words, where it gave any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
+    /// The last lines of a program that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub output: Vec<String>,
     pub fix: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
@@ -51,6 +54,7 @@ pub trait Explain: fmt::Display {
             severity,
             message: self.to_string(),
             kernel: self.kernel_text().map(str::to_owned),
+            output: Vec::new(),
             fix: self.fix(),
             file: file.map(str::to_owned),
             mark: mark.flatten(),
@@ -109,6 +113,9 @@ impl fmt::Display for Finding {
         }
         if let Some(text) = &self.kernel {
             write!(f, "\n  kernel: {}", printable(text))?;
+        }
+        for line in &self.output {
+            write!(f, "\n  | {}", printable(line))?;
         }
         write!(f, "\n  fix: {}", printable(&self.fix))
     }

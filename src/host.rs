@@ -3,10 +3,13 @@
 use std::cell::OnceCell;
 
 use crate::config::{Config, XdpMode};
+use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, Severity};
 use crate::kernel::{Kernel, KernelError};
 use crate::link::{Link, LinkId, Peer, Platform};
-use crate::plan::{Card, Observed, Proof, XdpRefusal};
+use crate::node::networkd::{self, NetworkdError};
+use crate::node::systemd;
+use crate::plan::{Card, NetworkFile, Observed, Proof, XdpRefusal};
 use crate::setting::{Kind, Readings, Values};
 use crate::xdp::{self, Probe, ProbeError, Traffic};
 
@@ -22,6 +25,15 @@ pub trait Host {
     fn load_probe(&self, mode: XdpMode) -> Result<(), ProbeError>;
     /// Attaches the probe, draws some traffic, and detaches it.
     fn probe(&self, link: &Link, mode: XdpMode) -> Result<Traffic, ProbeError>;
+    /// False where networkd's files are those of another network namespace.
+    fn owns_networkd(&self) -> bool;
+    /// The `.network` files that govern a link.
+    fn network_files(&self) -> Vec<NetworkFile>;
+    fn pinned_mtu(&self, network_file: &str) -> Option<u32>;
+    /// Writes or removes prejoin's drop-in.
+    fn pin_mtu(&self, network_file: &str, mtu: Option<u32>) -> Result<(), NetworkdError>;
+    /// Returns once `links` have their addresses again.
+    fn reload_networkd(&self, links: &[u32], deadline: Deadline) -> Result<(), NetworkdError>;
 }
 
 impl dyn Host + '_ {
@@ -34,11 +46,11 @@ impl dyn Host + '_ {
     ) -> Result<Observed, KernelError> {
         let cards = self.links()?.into_iter().map(|link| match config.rule_for(&link, primary) {
             Some(rule) => self.card(link, Kind::managed_by(rule)),
-            None => Ok(Card { link, readings: [].into() }),
+            None => Ok(Card { link, peer: None, readings: [].into() }),
         });
         let cards =
             cards.filter(|card| !card.as_ref().is_err_and(KernelError::link_is_gone)).collect::<Result<_, _>>()?;
-        Ok(Observed { platform: self.platform(), primary, cards, proofs })
+        Ok(Observed { platform: self.platform(), primary, cards, proofs, network_files: self.network_files() })
     }
 
     /// Reads a link afresh.
@@ -50,7 +62,7 @@ impl dyn Host + '_ {
     pub fn explain_probe(&self, link: &Link, mode: XdpMode, error: ProbeError, severity: Severity) -> Finding {
         match (error, self.read_card(link.id.index, Kind::limiting_xdp())) {
             (ProbeError::Refused(fault), Ok(card)) => {
-                XdpRefusal::new(&card, self.peer(link).as_ref(), self.platform(), mode, fault).finding(severity)
+                XdpRefusal::new(&card, self.platform(), mode, fault).finding(severity)
             }
             (error, _) => error.finding(severity),
         }
@@ -61,7 +73,7 @@ impl dyn Host + '_ {
             program.name = self.program_name(program.id);
         }
         let readings = kinds.into_iter().map(|kind| Ok((kind, self.read(&link, kind)?))).collect::<Result<_, _>>()?;
-        Ok(Card { link, readings })
+        Ok(Card { peer: self.peer(&link), link, readings })
     }
 }
 
@@ -129,5 +141,25 @@ impl Host for Machine {
 
     fn probe(&self, link: &Link, mode: XdpMode) -> Result<Traffic, ProbeError> {
         Ok(self.loaded_probe(mode)?.attach(&self.kernel, link)?.draw_traffic(&self.kernel))
+    }
+
+    fn owns_networkd(&self) -> bool {
+        !systemd::run_is_borrowed()
+    }
+
+    fn network_files(&self) -> Vec<NetworkFile> {
+        if self.owns_networkd() { networkd::network_files() } else { Vec::new() }
+    }
+
+    fn pinned_mtu(&self, network_file: &str) -> Option<u32> {
+        networkd::pinned_mtu(network_file)
+    }
+
+    fn pin_mtu(&self, network_file: &str, mtu: Option<u32>) -> Result<(), NetworkdError> {
+        networkd::pin_mtu(network_file, mtu)
+    }
+
+    fn reload_networkd(&self, links: &[u32], deadline: Deadline) -> Result<(), NetworkdError> {
+        networkd::reload(&self.kernel, links, deadline)
     }
 }

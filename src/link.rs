@@ -67,7 +67,8 @@ pub enum AttachMode {
 }
 
 /// The far end of a veth, on which its XDP limits depend.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Peer {
     pub name: String,
     pub mtu: u32,

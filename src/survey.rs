@@ -8,8 +8,8 @@ use crate::config::XdpMode;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, Severity, list};
 use crate::host::Machine;
-use crate::link::{AttachMode, Link};
-use crate::plan::Problem;
+use crate::link::{AttachMode, Link, Program};
+use crate::plan::{Problem, disruption_by_probe};
 use crate::xdp::{Attachment, Probe, Traffic, XdpReport};
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(250);
@@ -30,20 +30,18 @@ enum SurveyError {
     CannotCount { link: String },
 }
 
-/// Probes the named links, or else every card. With a `duration`, stays attached and shows `watch` the counts as they grow.
+/// Probes `links`. With a `duration`, stays attached and shows `watch` the counts as they grow.
 pub fn survey(
     machine: &Machine,
-    names: &[String],
+    links: Vec<Link>,
     mode: XdpMode,
     duration: Option<Duration>,
     watch: &mut dyn FnMut(&[XdpReport]),
 ) -> Survey {
     let mut survey = Survey::default();
-    let prepared =
-        choose(machine, names).and_then(|links| Ok((links, Probe::load(mode).map_err(|error| error.error())?)));
-    let (links, probe) = match prepared {
-        Ok(prepared) => prepared,
-        Err(finding) => return Survey { findings: vec![*finding], ..survey },
+    let probe = match Probe::load(mode) {
+        Ok(probe) => probe,
+        Err(error) => return Survey { findings: vec![error.error()], ..survey },
     };
 
     let mut attachments = Vec::new();
@@ -68,7 +66,17 @@ pub fn survey(
     }
 }
 
-fn choose(machine: &Machine, names: &[String]) -> Result<Vec<Link>, Box<Finding>> {
+/// What probing these links would disturb. One that has a program is left alone.
+pub fn disruptions(links: &[Link]) -> Vec<String> {
+    links.iter().filter(|link| occupant(link).is_none()).map(disruption_by_probe).collect()
+}
+
+fn occupant(link: &Link) -> Option<Program> {
+    link.program.clone().filter(|program| program.mode != AttachMode::Offload)
+}
+
+/// The named links, or else every card.
+pub fn choose(machine: &Machine, names: &[String]) -> Result<Vec<Link>, Box<Finding>> {
     let all = machine.kernel.links().map_err(|error| error.error())?;
     if let Some(name) = names.iter().find(|name| all.iter().all(|link| link.name != **name)) {
         return Err(SurveyError::NoSuchLink { name: name.clone(), links: list(&all) }.error().into());
@@ -84,13 +92,12 @@ impl Survey {
         &mut self,
         machine: &Machine,
         probe: &'a Probe,
-        mut link: Link,
+        link: Link,
         mode: XdpMode,
         counting: bool,
     ) -> Option<(Attachment<'a>, Traffic)> {
         let report = XdpReport::unproved(&link.name, mode);
-        let occupant = link.program.take().filter(|program| program.mode != AttachMode::Offload);
-        if let Some(mut program) = occupant {
+        if let Some(mut program) = occupant(&link) {
             program.name = crate::xdp::program_name(program.id);
             if program.mode == AttachMode::Driver {
                 self.findings.extend(counting.then(|| SurveyError::CannotCount { link: link.name }.warning()));

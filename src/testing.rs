@@ -7,10 +7,12 @@ use nix::errno::Errno;
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 use crate::config::{Config, XdpMode};
+use crate::deadline::{Deadline, Stopped};
 use crate::host::Host;
 use crate::kernel::{Fault, KernelError};
 use crate::link::{Driver, Link, LinkId, Mac, Peer, Platform, Release};
-use crate::plan::{Card, Observed, Plan, plan};
+use crate::node::networkd::NetworkdError;
+use crate::plan::{Card, NetworkFile, Observed, Plan, plan};
 use crate::setting::mtu::MTU;
 use crate::setting::queues::COMBINED;
 use crate::setting::{Kind, Reading, Readings, Value, Values};
@@ -41,7 +43,7 @@ pub fn ena(index: u8, version: &str, queues: u32) -> Card {
         (Kind::Mtu, [(MTU.to_owned(), Reading::number(9001, 128..=9216))].into()),
         (Kind::Queues, [(COMBINED.to_owned(), Reading::number(queues, 1..=queues))].into()),
     ];
-    Card { link, readings: readings.into() }
+    Card { link, peer: None, readings: readings.into() }
 }
 
 pub fn set(card: &mut Card, setting: &str, value: Value) {
@@ -70,6 +72,10 @@ pub struct FakeHost {
     pub cannot_load: bool,
     /// What someone else sets on a card while it is probed.
     pub meddling: Option<(&'static str, Value)>,
+    pub network_files: RefCell<Vec<NetworkFile>>,
+    /// By the number of the reload, from 0.
+    pub failed_reloads: Vec<usize>,
+    pub reloads: Cell<usize>,
     pub writes: Cell<usize>,
     pub probes: Cell<usize>,
 }
@@ -77,6 +83,15 @@ pub struct FakeHost {
 impl FakeHost {
     pub fn with(cards: impl Into<Vec<Card>>) -> Self {
         Self { cards: RefCell::new(cards.into()), ..Self::default() }
+    }
+
+    /// Puts these links under one file that says `MTUBytes=9001`.
+    pub fn govern(&mut self, links: &[u32]) {
+        self.network_files.get_mut().push(NetworkFile {
+            name: format!("{links:?}.network"),
+            links: links.into(),
+            pinned_mtu: None,
+        });
     }
 
     pub fn observe(&self, config: &Config) -> Observed {
@@ -160,5 +175,34 @@ impl Host for FakeHost {
             fits
         })?;
         if fits && !is_refused { Ok(Traffic::default()) } else { Err(ProbeError::Refused(refusal())) }
+    }
+
+    fn owns_networkd(&self) -> bool {
+        true
+    }
+
+    fn network_files(&self) -> Vec<NetworkFile> {
+        self.network_files.borrow().clone()
+    }
+
+    fn pinned_mtu(&self, network_file: &str) -> Option<u32> {
+        self.network_files().iter().find(|file| file.name == network_file)?.pinned_mtu
+    }
+
+    fn pin_mtu(&self, network_file: &str, mtu: Option<u32>) -> Result<(), NetworkdError> {
+        self.network_files.borrow_mut().iter_mut().find(|file| file.name == network_file).unwrap().pinned_mtu = mtu;
+        Ok(())
+    }
+
+    fn reload_networkd(&self, _: &[u32], _: Deadline) -> Result<(), NetworkdError> {
+        for file in self.network_files() {
+            for index in file.links {
+                self.with_card(index, |card| set(card, MTU, Value::Number(file.pinned_mtu.unwrap_or(9001)))).unwrap();
+            }
+        }
+        if self.failed_reloads.contains(&self.reloads.replace(self.reloads.get() + 1)) {
+            return Err(NetworkdError::NoAddress { link: "fake".to_owned(), stopped: Stopped::Interrupted });
+        }
+        Ok(())
     }
 }

@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::host::Host;
 use crate::link::LinkId;
 use crate::plan::{Card, Proof};
 use crate::setting::{Kind, Values};
 use crate::store::{Record, Store};
 
-/// What cards had before they were changed. Saved ahead of each write, so that it survives SIGKILL.
+/// What cards had before they were changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Originals {
     pub links: Vec<Original>,
+    /// The MTU in prejoin's drop-in, if there was one, by `.network` file.
+    pub drop_ins: BTreeMap<String, Option<u32>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,21 +41,53 @@ impl Record for Proofs {
 }
 
 impl Originals {
-    /// The first value of each setting is the one that is kept.
     pub fn remember(&mut self, card: &Card, kind: Kind) {
-        let link = &card.link;
-        let position = self.links.iter().position(|original| original.id == link.id).unwrap_or_else(|| {
-            self.links.push(Original { id: link.id, name: link.name.clone(), values: BTreeMap::new() });
+        self.keep(card.link.id, &card.link.name, kind, card.values(kind));
+    }
+
+    /// The first value of each setting is the one that is kept.
+    pub fn keep(&mut self, id: LinkId, name: &str, kind: Kind, mut values: Values) {
+        let position = self.links.iter().position(|original| original.id == id).unwrap_or_else(|| {
+            self.links.push(Original { id, name: name.to_owned(), values: BTreeMap::new() });
             self.links.len() - 1
         });
-        let values = self.links[position].values.entry(kind).or_default();
-        for (setting, value) in card.values(kind) {
-            values.entry(setting).or_insert(value);
+        let kept = self.links[position].values.entry(kind).or_default();
+        values.append(kept);
+        *kept = values;
+    }
+
+    /// These, and whatever else `later` has.
+    pub fn and(&self, later: &Self) -> Self {
+        let mut all = Self { links: self.links.clone(), drop_ins: later.drop_ins.clone() };
+        all.drop_ins.extend(self.drop_ins.clone());
+        for Original { id, name, values } in &later.links {
+            values.iter().for_each(|(kind, values)| all.keep(*id, name, *kind, values.clone()));
+        }
+        all
+    }
+
+    /// A whole kind is saved before a write, in case of side effects. What then did not move is not prejoin's to
+    /// put back. The MTU stays, as a drop-in may be holding it where it was.
+    pub fn forget_unmoved(&mut self, card: &Card) {
+        let kinds = self
+            .links
+            .iter_mut()
+            .filter(|original| original.id == card.link.id)
+            .flat_map(|original| &mut original.values);
+        for (_, values) in kinds.filter(|(kind, _)| **kind != Kind::Mtu) {
+            values.retain(|setting, value| card.reading(setting).is_none_or(|reading| reading.value != *value));
         }
     }
 
+    /// Splits off what belongs to the host's network namespace.
+    pub fn take_those_of(&mut self, host: &dyn Host) -> Self {
+        let links = self.links.extract_if(.., |original| original.id.namespace == host.platform().namespace).collect();
+        let drop_ins = if host.owns_networkd() { std::mem::take(&mut self.drop_ins) } else { BTreeMap::new() };
+        Self { links, drop_ins }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.links.is_empty()
+        self.links.is_empty() && self.drop_ins.is_empty()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::finding::Finding;
-use crate::plan::Change;
+use crate::finding::{Finding, any_error};
+use crate::plan::{Change, DropIn};
 use crate::xdp::XdpReport;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -12,6 +12,7 @@ pub struct Applied {
     pub result: Outcome,
     /// The changes that are in force.
     pub changes: Vec<Change>,
+    pub drop_ins: Vec<DropIn>,
     /// What was put back after a failure.
     pub undone: Vec<Change>,
     /// What could not be: from the value that the card is left with, to the one that it had.
@@ -36,6 +37,17 @@ pub enum Outcome {
 impl Applied {
     pub fn refused(findings: Vec<Finding>) -> Self {
         Self { findings, ..Self::default() }
+    }
+
+    /// Of a run that was not undone.
+    pub(super) fn outcome(&self) -> Outcome {
+        let has_changed = !(self.changes.is_empty() && self.drop_ins.is_empty() && self.not_undone.is_empty());
+        match (any_error(&self.findings), has_changed) {
+            (false, false) => Outcome::Unchanged,
+            (false, true) => Outcome::Changed,
+            (true, false) => Outcome::Refused,
+            (true, true) => Outcome::Partial,
+        }
     }
 
     pub fn succeeded(&self) -> bool {

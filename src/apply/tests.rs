@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::link::{AdminState, AttachMode, Program};
 use crate::setting::Value;
 use crate::testing::Mishap::{Ignores, Refuses, Rounds, TakesItAndFails};
-use crate::testing::{FakeHost, IN_TREE, SMALLEST, ena};
+use crate::testing::{FakeHost, IN_TREE, SMALLEST, ena, set};
 
 const OPTIONAL: &str = "interfaces: [{match: {driver: ena}, xdp: native, required: false}]";
 const BOOTED: [(u32, u32); 2] = [(9001, 4), (9001, 8)];
@@ -35,13 +35,20 @@ impl Bench {
     }
 
     fn apply(&self, config: &str) -> Applied {
-        self.apply_within(config, Duration::from_secs(60))
+        self.apply_as(config, OnError::Undo, Duration::from_secs(60))
     }
 
-    fn apply_within(&self, config: &str, allowed: Duration) -> Applied {
+    fn apply_as(&self, config: &str, on_error: OnError, allowed: Duration) -> Applied {
         let config = Config::parse(config).unwrap();
         let observed = crate::plan::Observed { proofs: Proofs::load(&self.store()), ..self.host.observe(&config) };
-        apply(&self.host, &self.store(), &self.lock(), &crate::plan::plan(&config, &observed), Deadline::after(allowed))
+        apply(
+            &self.host,
+            &self.store(),
+            &self.lock(),
+            &crate::plan::plan(&config, &observed),
+            on_error,
+            Deadline::after(allowed),
+        )
     }
 
     fn revert(&self) -> Restored {
@@ -76,8 +83,9 @@ fn what_undo_cannot_put_back_is_listed_exactly_and_revert_finishes_it() {
     let settings = [("ens5", "mtu"), ("ens5", "queues.combined"), ("ens6", "mtu"), ("ens6", "queues.combined")];
     for (step, expected) in settings.into_iter().enumerate() {
         for mishap in [Refuses, Rounds, Ignores] {
-            let bench =
-                Bench::new(|host| (host.refused_probes, host.mishaps) = (vec![1], [(WRITES + step, mishap)].into()));
+            let bench = Bench::new(|host| {
+                (host.refused_probes, host.mishaps) = (vec![1], [(2 * WRITES - 1 - step, mishap)].into())
+            });
             let applied = bench.apply(SMALLEST);
             let [left] = &applied.not_undone[..] else { panic!("{applied:?}") };
             assert_eq!((applied.result, (&*left.link, &*left.setting)), (Outcome::Partial, expected));
@@ -109,9 +117,52 @@ fn nothing_is_written_for_a_bad_value_a_probe_that_cannot_load_or_a_passed_deadl
     let second_is_bad = "interfaces: [{match: {name: ens5}, mtu: 1500}, {match: {name: ens6}, mtu: 9999}]";
     for (cannot_load, config, seconds) in [(false, second_is_bad, 60), (true, SMALLEST, 60), (false, SMALLEST, 0)] {
         let bench = Bench::new(|host| host.cannot_load = cannot_load);
-        let applied = bench.apply_within(config, Duration::from_secs(seconds));
+        let applied = bench.apply_as(config, OnError::Undo, Duration::from_secs(seconds));
         assert_eq!((applied.result, bench.host.writes.get()), (Outcome::Refused, 0));
     }
+}
+
+#[test]
+fn a_drop_in_is_written_once_and_undone_like_a_setting() {
+    let pinned = |bench: &Bench| bench.host.network_files.borrow()[0].pinned_mtu;
+    let bench = Bench::new(|host| host.govern(&[5, 6]));
+    bench.apply(SMALLEST);
+    bench.apply(SMALLEST);
+    assert_eq!((pinned(&bench), bench.host.reloads.get()), (Some(3498), 1));
+    bench.revert();
+    assert_eq!((pinned(&bench), bench.host.reloads.get(), bench.host.state()), (None, 2, BOOTED.into()));
+
+    for (failed_reloads, refused_probes) in [(vec![0], vec![]), (vec![], vec![1])] {
+        let bench = Bench::new(|host| {
+            host.govern(&[5, 6]);
+            (host.failed_reloads, host.refused_probes) = (failed_reloads, refused_probes);
+        });
+        let applied = bench.apply(SMALLEST);
+        assert_eq!((applied.result, pinned(&bench), bench.host.state()), (Outcome::RolledBack, None, BOOTED.into()));
+        assert!(applied.drop_ins.is_empty());
+    }
+}
+
+#[test]
+fn revert_gives_a_link_its_own_mtu_and_not_networkds() {
+    let bench = Bench::new(|host| {
+        host.govern(&[5]);
+        set(&mut host.cards.get_mut()[0], "mtu", Value::Number(1500));
+    });
+    bench.apply(SMALLEST);
+    bench.revert();
+    assert_eq!(bench.host.state(), [(1500, 4), BOOTED[1]]);
+}
+
+#[test]
+fn a_node_that_joins_anyway_keeps_every_setting_that_read_back() {
+    let keep = |bench: &Bench, config| bench.apply_as(config, OnError::KeepWhatWorks, Duration::from_secs(60)).result;
+    let bench = Bench::new(|host| host.mishaps = [(1, Rounds)].into());
+    assert_eq!((keep(&bench, SMALLEST), bench.host.state()), (Outcome::Partial, vec![(3498, 4), TUNED[1]]));
+
+    let bench = Bench::new(|_| {});
+    let too_many_for_one = "interfaces: [{match: {driver: ena}, mtu: 1500, queues: {combined: 6}}]";
+    assert_eq!((keep(&bench, too_many_for_one), bench.host.state()), (Outcome::Partial, vec![(1500, 4), (1500, 6)]));
 }
 
 #[test]

@@ -1,10 +1,11 @@
 use serde::Serialize;
 
 use super::output::{BOLD, DIM, Failure, Format, GREEN, Page, RED, Report, cell};
-use super::{ConfigArg, Exit, plan, probe};
-use crate::apply::{Applied, Outcome};
-use crate::finding::{Finding, count};
-use crate::node::tune::Node;
+use super::{ConfigArg, ConsentArg, Exit, plan, probe};
+use crate::apply::{Applied, OnError, Outcome};
+use crate::deadline::Deadline;
+use crate::finding::{Explain, Finding, any_error, count};
+use crate::node::Node;
 use crate::plan::Change;
 
 /// Change the cards, read them back, and prove XDP
@@ -18,6 +19,11 @@ use crate::plan::Change;
 pub struct Command {
     #[command(flatten)]
     config: ConfigArg,
+    /// After a success, also write the config to /etc/prejoin/config.yaml, for later boots
+    #[arg(long)]
+    save: bool,
+    #[command(flatten)]
+    consent: ConsentArg,
     #[command(flatten)]
     format: Format,
 }
@@ -41,9 +47,17 @@ impl Command {
     fn apply(&self) -> Result<ApplyReport, Failure> {
         let loaded = self.config.load()?;
         super::stop_only_between_steps();
-        let mut applied = Node::open()?.apply(&loaded.config);
+        let mut applied = Node::open()?.apply(
+            &loaded,
+            OnError::Undo,
+            self.consent.into(),
+            Deadline::after(loaded.config.timeout()),
+        )?;
+        if self.save && applied.succeeded() {
+            applied.findings.extend(loaded.save().err().map(|error| error.error()));
+        }
         applied.findings.extend(loaded.warnings);
-        Ok(ApplyReport { source: Some(loaded.source), exit: Exit::unless(!applied.succeeded()), applied })
+        Ok(ApplyReport { source: Some(loaded.source), exit: Exit::unless(any_error(&applied.findings)), applied })
     }
 }
 
@@ -51,8 +65,9 @@ impl Report for ApplyReport {
     fn describe(&self, page: &mut Page) {
         if let Some(source) = &self.source {
             page.line(DIM, format_args!("Config: {source}"));
-            describe(&self.applied, page.gap());
+            page.gap();
         }
+        describe(&self.applied, page);
     }
 
     fn findings(&self) -> &[Finding] {
@@ -66,6 +81,7 @@ impl Report for ApplyReport {
 
 pub fn describe(applied: &Applied, page: &mut Page) {
     changes(page, "Set and read back:", &applied.changes);
+    plan::drop_ins(page, "networkd, reloaded:", &applied.drop_ins);
     changes(page, "Put back:", &applied.undone);
     changes(page, "Could not be put back:", &applied.not_undone);
     if applied.succeeded() && !applied.xdp.is_empty() {
@@ -73,9 +89,10 @@ pub fn describe(applied: &Applied, page: &mut Page) {
     }
     match applied.result {
         Outcome::Unchanged => page.line(GREEN.bold(), "Unchanged."),
-        Outcome::Changed => {
-            page.line(GREEN.bold(), format_args!("Changed {}.", count(applied.changes.len(), "setting")))
-        }
+        Outcome::Changed => page.line(
+            GREEN.bold(),
+            format_args!("Changed {}.", count(applied.changes.len() + applied.drop_ins.len(), "setting")),
+        ),
         Outcome::Refused => page.line(RED.bold(), "Refused: nothing was changed."),
         Outcome::RolledBack => page.line(RED.bold(), "Rolled back: the cards are as they were."),
         Outcome::Partial => page.line(RED.bold(), "Partial: some changes remain. `prejoin revert` takes them back."),

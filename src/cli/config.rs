@@ -26,7 +26,7 @@ struct InForce {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show(self.config.load().map(|Loaded { config, source, warnings }| InForce {
+        self.format.show(self.config.load().map(|Loaded { config, source, warnings, .. }| InForce {
             source,
             config,
             findings: warnings,

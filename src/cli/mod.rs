@@ -4,11 +4,15 @@ mod apply;
 mod completions;
 mod config;
 mod demo;
+mod gate;
+mod install;
 mod output;
 mod plan;
 mod probe;
+mod release;
 mod revert;
 mod schema;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -16,13 +20,15 @@ use clap::{Args, Parser, Subcommand};
 
 use self::output::Failure;
 use crate::finding::Explain;
-use crate::userdata::{self, LoadError, Loaded, Source};
+use crate::node::serving::Consent;
+use crate::userdata::{self, Loaded, Source};
 
 const EXIT_CODES: &str = "\
 Exit codes:
   0  done, perhaps with warnings
   1  the work failed, or an error was found
-  2  bad usage or an invalid config";
+  2  bad usage or an invalid config
+  3  the node is serving: needs --allow-disruption, and nothing was changed";
 
 /// Prepares a Kubernetes node's network cards for XDP, and proves it.
 ///
@@ -41,6 +47,10 @@ enum Command {
     Revert(revert::Command),
     Probe(probe::Command),
     Demo(demo::Command),
+    Gate(gate::Command),
+    Release(release::Command),
+    Install(install::Command),
+    Uninstall(uninstall::Command),
     Config(config::Command),
     Schema(schema::Command),
     Completions(completions::Command),
@@ -51,6 +61,7 @@ enum Exit {
     Done = 0,
     Failed = 1,
     Invalid = 2,
+    NeedsConsent = 3,
 }
 
 #[derive(Debug, Args)]
@@ -63,6 +74,13 @@ struct ConfigArg {
     config: Option<Source>,
 }
 
+#[derive(Clone, Copy, Debug, Args)]
+struct ConsentArg {
+    /// Once kubelet has started, allow what interrupts traffic: queue restarts, probes and networkd reloads
+    #[arg(long)]
+    allow_disruption: bool,
+}
+
 /// Runs the command that the process's arguments name.
 #[must_use]
 pub fn run() -> ExitCode {
@@ -72,6 +90,10 @@ pub fn run() -> ExitCode {
         Command::Revert(command) => command.run(),
         Command::Probe(command) => command.run(),
         Command::Demo(command) => command.run(),
+        Command::Gate(command) => command.run(),
+        Command::Release(command) => command.run(),
+        Command::Install(command) => command.run(),
+        Command::Uninstall(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Schema(_) => schema::run(),
         Command::Completions(command) => command.run(),
@@ -85,10 +107,16 @@ impl Exit {
     }
 }
 
+impl From<ConsentArg> for Consent {
+    fn from(argument: ConsentArg) -> Self {
+        Self(argument.allow_disruption)
+    }
+}
+
 impl ConfigArg {
     fn load(&self) -> Result<Loaded, Failure> {
         userdata::load(self.config.as_ref()).map_err(|error| {
-            let exit = if matches!(error, LoadError::Imds(_)) { Exit::Failed } else { Exit::Invalid };
+            let exit = if error.is_users_fault() { Exit::Invalid } else { Exit::Failed };
             Failure { findings: vec![error.error()], exit }
         })
     }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::Exit;
 use crate::finding::{Explain, Finding, Severity, printable};
+use crate::node::NodeError;
 use crate::store::FileError;
 
 pub const PLAIN: Style = Style::new();
@@ -151,9 +152,18 @@ impl Page {
     }
 }
 
-impl<T: Explain> From<T> for Failure {
-    fn from(error: T) -> Self {
-        Self { findings: vec![error.error()], exit: Exit::Failed }
+impl From<NodeError> for Failure {
+    fn from(error: NodeError) -> Self {
+        Self {
+            findings: vec![error.error()],
+            exit: if error.needs_consent() { Exit::NeedsConsent } else { Exit::Failed },
+        }
+    }
+}
+
+impl From<Box<Finding>> for Failure {
+    fn from(finding: Box<Finding>) -> Self {
+        Self { findings: vec![*finding], exit: Exit::Failed }
     }
 }
 

@@ -3,10 +3,11 @@ use serde::Serialize;
 use super::output::{BOLD, CYAN, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{ConfigArg, Exit};
 use crate::config::XdpMode;
-use crate::finding::{Finding, any_error, count};
+use crate::finding::{Explain, Finding, Severity, any_error, count};
 use crate::link::Driver;
-use crate::node::tune::Node;
-use crate::plan::{Change, LinkPlan, Plan, XdpPlan};
+use crate::node::Node;
+use crate::node::serving::Consent;
+use crate::plan::{Change, DropIn, LinkPlan, Plan, XdpPlan};
 use crate::setting::Target;
 
 /// Show what `apply` would change, and why
@@ -22,10 +23,13 @@ pub struct Command {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Planned {
     source: String,
     links: Vec<PlannedLink>,
     changes: Vec<Change>,
+    drop_ins: Vec<DropIn>,
+    needs_disruption: bool,
     findings: Vec<Finding>,
     #[serde(skip)]
     plan: Plan,
@@ -47,7 +51,10 @@ impl Command {
 
     fn plan(&self) -> Result<Planned, Failure> {
         let loaded = self.config.load()?;
-        let plan = Node::open()?.plan(&loaded.config)?;
+        let node = Node::open()?;
+        let mut plan = node.plan(&loaded.config)?;
+        let consent = Consent(false).check(&node.store, plan.disruptions()).err();
+        plan.findings.extend(consent.as_ref().map(|needed| needed.finding(Severity::Note)));
         let link = |plan: &LinkPlan| PlannedLink {
             name: plan.card.link.name.clone(),
             driver: plan.card.link.driver.clone(),
@@ -59,6 +66,8 @@ impl Command {
             source: loaded.source,
             links: plan.links.iter().map(link).collect(),
             changes: plan.changes().cloned().collect(),
+            drop_ins: plan.drop_ins.clone(),
+            needs_disruption: consent.is_some(),
             findings: [plan.findings.clone(), loaded.warnings].concat(),
             plan,
         })
@@ -86,7 +95,8 @@ pub fn describe(plan: &Plan, page: &mut Page) {
         page.put(BOLD, &link.card.link.name).line(DIM, format_args!(" ({})", format!("{name} {version}").trim_end()));
         page.table(&rows(link)).gap();
     }
-    let (changes, probes) = (plan.changes().count(), plan.probes().count());
+    drop_ins(page, "networkd, to be reloaded:", &plan.drop_ins);
+    let (changes, probes) = (plan.changes().count() + plan.drop_ins.len(), plan.probes().count());
     if any_error(&plan.findings) {
         page.line(RED.bold(), "Apply would refuse this plan, and change nothing.");
     } else if changes + probes == 0 {
@@ -115,6 +125,16 @@ fn rows(link: &LinkPlan) -> Vec<Vec<Cell>> {
         vec![cell(style, sign), cell(style, "xdp"), cell(style, format_args!("{mode}, {text}"))]
     });
     link.targets.values().flatten().map(target).chain(xdp).collect()
+}
+
+pub fn drop_ins(page: &mut Page, heading: &str, drop_ins: &[DropIn]) {
+    let content = |mtu: Option<u32>| mtu.map_or("no drop-in".to_owned(), |mtu| format!("MTUBytes={mtu}"));
+    let row = |DropIn { network_file, from, to, .. }: &DropIn| {
+        vec![cell(PLAIN, network_file), cell(RED, content(*from)), cell(PLAIN, "->"), cell(GREEN, content(*to))]
+    };
+    if !drop_ins.is_empty() {
+        page.line(BOLD, heading).table(&drop_ins.iter().map(row).collect::<Vec<_>>()).gap();
+    }
 }
 
 pub fn change_row(first: Cell, change: &Change) -> Vec<Cell> {

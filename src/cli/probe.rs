@@ -1,12 +1,13 @@
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
-use super::Exit;
 use super::output::{BOLD, CYAN, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, cell};
+use super::{ConsentArg, Exit};
 use crate::config::{Span, XdpMode};
 use crate::finding::{Finding, any_error, count};
-use crate::host::Machine;
-use crate::survey::{Survey, survey};
+use crate::node::serving::Consent;
+use crate::node::{Node, NodeError};
+use crate::survey::{self, Survey, survey};
 use crate::xdp::{Evidence, QueueCount, Traffic, XdpReport};
 
 /// Prove that XDP attaches in driver mode, and count what it sees
@@ -26,6 +27,8 @@ pub struct Command {
     #[arg(long, value_parser = Span::parse_argument)]
     duration: Option<Duration>,
     #[command(flatten)]
+    consent: ConsentArg,
+    #[command(flatten)]
     format: Format,
 }
 
@@ -35,17 +38,20 @@ impl Command {
     }
 
     fn probe(&self) -> Result<Survey, Failure> {
-        let machine = Machine::open()?;
+        let Node { machine, store } = Node::open()?;
+        let links = survey::choose(&machine, &self.links)?;
+        Consent::from(self.consent).check(&store, survey::disruptions(&links)).map_err(NodeError::from)?;
         let mode = if self.frags { XdpMode::Frags } else { XdpMode::Native };
         // Ctrl-C ends the count, and still gives the report.
         super::stop_only_between_steps();
+        crate::deadline::stop_at_hangup_too().expect("this signal can be caught");
         let mut screen = (!self.format.json && std::io::stdout().is_terminal()).then(LiveScreen::default);
         let mut watch = |links: &[XdpReport]| {
             if let Some(screen) = &mut screen {
                 screen.draw(links);
             }
         };
-        Ok(survey(&machine, &self.links, mode, self.duration, &mut watch))
+        Ok(survey(&machine, links, mode, self.duration, &mut watch))
     }
 }
 

@@ -1,10 +1,10 @@
 use serde::Serialize;
 
 use super::output::{Failure, Format, GREEN, Page, RED, Report};
-use super::{Exit, apply};
+use super::{ConsentArg, Exit, apply, plan};
 use crate::apply::{Outcome, Restored};
 use crate::finding::{Finding, any_error, count};
-use crate::node::tune::Node;
+use crate::node::Node;
 
 /// Put back what the cards had before prejoin first changed them in this boot
 ///
@@ -12,11 +12,13 @@ use crate::node::tune::Node;
 #[derive(Debug, clap::Args)]
 pub struct Command {
     #[command(flatten)]
+    consent: ConsentArg,
+    #[command(flatten)]
     format: Format,
 }
 
 #[derive(Debug, Serialize)]
-struct Reverted {
+pub struct Reverted {
     result: Outcome,
     #[serde(flatten)]
     restored: Restored,
@@ -25,15 +27,15 @@ struct Reverted {
 impl Command {
     pub fn run(&self) -> Exit {
         super::stop_only_between_steps();
-        self.format.show(revert())
+        self.format.show(revert(self.consent))
     }
 }
 
-fn revert() -> Result<Reverted, Failure> {
-    let restored = Node::open()?.revert()?;
-    let result = match restored.changes[..] {
+pub fn revert(consent: ConsentArg) -> Result<Reverted, Failure> {
+    let restored = Node::open()?.revert(consent.into())?;
+    let result = match restored.changes.len() + restored.drop_ins.len() {
         _ if any_error(&restored.findings) => Outcome::Partial,
-        [] => Outcome::Unchanged,
+        0 => Outcome::Unchanged,
         _ => Outcome::Changed,
     };
     Ok(Reverted { result, restored })
@@ -42,12 +44,17 @@ fn revert() -> Result<Reverted, Failure> {
 impl Report for Reverted {
     fn describe(&self, page: &mut Page) {
         apply::changes(page, "Put back:", &self.restored.changes);
+        plan::drop_ins(page, "networkd, reloaded:", &self.restored.drop_ins);
         apply::changes(page, "Could not be put back:", &self.restored.not_undone);
         match self.result {
             Outcome::Unchanged => page.line(GREEN.bold(), "Nothing to put back."),
-            Outcome::Changed => {
-                page.line(GREEN.bold(), format_args!("Reverted {}.", count(self.restored.changes.len(), "setting")))
-            }
+            Outcome::Changed => page.line(
+                GREEN.bold(),
+                format_args!(
+                    "Reverted {}.",
+                    count(self.restored.changes.len() + self.restored.drop_ins.len(), "setting")
+                ),
+            ),
             _ => page.line(RED.bold(), "Partial: a later `prejoin revert` will try the rest again."),
         };
     }

@@ -26,6 +26,10 @@ pub enum ConfigError {
     WrongValue { path: String, found: String, expected: String },
     #[error("{path} must be {}", shape.0)]
     WrongShape { path: String, shape: (&'static str, &'static str) },
+    #[error("there are two hooks named {name}")]
+    DuplicateHook { name: String },
+    #[error("hook {name} needs either a `run` or a `command`, and not an empty one")]
+    HookAction { name: String },
     #[error("there is more than one YAML document")]
     SecondDocument,
     #[error("the YAML is nested more than {MAX_DEPTH} deep")]
@@ -40,7 +44,8 @@ pub enum ConfigError {
 
 /// Shows a word that is short and plain. Anything else may be a secret that slipped into the wrong place.
 pub fn quote(text: &str) -> String {
-    let is_plain = text.len() <= 24 && !text.contains(['=', '\n']);
+    let is_like_a_key = text.contains(char::is_uppercase) && text.contains(char::is_numeric) && text.len() > 8;
+    let is_plain = text.len() <= 24 && !text.contains(['=', '\n']) && !is_like_a_key;
     if is_plain { format!("`{text}`") } else { format!("this text of {} characters", text.chars().count()) }
 }
 
@@ -127,6 +132,10 @@ impl Explain for YamlError {
             ConfigError::MissingKey { key, .. } => format!("add `{key}`"),
             ConfigError::WrongValue { expected, .. } => format!("write {expected}"),
             ConfigError::WrongShape { shape: (_, how), .. } => format!("write it {how}"),
+            ConfigError::DuplicateHook { .. } => "rename one of them".to_owned(),
+            ConfigError::HookAction { .. } => {
+                "give a script as `run: |`, or a program as `command: [program, argument]`".to_owned()
+            }
             ConfigError::SecondDocument => "merge the documents, or remove the `---` and what follows it".to_owned(),
             ConfigError::TooDeep | ConfigError::TooManyAliases | ConfigError::TooLarge => {
                 "check that this is the right file; real configs stay far below that limit".to_owned()

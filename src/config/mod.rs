@@ -1,6 +1,7 @@
 //! The config: typed settings that validate as they parse.
 
 mod error;
+mod hook;
 mod located;
 mod rule;
 mod scalar;
@@ -9,6 +10,7 @@ mod tests;
 pub mod yaml;
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -17,12 +19,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub use self::error::YamlError;
+pub use self::hook::{Action, Hook, HookName, When};
 pub use self::located::Located;
 pub use self::rule::{Role, Rule, XdpMode};
 pub use self::scalar::{Amount, Expected, Flag, Scalar, Span, given, non_empty};
 pub(crate) use self::scalar::{keywords, scalar};
 use crate::finding::Mark;
 use crate::link::{Link, LinkId};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// Settings for a node's network cards. A setting that is left out is left alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,9 +37,18 @@ pub struct Config {
     /// The version of this format.
     #[serde(default)]
     version: Version,
+    /// When the gate fails: report it and let the node join (the default), or hold nodeadm-run.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    on_failure: Option<OnFailure>,
+    /// For the whole gate. Default: 5m.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    timeout: Option<Span>,
     /// The first rule that matches a link governs it.
     #[serde(default)]
     pub interfaces: Vec<Located<Rule>>,
+    /// Run by the gate, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Located<Hook>>,
     /// The file that marks count in.
     #[serde(skip)]
     pub file: String,
@@ -43,9 +57,28 @@ pub struct Config {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Version;
 
+keywords!(OnFailure, "join or block" { Join = "join", Block = "block" });
+
 impl Config {
     pub fn parse(text: &str) -> Result<Self, YamlError> {
-        yaml::parse(text)
+        yaml::parse(text).and_then(Self::checked)
+    }
+
+    /// Checks what spans several keys.
+    pub fn checked(self) -> Result<Self, YamlError> {
+        hook::check(&self.hooks).map(|()| self)
+    }
+
+    pub fn on_failure(&self) -> OnFailure {
+        self.on_failure.unwrap_or(OnFailure::Join)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.map_or(DEFAULT_TIMEOUT, |Span(timeout)| timeout)
+    }
+
+    pub fn without_hooks(&self) -> Self {
+        Self { hooks: Vec::new(), ..self.clone() }
     }
 
     pub fn to_yaml(&self) -> String {
@@ -74,6 +107,9 @@ impl Config {
         for rule in &mut self.interfaces {
             rule.relocate(to_file);
             rule.value.relocate_settings(to_file);
+        }
+        for hook in &mut self.hooks {
+            hook.relocate(to_file);
         }
     }
 }

@@ -40,6 +40,14 @@ fn a_fault_is_named_with_its_place_and_its_fix() {
         ("interfaces:\n- match: {name: , driver: ena}".to_owned(), "2:11 `interfaces[0].match.name` cannot be empty"),
         ("interfaces:\n- match: {mac: 02:00}".to_owned(), "2:11 `interfaces[0].match.mac` cannot be `02:00`"),
         ("interfaces:\n  match: {}".to_owned(), "2:3 `interfaces` must be a list"),
+        ("onFailure: stop".to_owned(), "1:1 `onFailure` cannot be `stop`; write join or block"),
+        ("timeout: 0s".to_owned(), "1:1 `timeout` cannot be `0s`"),
+        ("hooks:\n- {name: ../a, run: b}".to_owned(), "2:4 `hooks[0].name` cannot be `../a`"),
+        ("hooks:\n- {name: a}".to_owned(), "2:3 hook a needs either a `run` or a `command`"),
+        ("hooks:\n- {name: a, run: b, command: [c]}".to_owned(), "2:3 hook a needs either"),
+        ("hooks:\n- {name: a, command: []}".to_owned(), "2:3 hook a needs either"),
+        ("hooks:\n- {name: a, command: b c}".to_owned(), "2:22 `hooks[0].command` must be a list"),
+        ("hooks:\n- {name: a, run: b}\n- {name: a, run: c}".to_owned(), "3:3 there are two hooks named a"),
         ("version: 2".to_owned(), "1:1 `version` cannot be `2`; write 1"),
         ("version: 1\n---\nversion: 1".to_owned(), "3:1 there is more than one YAML document"),
         ("interfaces:\n\t- a".to_owned(), "2:2 this is not valid YAML"),
@@ -72,9 +80,14 @@ fn nesting_and_aliases_past_their_limits_are_refused() {
 
 #[test]
 fn a_secret_in_the_wrong_place_is_not_repeated() {
-    for text in
-        ["export TOKEN=hunter2", "TOKEN=hunter2: 1", "a: !!int hunter2: [", "a: *hunter2", "version: TOKEN=hunter2"]
-    {
+    for text in [
+        "export TOKEN=hunter2",
+        "TOKEN=hunter2: 1",
+        "a: !!int hunter2: [",
+        "a: *hunter2",
+        "version: TOKEN=hunter2",
+        "version: AKIAhunter2XMPL",
+    ] {
         assert!(!complaint(text).contains("hunter2"), "{}", complaint(text));
     }
 }
@@ -94,6 +107,14 @@ proptest! {
     #[test]
     fn a_printed_config_reads_back_the_same(text in ANY_CONFIG) {
         let config = Config::parse(&text).unwrap();
+        prop_assert_eq!(Config::parse(&config.to_yaml()).unwrap(), config);
+    }
+
+    #[test]
+    fn a_hooks_text_survives_being_stored(script in "[ -~\t\n\r\x1bé]{0,40}x[ \n]{0,3}", word in "[ -~\n]{0,8}|0644|no|~|1e3") {
+        let json = serde_json::json!({"hooks": [{"name": "a", "run": script}, {"name": "1", "command": ["b", word]}]});
+        let config = Config::parse(&json.to_string()).unwrap();
+        prop_assert!(matches!(config.hooks[0].action(), Action::Script(text) if text == script));
         prop_assert_eq!(Config::parse(&config.to_yaml()).unwrap(), config);
     }
 

@@ -37,7 +37,7 @@ impl Kernel {
 
     /// The other end of a veth, wherever it is.
     pub fn peer(&self, link: &Link) -> Option<Peer> {
-        let own = self.route.get(get_link(link.id.index, None)).ok().filter(|_| link.driver.name == "veth")?;
+        let own = (link.driver.name == "veth").then(|| self.route.get(get_link(link.id.index, None)))?.ok()?;
         let own = Attributes::after(HEADER_SIZE, &own);
         let namespace = own.number(libc::IFLA_LINK_NETNSID).map(u32::cast_signed);
         let peer = self.parse_link(&self.route.get(get_link(own.number(libc::IFLA_LINK)?, namespace)).ok()?)?;
@@ -73,7 +73,7 @@ impl Kernel {
             let after = self.link_without_driver(link.id.index)?;
             if after.name == link.name {
                 return match driver {
-                    Ok(driver) => Ok(Link { driver, ..after }),
+                    Ok(driver) => Ok(self.with_enas_history(Link { driver, ..after })),
                     // ENODEV, for a link that is still there, is a card that is detached or suspended.
                     Err(Errno::EOPNOTSUPP | Errno::ENODEV) => Ok(after),
                     Err(errno) => Err(Fault::from(errno).during(format!("read the driver of {}", link.name))),
@@ -81,6 +81,22 @@ impl Kernel {
             }
             link = after;
         }
+    }
+
+    /// A move between namespaces brings the `noop` qdisc back, but ENA counts its own starts.
+    fn with_enas_history(&self, mut link: Link) -> Link {
+        if link.is_ena()
+            && link.state == AdminState::NeverUp
+            && self.ena_statistics(&link).get("interface_up").is_some_and(|ups| *ups > 0)
+        {
+            link.state = AdminState::Down;
+        }
+        link
+    }
+
+    /// Empty for any other card, and for one that is in the middle of a rename.
+    pub fn ena_statistics(&self, link: &Link) -> BTreeMap<String, u64> {
+        link.is_ena().then(|| ioctl::ena_statistics(&self.route, &link.name).ok()).flatten().unwrap_or_default()
     }
 
     fn parse_link(&self, payload: &[u8]) -> Option<Link> {

@@ -49,6 +49,8 @@ impl Netlink {
         socket.connect(&SocketAddr::new(0, 0))?;
         socket.set_ext_ack(true)?;
         socket.set_cap_ack(true)?;
+        // Makes the kernel honour the filter in a dump request.
+        socket.set_netlink_get_strict_chk(true)?;
         setsockopt(&socket, sockopt::ReceiveTimeout, &REPLY_TIMEOUT)?;
         Ok(Self { socket, sequence: Cell::new(0), buffer: RefCell::new(vec![0; BUFFER_SIZE]) })
     }

@@ -27,28 +27,44 @@ pub struct DefaultRoute {
 
 impl Kernel {
     pub fn addresses(&self, index: u32) -> Result<Vec<IpAddr>, KernelError> {
-        self.list("addresses", &RouteNetlinkMessage::GetAddress(AddressMessage::default()), |payload| {
+        self.addresses_without(0, index)
+    }
+
+    /// Those that DHCP or a router gives, and will give again.
+    pub fn leased_addresses(&self, index: u32) -> Result<Vec<IpAddr>, KernelError> {
+        self.addresses_without(libc::IFA_F_PERMANENT | libc::IFA_F_TEMPORARY, index)
+    }
+
+    fn addresses_without(&self, flags: u32, index: u32) -> Result<Vec<IpAddr>, KernelError> {
+        let mut of_link = AddressMessage::default();
+        of_link.header.index = index;
+        self.list("addresses", &RouteNetlinkMessage::GetAddress(of_link), |payload| {
             let attributes = Attributes::after(ADDRESS_HEADER, payload);
-            let is_on_link = payload.get(4..ADDRESS_HEADER)? == index.to_ne_bytes();
-            address(attributes, libc::IFA_LOCAL).or(address(attributes, libc::IFA_ADDRESS)).filter(|_| is_on_link)
+            let is_wanted = attributes.number(libc::IFA_FLAGS).unwrap_or(0) & flags == 0;
+            address(attributes, libc::IFA_LOCAL).or(address(attributes, libc::IFA_ADDRESS)).filter(|_| is_wanted)
         })
     }
 
-    /// Of every table: a secondary card has its default route in one of its own.
+    /// Of every table: a secondary card has its default route in one of its own. A multipath route gives one for each hop.
     pub fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError> {
-        self.list("routes", &RouteNetlinkMessage::GetRoute(RouteMessage::default()), |payload| {
+        let routes = self.list("routes", &RouteNetlinkMessage::GetRoute(RouteMessage::default()), |payload| {
             let is_default =
                 |header: &RouteHeader| header.destination_prefix_length == 0 && header.kind == RouteType::Unicast;
             let header = RouteHeader::parse(payload).ok().filter(is_default)?;
             let attributes = Attributes::after(ROUTE_HEADER, payload);
-            Some(DefaultRoute {
-                index: attributes.number(libc::RTA_OIF)?,
-                gateway: address(attributes, libc::RTA_GATEWAY),
+            let only_hop = attributes.number(libc::RTA_OIF).map(|index| (index, attributes));
+            let route = |(index, hop)| DefaultRoute {
+                index,
+                gateway: address(hop, libc::RTA_GATEWAY),
                 metric: attributes.number(libc::RTA_PRIORITY).unwrap_or(0),
                 is_ipv4: header.address_family == netlink_packet_route::AddressFamily::Inet,
                 in_main_table: header.table == RouteHeader::RT_TABLE_MAIN,
-            })
-        })
+            };
+            Some(
+                only_hop.into_iter().chain(hops(attributes.nested(libc::RTA_MULTIPATH))).map(route).collect::<Vec<_>>(),
+            )
+        });
+        Ok(routes?.concat())
     }
 
     /// Those that have answered before, or were entered by hand.
@@ -73,6 +89,14 @@ impl Kernel {
         self.route.dump(request, collect).map_err(|fault| fault.during(format!("list the {what}")))?;
         Ok(found)
     }
+}
+
+/// A `rtnexthop` starts with its length, as an attribute does. Its index comes next, and then its own attributes.
+fn hops(multipath: Attributes<'_>) -> impl Iterator<Item = (u32, Attributes<'_>)> {
+    multipath
+        .iter()
+        .filter_map(|(_, hop)| hop.split_first_chunk())
+        .map(|(index, rest)| (u32::from_ne_bytes(*index), Attributes(rest)))
 }
 
 fn address(attributes: Attributes<'_>, kind: u16) -> Option<IpAddr> {

@@ -1,58 +1,61 @@
-//! The main job, whole: gathers what the planner needs of this node, and takes the lock around `apply`.
+//! The main job, whole: gathers what the planner needs of this node, and holds the lock around `apply`.
 
-use std::time::Duration;
-
-use super::primary;
-use crate::apply::{self, Applied, Proofs, Restored};
+use super::serving::Consent;
+use super::{Active, Node, NodeError, SavedConfig, primary};
+use crate::apply::{self, Applied, OnError, Proofs, Restored};
 use crate::config::Config;
 use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding, Severity};
-use crate::host::Machine;
-use crate::kernel::{self, KernelError};
+use crate::finding::{Explain, Finding, Severity, any_error};
+use crate::kernel;
 use crate::link::LinkId;
 use crate::plan::{self, Plan};
-use crate::store::{Lock, Store, StoreError};
-
-const TIME_ALLOWED: Duration = Duration::from_secs(300);
-
-pub struct Node {
-    pub machine: Machine,
-    pub store: Store,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum NodeError {
-    #[error(transparent)]
-    Kernel(#[from] KernelError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+use crate::store::Lock;
+use crate::userdata::Loaded;
 
 /// The primary card, if the config needs it, or why it is not known.
 type Primary = Result<Option<LinkId>, Box<Finding>>;
 
 impl Node {
-    pub fn open() -> Result<Self, KernelError> {
-        Ok(Self { machine: Machine::open()?, store: Store::default() })
-    }
-
     pub fn plan(&self, config: &Config) -> Result<Plan, NodeError> {
-        self.plan_with(config, self.primary_for(config))
+        self.plan_with(config, &self.primary_for(config))
     }
 
-    pub fn apply(&self, config: &Config) -> Applied {
-        let deadline = Deadline::after(TIME_ALLOWED);
+    /// An `Err` has changed nothing.
+    pub fn apply(
+        &self,
+        loaded: &Loaded,
+        on_error: OnError,
+        consent: Consent,
+        deadline: Deadline,
+    ) -> Result<Applied, NodeError> {
         // IMDS can be slow, so it is asked before the lock is taken.
-        let primary = self.primary_for(config);
-        let applied = self.lock(deadline).and_then(|lock| {
-            let plan = self.plan_with(config, primary)?;
-            Ok(apply::apply(&self.machine, &self.store, &lock, &plan, deadline))
-        });
-        applied.unwrap_or_else(|error| Applied::refused(vec![error.error()]))
+        let primary = self.primary_for(&loaded.config);
+        let lock = self.lock(deadline)?;
+        let plan = self.plan_with(&loaded.config, &primary)?;
+        if on_error == OnError::KeepWhatWorks || !any_error(&plan.findings) {
+            consent.check(&self.store, plan.disruptions())?;
+        }
+
+        let mut applied = apply::apply(&self.machine, &self.store, &lock, &plan, on_error, deadline);
+        if applied.succeeded() || on_error == OnError::KeepWhatWorks {
+            let config = SavedConfig::of(&loaded.config.without_hooks());
+            let active = Active { source: loaded.source.clone(), config, primary: primary.ok().flatten() };
+            applied.findings.extend(self.store.save(&active).err().map(|error| error.warning()));
+        }
+        Ok(applied)
     }
 
-    pub fn revert(&self) -> Result<Restored, NodeError> {
-        let lock = self.lock(Deadline::after(TIME_ALLOWED))?;
+    /// Fails where [`Self::revert`] would before it changes anything.
+    pub fn check_revert(&self, consent: Consent) -> Result<(), NodeError> {
+        kernel::check_privilege()?;
+        Ok(consent.check(&self.store, apply::disruptions_of_revert(&self.machine, &self.store)?)?)
+    }
+
+    pub fn revert(&self, consent: Consent) -> Result<Restored, NodeError> {
+        let lock = self.lock(Deadline::after(Config::default().timeout()))?;
+        self.check_revert(consent)?;
+        // First, or the daemon would take what follows for drift.
+        self.store.remove::<Active>()?;
         Ok(apply::revert(&self.machine, &self.store, &lock)?)
     }
 
@@ -70,27 +73,11 @@ impl Node {
         })
     }
 
-    fn plan_with(&self, config: &Config, primary: Primary) -> Result<Plan, NodeError> {
+    fn plan_with(&self, config: &Config, primary: &Primary) -> Result<Plan, NodeError> {
         let id = primary.as_ref().ok().copied().flatten();
         let observed = self.machine.as_host().observe(config, id, Proofs::load(&self.store))?;
         let mut plan = plan::plan(config, &observed);
-        plan.findings.splice(..0, primary.err().map(|finding| *finding));
+        plan.findings.splice(..0, primary.clone().err().map(|finding| *finding));
         Ok(plan)
-    }
-}
-
-impl Explain for NodeError {
-    fn fix(&self) -> String {
-        match self {
-            Self::Kernel(error) => error.fix(),
-            Self::Store(error) => error.fix(),
-        }
-    }
-
-    fn kernel_text(&self) -> Option<&str> {
-        match self {
-            Self::Kernel(error) => error.kernel_text(),
-            Self::Store(_) => None,
-        }
     }
 }

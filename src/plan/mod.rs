@@ -2,6 +2,7 @@
 
 mod diff;
 pub mod drivers;
+mod drop_in;
 mod observed;
 mod problem;
 mod refusal;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 
 pub use self::diff::{Change, Step};
 use self::drivers::XdpLimits;
+pub use self::drop_in::{DropIn, NetworkFile};
 pub use self::observed::{Card, Observed, Proof};
 use self::problem::CniAdvice;
 pub use self::problem::Problem;
@@ -25,6 +27,7 @@ use crate::setting::{Context, Kind, Target};
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub links: Vec<LinkPlan>,
+    pub drop_ins: Vec<DropIn>,
     pub findings: Vec<Finding>,
 }
 
@@ -58,11 +61,13 @@ pub fn plan(config: &Config, observed: &Observed) -> Plan {
         observed.cards.iter().filter_map(|card| Some((config.rule_for(&card.link, observed.primary)?, card)));
     let links: Vec<_> = governed.map(|(rule, card)| planner.plan_link(rule, card)).collect();
 
+    let drop_ins = observed.network_files.iter().filter_map(|file| planner.plan_drop_in(file, &links)).collect();
+
     let mut findings = planner.findings;
-    let advice = links.iter().filter_map(LinkPlan::mtu).min().and_then(CniAdvice::for_mtu);
+    let advice = links.iter().filter_map(|link| link.mtu_target()?.value.number()).min().and_then(CniAdvice::for_mtu);
     findings.extend(advice.map(|advice| advice.finding(Severity::Note)));
     findings.sort_by_key(|finding| finding.severity);
-    Plan { links, findings }
+    Plan { links, drop_ins, findings }
 }
 
 struct Planner<'a> {
@@ -93,6 +98,14 @@ impl Planner<'_> {
             // Only a note: a general rule after a specific one is there for cards still to come.
             self.report(&Problem::Shadowed { selector }, Severity::Note, rule.mark);
         }
+    }
+
+    fn plan_drop_in(&mut self, file: &NetworkFile, links: &[LinkPlan]) -> Option<DropIn> {
+        file.plan(links, &self.observed.cards).unwrap_or_else(|problem| {
+            let is_required = links.iter().any(|link| link.required && file.links.contains(&link.card.link.id.index));
+            self.report(&problem, Severity::of_failure(is_required), None);
+            None
+        })
     }
 
     fn plan_link(&mut self, rule: &Located<Rule>, card: &Card) -> LinkPlan {
@@ -151,7 +164,24 @@ impl Planner<'_> {
     }
 }
 
+/// What these would do to traffic.
+pub fn disruptions<'a>(changes: impl IntoIterator<Item = &'a Change>, drop_ins: &[DropIn]) -> Vec<String> {
+    let restarts = changes.into_iter().filter(|change| change.restarts_queues);
+    let reload = drop_ins.first().map(|_| "a reload of networkd".to_owned());
+    restarts.map(|change| format!("a restart of the queues of {}", change.link)).chain(reload).collect()
+}
+
+pub fn disruption_by_probe(link: &Link) -> String {
+    format!("a probe of {}", link.name)
+}
+
 impl Plan {
+    pub fn disruptions(&self) -> Vec<String> {
+        let mut all = disruptions(self.changes(), &self.drop_ins);
+        all.extend(self.probes().map(|(link, _)| disruption_by_probe(&link.card.link)));
+        all
+    }
+
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         self.links.iter().flat_map(|link| &link.steps).flat_map(|step| &step.changes)
     }
@@ -166,8 +196,8 @@ impl Plan {
 
 impl LinkPlan {
     /// The MTU that the link is to have, if prejoin manages it.
-    pub fn mtu(&self) -> Option<u32> {
-        self.targets.get(&Kind::Mtu)?.iter().find(|target| target.setting == MTU)?.value.number()
+    pub fn mtu_target(&self) -> Option<&Target> {
+        self.targets.get(&Kind::Mtu)?.iter().find(|target| target.setting == MTU)
     }
 
     /// The proof that would cover the card once its steps are done.

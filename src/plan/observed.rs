@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::NetworkFile;
 use crate::config::XdpMode;
-use crate::link::{Driver, Link, LinkId, Platform};
+use crate::link::{Driver, Link, LinkId, Peer, Platform};
 use crate::setting::{Kind, Reading, Readings, Values};
 
 #[derive(Clone, Debug)]
@@ -15,12 +16,14 @@ pub struct Observed {
     pub primary: Option<LinkId>,
     pub cards: Vec<Card>,
     pub proofs: Vec<Proof>,
+    pub network_files: Vec<NetworkFile>,
 }
 
 /// A link, with readings of the kinds that its rule manages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Card {
     pub link: Link,
+    pub peer: Option<Peer>,
     pub readings: BTreeMap<Kind, Readings>,
 }
 
@@ -31,6 +34,7 @@ pub struct Proof {
     pub driver: Driver,
     pub mode: XdpMode,
     pub values: Values,
+    pub peer: Option<Peer>,
 }
 
 impl Card {
@@ -51,6 +55,6 @@ impl Card {
 impl Proof {
     pub fn of(card: &Card, mode: XdpMode) -> Self {
         let values = Kind::limiting_xdp().flat_map(|kind| card.values(kind)).collect();
-        Self { link: card.link.id, driver: card.link.driver.clone(), mode, values }
+        Self { link: card.link.id, driver: card.link.driver.clone(), mode, values, peer: card.peer.clone() }
     }
 }

@@ -16,6 +16,8 @@ pub enum Problem {
     Shadowed { selector: String },
     #[error("{link} runs XDP {program} in {} mode, and the kernel allows none in driver mode beside it", program.mode)]
     Occupied { link: String, program: Program },
+    #[error("networkd has one file, {file}, for links that want different MTUs: {wishes}")]
+    SharedNetworkFile { file: String, wishes: String },
 }
 
 impl Problem {
@@ -30,6 +32,7 @@ impl Explain for Problem {
     fn fix(&self) -> String {
         match self {
             Self::NoMatch { .. } => "correct the `match`, or set `required: false` if such a link may be absent",
+            Self::SharedNetworkFile { .. } => "give them all one MTU, or give each a .network file of its own",
             Self::Shadowed { .. } => "if it is meant for these links, move it up",
             Self::Occupied { .. } => {
                 "have its owner detach it, or attach it in driver mode; prejoin never displaces a program"

@@ -34,9 +34,9 @@ enum Cause {
 }
 
 impl XdpRefusal {
-    pub fn new(card: &Card, peer: Option<&Peer>, platform: Platform, mode: XdpMode, fault: Fault) -> Self {
+    pub fn new(card: &Card, platform: Platform, mode: XdpMode, fault: Fault) -> Self {
         let limits = XdpLimits::of(&card.link.driver, platform, mode);
-        let causes = match (limits, peer) {
+        let causes = match (limits, &card.peer) {
             (Some(limits), Some(peer)) => peer_causes(card, peer, limits, &fault),
             (Some(limits), None) => own_causes(card, limits),
             (None, _) => Vec::new(),

@@ -167,7 +167,16 @@ fn roles_pass_over_pod_links_and_secondary_cards_may_come_later() {
     let config = Config::parse("interfaces: [{match: {role: secondary}, mtu: 1500}]").unwrap();
     let plan_among = |cards: &[Card]| {
         let primary = Some(cards[0].link.id);
-        plan(&config, &Observed { platform: PLATFORM, primary, cards: cards.to_vec(), proofs: Vec::new() })
+        plan(
+            &config,
+            &Observed {
+                platform: PLATFORM,
+                primary,
+                cards: cards.to_vec(),
+                proofs: Vec::new(),
+                network_files: Vec::new(),
+            },
+        )
     };
     assert_eq!(changes(&plan_among(&[ena(5, IN_TREE, 4), pod.clone(), ena(6, IN_TREE, 4)])), ["ens6 mtu 1500"]);
     assert!(plan_among(&[ena(5, IN_TREE, 4), pod]).findings.is_empty());
@@ -191,7 +200,8 @@ fn a_proof_holds_only_for_its_own_conditions() {
     };
     assert_eq!(probes(Proof::of(&tuned, XdpMode::Native)), 0);
     assert_eq!(probes(Proof::of(&tuned, XdpMode::Frags)), 1);
-    let others: [fn(&mut Card); 4] = [
+    let others: [fn(&mut Card); 5] = [
+        |card| card.peer = Some(Peer { name: String::new(), mtu: 1500, tx_queues: None }),
         |card| set(card, MTU, Value::Number(1500)),
         |card| set(card, COMBINED, Value::Number(1)),
         |card| card.link.id.index += 1,
@@ -206,9 +216,10 @@ fn a_proof_holds_only_for_its_own_conditions() {
 
 #[test]
 fn a_refusal_gives_every_cause_with_its_numbers() {
-    let explain =
-        |card: &Card, peer, errno: Errno| XdpRefusal::new(card, peer, PLATFORM, XdpMode::Native, errno.into()).error();
-    let both = explain(&ena(5, IN_TREE, 8), None, Errno::EINVAL);
+    let explain = |card: Card, peer, errno: Errno| {
+        XdpRefusal::new(&Card { peer, ..card }, PLATFORM, XdpMode::Native, errno.into()).error()
+    };
+    let both = explain(ena(5, IN_TREE, 8), None, Errno::EINVAL);
     assert!(
         both.message.ends_with("its MTU is 9001, and the limit is 3498; it uses 8 of 8 queues, and the limit is 4")
     );
@@ -216,11 +227,36 @@ fn a_refusal_gives_every_cause_with_its_numbers() {
 
     let peer = Peer { name: "far".to_owned(), mtu: 4000, tx_queues: None };
     assert!(
-        explain(&with_driver("veth"), Some(&peer), Errno::ERANGE)
+        explain(with_driver("veth"), Some(peer), Errno::ERANGE)
             .message
             .ends_with("far has MTU 4000, and the limit is 3506")
     );
-    assert!(explain(&with_driver("e1000"), None, Errno::EOPNOTSUPP).fix.contains("driver supports XDP"));
+    assert!(explain(with_driver("e1000"), None, Errno::EOPNOTSUPP).fix.contains("driver supports XDP"));
+}
+
+#[test]
+fn a_managed_mtu_gets_a_drop_in_even_if_the_link_has_it_already() {
+    let drop_ins = |config: &str, mtu, pinned_mtu| {
+        let mut host = FakeHost::with([ena(5, IN_TREE, 4), ena(6, IN_TREE, 4)]);
+        set(&mut host.cards.get_mut()[0], MTU, Value::Number(mtu));
+        host.govern(&[5]);
+        host.network_files.get_mut()[0].pinned_mtu = pinned_mtu;
+        host.plan(config).drop_ins.iter().map(|drop_in| drop_in.to).collect::<Vec<_>>()
+    };
+    assert_eq!(drop_ins(SMALLEST, 9001, None), [Some(3498)]);
+    assert_eq!(drop_ins(SMALLEST, 3498, None), [Some(3498)]);
+    assert_eq!(drop_ins(SMALLEST, 9001, Some(5000)), [Some(3498)]);
+    assert_eq!(drop_ins(&rule("mtu: 1500"), 1500, Some(3498)), [Some(1500)]);
+    assert_eq!(drop_ins(SMALLEST, 1500, Some(3498)), []);
+    assert_eq!(drop_ins(&rule("queues: {combined: 1}"), 9001, None), []);
+}
+
+#[test]
+fn a_network_file_shared_by_links_that_want_different_mtus_is_refused() {
+    let mut host = FakeHost::with([ena(5, IN_TREE, 4), ena(6, IN_TREE, 4)]);
+    host.govern(&[5, 6]);
+    assert_eq!(host.plan(SMALLEST).drop_ins.len(), 1);
+    assert!(error(&host.plan("interfaces: [{match: {name: ens5}, mtu: 1500}]")).contains("ens5 1500, ens6 9001"));
 }
 
 fn any_card() -> impl Strategy<Value = Card> {

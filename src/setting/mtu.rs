@@ -1,15 +1,17 @@
 //! `mtu`: `IFLA_MTU`. On ENA it is one admin command, and the queues keep running.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
-use super::{Context, Reading, Readings, Resolved, Setting, Value, Values};
+use super::{Context, Reading, Readings, Refusal, Resolved, Setting, Value, Values};
 use crate::config::{Amount, Expected, Scalar, scalar};
 use crate::kernel::{Kernel, KernelError};
 use crate::link::Link;
 
 pub const MTU: &str = "mtu";
 
+const IPV6_MINIMUM: u32 = 1280;
 /// The least that IPv4 works with, and the most that it can use.
 const SANE: std::ops::RangeInclusive<u32> = 68..=65535;
 
@@ -22,13 +24,21 @@ impl Setting for Mtu {
     fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
         let cap = context.xdp.and_then(|limits| limits.mtu);
         match given {
-            Some(Self(amount)) => vec![context.amount(MTU, *amount, cap)],
+            Some(Self(amount)) => vec![context.amount(MTU, *amount, cap).map_err(|refusal| match refusal {
+                Refusal::OutOfRange { link, wanted: wanted @ ..IPV6_MINIMUM, min: IPV6_MINIMUM, .. } => {
+                    Refusal::BelowIpv6 { link, wanted }
+                }
+                other => other,
+            })],
             None => cap.and_then(|cap| context.at_most(MTU, cap)).map(Ok).into_iter().collect(),
         }
     }
 
-    fn read(_: &Kernel, link: &Link) -> Result<Readings, KernelError> {
-        let allowed = link.min_mtu..=link.max_mtu.unwrap_or(*SANE.end());
+    /// Below IPv6's minimum the kernel deletes a link's IPv6 addresses and routes, which no undo brings back.
+    fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
+        let is_routable = |address: &IpAddr| matches!(address, IpAddr::V6(address) if !address.is_unicast_link_local());
+        let uses_ipv6 = kernel.addresses(link.id.index)?.iter().any(is_routable);
+        let allowed = link.min_mtu.max(if uses_ipv6 { IPV6_MINIMUM } else { 0 })..=link.max_mtu.unwrap_or(*SANE.end());
         Ok([(MTU.to_owned(), Reading::number(link.mtu, allowed))].into())
     }
 

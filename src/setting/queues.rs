@@ -23,7 +23,6 @@ const CHANNELS: Table = Table {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("minProperties" = 1))]
 pub struct Queues {
     /// Queues that both receive and transmit.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]

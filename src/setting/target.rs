@@ -53,6 +53,8 @@ pub enum Refusal {
         "{link} cannot run XDP in driver mode: it has one queue, and before release 2.17 its driver needs a second for XDP"
     )]
     SingleQueue { link: String },
+    #[error("mtu {wanted} would make the kernel delete the IPv6 addresses and routes of {link}")]
+    BelowIpv6 { link: String, wanted: u32 },
     #[error("{link} is down after having been up, and changing its queues in that state can crash the ena driver")]
     DownEna { link: String },
 }
@@ -140,6 +142,7 @@ impl Explain for Refusal {
                 "use an instance type with two or more queues or an AMI with ENA 2.17, or set `required: false`"
                     .to_owned()
             }
+            Self::BelowIpv6 { .. } => "give an MTU of 1280 or more".to_owned(),
             Self::DownEna { link } => format!("bring it up with `ip link set {link} up`, and run prejoin again"),
         }
     }

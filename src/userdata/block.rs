@@ -10,7 +10,7 @@ use serde_saphyr::Spanned;
 
 use super::encoding::Piece;
 use super::{Accept, InputError, LoadError};
-use crate::config::{Config, YamlError, given, yaml};
+use crate::config::{Config, OnFailure, YamlError, given, yaml};
 use crate::finding::Mark;
 
 pub const ANNOTATION: &str = "prejoin/config";
@@ -80,7 +80,7 @@ impl Block {
         } else if is_node_config {
             if document.mentions_prejoin() { Self::in_node_config(document) } else { Ok(None) }
         } else {
-            let is_empty = keys.is_ok_and(|keys| keys.is_empty()) || first.trim().is_empty();
+            let is_empty = is_blank(text);
             Ok((accept == Accept::Anything && !is_empty).then(|| Self { document: document.clone(), form: Form::Bare }))
         }
     }
@@ -99,7 +99,7 @@ impl Block {
             (None, Some(Spanned { value: None, defined, .. })) => return Err(empty(defined)),
             (None, Some(mapping)) => Form::Mapping { mark: yaml::mark(mapping.defined) },
             (Some(Spanned { value, defined, .. }), None) => {
-                let text = value.filter(|text| !text.trim().is_empty()).ok_or_else(|| empty(defined))?;
+                let text = value.filter(|text| !is_blank(text)).ok_or_else(|| empty(defined))?;
                 let [start, length] =
                     [defined.span().offset(), defined.span().len()].map(|n| usize::try_from(n).unwrap_or(0));
                 Form::Annotation { text, written_at: start..start + length, mark: yaml::mark(defined) }
@@ -112,25 +112,51 @@ impl Block {
         let parsed = match &self.form {
             Form::Bare => Config::parse(&self.document.content),
             Form::Annotation { text, .. } => Config::parse(text),
-            Form::Mapping { .. } => yaml::parse(&self.document.content).map(|WithMapping { spec }| spec.prejoin),
+            Form::Mapping { .. } => {
+                yaml::parse(&self.document.content).and_then(|WithMapping { spec }| spec.prejoin.checked())
+            }
+        };
+        let places = self.places();
+        let in_document = |mark: Mark| {
+            let next = places.partition_point(|(in_value, _)| *in_value < mark);
+            places.get(next).or(places.last()).map_or(mark, |(_, written)| *written)
         };
         let mut config = parsed.map_err(|YamlError { error, mark }| {
-            self.document.yaml_error(YamlError { error, mark: mark.and_then(|mark| self.in_document_at(mark)) })
+            self.document.yaml_error(YamlError { error, mark: mark.map(in_document) })
         })?;
-        config.relocate(&self.document.file, &|mark| Some(self.document.in_file(self.in_document_at(mark)?)));
+        config.relocate(&self.document.file, &|mark| Some(self.document.in_file(in_document(mark))));
         Ok(config)
     }
 
-    /// YAML's string styles differ in white space and escapes only, so the n-th visible character of the
-    /// annotation's value is the n-th visible character as written.
-    fn in_document_at(&self, mark: Mark) -> Option<Mark> {
-        let Form::Annotation { text, written_at, mark: start } = &self.form else { return Some(mark) };
-        let visible_before = marked(text).take_while(|(at, _)| *at < mark).filter(|(_, c)| !c.is_whitespace()).count();
+    /// The config as its author wrote it, where it is a text of its own.
+    pub fn text(&self) -> Option<&str> {
+        match &self.form {
+            Form::Bare => Some(&self.document.content),
+            Form::Annotation { text, .. } => Some(text),
+            Form::Mapping { .. } => None,
+        }
+    }
+
+    /// The policy of a config that may be invalid, or not even YAML.
+    pub fn on_failure(&self) -> Option<OnFailure> {
+        let text = self.text().unwrap_or(&self.document.content);
+        let code = text.lines().map(|line| line.split('#').next().unwrap_or_default());
+        code.flat_map(|line| line.split([',', '{', '}'])).find_map(|entry| {
+            let (key, value) = entry.split_once(':')?;
+            let bare = |word: &str| word.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
+            bare(value).parse().ok().filter(|_| bare(key) == "onfailure")
+        })
+    }
+
+    /// Where each visible character of an annotation is in its value, and in the document. YAML's string styles
+    /// differ only in white space and escapes, so the n-th of one is the n-th of the other.
+    fn places(&self) -> Vec<(Mark, Mark)> {
+        let Form::Annotation { text, written_at, .. } = &self.form else { return Vec::new() };
+        let is_visible = |(_, c): &(Mark, char)| !c.is_whitespace();
+        let value = || marked(text).filter(is_visible);
         let written = || marked(&self.document.content).skip(written_at.start).take(written_at.len());
-        let is_visible = |c: &char| !c.is_whitespace();
-        let is_verbatim = written().map(|(_, c)| c).filter(is_visible).eq(text.chars().filter(is_visible));
-        let places = visible_places(written(), is_verbatim);
-        places.get(visible_before).or(places.last()).copied().or(*start)
+        let is_verbatim = written().filter(is_visible).map(|(_, c)| c).eq(value().map(|(_, c)| c));
+        value().map(|(mark, _)| mark).zip(visible_places(written(), is_verbatim)).collect()
     }
 }
 
@@ -165,6 +191,10 @@ fn visible_places(mut written: impl Iterator<Item = (Mark, char)>, verbatim: boo
         places.extend(value.filter(|c| !c.is_whitespace()).map(|_| at));
     }
     places
+}
+
+fn is_blank(yaml: &str) -> bool {
+    yaml.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || line == "---")
 }
 
 /// MIME framing that [`super::mime`] did not take for MIME.

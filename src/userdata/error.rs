@@ -19,6 +19,8 @@ pub enum LoadError {
     Imds(#[from] ImdsError),
     #[error("{0} holds no prejoin config")]
     NotIn(String),
+    #[error("there is no config: this looks like an extension block, but is misspelt or not where one is read")]
+    Misplaced { file: String, mark: Mark },
     #[error("there is no config: {CONFIG_FILE} does not exist, and no user data with an extension block was found")]
     Nowhere,
 }
@@ -47,13 +49,20 @@ pub enum InputError {
     Yaml(#[from] YamlError),
 }
 
+impl LoadError {
+    /// As opposed to a source that could not be reached.
+    pub fn is_users_fault(&self) -> bool {
+        !matches!(self, Self::Imds(_))
+    }
+}
+
 impl Explain for LoadError {
     fn fix(&self) -> String {
         match self {
             Self::Input { error, .. } => error.fix(),
             Self::File(error) => error.fix(),
             Self::Imds(error) => error.fix(),
-            Self::NotIn(_) => {
+            Self::NotIn(_) | Self::Misplaced { .. } => {
                 "give a config, or put one in the annotation prejoin/config of a NodeConfig: the first document of a file, \
                  or of a MIME part of type application/node.eks.aws"
                     .to_owned()
@@ -65,6 +74,7 @@ impl Explain for LoadError {
     fn place(&self) -> Option<(&str, Option<Mark>)> {
         match self {
             Self::Input { file, mark, .. } => Some((file, *mark)),
+            Self::Misplaced { file, mark } => Some((file, Some(*mark))),
             _ => None,
         }
     }

@@ -18,9 +18,11 @@ pub fn node_config_parts(whole: &Piece<Vec<u8>>) -> Result<Option<Vec<Piece<Stri
     if mail.subparts.is_empty() {
         return Err(whole.error(InputError::NoParts, None));
     }
+    let line_ends: Vec<_> =
+        (0..).zip(&whole.content).filter(|(_, byte)| **byte == b'\n').map(|(offset, _)| offset).collect();
     let (mut parts, mut total) = (Vec::new(), 0);
     for (index, part) in mail.subparts.iter().enumerate().filter(|(_, part)| part.ctype.mimetype == NODE_CONFIG_TYPE) {
-        let body = body(whole, part, index + 1)?;
+        let body = body(whole, part, index + 1, &line_ends)?;
         total += body.content.len();
         if total > MAX_BYTES {
             return Err(whole.error(InputError::TooLarge, None));
@@ -38,13 +40,20 @@ fn is_multipart(document: &[u8]) -> bool {
     content_type.is_some_and(|value| mailparse::parse_content_type(&value).mimetype.starts_with("multipart/"))
 }
 
-fn body(whole: &Piece<Vec<u8>>, part: &ParsedMail<'_>, number: usize) -> Result<Piece<Vec<u8>>, LoadError> {
+fn body(
+    whole: &Piece<Vec<u8>>,
+    part: &ParsedMail<'_>,
+    number: usize,
+    line_ends: &[usize],
+) -> Result<Piece<Vec<u8>>, LoadError> {
     let decoded_name = || format!("{} (part {number}, decoded)", whole.file.trim_end_matches(" (decoded)"));
     let in_place = |raw: &[u8]| {
-        let before = &whole.content
-            [..raw.as_ptr().addr().saturating_sub(whole.content.as_ptr().addr()).min(whole.content.len())];
-        let lines_before = before.split(|byte| *byte == b'\n').count() - 1;
-        Piece { file: whole.file.clone(), lines_before, content: raw.to_vec() }
+        let offset = raw.as_ptr().addr().saturating_sub(whole.content.as_ptr().addr());
+        Piece {
+            file: whole.file.clone(),
+            lines_before: line_ends.partition_point(|end| *end < offset),
+            content: raw.to_vec(),
+        }
     };
     let piece = match part.get_body_encoded() {
         Body::SevenBit(body) | Body::EightBit(body) => in_place(body.get_raw()),

@@ -12,9 +12,10 @@ mod tests;
 pub use self::block::Block;
 pub use self::encoding::MAX_BYTES;
 pub use self::error::{InputError, LoadError};
-pub use self::source::{Source, search};
+pub use self::source::{CONFIG_FILE, Source, search};
 use crate::config::Config;
-use crate::finding::{Explain, Finding};
+use crate::finding::{Explain, Finding, Mark};
+use crate::store::{FileError, replace_file};
 
 /// The block that wins, and a warning for each that it shadows.
 #[derive(Debug)]
@@ -28,6 +29,8 @@ pub struct Loaded {
     pub config: Config,
     /// For people: the file, and the place in it.
     pub source: String,
+    /// The config alone, with its comments where it was a text of its own.
+    pub text: String,
     pub warnings: Vec<Finding>,
 }
 
@@ -51,9 +54,19 @@ pub fn load(source: Option<&Source>) -> Result<Loaded, LoadError> {
     source.map_or_else(|| search()?.ok_or(LoadError::Nowhere), Source::find)?.parse()
 }
 
+impl Loaded {
+    /// Makes it the config that later boots find first. Only root may read hooks.
+    pub fn save(&self) -> Result<(), FileError> {
+        let mode = if self.config.hooks.is_empty() { 0o644 } else { 0o600 };
+        replace_file(CONFIG_FILE.as_ref(), self.text.as_bytes(), mode).map(drop)
+    }
+}
+
 impl Found {
     pub fn parse(self) -> Result<Loaded, LoadError> {
-        Ok(Loaded { config: self.block.parse()?, source: self.block.to_string(), warnings: self.warnings })
+        let config = self.block.parse()?;
+        let text = self.block.text().map_or_else(|| config.to_yaml(), str::to_owned);
+        Ok(Loaded { config, source: self.block.to_string(), text, warnings: self.warnings })
     }
 }
 
@@ -66,13 +79,27 @@ fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, LoadE
             blocks.extend(Block::in_node_config(&part)?);
         }
     } else if accept == Accept::Anything || whole.mentions_prejoin() {
-        blocks.extend(Block::in_document(&whole.into_text()?, accept)?);
+        blocks.extend(Block::in_document(&whole.clone().into_text()?, accept)?);
+    }
+    if let (true, Some(mark)) = (blocks.is_empty(), near_miss(&whole.content)) {
+        return Err(LoadError::Misplaced { file: whole.file, mark });
     }
     // As in nodeadm, a later part wins.
     Ok(blocks.pop().map(|block| {
         let warnings = blocks.iter().map(|loser| Shadowed::warning_for(&block, loser)).collect();
         Found { block, warnings }
     }))
+}
+
+/// A line that starts as an extension block does: `prejoin:` or `prejoin/…:`, with the value on the lines below.
+fn near_miss(content: &[u8]) -> Option<Mark> {
+    String::from_utf8_lossy(content).lines().zip(1..).find_map(|(text, line)| {
+        let (key, value) = text.split_once(':')?;
+        let name = key.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
+        let is_key = name == "prejoin" || name.starts_with("prejoin/") || name.starts_with("prejoin.");
+        let starts_a_block = value.trim().chars().next().is_none_or(|first| "|>{\"#".contains(first));
+        (is_key && starts_a_block).then(|| Mark { line, column: 1 + key.len() - key.trim_start().len() })
+    })
 }
 
 impl Shadowed {

@@ -5,7 +5,6 @@ use base64::prelude::BASE64_STANDARD;
 use proptest::prelude::*;
 
 use super::*;
-use crate::finding::Mark;
 use crate::testing::seeded;
 
 const BARE: &str = include_str!("../../tests/user-data/bare.yaml");
@@ -179,9 +178,32 @@ fn bad_input_is_refused_by_its_cause() {
         (b"kind: NodeConfig\nmetadata: {annotations: {prejoin/config: {a: 1}}}", "must be text"),
         (b"kind: NodeConfig\nmetadata: {annotations: {prejoin/config: ''}}", "is empty"),
         (b"kind: NodeConfig\nspec:\n  prejoin:\n", "is empty"),
+        (b"kind: NodeConfig\nmetadata: {annotations: {prejoin/config: '# later'}}", "is empty"),
+        (SHAPES[2].replace("prejoin/config", "prejoin/confg").as_bytes(), "misspelt or not where"),
+        (SHAPES[4].replace("spec:", "Spec:").as_bytes(), "misspelt or not where"),
+        (format!("kind: NodeConfig\n---\n{NODE_CONFIG}").as_bytes(), "misspelt or not where"),
     ] {
         let error = read(bytes).unwrap_err();
         assert!(error.message.contains(cause), "{cause}: {error}");
+    }
+}
+
+#[test]
+fn the_policy_is_read_even_where_the_rest_is_broken() {
+    use crate::config::OnFailure::{Block, Join};
+    for (text, expected) in [
+        ("mut: 1\nonFailure: block", Some(Block)),
+        ("interfaces: [{{\n\t\"onFailure\": 'block' # hold it", Some(Block)),
+        ("{\"version\": 2, \"onFailure\": \"join\"}", Some(Join)),
+        ("kind: NodeConfig\nspec:\n  prejoin: {onFailure: block, mut: 1}", Some(Block)),
+        ("# onFailure: block\nmut: 1", None),
+        ("onFailure: halt", None),
+    ] {
+        assert_eq!(
+            find("input", text.as_bytes(), Accept::Anything).unwrap().unwrap().block.on_failure(),
+            expected,
+            "{text}"
+        );
     }
 }
 

@@ -174,9 +174,81 @@ fn the_primary_is_found_by_nodeadms_cache_then_by_route_and_never_guessed() {
     sh("ip route append default via 198.51.100.1 metric 512");
     with_config("apply", config).exits(1).says("ens5, ens6 are equally likely");
 
+    sh("ip route flush default; ip route add default metric 1 nexthop via 192.0.2.1 nexthop via 198.51.100.1");
+    with_config("apply", config).exits(1).says("ens5, ens6 are equally likely");
+
     write(
         "/run/eks/nodeadm/config.json",
         format!(r#"{{"status": {{"instance": {{"mac": {}}}}}}}"#, link("ens6")["address"]),
     );
     assert_eq!(primary(), "ens6");
+}
+
+#[test]
+fn an_mtu_that_would_take_ipv6_away_is_refused() {
+    enter();
+    sh("echo 0 > /proc/sys/net/ipv6/conf/ens5/disable_ipv6; ip address add 2001:db8::5/64 dev ens5");
+    with_config("apply", "interfaces: [{match: {name: ens5}, mtu: 1279}]").exits(1).says("delete the IPv6 addresses");
+    with_config("apply", "interfaces: [{match: {name: ens5}, mtu: 1280}]").exits(0);
+    assert!(sh("ip address show ens5").contains("2001:db8::5"));
+}
+
+#[test]
+fn revert_leaves_alone_what_prejoin_did_not_change() {
+    enter();
+    with_config("apply", "interfaces: [{match: {name: ens5}, queues: {rx: 4}}]").exits(0);
+    sh("ethtool -L ens5 tx 2");
+    prejoin("revert").exits(0);
+    assert_eq!(state("ens5"), (9001, 8, 2));
+}
+
+#[test]
+fn undo_goes_backwards_where_one_link_limits_another() {
+    enter_empty();
+    add_pair("a0", "a1");
+    sh("ip link set a0 mtu 1500; ip link set a1 mtu 1500; ip link add br0 type bridge");
+    // The pair's second end has the lower index, and so changes first.
+    let _program = attach_other_program("a0", aya::programs::XdpMode::Driver);
+    let rules =
+        "{match: {name: a1}, queues: {tx: 2}}, {match: {name: a0}, queues: {rx: 2}}, {match: {name: br0}, xdp: native}";
+    with_config("apply", format!("interfaces: [{rules}]")).exits(1).says("Rolled back");
+    assert_eq!([state("a0"), state("a1")], [(1500, 8, 8); 2]);
+}
+
+#[test]
+fn a_proof_for_a_veth_ends_when_its_peer_changes() {
+    enter();
+    with_config("apply", CONFIG).exits(0);
+    sh("ip -n vpc link set far mtu 9001");
+    with_config("apply", CONFIG).exits(1).says("Peer MTU is too large");
+}
+
+#[test]
+fn a_serving_node_is_not_disturbed_without_consent() {
+    enter();
+    write("/run/prejoin/serving", "");
+    let carrier = carrier_changes("ens5");
+    assert_eq!(with_config("plan --json", CONFIG).exits(0).json()["needsDisruption"], true);
+    assert_eq!(with_config("apply --json", CONFIG).exits(3).says("--allow-disruption").json()["result"], "refused");
+    prejoin("probe ens5").exits(3);
+    assert_eq!((state("ens5"), carrier_changes("ens5")), (BOOTED, carrier));
+
+    with_config("apply", "interfaces: [{match: {name: ens5}, mtu: 3498}]").exits(0);
+    with_config("apply --allow-disruption", CONFIG).exits(0);
+    with_config("apply", CONFIG).exits(0).says("Unchanged");
+    prejoin("revert").exits(3);
+    prejoin("uninstall --revert").exits(3);
+    assert_eq!(state("ens5"), TUNED);
+    prejoin("revert --allow-disruption").exits(0);
+    assert_eq!(state("ens5"), BOOTED);
+}
+
+#[test]
+fn save_writes_only_the_config_and_only_after_success() {
+    enter();
+    let user_data = include_str!("../user-data/terraform.txt");
+    with_config("apply --save", user_data.replace("3498", "9001")).exits(1);
+    assert!(!fs::exists("/etc/prejoin").unwrap());
+    with_config("apply --save", user_data).exits(0);
+    assert_eq!(read("/etc/prejoin/config.yaml"), CONFIG);
 }

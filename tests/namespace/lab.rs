@@ -20,11 +20,13 @@ const ISOLATE: &str = "
     mount --make-rprivate /
     mount -t tmpfs tmpfs /run
     mount -t sysfs sysfs /sys
-    for dir in /etc /var/lib; do
+    for dir in /etc /var/lib /usr/local; do
         mkdir -p /run/lab$dir/upper /run/lab$dir/work
         mount -t overlay -o lowerdir=$dir,upperdir=/run/lab$dir/upper,workdir=/run/lab$dir/work overlay $dir
     done
-    rm -rf /etc/prejoin /var/lib/prejoin /var/lib/cloud
+    rm -rf /etc/prejoin /var/lib/prejoin /var/lib/cloud /etc/eks
+    touch /run/lab/console
+    [ ! -e /dev/console ] || mount --bind /run/lab/console /dev/console
     ip link set lo up
     echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6
 ";
@@ -118,6 +120,10 @@ pub fn run(command: &mut Command, stdin: &[u8]) -> Run {
 pub fn write(path: &str, content: impl AsRef<[u8]>) {
     fs::create_dir_all(Path::new(path).parent().unwrap()).unwrap();
     fs::write(path, content).unwrap();
+}
+
+pub fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap()
 }
 
 pub fn link(name: &str) -> Value {

@@ -5,7 +5,10 @@
 
 mod apply;
 mod commands;
+mod gate;
+mod hooks;
 mod imds;
+mod install;
 mod lab;
 mod probe;
 mod sources;

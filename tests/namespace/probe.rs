@@ -73,10 +73,12 @@ fn a_terminal_gets_live_counts_and_colour() {
 #[test]
 fn a_killed_probe_leaves_nothing_attached() {
     enter();
-    let probe = Background::start(&mut prejoin_command("probe ens5 --duration 5m"));
-    wait_until("the probe is attached", || program_id("ens5").is_some());
-    probe.signal(Signal::SIGKILL);
-    wait_until("the probe is gone", || program_id("ens5").is_none());
+    for signal in [Signal::SIGKILL, Signal::SIGHUP] {
+        let probe = Background::start(prejoin_command("probe ens5 --duration 5m").stdout(Stdio::null()));
+        wait_until("the probe is attached", || program_id("ens5").is_some());
+        probe.signal(signal);
+        wait_until("the probe is gone", || program_id("ens5").is_none());
+    }
 }
 
 #[test]

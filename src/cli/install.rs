@@ -1,0 +1,84 @@
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::Serialize;
+
+use super::Exit;
+use super::output::{BOLD, Failure, Format, GREEN, PLAIN, Page, Report, cell};
+use crate::config::OnFailure;
+use crate::finding::Finding;
+use crate::node::NodeError;
+use crate::node::install::{InstallReport, Installation};
+
+/// Put this binary, the units and nodeadm-run's drop-in in place
+///
+/// Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image")]
+pub struct Command {
+    /// Also queue the gate in this boot, without waiting for it. Use this in user data
+    #[arg(long, conflicts_with = "root")]
+    now: bool,
+    /// What happens when the config's own policy cannot be had, as when the binary is missing
+    /// [default: as installed before, else join]
+    #[arg(long, value_name = "POLICY", value_parser = policy())]
+    on_failure: Option<OnFailure>,
+    /// Install into the image that is mounted here
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    root: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Installed {
+    on_failure: OnFailure,
+    #[serde(flatten)]
+    report: InstallReport,
+}
+
+fn policy() -> impl TypedValueParser<Value = OnFailure> {
+    PossibleValuesParser::new(["join", "block"]).map(|word| word.parse().expect("each possible value is a policy"))
+}
+
+impl Command {
+    pub fn run(&self) -> Exit {
+        super::stop_only_between_steps();
+        self.format.show(self.install().map_err(Failure::from))
+    }
+
+    fn install(&self) -> Result<Installed, NodeError> {
+        let mut installation = Installation::at(self.root.as_deref())?;
+        let on_failure = installation.install(self.on_failure, self.now)?;
+        Ok(Installed { on_failure, report: installation.report })
+    }
+}
+
+impl Report for Installed {
+    fn describe(&self, page: &mut Page) {
+        files(page, "Written:", &self.report.files);
+        page.put(GREEN.bold(), "Installed.");
+        page.line(
+            PLAIN,
+            format_args!(
+                " The gate runs before nodeadm-run. If it leaves no verdict, the policy is: {}.",
+                self.on_failure
+            ),
+        );
+    }
+
+    fn findings(&self) -> &[Finding] {
+        &self.report.findings
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::Done
+    }
+}
+
+pub fn files(page: &mut Page, heading: &str, files: &[String]) {
+    if !files.is_empty() {
+        page.line(BOLD, heading).table(&files.iter().map(|file| vec![cell(PLAIN, file)]).collect::<Vec<_>>()).gap();
+    }
+}

@@ -1,0 +1,48 @@
+use serde::Serialize;
+
+use super::Exit;
+use super::output::{Failure, Format, GREEN, Page, Report};
+use crate::finding::Finding;
+use crate::node::Node;
+use crate::node::gate::verdict::{self, Release};
+
+/// Let a held node join, for this boot
+///
+/// Stops the gate if it is still running, and starts nodeadm-run. Needs root.
+#[derive(Debug, clap::Args)]
+pub struct Command {
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, Serialize)]
+struct Released {
+    result: Release,
+    findings: [Finding; 0],
+}
+
+impl Command {
+    pub fn run(&self) -> Exit {
+        let released = Node::open().and_then(|node| verdict::release(&node));
+        self.format.show(released.map(|result| Released { result, findings: [] }).map_err(Failure::from))
+    }
+}
+
+impl Report for Released {
+    fn describe(&self, page: &mut Page) {
+        let text = match self.result {
+            Release::Released => "Released, and nodeadm-run is starting. Follow it with: journalctl -fu nodeadm-run",
+            Release::Recorded => "Released. There is no systemd here to start nodeadm-run.",
+            Release::AlreadyJoined => "Nothing is held: kubelet has started already.",
+        };
+        page.line(GREEN.bold(), text);
+    }
+
+    fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::Done
+    }
+}

@@ -1,0 +1,157 @@
+//! One entry of `hooks`.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::error::{ConfigError, YamlError};
+use super::{Expected, Flag, Located, Scalar, Span, given, keywords, scalar};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A script or a command that runs as root at boot.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("oneOf" = [{"required": ["run"]}, {"required": ["command"]}]))]
+pub struct Hook {
+    /// Its output is in the journal under this name.
+    pub name: HookName,
+    /// After tuning and before the join (the default), or once nodeadm-run has succeeded.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    when: Option<When>,
+    /// A script. A #! line is honoured; without one it runs in `bash -euo pipefail`.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    run: Option<String>,
+    /// A program and its arguments, run without a shell.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    command: Option<Vec<String>>,
+    /// For each attempt. Default: 60s.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    timeout: Option<Span>,
+    /// Further attempts after a failure. Default: 0.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    retries: Option<Retries>,
+    /// If false, a failure is only reported. Default: true.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    required: Option<Flag>,
+    /// If true, it does not run again on an instance where it has succeeded. Default: false.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    once: Option<Flag>,
+}
+
+keywords!(When, "beforeKubelet or afterKubelet" { BeforeKubelet = "beforeKubelet", AfterKubelet = "afterKubelet" });
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action<'a> {
+    Script(&'a str),
+    Command(&'a [String]),
+}
+
+/// Safe as it is in a file name, a journal field and a metric's label.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HookName(String);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Retries(u8);
+
+impl Hook {
+    pub fn when(&self) -> When {
+        self.when.unwrap_or(When::BeforeKubelet)
+    }
+
+    pub fn action(&self) -> Action<'_> {
+        self.run.as_deref().map_or_else(|| Action::Command(self.command.as_deref().unwrap_or_default()), Action::Script)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.map_or(DEFAULT_TIMEOUT, |Span(timeout)| timeout)
+    }
+
+    pub fn attempts(&self) -> u32 {
+        1 + self.retries.map_or(0, |Retries(retries)| u32::from(retries))
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.required != Some(Flag(false))
+    }
+
+    pub fn is_once(&self) -> bool {
+        self.once == Some(Flag(true))
+    }
+
+    fn has_one_action(&self) -> bool {
+        match (&self.run, &self.command) {
+            (Some(script), None) => !script.trim().is_empty(),
+            (None, Some(command)) => command.first().is_some_and(|program| !program.is_empty()),
+            _ => false,
+        }
+    }
+}
+
+/// What no single key can say of itself.
+pub(super) fn check(hooks: &[Located<Hook>]) -> Result<(), YamlError> {
+    for (position, hook) in hooks.iter().enumerate() {
+        let name = hook.name.to_string();
+        let error = if hooks[..position].iter().any(|earlier| earlier.name == hook.name) {
+            ConfigError::DuplicateHook { name }
+        } else if !hook.has_one_action() {
+            ConfigError::HookAction { name }
+        } else {
+            continue;
+        };
+        return Err(YamlError { error: error.into(), mark: hook.mark });
+    }
+    Ok(())
+}
+
+impl FromStr for HookName {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        let is_name = text.len() <= 63
+            && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        if is_name { Ok(Self(text.to_owned())) } else { Err(Expected) }
+    }
+}
+
+impl fmt::Display for HookName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Scalar for HookName {
+    const EXPECTED: &str = "up to 63 letters, digits, dots, dashes and underscores, such as warm-cache";
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"})
+    }
+}
+scalar!(HookName);
+
+impl FromStr for Retries {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        text.trim().parse().map(Self).map_err(|_| Expected)
+    }
+}
+
+impl fmt::Display for Retries {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Scalar for Retries {
+    const EXPECTED: &str = "a whole number from 0 to 255";
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "maximum": 255, "pattern": "^[0-9]+$"})
+    }
+}
+scalar!(Retries as number);

@@ -1,0 +1,103 @@
+//! What must hold before a node can join. Checking it here names the cause, where kubelet would show only a symptom.
+
+use std::path::Path;
+use std::time::Duration;
+
+use crate::deadline::{Deadline, Stopped};
+use crate::finding::{Explain, Finding, list};
+use crate::node::process::ToolError;
+use crate::node::systemd::{KUBELET, NODEADM_CONFIG, Systemd, Unit};
+
+const KUBELET_ENVIRONMENT: &str = "/etc/eks/kubelet/environment";
+/// nodeadm and the user's scripts have both ended by now, so only a straggler could still write a file.
+const TIME_FOR_FILES: Duration = Duration::from_secs(20);
+const UNIT_POLL_INTERVAL: Duration = Duration::from_millis(500);
+const LINES_KEPT: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+enum Unmet {
+    #[error("nodeadm-config failed ({}, status {}), so kubelet has no config and the node cannot join", .0.result, .0.exit_status)]
+    ConfigFailed(Unit),
+    #[error("nodeadm-config has not run in this boot")]
+    ConfigNeverRan,
+    #[error("there is no {NODEADM_CONFIG} on this machine")]
+    NoNodeadm,
+    #[error("nodeadm-config was still running when {0}")]
+    ConfigUnfinished(Stopped),
+    #[error("kubelet cannot start without {}, which is missing", list(.0))]
+    MissingFiles(Vec<String>),
+    #[error(transparent)]
+    Tool(#[from] ToolError),
+}
+
+/// Without systemd there is only the file to go by.
+pub fn check(deadline: Deadline) -> Result<(), Box<Finding>> {
+    let mut files = vec![KUBELET_ENVIRONMENT.to_owned()];
+    if let Some(systemd) = Systemd::here() {
+        // The file is in /etc and may be left from an earlier boot, so the unit is asked first.
+        nodeadm_config(systemd.until(deadline), deadline)
+            .map_err(|unmet| Finding { output: nodeadms_own_words(systemd), ..unmet.error() })?;
+        let kubelet = systemd.until(deadline).unit(KUBELET).map_err(|error| error.error())?;
+        if kubelet.exists {
+            files = kubelet.environment_files;
+        }
+    }
+    let waited = deadline.within(TIME_FOR_FILES).wait_for(|| {
+        files.retain(|file| !is_present(file));
+        files.is_empty().then_some(())
+    });
+    waited.map_err(|_| Unmet::MissingFiles(files).error().into())
+}
+
+/// `EnvironmentFile=` takes patterns too.
+fn is_present(file: &str) -> bool {
+    Path::new(file).exists() || glob::glob(file).is_ok_and(|mut matches| matches.next().is_some())
+}
+
+fn nodeadm_config(systemd: Systemd, deadline: Deadline) -> Result<(), Unmet> {
+    loop {
+        match systemd.unit(NODEADM_CONFIG)? {
+            unit if unit.has_succeeded() => return Ok(()),
+            unit if unit.is_starting() => deadline.sleep(UNIT_POLL_INTERVAL).map_err(Unmet::ConfigUnfinished)?,
+            unit if !unit.exists => return Err(Unmet::NoNodeadm),
+            unit if unit.result == "success" => return Err(Unmet::ConfigNeverRan),
+            unit => return Err(Unmet::ConfigFailed(unit)),
+        }
+    }
+}
+
+/// Its warnings and errors only: at the level `info` it logs the whole config. The cause may be in a warning.
+fn nodeadms_own_words(systemd: Systemd) -> Vec<String> {
+    let is_trouble = |line: &String| {
+        let level = ["warn", "error", "fatal"].iter().any(|level| {
+            line.contains(&format!(r#""level":"{level}""#))
+                || line.split_whitespace().take(2).any(|word| word == *level)
+        });
+        level || line.contains("Failed at step") || line.starts_with("panic:")
+    };
+    let mut lines: Vec<_> =
+        systemd.journal(NODEADM_CONFIG).unwrap_or_default().into_iter().filter(is_trouble).collect();
+    lines.split_off(lines.len().saturating_sub(LINES_KEPT))
+}
+
+impl Explain for Unmet {
+    fn fix(&self) -> String {
+        match self {
+            Self::ConfigFailed(_) => {
+                "mend the NodeConfig in the user data, and launch a new node; see `journalctl -u nodeadm-config`"
+            }
+            Self::ConfigNeverRan => "check that it is enabled, and look in the journal for an ordering cycle",
+            Self::NoNodeadm => {
+                "use an EKS image of Amazon Linux 2023; elsewhere, run `prejoin apply` in place of the gate"
+            }
+            Self::ConfigUnfinished(_) => {
+                "see `journalctl -u nodeadm-config`: it is most often waiting for IMDS or the EC2 API"
+            }
+            Self::MissingFiles(_) => {
+                "find what removed it, or remove the kubelet drop-in that asks for it: `systemctl cat kubelet`"
+            }
+            Self::Tool(error) => return error.fix(),
+        }
+        .to_owned()
+    }
+}

@@ -1,0 +1,105 @@
+//! systemd, through `systemctl` and `journalctl`.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use super::process::{ToolError, tool};
+use crate::deadline::Deadline;
+
+pub const NODEADM_CONFIG: &str = "nodeadm-config.service";
+pub const NODEADM_RUN: &str = "nodeadm-run.service";
+pub const KUBELET: &str = "kubelet.service";
+pub const GATE: &str = "prejoin.service";
+pub const AFTER_KUBELET: &str = "prejoin-after-kubelet.service";
+
+/// Longer than any of our units takes to stop.
+const TIME_ALLOWED: Duration = Duration::from_secs(60);
+
+/// Evidence that systemd runs this machine, and this network namespace.
+#[derive(Clone, Copy, Debug)]
+pub struct Systemd {
+    deadline: Option<Deadline>,
+}
+
+/// What `systemctl show` says of a service.
+#[derive(Clone, Debug, Default)]
+pub struct Unit {
+    pub exists: bool,
+    pub active_state: String,
+    pub result: String,
+    pub exit_status: String,
+    /// In this boot.
+    pub has_started: bool,
+    pub has_exited: bool,
+    /// Only those that it cannot start without.
+    pub environment_files: Vec<String>,
+}
+
+impl Systemd {
+    pub fn here() -> Option<Self> {
+        (Path::new("/run/systemd/system").is_dir() && !run_is_borrowed()).then_some(Self { deadline: None })
+    }
+
+    pub fn until(mut self, deadline: Deadline) -> Self {
+        self.deadline = Some(deadline);
+        self
+    }
+
+    pub fn systemctl(self, arguments: &[&str]) -> Result<Vec<String>, ToolError> {
+        tool("systemctl", arguments, self.deadline())
+    }
+
+    pub fn unit(self, name: &str) -> Result<Unit, ToolError> {
+        const PROPERTIES: &str = "--property=LoadState,ActiveState,Result,ExecMainStatus,EnvironmentFiles,\
+                                  ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic";
+        let mut unit = Unit::default();
+        for line in self.systemctl(&["show", PROPERTIES, name])? {
+            match line.split_once('=').unwrap_or_default() {
+                ("LoadState", state) => unit.exists = state != "not-found",
+                ("ActiveState", state) => state.clone_into(&mut unit.active_state),
+                ("Result", result) => result.clone_into(&mut unit.result),
+                ("ExecMainStatus", status) => status.clone_into(&mut unit.exit_status),
+                ("ExecMainStartTimestampMonotonic", time) => unit.has_started = time != "0",
+                ("ExecMainExitTimestampMonotonic", time) => unit.has_exited = time != "0",
+                ("EnvironmentFiles", file) => {
+                    unit.environment_files.extend(file.strip_suffix(" (ignore_errors=no)").map(str::to_owned));
+                }
+                _ => {}
+            }
+        }
+        Ok(unit)
+    }
+
+    /// The last messages of a unit in this boot.
+    pub fn journal(self, unit: &str) -> Result<Vec<String>, ToolError> {
+        tool("journalctl", &["--boot", "--quiet", "--output=cat", "--lines=40", "--unit", unit], self.deadline())
+    }
+
+    fn deadline(self) -> Deadline {
+        self.deadline.map_or(Deadline::after(TIME_ALLOWED), |deadline| deadline.within(TIME_ALLOWED))
+    }
+}
+
+impl Unit {
+    pub fn is_starting(&self) -> bool {
+        self.active_state == "activating"
+    }
+
+    /// nodeadm's units are oneshots that do not remain, so they are `inactive` both before and after a success.
+    pub fn has_succeeded(&self) -> bool {
+        self.has_exited && self.result == "success" && !self.is_starting()
+    }
+}
+
+/// Whether `/run` is PID 1's while the network namespace is not, as under `ip netns exec`.
+/// systemd's state then describes other links than ours, by the same indexes.
+pub fn run_is_borrowed() -> bool {
+    let is_shared = |own: &str, of_init: &str| {
+        let identity = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+        Some(identity(own)? == identity(of_init)?)
+    };
+    is_shared("/proc/self/ns/net", "/proc/1/ns/net") == Some(false)
+        && is_shared("/run", "/proc/1/root/run") == Some(true)
+}

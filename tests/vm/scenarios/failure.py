@@ -1,0 +1,117 @@
+"""Boots in which something goes wrong."""
+
+from shlex import quote
+
+from ._prejoin import SMALLEST, baked, config, installed
+
+FAILING_HOOK = "- {name: fails, run: 'echo no route to the licence server; exit 7'}"
+HANGING_HOOK = "- {name: hangs, run: 'sleep 3600 & wait', timeout: 3s}"
+LATE_HOOK = "- {name: late, when: afterKubelet, command: [touch, /run/late]}"
+INVALID = "interfaces: [{match: {driver: ena}, mut: 3498}]"
+LOSE_THE_BINARY = 'mv "${ROOT:-}/usr/local/bin/prejoin" "${ROOT:-}/usr/local/bin/lost"'
+
+
+def _assert_held(node, cause):
+    assert not node.joined
+    assert node.unit("nodeadm-run.service")["ActiveState"] == "failed"
+    assert cause in node.console()
+    assert "prejoin: the join is held" in node.console()
+
+
+def _run_the_gate_again(node, new_config):
+    """Stands in for a further boot: the gate's state is cleared, and nodeadm-run is started as boot does."""
+    node.sh(
+        f"""
+        mkdir -p /etc/prejoin; echo {quote(new_config)} >/etc/prejoin/config.yaml
+        rm /run/prejoin/verdict; systemctl reset-failed
+        systemctl start --job-mode=ignore-requirements nodeadm-run || true
+        """,
+        timeout=300,
+    )
+
+
+def under_block_a_bad_hook_or_config_holds_the_join_until_release():
+    with installed(config("onFailure: block\nhooks:", FAILING_HOOK, LATE_HOOK, SMALLEST)) as node:
+        node.wait_for_boot()
+        _assert_held(node, "prejoin: error: hook fails failed (exit status: 7)")
+        assert "no route to the licence server" in node.console()
+        assert node.link().mtu == 3498
+
+        _run_the_gate_again(node, config("onFailure: block", INVALID))
+        _assert_held(node, "prejoin: error: unknown key `mut`")
+
+        _run_the_gate_again(node, config("onFailure: block\nhooks:", HANGING_HOOK, LATE_HOOK))
+        _assert_held(node, "prejoin: error: hook hangs was killed")
+        node.sh("! pgrep -xf 'sleep 3600' && ! test -e /run/late")
+
+        node.sh("prejoin release")
+        node.wait_for_boot()
+        assert node.joined
+        assert node.nodeadm_runs == ["config", "run"]
+        node.sh("test -e /run/late")
+
+
+def under_block_a_missing_binary_holds_the_join_and_release_ends_a_running_gate():
+    with baked(SMALLEST, flags="--on-failure block", then=LOSE_THE_BINARY, ami="old") as node:
+        node.wait_for_boot()
+        _assert_held(node, "prejoin: the gate left no verdict")
+
+        # Longer than the unit's own timeout, which the gate has to extend.
+        node.sh(
+            """
+            mv /usr/local/bin/lost /usr/local/bin/prejoin
+            mkdir -p /etc/prejoin /run/systemd/system/prejoin.service.d
+            printf '[Service]\\nTimeoutStartSec=10\\n' >/run/systemd/system/prejoin.service.d/short.conf
+            echo '{onFailure: block, hooks: [{name: slow, run: "sleep 12; touch /run/slow; sleep 3600", timeout: 1h}]}' >/etc/prejoin/config.yaml
+            systemctl daemon-reload; systemctl reset-failed
+            systemctl start --no-block --job-mode=ignore-requirements nodeadm-run
+            """
+        )
+        node.wait_until("test -e /run/slow")
+        assert not node.joined
+        node.sh("prejoin release")
+        node.wait_for_boot()
+        assert node.joined
+
+
+def under_join_bad_hooks_do_not_hold_the_join():
+    with installed(config("hooks:", FAILING_HOOK, HANGING_HOOK, SMALLEST), flags="--now --on-failure block", ami="old") as node:
+        node.wait_for_boot()
+        assert node.at_kubelet_start.links["ens5"].mtu == 3498
+        assert node.unit("prejoin.service")["ActiveState"] == "failed"
+        assert "prejoin: error: hook fails failed" in node.console()
+        assert "prejoin: error: hook hangs was killed" in node.console()
+
+
+def under_join_an_invalid_config_or_a_missing_or_hung_binary_does_not_hold_the_join():
+    with installed(INVALID) as node:
+        node.wait_for_boot()
+        assert node.joined
+        assert "prejoin: error: unknown key `mut`" in node.console()
+
+        node.sh(LOSE_THE_BINARY)
+        node.reboot()
+        assert node.joined
+        assert "prejoin: the gate left no verdict" in node.console()
+
+        node.sh(
+            """
+            printf '#!/bin/sh\\nexec sleep 3600\\n' >/usr/local/bin/prejoin; chmod +x /usr/local/bin/prejoin
+            systemctl stop kubelet; systemctl reset-failed
+            systemctl start --job-mode=ignore-requirements nodeadm-run
+            """,
+            timeout=300,
+        )
+        assert node.unit("prejoin.service")["Result"] == "timeout"
+        assert node.unit("kubelet.service")["ActiveState"] == "active"
+
+
+def the_console_names_the_cause_when_nodeadm_config_fails():
+    with installed(config("hooks:", LATE_HOOK, SMALLEST), cluster_name=None) as node:
+        node.wait_for_boot()
+        said = [line for line in node.console().splitlines() if "prejoin: " in line]
+        assert any("prejoin: error: nodeadm-config failed" in line for line in said)
+        assert any("Name is missing in cluster configuration" in line for line in said)
+        assert not any("/etc/eks/kubelet/environment" in line for line in said)
+        assert node.nodeadm_runs == ["config"]
+        node.sh("! test -e /run/late")
