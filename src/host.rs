@@ -27,8 +27,8 @@ pub trait Host {
     fn probe(&self, link: &Link, mode: XdpMode) -> Result<Traffic, ProbeError>;
     /// False where networkd's files are those of another network namespace.
     fn owns_networkd(&self) -> bool;
-    /// The `.network` files that govern a link.
-    fn network_files(&self) -> Vec<NetworkFile>;
+    /// The `.network` files that govern these links.
+    fn network_files(&self, links: &[u32]) -> Vec<NetworkFile>;
     fn pinned_mtu(&self, network_file: &str) -> Option<u32>;
     /// Writes or removes prejoin's drop-in.
     fn pin_mtu(&self, network_file: &str, mtu: Option<u32>) -> Result<(), NetworkdError>;
@@ -44,13 +44,24 @@ impl dyn Host + '_ {
         primary: Option<LinkId>,
         proofs: Vec<Proof>,
     ) -> Result<Observed, KernelError> {
-        let cards = self.links()?.into_iter().map(|link| match config.rule_for(&link, primary) {
+        self.observe_links(self.links()?, config, primary, proofs)
+    }
+
+    pub fn observe_links(
+        &self,
+        links: Vec<Link>,
+        config: &Config,
+        primary: Option<LinkId>,
+        proofs: Vec<Proof>,
+    ) -> Result<Observed, KernelError> {
+        let network_files = self.network_files(&links.iter().map(|link| link.id.index).collect::<Vec<_>>());
+        let cards = links.into_iter().map(|link| match config.rule_for(&link, primary) {
             Some(rule) => self.card(link, Kind::managed_by(rule)),
             None => Ok(Card { link, peer: None, readings: [].into() }),
         });
         let cards =
             cards.filter(|card| !card.as_ref().is_err_and(KernelError::link_is_gone)).collect::<Result<_, _>>()?;
-        Ok(Observed { platform: self.platform(), primary, cards, proofs, network_files: self.network_files() })
+        Ok(Observed { platform: self.platform(), primary, cards, proofs, network_files })
     }
 
     /// Reads a link afresh.
@@ -147,8 +158,8 @@ impl Host for Machine {
         !systemd::run_is_borrowed()
     }
 
-    fn network_files(&self) -> Vec<NetworkFile> {
-        if self.owns_networkd() { networkd::network_files() } else { Vec::new() }
+    fn network_files(&self, links: &[u32]) -> Vec<NetworkFile> {
+        if networkd::has_run() && self.owns_networkd() { networkd::network_files(links) } else { Vec::new() }
     }
 
     fn pinned_mtu(&self, network_file: &str) -> Option<u32> {

@@ -10,6 +10,7 @@
 mod apply;
 mod cli;
 mod config;
+mod daemon;
 mod deadline;
 mod demo;
 mod finding;
@@ -19,6 +20,7 @@ mod link;
 mod node;
 mod plan;
 mod setting;
+mod status;
 mod store;
 mod survey;
 #[cfg(test)]

@@ -16,6 +16,7 @@ use crate::finding::Explain;
 pub const RUN_DIR: &str = "/run/prejoin";
 
 const VERSION: u32 = 1;
+const LOCK_FILE: &str = "lock";
 const LOCK_WAIT: Duration = Duration::from_secs(30);
 
 pub trait Record: Serialize + DeserializeOwned {
@@ -44,6 +45,8 @@ pub enum StoreError {
     TooNew { path: PathBuf, version: u32 },
     #[error("another prejoin holds {}, and {stopped}", path.display())]
     Busy { path: PathBuf, stopped: Stopped },
+    #[error("another prejoin daemon is running")]
+    DaemonIsRunning,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -80,21 +83,30 @@ impl Store {
     }
 
     pub fn lock(&self, deadline: Deadline) -> Result<Lock, StoreError> {
-        let path = self.path("lock");
+        let locked = deadline.within(LOCK_WAIT).wait_for(|| self.try_lock().transpose());
+        locked.map_err(|stopped| StoreError::Busy { path: self.path(LOCK_FILE), stopped })?
+    }
+
+    pub fn try_lock(&self) -> Result<Option<Lock>, StoreError> {
+        self.flock(LOCK_FILE)
+    }
+
+    /// Held for as long as the daemon runs, so that there is only one.
+    pub fn lock_for_daemon(&self) -> Result<Lock, StoreError> {
+        self.flock("daemon.lock")?.ok_or(StoreError::DaemonIsRunning)
+    }
+
+    fn flock(&self, name: &str) -> Result<Option<Lock>, StoreError> {
+        let path = self.path(name);
         create_dir(&self.dir)?;
         // Whoever can open the file can hold the lock, so only root may.
         let file = File::options().create(true).append(true).mode(0o600).open(&path);
         let file = file.map_err(FileError::of("open", &path))?;
-        let attempt = || match file.try_lock() {
-            Ok(()) => Some(Ok(())),
-            Err(TryLockError::Error(cause)) => Some(Err(cause)),
-            Err(TryLockError::WouldBlock) => None,
-        };
-        match deadline.within(LOCK_WAIT).wait_for(attempt) {
-            Ok(locked) => locked.map_err(FileError::of("lock", &path))?,
-            Err(stopped) => return Err(StoreError::Busy { path, stopped }),
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock { _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(FileError::of("lock", &path)(cause).into()),
         }
-        Ok(Lock { _file: file })
     }
 
     pub fn load<T: Record>(&self) -> Result<Option<T>, StoreError> {
@@ -202,6 +214,7 @@ impl Explain for StoreError {
             Self::File(error) => error.fix(),
             Self::Damaged { .. } => "remove the file; a reboot, too, puts the cards back and clears it".to_owned(),
             Self::TooNew { .. } => "use the newer prejoin that wrote it, or reboot".to_owned(),
+            Self::DaemonIsRunning => "stop it first, with `systemctl stop prejoin-daemon`".to_owned(),
             Self::Busy { .. } => "wait for it to finish; `lslocks` names the process".to_owned(),
         }
     }

@@ -181,12 +181,17 @@ impl Host for FakeHost {
         true
     }
 
-    fn network_files(&self) -> Vec<NetworkFile> {
-        self.network_files.borrow().clone()
+    fn network_files(&self, links: &[u32]) -> Vec<NetworkFile> {
+        self.network_files
+            .borrow()
+            .iter()
+            .filter(|file| file.links.iter().any(|index| links.contains(index)))
+            .cloned()
+            .collect()
     }
 
     fn pinned_mtu(&self, network_file: &str) -> Option<u32> {
-        self.network_files().iter().find(|file| file.name == network_file)?.pinned_mtu
+        self.network_files.borrow().iter().find(|file| file.name == network_file)?.pinned_mtu
     }
 
     fn pin_mtu(&self, network_file: &str, mtu: Option<u32>) -> Result<(), NetworkdError> {
@@ -195,7 +200,7 @@ impl Host for FakeHost {
     }
 
     fn reload_networkd(&self, _: &[u32], _: Deadline) -> Result<(), NetworkdError> {
-        for file in self.network_files() {
+        for file in self.network_files.borrow().clone() {
             for index in file.links {
                 self.with_card(index, |card| set(card, MTU, Value::Number(file.pinned_mtu.unwrap_or(9001)))).unwrap();
             }

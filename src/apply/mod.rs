@@ -9,7 +9,7 @@ mod tests;
 mod write;
 
 use self::records::Originals;
-pub use self::records::Proofs;
+pub use self::records::{DatedProof, Proofs, forget};
 pub use self::report::{Applied, Outcome};
 pub use self::restore::Restored;
 use self::restore::restore;
@@ -21,7 +21,7 @@ use crate::host::Host;
 use crate::link::LinkId;
 use crate::plan::{Card, Change, DropIn, LinkPlan, Plan, Proof, Step, XdpPlan};
 use crate::setting::Kind;
-use crate::store::{Lock, Store};
+use crate::store::{Lock, Store, StoreError};
 use crate::xdp::XdpReport;
 
 /// What to do when a required part fails.
@@ -73,7 +73,12 @@ struct Abort;
 
 impl Run<'_> {
     fn carry_out(&mut self, plan: &Plan) -> Result<(), Abort> {
-        self.earlier = self.store.load().map_err(|error| self.abort(&error))?.unwrap_or_default();
+        match self.store.load() {
+            Ok(earlier) => self.earlier = earlier.unwrap_or_default(),
+            // They are lost either way, and that is no reason to leave a card untuned.
+            Err(error @ StoreError::Damaged { .. }) => self.report.findings.push(error.warning()),
+            Err(error) => return Err(self.abort(&error)),
+        }
         if self.on_error == OnError::Undo {
             if any_error(&plan.findings) {
                 return Err(Abort);
@@ -186,14 +191,13 @@ impl Run<'_> {
             Err(error) => return self.fail(error.finding(severity)).map(|()| report),
         };
         let mut proofs = Proofs::load(self.store);
-        if proofs.contains(&proof) {
+        if proofs.proofs.iter().any(|earlier| earlier.conditions == proof) {
             return Ok(report.proved_earlier());
         }
         match self.host.probe(link, mode) {
             Ok(traffic) => {
-                proofs.retain(|proof| (proof.link, proof.mode) != (link.id, mode));
-                proofs.push(proof);
-                self.report.findings.extend(self.store.save(&Proofs { proofs }).err().map(|error| error.warning()));
+                proofs.add(proof);
+                self.report.findings.extend(self.store.save(&proofs).err().map(|error| error.warning()));
                 Ok(report.probed(traffic))
             }
             Err(error) => self.fail(self.host.explain_probe(link, mode, error, severity)).map(|()| report),

@@ -1,6 +1,7 @@
 //! What `apply` keeps in `/run/prejoin`.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,7 @@ use crate::host::Host;
 use crate::link::LinkId;
 use crate::plan::{Card, Proof};
 use crate::setting::{Kind, Values};
-use crate::store::{Record, Store};
+use crate::store::{Lock, Record, Store, StoreError};
 
 /// What cards had before they were changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +30,13 @@ pub struct Original {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Proofs {
-    pub proofs: Vec<Proof>,
+    pub proofs: Vec<DatedProof>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DatedProof {
+    pub at: String,
+    pub conditions: Proof,
 }
 
 impl Record for Originals {
@@ -93,7 +100,29 @@ impl Originals {
 
 impl Proofs {
     /// A proof that cannot be read only costs another probe.
-    pub fn load(store: &Store) -> Vec<Proof> {
-        store.load::<Self>().ok().flatten().unwrap_or_default().proofs
+    pub fn load(store: &Store) -> Self {
+        store.load().ok().flatten().unwrap_or_default()
     }
+
+    pub fn conditions(self) -> Vec<Proof> {
+        self.proofs.into_iter().map(|proof| proof.conditions).collect()
+    }
+
+    /// Takes the place of the last one for that link and mode.
+    pub fn add(&mut self, conditions: Proof) {
+        self.proofs.retain(|old| (old.conditions.link, old.conditions.mode) != (conditions.link, conditions.mode));
+        self.proofs
+            .push(DatedProof { at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(), conditions });
+    }
+}
+
+/// Drops the records of a link that has gone, so that they do not grow with every card that comes and goes.
+pub fn forget(store: &Store, _: &Lock, link: LinkId) -> Result<(), StoreError> {
+    if let Some(mut originals) = store.load::<Originals>()? {
+        originals.links.retain(|original| original.id != link);
+        store.save(&originals)?;
+    }
+    let mut proofs = Proofs::load(store);
+    proofs.proofs.retain(|proof| proof.conditions.link != link);
+    store.save(&proofs)
 }

@@ -61,7 +61,11 @@ pub fn pending(host: &dyn Host, originals: &Originals) -> (Vec<Change>, Vec<Drop
 }
 
 fn pending_drop_ins(host: &dyn Host, originals: &Originals) -> Vec<DropIn> {
-    let files = if originals.drop_ins.is_empty() { Vec::new() } else { host.network_files() };
+    if originals.drop_ins.is_empty() {
+        return Vec::new();
+    }
+    let files =
+        host.network_files(&host.links().unwrap_or_default().iter().map(|link| link.id.index).collect::<Vec<_>>());
     let toward = |(name, mtu): (&String, &Option<u32>)| {
         // The file may govern no link by now, and still have its drop-in.
         let links = files.iter().find(|file| file.name == *name).map(|file| file.links.clone()).unwrap_or_default();

@@ -40,7 +40,8 @@ impl Bench {
 
     fn apply_as(&self, config: &str, on_error: OnError, allowed: Duration) -> Applied {
         let config = Config::parse(config).unwrap();
-        let observed = crate::plan::Observed { proofs: Proofs::load(&self.store()), ..self.host.observe(&config) };
+        let observed =
+            crate::plan::Observed { proofs: Proofs::load(&self.store()).conditions(), ..self.host.observe(&config) };
         apply(
             &self.host,
             &self.store(),
@@ -84,7 +85,7 @@ fn what_undo_cannot_put_back_is_listed_exactly_and_revert_finishes_it() {
     for (step, expected) in settings.into_iter().enumerate() {
         for mishap in [Refuses, Rounds, Ignores] {
             let bench = Bench::new(|host| {
-                (host.refused_probes, host.mishaps) = (vec![1], [(2 * WRITES - 1 - step, mishap)].into())
+                (host.refused_probes, host.mishaps) = (vec![1], [(2 * WRITES - 1 - step, mishap)].into());
             });
             let applied = bench.apply(SMALLEST);
             let [left] = &applied.not_undone[..] else { panic!("{applied:?}") };

@@ -86,7 +86,9 @@ pub fn verdict(report: &GateReport) -> Cell {
         (GateResult::Passed, _) => cell(GREEN, format_args!("passed in {:.1} s", report.seconds)),
         (GateResult::NeedsConsent, _) => cell(RED, "changed nothing on this serving node"),
         (_, OnFailure::Join) => cell(RED, "failed, and does not hold the join (onFailure: join)"),
-        (_, OnFailure::Block) => cell(RED, "failed, and holds the join until `prejoin release` (onFailure: block)"),
+        (_, OnFailure::Block) => {
+            cell(RED, "failed under onFailure: block, so only `prejoin release` lets the node join")
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::node::install::{InstallReport, Installation};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image")]
 pub struct Command {
-    /// Also queue the gate in this boot, without waiting for it. Use this in user data
+    /// Also queue the gate, if it has not run in this boot, and start or restart the daemon. Use this in user data
     #[arg(long, conflicts_with = "root")]
     now: bool,
     /// What happens when the config's own policy cannot be had, as when the binary is missing

@@ -3,6 +3,7 @@
 mod apply;
 mod completions;
 mod config;
+mod daemon;
 mod demo;
 mod gate;
 mod install;
@@ -12,6 +13,7 @@ mod probe;
 mod release;
 mod revert;
 mod schema;
+mod status;
 mod uninstall;
 
 use std::process::ExitCode;
@@ -45,10 +47,12 @@ enum Command {
     Plan(plan::Command),
     Apply(apply::Command),
     Revert(revert::Command),
+    Status(status::Command),
     Probe(probe::Command),
     Demo(demo::Command),
     Gate(gate::Command),
     Release(release::Command),
+    Daemon(daemon::Command),
     Install(install::Command),
     Uninstall(uninstall::Command),
     Config(config::Command),
@@ -88,10 +92,12 @@ pub fn run() -> ExitCode {
         Command::Plan(command) => command.run(),
         Command::Apply(command) => command.run(),
         Command::Revert(command) => command.run(),
+        Command::Status(command) => command.run(),
         Command::Probe(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Gate(command) => command.run(),
         Command::Release(command) => command.run(),
+        Command::Daemon(command) => command.run(),
         Command::Install(command) => command.run(),
         Command::Uninstall(command) => command.run(),
         Command::Config(command) => command.run(),

@@ -91,8 +91,7 @@ impl Report for Planned {
 
 pub fn describe(plan: &Plan, page: &mut Page) {
     for link in &plan.links {
-        let Driver { name, version } = &link.card.link.driver;
-        page.put(BOLD, &link.card.link.name).line(DIM, format_args!(" ({})", format!("{name} {version}").trim_end()));
+        heading(page, &link.card.link.name, &link.card.link.driver, []);
         page.table(&rows(link)).gap();
     }
     drop_ins(page, "networkd, to be reloaded:", &plan.drop_ins);
@@ -104,6 +103,12 @@ pub fn describe(plan: &Plan, page: &mut Page) {
     } else {
         page.line(BOLD, format_args!("Plan: {}, {}.", count(changes, "change"), count(probes, "probe")));
     }
+}
+
+pub fn heading<'a>(page: &mut Page, link: &str, driver: &Driver, remarks: impl IntoIterator<Item = &'a str>) {
+    let mut about = format!("{} {}", driver.name, driver.version).trim_end().to_owned();
+    about.extend(remarks.into_iter().flat_map(|remark| [", ", remark]));
+    page.put(BOLD, link).line(DIM, format_args!(" ({about})"));
 }
 
 fn rows(link: &LinkPlan) -> Vec<Vec<Cell>> {

@@ -43,6 +43,9 @@ pub struct Config {
     /// For the whole gate. Default: 5m.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     timeout: Option<Span>,
+    /// What drift the daemon repairs: what disturbs no serving node (the default), all, or none.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    repair: Option<Repair>,
     /// The first rule that matches a link governs it.
     #[serde(default)]
     pub interfaces: Vec<Located<Rule>>,
@@ -56,6 +59,8 @@ pub struct Config {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Version;
+
+keywords!(Repair, "safe, all or none" { Safe = "safe", All = "all", None = "none" });
 
 keywords!(OnFailure, "join or block" { Join = "join", Block = "block" });
 
@@ -71,6 +76,10 @@ impl Config {
 
     pub fn on_failure(&self) -> OnFailure {
         self.on_failure.unwrap_or(OnFailure::Join)
+    }
+
+    pub fn repair(&self) -> Repair {
+        self.repair.unwrap_or(Repair::Safe)
     }
 
     pub fn timeout(&self) -> Duration {

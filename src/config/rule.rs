@@ -86,6 +86,10 @@ impl Rule {
 }
 
 impl Selector {
+    pub fn goes_by_name(&self) -> bool {
+        self.name.is_some()
+    }
+
     pub fn matches(&self, link: &Link, primary: Option<LinkId>) -> bool {
         let names_the_link = self.name.is_some() || self.mac.is_some() || self.driver.is_some();
         let role = primary.map(|primary| if primary == link.id { Role::Primary } else { Role::Secondary });

@@ -17,6 +17,9 @@ const GENL_ID_CTRL: u16 = 0x10;
 const CTRL_CMD_GETFAMILY: u8 = 3;
 const CTRL_ATTR_FAMILY_ID: u16 = 1;
 const CTRL_ATTR_FAMILY_NAME: u16 = 2;
+const CTRL_ATTR_MCAST_GROUPS: u16 = 7;
+const CTRL_ATTR_MCAST_GRP_NAME: u16 = 1;
+const CTRL_ATTR_MCAST_GRP_ID: u16 = 2;
 /// Every ethtool message has its header under this number.
 const A_HEADER: u16 = 1;
 const A_HEADER_DEV_INDEX: u16 = 1;
@@ -41,6 +44,7 @@ pub struct Field {
 pub(super) struct Ethtool {
     socket: Netlink,
     family: u16,
+    monitor_group: u32,
 }
 
 struct Request {
@@ -85,6 +89,10 @@ impl Kernel {
         })
     }
 
+    pub(super) fn ethtool_monitor_group(&self) -> Result<u32, KernelError> {
+        Ok(self.ethtool()?.monitor_group)
+    }
+
     fn ethtool(&self) -> Result<&Ethtool, KernelError> {
         if let Some(ethtool) = self.ethtool.get() {
             return Ok(ethtool);
@@ -95,14 +103,24 @@ impl Kernel {
     }
 }
 
+/// The link that a notification is about.
+pub(super) fn link_of(payload: &[u8]) -> Option<u32> {
+    Attributes::after(HEADER_SIZE, payload).nested(A_HEADER).number(A_HEADER_DEV_INDEX)
+}
+
 impl Ethtool {
     fn open() -> Result<Self, Fault> {
         let socket = Netlink::open(NETLINK_GENERIC)?;
         let name = attribute::text(CTRL_ATTR_FAMILY_NAME, "ethtool");
         let reply =
             socket.get(Request { family: GENL_ID_CTRL, command: CTRL_CMD_GETFAMILY, attributes: vec![name] })?;
-        let family = Attributes::after(HEADER_SIZE, &reply).number(CTRL_ATTR_FAMILY_ID);
-        Ok(Self { socket, family: family.and_then(|id| id.try_into().ok()).ok_or(Errno::EBADMSG)? })
+        let reply = Attributes::after(HEADER_SIZE, &reply);
+        let family = reply.number(CTRL_ATTR_FAMILY_ID).and_then(|id| id.try_into().ok());
+        let mut groups = reply.nested(CTRL_ATTR_MCAST_GROUPS).iter().map(|(_, group)| Attributes(group));
+        let monitor = groups.find(|group| group.bytes(CTRL_ATTR_MCAST_GRP_NAME) == Some(b"monitor\0"));
+        let (family, monitor_group) =
+            family.zip(monitor.and_then(|group| group.number(CTRL_ATTR_MCAST_GRP_ID))).ok_or(Errno::EBADMSG)?;
+        Ok(Self { socket, family, monitor_group })
     }
 
     fn request(&self, link: &Link, command: u8, attributes: impl IntoIterator<Item = DefaultNla>) -> Request {

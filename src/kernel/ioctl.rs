@@ -17,8 +17,8 @@ const ETHTOOL_GSTATS: u32 = 0x1d;
 const ETH_SS_STATS: u32 = 1;
 const NAME_SIZE: usize = 32;
 /// The kernel writes as many statistics as there are at that moment, whatever room it was told of, and an XDP attach
-/// can double ENA's. This is room for 128 queues many times over. Pages that stay untouched cost nothing.
-const MOST_STATISTICS: usize = 1 << 16;
+/// can double ENA's. This is room for twice what its 128 queues can have.
+const MOST_STATISTICS: usize = 1 << 14;
 
 /// `struct ethtool_drvinfo`.
 #[repr(C)]

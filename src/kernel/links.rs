@@ -19,8 +19,15 @@ const IFLA_XDP_HW_PROG_ID: u16 = 7;
 
 impl Kernel {
     pub fn links(&self) -> Result<Vec<Link>, KernelError> {
+        self.links_where(|_| true)
+    }
+
+    /// Holds only the wanted links in memory. `is_wanted` sees a card before its driver is known.
+    pub fn links_where(&self, is_wanted: impl Fn(&Link) -> bool) -> Result<Vec<Link>, KernelError> {
         let mut links = BTreeMap::new();
-        let collect = |payload: &[u8]| links.extend(self.parse_link(payload).map(|link| (link.id.index, link)));
+        let collect = |payload: &[u8]| {
+            links.extend(self.parse_link(payload).filter(&is_wanted).map(|link| (link.id.index, link)))
+        };
         self.route.dump(&get_link(0, None), collect).map_err(|fault| fault.during("list the links"))?;
         let identified = links.into_values().map(|link| self.with_driver(link));
         identified.filter(|link| !link.as_ref().is_err_and(KernelError::link_is_gone)).collect()
@@ -99,7 +106,7 @@ impl Kernel {
         link.is_ena().then(|| ioctl::ena_statistics(&self.route, &link.name).ok()).flatten().unwrap_or_default()
     }
 
-    fn parse_link(&self, payload: &[u8]) -> Option<Link> {
+    pub(super) fn parse_link(&self, payload: &[u8]) -> Option<Link> {
         let header = LinkHeader::parse(payload).ok()?;
         let attributes = Attributes::after(HEADER_SIZE, payload);
         let mac = |kind| attributes.bytes(kind)?.try_into().ok().map(Mac);

@@ -3,6 +3,7 @@
 mod attribute;
 mod error;
 pub mod ethtool;
+mod events;
 mod ioctl;
 mod links;
 mod netlink;
@@ -19,6 +20,7 @@ use nix::unistd::{SysconfVar, sysconf};
 
 pub use self::error::{Fault, KernelError};
 use self::ethtool::Ethtool;
+pub use self::events::{Event, Subscription, readiness};
 use self::netlink::Netlink;
 pub use self::routes::DefaultRoute;
 use crate::link::{Platform, Release};

@@ -22,6 +22,7 @@ use super::attribute::Attributes;
 const REPLY_TIMEOUT: TimeVal = TimeVal::new(10, 0);
 /// The kernel fills a dump's datagrams up to 32 KiB.
 const BUFFER_SIZE: usize = 64 * 1024;
+const EVENT_QUEUE_SIZE: usize = 1024 * 1024;
 const HEADER_SIZE: usize = size_of::<libc::nlmsghdr>();
 const NLMSGERR_ATTR_MSG: u16 = 1;
 const DUMP_ATTEMPTS: usize = 4;
@@ -53,6 +54,23 @@ impl Netlink {
         socket.set_netlink_get_strict_chk(true)?;
         setsockopt(&socket, sockopt::ReceiveTimeout, &REPLY_TIMEOUT)?;
         Ok(Self { socket, sequence: Cell::new(0), buffer: RefCell::new(vec![0; BUFFER_SIZE]) })
+    }
+
+    /// A socket that only listens to one multicast group.
+    pub fn subscribe(protocol: isize, group: u32) -> Result<Self, Fault> {
+        let netlink = Self::open(protocol)?;
+        // A smaller queue, as in a user namespace, only means that a burst of pods costs a dump.
+        let _ = setsockopt(&netlink.socket, sockopt::RcvBufForce, &EVENT_QUEUE_SIZE);
+        netlink.socket.add_membership(group)?;
+        Ok(netlink)
+    }
+
+    /// Shows `each` the messages of one datagram, without waiting for one.
+    pub fn try_receive(&self, each: impl FnMut(Message<'_>)) -> Result<(), Errno> {
+        let mut buffer = self.buffer.borrow_mut();
+        let length = recv(self.socket.as_raw_fd(), &mut buffer, MsgFlags::MSG_TRUNC | MsgFlags::MSG_DONTWAIT)?;
+        messages(buffer.get(..length).ok_or(Errno::EMSGSIZE)?).for_each(each);
+        Ok(())
     }
 
     /// Unique to the socket's namespace until reboot. Zero before Linux 5.14.

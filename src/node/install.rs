@@ -11,7 +11,7 @@ use super::NodeError;
 use super::gate::verdict::{RELEASED, VERDICT};
 use super::hooks::LASTING_DIR;
 use super::process::{RunError, tool};
-use super::systemd::{AFTER_KUBELET, GATE, Systemd};
+use super::systemd::{AFTER_KUBELET, DAEMON, GATE, Systemd};
 use crate::config::OnFailure;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding};
@@ -28,6 +28,7 @@ const TIME_TO_RELABEL: Duration = Duration::from_secs(30);
 
 const UNITS: &[(&str, &str)] = &[
     (GATE, include_str!("../../units/prejoin.service")),
+    (DAEMON, include_str!("../../units/prejoin-daemon.service")),
     (AFTER_KUBELET, include_str!("../../units/prejoin-after-kubelet.service")),
 ];
 
@@ -93,6 +94,9 @@ impl Installation {
             if now && !Store::default().path(VERDICT).exists() {
                 // The gate comes after cloud-final, so waiting for it from a user-data script would never end.
                 systemd.systemctl(&["start", "--no-block", GATE])?;
+            }
+            if now {
+                systemd.systemctl(&["restart", "--no-block", DAEMON])?;
             }
         }
         Ok(policy)

@@ -44,6 +44,19 @@ pub fn finding(finding: &Finding) {
     }
 }
 
+/// Trouble that may come up at every check, and is logged only when it is new.
+#[derive(Debug, Default)]
+pub struct Recurring(Option<Finding>);
+
+impl Recurring {
+    pub fn tell(&mut self, trouble: Option<Finding>) {
+        if trouble != self.0 {
+            trouble.iter().for_each(finding);
+            self.0 = trouble;
+        }
+    }
+}
+
 /// Nodes that fail are terminated before anyone logs in, and only the console's output is kept.
 pub fn to_console<'a>(findings: impl IntoIterator<Item = &'a Finding>) {
     let text: Vec<_> = findings.into_iter().map(|finding| format!("{}: {finding}", finding.severity)).collect();

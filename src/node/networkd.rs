@@ -42,19 +42,18 @@ struct LinkState {
     written: (u64, i64, i64),
 }
 
-pub fn network_files() -> Vec<NetworkFile> {
+pub fn has_run() -> bool {
+    Path::new(LINK_STATES).exists()
+}
+
+pub fn network_files(indexes: &[u32]) -> Vec<NetworkFile> {
     let mut links = BTreeMap::<String, Vec<u32>>::new();
-    let entries = fs::read_dir(LINK_STATES).into_iter().flatten().flatten();
-    for index in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
-        if let Some(name) = network_file_of(index) {
+    for &index in indexes {
+        if let Some(name) = LinkState::of(index).and_then(|state| state.network_file) {
             links.entry(name).or_default().push(index);
         }
     }
     links.into_iter().map(|(name, links)| NetworkFile { pinned_mtu: pinned_mtu(&name), name, links }).collect()
-}
-
-pub fn network_file_of(index: u32) -> Option<String> {
-    LinkState::of(index)?.network_file
 }
 
 pub fn pinned_mtu(network_file: &str) -> Option<u32> {

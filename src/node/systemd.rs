@@ -12,6 +12,7 @@ pub const NODEADM_CONFIG: &str = "nodeadm-config.service";
 pub const NODEADM_RUN: &str = "nodeadm-run.service";
 pub const KUBELET: &str = "kubelet.service";
 pub const GATE: &str = "prejoin.service";
+pub const DAEMON: &str = "prejoin-daemon.service";
 pub const AFTER_KUBELET: &str = "prejoin-after-kubelet.service";
 
 /// Longer than any of our units takes to stop.

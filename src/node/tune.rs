@@ -73,9 +73,9 @@ impl Node {
         })
     }
 
-    fn plan_with(&self, config: &Config, primary: &Primary) -> Result<Plan, NodeError> {
+    pub fn plan_with(&self, config: &Config, primary: &Primary) -> Result<Plan, NodeError> {
         let id = primary.as_ref().ok().copied().flatten();
-        let observed = self.machine.as_host().observe(config, id, Proofs::load(&self.store))?;
+        let observed = self.machine.as_host().observe(config, id, Proofs::load(&self.store).conditions())?;
         let mut plan = plan::plan(config, &observed);
         plan.findings.splice(..0, primary.clone().err().map(|finding| *finding));
         Ok(plan)

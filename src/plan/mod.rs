@@ -15,11 +15,10 @@ pub use self::diff::{Change, Step};
 use self::drivers::XdpLimits;
 pub use self::drop_in::{DropIn, NetworkFile};
 pub use self::observed::{Card, Observed, Proof};
-use self::problem::CniAdvice;
-pub use self::problem::Problem;
+pub use self::problem::{CniAdvice, Problem};
 pub use self::refusal::XdpRefusal;
 use crate::config::{Config, Located, Role, Rule, XdpMode};
-use crate::finding::{Explain, Finding, Mark, Severity};
+use crate::finding::{Explain, Finding, Mark, Severity, any_error};
 use crate::link::{AttachMode, Link, Program};
 use crate::setting::mtu::MTU;
 use crate::setting::{Context, Kind, Target};
@@ -38,6 +37,8 @@ pub struct LinkPlan {
     /// Every managed value, whether or not the card has it yet.
     pub targets: BTreeMap<Kind, Vec<Target>>,
     pub steps: Vec<Step>,
+    /// Whether something that is required of it cannot be.
+    pub is_refused: bool,
     pub xdp: Option<(XdpMode, XdpPlan)>,
 }
 
@@ -57,17 +58,22 @@ pub fn plan(config: &Config, observed: &Observed) -> Plan {
     for rule in &config.interfaces {
         planner.check_reach(rule);
     }
+    let mut plan = plan_links(config, observed);
+    let lowest_mtu = plan.links.iter().filter_map(|link| link.mtu_target()?.value.number()).min();
+    plan.findings.splice(..0, planner.findings);
+    plan.findings.extend(lowest_mtu.and_then(CniAdvice::for_mtu).map(|advice| advice.finding(Severity::Note)));
+    plan.findings.sort_by_key(|finding| finding.severity);
+    plan
+}
+
+/// Plans for the observed links, which need not be all that there are.
+pub fn plan_links(config: &Config, observed: &Observed) -> Plan {
+    let mut planner = Planner { config, observed, findings: Vec::new() };
     let governed =
         observed.cards.iter().filter_map(|card| Some((config.rule_for(&card.link, observed.primary)?, card)));
     let links: Vec<_> = governed.map(|(rule, card)| planner.plan_link(rule, card)).collect();
-
     let drop_ins = observed.network_files.iter().filter_map(|file| planner.plan_drop_in(file, &links)).collect();
-
-    let mut findings = planner.findings;
-    let advice = links.iter().filter_map(|link| link.mtu_target()?.value.number()).min().and_then(CniAdvice::for_mtu);
-    findings.extend(advice.map(|advice| advice.finding(Severity::Note)));
-    findings.sort_by_key(|finding| finding.severity);
-    Plan { links, drop_ins, findings }
+    Plan { links, drop_ins, findings: planner.findings }
 }
 
 struct Planner<'a> {
@@ -117,9 +123,11 @@ impl Planner<'_> {
             required: rule.is_required(),
             targets: BTreeMap::new(),
             steps: Vec::new(),
+            is_refused: false,
             xdp: None,
         };
         let mut xdp_is_ruled_out = false;
+        let earlier_findings = self.findings.len();
 
         for (&kind, readings) in &card.readings {
             let (mut targets, mut refusals) = (Vec::new(), Vec::new());
@@ -160,6 +168,7 @@ impl Planner<'_> {
             };
             (mode, xdp)
         });
+        plan.is_refused = any_error(&self.findings[earlier_findings..]);
         plan
     }
 }
@@ -195,6 +204,10 @@ impl Plan {
 }
 
 impl LinkPlan {
+    pub fn is_in_sync(&self) -> bool {
+        self.steps.is_empty() && !self.is_refused
+    }
+
     /// The MTU that the link is to have, if prejoin manages it.
     pub fn mtu_target(&self) -> Option<&Target> {
         self.targets.get(&Kind::Mtu)?.iter().find(|target| target.setting == MTU)

@@ -45,7 +45,7 @@ impl Explain for Problem {
 /// The CNI sets the MTU too, and must be told the same value.
 #[derive(Debug)]
 pub struct CniAdvice {
-    mtu: u32,
+    pub mtu: u32,
 }
 
 impl CniAdvice {

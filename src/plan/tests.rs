@@ -2,7 +2,6 @@ use nix::errno::Errno;
 use proptest::prelude::*;
 
 use super::*;
-use crate::finding::any_error;
 use crate::link::{AdminState, Peer, Platform, Release};
 use crate::setting::Value;
 use crate::setting::queues::COMBINED;

@@ -5,6 +5,7 @@
 
 mod apply;
 mod commands;
+mod daemon;
 mod gate;
 mod hooks;
 mod imds;

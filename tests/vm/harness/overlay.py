@@ -33,7 +33,7 @@ def build(directory: Path, *, ami: str, user_data: str | bytes, files: dict[str,
         _write(root / path.lstrip("/"), content.encode() if isinstance(content, str) else content)
     if bake:
         environment = os.environ | {"ROOT": str(root)}
-        subprocess.run(["bash", "-euo", "pipefail", "-c", bake], env=environment, timeout=TIMEOUT, check=True)
+        subprocess.run(["bash", "-euo", "pipefail", "-c", bake], env=environment, stdout=subprocess.DEVNULL, timeout=TIMEOUT, check=True)
 
     archive = directory / "overlay.tar"
     with tarfile.open(archive, "w") as tar:

@@ -1,0 +1,228 @@
+//! Keeps one link as the active config wants it, through the same planner and the same steps as `apply`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::ledger::LinkLedger;
+use super::policy::{Drift, Objection, Past, Situation};
+use crate::apply::{self, OnError};
+use crate::deadline::Deadline;
+use crate::finding::{Explain, Finding, Severity};
+use crate::host::Host;
+use crate::kernel::KernelError;
+use crate::link::{AdminState, Link};
+use crate::node::Active;
+use crate::plan::{self, Change, LinkPlan, Plan, Step};
+use crate::store::{Lock, Store};
+
+pub const NEW_FOR: Duration = Duration::from_secs(30);
+/// Stands for the link's networkd drop-in where settings are counted.
+const DROP_IN: &str = "networkd";
+const TIME_ALLOWED: Duration = Duration::from_secs(60);
+
+/// A card, or a virtual link that a rule names.
+#[derive(Debug)]
+pub struct Watched {
+    pub link: Link,
+    pub ledger: LinkLedger,
+    /// `None` while no rule governs it.
+    pub in_sync: Option<bool>,
+    pub contested: BTreeSet<String>,
+    /// Settings that have had their wanted value.
+    tuned: BTreeSet<String>,
+    /// A write that fails makes events of its own, so only the periodic check tries it again.
+    failed: BTreeSet<String>,
+    /// What has been said, and still holds.
+    said: Vec<Finding>,
+}
+
+/// One look at one link.
+pub struct Round<'a> {
+    pub host: &'a dyn Host,
+    pub store: &'a Store,
+    pub lock: &'a Lock,
+    pub active: &'a Active,
+    /// Every watched link, since one may share this one's `.network` file.
+    pub others: &'a dyn Fn() -> Vec<u32>,
+    /// Asked only when it matters, since it may run `systemctl`.
+    pub is_serving: &'a dyn Fn() -> bool,
+    /// Both since boot.
+    pub now: Duration,
+    pub arrived: Option<Duration>,
+}
+
+#[derive(Debug, Default)]
+pub struct News {
+    pub changes: Vec<Change>,
+    pub pinned: Vec<String>,
+    pub findings: Vec<Finding>,
+}
+
+impl Watched {
+    pub fn new(link: Link, ledger: Option<LinkLedger>) -> Self {
+        let ledger = ledger.unwrap_or(LinkLedger { id: link.id, settings: [].into() });
+        Self {
+            link,
+            ledger,
+            in_sync: None,
+            contested: [].into(),
+            tuned: [].into(),
+            failed: [].into(),
+            said: Vec::new(),
+        }
+    }
+
+    pub fn allow_retries(&mut self) {
+        self.failed.clear();
+    }
+
+    /// For a new config. The counts of repairs stay.
+    pub fn start_afresh(&mut self) {
+        self.ledger.settings.values_mut().for_each(super::ledger::History::start_afresh);
+        *self = Self::new(self.link.clone(), Some(self.ledger.clone()));
+    }
+
+    /// [`Self::link`] must be fresh.
+    pub fn reconcile(&mut self, round: &Round<'_>) -> Result<News, KernelError> {
+        let mut plan = self.plan(round)?;
+        let Some(link) = plan.links.first_mut() else {
+            self.in_sync = None;
+            return Ok(News::default());
+        };
+        let differs = |setting: &String| {
+            link.steps.iter().flat_map(|step| &step.changes).any(|change| change.setting == *setting)
+        };
+        self.tuned.extend(
+            link.targets.values().flatten().map(|target| target.setting.clone()).filter(|setting| !differs(setting)),
+        );
+        self.failed.retain(differs);
+        // So that each counter starts from a zero that Prometheus has seen.
+        self.tuned.iter().for_each(|setting| _ = self.ledger.settings.entry(setting.clone()).or_default());
+        self.contested.clear();
+
+        let mut findings = std::mem::take(&mut plan.findings);
+        let is_in_sync = link.steps.is_empty() && plan.drop_ins.is_empty();
+        let was_refused = link.is_refused;
+        let mut news = News::default();
+        let mut all_done = true;
+        if !is_in_sync {
+            let is_new = self.link.state == AdminState::NeverUp
+                || round.arrived.is_some_and(|arrived| round.now < arrived + NEW_FOR);
+            let situation = Situation {
+                repair: round.active.config.0.repair(),
+                is_new,
+                is_serving: !is_new && (round.is_serving)(),
+            };
+            all_done = self.hold_back(link, situation, round.now, &mut findings);
+            // networkd sets its own MTU before it raises a link, and a lower one from before that must not be pinned.
+            let may_pin = self.link.is_up()
+                && situation.may_reload_networkd()
+                && self.past(DROP_IN, round.now) != Past::Contested;
+            if !may_pin && !plan.drop_ins.is_empty() {
+                plan.drop_ins.clear();
+                all_done = false;
+            }
+            all_done &= self.carry_out(round, &plan, &mut news, &mut findings)?;
+        }
+        self.in_sync = Some(all_done && !was_refused);
+        news.findings = findings.iter().filter(|finding| !self.said.contains(finding)).cloned().collect();
+        self.said = findings;
+        Ok(news)
+    }
+
+    /// The plan for this link alone, with no probe: that would restart its queues behind the CNI's back.
+    fn plan(&self, round: &Round<'_>) -> Result<Plan, KernelError> {
+        let Round { host, active, .. } = round;
+        let index = self.link.id.index;
+        let mut links = vec![self.link.clone()];
+        if !host.network_files(&[index]).is_empty() {
+            let files = host.network_files(&(round.others)());
+            let sharers = files.iter().filter(|file| file.links.contains(&index)).flat_map(|file| &file.links);
+            links.extend(sharers.filter(|other| **other != index).filter_map(|other| host.link(*other).ok()));
+        }
+        let observed = host.observe_links(links, &active.config.0, active.primary, Vec::new())?;
+        let mut plan = plan::plan_links(&active.config.0, &observed);
+        plan.links.retain(|link| link.card.link.id.index == index);
+        plan.links.iter_mut().for_each(|link| link.xdp = None);
+        Ok(plan)
+    }
+
+    /// Takes out of the plan what may not be done now, and says whether all of it is left.
+    fn hold_back(
+        &mut self,
+        link: &mut LinkPlan,
+        situation: Situation,
+        now: Duration,
+        findings: &mut Vec<Finding>,
+    ) -> bool {
+        let mut held = BTreeSet::new();
+        for change in link.steps.iter().flat_map(|step| &step.changes) {
+            let objection = situation.objection_to(change, self.past(&change.setting, now));
+            if objection == Some(Objection::Contested) {
+                self.contested.insert(change.setting.clone());
+            }
+            findings.extend(objection.map(|_| Drift { change, objection }.warning()));
+            if objection.is_some() || self.failed.contains(&change.setting) {
+                held.insert(change.setting.clone());
+            }
+        }
+        link.targets.values_mut().for_each(|targets| targets.retain(|target| !held.contains(&target.setting)));
+        link.steps =
+            link.targets.iter().filter_map(|(kind, targets)| Step::toward(&link.card, *kind, targets)).collect();
+        held.is_empty()
+    }
+
+    /// Says whether it all worked.
+    fn carry_out(
+        &mut self,
+        round: &Round<'_>,
+        plan: &Plan,
+        news: &mut News,
+        findings: &mut Vec<Finding>,
+    ) -> Result<bool, KernelError> {
+        let settings =
+            plan.changes().map(|change| change.setting.as_str()).chain(plan.drop_ins.first().map(|_| DROP_IN));
+        let settings: Vec<_> = settings.collect();
+        if settings.is_empty() {
+            return Ok(true);
+        }
+        let applied = apply::apply(
+            round.host,
+            round.store,
+            round.lock,
+            plan,
+            OnError::KeepWhatWorks,
+            Deadline::after(TIME_ALLOWED),
+        );
+        // A link that has vanished is no failure.
+        round.host.link(self.link.id.index)?;
+
+        for setting in settings {
+            let worked = applied.changes.iter().any(|change| change.setting == setting)
+                || setting == DROP_IN && !applied.drop_ins.is_empty();
+            let was_tuned = self.tuned.contains(setting);
+            let history = self.ledger.settings.entry(setting.to_owned()).or_default();
+            // A new link's first tuning is no sign of a rival, but a failure counts, so that retries end too.
+            if was_tuned || !worked || round.arrived.is_none() {
+                history.note_attempt(round.now);
+                history.repairs += u64::from(worked);
+            }
+            (if worked { &mut self.tuned } else { &mut self.failed }).insert(setting.to_owned());
+        }
+        let all_worked = applied.findings.is_empty();
+        news.changes = applied.changes;
+        news.pinned = applied.drop_ins.into_iter().map(|drop_in| drop_in.network_file).collect();
+        findings.extend(applied.findings.into_iter().filter(|finding| finding.severity != Severity::Note));
+        Ok(all_worked)
+    }
+
+    fn past(&self, setting: &str, now: Duration) -> Past {
+        if self.ledger.settings.get(setting).is_some_and(|history| history.is_backing_off(now)) {
+            Past::Contested
+        } else if self.tuned.contains(setting) {
+            Past::Tuned
+        } else {
+            Past::Untuned
+        }
+    }
+}
