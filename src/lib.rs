@@ -10,6 +10,7 @@
 mod apply;
 mod cli;
 mod config;
+mod cpus;
 mod daemon;
 mod deadline;
 mod demo;

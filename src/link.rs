@@ -19,6 +19,7 @@ pub struct Link {
     pub min_mtu: u32,
     /// `None` where the driver sets no limit.
     pub max_mtu: Option<u32>,
+    pub tx_queue_length: u32,
     pub state: AdminState,
     pub carrier_changes: u32,
     pub program: Option<Program>,

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::apply::{DatedProof, Proofs};
 use crate::config::{Repair, XdpMode};
+use crate::cpus::CpuList;
 use crate::daemon::ledger::{Ledger, since_boot};
 use crate::daemon::policy::{Drift, Objection, Past, Situation};
 use crate::finding::{Explain, Finding, Severity, any_error};
@@ -14,7 +15,7 @@ use crate::node::gate::{GateReport, verdict};
 use crate::node::serving::is_serving;
 use crate::node::{Active, Node, NodeError};
 use crate::plan::{Card, DropIn, LinkPlan, Plan, Step, XdpPlan};
-use crate::setting::{Target, Value};
+use crate::setting::{Reading, Target, Value};
 use crate::userdata::Loaded;
 
 #[derive(Debug, Serialize)]
@@ -51,6 +52,9 @@ pub struct SettingStatus {
     pub setting: String,
     pub wanted: Value,
     pub actual: Option<Value>,
+    /// Where an interrupt is delivered now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective: Option<CpuList>,
     pub in_sync: bool,
     pub contested: bool,
     pub repairs: u64,
@@ -174,6 +178,7 @@ impl Reader<'_> {
             setting: target.setting.clone(),
             wanted: target.value.clone(),
             actual: card.reading(&target.setting).map(|reading| reading.value.clone()),
+            effective: card.reading(&target.setting).and_then(Reading::effective).cloned(),
             in_sync: drift.is_none(),
             contested: drift.is_some_and(|drift| drift.objection == Some(Objection::Contested)),
             repairs: history.map_or(0, |history| history.repairs),

@@ -15,10 +15,11 @@ use crate::node::networkd::NetworkdError;
 use crate::plan::{Card, NetworkFile, Observed, Plan, plan};
 use crate::setting::mtu::MTU;
 use crate::setting::queues::COMBINED;
-use crate::setting::{Kind, Reading, Readings, Value, Values};
+use crate::setting::{Allowed, Kind, Reading, Readings, Value, Values};
 use crate::xdp::{ProbeError, Traffic};
 
 pub const SMALLEST: &str = "interfaces: [{match: {driver: ena}, xdp: native}]";
+pub const ADAPTIVE: &str = "coalesce.adaptive-rx";
 pub const IN_TREE: &str = "6.1.0-59-amd64";
 pub const PLATFORM: Platform = Platform { page_size: 4096, kernel: Release(6, 12, 0), namespace: 0 };
 
@@ -42,6 +43,20 @@ pub fn ena(index: u8, version: &str, queues: u32) -> Card {
     let readings = [
         (Kind::Mtu, [(MTU.to_owned(), Reading::number(9001, 128..=9216))].into()),
         (Kind::Queues, [(COMBINED.to_owned(), Reading::number(queues, 1..=queues))].into()),
+        (
+            Kind::Rings,
+            [
+                ("rings.rx".to_owned(), Reading::number(1024, 1..=16384)),
+                ("rings.tx".to_owned(), Reading::number(1024, 1..=1024)),
+            ]
+            .into(),
+        ),
+        (
+            Kind::Coalesce,
+            [(ADAPTIVE, Value::Switch(true)), ("coalesce.tx-usecs", Value::Number(64))]
+                .map(|(setting, value)| (setting.to_owned(), Reading::new(value, Allowed::Any)))
+                .into(),
+        ),
     ];
     Card { link, peer: None, readings: readings.into() }
 }
@@ -51,6 +66,12 @@ pub fn set(card: &mut Card, setting: &str, value: Value) {
         card.link.mtu = mtu;
     }
     card.readings.values_mut().find_map(|readings| readings.get_mut(setting)).unwrap().value = value;
+}
+
+/// As on Linux 6.12.
+pub fn restart(card: &mut Card) {
+    card.link.carrier_changes += 2;
+    set(card, ADAPTIVE, Value::Switch(true));
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,9 +165,12 @@ impl Host for FakeHost {
         self.with_card(link.id.index, |card| card.readings.get(&kind).cloned().unwrap_or_default())
     }
 
-    fn write(&self, link: &Link, _: Kind, values: &Values) -> Result<(), KernelError> {
+    fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError> {
         let mishap = self.mishaps.get(&self.writes.replace(self.writes.get() + 1)).copied();
         self.with_card(link.id.index, |card| {
+            if kind.restarts_queues() && mishap != Some(Mishap::Refuses) {
+                restart(card);
+            }
             for (setting, value) in values {
                 match (mishap, value.number()) {
                     (Some(Mishap::Refuses | Mishap::Ignores), _) => {}
@@ -171,6 +195,7 @@ impl Host for FakeHost {
         let fits = self.with_card(link.id.index, |card| {
             let fits =
                 card.link.mtu <= 3498 && 2 * card.number(COMBINED).unwrap() <= card.reading(COMBINED).unwrap().max();
+            restart(card);
             self.meddling.iter().for_each(|(setting, value)| set(card, setting, value.clone()));
             fits
         })?;

@@ -83,40 +83,69 @@ impl Run<'_> {
             if any_error(&plan.findings) {
                 return Err(Abort);
             }
-            for (_, mode) in plan.probes().filter(|(link, _)| link.required) {
+            for (_, mode) in plan.probes().filter(|(link, _)| link.is_required()) {
                 self.host.load_probe(mode).map_err(|error| self.abort(&error))?;
             }
         }
         // A veth's limits depend on its peer, so every link changes before any is probed.
         for link in &plan.links {
-            link.steps.iter().try_for_each(|step| self.perform(link, step))?;
+            link.steps
+                .iter()
+                .filter(|step| !step.kind.follows_queues())
+                .try_for_each(|step| self.perform(link, step))?;
         }
         self.pin_mtus(plan)?;
         plan.links.iter().try_for_each(|link| self.prove(link))?;
 
         let mut cards = Vec::new();
         for link in &plan.links {
-            cards.extend(self.read_back(link)?);
+            let late = self.follow_queues(link)?;
+            cards.extend(self.read_back(link, late.as_ref())?.map(|card| (link, card)));
         }
         if !self.touched.is_empty() {
-            cards.iter().for_each(|card| self.touched.forget_unmoved(card));
-            self.report
-                .findings
-                .extend(self.store.save(&self.earlier.and(&self.touched)).err().map(|error| error.warning()));
+            cards.iter().for_each(|(link, card)| self.touched.forget_bystanders(link, card));
+            let saved = self.store.save(&self.earlier.and(&self.touched));
+            self.report.findings.extend(saved.err().map(|error| error.warning()));
         }
         Ok(())
     }
 
     fn perform(&mut self, link: &LinkPlan, step: &Step) -> Result<(), Abort> {
+        if step.kind.restarts_queues() {
+            self.before_restarting(link)?;
+        }
         self.before_writing(|touched| touched.remember(&link.card, step.kind))?;
         match write::write(self.host, &link.card.link, step, &link.targets[&step.kind]) {
             Ok(()) => self.report.changes.extend_from_slice(&step.changes),
             Err(error) => {
-                self.fail(error.finding(Severity::of_failure(link.required)))?;
+                self.fail(error.finding(link.severity()))?;
                 self.give_up(link, step.kind);
             }
         }
         Ok(())
+    }
+
+    /// Sets what the restarts may have wiped, for the queues that there are now.
+    fn follow_queues(&mut self, link: &LinkPlan) -> Result<Option<LinkPlan>, Abort> {
+        if link.kinds_that_follow_queues().next().is_none() {
+            return Ok(None);
+        }
+        let Some(card) = self.read(link, link.kinds_that_follow_queues())? else { return Ok(None) };
+        let late = link.again_for(card);
+        late.steps.iter().try_for_each(|step| self.perform(&late, step))?;
+        Ok(Some(late))
+    }
+
+    fn read(&mut self, link: &LinkPlan, kinds: impl Iterator<Item = Kind>) -> Result<Option<Card>, Abort> {
+        match self.host.read_card(link.card.link.id.index, kinds) {
+            Ok(card) => Ok(Some(card)),
+            Err(error) => self.fail(error.finding(link.severity())).map(|()| None),
+        }
+    }
+
+    fn before_restarting(&mut self, link: &LinkPlan) -> Result<(), Abort> {
+        link.kinds_that_follow_queues()
+            .try_for_each(|kind| self.before_writing(|touched| touched.remember(&link.card, kind)))
     }
 
     /// Saves the originals ahead of the write, so that they survive SIGKILL.
@@ -144,12 +173,9 @@ impl Run<'_> {
 
     /// One reload serves all drop-ins, and there is none if none has changed.
     fn pin_mtus(&mut self, plan: &Plan) -> Result<(), Abort> {
-        let under = |drop_in: &DropIn| {
-            plan.links.iter().filter(|link| drop_in.links.contains(&link.card.link.id.index)).collect::<Vec<_>>()
-        };
-        let severity = Severity::of_failure(plan.drop_ins.iter().flat_map(under).any(|link| link.required));
+        let severity = plan.severity_for(&DropIn::links_of(&plan.drop_ins));
         for drop_in in &plan.drop_ins {
-            let links = under(drop_in);
+            let links: Vec<_> = plan.links_among(&drop_in.links).collect();
             if links.iter().any(|link| self.given_up.contains(&(link.card.link.id, Kind::Mtu))) {
                 continue;
             }
@@ -185,35 +211,33 @@ impl Run<'_> {
     /// Goes by the card as it is now, which a failed step or a change to its peer may have made other than planned.
     fn probe_unless_proved(&mut self, plan: &LinkPlan, report: XdpReport) -> Result<XdpReport, Abort> {
         self.deadline.check().map_err(|stopped| self.abort(&stopped))?;
-        let (link, mode, severity) = (&plan.card.link, report.mode, Severity::of_failure(plan.required));
-        let proof = match self.host.read_card(link.id.index, Kind::limiting_xdp()) {
-            Ok(card) => Proof::of(&card, mode),
-            Err(error) => return self.fail(error.finding(severity)).map(|()| report),
-        };
+        let (link, mode) = (&plan.card.link, report.mode);
+        let Some(card) = self.read(plan, Kind::limiting_xdp())? else { return Ok(report) };
+        let proof = Proof::of(&card, mode);
         let mut proofs = Proofs::load(self.store);
         if proofs.proofs.iter().any(|earlier| earlier.conditions == proof) {
             return Ok(report.proved_earlier());
         }
+        self.before_restarting(plan)?;
         match self.host.probe(link, mode) {
             Ok(traffic) => {
                 proofs.add(proof);
                 self.report.findings.extend(self.store.save(&proofs).err().map(|error| error.warning()));
                 Ok(report.probed(traffic))
             }
-            Err(error) => self.fail(self.host.explain_probe(link, mode, error, severity)).map(|()| report),
+            Err(error) => self.fail(self.host.explain_probe(link, mode, error, plan.severity())).map(|()| report),
         }
     }
 
     /// A later step, networkd, the probe's restarts or another program may have moved a value since it was set.
-    fn read_back(&mut self, plan: &LinkPlan) -> Result<Option<Card>, Abort> {
-        let (id, severity) = (plan.card.link.id, Severity::of_failure(plan.required));
-        let card = match self.host.read_card(id.index, plan.targets.keys().copied()) {
-            Ok(card) => card,
-            Err(error) => return self.fail(error.finding(severity)).map(|()| None),
-        };
-        for (&kind, targets) in &plan.targets {
-            if let (false, Err(error)) = (self.given_up.contains(&(id, kind)), write::check(&card, kind, targets)) {
-                self.fail(error.finding(severity))?;
+    fn read_back(&mut self, plan: &LinkPlan, late: Option<&LinkPlan>) -> Result<Option<Card>, Abort> {
+        let Some(card) = self.read(plan, plan.targets.keys().copied())? else { return Ok(None) };
+        for (&kind, planned) in &plan.targets {
+            let targets = late.and_then(|late| late.targets.get(&kind)).unwrap_or(planned);
+            match write::check(&card, kind, targets) {
+                _ if self.given_up.contains(&(card.link.id, kind)) => {}
+                Ok(()) => self.report.findings.extend(write::not_yet_in_effect(&card, targets)),
+                Err(error) => self.fail(error.finding(plan.severity()))?,
             }
         }
         Ok(Some(card))

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::Host;
 use crate::link::LinkId;
-use crate::plan::{Card, Proof};
+use crate::plan::{Card, LinkPlan, Proof};
 use crate::setting::{Kind, Values};
 use crate::store::{Lock, Record, Store, StoreError};
 
@@ -73,16 +73,14 @@ impl Originals {
         all
     }
 
-    /// A whole kind is saved before a write, in case of side effects. What then did not move is not prejoin's to
-    /// put back. The MTU stays, as a drop-in may be holding it where it was.
-    pub fn forget_unmoved(&mut self, card: &Card) {
-        let kinds = self
-            .links
-            .iter_mut()
-            .filter(|original| original.id == card.link.id)
-            .flat_map(|original| &mut original.values);
-        for (_, values) in kinds.filter(|(kind, _)| **kind != Kind::Mtu) {
-            values.retain(|setting, value| card.reading(setting).is_none_or(|reading| reading.value != *value));
+    /// A whole kind is saved before a write, in case of side effects. What is not managed, and did not move,
+    /// is not prejoin's to put back.
+    pub fn forget_bystanders(&mut self, plan: &LinkPlan, now: &Card) {
+        let of_link = self.links.iter_mut().filter(|original| original.id == now.link.id);
+        for values in of_link.flat_map(|original| original.values.values_mut()) {
+            values.retain(|setting, value| {
+                plan.manages(setting) || now.reading(setting).is_none_or(|reading| reading.value != *value)
+            });
         }
     }
 

@@ -33,9 +33,11 @@ pub struct Restored {
 pub fn restore(host: &dyn Host, originals: &Originals) -> Restored {
     let deadline = Deadline::after(TIME_ALLOWED).uninterruptible();
     let mut restored = Restored::default();
-    // Backwards, through states that the kernel has already accepted: one link's limits can depend on another's values.
+    // What restarts wipe comes last. The rest goes backwards, through states that the kernel has already
+    // accepted: one link's limits can depend on another's values.
     for original in originals.links.iter().rev() {
-        for kind in original.values.keys().rev() {
+        let (late, early): (Vec<&Kind>, Vec<_>) = original.values.keys().partition(|kind| kind.follows_queues());
+        for kind in early.into_iter().rev().chain(late) {
             restored.put_back(host, original, *kind, deadline);
         }
     }

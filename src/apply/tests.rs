@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::link::{AdminState, AttachMode, Program};
 use crate::setting::Value;
 use crate::testing::Mishap::{Ignores, Refuses, Rounds, TakesItAndFails};
-use crate::testing::{FakeHost, IN_TREE, SMALLEST, ena, set};
+use crate::testing::{ADAPTIVE, FakeHost, IN_TREE, SMALLEST, ena, set};
 
 const OPTIONAL: &str = "interfaces: [{match: {driver: ena}, xdp: native, required: false}]";
 const BOOTED: [(u32, u32); 2] = [(9001, 4), (9001, 8)];
@@ -211,4 +211,37 @@ fn another_program_in_driver_mode_is_named_and_not_probed_over() {
     let applied = bench.apply(SMALLEST);
     assert_eq!(applied.xdp[0].program.as_ref().unwrap().to_string(), "program cil_xdp_entry (id 7)");
     assert_eq!(bench.host.probes.get(), 1);
+}
+
+const WHOLE_CARD: &str =
+    "interfaces: [{match: {name: ens5}, xdp: native, rings: {rx: max}, coalesce: {adaptive-rx: false, tx-usecs: 8}}]";
+
+fn with_adaptive_off(host: &mut FakeHost) {
+    set(&mut host.cards.get_mut()[0], ADAPTIVE, Value::Switch(false));
+}
+
+#[test]
+fn what_a_restart_wipes_is_set_after_the_probe_and_put_back_last() {
+    let bench = Bench::new(with_adaptive_off);
+    let before = bench.host.cards.borrow()[0].readings.clone();
+    assert_eq!(bench.apply(WHOLE_CARD).result, Outcome::Changed);
+    assert_eq!(bench.host.cards.borrow()[0].reading(ADAPTIVE).unwrap().value, Value::Switch(false));
+    assert_eq!(bench.apply(WHOLE_CARD).result, Outcome::Unchanged);
+    bench.revert();
+    assert_eq!(bench.host.cards.borrow()[0].readings, before);
+}
+
+#[test]
+fn undo_restores_the_whole_card_whichever_of_its_steps_fails() {
+    for step in 0..WRITES {
+        for mishap in [Refuses, Rounds, Ignores, TakesItAndFails] {
+            let bench = Bench::new(|host| {
+                with_adaptive_off(host);
+                host.mishaps = [(step, mishap)].into();
+            });
+            let before = bench.host.cards.borrow()[0].readings.clone();
+            assert_eq!(bench.apply(WHOLE_CARD).result, Outcome::RolledBack, "{step} {mishap:?}");
+            assert_eq!(bench.host.cards.borrow()[0].readings, before, "{step} {mishap:?}");
+        }
+    }
 }

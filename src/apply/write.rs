@@ -29,6 +29,33 @@ pub fn check(card: &Card, kind: Kind, targets: &[Target]) -> Result<(), NotReadB
     Step::toward(card, kind, targets).map_or(Ok(()), |left| Err(NotReadBack(left.changes)))
 }
 
+/// An affinity that is set, while the kernel still delivers the interrupt elsewhere.
+pub fn not_yet_in_effect(card: &Card, targets: &[Target]) -> Option<Finding> {
+    let lagging = |target: &Target| {
+        let effective =
+            card.reading(&target.setting)?.effective().filter(|effective| Some(*effective) != target.value.cpus())?;
+        Some(format!("{} on CPU {effective}", target.setting))
+    };
+    let lagging: Vec<_> = targets.iter().filter_map(lagging).collect();
+    (!lagging.is_empty()).then(|| NotYetInEffect { link: card.link.name.clone(), lagging }.finding(Severity::Note))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the affinity on {link} is set, but the kernel moves an IRQ only at its next interrupt, and still has {}",
+    list(lagging)
+)]
+struct NotYetInEffect {
+    link: String,
+    lagging: Vec<String>,
+}
+
+impl Explain for NotYetInEffect {
+    fn fix(&self) -> String {
+        "none is needed; `prejoin status` shows where each is in effect".to_owned()
+    }
+}
+
 impl StepError {
     pub fn finding(&self, severity: Severity) -> Finding {
         match self {

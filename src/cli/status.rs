@@ -79,12 +79,15 @@ fn setting(setting: &SettingStatus) -> Vec<Cell> {
     };
     let repairs =
         if setting.repairs > 0 { format!(", after {}", count(setting.repairs, "repair")) } else { String::new() };
+    let lagging =
+        setting.effective.as_ref().filter(|effective| setting.in_sync && Some(*effective) != setting.wanted.cpus());
+    let lag = lagging.map(|effective| format!(", on CPU {effective} until its next interrupt")).unwrap_or_default();
     let actual = setting.actual.as_ref().map_or("-".to_owned(), ToString::to_string);
     vec![
         cell(PLAIN, &setting.setting),
         cell(PLAIN, &setting.wanted),
         cell(style, actual),
-        cell(style, format_args!("{state}{repairs}")),
+        cell(style, format_args!("{state}{repairs}{lag}")),
     ]
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::{ConfigError, YamlError};
-use super::{Expected, Flag, Located, Scalar, Span, given, keywords, scalar};
+use super::{Count, Expected, Flag, Located, Scalar, Span, given, keywords, scalar};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -33,7 +33,7 @@ pub struct Hook {
     timeout: Option<Span>,
     /// Further attempts after a failure. Default: 0.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    retries: Option<Retries>,
+    retries: Option<Count>,
     /// If false, a failure is only reported. Default: true.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     required: Option<Flag>,
@@ -54,9 +54,6 @@ pub enum Action<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HookName(String);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Retries(u8);
-
 impl Hook {
     pub fn when(&self) -> When {
         self.when.unwrap_or(When::BeforeKubelet)
@@ -71,7 +68,7 @@ impl Hook {
     }
 
     pub fn attempts(&self) -> u32 {
-        1 + self.retries.map_or(0, |Retries(retries)| u32::from(retries))
+        self.retries.map_or(1, |Count(retries)| retries.saturating_add(1))
     }
 
     pub fn is_required(&self) -> bool {
@@ -132,26 +129,3 @@ impl Scalar for HookName {
     }
 }
 scalar!(HookName);
-
-impl FromStr for Retries {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        text.trim().parse().map(Self).map_err(|_| Expected)
-    }
-}
-
-impl fmt::Display for Retries {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for Retries {
-    const EXPECTED: &str = "a whole number from 0 to 255";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "maximum": 255, "pattern": "^[0-9]+$"})
-    }
-}
-scalar!(Retries as number);

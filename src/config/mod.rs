@@ -22,7 +22,7 @@ pub use self::error::YamlError;
 pub use self::hook::{Action, Hook, HookName, When};
 pub use self::located::Located;
 pub use self::rule::{Role, Rule, XdpMode};
-pub use self::scalar::{Amount, Expected, Flag, Scalar, Span, given, non_empty};
+pub use self::scalar::{Amount, Count, Expected, Flag, Scalar, Span, given, non_empty, unique_keys};
 pub(crate) use self::scalar::{keywords, scalar};
 use crate::finding::Mark;
 use crate::link::{Link, LinkId};

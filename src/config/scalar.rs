@@ -1,11 +1,12 @@
 //! Single values. Each is read from its text, so `3498` and `"3498"` are the same.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::de::{Error as _, Unexpected};
+use serde::de::{Error as _, MapAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The text is not what [`Scalar::EXPECTED`] describes.
@@ -132,7 +133,33 @@ where
     if is_default(&value) { Err(D::Error::invalid_value(Unexpected::Other("empty"), &example)) } else { Ok(value) }
 }
 
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+/// Reads a mapping whose keys are not known beforehand. A plain map would keep the last of two equal keys.
+pub fn unique_keys<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, T>, D::Error> {
+    struct Entries<T>(BTreeMap<String, T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Entries<T> {
+        type Value = BTreeMap<String, T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a mapping")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
+            while let Some((key, value)) = map.next_entry::<String, T>()? {
+                if self.0.insert(key.clone(), value).is_some() {
+                    // In serde's words for a struct, so that both are reported alike.
+                    return Err(A::Error::custom(format_args!("duplicate field {}", super::error::quote(&key))));
+                }
+            }
+            Ok(self.0)
+        }
+    }
+    deserializer.deserialize_map(Entries(BTreeMap::new()))
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -241,3 +268,30 @@ impl Scalar for Span {
     }
 }
 scalar!(Span);
+
+/// A whole number, which may be zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count(pub u32);
+
+impl FromStr for Count {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        text.trim().parse().map(Self).map_err(|_| Expected)
+    }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Scalar for Count {
+    const EXPECTED: &str = "a whole number from 0 up";
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "maximum": u32::MAX, "pattern": "^[0-9]+$"})
+    }
+}
+scalar!(Count as number);

@@ -12,7 +12,7 @@ use crate::host::Host;
 use crate::kernel::KernelError;
 use crate::link::{AdminState, Link};
 use crate::node::Active;
-use crate::plan::{self, Change, LinkPlan, Plan, Step};
+use crate::plan::{self, Change, LinkPlan, Plan};
 use crate::store::{Lock, Store};
 
 pub const NEW_FOR: Duration = Duration::from_secs(30);
@@ -28,6 +28,8 @@ pub struct Watched {
     /// `None` while no rule governs it.
     pub in_sync: Option<bool>,
     pub contested: BTreeSet<String>,
+    /// As of the last look. When it has moved, the driver has restarted its queues.
+    carrier_changes: u32,
     /// Settings that have had their wanted value.
     tuned: BTreeSet<String>,
     /// A write that fails makes events of its own, so only the periodic check tries it again.
@@ -62,6 +64,7 @@ impl Watched {
     pub fn new(link: Link, ledger: Option<LinkLedger>) -> Self {
         let ledger = ledger.unwrap_or(LinkLedger { id: link.id, settings: [].into() });
         Self {
+            carrier_changes: link.carrier_changes,
             link,
             ledger,
             in_sync: None,
@@ -99,10 +102,14 @@ impl Watched {
         // So that each counter starts from a zero that Prometheus has seen.
         self.tuned.iter().for_each(|setting| _ = self.ledger.settings.entry(setting.clone()).or_default());
         self.contested.clear();
+        let has_restarted =
+            std::mem::replace(&mut self.carrier_changes, self.link.carrier_changes) != self.link.carrier_changes;
+        let after_restart = link.steps.iter().filter(|step| has_restarted && step.kind.follows_queues());
+        let wiped: Vec<_> = after_restart.flat_map(|step| step.values().into_keys()).collect();
 
         let mut findings = std::mem::take(&mut plan.findings);
         let is_in_sync = link.steps.is_empty() && plan.drop_ins.is_empty();
-        let was_refused = link.is_refused;
+        let was_refused = link.is_refused();
         let mut news = News::default();
         let mut all_done = true;
         if !is_in_sync {
@@ -122,7 +129,7 @@ impl Watched {
                 plan.drop_ins.clear();
                 all_done = false;
             }
-            all_done &= self.carry_out(round, &plan, &mut news, &mut findings)?;
+            all_done &= self.carry_out(round, &plan, &wiped, &mut news, &mut findings)?;
         }
         self.in_sync = Some(all_done && !was_refused);
         news.findings = findings.iter().filter(|finding| !self.said.contains(finding)).cloned().collect();
@@ -166,10 +173,9 @@ impl Watched {
                 held.insert(change.setting.clone());
             }
         }
-        link.targets.values_mut().for_each(|targets| targets.retain(|target| !held.contains(&target.setting)));
-        link.steps =
-            link.targets.iter().filter_map(|(kind, targets)| Step::toward(&link.card, *kind, targets)).collect();
-        held.is_empty()
+        let holds_nothing = held.is_empty();
+        link.leave_alone(held);
+        holds_nothing
     }
 
     /// Says whether it all worked.
@@ -177,6 +183,7 @@ impl Watched {
         &mut self,
         round: &Round<'_>,
         plan: &Plan,
+        wiped: &[String],
         news: &mut News,
         findings: &mut Vec<Finding>,
     ) -> Result<bool, KernelError> {
@@ -204,12 +211,15 @@ impl Watched {
             let history = self.ledger.settings.entry(setting.to_owned()).or_default();
             // A new link's first tuning is no sign of a rival, but a failure counts, so that retries end too.
             if was_tuned || !worked || round.arrived.is_none() {
-                history.note_attempt(round.now);
                 history.repairs += u64::from(worked);
+                // Nor is the driver a rival, however often others restart it.
+                if !worked || wiped.iter().all(|wiped| wiped != setting) {
+                    history.note_attempt(round.now);
+                }
             }
             (if worked { &mut self.tuned } else { &mut self.failed }).insert(setting.to_owned());
         }
-        let all_worked = applied.findings.is_empty();
+        let all_worked = applied.findings.iter().all(|finding| finding.severity == Severity::Note);
         news.changes = applied.changes;
         news.pinned = applied.drop_ins.into_iter().map(|drop_in| drop_in.network_file).collect();
         findings.extend(applied.findings.into_iter().filter(|finding| finding.severity != Severity::Note));

@@ -9,7 +9,7 @@ use crate::link::AdminState;
 use crate::node::{Active, SavedConfig};
 use crate::setting::Value;
 use crate::store::Store;
-use crate::testing::{FakeHost, IN_TREE, Mishap, SMALLEST, ena, set};
+use crate::testing::{FakeHost, IN_TREE, Mishap, SMALLEST, ena, restart, set};
 
 const TUNED: [(u32, u32); 1] = [(3498, 2)];
 const BOOTED: [(u32, u32); 1] = [(9001, 4)];
@@ -149,4 +149,15 @@ fn a_links_name_stays_text_in_a_metric() {
     let lines: Vec<_> = metrics.text().lines().skip(1).map(str::to_owned).collect();
     let sample = r#"prejoin_ena_allowance_exceeded_total{link="a\"}\\",allowance="bw_in"} 7"#;
     assert_eq!(lines, ["# TYPE prejoin_ena_allowance_exceeded_total counter", sample]);
+}
+
+#[test]
+fn what_other_peoples_restarts_wipe_is_repaired_every_time_even_while_serving() {
+    let mut bench = Bench::serving("safe");
+    bench.active.config.0 =
+        Config::parse("interfaces: [{match: {driver: ena}, coalesce: {adaptive-rx: false}}]").unwrap();
+    for now in 100..110 {
+        restart(&mut bench.host.cards.get_mut()[0]);
+        assert_eq!(bench.look_at(now).changes.len(), 1);
+    }
 }

@@ -19,12 +19,14 @@ pub struct Fault {
 pub struct KernelError {
     operation: String,
     pub fault: Fault,
+    /// Where the caller knows better than the errno.
+    fix: Option<String>,
 }
 
 impl Fault {
     /// `operation` completes "cannot …".
     pub fn during(self, operation: impl Into<String>) -> KernelError {
-        KernelError { operation: operation.into(), fault: self }
+        KernelError { operation: operation.into(), fault: self, fix: None }
     }
 }
 
@@ -41,6 +43,10 @@ impl From<io::Error> for Fault {
 }
 
 impl KernelError {
+    pub fn with_fix(self, fix: String) -> Self {
+        Self { fix: Some(fix), ..self }
+    }
+
     pub fn link_is_gone(&self) -> bool {
         self.fault.errno == Errno::ENODEV
     }
@@ -48,6 +54,9 @@ impl KernelError {
 
 impl Explain for KernelError {
     fn fix(&self) -> String {
+        if let Some(fix) = &self.fix {
+            return fix.clone();
+        }
         match self.fault.errno {
             Errno::EPERM | Errno::EACCES => "run prejoin as root, for example with sudo; it needs CAP_NET_ADMIN and CAP_BPF",
             Errno::ENODEV => "the link was removed meanwhile; run prejoin again",

@@ -9,7 +9,7 @@ use super::netlink::Netlink;
 use super::{Fault, Kernel, KernelError};
 use crate::finding::list;
 use crate::link::Link;
-use crate::setting::{Reading, Readings, Values};
+use crate::setting::{Allowed, Reading, Readings, Value, Values};
 
 /// `struct genlmsghdr`.
 const HEADER_SIZE: usize = 4;
@@ -24,7 +24,7 @@ const CTRL_ATTR_MCAST_GRP_ID: u16 = 2;
 const A_HEADER: u16 = 1;
 const A_HEADER_DEV_INDEX: u16 = 1;
 
-/// A pair of GET and SET messages that carry a flat list of numbers.
+/// A pair of GET and SET messages that carry a flat list of values.
 #[derive(Debug)]
 pub struct Table {
     pub what: &'static str,
@@ -37,7 +37,14 @@ pub struct Table {
 pub struct Field {
     setting: &'static str,
     attribute: u16,
-    maximum: u16,
+    shape: Shape,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Shape {
+    Bounded { maximum: u16 },
+    Number,
+    Switch,
 }
 
 #[derive(Debug)]
@@ -56,37 +63,70 @@ struct Request {
 impl Field {
     /// A number whose maximum comes in another attribute of the reply.
     pub const fn bounded(setting: &'static str, attribute: u16, maximum: u16) -> Self {
-        Self { setting, attribute, maximum }
+        Self { setting, attribute, shape: Shape::Bounded { maximum } }
+    }
+
+    pub const fn number(setting: &'static str, attribute: u16) -> Self {
+        Self { setting, attribute, shape: Shape::Number }
+    }
+
+    pub const fn switch(setting: &'static str, attribute: u16) -> Self {
+        Self { setting, attribute, shape: Shape::Switch }
     }
 
     fn read(&self, reply: Attributes<'_>) -> Option<Reading> {
-        Some(Reading::number(reply.number(self.attribute)?, 1..=reply.number(self.maximum)?))
+        let number = reply.number(self.attribute)?;
+        Some(match self.shape {
+            Shape::Bounded { maximum } => Reading::number(number, 1..=reply.number(maximum)?),
+            Shape::Number => Reading::new(Value::Number(number), Allowed::Any),
+            Shape::Switch => Reading::new(Value::Switch(number != 0), Allowed::Any),
+        })
     }
 
     fn write(&self, values: &Values) -> Option<DefaultNla> {
-        Some(attribute::number(self.attribute, values.get(self.setting)?.number()?))
+        match values.get(self.setting)? {
+            Value::Switch(is_on) => Some(DefaultNla::new(self.attribute, vec![u8::from(*is_on)])),
+            value => Some(attribute::number(self.attribute, value.number()?)),
+        }
     }
 }
 
 impl Kernel {
     /// The kernel leaves out of its reply the fields that a driver does not have.
     pub fn read_table(&self, link: &Link, table: &Table) -> Result<Readings, KernelError> {
-        let ethtool = self.ethtool()?;
-        let reply = match ethtool.socket.get(ethtool.request(link, table.get, [])) {
-            Err(Fault { errno: Errno::EOPNOTSUPP, .. }) => return Ok(Readings::new()),
-            reply => reply.map_err(|fault| fault.during(format!("read the {} of {}", table.what, link.name)))?,
-        };
-        let reply = Attributes::after(HEADER_SIZE, &reply);
-        Ok(table.fields.iter().filter_map(|field| Some((field.setting.to_owned(), field.read(reply)?))).collect())
+        let reply = self.ethtool_get(link, table.get, table.what)?;
+        Ok(table
+            .fields
+            .iter()
+            .filter_map(|field| Some((field.setting.to_owned(), field.read(Attributes(&reply))?)))
+            .collect())
     }
 
     pub fn write_table(&self, link: &Link, table: &Table, values: &Values) -> Result<(), KernelError> {
+        let what = list(values.iter().map(|(setting, value)| format!("{setting} {value}")));
+        self.ethtool_set(link, table.set, table.fields.iter().filter_map(|field| field.write(values)).collect(), &what)
+    }
+
+    /// Gives the reply's attributes: none, from a driver that lacks the operation.
+    pub(super) fn ethtool_get(&self, link: &Link, command: u8, what: &str) -> Result<Vec<u8>, KernelError> {
         let ethtool = self.ethtool()?;
-        let request = ethtool.request(link, table.set, table.fields.iter().filter_map(|field| field.write(values)));
-        ethtool.socket.change(request, 0).map_err(|fault| {
-            let values = list(values.iter().map(|(setting, value)| format!("{setting} {value}")));
-            fault.during(format!("set {values} on {}", link.name))
-        })
+        match ethtool.socket.get(ethtool.request(link, command, [])) {
+            Ok(reply) => Ok(Attributes::after(HEADER_SIZE, &reply).0.to_vec()),
+            Err(Fault { errno: Errno::EOPNOTSUPP, .. }) => Ok(Vec::new()),
+            Err(fault) => Err(fault.during(format!("read the {what} of {}", link.name))),
+        }
+    }
+
+    pub(super) fn ethtool_set(
+        &self,
+        link: &Link,
+        command: u8,
+        attributes: Vec<DefaultNla>,
+        what: &str,
+    ) -> Result<(), KernelError> {
+        let ethtool = self.ethtool()?;
+        let changed = ethtool.socket.change(ethtool.request(link, command, attributes), 0);
+        changed.map_err(|fault| fault.during(format!("set {what} on {}", link.name)))
     }
 
     pub(super) fn ethtool_monitor_group(&self) -> Result<u32, KernelError> {

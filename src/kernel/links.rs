@@ -42,6 +42,11 @@ impl Kernel {
             .map_err(|fault| fault.during(format!("set mtu {mtu} on {}", link.name)))
     }
 
+    pub fn set_tx_queue_length(&self, link: &Link, packets: u32) -> Result<(), KernelError> {
+        self.set_link(link.id.index, vec![LinkAttribute::TxQueueLen(packets)])
+            .map_err(|fault| fault.during(format!("set txQueueLength {packets} on {}", link.name)))
+    }
+
     /// The other end of a veth, wherever it is.
     pub fn peer(&self, link: &Link) -> Option<Peer> {
         let own = (link.driver.name == "veth").then(|| self.route.get(get_link(link.id.index, None)))?.ok()?;
@@ -127,6 +132,7 @@ impl Kernel {
             mtu: attributes.number(libc::IFLA_MTU)?,
             min_mtu: attributes.number(libc::IFLA_MIN_MTU).unwrap_or(0),
             max_mtu: attributes.number(libc::IFLA_MAX_MTU).filter(|max| *max > 0),
+            tx_queue_length: attributes.number(libc::IFLA_TXQLEN).unwrap_or(0),
             state: admin_state(header.flags, attributes),
             carrier_changes: attributes.number(libc::IFLA_CARRIER_CHANGES).unwrap_or(0),
             program: program(attributes.nested(libc::IFLA_XDP)),

@@ -4,12 +4,15 @@ mod attribute;
 mod error;
 pub mod ethtool;
 mod events;
+mod features;
+pub mod interrupts;
 mod ioctl;
 mod links;
 mod netlink;
 mod routes;
 pub mod sandbox;
 pub mod solicit;
+pub mod sysfs;
 mod xdp;
 
 use std::cell::OnceCell;

@@ -12,8 +12,7 @@ use crate::config::XdpMode;
 use crate::finding::{Explain, count};
 use crate::kernel::Fault;
 use crate::link::{Peer, Platform};
-use crate::setting::Refusal;
-use crate::setting::queues::{COMBINED, RX};
+use crate::setting::queues::{COMBINED, EnaRule, RX};
 
 #[derive(Debug)]
 pub struct XdpRefusal {
@@ -105,7 +104,7 @@ impl Explain for XdpRefusal {
         let fix = |cause: &Cause| match cause {
             Cause::Mtu { ceiling, .. } => format!("apply a rule with `mtu: {ceiling}`"),
             Cause::Queues { limit, .. } => format!("apply a rule with `queues: {{combined: {limit}}}`"),
-            Cause::SingleQueue => Refusal::SingleQueue { link: self.link.clone() }.fix(),
+            Cause::SingleQueue => EnaRule::SingleQueue { link: self.link.clone() }.fix(),
             Cause::PeerMtu { peer, limit, .. } => format!("lower the MTU of {peer} to {limit}"),
             Cause::PeerQueues { peer, rx, .. } => {
                 format!("give {peer} at most {}, or raise `queues.rx`", count(rx, "TX queue"))

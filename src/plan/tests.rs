@@ -2,9 +2,11 @@ use nix::errno::Errno;
 use proptest::prelude::*;
 
 use super::*;
+use crate::finding::any_error;
 use crate::link::{AdminState, Peer, Platform, Release};
-use crate::setting::Value;
+use crate::setting::mtu::MTU;
 use crate::setting::queues::COMBINED;
+use crate::setting::{Kind, Value};
 use crate::testing::{FakeHost, IN_TREE, PLATFORM, SMALLEST, ena, seeded, set};
 
 const FRAGS: &str = "interfaces: [{match: {driver: ena}, xdp: frags}]";
@@ -129,7 +131,7 @@ fn a_value_that_cannot_be_is_refused_with_its_limit() {
         (IN_TREE, "queues: {combined: 5}", "takes 1 to 4"),
         (IN_TREE, "mtu: 9217", "takes 128 to 9216"),
         (IN_TREE, "mtu: 100", "takes 128 to 9216"),
-        (IN_TREE, "queues: {rx: 2}", "use what the card has: queues.combined"),
+        (IN_TREE, "queues: {rx: 2}", "use what the card has: combined"),
     ] {
         let error = error(&plan_for(ena(5, version, 4), &rule(settings)));
         assert!(error.contains(expected), "{settings}: {error}");
@@ -284,7 +286,7 @@ proptest! {
             return Ok(());
         }
         for change in plan.changes() {
-            prop_assert!(card.reading(&change.setting).unwrap().allowed.contains(&change.to.number().unwrap()));
+            prop_assert!(card.reading(&change.setting).unwrap().range().contains(&change.to.number().unwrap()));
             prop_assert!(config.contains("xdp") || config.contains(change.setting.split('.').next().unwrap()));
             set(&mut card, &change.setting, change.to.clone());
         }

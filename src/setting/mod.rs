@@ -1,23 +1,34 @@
 //! The kinds of setting. Each has a file with its config type, its rules and its way to the kernel.
 //!
 //! To add one, implement [`Setting`] in a new file and list it in [`with_every_setting`].
-//! Config, schema, plan, read-back, undo and `revert` follow from that.
+//! Config, schema, plan, read-back, undo, `revert`, `status` and repair follow from that.
 
+pub mod coalesce;
+pub mod irq;
 pub mod mtu;
+pub mod offloads;
+mod placement;
 pub mod queues;
+mod remark;
+pub mod rings;
+pub mod steering;
 mod target;
+#[cfg(test)]
+mod tests;
+pub mod tx_queue_length;
 mod value;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::target::{Context, Refusal, Resolved, Target, Why};
-pub use self::value::{Reading, Readings, Value, Values};
+pub use self::remark::{AnyRemark, Remark, Unfit, Weight};
+pub use self::target::{Context, Resolved, Target, Why};
+pub use self::value::{Allowed, Interrupt, Reading, Readings, Value, Values};
 use crate::config::Rule;
 use crate::finding::Mark;
 use crate::kernel::{Kernel, KernelError};
 use crate::link::Link;
 
-/// The register of settings, in the order in which they are applied, and undone.
+/// The register of settings, in the order in which they are applied.
 macro_rules! with_every_setting {
     ($declare:ident) => {
         $declare! {
@@ -25,6 +36,20 @@ macro_rules! with_every_setting {
             mtu: Mtu($crate::setting::mtu::Mtu),
             /// Queue counts, as for `ethtool -L`. With `xdp` and no `queues`, they are lowered to what the driver allows.
             queues: Queues($crate::setting::queues::Queues),
+            /// Descriptors in each queue, as for `ethtool -G`: a number, max or half.
+            rings: Rings($crate::setting::rings::Rings),
+            /// Features to turn on or off, by the kernel's names or the short ones of `ethtool -K`.
+            offloads: Offloads($crate::setting::offloads::Offloads),
+            /// The length of the transmit queue, in packets.
+            tx_queue_length: TxQueueLength($crate::setting::tx_queue_length::TxQueueLength),
+            /// Interrupt moderation, by the names of `ethtool -C`.
+            coalesce: Coalesce($crate::setting::coalesce::Coalesce),
+            /// The CPUs that take the queues' interrupts: one for each queue, round robin.
+            irq: Irq($crate::setting::irq::Irq),
+            /// The CPUs over which each RX queue spreads its packets.
+            rps: Rps($crate::setting::steering::Rps),
+            /// The CPUs to deal out over the TX queues.
+            xps: Xps($crate::setting::steering::Xps),
         }
     };
 }
@@ -35,12 +60,15 @@ pub trait Setting: Sized {
     const RESTARTS_QUEUES: bool = false;
     /// Whether drivers weigh it before they take an XDP program, so that `xdp` alone manages it.
     const LIMITS_XDP: bool = false;
+    /// Whether a restart of the queues can wipe it, or change which values there are. It is then resolved
+    /// afresh and set last, after the probe.
+    const FOLLOWS_QUEUES: bool = false;
 
     /// The values that a card should have, or why it cannot have them. Pure.
     fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved;
 
     /// Why no change, not even an undo, may be tried on this link now.
-    fn hazard(_link: &Link) -> Option<Refusal> {
+    fn hazard(_link: &Link) -> Option<AnyRemark> {
         None
     }
 
@@ -71,6 +99,10 @@ macro_rules! declare_kind {
                 match self { $(Self::$kind => <$type>::LIMITS_XDP),+ }
             }
 
+            pub fn follows_queues(self) -> bool {
+                match self { $(Self::$kind => <$type>::FOLLOWS_QUEUES),+ }
+            }
+
             fn is_given_in(self, rule: &Rule) -> bool {
                 match self { $(Self::$kind => rule.$key.is_some()),+ }
             }
@@ -83,7 +115,7 @@ macro_rules! declare_kind {
                 match self { $(Self::$kind => <$type>::resolve(rule.$key.as_deref(), context)),+ }
             }
 
-            pub fn hazard(self, link: &Link) -> Option<Refusal> {
+            pub fn hazard(self, link: &Link) -> Option<AnyRemark> {
                 match self { $(Self::$kind => <$type>::hazard(link)),+ }
             }
 

@@ -4,8 +4,9 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use super::{Context, Reading, Readings, Refusal, Resolved, Setting, Value, Values};
+use super::{Context, Reading, Readings, Remark, Resolved, Setting, Unfit, Value, Values};
 use crate::config::{Amount, Expected, Scalar, scalar};
+use crate::finding::Explain;
 use crate::kernel::{Kernel, KernelError};
 use crate::link::Link;
 
@@ -18,17 +19,24 @@ const SANE: std::ops::RangeInclusive<u32> = 68..=65535;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mtu(Amount);
 
+#[derive(Debug, thiserror::Error)]
+#[error("mtu {wanted} would make the kernel delete the IPv6 addresses and routes of {link}")]
+struct BelowIpv6 {
+    link: String,
+    wanted: u32,
+}
+
 impl Setting for Mtu {
     const LIMITS_XDP: bool = true;
 
     fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
         let cap = context.xdp.and_then(|limits| limits.mtu);
         match given {
-            Some(Self(amount)) => vec![context.amount(MTU, *amount, cap).map_err(|refusal| match refusal {
-                Refusal::OutOfRange { link, wanted: wanted @ ..IPV6_MINIMUM, min: IPV6_MINIMUM, .. } => {
-                    Refusal::BelowIpv6 { link, wanted }
+            Some(Self(amount)) => vec![context.amount(MTU, *amount, cap).map_err(|unfit| match unfit {
+                Unfit::OutOfRange { link, wanted: wanted @ ..IPV6_MINIMUM, min: IPV6_MINIMUM, .. } => {
+                    BelowIpv6 { link, wanted }.into()
                 }
-                other => other,
+                other => other.into(),
             })],
             None => cap.and_then(|cap| context.at_most(MTU, cap)).map(Ok).into_iter().collect(),
         }
@@ -44,6 +52,14 @@ impl Setting for Mtu {
 
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
         values.get(MTU).and_then(Value::number).map_or(Ok(()), |mtu| kernel.set_mtu(link, mtu))
+    }
+}
+
+impl Remark for BelowIpv6 {}
+
+impl Explain for BelowIpv6 {
+    fn fix(&self) -> String {
+        format!("give an MTU of {IPV6_MINIMUM} or more")
     }
 }
 

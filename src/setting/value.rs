@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-/// Keyed by the setting's path in a rule, such as `mtu` or `queues.combined`.
+use crate::config::{Count, Flag};
+use crate::cpus::{CpuList, Topology};
+
+/// Keyed by the setting's path in a rule, such as `mtu` or `queues.combined`, or by its queue, such as `irq.3`.
 pub type Values = BTreeMap<String, Value>;
 pub type Readings = BTreeMap<String, Reading>;
 
@@ -14,31 +18,77 @@ pub type Readings = BTreeMap<String, Reading>;
 #[serde(untagged)]
 pub enum Value {
     Number(u32),
+    Switch(bool),
+    Cpus(CpuList),
 }
 
-/// A value as the kernel reports it, with the limits that it reports.
+/// A value as the kernel reports it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reading {
     pub value: Value,
-    pub allowed: RangeInclusive<u32>,
+    pub allowed: Allowed,
+    /// For an affinity: the interrupt that has it.
+    pub interrupt: Option<Interrupt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Allowed {
+    Any,
+    Fixed,
+    Between(RangeInclusive<u32>),
+    Among(Rc<Topology>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interrupt {
+    pub number: u32,
+    /// Where it is delivered now.
+    pub effective: Option<CpuList>,
+    /// Whether irqbalance is running.
+    pub is_balanced: bool,
 }
 
 impl Value {
-    #[expect(clippy::unnecessary_wraps, reason = "callers must not assume that every value is a number")]
     pub fn number(&self) -> Option<u32> {
-        match self {
-            Self::Number(number) => Some(*number),
-        }
+        if let Self::Number(number) = self { Some(*number) } else { None }
+    }
+
+    pub fn cpus(&self) -> Option<&CpuList> {
+        if let Self::Cpus(cpus) = self { Some(cpus) } else { None }
+    }
+}
+
+impl From<Count> for Value {
+    fn from(Count(number): Count) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<Flag> for Value {
+    fn from(Flag(is_on): Flag) -> Self {
+        Self::Switch(is_on)
     }
 }
 
 impl Reading {
+    pub fn new(value: Value, allowed: Allowed) -> Self {
+        Self { value, allowed, interrupt: None }
+    }
+
     pub fn number(value: u32, allowed: RangeInclusive<u32>) -> Self {
-        Self { value: Value::Number(value), allowed }
+        Self::new(Value::Number(value), Allowed::Between(allowed))
+    }
+
+    pub fn range(&self) -> RangeInclusive<u32> {
+        if let Allowed::Between(range) = &self.allowed { range.clone() } else { 0..=u32::MAX }
     }
 
     pub fn max(&self) -> u32 {
-        *self.allowed.end()
+        *self.range().end()
+    }
+
+    pub fn effective(&self) -> Option<&CpuList> {
+        self.interrupt.as_ref()?.effective.as_ref()
     }
 }
 
@@ -46,6 +96,8 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(number) => number.fmt(f),
+            Self::Switch(is_on) => is_on.fmt(f),
+            Self::Cpus(cpus) => cpus.fmt(f),
         }
     }
 }

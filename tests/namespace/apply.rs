@@ -137,7 +137,7 @@ fn bad_input_names_its_cause_and_changes_nothing() {
         ("{match: {name: ens6}, mtu: 1500, mtu: 1500}", 2, "twice"),
         ("{match: {name: ens6}, mtu: [1]}", 2, "cannot be a list"),
         ("{match: {name: ens6}, queues: {rx: 9}}", 1, "takes 1 to 8"),
-        ("{match: {name: ens6}, queues: {combined: 2}}", 1, "use what the card has: queues.rx, queues.tx"),
+        ("{match: {name: ens6}, queues: {combined: 2}}", 1, "use what the card has: rx, tx"),
         ("{match: {name: lo}, queues: {rx: 1}}", 1, "lo has no queues.rx"),
         ("{match: {name: ens6}, xdp: native, mtu: 9001}", 1, "the limit is 3506"),
         ("{match: {driver: ena}}", 1, "the links here are lo (loopback), ens5 (veth)"),

@@ -12,4 +12,5 @@ mod imds;
 mod install;
 mod lab;
 mod probe;
+mod settings;
 mod sources;

@@ -88,7 +88,7 @@ def _tap(card: Card) -> dict:
 
 def _ena_device(card: Card, properties: dict) -> dict:
     identity = {"driver": "ena", "id": card.link, "netdev": card.tap, "mac": card.mac, "addr": f"{card.slot:#x}"}
-    return identity | {_qemu_name(name): value for name, value in properties.items()}
+    return identity | {_qemu_name(name): value for name, value in properties.items() if value is not None}
 
 
 def _qemu_name(keyword: str) -> str:

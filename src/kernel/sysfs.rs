@@ -1,0 +1,92 @@
+//! What only sysfs has: CPUs, NUMA nodes, and each queue's steering masks.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use nix::errno::Errno;
+
+use super::{Fault, Kernel, KernelError};
+use crate::cpus::{CpuList, Topology};
+use crate::link::Link;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Steering {
+    Rps,
+    Xps,
+}
+
+impl Kernel {
+    pub fn topology(&self, link: &Link) -> Result<Topology, KernelError> {
+        // A card on no node, as in most VMs, says -1.
+        let node = self
+            .pci_dir(link)?
+            .and_then(|dir| fs::read_to_string(dir.join("numa_node")).ok()?.trim().parse::<u32>().ok());
+        Ok(Topology {
+            present: read_cpus(Path::new("/sys/devices/system/cpu/present"))?,
+            online: read_cpus(Path::new("/sys/devices/system/cpu/online"))?,
+            local: node
+                .and_then(|node| read_cpus(Path::new(&format!("/sys/devices/system/node/node{node}/cpulist"))).ok()),
+        })
+    }
+
+    /// By queue. A link with one TX queue has no XPS: reading its file gives ENOENT.
+    pub fn steering(&self, link: &Link, steering: Steering) -> Result<Vec<CpuList>, KernelError> {
+        let dir = self.link_dir(link)?;
+        Ok((0..).map_while(|queue| CpuList::from_mask(&fs::read_to_string(steering.file(&dir, queue)).ok()?)).collect())
+    }
+
+    pub fn steer(&self, link: &Link, steering: Steering, queue: usize, cpus: &CpuList) -> Result<(), KernelError> {
+        fs::write(steering.file(&self.link_dir(link)?, queue), cpus.to_mask())
+            .map_err(|error| Fault::from(error).during(format!("set {steering}.{queue} {cpus} on {}", link.name)))
+    }
+
+    /// A virtio card's PCI function is its device's parent.
+    pub(super) fn pci_dir(&self, link: &Link) -> Result<Option<PathBuf>, KernelError> {
+        let dir = self.link_dir(link)?;
+        Ok(["device", "device/.."]
+            .iter()
+            .map(|path| dir.join(path))
+            .find(|dir| dir.join("vendor").exists() && dir.join("irq").exists()))
+    }
+
+    /// sysfs goes by name, and shows the namespace of whoever mounted it. Neither may lead to another link.
+    fn link_dir(&self, link: &Link) -> Result<PathBuf, KernelError> {
+        let checked = |link: &Link| {
+            let dir = Path::new("/sys/class/net").join(&link.name);
+            let read = |file| fs::read_to_string(dir.join(file)).unwrap_or_default();
+            (read("ifindex").trim().parse() == Ok(link.id.index) && read("address").parse().ok() == link.mac)
+                .then_some(dir)
+        };
+        if let Some(dir) = checked(link) {
+            return Ok(dir);
+        }
+        checked(&self.link(link.id.index)?).ok_or_else(|| {
+            let error = Fault::from(Errno::ENOENT).during(format!("find {} in /sys/class/net", link.name));
+            error.with_fix("mount this network namespace's own sysfs on /sys, as `ip netns exec` does".to_owned())
+        })
+    }
+}
+
+impl Steering {
+    fn file(self, link_dir: &Path, queue: usize) -> PathBuf {
+        link_dir.join(match self {
+            Self::Rps => format!("queues/rx-{queue}/rps_cpus"),
+            Self::Xps => format!("queues/tx-{queue}/xps_cpus"),
+        })
+    }
+}
+
+impl fmt::Display for Steering {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rps => "rps",
+            Self::Xps => "xps",
+        })
+    }
+}
+
+pub(super) fn read_cpus(path: &Path) -> Result<CpuList, KernelError> {
+    let cpus =
+        fs::read_to_string(path).map_err(Fault::from).and_then(|text| text.parse().map_err(|_| Errno::EBADMSG.into()));
+    cpus.map_err(|fault| fault.during(format!("read {}", path.display())))
+}

@@ -1,0 +1,139 @@
+//! What `irq`, `rps` and `xps` share: a choice of CPUs, and one value for each queue.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Allowed, AnyRemark, Context, Remark, Resolved, Target, Unfit, Value, Why};
+use crate::config::{Expected, Scalar, scalar};
+use crate::cpus::{CpuList, Topology};
+use crate::finding::Explain;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Placement {
+    /// A list such as 2-7 or "0-3,8", or local: those of the card's NUMA node. Offline CPUs are passed over.
+    cpus: Cpus,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Cpus {
+    Local,
+    Listed(CpuList),
+}
+
+/// One queue's place among those that a link will have.
+#[derive(Clone, Copy, Debug)]
+pub struct Queue {
+    pub number: usize,
+    pub of: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum CpuError {
+    #[error("{kind}.cpus names CPU {missing}, and this machine has {present}")]
+    NoSuchCpu { kind: &'static str, missing: CpuList, present: CpuList },
+    #[error("{kind}.cpus names only CPUs that are offline; those online are {online}")]
+    AllOffline { kind: &'static str, online: CpuList },
+}
+
+impl Placement {
+    /// Gives each reading, named `KIND.QUEUE` or `KIND.QUEUE.PART`, its `share` of the CPUs. Queues from
+    /// `planned_queues` up are about to go.
+    pub fn resolve(
+        &self,
+        kind: &'static str,
+        context: &Context<'_>,
+        planned_queues: Option<u32>,
+        share: fn(&CpuList, Queue) -> CpuList,
+    ) -> Resolved {
+        let cpus = match context.readings.values().next().map(|reading| &reading.allowed) {
+            Some(Allowed::Among(topology)) => self.choose(kind, topology),
+            _ => Err(Unfit::Unsupported {
+                link: context.link.name.clone(),
+                setting: kind.to_owned(),
+                supported: Vec::new(),
+            }
+            .into()),
+        };
+        let cpus = match cpus {
+            Ok(cpus) => cpus,
+            Err(refusal) => return vec![Err(refusal)],
+        };
+        let mut settings: Vec<_> =
+            context.readings.keys().filter_map(|setting| Some((queue_of(setting)?, setting))).collect();
+        settings.sort_unstable();
+        let of =
+            planned_queues.map(|queues| queues as usize).or(settings.last().map(|(last, _)| last + 1)).unwrap_or(0);
+        let why = if self.cpus == Cpus::Local { Why::LocalCpus } else { Why::Configured };
+        let target = |(number, setting): (usize, &String)| {
+            Ok(Target { setting: setting.clone(), value: Value::Cpus(share(&cpus, Queue { number, of })), why })
+        };
+        settings.into_iter().filter(|(number, _)| *number < of).map(target).collect()
+    }
+
+    fn choose(&self, kind: &'static str, Topology { present, online, local }: &Topology) -> Result<CpuList, AnyRemark> {
+        match &self.cpus {
+            Cpus::Local => Ok(local
+                .as_ref()
+                .map(|local| local.within(online))
+                .filter(|cpus| !cpus.is_empty())
+                .unwrap_or_else(|| online.clone())),
+            Cpus::Listed(listed) if !listed.without(present).is_empty() => {
+                Err(CpuError::NoSuchCpu { kind, missing: listed.without(present), present: present.clone() }.into())
+            }
+            Cpus::Listed(listed) if listed.within(online).is_empty() => {
+                Err(CpuError::AllOffline { kind, online: online.clone() }.into())
+            }
+            Cpus::Listed(listed) => Ok(listed.within(online)),
+        }
+    }
+}
+
+pub fn queue_of(setting: &str) -> Option<usize> {
+    setting.split('.').nth(1)?.parse().ok()
+}
+
+/// One CPU for each queue, round robin.
+pub fn in_turn(cpus: &CpuList, queue: Queue) -> CpuList {
+    cpus.iter().cycle().nth(queue.number).into_iter().collect()
+}
+
+impl FromStr for Cpus {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        match text.trim() {
+            "local" => Ok(Self::Local),
+            list => list.parse().ok().filter(|cpus: &CpuList| !cpus.is_empty()).map(Self::Listed).ok_or(Expected),
+        }
+    }
+}
+
+impl fmt::Display for Cpus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local => f.write_str("local"),
+            Self::Listed(cpus) => cpus.fmt(f),
+        }
+    }
+}
+
+impl Scalar for Cpus {
+    const EXPECTED: &str = r#"local, or CPUs as the kernel lists them, such as 2-7 or "0-3,8""#;
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "pattern": "^(local|[0-9]+(-[0-9]+)?(, ?[0-9]+(-[0-9]+)?)*)$"})
+    }
+}
+scalar!(Cpus);
+
+impl Remark for CpuError {}
+
+impl Explain for CpuError {
+    fn fix(&self) -> String {
+        "name CPUs that are there and online, or use `cpus: local`".to_owned()
+    }
+}

@@ -1,0 +1,111 @@
+//! The settings beyond MTU and queues that veth has. The VM tests have the rest, on ENA.
+
+use crate::daemon;
+use crate::lab::*;
+
+fn rule(settings: &str) -> String {
+    format!("interfaces: [{{match: {{name: ens5}}, {settings}}}]")
+}
+
+/// Applies, reads back with `reader`, drifts, has it repaired, and reverts.
+fn lives_its_whole_life(settings: &str, reader: &str, expected: &str, drift: &str) {
+    enter();
+    let original = sh(reader);
+    with_config("apply", rule(settings)).exits(0);
+    assert_ne!(original.trim(), expected);
+    assert_eq!(sh(reader).trim(), expected);
+    with_config("apply", rule(settings)).exits(0).says("Unchanged");
+
+    sh(drift);
+    prejoin("status").exits(1).says("differs");
+    // None of these restarts the queues, so they are repaired on a serving node too.
+    write("/run/prejoin/serving", "");
+    let _daemon = daemon::start_as(&mut prejoin_command("daemon --interval 100ms"));
+    prejoin("status").exits(0);
+    sh(drift);
+    wait_until("the drift is repaired", || sh(reader).trim() == expected);
+
+    prejoin("revert").exits(0);
+    assert_eq!(sh(reader), original);
+}
+
+#[test]
+fn offloads_are_applied_repaired_and_reverted() {
+    let reader = "ethtool -k ens5 | grep -E '^(generic-receive-offload|rx-checksumming)'";
+    let expected = "rx-checksumming: off\ngeneric-receive-offload: on";
+    lives_its_whole_life("offloads: {gro: true, rx-checksum: false}", reader, expected, "ethtool -K ens5 gro off");
+}
+
+#[test]
+fn the_tx_queue_length_is_applied_repaired_and_reverted() {
+    lives_its_whole_life(
+        "txQueueLength: 10000",
+        "cat /sys/class/net/ens5/tx_queue_len",
+        "10000",
+        "ip link set ens5 txqueuelen 5",
+    );
+}
+
+#[test]
+fn rps_is_applied_repaired_and_reverted() {
+    let masks = "cat /sys/class/net/ens5/queues/rx-*/rps_cpus | tr -d '0,\\n'";
+    lives_its_whole_life("rps: {cpus: 0-1}", masks, "33333333", "echo 1 > /sys/class/net/ens5/queues/rx-7/rps_cpus");
+}
+
+#[test]
+fn xps_is_applied_repaired_and_reverted() {
+    let masks = "cat /sys/class/net/ens5/queues/tx-*/xps_cpus | tr -d '0,\\n'";
+    lives_its_whole_life("xps: {cpus: 0-1}", masks, "12121212", "echo 3 > /sys/class/net/ens5/queues/tx-0/xps_cpus");
+}
+
+#[test]
+fn offloads_that_changed_as_a_side_effect_come_back_with_undo_and_revert() {
+    enter();
+    let offloads = || sh("ethtool -k ens5");
+    let original = offloads();
+    sh("ip -n vpc link set far mtu 9001");
+    with_config("apply", rule("offloads: {sg: false}, xdp: native")).exits(1).says("Rolled back");
+    assert_eq!(offloads(), original);
+
+    with_config("apply", rule("offloads: {sg: false}")).exits(0);
+    assert!(offloads().contains("tcp-segmentation-offload: off"));
+    prejoin("revert").exits(0);
+    assert_eq!(offloads(), original);
+
+    with_config("apply", rule("offloads: {sg: false, tso: true}"))
+        .exits(1)
+        .says("tx-tcp-segmentation on ens5 reads back as false");
+    assert_eq!(offloads(), original);
+}
+
+#[test]
+fn steering_covers_queues_that_the_same_apply_adds() {
+    enter();
+    sh("ethtool -L ens5 rx 2");
+    with_config("apply", rule("queues: {rx: 3}, rps: {cpus: 1}")).exits(0);
+    assert_eq!(sh("cat /sys/class/net/ens5/queues/rx-*/rps_cpus | tr -d '0,\\n'"), "222");
+}
+
+#[test]
+fn what_veth_lacks_is_refused_before_any_write() {
+    enter();
+    for (settings, cause) in [
+        ("rings: {rx: 512}", "ens5 has no rings.rx"),
+        ("coalesce: {rx-usecs: 8}", "ens5 has no coalesce.rx-usecs"),
+        ("irq: {cpus: 0}", "ens5 has no irq"),
+        ("offloads: {lro: true}", "offloads.lro is fixed at false"),
+        ("offloads: {turbo: true}", "ens5 has no offloads.turbo"),
+        ("rps: {cpus: 8000}", "names CPU 8000"),
+    ] {
+        with_config("apply", rule(&format!("mtu: 1500, {settings}"))).exits(1).says(cause).says("nothing was changed");
+    }
+    assert_eq!(state("ens5"), BOOTED);
+}
+
+#[test]
+fn a_link_of_the_same_name_in_another_namespaces_sysfs_is_not_taken_for_ours() {
+    enter();
+    sh("ip -n vpc link add ens5 type veth peer name other");
+    under("nsenter --net=/run/netns/vpc", "apply -c -", &rule("rps: {cpus: 0}")).exits(1).says("own sysfs");
+    assert_eq!(sh("cat /sys/class/net/ens5/queues/rx-0/rps_cpus | tr -d '0,\\n'"), "");
+}
