@@ -103,7 +103,7 @@ pub fn status(node: &Node, loaded: Option<Loaded>) -> Result<Status, NodeError> 
         node,
         ledger: Ledger::load(&node.store),
         proofs: Proofs::load(&node.store).proofs,
-        situation: Situation { repair, is_new: false, is_serving: is_serving(&node.store) },
+        situation: Situation { repair, is_new: false, cni_disagrees: false, is_serving: is_serving(&node.store) },
         findings: plan.findings.iter().filter(|finding| finding.severity != Severity::Note).cloned().collect(),
     };
     let mut links: Vec<_> = plan.links.iter().map(|link| reader.link(&link.card, Some(link))).collect();
@@ -173,14 +173,15 @@ impl Reader<'_> {
         };
         let change = steps.iter().flat_map(|step| &step.changes).find(|change| change.setting == target.setting);
         let drift = change.map(|change| Drift { change, objection: self.situation.objection_to(change, past) });
-        self.findings.extend(drift.as_ref().map(Explain::warning));
+        let failure = history.and_then(|history| history.failure.clone()).filter(|_| drift.is_some());
+        self.findings.extend(failure.clone().or(drift.as_ref().map(Explain::warning)));
         SettingStatus {
             setting: target.setting.clone(),
             wanted: target.value.clone(),
             actual: card.reading(&target.setting).map(|reading| reading.value.clone()),
             effective: card.reading(&target.setting).and_then(Reading::effective).cloned(),
             in_sync: drift.is_none(),
-            contested: drift.is_some_and(|drift| drift.objection == Some(Objection::Contested)),
+            contested: failure.is_none() && drift.is_some_and(|drift| drift.objection == Some(Objection::Contested)),
             repairs: history.map_or(0, |history| history.repairs),
         }
     }

@@ -81,7 +81,7 @@ impl Report for ApplyReport {
 
 pub fn describe(applied: &Applied, page: &mut Page) {
     changes(page, "Set and read back:", &applied.changes);
-    plan::drop_ins(page, "networkd, reloaded:", &applied.drop_ins);
+    plan::drop_ins(page, "networkd drop-ins:", &applied.drop_ins);
     changes(page, "Put back:", &applied.undone);
     changes(page, "Could not be put back:", &applied.not_undone);
     if applied.succeeded() && !applied.xdp.is_empty() {

@@ -59,7 +59,7 @@ impl Report for GateReport {
     fn exit(&self) -> Exit {
         match self.result {
             GateResult::Passed => Exit::Done,
-            GateResult::Failed => Exit::Failed,
+            GateResult::Failed | GateResult::Unfinished => Exit::Failed,
             GateResult::InvalidConfig => Exit::Invalid,
             GateResult::NeedsConsent => Exit::NeedsConsent,
         }
@@ -84,8 +84,9 @@ impl Report for LateHooks {
 pub fn verdict(report: &GateReport) -> Cell {
     match (report.result, report.verdict) {
         (GateResult::Passed, _) => cell(GREEN, format_args!("passed in {:.1} s", report.seconds)),
+        (GateResult::Unfinished, _) => cell(RED, "has not finished: it is running, or was killed"),
         (GateResult::NeedsConsent, _) => cell(RED, "changed nothing on this serving node"),
-        (_, OnFailure::Join) => cell(RED, "failed, and does not hold the join (onFailure: join)"),
+        (_, OnFailure::Join) => cell(RED, "failed, and does not hold the join"),
         (_, OnFailure::Block) => {
             cell(RED, "failed under onFailure: block, so only `prejoin release` lets the node join")
         }

@@ -94,7 +94,7 @@ pub fn describe(plan: &Plan, page: &mut Page) {
         heading(page, &link.card.link.name, &link.card.link.driver, []);
         page.table(&rows(link)).gap();
     }
-    drop_ins(page, "networkd, to be reloaded:", &plan.drop_ins);
+    drop_ins(page, "networkd drop-ins, with a reload:", &plan.drop_ins);
     let (changes, probes) = (plan.changes().count() + plan.drop_ins.len(), plan.probes().count());
     if any_error(&plan.findings) {
         page.line(RED.bold(), "Apply would refuse this plan, and change nothing.");

@@ -44,7 +44,7 @@ pub fn revert(consent: ConsentArg) -> Result<Reverted, Failure> {
 impl Report for Reverted {
     fn describe(&self, page: &mut Page) {
         apply::changes(page, "Put back:", &self.restored.changes);
-        plan::drop_ins(page, "networkd, reloaded:", &self.restored.drop_ins);
+        plan::drop_ins(page, "networkd drop-ins:", &self.restored.drop_ins);
         apply::changes(page, "Could not be put back:", &self.restored.not_undone);
         match self.result {
             Outcome::Unchanged => page.line(GREEN.bold(), "Nothing to put back."),

@@ -77,7 +77,10 @@ impl Report for Uninstalled {
             );
         }
         if self.was_held {
-            page.line(PLAIN, "The join was held in this boot. To go on with it: systemctl start nodeadm-run");
+            page.line(
+                PLAIN,
+                "The join was held in this boot. To go on: systemctl start --job-mode=ignore-requirements nodeadm-run",
+            );
         }
     }
 

@@ -28,6 +28,7 @@ pub struct Watched {
     /// `None` while no rule governs it.
     pub in_sync: Option<bool>,
     pub contested: BTreeSet<String>,
+    pub mtu_is_the_cnis: bool,
     /// As of the last look. When it has moved, the driver has restarted its queues.
     carrier_changes: u32,
     /// Settings that have had their wanted value.
@@ -48,6 +49,7 @@ pub struct Round<'a> {
     pub others: &'a dyn Fn() -> Vec<u32>,
     /// Asked only when it matters, since it may run `systemctl`.
     pub is_serving: &'a dyn Fn() -> bool,
+    pub cni_disagrees: bool,
     /// Both since boot.
     pub now: Duration,
     pub arrived: Option<Duration>,
@@ -69,6 +71,7 @@ impl Watched {
             ledger,
             in_sync: None,
             contested: [].into(),
+            mtu_is_the_cnis: false,
             tuned: [].into(),
             failed: [].into(),
             said: Vec::new(),
@@ -88,53 +91,49 @@ impl Watched {
     /// [`Self::link`] must be fresh.
     pub fn reconcile(&mut self, round: &Round<'_>) -> Result<News, KernelError> {
         let mut plan = self.plan(round)?;
-        let Some(link) = plan.links.first_mut() else {
+        let mut news = News { findings: std::mem::take(&mut plan.findings), ..News::default() };
+        (self.contested, self.mtu_is_the_cnis) = ([].into(), false);
+        let Some(link) = plan.links.first() else {
             self.in_sync = None;
-            return Ok(News::default());
+            return Ok(news);
         };
-        let differs = |setting: &String| {
-            link.steps.iter().flat_map(|step| &step.changes).any(|change| change.setting == *setting)
-        };
-        self.tuned.extend(
-            link.targets.values().flatten().map(|target| target.setting.clone()).filter(|setting| !differs(setting)),
-        );
-        self.failed.retain(differs);
-        // So that each counter starts from a zero that Prometheus has seen.
-        self.tuned.iter().for_each(|setting| _ = self.ledger.settings.entry(setting.clone()).or_default());
-        self.contested.clear();
+        let wiped = self.take_stock(link);
+        let mut is_in_sync = !link.is_refused();
+        if !(link.steps.is_empty() && plan.drop_ins.is_empty()) {
+            let situation = self.situation(round);
+            is_in_sync &= self.hold_back(&mut plan.links[0], situation, round.now, &mut news.findings);
+            is_in_sync &= self.hold_back_drop_in(&mut plan, situation, round.now);
+            is_in_sync &= self.carry_out(round, &plan, &wiped, &mut news)?;
+        }
+        self.in_sync = Some(is_in_sync);
+        let said = std::mem::replace(&mut self.said, news.findings.clone());
+        news.findings.retain(|finding| !said.contains(finding));
+        Ok(news)
+    }
+
+    /// Notes which settings are as wanted, and gives those that a restart of the queues has wiped.
+    fn take_stock(&mut self, link: &LinkPlan) -> Vec<String> {
+        let differing: BTreeSet<_> = link.steps.iter().flat_map(|step| step.values().into_keys()).collect();
+        for target in link.targets.values().flatten().filter(|target| !differing.contains(&target.setting)) {
+            self.tuned.insert(target.setting.clone());
+            self.failed.remove(&target.setting);
+            // The entry also makes each counter start from a zero that Prometheus has seen.
+            self.ledger.settings.entry(target.setting.clone()).or_default().failure = None;
+        }
         let has_restarted =
             std::mem::replace(&mut self.carrier_changes, self.link.carrier_changes) != self.link.carrier_changes;
-        let after_restart = link.steps.iter().filter(|step| has_restarted && step.kind.follows_queues());
-        let wiped: Vec<_> = after_restart.flat_map(|step| step.values().into_keys()).collect();
+        let wiped = link.steps.iter().filter(|step| has_restarted && step.kind.follows_queues());
+        wiped.flat_map(|step| step.values().into_keys()).collect()
+    }
 
-        let mut findings = std::mem::take(&mut plan.findings);
-        let is_in_sync = link.steps.is_empty() && plan.drop_ins.is_empty();
-        let was_refused = link.is_refused();
-        let mut news = News::default();
-        let mut all_done = true;
-        if !is_in_sync {
-            let is_new = self.link.state == AdminState::NeverUp
-                || round.arrived.is_some_and(|arrived| round.now < arrived + NEW_FOR);
-            let situation = Situation {
-                repair: round.active.config.0.repair(),
-                is_new,
-                is_serving: !is_new && (round.is_serving)(),
-            };
-            all_done = self.hold_back(link, situation, round.now, &mut findings);
-            // networkd sets its own MTU before it raises a link, and a lower one from before that must not be pinned.
-            let may_pin = self.link.is_up()
-                && situation.may_reload_networkd()
-                && self.past(DROP_IN, round.now) != Past::Contested;
-            if !may_pin && !plan.drop_ins.is_empty() {
-                plan.drop_ins.clear();
-                all_done = false;
-            }
-            all_done &= self.carry_out(round, &plan, &wiped, &mut news, &mut findings)?;
+    fn situation(&self, round: &Round<'_>) -> Situation {
+        Situation {
+            repair: round.active.config.0.repair(),
+            is_new: self.link.state == AdminState::NeverUp
+                || round.arrived.is_some_and(|arrived| round.now < arrived + NEW_FOR),
+            is_serving: (round.is_serving)(),
+            cni_disagrees: round.cni_disagrees,
         }
-        self.in_sync = Some(all_done && !was_refused);
-        news.findings = findings.iter().filter(|finding| !self.said.contains(finding)).cloned().collect();
-        self.said = findings;
-        Ok(news)
     }
 
     /// The plan for this link alone, with no probe: that would restart its queues behind the CNI's back.
@@ -165,10 +164,11 @@ impl Watched {
         let mut held = BTreeSet::new();
         for change in link.steps.iter().flat_map(|step| &step.changes) {
             let objection = situation.objection_to(change, self.past(&change.setting, now));
-            if objection == Some(Objection::Contested) {
-                self.contested.insert(change.setting.clone());
-            }
-            findings.extend(objection.map(|_| Drift { change, objection }.warning()));
+            let failure = self.ledger.settings.get(&change.setting).and_then(|history| history.failure.clone());
+            self.contested
+                .extend((objection == Some(Objection::Contested) && failure.is_none()).then(|| change.setting.clone()));
+            self.mtu_is_the_cnis |= objection == Some(Objection::BelongsToCni) && !situation.is_new;
+            findings.extend(failure.or(objection.map(|_| Drift { change, objection }.warning())));
             if objection.is_some() || self.failed.contains(&change.setting) {
                 held.insert(change.setting.clone());
             }
@@ -178,6 +178,15 @@ impl Watched {
         holds_nothing
     }
 
+    /// Likewise. A reload makes every link under the file drop its lease, so this one's being new is not enough.
+    fn hold_back_drop_in(&self, plan: &mut Plan, situation: Situation, now: Duration) -> bool {
+        let is_alone = plan.drop_ins.iter().all(|drop_in| drop_in.links.len() == 1);
+        let may_reload = Situation { is_new: situation.is_new && is_alone, ..situation }.may_reload_networkd();
+        // networkd sets its own MTU before it raises a link, and a lower one from before that must not be pinned.
+        may_reload && self.link.is_up() && self.past(DROP_IN, now) != Past::Contested
+            || std::mem::take(&mut plan.drop_ins).is_empty()
+    }
+
     /// Says whether it all worked.
     fn carry_out(
         &mut self,
@@ -185,7 +194,6 @@ impl Watched {
         plan: &Plan,
         wiped: &[String],
         news: &mut News,
-        findings: &mut Vec<Finding>,
     ) -> Result<bool, KernelError> {
         let settings =
             plan.changes().map(|change| change.setting.as_str()).chain(plan.drop_ins.first().map(|_| DROP_IN));
@@ -204,11 +212,15 @@ impl Watched {
         // A link that has vanished is no failure.
         round.host.link(self.link.id.index)?;
 
+        let failures: Vec<_> =
+            applied.findings.into_iter().filter(|finding| finding.severity != Severity::Note).collect();
         for setting in settings {
             let worked = applied.changes.iter().any(|change| change.setting == setting)
                 || setting == DROP_IN && !applied.drop_ins.is_empty();
             let was_tuned = self.tuned.contains(setting);
             let history = self.ledger.settings.entry(setting.to_owned()).or_default();
+            let failure = failures.iter().find(|failure| failure.message.contains(setting)).or(failures.first());
+            history.failure = failure.filter(|_| !worked).cloned();
             // A new link's first tuning is no sign of a rival, but a failure counts, so that retries end too.
             if was_tuned || !worked || round.arrived.is_none() {
                 history.repairs += u64::from(worked);
@@ -219,11 +231,10 @@ impl Watched {
             }
             (if worked { &mut self.tuned } else { &mut self.failed }).insert(setting.to_owned());
         }
-        let all_worked = applied.findings.iter().all(|finding| finding.severity == Severity::Note);
         news.changes = applied.changes;
         news.pinned = applied.drop_ins.into_iter().map(|drop_in| drop_in.network_file).collect();
-        findings.extend(applied.findings.into_iter().filter(|finding| finding.severity != Severity::Note));
-        Ok(all_worked)
+        news.findings.extend_from_slice(&failures);
+        Ok(failures.is_empty())
     }
 
     fn past(&self, setting: &str, now: Duration) -> Past {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::finding::Finding;
 use crate::link::LinkId;
+use crate::node::udev;
 use crate::store::{Record, Store};
 
 const REPAIRS_BEFORE_BACKING_OFF: usize = 3;
@@ -14,6 +16,9 @@ const WINDOW: Duration = Duration::from_secs(10 * 60);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub pid: u32,
+    /// In seconds since boot.
+    pub written: u64,
+    /// Every watched link, so that a successor can tell which have arrived since.
     pub links: Vec<LinkLedger>,
 }
 
@@ -28,6 +33,8 @@ pub struct History {
     pub repairs: u64,
     /// When the latest were tried, in seconds since boot.
     recent: Vec<u64>,
+    /// Why the last try failed, if it did. Backing off is then no sign of a rival.
+    pub failure: Option<Finding>,
 }
 
 impl Record for Ledger {
@@ -39,6 +46,12 @@ pub fn since_boot() -> Duration {
 }
 
 impl Ledger {
+    /// When a link arrived that the daemon which wrote this never saw. udev may know; else, no sooner than the writing.
+    pub fn arrival_of(&self, link: LinkId) -> Option<Duration> {
+        let has_arrived = self.pid != 0 && self.links.iter().all(|known| known.id != link);
+        has_arrived.then(|| udev::initialized_at(link.index).unwrap_or(Duration::from_secs(self.written)))
+    }
+
     /// One that is damaged costs only its counts.
     pub fn load(store: &Store) -> Self {
         store.load().ok().flatten().unwrap_or_default()
@@ -68,5 +81,6 @@ impl History {
 
     pub fn start_afresh(&mut self) {
         self.recent.clear();
+        self.failure = None;
     }
 }

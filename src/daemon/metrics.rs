@@ -34,7 +34,7 @@ pub struct Metrics(BTreeMap<Family, String>);
 pub fn write(file: &Path, node: &Node, watch: &Watch<'_>) -> Result<(), FileError> {
     let mut metrics = Metrics::default();
     metrics.add(CONFIG_ACTIVE, &[], u8::from(watch.active.is_some()));
-    metrics.add(LAST_CHECK, &[], SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+    metrics.add(LAST_CHECK, &[], watch.last_check.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs());
     for watched in watch.links.values() {
         let link = ("link", watched.link.name.as_str());
         watched.in_sync.into_iter().for_each(|in_sync| metrics.add(IN_SYNC, &[link], u8::from(in_sync)));

@@ -13,6 +13,8 @@ pub struct Situation {
     /// The link appeared moments ago, or has never been up, so nothing depends on it yet.
     pub is_new: bool,
     pub is_serving: bool,
+    /// Whether the CNI has overruled the MTU on another card, and so gives pods its own.
+    pub cni_disagrees: bool,
 }
 
 /// What is known of one setting's past.
@@ -47,7 +49,7 @@ impl Situation {
             Some(Objection::RepairIsOff)
         } else if past == Past::Contested {
             Some(Objection::Contested)
-        } else if self.may_disturb() {
+        } else if self.may_disturb() && !self.is_overruled(change, past) {
             None
         } else if change.setting == MTU {
             Some(Objection::BelongsToCni)
@@ -58,6 +60,11 @@ impl Situation {
 
     pub fn may_reload_networkd(self) -> bool {
         self.is_new || self.repair != Repair::None && self.may_disturb()
+    }
+
+    /// The VPC CNI sets the primary's MTU at its start, and each later card's just after attaching it.
+    fn is_overruled(self, change: &Change, past: Past) -> bool {
+        self.cni_disagrees && self.repair == Repair::Safe && change.setting == MTU && past == Past::Tuned
     }
 
     fn may_disturb(self) -> bool {

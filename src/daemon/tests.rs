@@ -47,6 +47,7 @@ impl Bench {
             active: &self.active,
             others: &|| vec![5],
             is_serving: &|| self.is_serving,
+            cni_disagrees: false,
             now: Duration::from_secs(seconds),
             arrived: self.arrived,
         };
@@ -124,6 +125,30 @@ fn a_write_that_fails_is_not_tried_again_at_its_own_events() {
     bench.watched.allow_retries();
     bench.look_at(130);
     assert_eq!(bench.host.state(), TUNED);
+}
+
+#[test]
+fn a_write_that_keeps_failing_is_given_up_with_the_kernels_words_and_not_blamed_on_a_rival() {
+    let mut bench = Bench::serving("all");
+    bench.host.mishaps = (1..9).map(|write| (write, Mishap::Refuses)).collect();
+    for now in 100..105 {
+        bench.watched.allow_retries();
+        bench.look_at(now);
+    }
+    assert_eq!((bench.host.writes.get(), bench.watched.contested.len()), (1 + 3, 0));
+    assert_eq!(
+        bench.watched.ledger.settings["queues.combined"].failure.as_ref().unwrap().kernel.as_deref(),
+        Some("fake: no")
+    );
+}
+
+#[test]
+fn networkd_is_not_reloaded_for_a_new_link_that_shares_its_file_with_one_that_serves() {
+    let mut bench = Bench { arrived: Some(Duration::from_secs(100)), ..Bench::serving("safe") };
+    bench.host.cards.get_mut().push(ena(6, IN_TREE, 4));
+    bench.host.govern(&[5, 6]);
+    bench.look_at(100);
+    assert_eq!((bench.host.reloads.get(), bench.host.state()[0]), (0, TUNED[0]));
 }
 
 #[test]

@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::keeper::{NEW_FOR, News, Round, Watched};
 use super::ledger::{Ledger, since_boot};
@@ -13,7 +12,7 @@ use crate::kernel::{Event, KernelError};
 use crate::link::Link;
 use crate::node::log::Recurring;
 use crate::node::serving::is_serving;
-use crate::node::{Active, Node, NodeError, log};
+use crate::node::{Active, Node, NodeError, log, udev};
 use crate::store::Lock;
 
 const TIME_FOR_UDEV: Duration = Duration::from_secs(5);
@@ -32,6 +31,8 @@ pub struct Watch<'a> {
     config_is_stale: bool,
     /// It stays so until reboot.
     has_served: Cell<bool>,
+    /// When the links were last looked at, which a lock that is stuck prevents.
+    pub last_check: SystemTime,
     trouble: Recurring,
 }
 
@@ -56,6 +57,7 @@ impl<'a> Watch<'a> {
             postponed_scan: None,
             config_is_stale: true,
             has_served: Cell::new(false),
+            last_check: SystemTime::UNIX_EPOCH,
             trouble: Recurring::default(),
         }
     }
@@ -131,6 +133,7 @@ impl<'a> Watch<'a> {
                 Err(error) => log::finding(&error.error()),
             }
         }
+        self.last_check = SystemTime::now();
         followed
     }
 
@@ -156,8 +159,9 @@ impl<'a> Watch<'a> {
         let inherited = std::mem::take(&mut self.inherited);
         for link in self.node.machine.kernel.links_where(|link| self.is_of_interest(link))? {
             let index = link.id.index;
-            if scan == Scan::Overrun && !self.links.contains_key(&index) {
-                self.arrivals.entry(index).or_insert_with(since_boot);
+            let arrived = if scan == Scan::Overrun { Some(since_boot()) } else { inherited.arrival_of(link.id) };
+            if let (Some(arrived), false) = (arrived, self.links.contains_key(&index)) {
+                self.arrivals.entry(index).or_insert(arrived);
             }
             let ledger = inherited.links.iter().find(|ledger| ledger.id == link.id).cloned();
             self.links.entry(index).or_insert_with(|| Watched::new(link, ledger));
@@ -182,6 +186,7 @@ impl<'a> Watch<'a> {
         watched.link = link;
         let news = self.active.as_ref().map(|active| {
             let others = || self.links.keys().copied().chain([index]).collect();
+            let cni_disagrees = self.links.values().any(|other| other.mtu_is_the_cnis);
             let (store, is_serving) = (&self.node.store, || self.is_serving());
             watched.reconcile(&Round {
                 host,
@@ -189,6 +194,7 @@ impl<'a> Watch<'a> {
                 lock,
                 active,
                 others: &others,
+                cni_disagrees,
                 is_serving: &is_serving,
                 now,
                 arrived,
@@ -211,8 +217,8 @@ impl<'a> Watch<'a> {
                 .active
                 .as_ref()
                 .is_some_and(|active| active.config.0.interfaces.iter().any(|rule| rule.selector.goes_by_name()))
-            && Path::new("/run/udev/control").exists()
-            && !Path::new(&format!("/run/udev/data/n{}", link.id.index)).exists()
+            && udev::is_running()
+            && udev::initialized_at(link.id.index).is_none()
     }
 
     fn forget(&mut self, index: u32, lock: &Lock) {
@@ -228,9 +234,8 @@ impl<'a> Watch<'a> {
     }
 
     pub fn ledger(&self) -> Ledger {
-        let with_history =
-            self.links.values().map(|watched| &watched.ledger).filter(|ledger| !ledger.settings.is_empty());
-        Ledger { pid: std::process::id(), links: with_history.chain(&self.inherited.links).cloned().collect() }
+        let links = self.links.values().map(|watched| &watched.ledger).chain(&self.inherited.links).cloned().collect();
+        Ledger { pid: std::process::id(), written: since_boot().as_secs(), links }
     }
 }
 

@@ -77,6 +77,13 @@ struct HookError {
     last_lines: VecDeque<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("hook {name} was not run, because {stopped}")]
+struct NotRun {
+    name: HookName,
+    stopped: Stopped,
+}
+
 impl Hooks<'_> {
     pub fn run(&self, when: When, findings: &mut Vec<Finding>) -> Vec<HookReport> {
         let lasting = Store::at(LASTING_DIR);
@@ -88,6 +95,11 @@ impl Hooks<'_> {
             let (result, attempts) = if hook.is_once() && done.hooks.contains(&hook.name) {
                 (HookResult::AlreadyDone, 0)
             } else if is_stopped {
+                (HookResult::Skipped, 0)
+            } else if let Err(stopped) = self.deadline.check() {
+                findings.push(
+                    NotRun { name: hook.name.clone(), stopped }.finding(Severity::of_failure(hook.is_required())),
+                );
                 (HookResult::Skipped, 0)
             } else {
                 match self.run_with_retries(hook) {
@@ -132,7 +144,6 @@ impl Hooks<'_> {
     }
 
     fn attempt(&self, hook: &Hook, attempt: u32, last_lines: &mut VecDeque<String>) -> Result<(), RunError> {
-        self.deadline.check()?;
         let name = hook.name.to_string();
         log::info(format_args!("running hook {name}, attempt {attempt} of {}", hook.attempts()));
         let (mut command, _script) = self.command(hook)?;
@@ -186,6 +197,12 @@ impl DoneOnce {
             None
         });
         saved.filter(|saved| saved.instance == instance).unwrap_or(Self { instance, hooks: Vec::new() })
+    }
+}
+
+impl Explain for NotRun {
+    fn fix(&self) -> String {
+        "see what took the time before it; the config's `timeout` covers the whole gate".to_owned()
     }
 }
 

@@ -11,6 +11,7 @@ pub mod process;
 pub mod serving;
 pub mod systemd;
 mod tune;
+pub mod udev;
 
 pub use self::active::{Active, SavedConfig};
 use self::install::NoSystemd;

@@ -10,6 +10,8 @@ use crate::store::Store;
 const MARKER: &str = "serving";
 /// Made by kubelet, and still there when systemd has forgotten a kubelet that was stopped.
 const POD_CGROUP: &str = "/sys/fs/cgroup/kubepods.slice";
+/// To go by when systemd does not answer.
+const KUBELET_INVOCATION: &str = "/run/systemd/units/invocation:kubelet.service";
 
 /// Whether the operator has passed `--allow-disruption`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,13 +19,13 @@ pub struct Consent(pub bool);
 
 /// What would be disturbed.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("this node is serving, and pods would lose packets: {}", list(.0))]
+#[error("this node is serving, and its pods could be disturbed by {}", list(.0))]
 pub struct NeedsConsent(Vec<String>);
 
 pub fn is_serving(store: &Store) -> bool {
-    // If systemd does not answer, caution says yes.
     let kubelet_has_started = |systemd: Systemd| {
-        Path::new(POD_CGROUP).exists() || systemd.unit(KUBELET).map_or(true, |unit| unit.has_started)
+        let is_running = || Path::new(KUBELET_INVOCATION).is_symlink();
+        Path::new(POD_CGROUP).exists() || systemd.unit(KUBELET).map_or_else(|_| is_running(), |unit| unit.has_started)
     };
     store.path(MARKER).exists() || Systemd::here().is_some_and(kubelet_has_started)
 }

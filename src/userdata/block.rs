@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_saphyr::Spanned;
 
 use super::encoding::Piece;
-use super::{Accept, InputError, LoadError};
+use super::{Accept, InputError, LoadError, policy};
 use crate::config::{Config, OnFailure, YamlError, given, yaml};
 use crate::finding::Mark;
 
@@ -95,7 +95,11 @@ impl Block {
         let empty = |at| document.error(InputError::EmptyBlock, yaml::mark(at));
         let form = match (annotation, outline.spec.and_then(|spec| spec.prejoin)) {
             (None, None) => return Ok(None),
-            (Some(_), Some(mapping)) => return Err(document.error(InputError::BothForms, yaml::mark(mapping.defined))),
+            (Some(_), Some(mapping)) => {
+                return Err(
+                    document.error(InputError::BothForms(policy::anywhere_in(first)), yaml::mark(mapping.defined))
+                );
+            }
             (None, Some(Spanned { value: None, defined, .. })) => return Err(empty(defined)),
             (None, Some(mapping)) => Form::Mapping { mark: yaml::mark(mapping.defined) },
             (Some(Spanned { value, defined, .. }), None) => {
@@ -139,13 +143,7 @@ impl Block {
 
     /// The policy of a config that may be invalid, or not even YAML.
     pub fn on_failure(&self) -> Option<OnFailure> {
-        let text = self.text().unwrap_or(&self.document.content);
-        let code = text.lines().map(|line| line.split('#').next().unwrap_or_default());
-        code.flat_map(|line| line.split([',', '{', '}'])).find_map(|entry| {
-            let (key, value) = entry.split_once(':')?;
-            let bare = |word: &str| word.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
-            bare(value).parse().ok().filter(|_| bare(key) == "onfailure")
-        })
+        self.text().map_or_else(|| policy::anywhere_in(&self.document.content), policy::of_config)
     }
 
     /// Where each visible character of an annotation is in its value, and in the document. YAML's string styles

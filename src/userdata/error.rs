@@ -5,7 +5,7 @@ use std::io;
 use super::encoding::{MAX_BYTES, MAX_LAYERS};
 use super::imds::ImdsError;
 use super::source::CONFIG_FILE;
-use crate::config::YamlError;
+use crate::config::{OnFailure, YamlError};
 use crate::finding::{Explain, Mark};
 use crate::store::FileError;
 
@@ -20,7 +20,13 @@ pub enum LoadError {
     #[error("{0} holds no prejoin config")]
     NotIn(String),
     #[error("there is no config: this looks like an extension block, but is misspelt or not where one is read")]
-    Misplaced { file: String, mark: Mark },
+    Misplaced {
+        file: String,
+        mark: Mark,
+        policy: Option<OnFailure>,
+        /// Elsewhere it may just as well be a line of some script.
+        is_in_node_config: bool,
+    },
     #[error("there is no config: {CONFIG_FILE} does not exist, and no user data with an extension block was found")]
     Nowhere,
 }
@@ -42,7 +48,7 @@ pub enum InputError {
     #[error("this looks like MIME, but does not start with a `Content-Type: multipart/mixed` header")]
     DamagedMime,
     #[error("the NodeConfig has both the annotation prejoin/config and spec.prejoin")]
-    BothForms,
+    BothForms(Option<OnFailure>),
     #[error("the NodeConfig's extension block is empty")]
     EmptyBlock,
     #[error(transparent)]
@@ -50,6 +56,14 @@ pub enum InputError {
 }
 
 impl LoadError {
+    /// The policy of a block that was seen, although it cannot be used.
+    pub fn stated_policy(&self) -> Option<OnFailure> {
+        match self {
+            Self::Misplaced { policy, .. } | Self::Input { error: InputError::BothForms(policy), .. } => *policy,
+            _ => None,
+        }
+    }
+
     /// As opposed to a source that could not be reached.
     pub fn is_users_fault(&self) -> bool {
         !matches!(self, Self::Imds(_))
@@ -74,7 +88,7 @@ impl Explain for LoadError {
     fn place(&self) -> Option<(&str, Option<Mark>)> {
         match self {
             Self::Input { file, mark, .. } => Some((file, *mark)),
-            Self::Misplaced { file, mark } => Some((file, Some(*mark))),
+            Self::Misplaced { file, mark, .. } => Some((file, Some(*mark))),
             _ => None,
         }
     }
@@ -92,7 +106,7 @@ impl Explain for InputError {
             Self::NoParts => {
                 "put a blank line after the headers, and start each part with `--` and the header's boundary"
             }
-            Self::BothForms => "keep one; only the annotation survives eksctl",
+            Self::BothForms(_) => "keep one; only the annotation survives eksctl",
             Self::EmptyBlock => "indent the config under its key; if a template fills it in, check that variable",
             Self::Yaml(error) => return error.fix(),
         }

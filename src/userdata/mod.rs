@@ -5,6 +5,7 @@ mod encoding;
 mod error;
 pub mod imds;
 mod mime;
+mod policy;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -74,15 +75,19 @@ impl Found {
 fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, LoadError> {
     let whole = encoding::unwrap(name, bytes.to_vec())?;
     let mut blocks = Vec::new();
-    if let Some(parts) = mime::node_config_parts(&whole)? {
+    let parts = mime::node_config_parts(&whole)?;
+    if let Some(parts) = &parts {
         for part in parts {
-            blocks.extend(Block::in_node_config(&part)?);
+            blocks.extend(Block::in_node_config(part)?);
         }
     } else if accept == Accept::Anything || whole.mentions_prejoin() {
         blocks.extend(Block::in_document(&whole.clone().into_text()?, accept)?);
     }
-    if let (true, Some(mark)) = (blocks.is_empty(), near_miss(&whole.content)) {
-        return Err(LoadError::Misplaced { file: whole.file, mark });
+    if blocks.is_empty() {
+        let in_a_part = parts.iter().flatten().find_map(|part| near_miss(part, true));
+        let is_node_config =
+            parts.is_none() && !whole.content.starts_with(b"#!") && !whole.content.starts_with(b"#cloud-");
+        in_a_part.or_else(|| near_miss(&whole, is_node_config)).map_or(Ok(()), Err)?;
     }
     // As in nodeadm, a later part wins.
     Ok(blocks.pop().map(|block| {
@@ -92,14 +97,17 @@ fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, LoadE
 }
 
 /// A line that starts as an extension block does: `prejoin:` or `prejoin/…:`, with the value on the lines below.
-fn near_miss(content: &[u8]) -> Option<Mark> {
-    String::from_utf8_lossy(content).lines().zip(1..).find_map(|(text, line)| {
+fn near_miss(piece: &encoding::Piece<impl AsRef<[u8]>>, is_in_node_config: bool) -> Option<LoadError> {
+    let content = String::from_utf8_lossy(piece.content.as_ref());
+    let mark = content.lines().zip(1..).find_map(|(text, line)| {
         let (key, value) = text.split_once(':')?;
         let name = key.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
         let is_key = name == "prejoin" || name.starts_with("prejoin/") || name.starts_with("prejoin.");
         let starts_a_block = value.trim().chars().next().is_none_or(|first| "|>{\"#".contains(first));
         (is_key && starts_a_block).then(|| Mark { line, column: 1 + key.len() - key.trim_start().len() })
-    })
+    })?;
+    let policy = policy::anywhere_in(&content);
+    Some(LoadError::Misplaced { file: piece.file.clone(), mark: piece.in_file(mark), policy, is_in_node_config })
 }
 
 impl Shadowed {

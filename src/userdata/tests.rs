@@ -198,6 +198,9 @@ fn the_policy_is_read_even_where_the_rest_is_broken() {
         ("kind: NodeConfig\nspec:\n  prejoin: {onFailure: block, mut: 1}", Some(Block)),
         ("# onFailure: block\nmut: 1", None),
         ("onFailure: halt", None),
+        ("hooks:\n- name: a\n  onFailure: block", None),
+        ("hooks:\n- name: a\n  onFailure: block\nonFailure: join\n[", Some(Join)),
+        ("kind: NodeConfig\nspec: {prejoin: {hooks: [{onFailure: join}], onFailure: block}}", Some(Block)),
     ] {
         assert_eq!(
             find("input", text.as_bytes(), Accept::Anything).unwrap().unwrap().block.on_failure(),

@@ -103,8 +103,20 @@ fn on_a_serving_node_the_cni_is_named_and_not_fought() {
     wait_for_log("AWS_VPC_ENI_MTU=3498");
     wait_until_caught_up("ens6");
     assert_eq!(state("ens5"), (9001, 8, 4));
+    sh("ip link set ens6 mtu 9001");
+    wait_for_log("mtu on ens6 is 9001, not 3498; most likely the CNI");
     prejoin("status").exits(1).says("most likely the CNI").says("--allow-disruption");
     wait_for_metric(r#"prejoin_link_in_sync{link="ens5"} 0"#);
+}
+
+#[test]
+fn a_link_that_arrives_between_two_daemons_is_still_new() {
+    drop(start_with(EVERY_CARD));
+    write("/run/prejoin/serving", "");
+    add_pair("ens6", "far6");
+    sh("ip link set ens5 mtu 9001");
+    let _daemon = start();
+    assert_eq!((state("ens5").0, state("ens6")), (9001, TUNED));
 }
 
 #[test]

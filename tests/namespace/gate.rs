@@ -83,13 +83,44 @@ fn a_gate_that_is_killed_has_left_its_policy_as_the_verdict() {
         gate.signal(Signal::SIGKILL);
     }
     assert_eq!(verdict(), "join");
+    prejoin("status").says("has not finished");
 }
 
 #[test]
-fn on_a_serving_node_the_gate_asks_for_consent_and_runs_no_hook() {
+fn on_a_serving_node_the_gate_asks_for_consent_and_holds_nothing() {
     enter_node();
     write("/run/prejoin/serving", "");
-    with_config("gate", format!("hooks: [{{name: a, command: [touch, /run/lab/ran]}}]\n{CONFIG}")).exits(3);
-    assert_eq!((state("ens5"), fs::exists("/run/lab/ran").unwrap()), (BOOTED, false));
+    for needs_consent in ["hooks: [{name: a, command: [touch, /run/lab/ran]}]", CONFIG] {
+        with_config("gate", format!("onFailure: block\n{needs_consent}")).exits(3);
+        assert_eq!((state("ens5"), fs::exists("/run/lab/ran").unwrap(), verdict()), (BOOTED, false, "join".into()));
+    }
     prejoin("release").exits(0).says("Nothing is held");
+}
+
+#[test]
+fn a_block_that_is_misplaced_or_doubled_fails_under_its_own_policy() {
+    enter_node();
+    let annotation = "prejoin/config: |\n      onFailure: block\n";
+    for body in [
+        format!("metadata:\n  labels:\n    {annotation}"),
+        format!("metadata:\n  annotations:\n    {annotation}spec:\n  prejoin: {{}}"),
+    ] {
+        write("/var/lib/cloud/instance/user-data.txt", format!("kind: NodeConfig\n{body}"));
+        prejoin("gate").exits(2);
+        assert_eq!(verdict(), "block");
+    }
+    write("/var/lib/cloud/instance/user-data.txt", "#!/bin/sh\ncat <<END\nprejoin:\nEND");
+    prejoin("gate").exits(0);
+    assert!(read("/run/lab/console").contains("prejoin: warning: there is no config"));
+}
+
+#[test]
+fn under_join_a_hook_can_make_the_missing_environment_file() {
+    enter();
+    with_config(
+        "gate",
+        format!("timeout: 8s\nhooks: [{{name: a, command: [install, -D, /dev/null, {ENVIRONMENT}]}}]\n{CONFIG}"),
+    )
+    .exits(0);
+    assert_eq!(state("ens5"), TUNED);
 }

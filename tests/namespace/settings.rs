@@ -68,7 +68,7 @@ fn offloads_that_changed_as_a_side_effect_come_back_with_undo_and_revert() {
     assert_eq!(offloads(), original);
 
     with_config("apply", rule("offloads: {sg: false}")).exits(0);
-    assert!(offloads().contains("tcp-segmentation-offload: off"));
+    assert!(offloads().contains("tx-tcp-segmentation: off"));
     prejoin("revert").exits(0);
     assert_eq!(offloads(), original);
 

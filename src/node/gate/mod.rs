@@ -2,15 +2,17 @@
 
 mod links_report;
 mod preconditions;
+mod unit_timeout;
 pub mod verdict;
 
 use std::time::{Duration, Instant, SystemTime};
 
-use sd_notify::NotifyState;
 use serde::{Deserialize, Serialize};
 
+use self::unit_timeout::UnitTimeout;
 use super::hooks::{HookReport, Hooks};
-use super::serving::Consent;
+use super::serving::{Consent, is_serving};
+use super::systemd::{NODEADM_CONFIG, Systemd};
 use super::{Node, NodeError, SavedConfig, install, log};
 use crate::apply::Applied;
 use crate::config::{Config, OnFailure, When};
@@ -42,6 +44,8 @@ pub struct GateReport {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum GateResult {
+    /// It is running, or has crashed or been killed.
+    Unfinished,
     Passed,
     Failed,
     InvalidConfig,
@@ -67,20 +71,21 @@ pub fn run(node: &Node, source: Option<&Source>, consent: Consent) -> Result<Gat
     let started = Instant::now();
     crate::kernel::check_privilege()?;
     let found = source.map_or_else(userdata::search, |source| source.find().map(Some));
-    // Read on its own, so that a typo elsewhere in the config does not lose it.
-    let stated_policy = found.as_ref().ok().and_then(|found| found.as_ref()?.block.on_failure());
+    let stated_policy =
+        found.as_ref().map_or_else(LoadError::stated_policy, |found| found.as_ref()?.block.on_failure());
     let loaded = found.and_then(|found| found.map(userdata::Found::parse).transpose());
     let on_failure = match &loaded {
         Ok(Some(loaded)) => loaded.config.on_failure(),
         _ => stated_policy.or_else(|| install::installed_policy("/".as_ref())).unwrap_or(OnFailure::Join),
     };
-    // Stands if this process crashes or is killed.
-    verdict::write(&node.store, on_failure)?;
 
+    // Both stand if this process crashes or is killed. A node that serves has no join left to hold.
+    let verdict = if is_serving(&node.store) { OnFailure::Join } else { on_failure };
+    verdict::write(&node.store, verdict)?;
     let mut report = GateReport {
-        result: GateResult::Failed,
+        result: GateResult::Unfinished,
         on_failure,
-        verdict: on_failure,
+        verdict,
         source: None,
         started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         seconds: 0.0,
@@ -88,6 +93,8 @@ pub fn run(node: &Node, source: Option<&Source>, consent: Consent) -> Result<Gat
         hooks: Vec::new(),
         findings: Vec::new(),
     };
+    report.save(&node.store)?;
+
     report.result = report.pass_through(node, loaded, consent);
     if report.result == GateResult::Passed {
         report.verdict = OnFailure::Join;
@@ -115,29 +122,35 @@ impl GateReport {
             .next()
             .map_or_else(|| Config::default().timeout(), |loaded| loaded.config.timeout());
         let deadline = Deadline::after(timeout);
-        extend_unit_timeout(timeout + TIME_TO_WIND_UP);
+        let _extension = UnitTimeout::extend(timeout + TIME_TO_WIND_UP);
 
-        // First, since user data that nodeadm cannot read is the cause of all else.
-        let unmet = preconditions::check(deadline).err();
-        let can_join = unmet.is_none();
-        self.findings.extend(unmet.map(|finding| *finding));
+        // First, since user data that nodeadm cannot read is the cause of all else. Tuning and hooks need time too.
+        let check = || preconditions::check(deadline.within(timeout / 2)).err();
+        let mut unmet = check();
+        let mut failure = GateResult::Failed;
         match loaded {
-            Ok(Some(loaded)) if can_join || self.on_failure == OnFailure::Join => {
-                if let Err(error) = self.tune_and_hook(node, &loaded, consent, deadline, can_join) {
+            Ok(Some(loaded)) if unmet.is_none() || self.on_failure == OnFailure::Join => {
+                let with_hooks = unmet.is_none() || !nodeadm_config_has_failed();
+                if let Err(error) = self.tune_and_hook(node, &loaded, consent, deadline, with_hooks) {
                     self.findings.push(error.error());
-                    return if error.needs_consent() { GateResult::NeedsConsent } else { GateResult::Failed };
+                    failure = if error.needs_consent() { GateResult::NeedsConsent } else { failure };
                 }
+                // A hook may have made the file that was missing.
+                unmet = unmet.and_then(|unmet| if self.hooks.is_empty() { Some(unmet) } else { check() });
             }
             Ok(Some(loaded)) => self.source = Some(loaded.source),
             Ok(None) => self.findings.push(LoadError::Nowhere.warning()),
-            // It may just as well be a line of some script.
-            Err(error @ LoadError::Misplaced { .. }) => self.findings.push(error.warning()),
+            Err(error @ LoadError::Misplaced { is_in_node_config: false, .. }) => {
+                log::to_console([&error.warning()]);
+                self.findings.push(error.warning());
+            }
             Err(error) => {
                 self.findings.push(error.error());
-                return if error.is_users_fault() { GateResult::InvalidConfig } else { GateResult::Failed };
+                failure = if error.is_users_fault() { GateResult::InvalidConfig } else { failure };
             }
         }
-        if any_error(&self.findings) { GateResult::Failed } else { GateResult::Passed }
+        self.findings.splice(..0, unmet.map(|finding| *finding));
+        if any_error(&self.findings) { failure } else { GateResult::Passed }
     }
 
     fn tune_and_hook(
@@ -146,11 +159,15 @@ impl GateReport {
         loaded: &Loaded,
         consent: Consent,
         deadline: Deadline,
-        can_join: bool,
+        with_hooks: bool,
     ) -> Result<(), NodeError> {
         let config = &loaded.config;
         self.source = Some(loaded.source.clone());
         self.findings.extend_from_slice(&loaded.warnings);
+        // Such a hook may format a disk or restart containerd, trusting that no pod runs yet.
+        let early_hooks = config.hooks.iter().filter(|hook| hook.when() == When::BeforeKubelet);
+        consent
+            .check(&node.store, early_hooks.map(|hook| format!("the beforeKubelet hook {}", hook.name)).collect())?;
         node.store.save(&GateConfig { config: SavedConfig::of(config) })?;
 
         let mut applied = match node.apply(loaded, self.on_failure.into(), consent, deadline) {
@@ -160,11 +177,16 @@ impl GateReport {
         self.findings.append(&mut applied.findings);
         let may_go_on = applied.succeeded() || self.on_failure == OnFailure::Join;
         self.apply = Some(applied);
-        if can_join && may_go_on {
+        if with_hooks && may_go_on {
             self.hooks = run_hooks(node, config, When::BeforeKubelet, self.on_failure, deadline, &mut self.findings);
         }
         Ok(())
     }
+}
+
+/// nodeadm-run requires it, so the node then cannot join under any policy.
+fn nodeadm_config_has_failed() -> bool {
+    Systemd::here().and_then(|systemd| systemd.unit(NODEADM_CONFIG).ok()).is_some_and(|unit| unit.result != "success")
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -208,10 +230,4 @@ fn run_hooks(
     }
     let variables = links_report::prepare(node, config, findings);
     Hooks { config, store: &node.store, variables, on_failure, deadline }.run(when, findings)
-}
-
-/// The unit's own timeout is short, to catch a binary that hangs before it has read its config.
-fn extend_unit_timeout(allowed: Duration) {
-    // Outside a unit there is no one to tell, and inside one a failure only leaves the shorter timeout.
-    let _ = sd_notify::notify(&[NotifyState::Custom(&format!("EXTEND_TIMEOUT_USEC={}", allowed.as_micros()))]);
 }

@@ -44,10 +44,13 @@ def the_daemon_tunes_late_cards_and_leaves_a_serving_node_alone():
         node.unplug_card(late)
         node.wait_until(f"! grep {late} {METRICS}")
 
-        # The stand-in for the CNI again, as aws-node does at each start.
+        # The stand-in for the CNI again, now with its default MTU, on the primary and then on each new card.
         node.sh("ip link set ens5 mtu 9001")
         node.wait_until("journalctl -u prejoin-daemon | grep AWS_VPC_ENI_MTU=3498")
-        assert node.link().mtu == 9001
+        late = node.plug_card()
+        node.sh(f"ip link set {late} mtu 9001 up")
+        node.wait_until(f"journalctl -u prejoin-daemon | grep 'mtu on {late} is 9001, not 3498; most likely the CNI'")
+        assert (node.link().mtu, node.link(late).mtu) == (9001, 9001)
         assert node.sh("prejoin status", check=False).status == 1
         assert "error" not in node.journal("prejoin-daemon.service")
 

@@ -56,13 +56,13 @@ def under_block_a_missing_binary_holds_the_join_and_release_ends_a_running_gate(
         node.wait_for_boot()
         _assert_held(node, "prejoin: the gate left no verdict")
 
-        # Longer than the unit's own timeout, which the gate has to extend.
+        # Longer than the unit's own timeout, which the gate has to extend, also past a reload.
         node.sh(
             """
             mv /usr/local/bin/lost /usr/local/bin/prejoin
             mkdir -p /etc/prejoin /run/systemd/system/prejoin.service.d
             printf '[Service]\\nTimeoutStartSec=10\\n' >/run/systemd/system/prejoin.service.d/short.conf
-            echo '{onFailure: block, hooks: [{name: slow, run: "sleep 12; touch /run/slow; sleep 3600", timeout: 1h}]}' >/etc/prejoin/config.yaml
+            echo '{onFailure: block, hooks: [{name: slow, run: "sleep 12; systemctl daemon-reload; sleep 2; touch /run/slow; sleep 3600", timeout: 1h}]}' >/etc/prejoin/config.yaml
             systemctl daemon-reload; systemctl reset-failed
             systemctl start --no-block --job-mode=ignore-requirements nodeadm-run
             """
