@@ -14,6 +14,7 @@ mod cpus;
 mod daemon;
 mod deadline;
 mod demo;
+mod diagnose;
 mod finding;
 mod host;
 mod kernel;

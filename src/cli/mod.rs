@@ -5,8 +5,10 @@ mod completions;
 mod config;
 mod daemon;
 mod demo;
+mod diagnosis;
 mod gate;
 mod install;
+mod lint;
 mod output;
 mod plan;
 mod probe;
@@ -55,6 +57,7 @@ enum Command {
     Daemon(daemon::Command),
     Install(install::Command),
     Uninstall(uninstall::Command),
+    Lint(lint::Command),
     Config(config::Command),
     Schema(schema::Command),
     Completions(completions::Command),
@@ -100,6 +103,7 @@ pub fn run() -> ExitCode {
         Command::Daemon(command) => command.run(),
         Command::Install(command) => command.run(),
         Command::Uninstall(command) => command.run(),
+        Command::Lint(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Schema(_) => schema::run(),
         Command::Completions(command) => command.run(),

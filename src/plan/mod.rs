@@ -11,6 +11,7 @@ mod refusal;
 mod tests;
 
 pub use self::diff::{Change, Step};
+pub use self::drivers::XdpLimits;
 pub use self::drop_in::{DropIn, NetworkFile};
 pub use self::link::{LinkPlan, XdpPlan};
 pub use self::observed::{Card, Observed, Proof};

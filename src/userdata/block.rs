@@ -85,7 +85,7 @@ impl Block {
         }
     }
 
-    pub(super) fn in_node_config(whole: &Piece<String>) -> Result<Option<Self>, LoadError> {
+    pub fn in_node_config(whole: &Piece<String>) -> Result<Option<Self>, LoadError> {
         // nodeadm never looks past the first document.
         let (first, _) = yaml::split_first_document(&whole.content);
         let document = Piece { file: whole.file.clone(), lines_before: whole.lines_before, content: first.to_owned() };

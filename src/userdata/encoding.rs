@@ -13,7 +13,7 @@ use crate::finding::Mark;
 pub const MAX_BYTES: usize = 1 << 20;
 pub const MAX_LAYERS: usize = 4;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Bytes or text, and the place that they have in the user's file.
 #[derive(Clone, Debug)]
@@ -86,7 +86,7 @@ impl Piece<Vec<u8>> {
     }
 }
 
-fn to_utf8(bytes: Vec<u8>) -> Vec<u8> {
+pub fn to_utf8(bytes: Vec<u8>) -> Vec<u8> {
     // Without a mark, UTF-16 shows in the zero halves of its first characters, which are ASCII.
     let unmarked = match bytes[..] {
         [1..=0x7f, 0, 1..=0x7f, 0, ..] => Some((encoding_rs::UTF_16LE, 0)),

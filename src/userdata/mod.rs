@@ -10,8 +10,8 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-pub use self::block::Block;
-pub use self::encoding::MAX_BYTES;
+pub use self::block::{ANNOTATION, Block};
+pub use self::encoding::{GZIP_MAGIC, MAX_BYTES, Piece, read_bounded, to_utf8};
 pub use self::error::{InputError, LoadError};
 pub use self::source::{CONFIG_FILE, Source, search};
 use crate::config::Config;

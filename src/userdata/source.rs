@@ -28,12 +28,17 @@ pub struct UnknownScheme;
 impl Source {
     pub fn find(&self) -> Result<Found, LoadError> {
         let name = self.to_string();
-        let bytes = match self {
+        find(&name, &self.read()?, Accept::Anything)?.ok_or(LoadError::NotIn(name))
+    }
+
+    pub fn read(&self) -> Result<Vec<u8>, LoadError> {
+        Ok(match self {
             Self::File(path) => File::open(path).and_then(read_bounded).map_err(FileError::of("read", path))?,
-            Self::Stdin => read_bounded(std::io::stdin()).map_err(FileError::of("read", Path::new(&name)))?,
+            Self::Stdin => {
+                read_bounded(std::io::stdin()).map_err(FileError::of("read", Path::new(&self.to_string())))?
+            }
             Self::Imds => Imds::from_environment()?.get("user-data")?.unwrap_or_default(),
-        };
-        find(&name, &bytes, Accept::Anything)?.ok_or(LoadError::NotIn(name))
+        })
     }
 }
 

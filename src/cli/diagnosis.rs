@@ -1,0 +1,44 @@
+//! Shows a diagnosis as a compiler shows an error.
+
+use anstyle::Style;
+
+use super::output::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW};
+use crate::diagnose::Diagnosis;
+use crate::finding::Severity;
+
+pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {
+    let Diagnosis { rule, finding, effect, evidence } = diagnosis;
+    let style = style(finding.severity);
+    page.gap()
+        .put(style, format_args!("{}[{rule}]", finding.severity))
+        .line(BOLD, format_args!(": {}", finding.message));
+
+    let width = evidence.iter().map(|excerpt| excerpt.line.to_string().len()).max().unwrap_or(1);
+    let margin = " ".repeat(width);
+    let mut file = finding.file.as_ref();
+    if let Some(file) = file {
+        let place = finding.mark.map(|mark| format!(":{}:{}", mark.line, mark.column)).unwrap_or_default();
+        page.put(DIM, format_args!("{margin}--> ")).line(PLAIN, format_args!("{file}{place}"));
+    }
+    for excerpt in evidence {
+        if file.replace(&excerpt.file) != Some(&excerpt.file) {
+            page.put(DIM, format_args!("{margin}::: ")).line(PLAIN, &excerpt.file);
+        }
+        page.put(DIM, format_args!("{:width$} | ", excerpt.line)).line(PLAIN, &excerpt.text);
+        if !excerpt.focus.is_empty() {
+            let (indent, carets) = (" ".repeat(excerpt.focus.start), "^".repeat(excerpt.focus.len()));
+            page.put(DIM, format_args!("{margin} | {indent}")).line(style, carets);
+        }
+    }
+    for (label, text) in [("effect", *effect), ("fix", &finding.fix)] {
+        page.put(DIM, format_args!("{margin} = ")).put(BOLD, label).line(PLAIN, format_args!(": {text}"));
+    }
+}
+
+fn style(severity: Severity) -> Style {
+    match severity {
+        Severity::Error => RED.bold(),
+        Severity::Warning => YELLOW.bold(),
+        Severity::Note => CYAN.bold(),
+    }
+}

@@ -1,0 +1,78 @@
+use clap::builder::PossibleValuesParser;
+use serde::Serialize;
+
+use super::output::{BOLD, Format, Page, Report};
+use super::{Exit, diagnosis};
+use crate::diagnose::Diagnosis;
+use crate::diagnose::lint::{self, Options, rules};
+use crate::finding::{Finding, Severity, count};
+use crate::userdata::Source;
+
+/// Check user data for what would keep a node from joining, offline
+///
+/// An error means that the node will not join, or that no script will run. A warning means that something is
+/// silently dropped, or is likely trouble. A note is a guess, or advice.
+#[derive(Debug, clap::Args)]
+#[expect(clippy::doc_markdown, reason = "this is help text")]
+pub struct Command {
+    /// User data, a NodeConfig, a prejoin config, an EC2NodeClass, an eksctl config or a launch template; - for stdin
+    #[arg(required = true, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    files: Vec<Source>,
+    /// EKS or Karpenter adds the cluster later
+    #[arg(long)]
+    fragment: bool,
+    /// The AMI already has prejoin installed
+    #[arg(long)]
+    baked: bool,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Leave out this rule's findings; may be repeated
+    #[arg(long, value_name = "RULE", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(rules::ALL.iter().map(|rule| rule.name)))]
+    ignore: Vec<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, Serialize)]
+struct Linted {
+    findings: Vec<Diagnosis>,
+    #[serde(skip)]
+    files: usize,
+    #[serde(skip)]
+    fails_at: Severity,
+}
+
+impl Command {
+    pub fn run(&self) -> Exit {
+        let options = Options { fragment: self.fragment, baked: self.baked, ignore: self.ignore.clone() };
+        self.format.show_report(&Linted {
+            findings: self.files.iter().flat_map(|file| lint::check_source(file, &options)).collect(),
+            files: self.files.len(),
+            fails_at: if self.strict { Severity::Warning } else { Severity::Error },
+        })
+    }
+}
+
+impl Report for Linted {
+    fn describe(&self, page: &mut Page) {
+        self.findings.iter().for_each(|finding| diagnosis::describe(finding, page));
+        let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| {
+            count(
+                self.findings.iter().filter(|found| found.finding.severity == severity).count(),
+                &severity.to_string(),
+            )
+        });
+        page.gap().line(BOLD, format_args!("{errors} and {warnings} in {}", count(self.files, "file")));
+    }
+
+    /// Here the findings are the result, and so they are on the page.
+    fn findings(&self) -> &[Finding] {
+        &[]
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::unless(self.findings.iter().any(|found| found.finding.severity <= self.fails_at))
+    }
+}

@@ -1,0 +1,53 @@
+//! Tells from a file's content what it is.
+
+use super::findings::Findings;
+use super::launch::{Launch, Launcher};
+use super::passage::Passage;
+use super::rules::{NOTHING_TO_CHECK, UNREADABLE};
+use super::tree::{self, Node};
+use super::{Options, extension, layers, manifest, mime, parts};
+use crate::finding::Explain;
+use crate::userdata::{self, InputError, MAX_BYTES};
+
+pub fn check(file: &Passage<Vec<u8>>, options: &Options, findings: &mut Findings<'_>) {
+    if file.content.len() > MAX_BYTES {
+        findings.add(&UNREADABLE, file.whole(), InputError::TooLarge.to_string(), InputError::TooLarge.fix());
+        return;
+    }
+    // The tools that read manifests and configs take any Unicode. User data is judged by its bytes.
+    let unicode = file.with(userdata::to_utf8(file.content.clone()));
+    let text = unicode.to_text();
+    // The EC2 API takes one layer of base64 off.
+    let decoded = layers::from_base64(unicode.content.trim_ascii()).map(|bytes| file.derived("decoded", bytes));
+    let launcher = if options.fragment { Launcher::Unnamed } else { Launcher::Direct };
+
+    let is_framed = decoded.is_some()
+        || layers::is_gzip(&file.content)
+        || mime::looks_like(text.bytes())
+        || parts::sniff(&text.content).is_some()
+        || parts::other_os(&text.content).is_some();
+    if !is_framed && manifest::check(&text, options, findings) {
+        return;
+    }
+    if !is_framed && extension::looks_like_config(&text.content) {
+        extension::check_bare(&text, findings);
+    } else if is_framed || may_be_user_data(&text.content) {
+        Launch::new(launcher, options.baked, findings).check(decoded.as_ref().unwrap_or(file));
+    } else {
+        let message = if tree::is_blank(&text.content) { "the file is empty" } else { "the file holds no user data" };
+        let fix = "give user data, a NodeConfig or a prejoin config, or an EC2NodeClass, an eksctl config or a launch \
+                   template that has user data in it";
+        findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix);
+    }
+}
+
+/// A NodeConfig, however damaged, or a script that has lost its first line.
+fn may_be_user_data(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
+    let is_mapping = Node::parse(text).is_ok_and(|node| !node.entries().is_empty());
+    let looks_like_commands =
+        || has(&["bootstrap.sh", "echo ", "yum ", "dnf ", "systemctl ", "ethtool ", "ip link ", "set -e"]);
+    !text.contains('\0')
+        && (has(&["node.eks.aws", "kind: nodeconfig", "apiserverendpoint"]) || !is_mapping && looks_like_commands())
+}
