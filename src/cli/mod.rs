@@ -6,6 +6,7 @@ mod config;
 mod daemon;
 mod demo;
 mod diagnosis;
+mod explain;
 mod gate;
 mod install;
 mod lint;
@@ -58,6 +59,7 @@ enum Command {
     Install(install::Command),
     Uninstall(uninstall::Command),
     Lint(lint::Command),
+    Explain(explain::Command),
     Config(config::Command),
     Schema(schema::Command),
     Completions(completions::Command),
@@ -104,6 +106,7 @@ pub fn run() -> ExitCode {
         Command::Install(command) => command.run(),
         Command::Uninstall(command) => command.run(),
         Command::Lint(command) => command.run(),
+        Command::Explain(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Schema(_) => schema::run(),
         Command::Completions(command) => command.run(),

@@ -1,5 +1,6 @@
 //! Says why a node will not join: [`lint`] from its user data before launch, [`explain`] from its logs after.
 
+pub mod explain;
 pub mod lint;
 mod redact;
 #[cfg(test)]

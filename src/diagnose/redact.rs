@@ -1,12 +1,33 @@
 //! Keeps secrets out of findings, which end up in CI logs, on consoles and in bug reports.
 //!
-//! No pattern can tell a secret from other text. So of user data only what a rule has recognised is shown.
+//! No pattern can tell a secret from other text. So of user data only what a rule has recognised is shown. Of logs,
+//! only lines that a rule has recognised are, less whatever they quote of user data.
 
 use std::ops::Range;
 
 use crate::finding::printable;
 
 const GAP: &str = "…";
+const LONGEST_LOG_LINE: usize = 400;
+
+/// After these words, an error of Go's, cloud-init's or kubelet's goes on to quote user data.
+const QUOTATIONS: [&str; 14] = [
+    "is missing in '",
+    "header line: ",
+    "initial line: ",
+    "missing colon: ",
+    "got line ",
+    "in Next(): ",
+    "userdata: ",
+    "merge node configs ",
+    "invalid map key",
+    "cannot unmarshal !!",
+    "cannot decode !!",
+    "unknown anchor ",
+    "unknown command ",
+    "invalid argument ",
+];
+const SECRET_NAMES: [&str; 7] = ["pass", "secret", "token", "key", "credential", "auth", "bearer"];
 
 /// Whether `word` reads as the name of a key, a flag or a file, and not as a value.
 pub fn is_name(word: &str) -> bool {
@@ -71,4 +92,46 @@ fn push_gap(text: &mut String, hidden: &str) {
         let space = |present| if present { " " } else { "" };
         text.extend([space(hidden.starts_with(' ')), GAP, space(hidden.ends_with(' '))]);
     }
+}
+
+/// A recognised line of a log, fit to print.
+pub fn log_line(line: &str) -> String {
+    let quotation = QUOTATIONS.iter().filter_map(|words| Some(line.find(words)? + words.len())).min();
+    let kept = line[..quotation.unwrap_or(line.len())].trim_start();
+    let mut words: Vec<String> = Vec::new();
+    let mut follows_secret_name = false;
+    for word in kept.split(' ') {
+        words.push(if follows_secret_name { GAP.to_owned() } else { log_word(word) });
+        let is_flag = word.starts_with("--") && !word.contains('=');
+        let bare = word.trim_matches(['"', '\\', ':']).to_ascii_lowercase();
+        follows_secret_name = is_flag && is_secret_name(word) || bare == "bearer" || bare.ends_with("password");
+    }
+    let text = words.join(" ");
+    let shown: String = text.chars().take(LONGEST_LOG_LINE).collect();
+    printable(shown.trim_end()) + if quotation.is_some() || shown.len() < text.len() { GAP } else { "" }
+}
+
+fn log_word(word: &str) -> String {
+    let values = word.match_indices(['=', ':']).filter(|(at, sign)| *sign == "=" || word[..*at].ends_with('"'));
+    let secret = values.map(|(at, _)| at + 1).find(|at| *at < word.len() && is_secret_name(&word[..at - 1]));
+    let mut word = secret.map_or_else(|| word.to_owned(), |at| [&word[..at], GAP].concat());
+    if let Some((scheme, user)) = word.find("://").zip(word.rfind('@')).filter(|(scheme, user)| scheme < user) {
+        word.replace_range(scheme + "://".len()..user, GAP);
+    }
+    let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '+';
+    let hide_if_random = |piece: &str| {
+        let run = piece.trim_end_matches(is_separator);
+        // An instance's id is 17 long, and a key's id 20.
+        let is_random = run.len() >= 20 && run.contains(|c: char| c.is_ascii_digit());
+        [if is_random { GAP } else { run }, &piece[run.len()..]].concat()
+    };
+    word.split_inclusive(is_separator).map(hide_if_random).collect()
+}
+
+/// Whether the name that `text` ends in is one for a secret.
+fn is_secret_name(text: &str) -> bool {
+    let name =
+        text.trim_end_matches(['"', '\\']).rsplit(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c)).next();
+    let name = name.unwrap_or_default().to_ascii_lowercase();
+    SECRET_NAMES.iter().any(|secret| name.contains(secret))
 }

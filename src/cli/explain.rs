@@ -1,0 +1,69 @@
+use std::path::PathBuf;
+
+use super::output::{DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
+use super::{Exit, diagnosis};
+use crate::diagnose::explain::{self, Explained, Explanation, Role, Stage, State, Step, Verdict};
+use crate::finding::Finding;
+
+/// Say why a node did not join: this node, or the one whose logs are given
+///
+/// Exits 0 only if there is evidence that the node registered, and none against it.
+#[derive(Debug, clap::Args)]
+pub struct Command {
+    /// One node's saved journal (text or JSON), cloud-init-output.log or EC2 console output; - for stdin
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Command {
+    pub fn run(&self) -> Exit {
+        self.format.show_report(&explain::saved_logs(&self.files))
+    }
+}
+
+impl Report for Explanation {
+    fn describe(&self, page: &mut Page) {
+        match (self.verdict, self.stopped_at) {
+            (_, Some(Stage::Registered)) => page.line(RED.bold(), "failed: the node is not in touch with its cluster"),
+            (_, Some(Stage::Ready)) => page.line(RED.bold(), "failed: the node is not ready"),
+            (_, Some(stage)) => page.line(RED.bold(), format_args!("failed: the boot stopped at {stage}")),
+            (Verdict::Healthy, None) => page.line(GREEN.bold(), "healthy: the node registered"),
+            (_, None) => page.line(YELLOW.bold(), "unknown: these logs prove neither a join nor a failure"),
+        };
+        let rows = self.chain.iter().map(|&Step { stage, state }| {
+            let (style, word) = match state {
+                State::NotSeen => (DIM, "not seen"),
+                State::Running => (YELLOW, "running"),
+                State::Done if stage == Stage::Kubelet => (GREEN, "started"),
+                State::Done => (GREEN, "done"),
+                State::Failed => (RED, "failed"),
+                State::Skipped => (YELLOW, "skipped"),
+            };
+            let pointer = (self.stopped_at == Some(stage)).then(|| cell(RED, "<- stopped here"));
+            [cell(PLAIN, stage), cell(style, word)].into_iter().chain(pointer).collect()
+        });
+        page.gap().table(&rows.collect::<Vec<_>>());
+
+        let (causes, rest) = self.findings.split_at(self.findings.partition_point(|found| found.role == Role::Cause));
+        causes.iter().for_each(|cause| diagnosis::describe(&cause.diagnosis, page));
+        page.gap();
+        for Explained { diagnosis, role } in rest {
+            let label = if *role == Role::Harmless { "harmless" } else { "consequence" };
+            page.put(DIM, format_args!("{label}[{}]: ", diagnosis.rule)).line(PLAIN, &diagnosis.finding.message);
+        }
+        if self.verdict == Verdict::Unknown {
+            page.gap().line(PLAIN, "The whole of `journalctl -b` says most: the console has nothing of kubelet's log.");
+        }
+    }
+
+    /// Here the findings are the result, and so they are on the page.
+    fn findings(&self) -> &[Finding] {
+        &[]
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::unless(self.verdict != Verdict::Healthy)
+    }
+}

@@ -1,0 +1,131 @@
+//! The stages of a node's boot, and the lines that show how far each got.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use super::entry::Speaker;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Config,
+    Scripts,
+    Gate,
+    Run,
+    Kubelet,
+    Registered,
+    Ready,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    NotSeen,
+    Running,
+    /// For kubelet, which does not end, this means started.
+    Done,
+    Failed,
+    /// What it requires failed.
+    Skipped,
+}
+
+/// Words of a program's own that show a stage's state.
+pub struct Milestone {
+    pub speakers: &'static [Speaker],
+    pub words: &'static str,
+    pub stage: Stage,
+    pub state: State,
+}
+
+const NODEADM: &[Speaker] = &[Speaker::Nodeadm, Speaker::Script];
+const SCRIPT: &[Speaker] = &[Speaker::Script];
+const KUBELET: &[Speaker] = &[Speaker::Kubelet];
+
+pub const MILESTONES: &[Milestone] = &[
+    Milestone::new(NODEADM, " done! {", Stage::Config, State::Done),
+    Milestone::new(NODEADM, r#""msg":"done!""#, Stage::Config, State::Done),
+    Milestone::new(SCRIPT, "running 'modules:final'", Stage::Scripts, State::Running),
+    Milestone::new(SCRIPT, "Failed to run module scripts", Stage::Scripts, State::Failed),
+    Milestone::new(SCRIPT, "Exited with error on line", Stage::Scripts, State::Failed),
+    Milestone::new(SCRIPT, ". Datasource DataSource", Stage::Scripts, State::Done),
+    Milestone::new(SCRIPT, "Job for kubelet.service failed", Stage::Kubelet, State::Failed),
+    Milestone::new(KUBELET, "Attempting to register node", Stage::Kubelet, State::Done),
+    Milestone::new(KUBELET, "Successfully registered node", Stage::Registered, State::Done),
+    Milestone::new(KUBELET, "as it just became ready", Stage::Ready, State::Done),
+    Milestone::new(KUBELET, r#"event="NodeReady""#, Stage::Ready, State::Done),
+];
+
+/// Each unit by its name, and by the descriptions that an older systemd, or the console, gives in its place.
+pub const UNITS: &[(&str, Stage)] = &[
+    ("nodeadm-config.service", Stage::Config),
+    ("EKS Nodeadm Config", Stage::Config),
+    ("cloud-final.service", Stage::Scripts),
+    ("Execute cloud user/final scripts", Stage::Scripts),
+    ("Cloud-init: Final Stage", Stage::Scripts),
+    ("prejoin.service", Stage::Gate),
+    ("Prepare network cards before the node joins", Stage::Gate),
+    ("nodeadm-run.service", Stage::Run),
+    ("EKS Nodeadm Run", Stage::Run),
+    ("kubelet.service", Stage::Kubelet),
+    ("Kubernetes Kubelet", Stage::Kubelet),
+    ("kubelet-eks.daemon", Stage::Kubelet),
+];
+
+impl Milestone {
+    const fn new(speakers: &'static [Speaker], words: &'static str, stage: Stage, state: State) -> Self {
+        Self { speakers, words, stage, state }
+    }
+}
+
+impl Stage {
+    pub const ALL: [Self; 7] =
+        [Self::Config, Self::Scripts, Self::Gate, Self::Run, Self::Kubelet, Self::Registered, Self::Ready];
+
+    pub fn unit(self) -> Option<&'static str> {
+        UNITS.iter().find(|(_, stage)| *stage == self).map(|(unit, _)| *unit)
+    }
+}
+
+/// What a message of systemd's says of the unit that it names.
+pub fn state_in(message: &str) -> Option<State> {
+    // The console has `[  OK  ]` or the like in front.
+    let message =
+        message.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(message, |(_, rest)| rest).trim_start();
+    let starts = |words: &[&str]| words.iter().any(|words| message.starts_with(words));
+    if starts(&["Starting "]) || message.contains(" running for ") || message.contains("/start running (") {
+        Some(State::Running)
+    } else if starts(&["Finished ", "Started "]) {
+        Some(State::Done)
+    } else if starts(&["Dependency failed for "]) {
+        Some(State::Skipped)
+    } else {
+        let has_failed = message.contains(": Failed with result ") || message.ends_with(".service failed.");
+        (has_failed || starts(&["Failed to start "])).then_some(State::Failed)
+    }
+}
+
+/// The time in the console's `A start job is running for … (5min 3s / no limit)`.
+pub fn time_waited(message: &str) -> Option<Duration> {
+    humantime::parse_duration(message.rsplit_once('(')?.1.split_once(" / ")?.0).ok()
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Config => "nodeadm-config",
+            Self::Scripts => "cloud-final",
+            Self::Gate => "prejoin",
+            Self::Run => "nodeadm-run",
+            Self::Kubelet => "kubelet",
+            Self::Registered => "registered",
+            Self::Ready => "ready",
+        })
+    }
+}
+
+impl Serialize for Stage {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

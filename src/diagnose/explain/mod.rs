@@ -1,0 +1,106 @@
+//! Says from a node's logs why it did not join. Logs stream through: only a few lines for each rule are kept.
+//!
+//! ```text
+//! reader → entry → scan (chain: how far the boot got; causes: what was seen) → boot → judge
+//! ```
+
+mod boot;
+mod causes;
+mod chain;
+mod entry;
+mod judge;
+mod reader;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use self::boot::Boot;
+pub use self::chain::{Stage, State};
+use super::{Diagnosis, Rule};
+use crate::finding::{Explain, Severity};
+use crate::store::FileError;
+
+/// What a diagnosis on the console starts with, by which it is known when that console is read back.
+const NOT_JOINED: &str = "the node has not joined: ";
+
+const UNREADABLE: Rule = Rule { name: "unreadable", severity: Severity::Error, effect: "evidence may be missing" };
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub verdict: Verdict,
+    pub chain: Vec<Step>,
+    pub stopped_at: Option<Stage>,
+    /// The first cause first.
+    pub findings: Vec<Explained>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// There is evidence that the node registered, and none against it.
+    Healthy,
+    Failed,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Step {
+    pub stage: Stage,
+    pub state: State,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Explained {
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Cause,
+    /// It follows from another finding, and goes with it.
+    Consequence,
+    /// It looks alarming, and healthy nodes log it too.
+    Harmless,
+}
+
+/// Explains the last boot in one node's saved logs. `-` is standard input.
+pub fn saved_logs(paths: &[PathBuf]) -> Explanation {
+    let (mut boot, mut unread) = (Boot::default(), Vec::new());
+    for path in paths {
+        let mut log = reader::Log::new(&path.to_string_lossy());
+        let read = if path == Path::new("-") {
+            log.read(io::stdin())
+        } else {
+            File::open(path).and_then(|file| log.read(file))
+        };
+        unread.extend(read.map_err(FileError::of("read", path)).err());
+        boot.merge(log.finish());
+    }
+    let mut explanation = judge::judge(&boot);
+    for error in unread {
+        explanation.lacks(&error);
+    }
+    explanation
+}
+
+impl Explanation {
+    /// With a source unread, there may be evidence against the node that was not seen.
+    fn lacks(&mut self, error: &impl Explain) {
+        let diagnosis = Diagnosis::new(&UNREADABLE, &error.to_string(), &error.fix());
+        let place = self.findings.partition_point(|found| found.diagnosis.finding.is_error());
+        self.findings.insert(place, Explained { diagnosis, role: Role::Cause });
+        if self.verdict == Verdict::Healthy {
+            self.verdict = Verdict::Unknown;
+        }
+    }
+}

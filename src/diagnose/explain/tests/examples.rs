@@ -1,0 +1,138 @@
+//! For each rule, a log that fires it and a near miss that does not.
+
+use super::*;
+
+const IDLE: &str = "chronyd: Selected source";
+const SCRIPTS_START: &str = "systemd: Starting cloud-final.service - Execute cloud user/final scripts...";
+const SCRIPT_FAILED: &str =
+    "cloud-init: cc_scripts_user.py[WARNING]: Failed to run module scripts-user (scripts in /a)";
+const CONFIG_START: &str = "systemd: Starting nodeadm-config.service - EKS Nodeadm Config...";
+const RETRY_EC2: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG retrying request EC2/DescribeInstances, attempt 2";
+const RETRY_IMDS: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG retrying request ec2imds/GetMetadata, attempt 2";
+const NO_ENTRY: &str = "cloud-init: [eks-bootstrap] INFO: No entry for type 'm9.large' in /etc/eks/eni-max-pods.txt.";
+const NO_KUBECONFIG: &str = "cloud-init: The connection to the server localhost:8080 was refused - did you specify";
+const NO_CNI: &str = r#"kubelet: "Container runtime network not ready" reason:NetworkPluginNotReady"#;
+const HELD: &str = "sh: prejoin: the join is held. See: journalctl -u prejoin.";
+const NO_IMAGE: &str = r#"kubelet: err="failed to get sandbox image \"localhost/kubernetes/pause\": not found""#;
+const NO_ROUTE: &str =
+    r#"kubelet: "Unable to register node with API server" err="dial tcp 192.0.2.1:443: i/o timeout""#;
+const NO_NODE_CONFIG: &str = r#"nodeadm: warn configprovider/chain.go:30 Encountered error in config provider {"error": "could not find NodeConfig within UserData"}"#;
+
+/// The rule, words of its message or fix, a log that fires it, and a near miss.
+type Example = (&'static str, &'static str, &'static [&'static str], &'static [&'static str]);
+
+#[rustfmt::skip]
+pub const EXAMPLES: &[Example] = &[
+    ("ordering-cycle", "dropped nodeadm-run.service",
+        &["systemd: multi-user.target: Job nodeadm-run.service/start deleted to break ordering cycle starting with multi-user.target/start"],
+        &["systemd: a.target: Job b.service/start deleted to break ordering cycle starting with a.target/start"]),
+    ("nodeadm-not-executable", "it is missing",
+        &["(nodeadm): nodeadm-config.service: Failed at step EXEC spawning /usr/bin/nodeadm: No such file or directory"],
+        &["(a): a.service: Failed at step EXEC spawning /usr/bin/a: Permission denied"]),
+    ("nodeadm-imds", "metadata service", &[RETRY_IMDS, RETRY_IMDS], &[RETRY_IMDS, RETRY_IMDS, CONFIG_DONE]),
+    ("nodeadm-imds", "no user data",
+        &[r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "operation error ec2imds: GetUserData, http response error StatusCode: 404"}"#],
+        &[RETRY_IMDS]),
+    ("nodeadm-ec2", "still retrying", &[CONFIG_START, RETRY_EC2, RETRY_EC2], &[CONFIG_START, RETRY_EC2]),
+    ("nodeadm-ec2", "AmazonEKSWorkerNodePolicy",
+        &[r#"nodeadm: {"level":"fatal","msg":"Command failed","error":"operation error EC2: DescribeInstances, api error UnauthorizedOperation"}"#],
+        &[RETRY_EC2, RETRY_EC2, r#"nodeadm: info init/init.go:156 done! {"duration": "61s"}"#]),
+    ("nodeadm-config-rejected", "finds no NodeConfig",
+        &[RETRY_IMDS, RETRY_IMDS, NO_NODE_CONFIG, r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "no config in chain"}"#],
+        &[NO_NODE_CONFIG, CONFIG_DONE]),
+    ("nodeadm-config-rejected", "config: yaml: line 5: could not find expected ':'",
+        &[r#"nodeadm: {"level":"fatal","msg":"Command failed","error":"yaml: line 5: could not find expected ':'","stacktrace":"main.main"}"#],
+        &[r#"nodeadm: warn configprovider/chain.go:30 Encountered error in config provider {"error": "no config found in directory"}"#]),
+    ("nodeadm-failed", "exit status 1",
+        &[CONFIG_DONE, r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "exit status 1"}"#],
+        &["sudo: COMMAND=/bin/grep fatal Command failed"]),
+    ("dependency-failed", "nodeadm-run", &["systemd: Dependency failed for EKS Nodeadm Run."], &["systemd: Dependency failed for Swap."]),
+    ("al2-bootstrap", "bootstrap.sh",
+        &["cloud-init: !!!!!!!!!! ERROR: bootstrap.sh has been removed from AL2023-based EKS AMIs."],
+        &["cloud-init: + echo bootstrap.sh has been removed"]),
+    ("bootstrap-instance-type", "m9.large", &[NO_ENTRY, SCRIPT_FAILED], &[NO_ENTRY]),
+    ("bootstrap-kubectl", "kubeconfig", &[NO_ENTRY, NO_KUBECONFIG, SCRIPT_FAILED], &[CONFIG_DONE, NO_KUBECONFIG, SCRIPT_FAILED]),
+    ("bootstrap-failed", "Exhausted retries",
+        &["user-data: [eks-bootstrap] ERROR: Exhausted retries while describing cluster!", SCRIPT_FAILED],
+        &["cloud-init: Exited with error on line 3", REGISTERED]),
+    ("user-script-failed", "part-002",
+        &[CONFIG_DONE, "cloud-init: util.py[WARNING]: Failed running /var/lib/cloud/instance/scripts/part-002 [1]", REGISTERED],
+        &["cloud-init: Failed running a test"]),
+    ("prejoin-held", "ens5 is slow: lower it; to join",
+        &["prejoin: error: ens5 is slow", "prejoin:   at: a", "prejoin:   fix: ens5 is slow: lower it", HELD, "systemd: Failed to start EKS Nodeadm Run."],
+        &[HELD, "systemd: Finished nodeadm-run.service - EKS Nodeadm Run."]),
+    ("prejoin-diagnosis", "kubelet cannot",
+        &["prejoin: error: the node has not joined: kubelet cannot reach the API server"],
+        &["prejoin: error: the node has not joined: kubelet cannot reach the API server", REGISTERED]),
+    ("prejoin-error", "hook a failed", &["prejoin: error: hook a failed", REGISTERED], &["a: error: hook a failed"]),
+    ("kubelet-environment", "/etc/eks/kubelet/environment",
+        &[CONFIG_DONE, "systemd: kubelet.service: Failed with result 'resources'."],
+        &["systemd: a.service: Failed with result 'resources'."]),
+    ("kubelet-label", "malformed",
+        &[r#"kubelet: "command failed" err="failed to validate kubelet flags: invalid node labels: 'a b' - a valid label""#],
+        &[r#"kubelet: FLAG: --node-labels="a=b""#]),
+    ("kubelet-flag", "--network-plugin",
+        &[r#"kubelet: "command failed" err="failed to parse kubelet flag: unknown flag: --network-plugin""#],
+        &["cloud-init: unknown flag: --a"]),
+    ("kubelet-kernel-settings", "vm.overcommit_memory=1, kernel.panic=10",
+        &[REGISTERED, r#"kubelet: "Failed to start ContainerManager" err="[invalid kernel flag: vm/overcommit_memory, expected value: 1, actual value: 0, invalid kernel flag: kernel/panic, expected value: 10, actual value: 0]""#],
+        &["kubelet: invalid kernel flag: kernel/panic, expected value: 10, actual value: 0", READY]),
+    ("kubelet-failed", "exits: swap is on",
+        &[r#"kubelet: "command failed" err=<"#, "kubelet: \tswap is on", "kubelet:  >"],
+        &[r#"kubelet: "command failed" err="failed to run Kubelet: no runtime yet""#, REGISTERED]),
+    ("api-untrusted", "certificate",
+        &[r#"kubelet: "Unable to register node with API server" err="tls: x509: certificate signed by unknown authority""#],
+        &["containerd: failed to pull image: x509: certificate signed by unknown authority"]),
+    ("identity-refused", "access entry", &[NO_ROUTE, UNAUTHORIZED, NO_CNI, NO_CNI, NO_CNI], &[UNAUTHORIZED, REGISTERED]),
+    ("api-unreachable", "port 443", &[NO_ROUTE], &[NO_ROUTE, REGISTERED]),
+    ("sandbox-image", "image localhost/kubernetes/pause", &[REGISTERED, NO_CNI, NO_IMAGE, NO_CNI], &[NO_IMAGE, READY]),
+    ("cni-not-ready", "in 2m", &[REGISTERED, NO_CNI, NO_CNI, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI, NO_CNI, READY]),
+    ("cni-not-ready", "in 3m", &[REGISTERED, NO_CNI, IDLE, IDLE, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI]),
+    ("xdp-refused", "ens6: more than half of its 4 queues",
+        &["kernel: ena 0000:00:06.0 ens6: Failed to set xdp program, the Rx/Tx channel count should be at most half of the maximum allowed channel count. The current queue count (4), the maximal queue count (4)"],
+        &["kernel: ena 0000:00:06.0 ens6: XDP program is set"]),
+    ("node-not-found", "normal", &[r#"kubelet: "Error getting node" err="node \"a\" not found""#], &["kubelet: Error getting node: timeout"]),
+    ("cloud-init-content-type", "every node",
+        &["cloud-init: Unhandled unknown content-type (application/node.eks.aws) userdata: 'b'---'...'"],
+        &["cloud-init: Unhandled unknown content-type (text/x-sh) userdata: 'b'#!'...'"]),
+    ("user-script-hung", "for 2m", &[CONFIG_DONE, SCRIPTS_START, IDLE, IDLE], &[CONFIG_DONE, SCRIPTS_START, IDLE]),
+    ("user-script-hung", "for 5m 3s",
+        &["systemd: A start job is running for Execute cloud user/final scripts (5min 3s / no limit)"],
+        &[SCRIPTS_START, IDLE, IDLE, "cloud-init: Cloud-init v. 22.2.2 finished at Tue. Datasource DataSourceEc2.  Up 190 seconds"]),
+    ("unit-stuck", "nodeadm-config has run", &[CONFIG_START, IDLE, IDLE], &[CONFIG_START, IDLE, IDLE, CONFIG_DONE]),
+    ("unit-failed", "journalctl -b -u nodeadm-config",
+        &["systemd: Failed to start EKS Nodeadm Config.", "systemd: Dependency failed for EKS Nodeadm Run."],
+        &["systemd: kubelet.service: Failed with result 'exit-code'.", REGISTERED]),
+];
+
+#[test]
+fn every_rule_has_an_example() {
+    for rule in rules() {
+        assert!(EXAMPLES.iter().any(|(name, ..)| *name == rule.name), "{}", rule.name);
+    }
+}
+
+#[test]
+fn each_rule_is_the_one_finding_of_weight_on_its_example() {
+    for (name, words, fires, _) in EXAMPLES {
+        let findings = diagnoses(explain(journal(fires)));
+        let severity = rules().iter().find(|rule| rule.name == *name).unwrap().severity;
+        let (first, rest) = findings.split_first().expect(name);
+        assert_eq!((first.rule, first.finding.severity), (*name, severity), "{findings:#?}");
+        assert!(first.finding.to_string().contains(words), "{findings:#?}");
+        assert!(rest.iter().all(|found| found.finding.severity == Severity::Note), "{findings:#?}");
+    }
+}
+
+#[test]
+fn a_near_miss_is_not_a_failure() {
+    for (name, _, _, misses) in EXAMPLES {
+        let explanation = explain(journal(misses));
+        assert_ne!(explanation.verdict, Verdict::Failed, "{name}: {explanation:#?}");
+        let severity = rules().iter().find(|rule| rule.name == *name).unwrap().severity;
+        assert!(
+            diagnoses(explanation).iter().all(|found| (found.rule, found.finding.severity) != (*name, severity)),
+            "{name}"
+        );
+    }
+}
