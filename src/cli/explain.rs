@@ -1,9 +1,13 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::output::{DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{Exit, diagnosis};
+use crate::deadline::Deadline;
 use crate::diagnose::explain::{self, Explained, Explanation, Role, Stage, State, Step, Verdict};
 use crate::finding::Finding;
+
+const TIME_ALLOWED: Duration = Duration::from_secs(60);
 
 /// Say why a node did not join: this node, or the one whose logs are given
 ///
@@ -19,7 +23,10 @@ pub struct Command {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show_report(&explain::saved_logs(&self.files))
+        self.format.show_report(&match &self.files[..] {
+            [] => explain::this_node(Deadline::after(TIME_ALLOWED)),
+            files => explain::saved_logs(files),
+        })
     }
 }
 
@@ -53,8 +60,8 @@ impl Report for Explanation {
             let label = if *role == Role::Harmless { "harmless" } else { "consequence" };
             page.put(DIM, format_args!("{label}[{}]: ", diagnosis.rule)).line(PLAIN, &diagnosis.finding.message);
         }
-        if self.verdict == Verdict::Unknown {
-            page.gap().line(PLAIN, "The whole of `journalctl -b` says most: the console has nothing of kubelet's log.");
+        if self.verdict == Verdict::Unknown && causes.is_empty() {
+            page.gap().line(PLAIN, "Only kubelet's log, in `journalctl -b`, shows that a node registered.");
         }
     }
 

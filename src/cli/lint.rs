@@ -13,7 +13,6 @@ use crate::userdata::Source;
 /// An error means that the node will not join, or that no script will run. A warning means that something is
 /// silently dropped, or is likely trouble. A note is a guess, or advice.
 #[derive(Debug, clap::Args)]
-#[expect(clippy::doc_markdown, reason = "this is help text")]
 pub struct Command {
     /// User data, a NodeConfig, a prejoin config, an EC2NodeClass, an eksctl config or a launch template; - for stdin
     #[arg(required = true, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]

@@ -1,4 +1,4 @@
-//! systemd, through `systemctl` and `journalctl`.
+//! systemd, through `systemctl`.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -71,11 +71,6 @@ impl Systemd {
             }
         }
         Ok(unit)
-    }
-
-    /// The last messages of a unit in this boot.
-    pub fn journal(self, unit: &str) -> Result<Vec<String>, ToolError> {
-        tool("journalctl", &["--boot", "--quiet", "--output=cat", "--lines=40", "--unit", unit], self.deadline())
     }
 
     fn deadline(self) -> Deadline {

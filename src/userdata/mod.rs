@@ -13,7 +13,7 @@ mod tests;
 pub use self::block::{ANNOTATION, Block};
 pub use self::encoding::{GZIP_MAGIC, MAX_BYTES, Piece, read_bounded, to_utf8};
 pub use self::error::{InputError, LoadError};
-pub use self::source::{CONFIG_FILE, Source, search};
+pub use self::source::{CONFIG_FILE, SAVED_USER_DATA, Source, search};
 use crate::config::Config;
 use crate::finding::{Explain, Finding, Mark};
 use crate::store::{FileError, replace_file};

@@ -11,7 +11,7 @@ use super::{Accept, Found, LoadError, Shadowed, find};
 use crate::store::{FileError, if_present};
 
 pub const CONFIG_FILE: &str = "/etc/prejoin/config.yaml";
-const SAVED_USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
+pub const SAVED_USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
 const IMDS_URL: &str = "imds://user-data";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

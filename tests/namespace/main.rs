@@ -6,6 +6,7 @@
 mod apply;
 mod commands;
 mod daemon;
+mod diagnose;
 mod gate;
 mod hooks;
 mod imds;

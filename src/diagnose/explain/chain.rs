@@ -73,8 +73,8 @@ pub const UNITS: &[(&str, Stage)] = &[
 ];
 
 impl Milestone {
-    const fn new(speakers: &'static [Speaker], words: &'static str, stage: Stage, state: State) -> Self {
-        Self { speakers, words, stage, state }
+    const fn new(speakers: &'static [Speaker], words: &'static str, stage: Stage, reached: State) -> Self {
+        Self { speakers, words, stage, state: reached }
     }
 }
 

@@ -28,7 +28,10 @@ pub fn judge(boot: &Boot) -> Explanation {
     let mut candidates: Vec<_> =
         causes::ALL.iter().filter_map(|cause| from_logs(cause, boot.sighting(cause)?, boot)).collect();
     for stage in [Stage::Config, Stage::Scripts, Stage::Run, Stage::Kubelet] {
-        if !boot.has_registered() && !candidates.iter().any(|known| known.stage == stage && known.is_error()) {
+        let is_explained = candidates.iter().any(|known| {
+            known.is_error() && (known.stage == stage || known.found.diagnosis.rule == causes::REPORTED.rule.name)
+        });
+        if !boot.has_registered() && !is_explained {
             candidates.extend(from_state(stage, boot));
         }
     }
@@ -60,13 +63,13 @@ pub fn judge(boot: &Boot) -> Explanation {
 }
 
 fn step(stage: Stage, stopped_at: Option<Stage>, boot: &Boot) -> Step {
-    let state = match boot.state(stage) {
+    let reached = match boot.state(stage) {
         // A kubelet that keeps failing has as often just been started.
         State::NotSeen | State::Done if stopped_at == Some(stage) => State::Failed,
         State::NotSeen if stage == Stage::Registered && boot.has_registered() => State::Done,
-        state => state,
+        seen => seen,
     };
-    Step { stage, state }
+    Step { stage, state: reached }
 }
 
 fn from_logs(cause: &Cause, seen: &Sighting, boot: &Boot) -> Option<Candidate> {

@@ -9,6 +9,7 @@ mod causes;
 mod chain;
 mod entry;
 mod judge;
+mod live;
 mod reader;
 mod scan;
 #[cfg(test)]
@@ -22,12 +23,14 @@ use serde::Serialize;
 
 use self::boot::Boot;
 pub use self::chain::{Stage, State};
+pub use self::live::this_node;
 use super::{Diagnosis, Rule};
-use crate::finding::{Explain, Severity};
+use crate::finding::{Explain, Finding, Severity};
 use crate::store::FileError;
 
-/// What a diagnosis on the console starts with, by which it is known when that console is read back.
-const NOT_JOINED: &str = "the node has not joined: ";
+/// What the gate's and the daemon's diagnoses start with, by which they are known when the console is read back.
+pub const CONFIG_FAILED: &str = "nodeadm-config failed: ";
+pub const NOT_HEALTHY: &str = "the node is not healthy: ";
 
 const UNREADABLE: Rule = Rule { name: "unreadable", severity: Severity::Error, effect: "evidence may be missing" };
 
@@ -94,6 +97,20 @@ pub fn saved_logs(paths: &[PathBuf]) -> Explanation {
 }
 
 impl Explanation {
+    /// Why the node failed, with its evidence, for the console. `lead` is one of the constants above.
+    pub fn first_cause(&self, lead: &str) -> Option<Finding> {
+        let Diagnosis { finding, evidence, .. } =
+            &self.findings.first().filter(|_| self.verdict == Verdict::Failed)?.diagnosis;
+        let output = evidence.iter().map(|excerpt| excerpt.text.clone()).collect();
+        Some(Finding {
+            message: format!("{lead}{}", finding.message),
+            output,
+            file: None,
+            mark: None,
+            ..finding.clone()
+        })
+    }
+
     /// With a source unread, there may be evidence against the node that was not seen.
     fn lacks(&mut self, error: &impl Explain) {
         let diagnosis = Diagnosis::new(&UNREADABLE, &error.to_string(), &error.fix());

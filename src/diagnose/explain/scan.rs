@@ -92,9 +92,9 @@ impl Scan {
                     self.cloud_init_has_started = true;
                 }
                 Hit::Unit(stage) if entry.is_from(&[Speaker::Systemd]) => {
-                    chain::state_in(entry.message)
-                        .into_iter()
-                        .for_each(|state| self.advance(stage, state, number, &entry));
+                    if let Some(reached) = chain::state_in(entry.message) {
+                        self.advance(stage, reached, number, &entry);
+                    }
                 }
                 Hit::Milestone(index) if entry.is_from(MILESTONES[index].speakers) => {
                     self.advance(MILESTONES[index].stage, MILESTONES[index].state, number, &entry);
@@ -112,13 +112,13 @@ impl Scan {
         self.boot
     }
 
-    fn advance(&mut self, stage: Stage, state: State, number: usize, entry: &Entry<'_>) {
+    fn advance(&mut self, stage: Stage, reached: State, number: usize, entry: &Entry<'_>) {
         // cloud-init says that it has finished even after a script has failed.
-        if (stage, self.boot.state(stage), state) == (Stage::Scripts, State::Failed, State::Done) {
+        if (stage, self.boot.state(stage), reached) == (Stage::Scripts, State::Failed, State::Done) {
             return;
         }
         let waited = chain::time_waited(entry.message).unwrap_or_default();
-        self.boot.progress.insert(stage, Progress { state, line: Some(self.line(number, entry)), waited });
+        self.boot.progress.insert(stage, Progress { state: reached, line: Some(self.line(number, entry)), waited });
     }
 
     fn sight(&mut self, rule: &'static str, number: usize, entry: &Entry<'_>) {
@@ -141,8 +141,8 @@ impl Scan {
     }
 
     fn line(&self, number: usize, entry: &Entry<'_>) -> Line {
-        let end = (0..=LONGEST_KEPT).rfind(|end| entry.message.is_char_boundary(*end) || *end > entry.message.len());
-        let message = entry.message.get(..end.unwrap_or(0)).unwrap_or(entry.message).to_owned();
+        let end = (0..=entry.message.len().min(LONGEST_KEPT)).rfind(|end| entry.message.is_char_boundary(*end));
+        let message = entry.message[..end.unwrap_or(0)].to_owned();
         Line { file: Rc::clone(&self.file), number, order: self.order, time: self.boot.end, message }
     }
 }

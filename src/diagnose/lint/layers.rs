@@ -28,13 +28,11 @@ pub fn unwrap(passage: &Passage<Vec<u8>>, how: &str, findings: &mut Findings<'_>
         None
     };
     if is_gzip(&inner.content) {
-        match gunzip(&inner.content) {
-            Some(bytes) => inner = passage.derived(how, bytes),
-            None => {
-                let fix = "compress it again, and keep the result from being handled as text";
-                return refuse("the gzip data is damaged, or unpacks to more than 1 MiB", fix);
-            }
-        }
+        let Some(bytes) = gunzip(&inner.content) else {
+            let fix = "compress it again, and keep the result from being handled as text";
+            return refuse("the gzip data is damaged, or unpacks to more than 1 MiB", fix);
+        };
+        inner = passage.derived(how, bytes);
     }
     if is_gzip(&inner.content) || from_base64(&inner.content).is_some() {
         return refuse("this has more layers of base64 and gzip than nodeadm takes off", "encode it once");

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::deadline::{Deadline, Stopped};
+use crate::diagnose::explain::{self, CONFIG_FAILED};
 use crate::finding::{Explain, Finding, list};
 use crate::node::process::ToolError;
 use crate::node::systemd::{KUBELET, NODEADM_CONFIG, Systemd, Unit};
@@ -12,7 +13,7 @@ const KUBELET_ENVIRONMENT: &str = "/etc/eks/kubelet/environment";
 /// nodeadm and the user's scripts have both ended by now, so only a straggler could still write a file.
 const TIME_FOR_FILES: Duration = Duration::from_secs(20);
 const UNIT_POLL_INTERVAL: Duration = Duration::from_millis(500);
-const LINES_KEPT: usize = 4;
+const TIME_TO_DIAGNOSE: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 enum Unmet {
@@ -35,8 +36,7 @@ pub fn check(deadline: Deadline) -> Result<(), Box<Finding>> {
     let mut files = vec![KUBELET_ENVIRONMENT.to_owned()];
     if let Some(systemd) = Systemd::here() {
         // The file is in /etc and may be left from an earlier boot, so the unit is asked first.
-        nodeadm_config(systemd.until(deadline), deadline)
-            .map_err(|unmet| Finding { output: nodeadms_own_words(systemd), ..unmet.error() })?;
+        nodeadm_config(systemd.until(deadline), deadline).map_err(|unmet| diagnosed(&unmet))?;
         let kubelet = systemd.until(deadline).unit(KUBELET).map_err(|error| error.error())?;
         if kubelet.exists {
             files = kubelet.environment_files;
@@ -66,18 +66,12 @@ fn nodeadm_config(systemd: Systemd, deadline: Deadline) -> Result<(), Unmet> {
     }
 }
 
-/// Its warnings and errors only: at the level `info` it logs the whole config. The cause may be in a warning.
-fn nodeadms_own_words(systemd: Systemd) -> Vec<String> {
-    let is_trouble = |line: &String| {
-        let level = ["warn", "error", "fatal"].iter().any(|level| {
-            line.contains(&format!(r#""level":"{level}""#))
-                || line.split_whitespace().take(2).any(|word| word == *level)
-        });
-        level || line.contains("Failed at step") || line.starts_with("panic:")
-    };
-    let mut lines: Vec<_> =
-        systemd.journal(NODEADM_CONFIG).unwrap_or_default().into_iter().filter(is_trouble).collect();
-    lines.split_off(lines.len().saturating_sub(LINES_KEPT))
+/// Where nodeadm-config failed or hangs, its logs say why.
+fn diagnosed(unmet: &Unmet) -> Finding {
+    let has_run = matches!(unmet, Unmet::ConfigFailed(_) | Unmet::ConfigUnfinished(_));
+    // The gate's own time may have run out.
+    let explanation = has_run.then(|| explain::this_node(Deadline::after(TIME_TO_DIAGNOSE)));
+    explanation.and_then(|explanation| explanation.first_cause(CONFIG_FAILED)).unwrap_or_else(|| unmet.error())
 }
 
 impl Explain for Unmet {

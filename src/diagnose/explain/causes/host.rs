@@ -1,7 +1,7 @@
 //! systemd, the kernel, and prejoin itself.
 
 use super::{Account, Cause, Grade, NO_JOIN, Severity, Sighting, Speaker, Stage, USUAL, error, warning};
-use crate::diagnose::explain::NOT_JOINED;
+use crate::diagnose::explain::{CONFIG_FAILED, NOT_HEALTHY};
 
 const PREJOIN: Cause = Cause { stage: Stage::Gate, speakers: &[Speaker::Prejoin], ..USUAL };
 
@@ -52,9 +52,9 @@ pub const HELD: Cause = Cause {
 pub const REPORTED: Cause = Cause {
     rule: error("prejoin-diagnosis", NO_JOIN),
     stage: Stage::Registered,
-    signs: &[NOT_JOINED],
+    signs: &[CONFIG_FAILED, NOT_HEALTHY],
     follows: &Stage::ALL,
-    account: |seen, _| Some(repeated(seen)),
+    account: |seen, _| Some(Account { stage: seen.mentions(CONFIG_FAILED).then_some(Stage::Config), ..repeated(seen) }),
     ..PREJOIN
 };
 

@@ -5,6 +5,7 @@ mod host;
 mod kubelet;
 mod nodeadm;
 
+pub use self::host::REPORTED;
 use super::boot::{Boot, Line, Sighting};
 use super::chain::Stage;
 use super::entry::{Entry, Speaker};

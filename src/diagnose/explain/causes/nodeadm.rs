@@ -132,7 +132,6 @@ pub const DEPENDENCY_FAILED: Cause = Cause {
             "read `journalctl -b -u nodeadm-config`",
         ))
     },
-    ..USUAL
 };
 
 fn rejection(seen: &Sighting, boot: &Boot) -> Account {

@@ -26,14 +26,14 @@ pub fn check_required(configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) {
     missing.retain(|path| merged(configs, path).is_none() && !findings.blame_for_missing(path));
     let Some(first) = configs.first().filter(|_| !missing.is_empty()) else { return };
 
-    let fix = "take the values from `aws eks describe-cluster`";
-    match configs.iter().rev().find_map(|config| Some(config.at(config.root.get("spec.cluster")?))) {
-        Some(site) => findings.add(&CLUSTER_MISSING, site, format!("no NodeConfig gives {}", list(missing)), fix),
-        None => {
-            let fix = format!("add it, with {}; if EKS or Karpenter adds it, pass --fragment", list(REQUIRED));
-            findings.add(&CLUSTER_MISSING, first.at(&first.root), "`spec.cluster` is missing", fix)
-        }
-    };
+    let cluster = configs.iter().rev().find_map(|config| Some(config.at(config.root.get("spec.cluster")?)));
+    if let Some(site) = cluster {
+        let message = format!("no NodeConfig gives {}", list(missing));
+        findings.add(&CLUSTER_MISSING, site, message, "take the values from `aws eks describe-cluster`");
+    } else {
+        let fix = format!("add it, with {}; if EKS or Karpenter adds it, pass --fragment", list(REQUIRED));
+        findings.add(&CLUSTER_MISSING, first.at(&first.root), "`spec.cluster` is missing", fix);
+    }
 }
 
 pub fn check_values(configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) {

@@ -33,26 +33,23 @@ pub fn check(script: &Passage, commands: &[Command], findings: &mut Findings<'_>
         groups.entry(*group).or_default().extend(settings.iter().copied());
     }
     let mut rule = vec!["match: {driver: ena}".to_owned()];
-    let (mut changed, mut unknown) = (Vec::new(), Vec::new());
+    let (mut keys, mut unknown) = (Vec::new(), Vec::new());
     for (group, settings) in groups {
         let known: Vec<_> =
             settings.iter().filter_map(|(name, value)| Some(format!("{name}: {}", (*value)?))).collect();
         unknown.extend(settings.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| group.unwrap_or(name)));
-        match group {
-            Some(group) => {
-                changed.push(group);
-                rule.extend((!known.is_empty()).then(|| format!("{group}: {{{}}}", known.join(", "))));
-            }
-            None => {
-                changed.extend(settings.keys());
-                rule.extend(known);
-            }
+        if let Some(group) = group {
+            keys.push(group);
+            rule.extend((!known.is_empty()).then(|| format!("{group}: {{{}}}", known.join(", "))));
+        } else {
+            keys.extend(settings.keys());
+            rule.extend(known);
         }
     }
     unknown.dedup();
     let rest = if unknown.is_empty() { String::new() } else { format!(", and add {}", unknown.join(" and ")) };
     let fix = format!("use the prejoin config `interfaces: [{{{}}}]`{rest}", rule.join(", "));
-    let message = format!("the script sets a card's {} with a one-shot command", changed.join(" and "));
+    let message = format!("the script sets a card's {} with a one-shot command", keys.join(" and "));
     findings.add(&ONE_SHOT_TUNING, script.at_offset(first.offset).showing(first.program()), message, fix);
 }
 
