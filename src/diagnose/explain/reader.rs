@@ -129,7 +129,7 @@ impl Log {
             record.microseconds.and_then(|time| time.parse::<u64>().ok()).map(|time| Time::epoch(time / 1_000_000));
         let speaker = record.identifier.map_or(Speaker::Unnamed, Speaker::named);
         for line in message.lines() {
-            self.scan.take(self.line_number, Entry::new(time, speaker, &without_escapes(line)));
+            self.scan.take(self.line_number, Entry::new(time, speaker, &plain(line)));
         }
         true
     }
@@ -143,11 +143,16 @@ impl Log {
     fn take_text(&mut self, line: &str) {
         // systemd redraws its status line on the console after a bare CR.
         for line in line.split('\r').filter(|line| !line.is_empty()) {
-            self.scan.take(self.line_number, Entry::parse(&without_escapes(line)));
+            self.scan.take(self.line_number, Entry::parse(&plain(line)));
         }
     }
 }
 
-fn without_escapes(line: &str) -> Cow<'_, str> {
-    if line.contains('\x1b') { anstream::adapter::strip_str(line).to_string().into() } else { line.into() }
+/// Without a terminal's colours, or the no-break spaces of text that was copied from a web page.
+fn plain(line: &str) -> Cow<'_, str> {
+    const NO_BREAK_SPACE: char = '\u{a0}';
+    if line.is_ascii() && !line.contains('\x1b') {
+        return line.into();
+    }
+    anstream::adapter::strip_str(line).to_string().replace(NO_BREAK_SPACE, " ").into()
 }

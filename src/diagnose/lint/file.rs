@@ -14,9 +14,9 @@ pub fn check(file: &Passage<Vec<u8>>, options: &Options, findings: &mut Findings
         findings.add(&UNREADABLE, file.whole(), InputError::TooLarge.to_string(), InputError::TooLarge.fix());
         return;
     }
-    // The tools that read manifests and configs take any Unicode. User data is judged by its bytes.
+    // The tools that read manifests and configs take any Unicode and any line ends. User data is judged by its bytes.
     let unicode = file.with(userdata::to_utf8(file.content.clone()));
-    let text = unicode.to_text();
+    let text = unicode.with(unicode.to_text().content.replace('\r', "\n"));
     // The EC2 API takes one layer of base64 off.
     let decoded = layers::from_base64(unicode.content.trim_ascii()).map(|bytes| file.derived("decoded", bytes));
     let launcher = if options.fragment { Launcher::Unnamed } else { Launcher::Direct };

@@ -10,6 +10,8 @@ use crate::config::yaml;
 use crate::diagnose::redact::{name, quoted};
 use crate::finding::Explain;
 
+const NODE_GROUPS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
+
 struct Manifest<'a, 'f> {
     document: Passage,
     options: &'a Options,
@@ -19,7 +21,9 @@ struct Manifest<'a, 'f> {
 
 /// False if `file` is no manifest.
 pub fn check(file: &Passage, options: &Options, findings: &mut Findings<'_>) -> bool {
-    if !file.content.lines().any(marks_a_manifest) {
+    // A hook in a NodeConfig may have any of the words.
+    let is_node_config = Node::parse(&file.content).is_ok_and(|root| root.text_at("kind") == Some("NodeConfig"));
+    if is_node_config || !file.content.lines().any(marks_a_manifest) {
         return false;
     }
     let mut manifest = Manifest { document: file.clone(), options, findings, has_user_data: false };
@@ -44,8 +48,9 @@ pub fn check(file: &Passage, options: &Options, findings: &mut Findings<'_>) -> 
 fn marks_a_manifest(line: &str) -> bool {
     let has = |word| line.contains(word);
     let is_kind = has("kind") && (has("EC2NodeClass") || has("ClusterConfig"));
+    let is_template = has("\"UserData\"") || line.trim_start().starts_with("UserData:") || has("LaunchTemplateData");
     !line.trim_start().starts_with('#')
-        && (is_kind || has("\"UserData\"") || line.trim_start().starts_with("UserData:") || has("LaunchTemplateData"))
+        && (is_kind || is_template || NODE_GROUPS.iter().any(|key| line.starts_with(key)))
 }
 
 impl<'f> Manifest<'_, 'f> {
@@ -62,14 +67,12 @@ impl<'f> Manifest<'_, 'f> {
         };
         // Lists, and the AWS CLI's answers, hold them further down.
         for node in root.descendants() {
-            match node.text_at("kind") {
-                Some("EC2NodeClass") => self.check_node_class(node),
-                Some("ClusterConfig") => {
-                    let groups = ["nodeGroups", "managedNodeGroups"].into_iter().filter_map(|key| node.get(key));
-                    groups.flat_map(Node::items).for_each(|group| self.check_node_group(group));
-                }
-                _ => self.check_launch_template(node),
+            if node.text_at("kind") == Some("EC2NodeClass") {
+                self.check_node_class(node);
             }
+            let groups = NODE_GROUPS.into_iter().filter_map(|key| node.get(key));
+            groups.flat_map(Node::items).for_each(|group| self.check_node_group(group));
+            self.check_launch_template(node);
         }
     }
 

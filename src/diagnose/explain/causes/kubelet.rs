@@ -27,6 +27,7 @@ pub const ENVIRONMENT: Cause = Cause {
     signs: &[
         "kubelet.service: Failed to load environment",
         "kubelet.service: Failed with result 'resources'",
+        "(auto-restart) (Result: resources)",
         "kubelet.service failed because a configured resource",
         "kubelet.service failed because of unavailable resources",
     ],

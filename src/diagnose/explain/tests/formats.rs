@@ -48,6 +48,7 @@ fn every_format_gives_the_same_findings() {
             format!("{:#}", json!({"InstanceId": "i-1", "Output": console})),
             json!({"Output": BASE64_STANDARD.encode(&console)}).to_string(),
             console,
+            log.replace(' ', "\u{a0}"),
         ];
         let utf16 = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in texts.map(String::into_bytes).into_iter().chain([gzip.finish().unwrap(), utf16]) {

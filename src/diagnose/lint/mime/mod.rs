@@ -54,7 +54,8 @@ pub fn looks_like(bytes: &[u8]) -> bool {
         return first.starts_with("mime-version") || first.starts_with("content-type:");
     }
     // A NodeConfig may hold such a line too, but only indented.
-    let is_header = |line: &str| line.starts_with("content-type:") || !line.starts_with(' ') && is_top_header(line);
+    let is_header =
+        |line: &str| line.starts_with("content-type:") || !line.starts_with([' ', '\t']) && is_top_header(line);
     is_top_header(&first) && !first.starts_with('{')
         || first.trim_start().starts_with("content-type:")
         || content.any(|line| is_header(&line))

@@ -29,7 +29,7 @@ impl<'a> Placeholder<'a> {
     fn bracketed(text: &'a str) -> Option<Self> {
         BRACKETS.into_iter().find_map(|(open, close, rule)| {
             let rest = &text[text.find(open)?..];
-            let (inner, _) = rest[open.len()..].split_once(close)?;
+            let (inner, _) = rest[open.len()..].split_once(close).filter(|(inner, _)| !inner.is_empty())?;
             let length = if is_name(inner.trim()) { open.len() + inner.len() + close.len() } else { open.len() };
             Some(Self { rule, shown: &rest[..length] })
         })

@@ -70,3 +70,32 @@ fn the_config_offered_for_tuning_is_valid_and_does_the_same() {
     let wanted = "interfaces: [{match: {driver: ena}, mtu: 3498, queues: {combined: half}}]";
     assert_eq!(offered, Config::parse(wanted).unwrap());
 }
+
+#[test]
+fn a_manifest_is_known_however_it_is_written() {
+    let class = karpenter("al2023", &script("nodeadm init"));
+    let as_json =
+        serde_json::json!({"items": [{"kind": "EC2NodeClass", "spec": {"userData": script("nodeadm init")}}]});
+    let anchors = "nodeGroups:\n- &a {name: a, preBootstrapCommands: [nodeadm init]}\n- {<<: *a, name: b}\n";
+    for manifest in
+        [class.replace('\n', "\r"), format!("{as_json:#}").replace("  ", "\t"), as_json.to_string(), anchors.into()]
+    {
+        assert_eq!(alarms(&lint(&manifest)), ["nodeadm-init"], "{manifest}");
+    }
+}
+
+#[test]
+fn the_text_of_a_hook_is_not_taken_for_user_data() {
+    let hook =
+        "hooks:\n- name: a\n  run: |\n    kind: ClusterConfig ${A} $(b)\n    Content-Type: multipart/mixed; boundary=a";
+    let annotation = format!("metadata:\n  annotations:\n    prejoin/config: |\n{}", indented(hook, 6));
+    assert!(as_fragment(node_config(&annotation)).is_empty());
+}
+
+#[test]
+fn a_key_that_overrides_a_merged_one_is_not_given_twice() {
+    assert!(
+        lint(node_config("  instance:\n    environment:\n      default: &a {A: b}\n      kubelet: {<<: *a, A: c}"))
+            .is_empty()
+    );
+}
