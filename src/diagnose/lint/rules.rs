@@ -76,9 +76,9 @@ rules! {
     SCRIPT_DEADLOCK = "script-deadlock", Error, "each waits for the other, and the node does not join";
     AL2_BOOTSTRAP = "al2-bootstrap", Warning, "the call fails, and none of its arguments take effect";
     AL2_PATH = "al2-path", Warning, "the command fails or has no effect";
-    NODEADM_INIT = "nodeadm-init", Warning, "kubelet starts early, ahead of any gate, and nodeadm-run does it all again";
+    NODEADM_INIT = "nodeadm-init", Warning, "kubelet starts early, ahead of any gate, and nodeadm-run repeats it";
     CONTAINERD_DATA = "containerd-data", Warning, "the sandbox image in the AMI is lost, and no pod can start";
     PROXY_TOO_LATE = "proxy-too-late", Warning, "without another route to EC2, nodeadm-config hangs and then fails";
-    ONE_SHOT_TUNING = "one-shot-tuning", Warning, "it misses later ENIs and reboots, and networkd or the CNI undoes an MTU";
+    ONE_SHOT_TUNING = "one-shot-tuning", Warning, "it misses later ENIs and reboots; networkd or the CNI resets MTUs";
     CLOUD_CONFIG_SYNTAX = "cloud-config-syntax", Warning, "cloud-init skips the whole part";
 }

@@ -32,9 +32,8 @@ pub const INSTANCE_TYPE: Cause = Cause {
         let got_further = boot.saw(&KUBECTL) || boot.state(Stage::Kubelet) != State::NotSeen;
         let has_failed = seen.mentions("calculator.sh: ") || boot.state(Stage::Scripts) == State::Failed;
         let name = seen.first.between("for type '", "'").map_or_else(String::new, |name| format!(" {name}"));
-        let message = format!(
-            "bootstrap.sh failed: the instance type{name} is not in eni-max-pods.txt, and the fallback calculator failed"
-        );
+        let message =
+            format!("bootstrap.sh failed: the instance type{name} is not in eni-max-pods.txt, and the fallback failed");
         (has_failed && !got_further)
             .then(|| Account::new(message, "use a newer AMI, or add the type to /etc/eks/eni-max-pods.txt"))
     },

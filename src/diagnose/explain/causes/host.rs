@@ -17,7 +17,8 @@ pub const ORDERING_CYCLE: Cause = Cause {
             "the boot's units are ordered in a cycle, and systemd dropped {}",
             dropped.as_deref().unwrap_or("one")
         );
-        let fix = "remove the After= or Before= that closes it: a unit before nodeadm-run cannot follow cloud-init.target or multi-user.target";
+        let fix = "remove the After= or Before= that closes it: a unit before nodeadm-run \
+                   cannot follow cloud-init.target or multi-user.target";
         let account = Account::new(message, fix);
         let went_on = boot.has_registered() || boot.is_done(Stage::Run);
         Some(if went_on {
@@ -86,7 +87,8 @@ pub const XDP_REFUSED: Cause = Cause {
             (None, Some(most)) => format!(": more than half of its {most} queues are in use"),
             (None, None) => String::new(),
         };
-        let fix = "cover every card, later ones too, with `interfaces: [{match: {driver: ena}, xdp: native}]`, and set AWS_VPC_ENI_MTU=3498";
+        let fix = "cover every card, later ones too, with \
+                   `interfaces: [{match: {driver: ena}, xdp: native}]`, and set AWS_VPC_ENI_MTU=3498";
         Some(Account::new(format!("XDP was refused on {link}{why}"), fix))
     },
     ..USUAL

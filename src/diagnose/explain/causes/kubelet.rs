@@ -35,9 +35,10 @@ pub const ENVIRONMENT: Cause = Cause {
     follows: &[Stage::Config],
     account: |_, boot| {
         let fix = if boot.has_nodeadm() {
-            "nodeadm-config writes /etc/eks/kubelet/environment: check that it ran, and `systemctl cat kubelet` for others"
+            "nodeadm-config writes /etc/eks/kubelet/environment; `systemctl cat kubelet` names any others"
         } else {
-            "find it with `systemctl cat kubelet`; eksctl's drop-in needs files that `overrideBootstrapCommand` keeps it from writing"
+            "find it with `systemctl cat kubelet`; eksctl's drop-in needs files that \
+             `overrideBootstrapCommand` keeps it from writing"
         };
         Some(Account::new(
             "kubelet's `resources` result is no resource limit: most likely an EnvironmentFile is missing",
@@ -124,7 +125,7 @@ pub const API_UNTRUSTED: Cause = Cause {
         let fix = if seen.mentions("not yet valid") {
             "correct the node's clock"
         } else {
-            "take the CA and the endpoint from the same `aws eks describe-cluster`, and keep proxies from opening its TLS"
+            "take the CA and the endpoint from the same cluster, and keep proxies from opening its TLS"
         };
         is_current(seen, boot).then(|| Account::new("kubelet does not trust the API server's certificate", fix))
     },
@@ -138,7 +139,7 @@ pub const IDENTITY_REFUSED: Cause = Cause {
         let (message, fix) = if seen.mentions("getting credentials") {
             ("kubelet cannot get a token for the API server", "give the instance a profile with the node's role")
         } else if seen.mentions("is forbidden") {
-            let fix = "map the node's role to the group system:nodes, under the name that kubelet uses: its DNS name or its id";
+            let fix = "map the node's role to the group system:nodes, under the node name that kubelet uses";
             ("the API server knows the node's identity, and forbids it to act as this node", fix)
         } else {
             let fix =
@@ -204,7 +205,7 @@ pub const CNI: Cause = Cause {
             return Some(Account::harmless("`cni plugin not initialized` is normal until the CNI's pod has started"));
         }
         let message = format!("the CNI has not come up in {}", humantime::format_duration(seen.lasted()));
-        let fix = "check that a CNI is installed and tolerates this node's taints, and read its pod's log, such as aws-node's";
+        let fix = "check that a CNI is installed and tolerates this node's taints, and read its pod's log";
         Some(Account::new(message, fix))
     },
     ..START

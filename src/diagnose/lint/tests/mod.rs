@@ -70,7 +70,8 @@ fn indented(text: &str, width: usize) -> String {
 
 fn karpenter(family: &str, user_data: &str) -> String {
     format!(
-        "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  amiSelectorTerms:\n    - alias: {family}@latest\n  \
+        "apiVersion: karpenter.k8s.aws/v1\n\
+         kind: EC2NodeClass\nspec:\n  amiSelectorTerms:\n    - alias: {family}@latest\n  \
          userData: |\n{}",
         indented(user_data, 4)
     )

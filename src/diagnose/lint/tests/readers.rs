@@ -78,7 +78,7 @@ fn a_manifest_is_known_however_it_is_written() {
         serde_json::json!({"items": [{"kind": "EC2NodeClass", "spec": {"userData": script("nodeadm init")}}]});
     let anchors = "nodeGroups:\n- &a {name: a, preBootstrapCommands: [nodeadm init]}\n- {<<: *a, name: b}\n";
     for manifest in
-        [class.replace('\n', "\r"), format!("{as_json:#}").replace("  ", "\t"), as_json.to_string(), anchors.into()]
+        [class.replace('\n', "\r"), format!("{as_json:#}").replace("\n  ", "\n\t"), as_json.to_string(), anchors.into()]
     {
         assert_eq!(alarms(&lint(&manifest)), ["nodeadm-init"], "{manifest}");
     }
