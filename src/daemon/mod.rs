@@ -1,5 +1,6 @@
 //! The daemon: waits for events, and has the links that they concern looked at.
 
+mod checkup;
 mod keeper;
 pub mod ledger;
 mod metrics;
@@ -66,6 +67,7 @@ async fn serve(node: &Node, options: &Options) -> Result<(), NodeError> {
         timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
     }
 
+    let mut checkup_due = checkup::due_in(&node.store).map(|delay| Instant::now() + delay);
     let mut watch = Watch::new(node);
     let mut publisher = Publisher { node, file: &options.metrics_file, due: None, trouble: Recurring::default() };
     watch.work();
@@ -88,6 +90,10 @@ async fn serve(node: &Node, options: &Options) -> Result<(), NodeError> {
             _ = heartbeat.tick() => drop(sd_notify::notify(&[NotifyState::Watchdog])),
             () = sleep(RETRY_INTERVAL), if watch.has_work() => {}
             () = sleep_until(publisher.due.unwrap_or_else(Instant::now)), if publisher.due.is_some() => publisher.publish(&watch),
+            () = sleep_until(checkup_due.unwrap_or_else(Instant::now)), if checkup_due.is_some() => {
+                checkup_due = None;
+                checkup::start();
+            }
         }
         if watch.has_work() {
             watch.work();

@@ -1,8 +1,12 @@
 //! `lint` and `explain`: exit codes, output, and a node made of stand-ins for `systemctl` and `journalctl`.
 
-use crate::lab::{self, Run, prejoin, prejoin_command, sh, with_config, write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use crate::lab::{self, Background, Run, prejoin, prejoin_command, sh, wait_until, with_config, write};
 
 const USER_DATA: &str = "tests/cases/userdata";
+const PATH: &str = "/run/lab/bin:/usr/bin:/bin";
 const LOGS: &str = "tests/cases/logs";
 
 /// From here on the journal is `log`, the units in `failed` have failed, and no other has run.
@@ -18,7 +22,7 @@ fn stand_in(log: &str, failed: &str) {
 }
 
 fn on_node(arguments: &str) -> Run {
-    lab::run(prejoin_command(arguments).env("PATH", "/run/lab/bin:/usr/bin:/bin"), b"")
+    lab::run(prejoin_command(arguments).env("PATH", PATH), b"")
 }
 
 fn case(path: &str) -> String {
@@ -119,4 +123,23 @@ fn the_gate_says_why_nodeadm_config_failed_and_quotes_no_user_data() {
     let run =
         on_node("gate").exits(1).says("error: nodeadm-config failed: nodeadm rejected its config: failed to decode");
     assert!(!run.stderr.contains("hunter2") && !run.stdout.contains("hunter2"));
+}
+
+#[test]
+fn the_daemon_tells_the_console_why_the_node_is_not_healthy() {
+    lab::enter_empty();
+    stand_in(&case(&format!("{LOGS}/kubelet-forbidden-label.log")), "kubelet.service");
+    write("/run/prejoin/verdict", "join\n");
+    let console = || std::fs::read_to_string("/run/lab/console").unwrap();
+    let mut lead = 1;
+    // The gate's age sets the time. A daemon that starts past it stays silent, so a slow machine gets another try.
+    wait_until("the console has the cause", || {
+        sh(&format!("touch -d '{} seconds ago' /run/prejoin/verdict", 300 - lead));
+        let _daemon = Background::start(prejoin_command("daemon").env("PATH", PATH).stderr(Stdio::null()));
+        lead *= 2;
+        std::thread::sleep(Duration::from_secs(lead));
+        console().contains("prejoin: error: the node is not healthy: kubelet refuses the label")
+    });
+    write("/run/lab/saved", console());
+    prejoin("explain /run/lab/saved").exits(1).says("error[prejoin-diagnosis]").says("= fix: use a prefix of your own");
 }
