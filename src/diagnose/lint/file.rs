@@ -43,11 +43,23 @@ pub fn check(file: &Passage<Vec<u8>>, options: &Options, findings: &mut Findings
 
 /// A NodeConfig, however damaged, or a script that has lost its first line.
 fn may_be_user_data(text: &str) -> bool {
+    const OF_NODE_CONFIG: [&str; 3] = ["node.eks.aws", "kind: nodeconfig", "apiserverendpoint"];
+    const OF_SCRIPT: [&str; 12] = [
+        "bootstrap.sh",
+        "curl ",
+        "dnf ",
+        "echo ",
+        "ethtool ",
+        "export ",
+        "ip link ",
+        "mkdir ",
+        "set -e",
+        "sudo ",
+        "systemctl ",
+        "yum ",
+    ];
     let lower = text.to_ascii_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
     let is_mapping = Node::parse(text).is_ok_and(|node| !node.entries().is_empty());
-    let looks_like_commands =
-        || has(&["bootstrap.sh", "echo ", "yum ", "dnf ", "systemctl ", "ethtool ", "ip link ", "set -e"]);
-    !text.contains('\0')
-        && (has(&["node.eks.aws", "kind: nodeconfig", "apiserverendpoint"]) || !is_mapping && looks_like_commands())
+    !text.contains('\0') && (has(&OF_NODE_CONFIG) || has(&OF_SCRIPT) && !is_mapping)
 }

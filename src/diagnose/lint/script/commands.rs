@@ -86,8 +86,7 @@ fn al2_bootstrap(command: &Command, site: Site<'_>, _: &Context, findings: &mut 
 fn al2_path(command: &Command, site: Site<'_>, _: &Context, findings: &mut Findings<'_>) {
     let used = command.words.iter().filter(|_| !command.is_inert()).chain(&command.outputs);
     let is_call = command.words.first().is_some_and(|program| program == BOOTSTRAP);
-    let found =
-        AL2_PATHS.iter().find(|(path, _)| used.clone().any(|word| word == path || word.contains(&format!("$({path}"))));
+    let found = AL2_PATHS.iter().find(|(path, _)| used.clone().any(|word| word == path));
     if let Some((path, fix)) = found.filter(|_| !is_call) {
         let added =
             findings.add(&AL2_PATH, site.showing(path), format!("{path} is AL2's, and AL2023 does not use it"), fix);
@@ -126,7 +125,7 @@ fn containerd_data(command: &Command, site: Site<'_>, context: &Context, finding
     let is_root = |word: &str| matches!(word.trim_end_matches(['/', '*']), CONTAINERD_ROOT | "/var/lib");
     let in_fstab = || command.arguments().chain([command.input.as_str()]).flat_map(str::split_whitespace).any(is_root);
     let verb = match command.program() {
-        "mount" if command.operands().next_back().is_some_and(is_root) => "mounts over",
+        "mount" if mount_point(command).is_some_and(is_root) => "mounts over",
         "rm" if command.operands().any(is_root) => "removes",
         _ if command.targets().any(|file| file == "/etc/fstab") && in_fstab() => "has /etc/fstab mount over",
         _ => return,
@@ -136,6 +135,12 @@ fn containerd_data(command: &Command, site: Site<'_>, context: &Context, finding
         let fix = "copy its content to the new disk first, or use `spec.instance.localStorage`";
         findings.add(&CONTAINERD_DATA, site.showing(CONTAINERD_ROOT), message, fix);
     }
+}
+
+fn mount_point(command: &Command) -> Option<&str> {
+    let takes_value = |word: &str| matches!(word, "-o" | "-t" | "-L" | "-U" | "--options" | "--types");
+    let operand = command.words.windows(2).rfind(|pair| !takes_value(&pair[0]) && !pair[1].starts_with('-'))?;
+    Some(&operand[1])
 }
 
 /// A proxy for the script's own downloads, or for containerd and kubelet, is in time.

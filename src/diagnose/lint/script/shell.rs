@@ -31,13 +31,20 @@ struct Parser<'a> {
     /// The end word of each here-document that starts on the next line, and the index of its command.
     pending: Vec<(String, usize)>,
     depth: usize,
+    /// The code in `$(…)`, backticks and `sh -c`, with its offset, and whether it is conditional.
+    inner: Vec<(String, usize, bool)>,
 }
 
+/// Goes one level into substitutions and `sh -c`.
 pub fn parse(script: &str) -> Vec<Command> {
-    let mut parser = Parser { script, ..Parser::default() };
-    while parser.step().is_some() {}
-    parser.end_command();
-    parser.commands
+    let Parser { mut commands, inner, .. } = Parser::read(script);
+    for (code, offset, is_conditional) in inner {
+        let placed =
+            |command: Command| Command { offset, is_conditional: is_conditional || command.is_conditional, ..command };
+        commands.extend(Parser::read(&code).commands.into_iter().map(placed));
+    }
+    commands.sort_by_key(|command| command.offset);
+    commands
 }
 
 impl Command {
@@ -72,6 +79,19 @@ impl Command {
 }
 
 impl<'a> Parser<'a> {
+    fn read(script: &'a str) -> Self {
+        let mut parser = Self { script, ..Self::default() };
+        while parser.step().is_some() {}
+        parser.end_command();
+        parser
+    }
+
+    fn keep_inner(&mut self, code: &str) {
+        // The command's keywords are counted only at its end.
+        let is_conditional = self.depth > 0 || self.current.words.first().is_some_and(|word| word == "if");
+        self.inner.push((code.to_owned(), self.current.offset, is_conditional));
+    }
+
     fn rest(&self) -> &'a str {
         &self.script[self.position..]
     }
@@ -111,6 +131,8 @@ impl<'a> Parser<'a> {
                 self.end_command();
                 self.current.input = input;
             }
+            // Arithmetic, whose `<<` is a shift.
+            '(' if self.rest().starts_with("((") => drop(self.bracketed('(', ')')),
             '<' | '>' => self.redirection(),
             '&' if self.eat("&>") => self.redirection(),
             '|' | '&' | ';' | '(' | ')' => {
@@ -172,7 +194,9 @@ impl<'a> Parser<'a> {
                 }
                 Some('\\') => word.extend(self.next().filter(|c| *c != '\n')),
                 Some('`') => {
-                    word.extend(["$(", self.take_while(|c| c != '`'), ")"]);
+                    let code = self.take_while(|c| c != '`');
+                    self.keep_inner(code);
+                    word.extend(["$(", code, ")"]);
                     self.next();
                 }
                 Some('$') => self.expansion(&mut word),
@@ -189,6 +213,9 @@ impl<'a> Parser<'a> {
             Some('{') => self.bracketed('{', '}'),
             _ => self.take_while(is_variable_character),
         };
+        if written.starts_with('(') {
+            self.keep_inner(written);
+        }
         match self.variables.get(written.trim_matches(['{', '}'])) {
             Some(value) => *word += value,
             None => word.extend(["$", written]),
@@ -219,6 +246,10 @@ impl<'a> Parser<'a> {
         }
         command.words.drain(..start);
         command.is_conditional = self.depth > 0;
+        if matches!(command.program(), "bash" | "sh") {
+            let code = command.arguments().skip_while(|word| *word != "-c").nth(1);
+            self.inner.extend(code.map(|code| (code.to_owned(), command.offset, command.is_conditional)));
+        }
         if !command.words.is_empty() || !command.outputs.is_empty() {
             self.commands.push(command);
         }

@@ -7,6 +7,7 @@ use crate::diagnose::lint::findings::Findings;
 use crate::diagnose::lint::passage::Passage;
 use crate::diagnose::lint::rules::ONE_SHOT_TUNING;
 use crate::diagnose::redact::is_name;
+use crate::finding::list;
 
 /// ethtool's options, and the key of a rule that takes the same names.
 const ETHTOOL: [(&[&str], &str); 4] = [
@@ -47,9 +48,13 @@ pub fn check(script: &Passage, commands: &[Command], findings: &mut Findings<'_>
         }
     }
     unknown.dedup();
-    let rest = if unknown.is_empty() { String::new() } else { format!(", and add {}", unknown.join(" and ")) };
+    let rest = if unknown.is_empty() {
+        String::new()
+    } else {
+        format!(", and add what the script works out ({})", list(unknown))
+    };
     let fix = format!("use the prejoin config `interfaces: [{{{}}}]`{rest}", rule.join(", "));
-    let message = format!("the script sets a card's {} with a one-shot command", keys.join(" and "));
+    let message = format!("the script tunes a card with one-shot commands ({})", list(keys));
     findings.add(&ONE_SHOT_TUNING, script.at_offset(first.offset).showing(first.program()), message, fix);
 }
 
