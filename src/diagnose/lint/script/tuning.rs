@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::shell::Command;
+use crate::config::Config;
 use crate::diagnose::lint::findings::Findings;
 use crate::diagnose::lint::passage::Passage;
 use crate::diagnose::lint::rules::ONE_SHOT_TUNING;
@@ -33,29 +34,33 @@ pub fn check(script: &Passage, commands: &[Command], findings: &mut Findings<'_>
     for (_, Change { group, settings }) in &changes {
         groups.entry(*group).or_default().extend(settings.iter().copied());
     }
-    let mut rule = vec!["match: {driver: ena}".to_owned()];
-    let (mut keys, mut unknown) = (Vec::new(), Vec::new());
+    let (mut keys, mut entries, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
     for (group, settings) in groups {
-        let known: Vec<_> =
-            settings.iter().filter_map(|(name, value)| Some(format!("{name}: {}", (*value)?))).collect();
-        unknown.extend(settings.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| group.unwrap_or(name)));
-        if let Some(group) = group {
-            keys.push(group);
-            rule.extend((!known.is_empty()).then(|| format!("{group}: {{{}}}", known.join(", "))));
-        } else {
-            keys.extend(settings.keys());
-            rule.extend(known);
+        let mut written = Vec::new();
+        for (name, value) in settings {
+            keys.push(group.unwrap_or(name));
+            let setting = value.map(|value| format!("{name}: {value}"));
+            match setting.filter(|setting| Config::parse(&config(&entry(group, setting))).is_ok()) {
+                Some(setting) => written.push(setting),
+                None => left_out.push(name),
+            }
         }
+        entries.extend((!written.is_empty()).then(|| entry(group, &written.join(", "))));
     }
-    unknown.dedup();
-    let rest = if unknown.is_empty() {
-        String::new()
-    } else {
-        format!(", and add what the script works out ({})", list(unknown))
-    };
-    let fix = format!("use the prejoin config `interfaces: [{{{}}}]`{rest}", rule.join(", "));
+    keys.dedup();
+    let rest = if left_out.is_empty() { String::new() } else { format!("; not carried over: {}", list(left_out)) };
+    let fix = format!("use the prejoin config `{}`{rest}", config(&entries.join(", ")));
     let message = format!("the script tunes a card with one-shot commands ({})", list(keys));
     findings.add(&ONE_SHOT_TUNING, script.at_offset(first.offset).showing(first.program()), message, fix);
+}
+
+fn entry(group: Option<&str>, settings: &str) -> String {
+    group.map_or_else(|| settings.to_owned(), |group| format!("{group}: {{{settings}}}"))
+}
+
+fn config(entries: &str) -> String {
+    let comma = if entries.is_empty() { "" } else { ", " };
+    format!("interfaces: [{{match: {{driver: ena}}{comma}{entries}}}]")
 }
 
 impl<'a> Change<'a> {

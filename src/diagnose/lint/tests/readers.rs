@@ -64,11 +64,23 @@ fn a_launch_template_is_a_fragment_unless_it_names_an_ami() {
 
 #[test]
 fn the_config_offered_for_tuning_is_valid_and_does_the_same() {
-    let commands = "N=ens5 MTU=3498\nip link set $N mtu $MTU\nethtool -L $N combined $((MAX / 2))";
+    let commands = "N=ens5 MTU=3498
+        ip link set $N mtu $MTU txqueuelen 10000
+        ethtool -L $N combined $((MAX / 2))
+        ethtool -G $N rx 4096 tx $TX rx-jumbo 8
+        ethtool -C $N adaptive-rx off tx-usecs 64
+        ethtool -K $N gro off tx-checksum-ipv4 on";
+    let wanted = "interfaces:
+        - match: {driver: ena}
+          mtu: 3498
+          txQueueLength: 10000
+          queues: {combined: half}
+          rings: {rx: 4096}
+          coalesce: {adaptive-rx: false, tx-usecs: 64}
+          offloads: {gro: false, tx-checksum-ipv4: true}";
     let fix = lint(script(commands)).remove(0).finding.fix;
-    let offered = Config::parse(fix.split('`').nth(1).unwrap()).unwrap();
-    let wanted = "interfaces: [{match: {driver: ena}, mtu: 3498, queues: {combined: half}}]";
-    assert_eq!(offered, Config::parse(wanted).unwrap());
+    assert_eq!(Config::parse(fix.split('`').nth(1).unwrap()).unwrap(), Config::parse(wanted).unwrap());
+    assert!(fix.ends_with("not carried over: rx-jumbo, tx"), "{fix}");
 }
 
 #[test]
