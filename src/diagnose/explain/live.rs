@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::boot::{Boot, Progress};
 use super::entry::Time;
 use super::reader::Log;
+use super::scan::Favour;
 use super::{Explained, Explanation, Role, Stage, State, judge};
 use crate::deadline::Deadline;
 use crate::diagnose::lint;
@@ -57,7 +58,7 @@ fn gather(boot: &mut Boot, systemd: Systemd, deadline: Deadline) -> Vec<Unread> 
     let units = unit_states(systemd);
     let gate_failed = units.as_ref().is_ok_and(|units| units.contains(&(Stage::Gate, State::Failed)));
     let mut read = |name: &str, fill: &dyn Fn(&mut Log) -> Result<(), Unread>| {
-        let mut log = Log::new(name);
+        let mut log = Log::new(name, Favour::Memory);
         let filled = fill(&mut log);
         boot.merge(log.finish());
         filled.err()

@@ -24,6 +24,8 @@ use serde::Serialize;
 use self::boot::Boot;
 pub use self::chain::{Stage, State};
 pub use self::live::this_node;
+use self::reader::Log;
+use self::scan::Favour;
 use super::{Diagnosis, Rule};
 use crate::finding::{Explain, Finding, Severity};
 use crate::store::FileError;
@@ -80,7 +82,7 @@ pub enum Role {
 pub fn saved_logs(paths: &[PathBuf]) -> Explanation {
     let (mut boot, mut unread) = (Boot::default(), Vec::new());
     for path in paths {
-        let mut log = reader::Log::new(&path.to_string_lossy());
+        let mut log = Log::new(&path.to_string_lossy(), Favour::Speed);
         let read = if path == Path::new("-") {
             log.read(io::stdin())
         } else {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::boot::Boot;
 use super::entry::{Entry, Speaker, Time};
-use super::scan::Scan;
+use super::scan::{Favour, Scan};
 use crate::userdata::GZIP_MAGIC;
 
 /// The rest of a longer line is skipped. EC2 gives the console's last 64 KB as one line of JSON.
@@ -50,8 +50,8 @@ enum Message {
 }
 
 impl Log {
-    pub fn new(name: &str) -> Self {
-        Self { scan: Scan::new(name), line_number: 0, open_object: String::new(), boot_id: String::new() }
+    pub fn new(name: &str, favour: Favour) -> Self {
+        Self { scan: Scan::new(name, favour), line_number: 0, open_object: String::new(), boot_id: String::new() }
     }
 
     /// Takes gzip and UTF-16 off. What was read before an error still counts.

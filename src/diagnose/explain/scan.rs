@@ -23,6 +23,13 @@ enum Hit {
     Cause(usize),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Favour {
+    Speed,
+    /// For the daemon. On a node, journalctl sets the pace anyway.
+    Memory,
+}
+
 pub struct Scan {
     /// Built for each log and dropped with it, so that the daemon does not carry it.
     matcher: AhoCorasick,
@@ -36,7 +43,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn new(file: &str) -> Self {
+    pub fn new(file: &str, favour: Favour) -> Self {
         let units = UNITS.iter().map(|(words, stage)| (*words, Hit::Unit(*stage)));
         let milestones =
             MILESTONES.iter().enumerate().map(|(index, milestone)| (milestone.words, Hit::Milestone(index)));
@@ -46,10 +53,11 @@ impl Scan {
             .flat_map(|(index, cause)| cause.signs.iter().map(move |words| (*words, Hit::Cause(index))));
         let (patterns, meanings): (Vec<_>, _) =
             units.chain(milestones).chain(causes).chain([(CLOUD_INIT_START, Hit::CloudInitStart)]).unzip();
-        let matcher = AhoCorasick::builder()
-            .kind(Some(AhoCorasickKind::DFA))
-            .build(patterns)
-            .expect("the patterns are few and short");
+        let kind = match favour {
+            Favour::Speed => AhoCorasickKind::DFA,
+            Favour::Memory => AhoCorasickKind::ContiguousNFA,
+        };
+        let matcher = AhoCorasick::builder().kind(Some(kind)).build(patterns).expect("the patterns are few and short");
         Self {
             matcher,
             meanings,

@@ -1,7 +1,6 @@
 mod examples;
 mod formats;
 
-use super::reader::Log;
 use super::*;
 use crate::diagnose::testing::{assert_documented, cases};
 
@@ -11,7 +10,7 @@ const READY: &str = r#"kubelet: I0303 kubelet_node_status.go:500] "Fast updating
 const UNAUTHORIZED: &str = r#"kubelet: E0303 "Unable to register node with API server" err="Unauthorized" node="a""#;
 
 fn scan(name: &str, log: impl AsRef<[u8]>) -> Boot {
-    let mut reader = Log::new(name);
+    let mut reader = Log::new(name, Favour::Speed);
     reader.read(log.as_ref()).unwrap();
     reader.finish()
 }
