@@ -18,6 +18,7 @@ mod revert;
 mod schema;
 mod status;
 mod uninstall;
+mod user_data;
 
 use std::process::ExitCode;
 
@@ -58,6 +59,7 @@ enum Command {
     Daemon(daemon::Command),
     Install(install::Command),
     Uninstall(uninstall::Command),
+    UserData(user_data::Command),
     Lint(lint::Command),
     Explain(explain::Command),
     Config(config::Command),
@@ -105,6 +107,7 @@ pub fn run() -> ExitCode {
         Command::Daemon(command) => command.run(),
         Command::Install(command) => command.run(),
         Command::Uninstall(command) => command.run(),
+        Command::UserData(command) => command.run(),
         Command::Lint(command) => command.run(),
         Command::Explain(command) => command.run(),
         Command::Config(command) => command.run(),

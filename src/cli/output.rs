@@ -93,6 +93,13 @@ pub fn print(text: &str) -> Exit {
     }
 }
 
+/// For a command whose stdout is a file's content.
+pub fn complain(findings: &[Finding]) {
+    let mut page = Page::default();
+    findings.iter().for_each(|finding| _ = page.finding(finding));
+    page.complain();
+}
+
 pub fn cell(style: Style, text: impl Display) -> Cell {
     (style, text.to_string())
 }

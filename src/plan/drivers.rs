@@ -12,6 +12,7 @@ const VLAN_TAG: u32 = 4;
 const FCS: u32 = 4;
 /// The device cannot fill a larger buffer.
 const ENA_LARGEST_PAGE: u32 = 16384;
+pub const ENA_CEILING: u32 = ena_ceiling(4096);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct XdpLimits {
@@ -63,13 +64,17 @@ impl Cap {
     }
 }
 
+/// The same on every release, so that a mixed fleet agrees on one MTU.
+const fn ena_ceiling(buffer: u32) -> u32 {
+    buffer - BUFFER_OVERHEAD - VLAN_TAG - FCS
+}
+
 fn ena(version: &str, platform: Platform) -> DriverRule {
     // AWS's own releases end in `g`. The in-tree driver reports the kernel's release, and is the strictest.
     let is_aws =
         version.strip_suffix('g').is_some_and(|numbers| numbers.split('.').all(|number| number.parse::<u32>().is_ok()));
     let since = |release| is_aws && Release::parse(version) >= release;
-    // The ceiling is the same on every release, so that a mixed fleet agrees on one MTU.
-    let ceiling = platform.page_size.min(ENA_LARGEST_PAGE) - BUFFER_OVERHEAD - VLAN_TAG - FCS;
+    let ceiling = ena_ceiling(platform.page_size.min(ENA_LARGEST_PAGE));
     DriverRule {
         mtu: Cap { ceiling, limit: if since(Release(2, 13, 3)) { ceiling + FCS } else { ceiling } },
         takes_frags: since(Release(2, 14, 0)),

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::drivers::ENA_CEILING;
+use crate::config::{Config, Rule, XdpMode};
 use crate::finding::{Explain, list};
 use crate::link::{Link, Program};
 
@@ -49,6 +51,17 @@ pub struct CniAdvice {
 }
 
 impl CniAdvice {
+    /// With no card to look at, for ENA on 4K pages. Whether `frags` lowers the MTU depends on the driver's release.
+    pub fn for_config(config: &Config) -> Option<Self> {
+        let derived = |rule: &Rule| (rule.xdp == Some(XdpMode::Native)).then_some(ENA_CEILING);
+        config
+            .interfaces
+            .iter()
+            .filter_map(|rule| rule.mtu.as_ref().and_then(|mtu| mtu.bytes()).or(derived(rule)))
+            .min()
+            .and_then(Self::for_mtu)
+    }
+
     pub fn for_mtu(mtu: u32) -> Option<Self> {
         (mtu < VPC_MTU).then_some(Self { mtu })
     }

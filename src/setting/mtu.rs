@@ -26,6 +26,12 @@ struct BelowIpv6 {
     wanted: u32,
 }
 
+impl Mtu {
+    pub fn bytes(self) -> Option<u32> {
+        if let Amount::Exactly(bytes) = self.0 { Some(bytes) } else { None }
+    }
+}
+
 impl Setting for Mtu {
     const LIMITS_XDP: bool = true;
 

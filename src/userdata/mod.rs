@@ -3,6 +3,7 @@
 mod block;
 mod encoding;
 mod error;
+pub mod generate;
 pub mod imds;
 mod mime;
 mod policy;

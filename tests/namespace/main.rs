@@ -15,3 +15,4 @@ mod lab;
 mod probe;
 mod settings;
 mod sources;
+mod user_data;

@@ -15,7 +15,7 @@ TARGET = "x86_64-unknown-linux-gnu"
 
 def prepare() -> dict[str, str]:
     """Returns the environment variables through which a scenario finds the results."""
-    subprocess.run([CHECKOUT / "scripts/need-packages", "dnsmasq-base", "iproute2"], check=True)
+    subprocess.run([CHECKOUT / "scripts/need-packages", "dnsmasq-base", "iproute2", "openssl"], check=True)
     return {
         "PREJOIN_BINARY": str(_binary()),
         "PREJOIN_VM_QEMU": str(_qemu()),

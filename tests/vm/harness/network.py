@@ -1,6 +1,7 @@
 """The scenario's VPC: a bridge with a tap for each card, DHCP, and a web server for the binary."""
 
 import os
+import ssl
 import subprocess
 import threading
 from functools import partial
@@ -11,6 +12,8 @@ from .paths import SCRATCH
 
 GATEWAY = "192.0.2.1"
 BINARY_URL = f"http://{GATEWAY}/prejoin"
+SECURE_BINARY_URL = f"https://{GATEWAY}/prejoin-{{arch}}"
+CERTIFICATE = SCRATCH / "server.crt"
 BRIDGE = "vpc"
 MTU = 9001
 
@@ -61,6 +64,18 @@ class _QuietHandler(SimpleHTTPRequestHandler):
 def _serve_binary() -> None:
     root = SCRATCH / "www"
     root.mkdir()
-    (root / "prejoin").symlink_to(os.environ["PREJOIN_BINARY"])
-    server = ThreadingHTTPServer((GATEWAY, 80), partial(_QuietHandler, directory=root))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    for name in "prejoin", "prejoin-x86_64":
+        (root / name).symlink_to(os.environ["PREJOIN_BINARY"])
+    plain, secure = (ThreadingHTTPServer((GATEWAY, port), partial(_QuietHandler, directory=root)) for port in (80, 443))
+    secure.socket = _self_signed().wrap_socket(secure.socket, server_side=True)
+    for server in plain, secure:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+
+
+def _self_signed() -> ssl.SSLContext:
+    key = SCRATCH / "server.key"
+    request = f"req -x509 -newkey ed25519 -noenc -subj /CN=vpc -addext subjectAltName=IP:{GATEWAY}"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", CERTIFICATE], capture_output=True, check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(CERTIFICATE, key)
+    return context

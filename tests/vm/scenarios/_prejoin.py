@@ -1,8 +1,15 @@
 """Ways to get prejoin onto a node, and what every tuned node must show."""
 
+import email
+import hashlib
+import os
+import subprocess
+from pathlib import Path
 from textwrap import dedent
 
 from harness import BINARY_URL, GATEWAY, Node, mime, node_config, script
+from harness.network import CERTIFICATE, SECURE_BINARY_URL
+from harness.user_data import Part
 
 SMALLEST = "interfaces: [{match: {driver: ena}, xdp: native}]\n"
 
@@ -20,6 +27,26 @@ def installed(annotation: str, *, flags: str = "--now", then: str = "", cluster_
 def baked(annotation: str, *, flags: str = "", then: str = "", **node) -> Node:
     bake = f'"$PREJOIN_BINARY" install --root "$ROOT" {flags}\n{then}'
     return Node(mime(node_config(annotation=annotation)), bake=bake, **node)
+
+
+def generated_parts(config: str, *, url: str = SECURE_BINARY_URL, checksum: str = "") -> list[Part]:
+    """The NodeConfig and the installer that `prejoin user-data` prints."""
+    binary = os.environ["PREJOIN_BINARY"]
+    checksum = checksum or hashlib.sha256(Path(binary).read_bytes()).hexdigest()
+    command = [binary, "user-data", "-c", "-", "--binary", url, "--sha256", f"x86_64={checksum}"]
+    document = subprocess.run(command, input=config, text=True, capture_output=True, check=True).stdout
+    return [Part(part.get_content_type(), part.get_payload()) for part in email.message_from_string(document).get_payload()]
+
+
+def launched_with(parts: list[Part], **node) -> Node:
+    """The cluster's NodeConfig comes first, as in a managed node group."""
+    return Node(mime(node_config(), *parts), files={"/etc/ssl/certs/ca-certificates.crt": CERTIFICATE.read_text()}, **node)
+
+
+def first_cause(node: Node) -> dict:
+    explanation = node.sh("prejoin explain --json", check=False).json()
+    assert explanation["verdict"] == "failed"
+    return explanation["findings"][0]
 
 
 def assert_joined_ready_for_xdp(node: Node, *, queues: int) -> None:

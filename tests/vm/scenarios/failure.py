@@ -2,7 +2,9 @@
 
 from shlex import quote
 
-from ._prejoin import SMALLEST, baked, config, installed
+from harness import GATEWAY
+
+from ._prejoin import SMALLEST, baked, config, first_cause, generated_parts, installed, launched_with
 
 FAILING_HOOK = "- {name: fails, run: 'echo no route to the licence server; exit 7'}"
 HANGING_HOOK = "- {name: hangs, run: 'sleep 3600 & wait', timeout: 3s}"
@@ -36,6 +38,8 @@ def under_block_a_bad_hook_or_config_holds_the_join_until_release():
         _assert_held(node, "prejoin: error: hook fails failed (exit status: 7)")
         assert "no route to the licence server" in node.console()
         assert node.link().mtu == 3498
+        cause = first_cause(node)
+        assert cause["rule"] == "prejoin-held" and "hook fails failed" in cause["message"]
 
         _run_the_gate_again(node, config("onFailure: block", INVALID))
         _assert_held(node, "prejoin: error: unknown key `mut`")
@@ -55,6 +59,7 @@ def under_block_a_missing_binary_holds_the_join_and_release_ends_a_running_gate(
     with baked(SMALLEST, flags="--on-failure block", then=LOSE_THE_BINARY, ami="old") as node:
         node.wait_for_boot()
         _assert_held(node, "prejoin: the gate left no verdict")
+        assert "error[prejoin-held]" in node.sh("/usr/local/bin/lost explain", check=False).stdout
 
         # Longer than the unit's own timeout, which the gate has to extend, also past a reload.
         node.sh(
@@ -115,3 +120,29 @@ def the_console_names_the_cause_when_nodeadm_config_fails():
         assert not any("/etc/eks/kubelet/environment" in line for line in said)
         assert node.nodeadm_runs == ["config"]
         node.sh("! test -e /run/late")
+
+        # kubelet's symptom must not take the cause's place.
+        node.sh("systemctl start kubelet", check=False)
+        cause = first_cause(node)
+        assert cause["rule"] == "nodeadm-config-rejected" and "spec.cluster.name" in cause["message"]
+
+        # The daemon counts its five minutes from the gate's report.
+        node.sh("touch -d '280 seconds ago' /run/prejoin/gate.json; systemctl restart prejoin-daemon")
+        node.wait_until(lambda: "prejoin: error: the node is not healthy" in node.console())
+        assert "spec.cluster.name" in node.console().split("the node is not healthy")[1]
+
+
+def a_failed_download_follows_the_policy():
+    wrong_checksum = {"checksum": 64 * "0"}, "the download has the wrong checksum"
+    dead_server = {"url": f"https://{GATEWAY}:1/prejoin"}, "the binary could not be downloaded in 10 s"
+
+    with launched_with(generated_parts("onFailure: block", **wrong_checksum[0])) as node:
+        node.wait_for_boot()
+        _assert_held(node, wrong_checksum[1])
+
+        # Each stands in for a further boot: the installer runs, and nodeadm-run is started as boot does.
+        for policy, (fault, cause) in ("block", dead_server), ("join", dead_server), ("join", wrong_checksum):
+            _, installer = generated_parts(f"onFailure: {policy}\ntimeout: {10 if 'url' in fault else 100}s", **fault)
+            assert cause in node.sh(f"bash -c {quote(installer.body)}", check=False).stdout
+            node.sh("systemctl stop kubelet; systemctl start --job-mode=ignore-requirements nodeadm-run", check=False)
+            assert (node.unit("kubelet.service")["ActiveState"] == "active") == (policy == "join")

@@ -1,6 +1,6 @@
 """Nodes that join, with their cards ready."""
 
-from ._prejoin import SMALLEST, assert_joined_ready_for_xdp, baked, config, installed, wait_for_networkd
+from ._prejoin import SMALLEST, assert_joined_ready_for_xdp, baked, config, generated_parts, installed, launched_with, wait_for_networkd
 
 HOOKS = """
     onFailure: block
@@ -33,7 +33,7 @@ def the_smallest_config_holds_on_the_old_ami():
 
 
 def settings_and_hooks_hold_on_the_new_ami_until_uninstall():
-    with installed(config(SMALLEST, HOOKS), flags="--now --on-failure block", ami="new", kernel="6.12", queues=4) as node:
+    with launched_with(generated_parts(config(SMALLEST, HOOKS)), ami="new", kernel="6.12", queues=4) as node:
         assert_joined_ready_for_xdp(node, queues=2)
         assert "before ens5" in node.sh("journalctl -t every-boot").stdout
         _assert_holds_through_networkd_and_a_reboot(node, queues=2)

@@ -1,0 +1,150 @@
+//! Writes user data that carries a config and its installer, in each tool's own shape.
+//!
+//! The same input must give the same bytes in every release, since changed user data replaces a fleet.
+//! So the config goes in as its author wrote it, and nothing here draws on the units or on a serializer.
+
+mod installer;
+
+use std::fmt::Write;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+pub use self::installer::{Checksum, Installer, Url};
+use super::{CONFIG_FILE, Loaded};
+use crate::finding::Explain;
+
+/// For all of an instance's user data, with what EKS or Karpenter adds.
+const EC2_LIMIT: usize = 16384;
+/// A line in a part never starts with `--`: the config is indented, and the installer has none.
+const BOUNDARY: &str = "//";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Tool {
+    /// A MIME document, as for a managed node group's launch template
+    Mime,
+    /// An argument for a node group of the terraform-aws-eks module
+    Terraform,
+    /// The user data of a node class
+    Karpenter,
+    /// Commands for a node group in a cluster config
+    Eksctl,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the user data would have {0} bytes, and EC2 allows {EC2_LIMIT}")]
+pub struct TooLarge(usize);
+
+struct Part {
+    content_type: &'static str,
+    body: String,
+}
+
+pub fn generate(loaded: &Loaded, installer: Option<&Installer>, tool: Tool) -> Result<String, TooLarge> {
+    let script = installer.map(|installer| installer.script(&loaded.config));
+    let mut parts = vec![Part { content_type: "application/node.eks.aws", body: node_config(&loaded.text) }];
+    parts.extend(
+        script.iter().map(|script| Part { content_type: "text/x-shellscript", body: format!("#!/bin/bash\n{script}") }),
+    );
+    let document = mime(&parts);
+    if document.len() > EC2_LIMIT {
+        return Err(TooLarge(document.len()));
+    }
+    Ok(match tool {
+        Tool::Mime => document,
+        Tool::Terraform => terraform(&parts),
+        Tool::Karpenter => format!(
+            "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: |\n{}",
+            indent(&document, 4)
+        ),
+        Tool::Eksctl => {
+            let commands = [write_config_file(&loaded.text)].into_iter().chain(script);
+            commands.fold("preBootstrapCommands:\n".to_owned(), |list, command| list + "  - |\n" + &indent(&command, 4))
+        }
+    })
+}
+
+/// Text that no layer alters. Karpenter drops CRs, HCL normalises Unicode, and YAML has its ways with edges and tabs.
+fn is_plain(text: &str) -> bool {
+    text.chars().all(|c| c == '\n' || c == ' ' || c.is_ascii_graphic())
+        && !text.starts_with([' ', '\n'])
+        && text.ends_with('\n')
+        && !text.ends_with("\n\n")
+        && !text.contains(" \n")
+}
+
+fn node_config(config: &str) -> String {
+    let value =
+        if is_plain(config) { format!("|\n{}", indent(config, 6)) } else { format!("\"{}\"\n", escaped(config)) };
+    format!(
+        "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nmetadata:\n  annotations:\n    prejoin/config: {value}"
+    )
+}
+
+/// For a double-quoted YAML string, in ASCII.
+fn escaped(text: &str) -> String {
+    text.chars().fold(String::new(), |mut escaped, c| {
+        let _ = match c {
+            '\n' => write!(escaped, r"\n"),
+            '"' | '\\' => write!(escaped, r"\{c}"),
+            ' '..='~' => write!(escaped, "{c}"),
+            ..='\u{ffff}' => write!(escaped, r"\u{:04x}", u32::from(c)),
+            _ => write!(escaped, r"\U{:08x}", u32::from(c)),
+        };
+        escaped
+    })
+}
+
+fn mime(parts: &[Part]) -> String {
+    let mut document = format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{BOUNDARY}\"\n\n");
+    for Part { content_type, body } in parts {
+        let _ = write!(document, "--{BOUNDARY}\nContent-Type: {content_type}\n\n{body}\n");
+    }
+    document + "--" + BOUNDARY + "--\n"
+}
+
+fn terraform(parts: &[Part]) -> String {
+    let mut list = "cloudinit_pre_nodeadm = [\n".to_owned();
+    for Part { content_type, body } in parts {
+        let (end, content) = (end_marker(body), indent(&body.replace("${", "$${").replace("%{", "%%{"), 6));
+        let _ = write!(
+            list,
+            "  {{\n    content_type = \"{content_type}\"\n    content      = <<-{end}\n{content}    {end}\n  }},\n"
+        );
+    }
+    list + "]\n"
+}
+
+/// eksctl has no way to add a MIME part of another type.
+fn write_config_file(config: &str) -> String {
+    let (filter, body) = if is_plain(config) {
+        ("cat", config.to_owned())
+    } else {
+        ("base64 -d", BASE64_STANDARD.encode(config) + "\n")
+    };
+    let end = end_marker(&body);
+    format!("install -D -m 600 /dev/null {CONFIG_FILE}\n{filter} >{CONFIG_FILE} <<'{end}'\n{body}{end}\n")
+}
+
+/// Ends a here-document, and is no line of it.
+fn end_marker(body: &str) -> String {
+    let mut marker = "EOT".to_owned();
+    while body.lines().any(|line| line.trim() == marker) {
+        marker.push('_');
+    }
+    marker
+}
+
+fn indent(text: &str, spaces: usize) -> String {
+    text.lines().fold(String::new(), |mut indented, line| {
+        let spaces = if line.is_empty() { 0 } else { spaces };
+        let _ = writeln!(indented, "{:spaces$}{line}", "");
+        indented
+    })
+}
+
+impl Explain for TooLarge {
+    fn fix(&self) -> String {
+        "move long hooks into files that are baked into the image, or that a short hook downloads".to_owned()
+    }
+}

@@ -1,0 +1,152 @@
+//! `user-data`, read back by other programs: Python, bash, shellcheck and `tofu`. The VM tests boot it.
+
+use std::path::Path;
+
+use crate::lab::*;
+
+const SUM: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+const SMALL: &str = "onFailure: block\ninterfaces:\n  - match: {driver: ena}\n    xdp: native\n";
+const TOOLS: [&str; 4] = ["mime", "terraform", "karpenter", "eksctl"];
+
+/// What each layer of quoting could take for its own.
+const TRICKY: &str = r#"hooks:
+  - name: tricky
+    run: |
+      echo ${HOME} $${HOME} $$${x} %{ if } %%{x} ~} $(id) `id` \n \\ "'" {{ .Values }} # note
+      cat <<EOT
+      EOT
+      EOT_
+
+      --//
+      --//--
+      @URL@ ---
+"#;
+const NOT_PLAIN: &str =
+    "hooks:\n- name: odd\n  run: |+\n    \techo e\u{301} \u{1f600} \u{2028} \"\\\" ${x}  \n    EOT\n\n\n";
+
+/// Prints the config that a node would get from the output of the tool that is named.
+const READER: &str = r#"
+import email, json, subprocess, sys, yaml
+tool, text = sys.argv[1], sys.stdin.read()
+if tool == "eksctl":
+    subprocess.run(["bash", "-ec", yaml.safe_load(text)["preBootstrapCommands"][0]], check=True)
+    sys.stdout.write(open("/etc/prejoin/config.yaml").read())
+    sys.exit()
+if tool == "terraform":
+    parts = {part["content_type"]: part["content"] for part in json.loads(text)}
+else:
+    document = yaml.safe_load(text)["spec"]["userData"].replace("\r", "") if tool == "karpenter" else text
+    parts = {part.get_content_type(): part.get_payload() for part in email.message_from_string(document).get_payload()}
+open("/run/lab/installer", "w").write(parts["text/x-shellscript"])
+sys.stdout.write(yaml.safe_load(parts["application/node.eks.aws"])["metadata"]["annotations"]["prejoin/config"])
+"#;
+
+const AS_BASE64: &str = "base64encode(jsonencode(var.cloudinit_pre_nodeadm))";
+
+fn generate(tool: &str, config: &str) -> Run {
+    let binary =
+        format!("--binary https://example.com/prejoin-{{arch}}?a=$b&c='d' --sha256 x86_64={SUM} aarch64={SUM}");
+    with_config(&format!("user-data --for {tool} {binary}"), config)
+}
+
+fn read_as(tool: &str, mut output: String) -> String {
+    if tool == "terraform" {
+        let tofu = option_env!("TOFU").unwrap_or("tofu");
+        write("/run/lab/tofu/main.tf", "variable \"cloudinit_pre_nodeadm\" {}");
+        write("/run/lab/tofu/terraform.tfvars", output);
+        sh(&format!("'{tofu}' fmt -check /run/lab/tofu/terraform.tfvars"));
+        output = sh(&format!("cd /run/lab/tofu; echo '{AS_BASE64}' | '{tofu}' console | tr -d '\"' | base64 -d"));
+    }
+    run(command("python3").args(["-X", "utf8", "-c", READER, tool]), output.as_bytes()).exits(0).stdout
+}
+
+fn assert_configs_arrive_unchanged(tool: &str) {
+    for config in [SMALL, TRICKY, NOT_PLAIN] {
+        assert_eq!(read_as(tool, generate(tool, config).exits(0).stdout), config, "{tool}");
+    }
+}
+
+#[test]
+fn a_config_reaches_the_node_unchanged_through_mime_yaml_and_bash() {
+    enter_empty();
+    ["mime", "karpenter", "eksctl"].into_iter().for_each(assert_configs_arrive_unchanged);
+}
+
+#[test]
+#[ignore = "needs OpenTofu, which tests/run finds on the PATH or installs with micromamba"]
+fn a_config_and_the_installer_reach_the_node_unchanged_through_terraform() {
+    enter_empty();
+    let [through_mime, through_terraform] = ["mime", "terraform"].map(|tool| {
+        assert_configs_arrive_unchanged(tool);
+        read("/run/lab/installer")
+    });
+    assert_eq!(through_mime, through_terraform);
+}
+
+#[test]
+fn prejoin_reads_its_own_user_data_and_lint_has_nothing_against_it() {
+    enter_empty();
+    for config in [SMALL, TRICKY, NOT_PLAIN] {
+        let parsed = |source: &str| with_config("config --json", source).exits(0).json()["config"].take();
+        assert_eq!(parsed(&generate("mime", config).stdout), parsed(config));
+        for tool in ["mime", "karpenter"] {
+            write("/run/lab/generated", generate(tool, config).stdout);
+            prejoin("lint --fragment --strict /run/lab/generated").exits(0);
+        }
+    }
+}
+
+#[test]
+fn the_bytes_never_change_and_are_few() {
+    enter_empty();
+    for tool in TOOLS {
+        let generated = generate(tool, SMALL).exits(0);
+        let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/generated").join(tool);
+        assert_eq!(generated.stdout, std::fs::read_to_string(frozen).unwrap(), "changed user data replaces a fleet");
+        assert!(generated.stdout.len() < 4000 && generated.stderr.contains("AWS_VPC_ENI_MTU=3498"));
+    }
+    assert!(!with_config("user-data --baked", SMALL).exits(0).stdout.contains("shellscript"));
+}
+
+#[test]
+fn the_installer_passes_shellcheck() {
+    enter_empty();
+    read_as("mime", generate("mime", SMALL).stdout);
+    // SC2016 is about the `$` that this test has put in the URL.
+    sh("shellcheck --exclude=SC2016 /run/lab/installer");
+}
+
+#[test]
+fn an_s3_url_goes_to_aws_as_one_word_after_the_drop_in_is_in_place() {
+    enter_empty();
+    let stand_in = "#!/bin/sh\n# A stand-in.\ncat /etc/systemd/system/nodeadm-run.service.d/* >/run/lab/drop-in\necho \"$4\" >/run/lab/url";
+    write("/usr/local/sbin/aws", stand_in);
+    write("/usr/local/sbin/systemctl", "#!/bin/sh\n# A stand-in.");
+    let arguments = format!("user-data --binary s3://b/$(id);'{{arch}} --sha256 {}={SUM}", std::env::consts::ARCH);
+    read_as("mime", with_config(&arguments, SMALL).exits(0).stdout);
+
+    let script =
+        "chmod +x /usr/local/sbin/aws /usr/local/sbin/systemctl; PATH=/usr/local/sbin:$PATH bash /run/lab/installer";
+    run(command("sh").args(["-c", script]), b"").exits(1).says("the download has the wrong checksum");
+    assert_eq!(read("/run/lab/url"), format!("s3://b/$(id);'{}\n", std::env::consts::ARCH));
+    assert!(read("/run/lab/drop-in").contains("PREJOIN_ON_FAILURE=block"));
+    assert_eq!(sh("find /usr/local/bin -name '*prejoin*'"), "");
+}
+
+#[test]
+fn what_could_not_work_on_a_node_is_refused_here() {
+    enter_empty();
+    for (arguments, cause) in [
+        (format!("--binary http://example.com/p --sha256 x86_64={SUM}"), "https:// or s3://"),
+        (format!("--binary s3://b/{{ARCH}} --sha256 x86_64={SUM}"), "no braces"),
+        (format!("--binary s3://b/p --sha256 amd64={SUM}"), "x86_64=HEX"),
+        ("--binary s3://b/p --sha256 x86_64=abc".to_owned(), "64 digits"),
+        (format!("--binary s3://b/p --sha256 x86_64={SUM} aarch64={SUM}"), "names one file"),
+        (format!("--binary s3://b/p --sha256 x86_64={SUM} x86_64={SUM}"), "two checksums"),
+        ("--binary s3://b/p".to_owned(), "--sha256"),
+    ] {
+        assert_eq!(with_config(&format!("user-data {arguments}"), SMALL).exits(2).says(cause).stdout, "");
+    }
+    generate("mime", "mut: 1").exits(2).says("unknown key");
+    generate("mime", &format!("{SMALL}# {}\n", "x".repeat(16000))).exits(2).says("EC2 allows 16384");
+}
