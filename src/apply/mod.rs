@@ -14,6 +14,7 @@ pub use self::report::{Applied, Outcome};
 pub use self::restore::Restored;
 use self::restore::restore;
 pub use self::revert::{disruptions_of_revert, revert};
+use self::write::{NotReadBack, StepError};
 use crate::config::OnFailure;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, Severity, any_error};
@@ -97,13 +98,12 @@ impl Run<'_> {
         self.pin_mtus(plan)?;
         plan.links.iter().try_for_each(|link| self.prove(link))?;
 
-        let mut cards = Vec::new();
         for link in &plan.links {
             let late = self.follow_queues(link)?;
-            cards.extend(self.read_back(link, late.as_ref())?.map(|card| (link, card)));
+            self.read_back(link, late.as_ref())?;
         }
         if !self.touched.is_empty() {
-            cards.iter().for_each(|(link, card)| self.touched.forget_bystanders(link, card));
+            plan.links.iter().for_each(|link| self.touched.forget_bystanders(self.host, link));
             let saved = self.store.save(&self.earlier.and(&self.touched));
             self.report.findings.extend(saved.err().map(|error| error.warning()));
         }
@@ -119,7 +119,7 @@ impl Run<'_> {
             Ok(()) => self.report.changes.extend_from_slice(&step.changes),
             Err(error) => {
                 self.fail(error.finding(link.severity()))?;
-                self.give_up(link, step.kind);
+                self.give_up(link, step, &error);
             }
         }
         Ok(())
@@ -143,9 +143,11 @@ impl Run<'_> {
         }
     }
 
+    /// A restart also wipes values that no rule manages, and undo owes those too. One that cannot be read is let go.
     fn before_restarting(&mut self, link: &LinkPlan) -> Result<(), Abort> {
-        link.kinds_that_follow_queues()
-            .try_for_each(|kind| self.before_writing(|touched| touched.remember(&link.card, kind)))
+        let read = |kind| Some((kind, self.host.read_card(link.card.link.id.index, [kind]).ok()?));
+        let cards: Vec<_> = Kind::following_queues().filter_map(read).collect();
+        self.before_writing(|touched| cards.iter().for_each(|(kind, card)| touched.remember(card, *kind)))
     }
 
     /// Saves the originals ahead of the write, so that they survive SIGKILL.
@@ -158,11 +160,18 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Puts back one setting, so that a value which the driver rounded does not stay.
-    fn give_up(&mut self, link: &LinkPlan, kind: Kind) {
-        self.given_up.push((link.card.link.id, kind));
-        let mut found = Originals::default();
-        found.remember(&link.card, kind);
+    /// Puts back what failed of one step, so that a value which the driver rounded does not stay.
+    fn give_up(&mut self, link: &LinkPlan, step: &Step, error: &StepError) {
+        let has_failed = |setting: &str| match error {
+            StepError::NotReadBack(NotReadBack(changes)) => changes.iter().any(|change| change.setting == setting),
+            StepError::Kernel(_) => true,
+        };
+        self.report.changes.extend(step.changes.iter().filter(|change| !has_failed(&change.setting)).cloned());
+        self.given_up.push((link.card.link.id, step.kind));
+
+        let (mut found, mut values) = (Originals::default(), link.card.values(step.kind));
+        values.retain(|setting, _| has_failed(setting));
+        found.keep(link.card.link.id, &link.card.link.name, step.kind, values);
         let Restored { changes, not_undone, findings, .. } = restore(self.host, &found);
         self.report.undone.extend(changes);
         self.report.not_undone.extend(not_undone);
@@ -230,8 +239,8 @@ impl Run<'_> {
     }
 
     /// A later step, networkd, the probe's restarts or another program may have moved a value since it was set.
-    fn read_back(&mut self, plan: &LinkPlan, late: Option<&LinkPlan>) -> Result<Option<Card>, Abort> {
-        let Some(card) = self.read(plan, plan.targets.keys().copied())? else { return Ok(None) };
+    fn read_back(&mut self, plan: &LinkPlan, late: Option<&LinkPlan>) -> Result<(), Abort> {
+        let Some(card) = self.read(plan, plan.targets.keys().copied())? else { return Ok(()) };
         for (&kind, planned) in &plan.targets {
             let targets = late.and_then(|late| late.targets.get(&kind)).unwrap_or(planned);
             match write::check(&card, kind, targets) {
@@ -240,7 +249,7 @@ impl Run<'_> {
                 Err(error) => self.fail(error.finding(plan.severity()))?,
             }
         }
-        Ok(Some(card))
+        Ok(())
     }
 
     fn fail(&mut self, finding: Finding) -> Result<(), Abort> {

@@ -44,7 +44,7 @@ pub fn restore(host: &dyn Host, originals: &Originals) -> Restored {
     let reconfigured = restored.put_back_drop_ins(host, originals, deadline);
     // networkd has now set its own MTU, which need not be the one that the link had.
     for original in originals.links.iter().filter(|original| reconfigured.contains(&original.id.index)) {
-        if restored.left.links.iter().all(|left| left.id != original.id) {
+        if original.values.contains_key(&Kind::Mtu) && restored.left.links.iter().all(|left| left.id != original.id) {
             restored.put_back(host, original, Kind::Mtu, deadline);
         }
     }

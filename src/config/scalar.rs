@@ -41,10 +41,10 @@ pub trait Scalar: FromStr<Err = Expected> + fmt::Display {
 /// Gives a [`Scalar`] its serde and schemars traits.
 macro_rules! scalar {
     ($type:ty) => {
-        scalar!($type, |value, serializer| serde::Serializer::collect_str(serializer, value));
+        $crate::config::scalar!($type, |value, serializer| serde::Serializer::collect_str(serializer, value));
     };
     ($type:ty as number) => {
-        scalar!($type, $crate::config::Scalar::write_bare);
+        $crate::config::scalar!($type, $crate::config::Scalar::write_bare);
     };
     ($type:ty, $write:expr) => {
         impl<'de> serde::Deserialize<'de> for $type {

@@ -20,6 +20,7 @@ const A_BIT_VALUE: u16 = 3;
 pub struct Feature {
     pub name: String,
     pub is_on: bool,
+    pub is_requested: bool,
     pub is_changeable: bool,
 }
 
@@ -29,11 +30,17 @@ impl Kernel {
         let reply = self.ethtool_get(link, MSG_FEATURES_GET, "offloads")?;
         let bits =
             |bitset| Attributes(&reply).nested(bitset).nested(A_BITSET_BITS).iter().map(|(_, bit)| Attributes(bit));
-        // The first bitset lists only bits that are set. The second lists all, and flags those that are.
-        let active: Vec<_> = bits(A_FEATURES_ACTIVE).filter_map(|bit| bit.text(A_BIT_NAME)).collect();
+        // These two list only the bits that are set. The hardware's lists all, and flags those that are.
+        let [active, wanted] = [A_FEATURES_ACTIVE, A_FEATURES_WANTED]
+            .map(|bitset| bits(bitset).filter_map(|bit| bit.text(A_BIT_NAME)).collect::<Vec<_>>());
         let feature = |bit: Attributes<'_>| {
             let name = bit.text(A_BIT_NAME).filter(|name| !name.is_empty())?;
-            Some(Feature { is_on: active.contains(&name), is_changeable: bit.bytes(A_BIT_VALUE).is_some(), name })
+            Some(Feature {
+                is_on: active.contains(&name),
+                is_requested: wanted.contains(&name),
+                is_changeable: bit.bytes(A_BIT_VALUE).is_some(),
+                name,
+            })
         };
         Ok(bits(A_FEATURES_HW).filter_map(feature).collect())
     }

@@ -9,7 +9,7 @@ use super::{Fault, Kernel, KernelError};
 use crate::cpus::{CpuList, Topology};
 use crate::link::Link;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Steering {
     Rps,
     Xps,
@@ -65,6 +65,13 @@ impl Kernel {
             error.with_fix("mount this network namespace's own sysfs on /sys, as `ip netns exec` does".to_owned())
         })
     }
+}
+
+/// Those named by `isolcpus=` or `nohz_full=`. The second file may be missing, or say `(null)`.
+pub fn isolated_cpus() -> CpuList {
+    let lists = ["isolated", "nohz_full"]
+        .map(|file| read_cpus(&Path::new("/sys/devices/system/cpu").join(file)).unwrap_or_default());
+    lists.iter().flat_map(CpuList::iter).collect()
 }
 
 impl Steering {

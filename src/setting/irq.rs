@@ -40,25 +40,27 @@ impl Setting for Irq {
         let planned_queues = queues::planned(context, queues::RX).filter(|_| context.link.is_ena());
         let mut resolved = placement.resolve("irq", context, planned_queues, in_turn);
 
-        let interrupts =
-            resolved.iter().flatten().filter_map(|target| context.readings[&target.setting].interrupt.as_ref());
-        let numbers: Vec<_> =
-            interrupts.filter(|interrupt| interrupt.is_balanced).map(|interrupt| interrupt.number).collect();
+        let interrupt = context.readings.values().find_map(|reading| reading.interrupt.as_ref());
+        let numbers = interrupt.map(|interrupt| interrupt.balanced.to_vec()).unwrap_or_default();
         resolved.extend((!numbers.is_empty()).then(|| Err(IrqRemark::Balanced { link, numbers }.into())));
         resolved
     }
 
     fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
-        let (topology, is_balanced) = (Rc::new(kernel.topology(link)?), interrupts::irqbalance_is_running());
+        let in_use = queue_interrupts(kernel, link)?;
+        if in_use.is_empty() {
+            return Ok(Readings::new());
+        }
+        let (topology, balanced) = (Rc::new(kernel.topology(link)?), Rc::from(kernel.balanced_interrupts(link)?));
         let reading = |(setting, number)| {
             let (affinity, effective) = interrupts::affinity(number)?;
-            let interrupt = Some(Interrupt { number, effective, is_balanced });
+            let interrupt = Some(Interrupt { number, effective, balanced: Rc::clone(&balanced) });
             Ok((
                 setting,
                 Reading { value: Value::Cpus(affinity), allowed: Allowed::Among(Rc::clone(&topology)), interrupt },
             ))
         };
-        queue_interrupts(kernel, link)?.into_iter().map(reading).collect()
+        in_use.into_iter().map(reading).collect()
     }
 
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
@@ -107,7 +109,7 @@ impl Explain for IrqRemark {
             Self::Balanced { numbers, .. } => {
                 let bans: Vec<_> = numbers.iter().map(|number| format!("--banirq={number}")).collect();
                 format!(
-                    "add `{}` to IRQBALANCE_ARGS in /etc/sysconfig/irqbalance and restart it, or leave `irq` out",
+                    "add `{}` to IRQBALANCE_ARGS in /etc/sysconfig/irqbalance and restart it, and likewise for later cards; or leave `irq` out",
                     bans.join(" ")
                 )
             }

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::remark::{AnyRemark, Remark, Unfit, Weight};
 pub use self::target::{Context, Resolved, Target, Why};
-pub use self::value::{Allowed, Interrupt, Reading, Readings, Value, Values};
+pub use self::value::{Allowed, Dormant, Interrupt, Reading, Readings, Value, Values};
 use crate::config::Rule;
 use crate::finding::Mark;
 use crate::kernel::{Kernel, KernelError};
@@ -134,6 +134,10 @@ with_every_setting!(declare_kind);
 impl Kind {
     pub fn managed_by(rule: &Rule) -> impl Iterator<Item = Self> {
         Self::ALL.iter().copied().filter(|kind| kind.is_given_in(rule) || rule.xdp.is_some() && kind.limits_xdp())
+    }
+
+    pub fn following_queues() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|kind| kind.follows_queues())
     }
 
     pub fn limiting_xdp() -> impl Iterator<Item = Self> {

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allowed, AnyRemark, Context, Reading, Readings, Remark, Resolved, Setting, Target, Unfit, Value, Values, Why,
+    Allowed, AnyRemark, Context, Dormant, Reading, Readings, Remark, Resolved, Setting, Target, Value, Values, Why,
 };
 use crate::config::{Flag, unique_keys};
-use crate::finding::{Explain, list};
+use crate::finding::{Explain, list, nearest};
 use crate::kernel::{Kernel, KernelError};
 use crate::link::Link;
 
@@ -36,6 +36,8 @@ pub struct Offloads(#[serde(deserialize_with = "unique_keys")] BTreeMap<String, 
 
 #[derive(Debug, thiserror::Error)]
 enum OffloadError {
+    #[error("{link} has no {PREFIX}{name}")]
+    Unknown { link: String, name: String, changeable: Vec<String> },
     #[error("{PREFIX}{name} is fixed at {} on {link}", !wanted)]
     Fixed { link: String, name: String, wanted: bool, changeable: Vec<String> },
     #[error("{PREFIX}{name} and another name for {setting} are given different values")]
@@ -69,13 +71,15 @@ impl Setting for Offloads {
     fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
         let features = kernel.features(link)?.into_iter().map(|feature| {
             let allowed = if feature.is_changeable { Allowed::Any } else { Allowed::Fixed };
-            (format!("{PREFIX}{}", feature.name), Reading::new(Value::Switch(feature.is_on), allowed))
+            let is_dormant = feature.is_changeable && feature.is_requested && !feature.is_on;
+            let value = if is_dormant { Value::Dormant(Dormant::RequestedOn) } else { Value::Switch(feature.is_on) };
+            (format!("{PREFIX}{}", feature.name), Reading::new(value, allowed))
         });
         Ok(features.collect())
     }
 
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
-        let features = values.iter().map(|(setting, value)| (name_of(setting), *value == Value::Switch(true)));
+        let features = values.iter().map(|(setting, value)| (name_of(setting), *value != Value::Switch(false)));
         kernel.set_features(link, &features.collect::<Vec<_>>())
     }
 }
@@ -103,7 +107,7 @@ fn members<'a>(name: &str, wanted: bool, context: &Context<'a>) -> Result<Vec<&'
                 .map(|(setting, _)| setting.clone())
                 .collect();
             if members.is_empty() {
-                Unfit::Unsupported { link, setting: format!("{PREFIX}{name}"), supported: changeable }.into()
+                OffloadError::Unknown { link, name: name.to_owned(), changeable }.into()
             } else {
                 OffloadError::Fixed { link, name: name.to_owned(), wanted, changeable }.into()
             }
@@ -126,6 +130,13 @@ impl Explain for OffloadError {
         match self {
             Self::Fixed { changeable, .. } => {
                 format!("remove it; the card can change {}", list(changeable.iter().map(|setting| name_of(setting))))
+            }
+            Self::Unknown { name, changeable, .. } => {
+                let names = || changeable.iter().map(|setting| name_of(setting));
+                let aliases = ALIASES.iter().flat_map(|(short, long, _)| [*short, *long]);
+                let hint = nearest(name, names().chain(aliases))
+                    .map_or("remove it;".to_owned(), |name| format!("did you mean `{name}`? Else,"));
+                format!("{hint} the card can change {}", list(names()))
             }
             Self::Conflict { .. } => "keep one of the two".to_owned(),
         }

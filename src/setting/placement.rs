@@ -35,7 +35,7 @@ pub struct Queue {
 enum CpuError {
     #[error("{kind}.cpus names CPU {missing}, and this machine has {present}")]
     NoSuchCpu { kind: &'static str, missing: CpuList, present: CpuList },
-    #[error("{kind}.cpus names only CPUs that are offline; those online are {online}")]
+    #[error("{kind}.cpus names only CPUs that are offline or isolated; it can use {online}")]
     AllOffline { kind: &'static str, online: CpuList },
 }
 

@@ -1,7 +1,7 @@
 //! What a setting has to say when it cannot simply be resolved. Each kind may add remarks of its own.
 
 use crate::config::XdpMode;
-use crate::finding::{Explain, list, nearest};
+use crate::finding::{Explain, list};
 use crate::plan::drivers::Cap;
 
 pub type AnyRemark = Box<dyn Remark>;
@@ -51,7 +51,12 @@ impl Explain for Unfit {
             Self::Unsupported { supported, .. } if supported.is_empty() => {
                 "remove it, or give this link a rule of its own: its driver has no setting of that kind".to_owned()
             }
-            Self::Unsupported { setting, supported, .. } => choices(setting, supported),
+            Self::Unsupported { supported, .. } => {
+                format!(
+                    "use what the card has: {}",
+                    list(supported.iter().filter_map(|setting| setting.rsplit('.').next()))
+                )
+            }
             Self::OutOfRange { min, max, .. } => format!("give a value from {min} to {max}"),
             Self::ContradictsXdp { setting, cap, .. } if setting == super::mtu::MTU => {
                 format!("remove `mtu` to get {0}, and set AWS_VPC_ENI_MTU={0} on the VPC CNI", cap.ceiling)
@@ -59,13 +64,4 @@ impl Explain for Unfit {
             Self::ContradictsXdp { setting, cap, .. } => format!("remove `{setting}` to get {}", cap.ceiling),
         }
     }
-}
-
-fn choices(setting: &str, supported: &[String]) -> String {
-    let key = |setting| str::split_once(setting, '.').map_or(setting, |(_, key)| key);
-    let keys = || supported.iter().map(|setting| key(setting));
-    let hint = nearest(key(setting), keys())
-        .filter(|_| key(setting).len() > 2)
-        .map(|key| format!("did you mean `{key}`? Else "));
-    format!("{}use what the card has: {}", hint.unwrap_or_default(), list(keys()))
 }

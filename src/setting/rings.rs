@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AnyRemark, Context, Readings, Remark, Resolved, Setting, Target, Values};
+use super::{AnyRemark, Context, Readings, Remark, Resolved, Setting, Target, Unfit, Values};
 use crate::config::{Amount, given};
 use crate::finding::Explain;
 use crate::kernel::ethtool::{Field, Table};
@@ -54,7 +54,12 @@ impl Setting for Rings {
 }
 
 fn size(setting: &str, amount: Amount, context: &Context<'_>) -> Result<Target, AnyRemark> {
-    let target = context.amount(setting, amount, None)?;
+    let target = context.amount(setting, amount, None).map_err(|unfit| match unfit {
+        Unfit::OutOfRange { link, setting, wanted, max, .. } if context.link.is_ena() => {
+            Unfit::OutOfRange { link, setting, wanted, min: ENA_SMALLEST, max }
+        }
+        other => other,
+    })?;
     match target.value.number() {
         Some(wanted) if context.link.is_ena() && (wanted < ENA_SMALLEST || !wanted.is_power_of_two()) => {
             Err(WouldRound { link: context.link.name.clone(), setting: target.setting, wanted }.into())

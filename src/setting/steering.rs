@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::placement::{Placement, Queue, in_turn, queue_of};
 use super::{Allowed, Context, Reading, Readings, Resolved, Setting, Value, Values, queues};
 use crate::cpus::CpuList;
-use crate::kernel::sysfs::Steering;
+use crate::kernel::sysfs::{Steering, isolated_cpus};
 use crate::kernel::{Kernel, KernelError};
 use crate::link::Link;
 
@@ -63,7 +63,12 @@ fn dealt(cpus: &CpuList, queue: Queue) -> CpuList {
 }
 
 fn read(kernel: &Kernel, link: &Link, steering: Steering) -> Result<Readings, KernelError> {
-    let allowed = Allowed::Among(Rc::new(kernel.topology(link)?));
+    let mut topology = kernel.topology(link)?;
+    if steering == Steering::Rps {
+        // `store_rps_map` drops them without a word.
+        topology.online = topology.online.without(&isolated_cpus());
+    }
+    let allowed = Allowed::Among(Rc::new(topology));
     let reading = |(queue, cpus)| (format!("{steering}.{queue}"), Reading::new(Value::Cpus(cpus), allowed.clone()));
     Ok(kernel.steering(link, steering)?.into_iter().enumerate().map(reading).collect())
 }

@@ -15,7 +15,11 @@ fn card(local: Option<&str>, is_balanced: bool) -> Card {
     let topology = Rc::new(Topology { present: cpus("0-95"), online: cpus("0-2,4-69,71-95"), local: local.map(cpus) });
     let per_queue = |kind: &str| -> Readings {
         let reading = |number: u32| {
-            let interrupt = Some(Interrupt { number: 40 + number, effective: None, is_balanced });
+            let interrupt = Some(Interrupt {
+                number: 40 + number,
+                effective: None,
+                balanced: (40..43).filter(|_| is_balanced).collect(),
+            });
             (
                 format!("{kind}.{number}"),
                 Reading { interrupt, ..Reading::new(Value::Cpus(cpus("none")), Allowed::Among(Rc::clone(&topology))) },
@@ -56,7 +60,7 @@ fn what_a_card_cannot_do_is_refused_by_name_with_what_it_can() {
     for (settings, message, fix) in [
         ("rings: {rx: 1000}", "only powers of two", "use 512 or 1024"),
         ("rings: {rx: 100}", "only powers of two", "use 256 or 512"),
-        ("rings: {tx: 2048}", "to 1024", "give a value"),
+        ("rings: {tx: 2048}", "takes 256 to 1024", "give a value"),
         ("coalesce: {rx-frames: 8}", "has no coalesce.rx-frames", "adaptive-rx, tx-usecs"),
         (
             "offloads: {lro: true}",
@@ -64,6 +68,7 @@ fn what_a_card_cannot_do_is_refused_by_name_with_what_it_can() {
             "can change rx-gro, tx-checksum-ipv4, tx-checksum-ipv6",
         ),
         ("offloads: {tx-checksum-ip4: true}", "has no offloads.tx-checksum-ip4", "did you mean `tx-checksum-ipv4`?"),
+        ("offloads: {gr0: true}", "has no offloads.gr0", "did you mean `gro`?"),
         ("offloads: {gro: true, rx-gro: false}", "different values", "keep one"),
         ("irq: {cpus: 90-99}", "names CPU 96-99, and this machine has 0-95", "local"),
         ("rps: {cpus: '3,70'}", "only CPUs that are offline", "local"),
@@ -105,7 +110,7 @@ fn local_is_every_online_cpu_where_there_is_no_numa_node() {
 fn irqbalance_gets_a_warning_with_the_irqs_to_exempt() {
     let plan = plan_for(card(None, true), "queues: {combined: 2}, irq: {cpus: 0}");
     assert_eq!((plan.findings[0].severity, plan.changes().count()), (Severity::Warning, 3));
-    assert!(plan.findings[0].fix.contains("`--banirq=40 --banirq=41`"));
+    assert!(plan.findings[0].fix.contains("`--banirq=40 --banirq=41 --banirq=42`"));
 }
 
 #[test]

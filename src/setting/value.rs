@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Count, Flag};
+use crate::config::{Count, Flag, keywords};
 use crate::cpus::{CpuList, Topology};
 
 /// Keyed by the setting's path in a rule, such as `mtu` or `queues.combined`, or by its queue, such as `irq.3`.
@@ -20,7 +20,13 @@ pub enum Value {
     Number(u32),
     Switch(bool),
     Cpus(CpuList),
+    Dormant(Dormant),
 }
+
+keywords!(
+    /// An offload that comes on by itself with the one that it depends on. Undo must keep that apart from off.
+    Dormant, "off, requested on" { RequestedOn = "off, requested on" }
+);
 
 /// A value as the kernel reports it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,8 +50,8 @@ pub struct Interrupt {
     pub number: u32,
     /// Where it is delivered now.
     pub effective: Option<CpuList>,
-    /// Whether irqbalance is running.
-    pub is_balanced: bool,
+    /// Those of the card's interrupts, in use or not, that a running irqbalance is free to move.
+    pub balanced: Rc<[u32]>,
 }
 
 impl Value {
@@ -98,6 +104,7 @@ impl fmt::Display for Value {
             Self::Number(number) => number.fmt(f),
             Self::Switch(is_on) => is_on.fmt(f),
             Self::Cpus(cpus) => cpus.fmt(f),
+            Self::Dormant(dormant) => dormant.fmt(f),
         }
     }
 }

@@ -74,7 +74,7 @@ fn offloads_that_changed_as_a_side_effect_come_back_with_undo_and_revert() {
 
     with_config("apply", rule("offloads: {sg: false, tso: true}"))
         .exits(1)
-        .says("tx-tcp-segmentation on ens5 reads back as false");
+        .says("tx-tcp-segmentation on ens5 reads back as off, requested on");
     assert_eq!(offloads(), original);
 }
 
@@ -108,4 +108,46 @@ fn a_link_of_the_same_name_in_another_namespaces_sysfs_is_not_taken_for_ours() {
     sh("ip -n vpc link add ens5 type veth peer name other");
     under("nsenter --net=/run/netns/vpc", "apply -c -", &rule("rps: {cpus: 0}")).exits(1).says("own sysfs");
     assert_eq!(sh("cat /sys/class/net/ens5/queues/rx-0/rps_cpus | tr -d '0,\\n'"), "");
+}
+
+#[test]
+fn an_offload_that_is_requested_but_off_is_told_apart_from_one_that_is_off() {
+    enter();
+    sh("ethtool -K ens5 sg off");
+    let original = sh("ethtool -k ens5");
+    assert!(original.contains("off [requested on]"));
+    with_config("apply", rule("offloads: {sg: true, tso: false}")).exits(0);
+    prejoin("revert").exits(0);
+    assert_eq!(sh("ethtool -k ens5"), original);
+}
+
+#[test]
+fn an_optional_rule_keeps_the_offloads_that_did_read_back() {
+    enter();
+    with_config("apply", rule("offloads: {gro: true, sg: false, tso: true}, required: false")).exits(0).says("warning");
+    assert!(sh("ethtool -k ens5").contains("generic-receive-offload: on"));
+}
+
+#[test]
+fn masks_that_no_rule_manages_come_back_with_their_queues() {
+    enter();
+    sh("echo 2 | tee /sys/class/net/ens5/queues/*/?ps_cpus");
+    let masks = || sh("cat /sys/class/net/ens5/queues/*/?ps_cpus");
+    let original = masks();
+    with_config("apply", CONFIG).exits(0);
+    prejoin("revert").exits(0);
+    assert_eq!(masks(), original);
+
+    sh("ip -n vpc link set far mtu 9001");
+    with_config("apply", CONFIG).exits(1).says("Rolled back");
+    assert_eq!(masks(), original);
+}
+
+#[test]
+fn rps_passes_over_isolated_cpus() {
+    enter();
+    // A stand-in for booting with isolcpus=1.
+    sh("echo 1 > /run/lab/isolated; mount --bind /run/lab/isolated /sys/devices/system/cpu/isolated");
+    with_config("plan", rule("rps: {cpus: 1}")).exits(1).says("offline or isolated");
+    assert_eq!(with_config("plan --json", rule("rps: {cpus: 0-1}")).json()["changes"][0]["to"], "0");
 }

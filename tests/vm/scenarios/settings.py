@@ -6,7 +6,6 @@ from ._prejoin import assert_joined_ready_for_xdp, baked
 
 CONFIG = """
     onFailure: block
-    repair: all
     interfaces:
       - match: {driver: ena}
         xdp: native
@@ -71,15 +70,17 @@ def _every_setting_lives_its_whole_life(kernel):
     with baked(CONFIG, kernel=kernel, files=files) as node:
         assert_joined_ready_for_xdp(node, queues=2)
         _wait_for(node, WANTED)
-        for drift in DRIFT, "ethtool -G ens5 rx 256":
-            node.sh(drift)
-            _wait_for(node, WANTED)
+        node.sh(DRIFT)
+        _wait_for(node, WANTED)
 
         node.attach_xdp()
         _wait_for(node, WANTED | {"irq": "2 3 2 3"})
         node.reset_card()
         _wait_for(node, WANTED | {"irq": "2 3 2 3"})
         node.detach_xdp()
+        _wait_for(node, WANTED)
+
+        node.sh("(prejoin config; echo 'repair: all') | prejoin apply -c -; ethtool -G ens5 rx 256")
         _wait_for(node, WANTED)
 
         # Many flows, so that both queues get an interrupt, and the affinity takes effect.
@@ -95,7 +96,9 @@ def _every_setting_lives_its_whole_life(kernel):
         virtio = node.plug_card(driver="virtio-net-pci", queues=None)
         affinities = f"cat /proc/irq/*/$(basename $(realpath /sys/class/net/{virtio}/device))-*put.0/../smp_affinity_list"
         node.wait_until(lambda: node.sh(affinities).stdout.split() == ["1", "1"])
-        node.sh(f"prejoin probe --allow-disruption {virtio}")
+        node.sh(f"prejoin probe --allow-disruption {virtio}; ip link set {virtio} up")
+        node.attach_xdp(virtio)
+        node.wait_until(lambda: node.sh(affinities).stdout.split() == ["1", "1"])
 
         _assert_refusals_are_explained(node)
         node.sh("prejoin revert --allow-disruption")
@@ -114,10 +117,13 @@ def _assert_refusals_are_explained(node):
     assert "ethtool -X ens5 default" in apply("queues: {combined: 1}")
     node.sh("ethtool -X ens5 default")
 
-    # A stand-in for irqbalance: only its name matters.
-    node.sh("cp /usr/bin/sleep /root/irqbalance; systemd-run --unit=irqbalance --service-type=exec /root/irqbalance 600")
-    assert len(re.findall(r"--banirq=\d+", node.sh("prejoin plan").stderr)) == 4
-    node.sh("systemctl is-active irqbalance; systemctl stop irqbalance")
+    # A stand-in for irqbalance: only its name and its arguments matter.
+    irqbalance = "systemd-run --unit=irqbalance --service-type=exec /root/irqbalance -c 'sleep 600; exit' -"
+    node.sh(f"cp /usr/bin/bash /root/irqbalance; {irqbalance}")
+    bans = re.findall(r"--banirq=\d+", node.sh("prejoin plan").stderr)
+    assert {f"--banirq={irq}" for irq in node.sh("ls /sys/class/net/ens5/device/msi_irqs").stdout.split()} <= set(bans)
+    node.sh(f"systemctl is-active irqbalance; systemctl stop irqbalance; {irqbalance} {' '.join(bans)}")
+    assert node.sh("prejoin plan").stderr == ""
 
 
 def every_setting_lives_its_whole_life_on_linux_6_1():
