@@ -19,6 +19,12 @@ pub struct Active {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SavedConfig(pub Config);
 
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    file: String,
+    yaml: String,
+}
+
 impl Record for Active {
     const FILE: &str = "active.json";
 }
@@ -31,13 +37,13 @@ impl SavedConfig {
 
 impl Serialize for SavedConfig {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (&self.0.file, self.0.to_yaml()).serialize(serializer)
+        Stored { file: self.0.file.clone(), yaml: self.0.to_yaml() }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for SavedConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (file, yaml) = <(String, String)>::deserialize(deserializer)?;
+        let Stored { file, yaml } = Stored::deserialize(deserializer)?;
         let mut config = Config::parse(&yaml).map_err(serde::de::Error::custom)?;
         // Lines in the stored text are not the user's.
         config.relocate(&file, &|_| None);

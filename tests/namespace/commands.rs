@@ -98,3 +98,31 @@ fn every_test_that_the_promises_name_exists() {
         sh(&format!("grep -rqE '(fn|def) {name}\\(' '{root}/src' '{root}/tests'"));
     }
 }
+
+#[test]
+fn state_of_format_version_1_opens_whole() {
+    enter();
+    with_config("apply", include_str!("../state/1/config.yaml")).exits(0);
+    let ours =
+        serde_json::from_str::<serde_json::Value>(&read("/run/prejoin/originals.json")).unwrap()["links"][0]["id"]
+            .take();
+    for sample in files_in("tests/state/1", "json") {
+        let text = fs::read_to_string(&sample).unwrap();
+        let text = text
+            .replace("\"NAMESPACE\"", &ours["namespace"].to_string())
+            .replace("\"INDEX\"", &ours["index"].to_string());
+        let dir = if sample.ends_with("once.json") { "/var/lib/prejoin" } else { "/run/prejoin" };
+        write(&format!("{dir}/{}", sample.file_name().unwrap().display()), text);
+    }
+    let status = prejoin("status --json").exits(0).json();
+    let link = &status["links"][0];
+    assert_eq!(
+        (&status["gate"]["result"], &link["xdp"]["proved"], &link["settings"][0]["repairs"]),
+        (&"passed".into(), &true.into(), &1.into())
+    );
+
+    write("/var/lib/cloud/data/instance-id", "i-1");
+    assert_eq!(prejoin("gate --after-kubelet --json").exits(0).json()["hooks"][0]["result"], "already-done");
+    prejoin("revert").exits(0);
+    assert_eq!(state("ens5"), BOOTED);
+}

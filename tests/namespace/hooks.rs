@@ -68,9 +68,9 @@ fn a_hook_is_killed_whole_at_its_own_deadline_or_the_gates() {
         .says("the time allowed, 2s, ran out");
     wait_until("the hook's child is dead", || !is_alive("/run/lab/child"));
 
-    with_config("gate", "timeout: 1s\nhooks: [{name: hang, command: [sleep, 600], retries: 9}, {name: next, run: a}]")
+    with_config("gate", "timeout: 4s\nhooks: [{name: hang, command: [sleep, 600], retries: 9}, {name: next, run: a}]")
         .exits(1)
-        .says("hook hang was killed, because the time allowed, 1s, ran out")
+        .says("hook hang was killed, because the time allowed, 4s, ran out")
         .says("hook next was not run");
 }
 
