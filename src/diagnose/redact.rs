@@ -98,25 +98,66 @@ fn push_gap(text: &mut String, hidden: &str) {
 pub fn log_line(line: &str) -> String {
     let quotation = QUOTATIONS.iter().filter_map(|words| Some(line.find(words)? + words.len())).min();
     let kept = line[..quotation.unwrap_or(line.len())].trim_start();
-    let mut words: Vec<String> = Vec::new();
-    let mut follows_secret_name = false;
-    for word in kept.split(' ') {
-        words.push(if follows_secret_name { GAP.to_owned() } else { log_word(word) });
-        let is_flag = word.starts_with("--") && !word.contains('=');
-        let bare = word.trim_matches(['"', '\\', ':']).to_ascii_lowercase();
-        follows_secret_name = is_flag && is_secret_name(word) || bare == "bearer" || bare.ends_with("password");
-    }
-    let text = words.join(" ");
+    let text = without_secrets(kept);
     let shown: String = text.chars().take(LONGEST_LOG_LINE).collect();
     printable(shown.trim_end()) + if quotation.is_some() || shown.len() < text.len() { GAP } else { "" }
 }
 
+fn without_secrets(text: &str) -> String {
+    let mut shown = Vec::new();
+    let (mut previous, mut follows_secret_name, mut open_quote) = ("", false, None);
+    for word in text.split(' ') {
+        if let Some(quote) = open_quote {
+            open_quote = open_quote.filter(|_| !word.contains(quote));
+        } else if word.is_empty() {
+            shown.push(String::new());
+        } else if matches!(word, "=" | ":" | ":=" | "=>") {
+            shown.push(word.to_owned());
+            follows_secret_name = is_secret_name(previous);
+        } else {
+            shown.push(if follows_secret_name { GAP.to_owned() } else { log_word(word) });
+            let secret = if follows_secret_name { Some(word) } else { secret_start(word).map(|at| &word[at..]) };
+            open_quote = secret.and_then(unclosed_quote);
+            (previous, follows_secret_name) = (word, announces_secret(word));
+        }
+    }
+    shown.join(" ")
+}
+
+/// Whether the word after this one is a secret.
+fn announces_secret(word: &str) -> bool {
+    let is_flag = word.starts_with("--") && !word.contains('=');
+    let bare = word.trim_end_matches(['"', '\\', ':']).to_ascii_lowercase();
+    let is_scheme = matches!(bare.rsplit(|c: char| !c.is_ascii_alphanumeric()).next(), Some("basic" | "bearer"));
+    let name = word.strip_suffix([':', '=']).or(is_flag.then_some(word));
+    is_scheme || bare.ends_with("password") || name.is_some_and(is_secret_name)
+}
+
+fn unclosed_quote(value: &str) -> Option<char> {
+    let mut rest = value.trim_start_matches('\\').chars();
+    rest.next().filter(|quote| matches!(quote, '"' | '\'') && !rest.as_str().contains(*quote))
+}
+
+/// Where the value starts in `name=value` or `name:value`, if the name is one for a secret.
+fn secret_start(word: &str) -> Option<usize> {
+    word.match_indices(['=', ':']).map(|(at, _)| at + 1).find(|at| *at < word.len() && is_secret_name(&word[..at - 1]))
+}
+
+/// The credentials in `scheme://user:password@host`, or the password where there is no scheme.
+fn credentials(word: &str) -> Option<Range<usize>> {
+    // An image's digest has the same shape.
+    let end = word.rfind('@').filter(|end| !word[*end..].starts_with("@sha256:"))?;
+    let after = |mark: &str| Some(word[..end].find(mark)? + mark.len());
+    Some(after("://").or_else(|| after(":"))?..end)
+}
+
 fn log_word(word: &str) -> String {
-    let values = word.match_indices(['=', ':']).filter(|(at, sign)| *sign == "=" || word[..*at].ends_with('"'));
-    let secret = values.map(|(at, _)| at + 1).find(|at| *at < word.len() && is_secret_name(&word[..at - 1]));
-    let mut word = secret.map_or_else(|| word.to_owned(), |at| [&word[..at], GAP].concat());
-    if let Some((scheme, user)) = word.find("://").zip(word.rfind('@')).filter(|(scheme, user)| scheme < user) {
-        word.replace_range(scheme + "://".len()..user, GAP);
+    let mut word = word.to_owned();
+    if let Some(range) = credentials(&word) {
+        word.replace_range(range, GAP);
+    }
+    if let Some(start) = secret_start(&word) {
+        word.replace_range(start.., GAP);
     }
     let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '+';
     let hide_if_random = |piece: &str| {
@@ -130,8 +171,10 @@ fn log_word(word: &str) -> String {
 
 /// Whether the name that `text` ends in is one for a secret.
 fn is_secret_name(text: &str) -> bool {
-    let name =
-        text.trim_end_matches(['"', '\\']).rsplit(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c)).next();
+    let name = text
+        .trim_end_matches(['"', '\'', '\\'])
+        .rsplit(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c))
+        .next();
     let name = name.unwrap_or_default().to_ascii_lowercase();
     SECRET_NAMES.iter().any(|secret| name.contains(secret))
 }

@@ -74,6 +74,13 @@ fn what_a_log_quotes_of_user_data_is_not_shown() {
         "with DB_TOKEN=hunter2",
         r#"{\"secret\":\"hunter2\"}"#,
         "Authorization: Bearer hunter2",
+        "parse me:hunter2@proxy:3128",
+        "apiKey: hunter2",
+        "token:hunter2",
+        "'token':  hunter2",
+        "sent Basic hunter2",
+        "password = 'my hunter2'",
+        "SECRET='my hunter2'",
         "for AKIAhunter2AAAAAAAAAA",
     ] {
         let line = format!(r#"nodeadm: fatal cli/main.go:35 Command failed {{"error": "{error}"}}"#);
