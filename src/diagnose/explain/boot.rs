@@ -20,6 +20,8 @@ pub struct Boot {
     pub sightings: BTreeMap<&'static str, Sighting>,
     /// The last time that the logs give.
     pub end: Option<Time>,
+    /// The last time that kubelet logged anything.
+    pub kubelet_end: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
@@ -89,6 +91,11 @@ impl Boot {
         self.end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
     }
 
+    /// How long kubelet went on logging after `line`.
+    pub fn kubelet_outlived(&self, line: &Line) -> Duration {
+        self.kubelet_end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
+    }
+
     /// Adds what another log of the same boot shows.
     pub fn merge(&mut self, other: Self) {
         for (stage, progress) in other.progress {
@@ -101,9 +108,13 @@ impl Boot {
                 self.sightings.insert(rule, sighting);
             }
         }
-        let is_later = |end: &Time| self.end.is_none_or(|known| end.since(known).is_some());
-        self.end = other.end.filter(is_later).or(self.end);
+        self.end = later(self.end, other.end);
+        self.kubelet_end = later(self.kubelet_end, other.kubelet_end);
     }
+}
+
+fn later(known: Option<Time>, other: Option<Time>) -> Option<Time> {
+    other.filter(|other| known.is_none_or(|known| other.since(known).is_some())).or(known)
 }
 
 impl Progress {

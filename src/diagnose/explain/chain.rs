@@ -10,6 +10,8 @@ use super::entry::Speaker;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Config,
+    /// With `bootcmd`.
+    Boothooks,
     Scripts,
     Gate,
     Run,
@@ -60,6 +62,10 @@ pub const MILESTONES: &[Milestone] = &[
 pub const UNITS: &[(&str, Stage)] = &[
     ("nodeadm-config.service", Stage::Config),
     ("EKS Nodeadm Config", Stage::Config),
+    ("cloud-init.service", Stage::Boothooks),
+    ("cloud-init-network.service", Stage::Boothooks),
+    ("Initial cloud-init job (metadata service crawler)", Stage::Boothooks),
+    ("Cloud-init: Network Stage", Stage::Boothooks),
     ("cloud-final.service", Stage::Scripts),
     ("Execute cloud user/final scripts", Stage::Scripts),
     ("Cloud-init: Final Stage", Stage::Scripts),
@@ -79,8 +85,16 @@ impl Milestone {
 }
 
 impl Stage {
-    pub const ALL: [Self; 7] =
-        [Self::Config, Self::Scripts, Self::Gate, Self::Run, Self::Kubelet, Self::Registered, Self::Ready];
+    pub const ALL: [Self; 8] = [
+        Self::Config,
+        Self::Boothooks,
+        Self::Scripts,
+        Self::Gate,
+        Self::Run,
+        Self::Kubelet,
+        Self::Registered,
+        Self::Ready,
+    ];
 
     pub fn unit(self) -> Option<&'static str> {
         UNITS.iter().find(|(_, stage)| *stage == self).map(|(unit, _)| *unit)
@@ -114,6 +128,7 @@ impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Config => "nodeadm-config",
+            Self::Boothooks => "cloud-init",
             Self::Scripts => "cloud-final",
             Self::Gate => "prejoin",
             Self::Run => "nodeadm-run",

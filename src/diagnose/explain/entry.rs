@@ -29,8 +29,8 @@ pub enum Speaker {
     Systemd,
     Kernel,
     Nodeadm,
-    /// With containerd.
     Kubelet,
+    Containerd,
     Prejoin,
     /// cloud-init, and any other name: a script may log under its own.
     Script,
@@ -80,7 +80,8 @@ impl Speaker {
             _ if name.starts_with('(') => Self::Systemd,
             "kernel" => Self::Kernel,
             "nodeadm" | "nodeadm-internal" => Self::Nodeadm,
-            "kubelet" | "kubelet-eks.daemon" | "containerd" => Self::Kubelet,
+            "kubelet" | "kubelet-eks.daemon" => Self::Kubelet,
+            "containerd" => Self::Containerd,
             "prejoin" => Self::Prejoin,
             "sudo" | "sshd" | "audit" | "amazon-ssm-agent" => Self::Auditor,
             _ => Self::Script,

@@ -27,7 +27,7 @@ struct Candidate {
 pub fn judge(boot: &Boot) -> Explanation {
     let mut candidates: Vec<_> =
         causes::ALL.iter().filter_map(|cause| from_logs(cause, boot.sighting(cause)?, boot)).collect();
-    for stage in [Stage::Config, Stage::Scripts, Stage::Run, Stage::Kubelet] {
+    for stage in [Stage::Config, Stage::Boothooks, Stage::Scripts, Stage::Run, Stage::Kubelet] {
         let is_explained = candidates.iter().any(|known| {
             known.is_error() && (known.stage == stage || known.found.diagnosis.rule == causes::REPORTED.rule.name)
         });
@@ -53,7 +53,9 @@ pub fn judge(boot: &Boot) -> Explanation {
         None if boot.has_registered() => Verdict::Healthy,
         None => Verdict::Unknown,
     };
-    let chain = Stage::ALL.into_iter().map(|stage| step(stage, stopped_at, boot)).collect();
+    // Few nodes have boothooks, so their stage is shown only where it matters.
+    let is_shown = |stage: &Stage| *stage != Stage::Boothooks || stopped_at == Some(*stage);
+    let chain = Stage::ALL.into_iter().filter(is_shown).map(|stage| step(stage, stopped_at, boot)).collect();
     Explanation {
         verdict,
         chain,
@@ -99,7 +101,13 @@ fn from_state(stage: Stage, boot: &Boot) -> Option<Candidate> {
                 "find the command that waits, with `systemctl status cloud-final` or in /var/log/cloud-init-output.log";
             (&SCRIPT_HUNG, message, fix.to_owned(), &[])
         }
-        (Stage::Scripts, _) => return None,
+        (Stage::Boothooks, State::Running) if boot.state(Stage::Scripts) == State::NotSeen => {
+            let message = format!("{unit}, which runs boothooks and `bootcmd`, has run for {so_far} and not ended");
+            let fix =
+                "find the command that waits, with `systemctl status cloud-init` or in /var/log/cloud-init-output.log";
+            (&SCRIPT_HUNG, message, fix.to_owned(), &[])
+        }
+        (Stage::Boothooks | Stage::Scripts, _) => return None,
         // nodeadm-run waits for the gate, and then for kubelet.
         (_, State::Running) => {
             let message = format!("{stage} has run for {so_far} and not ended");

@@ -40,6 +40,8 @@ pub struct Scan {
     cloud_init_has_started: bool,
     /// The rule whose first line came last, and so may have a sequel.
     open: Option<&'static str>,
+    /// Whether kubelet's latest message repeats what a pod's probe printed, which may be any words.
+    quotes_a_pod: bool,
 }
 
 impl Scan {
@@ -66,6 +68,7 @@ impl Scan {
             boot: Boot::default(),
             cloud_init_has_started: false,
             open: None,
+            quotes_a_pod: false,
         }
     }
 
@@ -81,7 +84,12 @@ impl Scan {
         self.order += 1;
         self.boot.end = entry.time.or(self.boot.end);
         self.continue_message(number, &entry);
-        if only_quotes(&entry) {
+        let is_kubelets = entry.is_from(&[Speaker::Kubelet]);
+        if is_kubelets {
+            self.boot.kubelet_end = entry.time.or(self.boot.kubelet_end);
+            self.quotes_a_pod = if is_sequel(&entry) { self.quotes_a_pod } else { entry.message.contains(" output=") };
+        }
+        if only_quotes(&entry) || is_kubelets && self.quotes_a_pod {
             return;
         }
         let mut hits = Vec::new();
@@ -140,7 +148,7 @@ impl Scan {
     }
 
     fn continue_message(&mut self, number: usize, entry: &Entry<'_>) {
-        self.open = self.open.filter(|_| entry.message.starts_with([' ', '\t']));
+        self.open = self.open.filter(|_| is_sequel(entry));
         let Some(rule) = self.open else { return };
         let line = self.line(number, entry);
         if let Some(sighting) = self.boot.sightings.get_mut(rule).filter(|seen| seen.sequel.len() < LONGEST_SEQUEL) {
@@ -153,6 +161,10 @@ impl Scan {
         let message = entry.message[..end.unwrap_or(0)].to_owned();
         Line { file: Rc::clone(&self.file), number, order: self.order, time: self.boot.end, message }
     }
+}
+
+fn is_sequel(entry: &Entry<'_>) -> bool {
+    entry.message.starts_with([' ', '\t'])
 }
 
 fn starts_a_boot(entry: &Entry<'_>) -> bool {

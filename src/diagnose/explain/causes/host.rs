@@ -4,12 +4,33 @@ use super::{Account, Cause, Grade, NO_JOIN, Severity, Sighting, Speaker, Stage, 
 use crate::diagnose::explain::{CONFIG_FAILED, NOT_HEALTHY};
 
 const PREJOIN: Cause = Cause { stage: Stage::Gate, speakers: &[Speaker::Prejoin], ..USUAL };
+const NEXT_BOOT: &str = "systemd may drop another unit at the next boot";
+const CYCLE_FIX: &str = "remove the After= or Before= that closes it: a unit before nodeadm-run \
+                         cannot follow cloud-init.target or multi-user.target";
 
 pub const ORDERING_CYCLE: Cause = Cause {
     rule: error("ordering-cycle", "systemd drops a unit from the boot to break it, and the node does not join"),
     speakers: &[Speaker::Systemd],
-    signs: &["Found ordering cycle", "to break ordering cycle", "Ordering cycle found"],
-    along_with: &["nodeadm", "Nodeadm", "cloud-", "prejoin", "kubelet", "containerd"],
+    // The console names a unit by its description.
+    signs: &[
+        "Job nodeadm-",
+        "Job cloud-",
+        "Job prejoin.",
+        "Job kubelet.",
+        "Job containerd.",
+        "skipping nodeadm-",
+        "skipping cloud-",
+        "skipping prejoin.",
+        "skipping kubelet.",
+        "skipping containerd",
+        "skipping EKS Nodeadm",
+        "skipping Cloud-init",
+        "skipping Initial cloud-init",
+        "skipping Execute cloud",
+        "skipping Prepare network cards",
+        "skipping Kubernetes Kubelet",
+    ],
+    along_with: &["to break ordering cycle", "Ordering cycle found"],
     cleared_by: &[],
     account: |seen, boot| {
         let dropped = seen.last.between("Job ", "/start deleted").or_else(|| seen.last.between("skipping ", ""));
@@ -17,17 +38,22 @@ pub const ORDERING_CYCLE: Cause = Cause {
             "the boot's units are ordered in a cycle, and systemd dropped {}",
             dropped.as_deref().unwrap_or("one")
         );
-        let fix = "remove the After= or Before= that closes it: a unit before nodeadm-run \
-                   cannot follow cloud-init.target or multi-user.target";
-        let account = Account::new(message, fix);
+        let account = Account::new(message, CYCLE_FIX).citing(boot.sighting(&CYCLE_SURVIVED).map(|cycle| &cycle.first));
         let went_on = boot.has_registered() || boot.is_done(Stage::Run);
-        Some(if went_on {
-            account.graded(Grade::As(Severity::Warning, "systemd may drop another unit at the next boot"))
-        } else {
-            account
-        })
+        Some(if went_on { account.graded(Grade::As(Severity::Warning, NEXT_BOOT)) } else { account })
     },
     ..USUAL
+};
+
+pub const CYCLE_SURVIVED: Cause = Cause {
+    rule: warning("ordering-cycle-survived", NEXT_BOOT),
+    signs: &["Found ordering cycle", "to break ordering cycle"],
+    along_with: &["nodeadm", "cloud-", "prejoin", "kubelet", "containerd"],
+    account: |_, boot| {
+        let message = "the boot's units are ordered in a cycle, but no unit that the join needs is seen to be dropped";
+        (!boot.saw(&ORDERING_CYCLE)).then(|| Account::new(message, CYCLE_FIX))
+    },
+    ..ORDERING_CYCLE
 };
 
 pub const HELD: Cause = Cause {
@@ -35,15 +61,20 @@ pub const HELD: Cause = Cause {
     signs: &["the join is held"],
     cleared_by: &[Stage::Run, Stage::Registered, Stage::Ready],
     follows: &[Stage::Config],
-    account: |_, boot| {
-        let release = "to join all the same, run `prejoin release`";
+    account: |seen, boot| {
+        let (log, release) = if seen.mentions("prejoin is not installed") {
+            let release = "to join all the same, create /run/prejoin/released and restart nodeadm-run";
+            ("/var/log/cloud-init-output.log", release)
+        } else {
+            ("`journalctl -b -u prejoin`", "to join all the same, run `prejoin release`")
+        };
         Some(match boot.sighting(&PREJOIN_ERROR) {
             Some(why) => {
                 let Account { message, fix, .. } = repeated(why);
                 Account::new(format!("prejoin holds the join: {message}"), format!("{fix}; {release}"))
                     .citing([&why.first])
             }
-            None => Account::new("prejoin holds the join", format!("read `journalctl -b -u prejoin`; {release}")),
+            None => Account::new("prejoin holds the join", format!("read {log}; {release}")),
         })
     },
     ..PREJOIN

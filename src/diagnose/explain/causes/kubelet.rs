@@ -1,24 +1,23 @@
-//! kubelet failing to start, to register, and to become ready.
+//! kubelet failing to start, to stay up, and to become ready.
 
-use super::{Account, Boot, Cause, Grade, NO_JOIN, Sighting, Speaker, Stage, USUAL, error, noise};
+use std::time::Duration;
+
+use super::{Account, Cause, Grade, NO_JOIN, Speaker, Stage, USUAL, error, noise, persists};
+use crate::diagnose::explain::chain::State;
 use crate::diagnose::explain::judge::PATIENCE;
 use crate::finding::list;
 
 const EXITS: &str = "kubelet exits at each start, and the node does not join";
 const NOT_READY: &str = "the node stays NotReady, and runs no pods";
+/// kubelet complains of the CNI every five seconds.
+const SEVERAL_COMPLAINTS: Duration = Duration::from_secs(30);
 
 const START: Cause = Cause { stage: Stage::Kubelet, speakers: &[Speaker::Kubelet], ..USUAL };
-const API: Cause = Cause {
-    stage: Stage::Registered,
-    signs: &[
-        "Unable to register node",
-        "Failed to contact API server",
-        "ailed to ensure lease exists",
-        "Failed to update lease",
-        "Error updating node status",
-        "ailed to list *v1.",
-    ],
-    ..START
+const PODS: Cause = Cause {
+    stage: Stage::Ready,
+    speakers: &[Speaker::Kubelet, Speaker::Containerd],
+    cleared_by: &[Stage::Ready],
+    ..USUAL
 };
 
 pub const ENVIRONMENT: Cause = Cause {
@@ -68,7 +67,7 @@ pub const LABEL: Cause = Cause {
 pub const FLAG: Cause = Cause {
     rule: error("kubelet-flag", EXITS),
     signs: &["ailed to parse kubelet flag", "unknown flag: --", "failed to validate kubelet flags", "unknown command "],
-    along_with: &["kubelet flag", "unknown flag", "command failed"],
+    along_with: &["kubelet flag", "] unknown flag", r#""command failed""#],
     account: |seen, _| {
         let message = format!("kubelet refuses its flags: {}", seen.first.error());
         Some(Account::new(
@@ -118,89 +117,54 @@ pub const FAILED: Cause = Cause {
     ..START
 };
 
-pub const API_UNTRUSTED: Cause = Cause {
-    rule: error("api-untrusted", NO_JOIN),
-    along_with: &["x509: "],
+pub const DOWN: Cause = Cause {
+    rule: error("kubelet-down", NOT_READY),
+    speakers: &[Speaker::Systemd],
+    signs: &[
+        "kubelet.service: Failed with result",
+        "kubelet-eks.daemon.service: Failed with result",
+        "kubelet.service failed.",
+    ],
+    follows: &[Stage::Kubelet],
     account: |seen, boot| {
-        let fix = if seen.mentions("not yet valid") {
-            "correct the node's clock"
+        let message = if persists(seen, boot) {
+            "kubelet registered the node, and now keeps failing"
+        } else if boot.state(Stage::Kubelet) == State::Failed {
+            "kubelet registered the node, and has failed since"
         } else {
-            "take the CA and the endpoint from the same cluster, and keep proxies from opening its TLS"
+            return None;
         };
-        is_current(seen, boot).then(|| Account::new("kubelet does not trust the API server's certificate", fix))
+        boot.has_registered().then(|| Account::new(message, "read `journalctl -b -u kubelet`"))
     },
-    ..API
-};
-
-pub const IDENTITY_REFUSED: Cause = Cause {
-    rule: error("identity-refused", NO_JOIN),
-    along_with: &["Unauthorized", "is forbidden", "getting credentials", "provide credentials"],
-    account: |seen, boot| {
-        let (message, fix) = if seen.mentions("getting credentials") {
-            ("kubelet cannot get a token for the API server", "give the instance a profile with the node's role")
-        } else if seen.mentions("is forbidden") {
-            let fix = "map the node's role to the group system:nodes, under the node name that kubelet uses";
-            ("the API server knows the node's identity, and forbids it to act as this node", fix)
-        } else {
-            let fix =
-                "give the node's role an EC2_LINUX access entry or a line in aws-auth, and check the cluster's name";
-            ("the API server refuses the node's identity (Unauthorized)", fix)
-        };
-        is_current(seen, boot).then(|| Account::new(message, fix))
-    },
-    ..API
-};
-
-pub const API_UNREACHABLE: Cause = Cause {
-    rule: error("api-unreachable", NO_JOIN),
-    along_with: &["dial tcp", "Client.Timeout", "deadline exceeded", "TLS handshake timeout"],
-    account: |seen, boot| {
-        let (message, fix) = if seen.mentions("no such host") {
-            (
-                "kubelet cannot resolve the API server's name",
-                "check the endpoint's spelling, and the VPC's DNS settings",
-            )
-        } else {
-            (
-                "kubelet cannot reach the API server",
-                "check the route, the cluster's security group for port 443, and its endpoint access",
-            )
-        };
-        // A refusal since then shows that it got through.
-        let got_through = [&API_UNTRUSTED, &IDENTITY_REFUSED]
-            .iter()
-            .any(|cause| boot.sighting(cause).is_some_and(|later| later.last.is_after(&seen.last)));
-        (is_current(seen, boot) && !got_through).then(|| Account::new(message, fix))
-    },
-    ..API
+    ..START
 };
 
 pub const SANDBOX_IMAGE: Cause = Cause {
     rule: error("sandbox-image", "no pod can start, and so neither can the CNI"),
-    stage: Stage::Ready,
     signs: &["failed to get sandbox image"],
-    cleared_by: &[Stage::Ready],
-    account: |seen, _| {
+    account: |seen, boot| {
         let image = seen.first.between("sandbox image ", ": ").unwrap_or_default().replace(['"', '\\'], "");
         let fix = if image.starts_with("localhost/") {
             "it comes with the AMI, in /var/lib/containerd: do not mount over, empty or prune that"
+        } else if boot.is_done(Stage::Ready) && !persists(seen, boot) {
+            // Unlike a local image, this one can come with the next pull.
+            return None;
         } else {
             "let the node's role and network pull it, or use an AMI that has it"
         };
         Some(Account::new(format!("containerd lacks the sandbox image {image}"), fix))
     },
-    ..START
+    ..PODS
 };
 
 pub const CNI: Cause = Cause {
     rule: error("cni-not-ready", NOT_READY),
-    stage: Stage::Ready,
     signs: &["NetworkPluginNotReady", "cni plugin not initialized"],
-    cleared_by: &[Stage::Ready],
     follows: &[Stage::Config, Stage::Kubelet, Stage::Registered, Stage::Ready],
     account: |seen, boot| {
-        // kubelet repeats it every few seconds, so silence means that it has passed.
-        let has_passed = boot.is_done_since(Stage::Ready, &seen.last) || boot.age(&seen.last) > 3 * PATIENCE;
+        // Silence means that it has passed only if kubelet was there to repeat it.
+        let has_ceased = boot.age(&seen.last) > 3 * PATIENCE && boot.kubelet_outlived(&seen.last) > SEVERAL_COMPLAINTS;
+        let has_passed = boot.is_done_since(Stage::Ready, &seen.last) || has_ceased;
         if has_passed || seen.lasted() < PATIENCE {
             return Some(Account::harmless("`cni plugin not initialized` is normal until the CNI's pod has started"));
         }
@@ -208,7 +172,7 @@ pub const CNI: Cause = Cause {
         let fix = "check that a CNI is installed and tolerates this node's taints, and read its pod's log";
         Some(Account::new(message, fix))
     },
-    ..START
+    ..PODS
 };
 
 pub const NODE_NOT_FOUND: Cause = Cause {
@@ -225,8 +189,3 @@ pub const NODE_NOT_FOUND: Cause = Cause {
     },
     ..START
 };
-
-/// Once the node has registered, only a spell that has lasted, and still does, speaks against it.
-fn is_current(seen: &Sighting, boot: &Boot) -> bool {
-    !boot.has_registered() || seen.count > 2 && seen.lasted() >= PATIENCE && boot.age(&seen.last) < PATIENCE
-}

@@ -1,5 +1,6 @@
 //! The rules of `explain`: the words by which a log shows a fault, and what to say of it.
 
+mod api;
 mod bootstrap;
 mod host;
 mod kubelet;
@@ -9,6 +10,7 @@ pub use self::host::REPORTED;
 use super::boot::{Boot, Line, Sighting};
 use super::chain::Stage;
 use super::entry::{Entry, Speaker};
+use super::judge::PATIENCE;
 use crate::diagnose::Rule;
 use crate::finding::Severity;
 
@@ -17,6 +19,7 @@ pub const NO_JOIN: &str = "the node does not join";
 /// A line belongs to the first rule that recognises it, so the specific come before the general.
 pub const ALL: &[&Cause] = &[
     &host::ORDERING_CYCLE,
+    &host::CYCLE_SURVIVED,
     &nodeadm::NOT_EXECUTABLE,
     &nodeadm::IMDS,
     &nodeadm::EC2,
@@ -36,9 +39,11 @@ pub const ALL: &[&Cause] = &[
     &kubelet::FLAG,
     &kubelet::KERNEL_SETTINGS,
     &kubelet::FAILED,
-    &kubelet::API_UNTRUSTED,
-    &kubelet::IDENTITY_REFUSED,
-    &kubelet::API_UNREACHABLE,
+    &kubelet::DOWN,
+    &api::UNTRUSTED,
+    &api::IDENTITY_REFUSED,
+    &api::UNREACHABLE,
+    &api::REGISTRATION_FAILED,
     &kubelet::SANDBOX_IMAGE,
     &kubelet::CNI,
     &host::XDP_REFUSED,
@@ -103,6 +108,11 @@ const fn warning(name: &'static str, effect: &'static str) -> Rule {
 
 const fn noise(name: &'static str) -> Rule {
     Rule { name, severity: Severity::Note, effect: "" }
+}
+
+/// Whether the spell has lasted, and still does.
+fn persists(seen: &Sighting, boot: &Boot) -> bool {
+    seen.count > 2 && seen.lasted() >= PATIENCE && boot.age(&seen.last) < PATIENCE
 }
 
 impl Cause {

@@ -16,6 +16,13 @@ const HELD: &str = "sh: prejoin: the join is held. See: journalctl -u prejoin.";
 const NO_IMAGE: &str = r#"kubelet: err="failed to get sandbox image \"localhost/kubernetes/pause\": not found""#;
 const NO_ROUTE: &str =
     r#"kubelet: "Unable to register node with API server" err="dial tcp 192.0.2.1:443: i/o timeout""#;
+const NO_PULL: &str = r#"kubelet: err="failed to get sandbox image \"example.com/pause:3\": i/o timeout""#;
+const NO_PROXY: &str = r#"kubelet: "Unable to register node with API server" err="proxyconnect tcp: EOF""#;
+const KUBELET_START: &str = "systemd: Started kubelet.service - Kubernetes Kubelet.";
+const KUBELET_EXIT: &str = "systemd: kubelet.service: Failed with result 'exit-code'.";
+const BOOTHOOKS_START: &str = "systemd: Starting cloud-init.service - Cloud-init: Network Stage...";
+const CYCLE: &str = "systemd: a.service: Found ordering cycle on cloud-final.service/start";
+const OTHER_DROPPED: &str = "systemd: cloud-final.service: Job a.service/start deleted to break ordering cycle starting with cloud-final.service/start";
 const NO_NODE_CONFIG: &str = r#"nodeadm: warn configprovider/chain.go:30 Encountered error in config provider {"error": "could not find NodeConfig within UserData"}"#;
 
 /// The rule, words of its message or fix, a log that fires it, and a near miss.
@@ -26,6 +33,9 @@ pub const EXAMPLES: &[Example] = &[
     ("ordering-cycle", "dropped nodeadm-run.service",
         &["systemd: multi-user.target: Job nodeadm-run.service/start deleted to break ordering cycle starting with multi-user.target/start"],
         &["systemd: a.target: Job b.service/start deleted to break ordering cycle starting with a.target/start"]),
+    ("ordering-cycle", "dropped EKS Nodeadm Run",
+        &[CYCLE, "systemd: Ordering cycle found, skipping EKS Nodeadm Run", OTHER_DROPPED], &[CYCLE, OTHER_DROPPED]),
+    ("ordering-cycle-survived", "cycle", &[CYCLE, OTHER_DROPPED], &["systemd: a.service: Found ordering cycle on b.service/start"]),
     ("nodeadm-not-executable", "it is missing",
         &["(nodeadm): nodeadm-config.service: Failed at step EXEC spawning /usr/bin/nodeadm: No such file or directory"],
         &["(a): a.service: Failed at step EXEC spawning /usr/bin/a: Permission denied"]),
@@ -61,6 +71,10 @@ pub const EXAMPLES: &[Example] = &[
     ("prejoin-held", "ens5 is slow: lower it; to join",
         &["prejoin: error: ens5 is slow", "prejoin:   at: a", "prejoin:   fix: ens5 is slow: lower it", HELD, "systemd: Failed to start EKS Nodeadm Run."],
         &[HELD, "systemd: Finished nodeadm-run.service - EKS Nodeadm Run."]),
+    ("prejoin-held", "wrong checksum",
+        &["cloud-init: prejoin: error: the download has the wrong checksum", "cloud-init: prejoin:   fix: give the sum",
+            "sh: prejoin: the join is held: prejoin is not installed", "systemd: Failed to start EKS Nodeadm Run."],
+        &["cloud-init: prejoin: error: the download has the wrong checksum", REGISTERED]),
     ("prejoin-diagnosis", "kubelet cannot",
         &["prejoin: error: the node is not healthy: kubelet cannot reach the API server"],
         &["prejoin: error: the node is not healthy: kubelet cannot reach the API server", REGISTERED]),
@@ -77,6 +91,13 @@ pub const EXAMPLES: &[Example] = &[
     ("kubelet-flag", "--network-plugin",
         &[r#"kubelet: "command failed" err="failed to parse kubelet flag: unknown flag: --network-plugin""#],
         &["cloud-init: unknown flag: --a"]),
+    ("kubelet-flag", "--a", &["kubelet: F0303 server.go:156] unknown flag: --a"],
+        &[READY, r#"kubelet: "Probe failed" output=<"#, "kubelet: \t\"command failed\" unknown flag: --a", "containerd: command failed: unknown flag: --a"]),
+    ("kubelet-flag", "unknown command", &[r#"kubelet: "command failed" err="unknown command a""#],
+        &[READY, r#"kubelet: "ExecSync failed" err="command failed: unknown flag: --a""#]),
+    ("kubelet-down", "has failed", &[REGISTERED, READY, KUBELET_EXIT], &[REGISTERED, READY, KUBELET_EXIT, KUBELET_START]),
+    ("kubelet-down", "keeps failing",
+        &[READY, KUBELET_EXIT, KUBELET_EXIT, KUBELET_EXIT, KUBELET_START], &[KUBELET_EXIT, KUBELET_EXIT, KUBELET_EXIT, REGISTERED]),
     ("kubelet-kernel-settings", "vm.overcommit_memory=1, kernel.panic=10",
         &[REGISTERED, r#"kubelet: "Failed to start ContainerManager" err="[invalid kernel flag: vm/overcommit_memory, expected value: 1, actual value: 0, invalid kernel flag: kernel/panic, expected value: 10, actual value: 0]""#],
         &["kubelet: invalid kernel flag: kernel/panic, expected value: 10, actual value: 0", READY]),
@@ -87,6 +108,13 @@ pub const EXAMPLES: &[Example] = &[
         &[r#"kubelet: "Unable to register node with API server" err="tls: x509: certificate signed by unknown authority""#],
         &["containerd: failed to pull image: x509: certificate signed by unknown authority"]),
     ("identity-refused", "access entry", &[NO_ROUTE, UNAUTHORIZED, NO_CNI, NO_CNI, NO_CNI], &[UNAUTHORIZED, REGISTERED]),
+    ("identity-refused", "system:nodes",
+        &[r#"kubelet: failed to list *v1.Node: nodes "a" is forbidden"#], &[r#"kubelet: failed to list *v1.Secret: secrets "a" is forbidden"#]),
+    ("registration-failed", "proxyconnect", &[NO_PROXY, NO_PROXY, NO_PROXY], &[NO_PROXY, NO_PROXY]),
+    ("sandbox-image", "example.com/pause", &[READY, NO_PULL, NO_PULL, NO_PULL], &[READY, NO_PULL]),
+    ("cni-not-ready", "in 2m",
+        &[REGISTERED, NO_CNI, NO_CNI, NO_CNI, IDLE, IDLE, IDLE, IDLE, IDLE, IDLE, IDLE],
+        &[REGISTERED, NO_CNI, NO_CNI, NO_CNI, "kubelet: SyncLoop", IDLE, IDLE, IDLE, IDLE, IDLE, IDLE]),
     ("api-unreachable", "port 443", &[NO_ROUTE], &[NO_ROUTE, REGISTERED]),
     ("sandbox-image", "image localhost/kubernetes/pause", &[REGISTERED, NO_CNI, NO_IMAGE, NO_CNI], &[NO_IMAGE, READY]),
     ("cni-not-ready", "in 2m", &[REGISTERED, NO_CNI, NO_CNI, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI, NO_CNI, READY]),
@@ -102,6 +130,7 @@ pub const EXAMPLES: &[Example] = &[
     ("user-script-hung", "for 5m 3s",
         &["systemd: A start job is running for Execute cloud user/final scripts (5min 3s / no limit)"],
         &[SCRIPTS_START, IDLE, IDLE, "cloud-init: Cloud-init v. 22.2.2 finished at Tue. Datasource DataSourceEc2.  Up 190 seconds"]),
+    ("user-script-hung", "boothooks", &[CONFIG_DONE, BOOTHOOKS_START, IDLE, IDLE], &[BOOTHOOKS_START, IDLE, IDLE, SCRIPTS_START]),
     ("unit-stuck", "nodeadm-config has run", &[CONFIG_START, IDLE, IDLE], &[CONFIG_START, IDLE, IDLE, CONFIG_DONE]),
     ("unit-failed", "journalctl -b -u nodeadm-config",
         &["systemd: Failed to start EKS Nodeadm Config.", "systemd: Dependency failed for EKS Nodeadm Run."],
