@@ -88,6 +88,8 @@ impl Walk<'_, '_> {
         let closeness = |home: &String| home.bytes().zip(path.bytes()).take_while(|(a, b)| a == b).count();
         let home = schema::homes_of(given).into_iter().max_by_key(closeness);
         let home = home.filter(|home| !is_open || home.starts_with("spec."));
+        // Of the keys that only kubelet knows, none is this close to a common one.
+        let is_slip = || fields.iter().any(|(known, _)| strsim::damerau_levenshtein(given, known) <= 2);
 
         if let Some(home) = home {
             let fix = match home.rsplit_once('.') {
@@ -96,7 +98,7 @@ impl Walk<'_, '_> {
             };
             let message = format!("{} is not a key of {place}", quoted(given));
             self.findings.add(&KEY_MISPLACED, site, message, fix).hiding(&home);
-        } else if !is_open {
+        } else if !is_open || is_name(given) && is_slip() {
             let names = || fields.iter().map(|(name, _)| *name);
             let synonym = schema::SYNONYMS.iter().find(|(synonym, _)| synonym.eq_ignore_ascii_case(given));
             let meant =

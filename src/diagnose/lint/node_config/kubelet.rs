@@ -44,6 +44,43 @@ const FOREIGN_FLAGS: [(&str, &str); 13] = [
     ("--use-max-pods", "remove it, and set `spec.kubelet.config.maxPods`"),
 ];
 
+/// Flags that went with klog's options, dockershim and dynamic config, by Kubernetes 1.26.
+const DROPPED_FLAGS: [&str; 17] = [
+    "--add-dir-header",
+    "--alsologtostderr",
+    "--cni-cache-dir",
+    "--docker-endpoint",
+    "--dynamic-config-dir",
+    "--image-pull-progress-deadline",
+    "--log-backtrace-at",
+    "--log-dir",
+    "--log-file",
+    "--log-file-max-size",
+    "--logtostderr",
+    "--network-plugin-mtu",
+    "--non-masquerade-cidr",
+    "--one-output",
+    "--skip-headers",
+    "--skip-log-headers",
+    "--stderrthreshold",
+];
+
+const INTEGER_FLAGS: [&str; 13] = [
+    "--container-log-max-files",
+    "--event-burst",
+    "--event-qps",
+    "--image-gc-high-threshold",
+    "--image-gc-low-threshold",
+    "--kube-api-burst",
+    "--max-pods",
+    "--pod-max-pids",
+    "--pods-per-core",
+    "--registry-burst",
+    "--registry-qps",
+    "--v",
+    "-v",
+];
+
 /// nodeadm joins the entries with spaces, and systemd splits them again.
 pub fn check_flags(config: &NodeConfig<'_>, findings: &mut Findings<'_>) {
     let mut awaiting_value: Option<String> = None;
@@ -89,6 +126,7 @@ fn words(text: &str) -> Vec<String> {
 
 fn check_flag(site: Site<'_>, flag: &str, findings: &mut Findings<'_>) {
     let foreign = FOREIGN_FLAGS.iter().find(|(foreign, _)| *foreign == flag).map(|(_, fix)| (*fix).to_owned());
+    let foreign = foreign.or_else(|| DROPPED_FLAGS.contains(&flag).then(|| "remove it".to_owned()));
     let is_slip = |meant: &&str| *meant != flag.replace('_', "-") && strsim::damerau_levenshtein(flag, meant) <= 2;
     let slip = || nearest(flag, [LABELS, TAINTS, "--max-pods"]).filter(is_slip).map(|meant| format!("write `{meant}`"));
     if let Some(fix) = foreign.or_else(slip) {
@@ -97,6 +135,12 @@ fn check_flag(site: Site<'_>, flag: &str, findings: &mut Findings<'_>) {
 }
 
 fn check_value(site: Site<'_>, flag: &str, value: &str, findings: &mut Findings<'_>) {
+    // Go also reads `0x10` and `1_000`.
+    let is_integer = value.replace('_', "").parse::<i64>().is_ok() || value.starts_with("0x");
+    if INTEGER_FLAGS.contains(&flag) && !is_integer {
+        let message = format!("kubelet refuses the value of `{flag}`");
+        findings.add(&KUBELET_FLAG, site.showing(flag), message, "give it a whole number");
+    }
     for item in value.split(',').filter(|item| !item.is_empty()) {
         match flag {
             LABELS => check_label(site, item, findings),
