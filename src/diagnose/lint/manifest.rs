@@ -100,9 +100,19 @@ impl<'f> Manifest<'_, 'f> {
     fn check_launch_template(&mut self, data: &Node) {
         // `describe-instance-attribute` gives what a running instance has.
         let of_instance = data.get("UserData.Value");
-        let Some(node) = of_instance.or(data.get("UserData")) else { return };
-        let Some(encoded) = self.string(node) else { return };
-        let Some(bytes) = layers::decode_base64(encoded.bytes()) else {
+        let for_cloudformation = data.get("UserData.Fn::Base64");
+        let Some(node) = of_instance.or(for_cloudformation).or(data.get("UserData")) else { return };
+        let tags = self.tags_of_user_data(data);
+        // Only CloudFormation knows what its other functions give.
+        if tags.iter().any(|tag| tag != "!Base64") {
+            return;
+        }
+        let Some(text) = self.string(node) else { return };
+        let user_data = if for_cloudformation.is_some() || !tags.is_empty() {
+            text.with(text.bytes().to_vec())
+        } else if let Some(bytes) = layers::decode_base64(text.bytes()) {
+            self.document.derived("UserData, decoded", bytes)
+        } else {
             let (site, fix) = (self.document.at(node.mark), "encode it, as with `base64 -w0`");
             let added = self.findings.add(&ENCODING, site, "a launch template's `UserData` must be base64", fix);
             return added.regrade(ENCODING.severity, "EC2 refuses the launch template");
@@ -113,8 +123,16 @@ impl<'f> Manifest<'_, 'f> {
             (Some(_), true) => Launcher::Unnamed,
             (Some(_), false) => Launcher::Direct,
         };
-        let user_data = self.document.derived("UserData, decoded", bytes);
         self.launch(launcher).check(&user_data);
+    }
+
+    /// The parser drops tags, so they are read from the lines of the keys.
+    fn tags_of_user_data(&self, data: &Node) -> Vec<String> {
+        let own = data.entries().iter().filter(|(key, _)| key.text() == Some("UserData"));
+        let keys = own.flat_map(|(key, value)| value.entries().iter().map(|(inner, _)| inner).chain([key]));
+        let lines = keys.filter_map(|key| self.document.content.lines().nth(key.mark?.line.checked_sub(1)?));
+        let values = lines.filter_map(|line| line.split_once(": ")?.1.split_whitespace().next());
+        values.filter(|word| word.starts_with('!')).map(str::to_owned).collect()
     }
 
     fn string(&mut self, node: &Node) -> Option<Passage> {
