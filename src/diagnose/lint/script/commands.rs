@@ -1,6 +1,7 @@
 //! Commands that do harm, or nothing, on an AL2023 node. Each rule is one function, which looks at one command.
 
-use super::shell::Command;
+use super::command::Command;
+use super::containerd;
 use crate::diagnose::lint::findings::Findings;
 use crate::diagnose::lint::node_config::NodeConfig;
 use crate::diagnose::lint::passage::{Passage, Site};
@@ -15,7 +16,6 @@ type Check = fn(&Command, Site<'_>, &Context, &mut Findings<'_>);
 const CHECKS: [Check; 6] = [al2_bootstrap, al2_path, nodeadm_init, deadlock, containerd_data, late_proxy];
 
 const BOOTSTRAP: &str = "/etc/eks/bootstrap.sh";
-const CONTAINERD_ROOT: &str = "/var/lib/containerd";
 
 /// What AL2 has and AL2023 lacks, and what takes its place.
 const AL2_PATHS: [(&str, &str); 9] = [
@@ -38,32 +38,32 @@ pub struct Context {
 }
 
 pub fn check(script: &Passage, commands: &[Command], context: &Context, findings: &mut Findings<'_>) {
+    let leaves =
+        |pair: &[Command]| tells_systems_apart(&pair[0]) && pair[1].program() == "exit" && pair[1].is_conditional;
+    // What follows `[ -f /etc/eks/bootstrap.sh ] || exit` is as good as a branch.
+    let before_exit = commands.windows(2).position(leaves).unwrap_or(commands.len());
     // Such a branch may be for another system.
-    for command in commands.iter().filter(|command| !(command.is_conditional && context.tells_systems_apart)) {
+    let runs_here = |command: &&Command| !(command.is_conditional && context.tells_systems_apart);
+    for command in commands[..before_exit].iter().filter(runs_here) {
         for check in CHECKS {
             check(command, script.at_offset(command.offset), context, findings);
         }
     }
 }
 
+fn tells_systems_apart(command: &Command) -> bool {
+    let is_of_one = |word: &str| word.ends_with("nodeadm") || AL2_PATHS.iter().any(|(path, _)| word.ends_with(path));
+    let names_release = |word: &String| word.contains("os-release") || word.contains("system-release");
+    command.words.iter().any(names_release) || command.is_probe() && command.arguments().any(is_of_one)
+}
+
 impl Context {
-    pub fn new<'a>(mut commands: impl Iterator<Item = &'a Command> + Clone, configs: &[NodeConfig<'_>]) -> Self {
-        let tells_systems_apart = commands.clone().any(|command| {
-            let is_probe = matches!(command.program(), "[" | "[[" | "test" | "command" | "which" | "type");
-            command.words.iter().any(|word| {
-                word.contains("os-release") || word.contains("system-release") || is_probe && word.ends_with("nodeadm")
-            })
-        });
-        let keeps_sandbox_image = commands.any(|command| match command.program() {
-            "cp" | "mv" | "rsync" | "tar" => command.arguments().any(|word| word.starts_with("/var/lib")),
-            "cache-pause-container" => true,
-            _ => command.words.iter().any(|word| word.contains("pause")) && !command.is_inert(),
-        });
+    pub fn new<'a>(commands: impl Iterator<Item = &'a Command> + Clone, configs: &[NodeConfig<'_>]) -> Self {
         let is_set =
             |path, holds: fn(&Node) -> bool| configs.iter().any(|config| config.root.get(path).is_some_and(holds));
         Self {
-            tells_systems_apart,
-            keeps_sandbox_image: keeps_sandbox_image
+            tells_systems_apart: commands.clone().any(tells_systems_apart),
+            keeps_sandbox_image: containerd::keeps_sandbox_image(commands)
                 || is_set("spec.containerd.config", |toml| toml.text().is_some_and(|toml| toml.contains("sandbox"))),
             nodeadm_needs_no_proxy: is_set("spec.featureGates.InstanceIdNodeName", |gate| {
                 matches!(gate.value, Value::Bool(true))
@@ -84,7 +84,7 @@ fn al2_bootstrap(command: &Command, site: Site<'_>, _: &Context, findings: &mut 
 }
 
 fn al2_path(command: &Command, site: Site<'_>, _: &Context, findings: &mut Findings<'_>) {
-    let used = command.words.iter().filter(|_| !command.is_inert()).chain(&command.outputs);
+    let used = command.words.iter().filter(|_| !command.is_inert() && !command.is_probe()).chain(&command.outputs);
     let is_call = command.words.first().is_some_and(|program| program == BOOTSTRAP);
     let found = AL2_PATHS.iter().find(|(path, _)| used.clone().any(|word| word == path));
     if let Some((path, fix)) = found.filter(|_| !is_call) {
@@ -122,25 +122,11 @@ fn deadlock(command: &Command, site: Site<'_>, _: &Context, findings: &mut Findi
 }
 
 fn containerd_data(command: &Command, site: Site<'_>, context: &Context, findings: &mut Findings<'_>) {
-    let is_root = |word: &str| matches!(word.trim_end_matches(['/', '*']), CONTAINERD_ROOT | "/var/lib");
-    let in_fstab = || command.arguments().chain([command.input.as_str()]).flat_map(str::split_whitespace).any(is_root);
-    let verb = match command.program() {
-        "mount" if mount_point(command).is_some_and(is_root) => "mounts over",
-        "rm" if command.operands().any(is_root) => "removes",
-        _ if command.targets().any(|file| file == "/etc/fstab") && in_fstab() => "has /etc/fstab mount over",
-        _ => return,
-    };
-    if !context.keeps_sandbox_image {
-        let message = format!("the script {verb} {CONTAINERD_ROOT}, and keeps no copy of what is there");
+    if let Some(verb) = containerd::loss(command).filter(|_| !context.keeps_sandbox_image) {
+        let message = format!("the script {verb} {}, and keeps no copy of what is there", containerd::ROOT);
         let fix = "copy its content to the new disk first, or use `spec.instance.localStorage`";
-        findings.add(&CONTAINERD_DATA, site.showing(CONTAINERD_ROOT), message, fix);
+        findings.add(&CONTAINERD_DATA, site.showing(containerd::ROOT), message, fix);
     }
-}
-
-fn mount_point(command: &Command) -> Option<&str> {
-    let takes_value = |word: &str| matches!(word, "-o" | "-t" | "-L" | "-U" | "--options" | "--types");
-    let operand = command.words.windows(2).rfind(|pair| !takes_value(&pair[0]) && !pair[1].starts_with('-'))?;
-    Some(&operand[1])
 }
 
 /// A proxy for the script's own downloads, or for containerd and kubelet, is in time.
@@ -152,11 +138,21 @@ fn late_proxy(command: &Command, site: Site<'_>, context: &Context, findings: &m
     };
     let is_system_wide = command.targets().any(is_for_nodeadm) || command.has("set-environment");
     let mut text = command.arguments().chain(command.input.lines()).filter(|line| !line.trim_start().starts_with('#'));
-    if is_system_wide && !context.nodeadm_needs_no_proxy && text.any(mentions_proxy) {
+    if is_system_wide && !context.nodeadm_needs_no_proxy && command.program() != "grep" && text.any(sets_proxy) {
         let message = "the proxy is set by cloud-init, which runs after nodeadm-config has called the EC2 API";
         let fix = "set HTTPS_PROXY and NO_PROXY under `spec.instance.environment.default` in the NodeConfig";
         findings.add(&PROXY_TOO_LATE, site.showing("HTTPS_PROXY"), message, fix);
     }
+}
+
+/// A pattern that finds the setting, to remove it, has no address after the `=`.
+fn sets_proxy(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    let mut values = ["http_proxy=", "https_proxy="].into_iter().flat_map(|name| text.split(name).skip(1));
+    let is_address = |value: &str| {
+        value.trim_start_matches(['"', '\'']).starts_with(|c: char| c.is_ascii_alphanumeric() || "$%[{".contains(c))
+    };
+    !text.ends_with("/d") && values.any(is_address)
 }
 
 fn mentions_proxy(text: &str) -> bool {

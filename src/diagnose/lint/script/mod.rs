@@ -1,13 +1,16 @@
 //! The scripts that cloud-init runs: after nodeadm-config, and before nodeadm-run.
 
 mod cloud_config;
+mod command;
 mod commands;
+mod containerd;
+mod flow;
 mod shell;
 mod tuning;
 
 pub use self::cloud_config::scripts as in_cloud_config;
+use self::command::Command;
 use self::commands::Context;
-use self::shell::Command;
 use super::findings::Findings;
 use super::node_config::NodeConfig;
 use super::passage::Passage;
@@ -116,14 +119,34 @@ impl Script {
 
 /// Generous, since an installer can take many forms: only fetching the binary, or writing its config, is not one.
 fn installs_prejoin(command: &Command) -> bool {
-    let mentions = command.words.iter().any(|word| word.contains("prejoin"));
+    const HANDLE_FILES: [&str; 18] = [
+        "cat",
+        "chmod",
+        "chown",
+        "cp",
+        "grep",
+        "install",
+        "journalctl",
+        "ls",
+        "mkdir",
+        "mv",
+        "restorecon",
+        "rm",
+        "rmdir",
+        "sha256sum",
+        "stat",
+        "tar",
+        "tee",
+        "touch",
+    ];
+    let mentions = command.words.iter().any(|word| word.contains("prejoin") && !word.contains(".log"));
     let runs_install = command.operands().next() == Some("install");
     match command.program() {
         "prejoin" => runs_install || command.has("gate") || command.has("apply"),
         "curl" | "wget" | "aws" => {
             mentions && command.arguments().any(|word| word.contains(".sh") && !word.contains(".sha"))
         }
-        "cat" | "chmod" | "cp" | "install" | "mkdir" | "mv" | "tar" | "tee" | "sha256sum" | "restorecon" => false,
-        program => mentions && !command.is_inert() || program.contains('$') && runs_install,
+        program if HANDLE_FILES.contains(&program) => false,
+        program => mentions && !command.is_inert() && !command.is_probe() || program.contains('$') && runs_install,
     }
 }

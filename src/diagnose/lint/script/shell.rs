@@ -4,92 +4,44 @@
 
 use std::collections::HashMap;
 
+use super::command::{Command, is_option};
+use super::flow::{Flow, Kind};
+
 /// It bounds what a script that doubles a variable again and again can cost.
 const LONGEST_VALUE: usize = 256;
-
-#[derive(Clone, Debug, Default)]
-pub struct Command {
-    /// From the program on: assignments, keywords and wrappers such as `sudo` are taken off.
-    pub words: Vec<String>,
-    /// The files that output is redirected to.
-    pub outputs: Vec<String>,
-    /// Here-documents and here-strings, and the words of what is piped in.
-    pub input: String,
-    pub offset: usize,
-    /// Whether it is inside an `if` or a `case`.
-    pub is_conditional: bool,
-    pub is_background: bool,
-}
 
 #[derive(Default)]
 struct Parser<'a> {
     script: &'a str,
     position: usize,
-    commands: Vec<Command>,
+    flow: Flow,
     current: Command,
     variables: HashMap<String, String>,
     /// The end word of each here-document that starts on the next line, and the index of its command.
     pending: Vec<(String, usize)>,
-    depth: usize,
-    /// The code in `$(…)`, backticks and `sh -c`, with its offset, and whether it is conditional.
-    inner: Vec<(String, usize, bool)>,
 }
 
-/// Goes one level into substitutions and `sh -c`.
+/// Goes one level into substitutions, and into what is given to `sh` as an argument or as input.
 pub fn parse(script: &str) -> Vec<Command> {
-    let Parser { mut commands, inner, .. } = Parser::read(script);
-    for (code, offset, is_conditional) in inner {
-        let placed =
-            |command: Command| Command { offset, is_conditional: is_conditional || command.is_conditional, ..command };
-        commands.extend(Parser::read(&code).commands.into_iter().map(placed));
+    let mut commands = Parser::read(script);
+    let mut inner = Vec::new();
+    for outer in &commands {
+        for mut command in outer.inner_code().flat_map(Parser::read) {
+            command.run_within(outer.is_conditional, outer.is_background);
+            inner.push(Command { offset: outer.offset, ..command });
+        }
     }
+    commands.extend(inner);
     commands.sort_by_key(|command| command.offset);
     commands
 }
 
-impl Command {
-    /// Without its directory.
-    pub fn program(&self) -> &str {
-        self.words.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
-    }
-
-    pub fn arguments(&self) -> impl DoubleEndedIterator<Item = &str> + Clone {
-        self.words.iter().skip(1).map(String::as_str)
-    }
-
-    /// The arguments that are not options.
-    pub fn operands(&self) -> impl DoubleEndedIterator<Item = &str> + Clone {
-        self.arguments().filter(|word| !word.starts_with('-'))
-    }
-
-    pub fn has(&self, argument: &str) -> bool {
-        self.arguments().any(|word| word == argument)
-    }
-
-    /// Whether its arguments are only text to print or to test.
-    pub fn is_inert(&self) -> bool {
-        matches!(self.program(), "echo" | "printf" | "logger" | "log" | ":" | "[" | "[[" | "test")
-    }
-
-    /// The files that it writes.
-    pub fn targets(&self) -> impl Iterator<Item = &str> {
-        let operands = self.operands().filter(|_| matches!(self.program(), "tee" | "sed"));
-        self.outputs.iter().map(String::as_str).chain(operands)
-    }
-}
-
 impl<'a> Parser<'a> {
-    fn read(script: &'a str) -> Self {
+    fn read(script: &'a str) -> Vec<Command> {
         let mut parser = Self { script, ..Self::default() };
         while parser.step().is_some() {}
         parser.end_command();
-        parser
-    }
-
-    fn keep_inner(&mut self, code: &str) {
-        // The command's keywords are counted only at its end.
-        let is_conditional = self.depth > 0 || self.current.words.first().is_some_and(|word| word == "if");
-        self.inner.push((code.to_owned(), self.current.offset, is_conditional));
+        parser.flow.finish()
     }
 
     fn rest(&self) -> &'a str {
@@ -123,11 +75,12 @@ impl<'a> Parser<'a> {
             '\n' => {
                 self.next();
                 self.end_command();
+                self.flow.end_list();
                 self.read_here_documents();
             }
             '|' if !self.rest().starts_with("||") => {
                 self.next();
-                let input = self.current.words.join(" ");
+                let input = self.current.words.join(" ") + "\n";
                 self.end_command();
                 self.current.input = input;
             }
@@ -135,12 +88,7 @@ impl<'a> Parser<'a> {
             '(' if self.rest().starts_with("((") => drop(self.bracketed('(', ')')),
             '<' | '>' => self.redirection(),
             '&' if self.eat("&>") => self.redirection(),
-            '|' | '&' | ';' | '(' | ')' => {
-                if !self.eat("||") && !self.eat("&&") {
-                    self.current.is_background = self.next() == Some('&');
-                }
-                self.end_command();
-            }
+            '|' | '&' | ';' | '(' | ')' => self.operator(),
             _ => {
                 if self.current.words.is_empty() {
                     self.current.offset = self.position;
@@ -153,13 +101,31 @@ impl<'a> Parser<'a> {
         Some(())
     }
 
+    fn operator(&mut self) {
+        if self.eat("()") || self.eat("( )") {
+            let name = self.current.words.pop().unwrap_or_default();
+            self.current.words.pop_if(|word| word == "function");
+            self.end_command();
+            return self.flow.declare(&name);
+        }
+        self.end_command();
+        match self.next() {
+            Some('|') if self.eat("|") => self.flow.or(),
+            Some('&') if self.eat("&") => self.flow.and(),
+            Some('&') => self.flow.detach_list(),
+            Some('(') => self.flow.open(Kind::Subshell),
+            Some(')') => self.flow.close(Kind::Subshell),
+            _ => self.flow.end_list(),
+        }
+    }
+
     fn redirection(&mut self) {
         let operator = self.take_while(|c| "<>&".contains(c));
         self.eat("-");
         self.take_while(|c| c == ' ' || c == '\t');
         let word = self.word();
         match operator {
-            "<<" => self.pending.push((word, self.commands.len())),
+            "<<" => self.pending.push((word, self.flow.commands.len())),
             "<<<" => self.current.input += &word,
             "" | ">" | ">>" => self.current.outputs.push(word),
             _ => {}
@@ -178,7 +144,7 @@ impl<'a> Parser<'a> {
                 body.extend([line, "\n"]);
             }
             // The next command too, for `cat <<EOF | tee FILE`.
-            self.commands.iter_mut().skip(index).take(2).for_each(|command| command.input += &body);
+            self.flow.commands.iter_mut().skip(index).take(2).for_each(|command| command.input += &body);
         }
     }
 
@@ -195,7 +161,7 @@ impl<'a> Parser<'a> {
                 Some('\\') => word.extend(self.next().filter(|c| *c != '\n')),
                 Some('`') => {
                     let code = self.take_while(|c| c != '`');
-                    self.keep_inner(code);
+                    self.current.substitutions.push(code.to_owned());
                     word.extend(["$(", code, ")"]);
                     self.next();
                 }
@@ -214,7 +180,7 @@ impl<'a> Parser<'a> {
             _ => self.take_while(is_variable_character),
         };
         if written.starts_with('(') {
-            self.keep_inner(written);
+            self.current.substitutions.push(written.to_owned());
         }
         match self.variables.get(written.trim_matches(['{', '}'])) {
             Some(value) => *word += value,
@@ -245,13 +211,8 @@ impl<'a> Parser<'a> {
             start = command.words.len().min(start + length);
         }
         command.words.drain(..start);
-        command.is_conditional = self.depth > 0;
-        if matches!(command.program(), "bash" | "sh") {
-            let code = command.arguments().skip_while(|word| *word != "-c").nth(1);
-            self.inner.extend(code.map(|code| (code.to_owned(), command.offset, command.is_conditional)));
-        }
-        if !command.words.is_empty() || !command.outputs.is_empty() {
-            self.commands.push(command);
+        if !command.words.is_empty() || !command.outputs.is_empty() || !command.substitutions.is_empty() {
+            self.flow.push(command);
         }
     }
 
@@ -264,14 +225,22 @@ impl<'a> Parser<'a> {
             self.variables.insert(name.to_owned(), value);
             return Some(1);
         }
+        // Two further, for `-o pipefail -c`.
+        let names_no_file = || rest.iter().take(options + 2).any(|word| is_option(word, 'c')) || rest[0] == "-s";
         match first.rsplit('/').next()? {
-            "if" | "case" => self.depth += 1,
-            "fi" | "esac" => self.depth = self.depth.saturating_sub(1),
-            "then" | "else" | "elif" | "do" | "while" | "until" | "!" | "{" | "}" => {}
+            "if" | "case" => self.flow.open(Kind::Branch),
+            "fi" | "esac" => self.flow.close(Kind::Branch),
+            "{" | "do" => self.flow.open(Kind::Block),
+            "}" | "done" => self.flow.close(Kind::Block),
+            "then" | "else" | "elif" | "while" | "until" | "!" => {}
+            "function" => {
+                self.flow.declare(rest.first()?);
+                return Some(2);
+            }
             "export" | "local" | "readonly" | "declare" | "sudo" | "env" | "exec" | "nohup" | "time" => {
                 return Some(1 + options);
             }
-            "bash" | "sh" | "source" | "." if rest.len() > options && !rest.iter().any(|word| word == "-c") => {
+            "bash" | "sh" | "source" | "." if rest.len() > options && !names_no_file() => {
                 return Some(1 + options);
             }
             "timeout" => return Some(2 + options),

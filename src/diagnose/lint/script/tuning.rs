@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::shell::Command;
+use super::command::Command;
 use crate::config::Config;
 use crate::diagnose::lint::findings::Findings;
 use crate::diagnose::lint::passage::Passage;
