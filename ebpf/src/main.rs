@@ -15,8 +15,7 @@ use aya_ebpf::{
 
 /// `[ifindex, RX queue]` to `[packets, largest frame]`, as `src/xdp/mod.rs` reads it.
 #[map]
-static SEEN: PerCpuHashMap<[u32; 2], [u64; 2]> =
-    PerCpuHashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
+static SEEN: PerCpuHashMap<[u32; 2], [u64; 2]> = PerCpuHashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
 
 #[xdp]
 fn prejoin_native(context: XdpContext) -> u32 {
