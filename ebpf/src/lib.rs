@@ -3,7 +3,6 @@
 //! The section name is what sets `BPF_F_XDP_HAS_FRAGS`, so each mode needs its own program.
 
 #![no_std]
-#![no_main]
 
 use aya_ebpf::{
     bindings::{BPF_F_NO_PREALLOC, xdp_action::XDP_PASS},
