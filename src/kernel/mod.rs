@@ -26,6 +26,7 @@ use self::ethtool::Ethtool;
 pub use self::events::{Event, Subscription, readiness};
 use self::netlink::Netlink;
 pub use self::routes::DefaultRoute;
+pub use self::xdp::load_xdp;
 use crate::link::{Platform, Release};
 
 /// Sockets into the network namespace that the thread was in when they were opened.

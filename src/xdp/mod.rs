@@ -8,24 +8,23 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::io;
 use std::net::IpAddr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use aya::Ebpf;
-use aya::maps::{MapData, PerCpuHashMap};
-use aya::programs::{ProgramFd, Xdp};
+use aya::maps::{Map, MapData, PerCpuHashMap};
+use aya_obj::{Object, ProgramSection};
 
 pub use self::report::{Evidence, QueueCount, Traffic, XdpReport};
 use crate::config::XdpMode;
 use crate::finding::Explain;
-use crate::kernel::{Fault, Kernel, KernelError, solicit::solicit};
+use crate::kernel::{Fault, Kernel, KernelError, load_xdp, solicit::solicit};
 use crate::link::Link;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("probe.o");
+const SEEN: &str = "SEEN";
 
 /// One of the two programs, loaded. It can be attached to several links at once.
 pub struct Probe {
-    program: ProgramFd,
-    id: u32,
+    program: OwnedFd,
     /// `[ifindex, RX queue]` to `[packets, largest frame]`.
     seen: PerCpuHashMap<MapData, [u32; 2], [u64; 2]>,
 }
@@ -51,14 +50,21 @@ pub enum ProbeError {
 }
 
 impl Probe {
+    /// Takes the steps of `aya::Ebpf::load` one by one, to leave out its parse of the kernel's BTF. The probe needs
+    /// none, and that takes longer than all the rest of an apply.
     pub fn load(mode: XdpMode) -> Result<Self, ProbeError> {
         let load = || -> Result<Self, Box<dyn Error>> {
-            let mut object = Ebpf::load(OBJECT)?;
-            let seen = object.take_map("SEEN").expect("probe.o has this map").try_into()?;
-            let program = object.program_mut(&format!("prejoin_{mode}")).expect("probe.o has a program for each mode");
-            let program: &mut Xdp = program.try_into()?;
-            program.load()?;
-            Ok(Self { program: program.fd()?.try_clone()?, id: program.info()?.id(), seen })
+            let mut object = Object::parse(OBJECT)?;
+            let definition = object.maps.remove(SEEN).expect("probe.o has this map");
+            let seen = MapData::create(definition.clone(), SEEN, None)?;
+            let code_sections = object.functions.keys().map(|(section, _)| *section).collect();
+            object.relocate_maps([(SEEN, seen.fd().as_fd().as_raw_fd(), &definition)].into_iter(), &code_sections)?;
+            object.relocate_calls(&code_sections)?;
+
+            let program = &object.programs[&format!("prejoin_{mode}")];
+            let has_frags = matches!(program.section, ProgramSection::Xdp { frags: true, .. });
+            let program = load_xdp(&object.functions[&program.function_key()], &program.license, has_frags)?;
+            Ok(Self { program, seen: Map::PerCpuHashMap(seen).try_into()? })
         };
         load().map_err(ProbeError::Load)
     }
@@ -66,7 +72,8 @@ impl Probe {
     pub fn attach(&self, kernel: &Kernel, link: &Link) -> Result<Attachment<'_>, ProbeError> {
         let bpf_link = kernel.attach_xdp(link.id.index, self.program.as_fd()).map_err(ProbeError::Refused)?;
         let link = kernel.link(link.id.index)?;
-        if link.native_program().is_none_or(|program| program.id != self.id) {
+        // The kernel gives a link one program, so this one is ours.
+        if link.native_program().is_none() {
             return Err(ProbeError::NotInDriverMode { link: link.name });
         }
         Ok(Attachment { probe: self, link, _bpf_link: bpf_link })
