@@ -10,6 +10,7 @@ mod explain;
 mod gate;
 mod install;
 mod lint;
+mod man;
 mod output;
 mod plan;
 mod probe;
@@ -65,6 +66,8 @@ enum Command {
     Config(config::Command),
     Schema(schema::Command),
     Completions(completions::Command),
+    #[command(hide = true)]
+    Man(man::Command),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +116,7 @@ pub fn run() -> ExitCode {
         Command::Config(command) => command.run(),
         Command::Schema(_) => schema::run(),
         Command::Completions(command) => command.run(),
+        Command::Man(command) => command.run(),
     };
     ExitCode::from(exit as u8)
 }

@@ -38,6 +38,8 @@ struct Uninstalled {
     report: InstallReport,
     #[serde(skip)]
     was_held: bool,
+    #[serde(skip)]
+    has_package: bool,
 }
 
 impl Command {
@@ -60,7 +62,7 @@ impl Command {
             installation.remove_binary(self.purge)?;
         }
         installation.report.findings.extend(revert.iter().flat_map(Report::findings).cloned());
-        Ok(Uninstalled { revert, report: installation.report, was_held })
+        Ok(Uninstalled { revert, has_package: installation.has_package(), report: installation.report, was_held })
     }
 }
 
@@ -75,6 +77,9 @@ impl Report for Uninstalled {
                 GREEN.bold(),
                 if self.report.files.is_empty() { "prejoin was not installed." } else { "Uninstalled." },
             );
+        }
+        if self.has_package {
+            page.line(PLAIN, "The package's own files are left to rpm. Without the gate, they do nothing.");
         }
         if self.was_held {
             page.line(

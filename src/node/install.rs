@@ -1,4 +1,6 @@
 //! Puts the binary, the units and nodeadm-run's drop-in in place, or takes them away.
+//!
+//! The RPM brings a binary and units of its own, and its scripts come here for the rest. Its files are never touched.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -20,6 +22,8 @@ use crate::userdata::CONFIG_FILE;
 
 const BINARY: &str = "/usr/local/bin/prejoin";
 const UNIT_DIR: &str = "/etc/systemd/system";
+const PACKAGED_BINARY: &str = "/usr/bin/prejoin";
+const PACKAGED_UNIT_DIR: &str = "/usr/lib/systemd/system";
 const WANTS_DIR: &str = "/etc/systemd/system/multi-user.target.wants";
 const DROP_IN: &str = "/etc/systemd/system/nodeadm-run.service.d/prejoin.conf";
 const DROP_IN_TEXT: &str = include_str!("../../units/nodeadm-run.service.d/prejoin.conf");
@@ -77,12 +81,13 @@ impl Installation {
         }
         let policy = policy.or_else(|| installed_policy(&self.root)).unwrap_or(OnFailure::Join);
         let own_binary = Path::new("/proc/self/exe");
-        self.write(BINARY, &fs::read(own_binary).map_err(FileError::of("read", own_binary))?, 0o755)?;
-        for (name, text) in UNITS {
-            self.write(&format!("{UNIT_DIR}/{name}"), text.as_bytes(), 0o644)?;
-            if text.contains("WantedBy=multi-user.target") {
-                self.enable(name)?;
-            }
+        let binary = fs::read(own_binary).map_err(FileError::of("read", own_binary))?;
+        let is_packaged =
+            self.has_package() && fs::read(under(&self.root, PACKAGED_BINARY)).is_ok_and(|found| found == binary);
+        if is_packaged {
+            self.use_package()?;
+        } else {
+            self.use_copy(&binary)?;
         }
         let drop_in = DROP_IN_TEXT.replace(&format!("{POLICY_KEY}join"), &format!("{POLICY_KEY}{policy}"));
         self.write(DROP_IN, drop_in.as_bytes(), 0o644)?;
@@ -100,6 +105,27 @@ impl Installation {
             }
         }
         Ok(policy)
+    }
+
+    pub fn has_package(&self) -> bool {
+        under(&self.root, PACKAGED_UNIT_DIR).join(GATE).exists()
+    }
+
+    fn use_copy(&mut self, binary: &[u8]) -> Result<(), FileError> {
+        self.write(BINARY, binary, 0o755)?;
+        for (name, text) in UNITS {
+            self.write(&format!("{UNIT_DIR}/{name}"), text.as_bytes(), 0o644)?;
+        }
+        self.enable_units_of(UNIT_DIR)
+    }
+
+    /// A copy from an earlier install would shadow the package, and miss its upgrades.
+    fn use_package(&mut self) -> Result<(), FileError> {
+        self.enable_units_of(PACKAGED_UNIT_DIR)?;
+        for (name, _) in UNITS {
+            remove_file(&under(&self.root, UNIT_DIR).join(name))?;
+        }
+        remove_file(&under(&self.root, BINARY)).map(drop)
     }
 
     /// The drop-in goes first, so that nothing which is left over can hold a later join.
@@ -157,14 +183,16 @@ impl Installation {
     }
 
     /// What `systemctl enable` does, for an image that has no `systemctl` of its own running.
-    fn enable(&mut self, unit: &str) -> Result<(), FileError> {
+    fn enable_units_of(&mut self, dir: &str) -> Result<(), FileError> {
         create_dir(&under(&self.root, WANTS_DIR))?;
-        let link = format!("{WANTS_DIR}/{unit}");
-        let path = under(&self.root, &link);
-        match std::os::unix::fs::symlink(format!("{UNIT_DIR}/{unit}"), &path) {
-            Ok(()) => self.report.files.push(link),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            Err(error) => return Err(FileError::of("create", &path)(error)),
+        for (name, _) in UNITS.iter().filter(|(_, text)| text.contains("WantedBy=multi-user.target")) {
+            let (link, unit) = (format!("{WANTS_DIR}/{name}"), Path::new(dir).join(name));
+            let path = under(&self.root, &link);
+            if !fs::read_link(&path).is_ok_and(|present| present == unit) {
+                remove_file(&path)?;
+                std::os::unix::fs::symlink(unit, &path).map_err(FileError::of("create", &path))?;
+                self.report.files.push(link);
+            }
         }
         Ok(())
     }

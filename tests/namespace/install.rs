@@ -73,3 +73,23 @@ fn an_install_that_cannot_work_says_why_and_writes_nothing() {
     under("setpriv --reuid=65534 --regid=65534 --clear-groups", "install", "").exits(1).says("as root");
     sh(&format!("! test -e /usr/local/bin/prejoin -o -e /{DROP_IN} -o -e /run/nowhere"));
 }
+
+#[test]
+fn a_packaged_binary_adds_only_the_gate_and_the_last_install_wins() {
+    enter_empty();
+    let enabled = || sh("readlink /run/image/etc/systemd/system/multi-user.target.wants/prejoin.service");
+    write("/run/image/usr/lib/systemd/system/prejoin.service", "");
+    write("/run/image/usr/bin/prejoin", "another release");
+    let package = listing("/run/image/usr");
+
+    prejoin("install --root /run/image --on-failure block").exits(0);
+    assert_eq!(enabled(), "/etc/systemd/system/prejoin.service\n");
+
+    sh(&format!("cat '{BINARY}' > /run/image/usr/bin/prejoin"));
+    prejoin("install --root /run/image").exits(0).says("the policy is: block");
+    assert_eq!(enabled(), "/usr/lib/systemd/system/prejoin.service\n");
+    assert_eq!(sh("find /run/image/etc /run/image/usr/local -type f"), format!("/run/image/{DROP_IN}\n"));
+
+    prejoin("uninstall --root /run/image").exits(0).says("left to rpm");
+    assert_eq!((listing("/run/image/etc"), listing("/run/image/usr")), (String::new(), package));
+}

@@ -10,12 +10,10 @@ from pathlib import Path
 
 from .paths import CACHE, CHECKOUT, VM_DIR
 
-TARGET = "x86_64-unknown-linux-gnu"
-
 
 def prepare() -> dict[str, str]:
     """Returns the environment variables through which a scenario finds the results."""
-    subprocess.run([CHECKOUT / "scripts/need-packages", "dnsmasq-base", "iproute2", "openssl"], check=True)
+    subprocess.run([CHECKOUT / "scripts/need-packages", "dnsmasq-base", "iproute2", "openssl", "rpm"], check=True)
     return {
         "PREJOIN_BINARY": str(_binary()),
         "PREJOIN_VM_QEMU": str(_qemu()),
@@ -26,13 +24,7 @@ def prepare() -> dict[str, str]:
 def _binary() -> Path:
     if given := os.environ.get("PREJOIN_BINARY"):
         return Path(given).resolve(strict=True)
-    subprocess.run(
-        ["cargo", "build", "--locked", "--release", "--target", TARGET],
-        cwd=CHECKOUT,
-        env=os.environ | {"RUSTFLAGS": "-C target-feature=+crt-static"},
-        check=True,
-    )
-    return CHECKOUT / os.environ.get("CARGO_TARGET_DIR", "target") / TARGET / "release/prejoin"
+    return Path(subprocess.check_output([CHECKOUT / "packaging/build-static", "x86_64"], text=True).strip())
 
 
 def _qemu() -> Path:

@@ -38,7 +38,7 @@ class Node:
         queues: int = 4,
         cards: int = 1,
         card: dict | None = None,
-        files: dict[str, str] | None = None,
+        files: dict[str, str | bytes] | None = None,
         bake: str = "",
     ):
         self._kernel = kernel

@@ -20,7 +20,7 @@ META_DATA = {
 }
 
 
-def build(directory: Path, *, ami: str, user_data: str | bytes, files: dict[str, str], bake: str) -> Path:
+def build(directory: Path, *, ami: str, user_data: str | bytes, files: dict[str, str | bytes], bake: str) -> Path:
     root = directory / "root"
     for layer in "common", ami:
         shutil.copytree(VM_DIR / "guest" / layer, root, symlinks=True, dirs_exist_ok=True)

@@ -65,6 +65,7 @@ def run_all(names: list[str], environment: dict[str, str]) -> int:
 
 
 def run_one(name: str, environment: dict[str, str]) -> Outcome:
+    """`name` is a scenario's, or any MODULE:FUNCTION."""
     started = time.monotonic()
     with subprocess.Popen(
         [*ISOLATE, sys.executable, "-BPu", "-m", "harness.sandbox", name],

@@ -1,6 +1,7 @@
 """Runs one scenario, inside the namespaces that the runner made for it."""
 
 import os
+import pkgutil
 import subprocess
 import sys
 import traceback
@@ -15,7 +16,7 @@ def main(name: str) -> int:
     _shield_host()
     network.start()
     try:
-        catalogue.scenarios()[name]()
+        (catalogue.scenarios().get(name) or pkgutil.resolve_name(name))()
     except Exception as error:
         _report(error)
         return 1

@@ -3,12 +3,14 @@
 import email
 import hashlib
 import os
+import re
 import subprocess
 from pathlib import Path
 from textwrap import dedent
 
 from harness import BINARY_URL, GATEWAY, Node, mime, node_config, script
 from harness.network import CERTIFICATE, SECURE_BINARY_URL
+from harness.paths import CHECKOUT, SCRATCH
 from harness.user_data import Part
 
 SMALLEST = "interfaces: [{match: {driver: ena}, xdp: native}]\n"
@@ -41,6 +43,17 @@ def generated_parts(config: str, *, url: str = SECURE_BINARY_URL, checksum: str 
 def launched_with(parts: list[Part], **node) -> Node:
     """The cluster's NodeConfig comes first, as in a managed node group."""
     return Node(mime(node_config(), *parts), files={"/etc/ssl/certs/ca-certificates.crt": CERTIFICATE.read_text()}, **node)
+
+
+def rpm() -> bytes:
+    subprocess.run([CHECKOUT / "packaging/build-rpm", SCRATCH, "x86_64", os.environ["PREJOIN_BINARY"]], stdout=subprocess.DEVNULL, check=True)
+    [package] = SCRATCH.glob("*.rpm")
+    return package.read_bytes()
+
+
+def from_the_manual(task: str) -> str:
+    """The command that the page on running a fleet gives in the row for `task`."""
+    return re.search(rf"^\| {task} \|.*`(.+)` \|$", (CHECKOUT / "docs/fleet.md").read_text(), re.MULTILINE)[1]
 
 
 def first_cause(node: Node) -> dict:

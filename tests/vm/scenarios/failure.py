@@ -4,7 +4,7 @@ from shlex import quote
 
 from harness import GATEWAY
 
-from ._prejoin import SMALLEST, baked, config, first_cause, generated_parts, installed, launched_with
+from ._prejoin import SMALLEST, baked, config, first_cause, from_the_manual, generated_parts, installed, launched_with
 
 FAILING_HOOK = "- {name: fails, run: 'echo no route to the licence server; exit 7'}"
 HANGING_HOOK = "- {name: hangs, run: 'sleep 3600 & wait', timeout: 3s}"
@@ -48,11 +48,18 @@ def under_block_a_bad_hook_or_config_holds_the_join_until_release():
         _assert_held(node, "prejoin: error: hook hangs was killed")
         node.sh("! pgrep -xf 'sleep 3600' && ! test -e /run/late")
 
-        node.sh("prejoin release")
+        assert "hook hangs was killed" in node.sh(from_the_manual("See why")).stdout
+        node.sh(from_the_manual("Join all the same"))
         node.wait_for_boot()
         assert node.joined
         assert node.nodeadm_runs == ["config", "run"]
         node.sh("test -e /run/late")
+
+        # A release is for one boot.
+        node.reboot()
+        _assert_held(node, "prejoin: error: hook hangs was killed")
+        node.sh(f"echo {quote(SMALLEST)} >/etc/prejoin/config.yaml; {from_the_manual('Try a mended config')}")
+        node.wait_until("systemctl is-active kubelet")
 
 
 def under_block_a_missing_binary_holds_the_join_and_release_ends_a_running_gate():
@@ -146,3 +153,5 @@ def a_failed_download_follows_the_policy():
             assert cause in node.sh(f"bash -c {quote(installer.body)}", check=False).stdout
             node.sh("systemctl stop kubelet; systemctl start --job-mode=ignore-requirements nodeadm-run", check=False)
             assert (node.unit("kubelet.service")["ActiveState"] == "active") == (policy == "join")
+            if policy == "block":
+                node.sh(from_the_manual("Join without the binary") + "; systemctl is-active kubelet; rm /run/prejoin/released")

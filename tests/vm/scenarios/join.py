@@ -1,6 +1,8 @@
 """Nodes that join, with their cards ready."""
 
-from ._prejoin import SMALLEST, assert_joined_ready_for_xdp, baked, config, generated_parts, installed, launched_with, wait_for_networkd
+from harness import Node, mime, node_config, script
+
+from ._prejoin import SMALLEST, assert_joined_ready_for_xdp, baked, config, generated_parts, installed, launched_with, rpm, wait_for_networkd
 
 HOOKS = """
     onFailure: block
@@ -74,6 +76,25 @@ def a_baked_image_of_the_new_ami_is_not_disturbed_once_it_serves():
 
         node.sh("ip link set ens5 down; ip netns add pod; ip link set ens5 netns pod")
         assert "can crash" in node.sh("ip netns exec pod prejoin plan", check=False).stderr
+
+
+def the_rpm_is_installed_from_user_data_and_then_upgraded_and_removed():
+    # dpkg, not rpm, knows that the guest has a /bin/sh.
+    install = "rpm --upgrade --replacepkgs --nodeps /root/prejoin.rpm"
+    user_data = mime(node_config(annotation=SMALLEST), script(f"{install}\nprejoin install --on-failure block"))
+    with Node(user_data, files={"/root/prejoin.rpm": rpm()}) as node:
+        assert_joined_ready_for_xdp(node, queues=2)
+        before, kubelet, daemon = node.link(), node.unit("kubelet.service"), node.unit("prejoin-daemon.service")
+        assert (daemon["ActiveState"], daemon["FragmentPath"][-42:]) == ("active", "/lib/systemd/system/prejoin-daemon.service")
+
+        node.sh(install)
+        node.wait_until(f"systemctl -q is-active prejoin-daemon && [ $(systemctl show -P MainPID prejoin-daemon) != {daemon['MainPID']} ]")
+        assert "PREJOIN_ON_FAILURE=block" in node.unit("nodeadm-run.service")["Environment"]
+
+        node.sh("rpm --erase prejoin")
+        assert "prejoin" not in node.sh("systemctl list-units --all; systemctl cat nodeadm-run; ps -e").stdout
+        assert node.sh("find /etc/systemd /usr -name '*prejoin*'").stdout == ""
+        assert (node.link(), node.unit("kubelet.service")["InvocationID"]) == (before, kubelet["InvocationID"])
 
 
 def a_one_queue_card_that_is_not_required_joins_under_block():
