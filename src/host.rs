@@ -20,6 +20,7 @@ pub trait Host {
     fn peer(&self, link: &Link) -> Option<Peer>;
     fn program_name(&self, id: u32) -> Option<String>;
     fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError>;
+    fn values(&self, link: &Link, kind: Kind) -> Result<Values, KernelError>;
     fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError>;
     /// Does the part of [`Self::probe`] that touches no link, so that it can fail before the first write.
     fn load_probe(&self, mode: XdpMode) -> Result<(), ProbeError>;
@@ -56,6 +57,9 @@ impl dyn Host + '_ {
     ) -> Result<Observed, KernelError> {
         let network_files = self.network_files(&links.iter().map(|link| link.id.index).collect::<Vec<_>>());
         let cards = links.into_iter().map(|link| match config.rule_for(&link, primary) {
+            Some(rule) if rule.xdp.is_some() => {
+                self.card(link, Kind::managed_by(rule)).map(|card| self.with_peer(card))
+            }
             Some(rule) => self.card(link, Kind::managed_by(rule)),
             None => Ok(Card { link, peer: None, readings: [].into() }),
         });
@@ -69,9 +73,14 @@ impl dyn Host + '_ {
         self.card(self.link(index)?, kinds)
     }
 
+    /// Reads afresh all that decides whether a link takes XDP.
+    pub fn read_for_xdp(&self, index: u32) -> Result<Card, KernelError> {
+        self.read_card(index, Kind::limiting_xdp()).map(|card| self.with_peer(card))
+    }
+
     /// Why the probe did not attach, with numbers where the driver refused.
     pub fn explain_probe(&self, link: &Link, mode: XdpMode, error: ProbeError, severity: Severity) -> Finding {
-        match (error, self.read_card(link.id.index, Kind::limiting_xdp())) {
+        match (error, self.read_for_xdp(link.id.index)) {
             (ProbeError::Refused(fault), Ok(card)) => {
                 XdpRefusal::new(&card, self.platform(), mode, fault).finding(severity)
             }
@@ -84,7 +93,11 @@ impl dyn Host + '_ {
             program.name = self.program_name(program.id);
         }
         let readings = kinds.into_iter().map(|kind| Ok((kind, self.read(&link, kind)?))).collect::<Result<_, _>>()?;
-        Ok(Card { peer: self.peer(&link), link, readings })
+        Ok(Card { link, peer: None, readings })
+    }
+
+    fn with_peer(&self, card: Card) -> Card {
+        Card { peer: self.peer(&card.link), ..card }
     }
 }
 
@@ -140,6 +153,10 @@ impl Host for Machine {
 
     fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError> {
         kind.read(&self.kernel, link)
+    }
+
+    fn values(&self, link: &Link, kind: Kind) -> Result<Values, KernelError> {
+        kind.values(&self.kernel, link)
     }
 
     fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError> {

@@ -165,6 +165,10 @@ impl Host for FakeHost {
         self.with_card(link.id.index, |card| card.readings.get(&kind).cloned().unwrap_or_default())
     }
 
+    fn values(&self, link: &Link, kind: Kind) -> Result<Values, KernelError> {
+        self.with_card(link.id.index, |card| card.values(kind))
+    }
+
     fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError> {
         let mishap = self.mishaps.get(&self.writes.replace(self.writes.get() + 1)).copied();
         self.with_card(link.id.index, |card| {

@@ -19,7 +19,8 @@ use crate::config::OnFailure;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::host::Host;
-use crate::link::LinkId;
+use crate::kernel::KernelError;
+use crate::link::{Link, LinkId};
 use crate::plan::{Card, Change, DropIn, LinkPlan, Plan, Proof, Step, XdpPlan};
 use crate::setting::Kind;
 use crate::store::{Lock, Store, StoreError};
@@ -42,6 +43,7 @@ pub fn apply(host: &dyn Host, store: &Store, _: &Lock, plan: &Plan, on_error: On
         deadline,
         earlier: Originals::default(),
         touched: Originals::default(),
+        restarted: Vec::new(),
         given_up: Vec::new(),
         report: Applied::refused(plan.findings.clone()),
     };
@@ -62,8 +64,10 @@ struct Run<'a> {
     deadline: Deadline,
     /// The originals that earlier runs saved.
     earlier: Originals,
-    /// What this run found, of all that it has written to.
+    /// What this run found, of all that it has written to or is about to.
     touched: Originals,
+    /// The links for which that includes what a restart of the queues wipes.
+    restarted: Vec<LinkId>,
     /// Settings that failed without ending the run, and have been reported.
     given_up: Vec<(LinkId, Kind)>,
     report: Applied,
@@ -89,12 +93,8 @@ impl Run<'_> {
             }
         }
         // A veth's limits depend on its peer, so every link changes before any is probed.
-        for link in &plan.links {
-            link.steps
-                .iter()
-                .filter(|step| !step.kind.follows_queues())
-                .try_for_each(|step| self.perform(link, step))?;
-        }
+        let steps = plan.links.iter().flat_map(|link| link.steps.iter().map(move |step| (link, step)));
+        self.perform_all(&steps.filter(|(_, step)| !step.kind.follows_queues()).collect::<Vec<_>>())?;
         self.pin_mtus(plan)?;
         plan.links.iter().try_for_each(|link| self.prove(link))?;
 
@@ -110,11 +110,21 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn perform(&mut self, link: &LinkPlan, step: &Step) -> Result<(), Abort> {
-        if step.kind.restarts_queues() {
-            self.before_restarting(link)?;
+    /// One save of the originals serves all the steps.
+    fn perform_all(&mut self, steps: &[(&LinkPlan, &Step)]) -> Result<(), Abort> {
+        let mut found = Originals::default();
+        for (link, step) in steps {
+            found.remember(&link.card, step.kind);
+            if step.kind.restarts_queues() {
+                self.remember_what_restarts_wipe(&link.card.link, &mut found);
+            }
         }
-        self.before_writing(|touched| touched.remember(&link.card, step.kind))?;
+        self.before_writing(&found)?;
+        steps.iter().try_for_each(|(link, step)| self.perform(link, step))
+    }
+
+    fn perform(&mut self, link: &LinkPlan, step: &Step) -> Result<(), Abort> {
+        self.check_deadline()?;
         match write::write(self.host, &link.card.link, step, &link.targets[&step.kind]) {
             Ok(()) => self.report.changes.extend_from_slice(&step.changes),
             Err(error) => {
@@ -132,32 +142,41 @@ impl Run<'_> {
         }
         let Some(card) = self.read(link, link.kinds_that_follow_queues())? else { return Ok(None) };
         let late = link.again_for(card);
-        late.steps.iter().try_for_each(|step| self.perform(&late, step))?;
+        self.perform_all(&late.steps.iter().map(|step| (&late, step)).collect::<Vec<_>>())?;
         Ok(Some(late))
     }
 
     fn read(&mut self, link: &LinkPlan, kinds: impl Iterator<Item = Kind>) -> Result<Option<Card>, Abort> {
-        match self.host.read_card(link.card.link.id.index, kinds) {
-            Ok(card) => Ok(Some(card)),
-            Err(error) => self.fail(error.finding(link.severity())).map(|()| None),
-        }
+        let read = self.host.read_card(link.card.link.id.index, kinds);
+        self.card_or_failure(link, read)
+    }
+
+    fn card_or_failure(&mut self, link: &LinkPlan, read: Result<Card, KernelError>) -> Result<Option<Card>, Abort> {
+        read.map(Some).or_else(|error| self.fail(error.finding(link.severity())).map(|()| None))
     }
 
     /// A restart also wipes values that no rule manages, and undo owes those too. One that cannot be read is let go.
-    fn before_restarting(&mut self, link: &LinkPlan) -> Result<(), Abort> {
-        let read = |kind| Some((kind, self.host.read_card(link.card.link.id.index, [kind]).ok()?));
-        let cards: Vec<_> = Kind::following_queues().filter_map(read).collect();
-        self.before_writing(|touched| cards.iter().for_each(|(kind, card)| touched.remember(card, *kind)))
+    fn remember_what_restarts_wipe(&mut self, link: &Link, found: &mut Originals) {
+        if !self.restarted.contains(&link.id) {
+            self.restarted.push(link.id);
+            let read = Kind::following_queues().filter_map(|kind| Some((kind, self.host.values(link, kind).ok()?)));
+            read.for_each(|(kind, values)| found.keep(link.id, &link.name, kind, values));
+        }
     }
 
-    /// Saves the originals ahead of the write, so that they survive SIGKILL.
-    fn before_writing(&mut self, remember: impl FnOnce(&mut Originals)) -> Result<(), Abort> {
-        self.deadline.check().map_err(|stopped| self.abort(&stopped))?;
-        let mut touched = self.touched.clone();
-        remember(&mut touched);
-        self.store.save(&self.earlier.and(&touched)).map_err(|error| self.abort(&error))?;
-        self.touched = touched;
+    /// Saves the originals ahead of the writes, so that they survive SIGKILL.
+    fn before_writing(&mut self, found: &Originals) -> Result<(), Abort> {
+        if !found.is_empty() {
+            self.check_deadline()?;
+            let touched = self.touched.and(found);
+            self.store.save(&self.earlier.and(&touched)).map_err(|error| self.abort(&error))?;
+            self.touched = touched;
+        }
         Ok(())
+    }
+
+    fn check_deadline(&mut self) -> Result<(), Abort> {
+        self.deadline.check().map_err(|stopped| self.abort(&stopped))
     }
 
     /// Puts back what failed of one step, so that a value which the driver rounded does not stay.
@@ -188,11 +207,11 @@ impl Run<'_> {
             if links.iter().any(|link| self.given_up.contains(&(link.card.link.id, Kind::Mtu))) {
                 continue;
             }
-            self.before_writing(|touched| {
-                touched.drop_ins.insert(drop_in.network_file.clone(), drop_in.from);
-                // Taking the drop-in away again makes networkd set its own MTU.
-                links.iter().for_each(|link| touched.remember(&link.card, Kind::Mtu));
-            })?;
+            let mut found = Originals::default();
+            found.drop_ins.insert(drop_in.network_file.clone(), drop_in.from);
+            // Taking the drop-in away again makes networkd set its own MTU.
+            links.iter().for_each(|link| found.remember(&link.card, Kind::Mtu));
+            self.before_writing(&found)?;
             match self.host.pin_mtu(&drop_in.network_file, drop_in.to) {
                 Ok(()) => self.report.drop_ins.push(drop_in.clone()),
                 Err(error) => self.fail(error.finding(severity))?,
@@ -219,15 +238,17 @@ impl Run<'_> {
 
     /// Goes by the card as it is now, which a failed step or a change to its peer may have made other than planned.
     fn probe_unless_proved(&mut self, plan: &LinkPlan, report: XdpReport) -> Result<XdpReport, Abort> {
-        self.deadline.check().map_err(|stopped| self.abort(&stopped))?;
+        self.check_deadline()?;
         let (link, mode) = (&plan.card.link, report.mode);
-        let Some(card) = self.read(plan, Kind::limiting_xdp())? else { return Ok(report) };
+        let Some(card) = self.card_or_failure(plan, self.host.read_for_xdp(link.id.index))? else { return Ok(report) };
         let proof = Proof::of(&card, mode);
         let mut proofs = Proofs::load(self.store);
         if proofs.proofs.iter().any(|earlier| earlier.conditions == proof) {
             return Ok(report.proved_earlier());
         }
-        self.before_restarting(plan)?;
+        let mut found = Originals::default();
+        self.remember_what_restarts_wipe(&card.link, &mut found);
+        self.before_writing(&found)?;
         match self.host.probe(link, mode) {
             Ok(traffic) => {
                 proofs.add(proof);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::Host;
 use crate::link::LinkId;
 use crate::plan::{Card, LinkPlan, Proof};
-use crate::setting::{Kind, Value, Values};
+use crate::setting::{Kind, Values};
 use crate::store::{Lock, Record, Store, StoreError};
 
 /// What cards had before they were changed.
@@ -76,13 +76,13 @@ impl Originals {
     /// A whole kind is saved before a write, in case of side effects. What is not managed, and did not move,
     /// is not prejoin's to put back.
     pub fn forget_bystanders(&mut self, host: &dyn Host, plan: &LinkPlan) {
-        let id = plan.card.link.id;
-        for original in self.links.iter_mut().filter(|original| original.id == id) {
-            let Ok(now) = host.read_card(id.index, original.values.keys().copied()) else { continue };
-            let has_moved =
-                |setting: &str, value: &Value| now.reading(setting).is_none_or(|reading| reading.value != *value);
-            for values in original.values.values_mut() {
-                values.retain(|setting, value| plan.manages(setting) || has_moved(setting, value));
+        for original in self.links.iter_mut().filter(|original| original.id == plan.card.link.id) {
+            let Ok(link) = host.link(original.id.index) else { continue };
+            for (&kind, values) in &mut original.values {
+                let has_bystanders = !values.keys().all(|setting| plan.manages(setting));
+                if let Some(Ok(now)) = has_bystanders.then(|| host.values(&link, kind)) {
+                    values.retain(|setting, value| plan.manages(setting) || now.get(setting) != Some(value));
+                }
             }
             original.values.retain(|_, values| !values.is_empty());
         }

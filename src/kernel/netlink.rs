@@ -4,6 +4,7 @@
 //! place also keeps memory flat through a dump of thousands of pod links.
 
 use std::cell::{Cell, RefCell};
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use netlink_packet_core::{
@@ -94,20 +95,23 @@ impl Netlink {
     /// Asks for a change.
     pub fn change(&self, request: impl NetlinkSerializable, flags: u16) -> Result<(), Fault> {
         let sequence = self.send([request], NLM_F_ACK | flags)?;
-        self.receive(sequence, |_| {})
+        self.receive(sequence, |_| Continue(()))
     }
 
     /// Asks for two changes in one system call, which not even SIGKILL can split. Gives the first one's answer.
     pub fn change_both<M: NetlinkSerializable>(&self, first: M, second: M) -> Result<(), Fault> {
         let sequence = self.send([first, second], NLM_F_ACK)?;
-        self.receive(sequence, |_| {})
+        self.receive(sequence, |_| Continue(()))
     }
 
     /// Asks for one reply, and gives its payload.
     pub fn get(&self, request: impl NetlinkSerializable) -> Result<Vec<u8>, Fault> {
-        let sequence = self.send([request], NLM_F_ACK)?;
+        let sequence = self.send([request], 0)?;
         let mut reply = None;
-        self.receive(sequence, |message| reply = Some(message.payload.to_vec()))?;
+        self.receive(sequence, |message| {
+            reply = Some(message.payload.to_vec());
+            Break(())
+        })?;
         reply.ok_or(Errno::ENOMSG.into())
     }
 
@@ -120,6 +124,7 @@ impl Netlink {
             self.receive(sequence, |message| {
                 was_disturbed |= message.flags & NLM_F_DUMP_INTR != 0;
                 each(message.payload);
+                Continue(())
             })?;
             if !was_disturbed {
                 break;
@@ -147,8 +152,8 @@ impl Netlink {
         Ok(first)
     }
 
-    /// Reads up to the end of the answer to `sequence`, passing over what is left of earlier answers.
-    fn receive(&self, sequence: u32, mut each: impl FnMut(Message<'_>)) -> Result<(), Fault> {
+    /// Reads the answer to `sequence` until it ends or `each` has had enough, passing over what is left of earlier answers.
+    fn receive(&self, sequence: u32, mut each: impl FnMut(Message<'_>) -> ControlFlow<()>) -> Result<(), Fault> {
         let mut buffer = self.buffer.borrow_mut();
         loop {
             let datagram = match recv(self.socket.as_raw_fd(), &mut buffer, MsgFlags::MSG_TRUNC) {
@@ -160,7 +165,8 @@ impl Netlink {
                 match message.kind {
                     NLMSG_ERROR => return message.verdict(size_of::<libc::nlmsgerr>()),
                     NLMSG_DONE => return message.verdict(size_of::<libc::c_int>()),
-                    _ => each(message),
+                    _ if each(message).is_break() => return Ok(()),
+                    _ => {}
                 }
             }
         }

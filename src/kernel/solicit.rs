@@ -4,6 +4,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV6};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -45,9 +46,12 @@ fn arp(link: &Link, mac: Mac, sender: Ipv4Addr, target: Ipv4Addr) -> Result<bool
     let socket = socket(AddressFamily::Packet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
     bind(socket.as_raw_fd(), &broadcast)?;
     let request = [&ETHERNET_AND_IPV4[..], &REQUEST, &mac.0, &sender.octets(), &[0; 6], &target.octets()].concat();
-    exchange(&socket, &broadcast, &request, |packet| {
+    let answered = exchange(&socket, &broadcast, &request, |packet| {
         packet.get(6..8) == Some(&REPLY) && packet.get(14..18) == Some(&target.octets())
-    })
+    });
+    // Closing a packet socket waits for an RCU grace period. So does the probe's detach, and one can serve both.
+    let _ = thread::Builder::new().spawn(|| drop(socket));
+    answered
 }
 
 /// RFC 4861, 4.3. The kernel fills in the checksum and the source.

@@ -1,5 +1,6 @@
 //! What only sysfs has: CPUs, NUMA nodes, and each queue's steering masks.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
@@ -32,7 +33,7 @@ impl Kernel {
     /// By queue. A link with one TX queue has no XPS: reading its file gives ENOENT.
     pub fn steering(&self, link: &Link, steering: Steering) -> Result<Vec<CpuList>, KernelError> {
         let dir = self.link_dir(link)?;
-        Ok((0..).map_while(|queue| CpuList::from_mask(&fs::read_to_string(steering.file(&dir, queue)).ok()?)).collect())
+        Ok((0..).map_while(|queue| CpuList::from_mask(&attribute(&steering.file(&dir, queue))?)).collect())
     }
 
     pub fn steer(&self, link: &Link, steering: Steering, queue: usize, cpus: &CpuList) -> Result<(), KernelError> {
@@ -53,7 +54,7 @@ impl Kernel {
     fn link_dir(&self, link: &Link) -> Result<PathBuf, KernelError> {
         let checked = |link: &Link| {
             let dir = Path::new("/sys/class/net").join(&link.name);
-            let read = |file| fs::read_to_string(dir.join(file)).unwrap_or_default();
+            let read = |file| attribute(&dir.join(file)).unwrap_or_default();
             (read("ifindex").trim().parse() == Ok(link.id.index) && read("address").parse().ok() == link.mac)
                 .then_some(dir)
         };
@@ -65,6 +66,13 @@ impl Kernel {
             error.with_fix("mount this network namespace's own sysfs on /sys, as `ip netns exec` does".to_owned())
         })
     }
+}
+
+/// sysfs gives a whole attribute in one read, which saves two of the five calls that `read_to_string` makes.
+fn attribute(path: &Path) -> Option<String> {
+    let mut page = [0; 4096];
+    let length = fs::File::open(path).and_then(|mut file| file.read(&mut page)).ok()?;
+    str::from_utf8(&page[..length]).ok().map(str::to_owned)
 }
 
 /// Those named by `isolcpus=` or `nohz_full=`. The second file may be missing, or say `(null)`.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::NetworkFile;
 use crate::config::XdpMode;
 use crate::link::{Driver, Link, LinkId, Peer, Platform};
-use crate::setting::{Kind, Reading, Readings, Values};
+use crate::setting::{Kind, Reading, Readings, Values, values_of};
 
 #[derive(Clone, Debug)]
 pub struct Observed {
@@ -23,6 +23,7 @@ pub struct Observed {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Card {
     pub link: Link,
+    /// Read only where XDP is in question.
     pub peer: Option<Peer>,
     pub readings: BTreeMap<Kind, Readings>,
 }
@@ -47,8 +48,7 @@ impl Card {
     }
 
     pub fn values(&self, kind: Kind) -> Values {
-        let readings = self.readings.get(&kind).into_iter().flatten();
-        readings.map(|(setting, reading)| (setting.clone(), reading.value.clone())).collect()
+        self.readings.get(&kind).map(values_of).unwrap_or_default()
     }
 }
 

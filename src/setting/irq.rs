@@ -63,6 +63,11 @@ impl Setting for Irq {
         in_use.into_iter().map(reading).collect()
     }
 
+    fn values(kernel: &Kernel, link: &Link) -> Result<Values, KernelError> {
+        let value = |(setting, number)| Ok((setting, Value::Cpus(interrupts::affinity(number)?.0)));
+        queue_interrupts(kernel, link)?.into_iter().map(value).collect()
+    }
+
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
         queue_interrupts(kernel, link)?.into_iter().try_for_each(|(setting, number)| {
             values.get(&setting).and_then(Value::cpus).map_or(Ok(()), |cpus| interrupts::set_affinity(number, cpus))
@@ -71,6 +76,9 @@ impl Setting for Irq {
 }
 
 fn queue_interrupts(kernel: &Kernel, link: &Link) -> Result<Vec<(String, u32)>, KernelError> {
+    if !link.hardware {
+        return Ok(Vec::new());
+    }
     let queues = Kind::Queues.read(kernel, link)?.get(COMBINED).and_then(|reading| reading.value.number());
     let named = |(number, action): (u32, String)| Some((setting_for(&link.driver.name, &action, queues?)?, number));
     Ok(kernel.interrupts(link)?.into_iter().filter_map(named).collect())

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::remark::{AnyRemark, Remark, Unfit, Weight};
 pub use self::target::{Context, Resolved, Target, Why};
-pub use self::value::{Allowed, Dormant, Interrupt, Reading, Readings, Value, Values};
+pub use self::value::{Allowed, Dormant, Interrupt, Reading, Readings, Value, Values, values_of};
 use crate::config::Rule;
 use crate::finding::Mark;
 use crate::kernel::{Kernel, KernelError};
@@ -75,6 +75,11 @@ pub trait Setting: Sized {
     /// Every value of this kind that the card has. A card without the feature has none.
     fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError>;
 
+    /// The same without the card's limits, for kinds where those cost more to find than the values.
+    fn values(kernel: &Kernel, link: &Link) -> Result<Values, KernelError> {
+        Self::read(kernel, link).map(|readings| values_of(&readings))
+    }
+
     /// Sets the given values, and no others.
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError>;
 }
@@ -121,6 +126,10 @@ macro_rules! declare_kind {
 
             pub fn read(self, kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
                 match self { $(Self::$kind => <$type>::read(kernel, link)),+ }
+            }
+
+            pub fn values(self, kernel: &Kernel, link: &Link) -> Result<Values, KernelError> {
+                match self { $(Self::$kind => <$type>::values(kernel, link)),+ }
             }
 
             pub fn write(self, kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {

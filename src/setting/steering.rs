@@ -35,6 +35,10 @@ impl Setting for Rps {
         read(kernel, link, Steering::Rps)
     }
 
+    fn values(kernel: &Kernel, link: &Link) -> Result<Values, KernelError> {
+        values(kernel, link, Steering::Rps)
+    }
+
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
         write(kernel, link, Steering::Rps, values)
     }
@@ -50,6 +54,10 @@ impl Setting for Xps {
 
     fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
         read(kernel, link, Steering::Xps)
+    }
+
+    fn values(kernel: &Kernel, link: &Link) -> Result<Values, KernelError> {
+        values(kernel, link, Steering::Xps)
     }
 
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
@@ -69,8 +77,13 @@ fn read(kernel: &Kernel, link: &Link, steering: Steering) -> Result<Readings, Ke
         topology.online = topology.online.without(&isolated_cpus());
     }
     let allowed = Allowed::Among(Rc::new(topology));
-    let reading = |(queue, cpus)| (format!("{steering}.{queue}"), Reading::new(Value::Cpus(cpus), allowed.clone()));
-    Ok(kernel.steering(link, steering)?.into_iter().enumerate().map(reading).collect())
+    let reading = |(setting, value)| (setting, Reading::new(value, allowed.clone()));
+    Ok(values(kernel, link, steering)?.into_iter().map(reading).collect())
+}
+
+fn values(kernel: &Kernel, link: &Link, steering: Steering) -> Result<Values, KernelError> {
+    let value = |(queue, cpus)| (format!("{steering}.{queue}"), Value::Cpus(cpus));
+    Ok(kernel.steering(link, steering)?.into_iter().enumerate().map(value).collect())
 }
 
 fn write(kernel: &Kernel, link: &Link, steering: Steering, values: &Values) -> Result<(), KernelError> {

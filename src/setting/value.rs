@@ -54,6 +54,10 @@ pub struct Interrupt {
     pub balanced: Rc<[u32]>,
 }
 
+pub fn values_of(readings: &Readings) -> Values {
+    readings.iter().map(|(setting, reading)| (setting.clone(), reading.value.clone())).collect()
+}
+
 impl Value {
     pub fn number(&self) -> Option<u32> {
         if let Self::Number(number) = self { Some(*number) } else { None }
