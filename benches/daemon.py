@@ -1,8 +1,4 @@
-#!/usr/bin/python3
-"""Measures the daemon on veth links, in a private network and mount namespace. Needs root.
-
-Usage: benches/daemon [BINARY]    (default: a static release build)
-"""
+"""The daemon's delays and costs, on veth links."""
 
 import array
 import fcntl
@@ -11,12 +7,11 @@ import os
 import socket
 import struct
 import subprocess
-import sys
 import time
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[1]
-TARGET = "x86_64-unknown-linux-gnu"
+from lab import BINARY, heading, ip, isolated, row
+
 CONFIG = b"interfaces: [{match: {name: ens*}, mtu: 3498, queues: {rx: half}}]"
 POD_PAIRS = 10, 1_000, 10_000
 CARDS = 100
@@ -50,10 +45,6 @@ class Links:
         return 1000 * (time.perf_counter() - start)
 
 
-def ip(lines):
-    subprocess.run(["ip", "-batch", "-"], input="\n".join(lines).encode(), check=True)
-
-
 def card(number):
     return f"link add ens{number} mtu 9001 numrxqueues 4 numtxqueues 4 type veth peer name far{number}"
 
@@ -70,11 +61,10 @@ def p99(samples):
     return sorted(samples)[len(samples) * 99 // 100 - 1]
 
 
-def measure(binary, pairs):
-    subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/run"], check=True)
+def measure(pairs):
     ip([card(0), *(f"link add pod{n} mtu 9001 type veth peer name peer{n}" for n in range(pairs))])
-    subprocess.run([binary, "apply", "-c", "-"], input=CONFIG, stdout=subprocess.DEVNULL, check=True)
-    with open("/run/log", "w") as log, subprocess.Popen([binary, "daemon"], stderr=log) as daemon:
+    subprocess.run([BINARY, "apply", "-c", "-"], input=CONFIG, stdout=subprocess.DEVNULL, check=True)
+    with open("/run/log", "w") as log, subprocess.Popen([BINARY, "daemon"], stderr=log) as daemon:
         try:
             report(Links(), daemon.pid, pairs)
         finally:
@@ -105,28 +95,10 @@ def report(links, pid, pairs):
 
     listing = json.loads(subprocess.check_output(["ip", "-j", "link"]))
     touched = sum(link["mtu"] != 9001 for link in listing if link["ifname"].startswith("pod"))
-    print(
-        f"| {pairs:,} | {p99(drift):.1f} ms | {p99(new):.1f} ms | {per_event:.0f} µs | "
-        f"{memory_before:.1f} MB, {memory_after:.1f} MB | {idle} | {touched} |",
-        flush=True,
-    )
+    memory = f"{memory_before:.1f} MB, {memory_after:.1f} MB"
+    row(f"{pairs:,}", f"{p99(drift):.1f} ms", f"{p99(new):.1f} ms", f"{per_event:.0f} µs", memory, idle, touched)
 
 
-def build():
-    flags = {"RUSTFLAGS": "-C target-feature=+crt-static"}
-    subprocess.run(["cargo", "build", "--locked", "--release", "--target", TARGET], cwd=CHECKOUT, env=os.environ | flags, check=True)
-    return CHECKOUT / "target" / TARGET / "release/prejoin"
-
-
-def main():
-    if pairs := os.environ.get("POD_PAIRS_IN_NAMESPACE"):
-        return measure(sys.argv[1], int(pairs))
-    binary = Path(sys.argv[1]).resolve() if sys.argv[1:] else build()
-    print("| Pod pairs | Drift, p99 | New link, p99 | CPU per pod event | Resident before, after | Idle CPU | Pod links touched |")
-    print("|---|---|---|---|---|---|---|", flush=True)
-    for pairs in POD_PAIRS:
-        variables = {"POD_PAIRS_IN_NAMESPACE": str(pairs), "AWS_EC2_METADATA_DISABLED": "true"}
-        subprocess.run(["unshare", "--net", "--mount", __file__, binary], env=os.environ | variables, check=True)
-
-
-main()
+heading("Pod pairs", "Drift, p99", "New link, p99", "CPU per pod event", "Resident before, after", "Idle CPU", "Pod links touched")
+for pairs in POD_PAIRS:
+    isolated(measure, pairs)

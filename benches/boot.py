@@ -1,0 +1,142 @@
+"""Puts the same faults to a shell script, to systemd's own files and to prejoin, in the VM, and times the gate.
+
+Every cell is what `ip` and `ethtool` showed. The rivals are written for the node's card, which has 4 queues.
+"""
+
+import json
+import os
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import Node, artifacts, mime, node_config, runner, script
+from lab import heading, row
+from scenarios._prejoin import SMALLEST, baked, wait_for_networkd
+
+# The older AMI reloads networkd just before kubelet starts.
+GUEST = {"ami": "old", "kernel": "6.12"}
+# For a daemon to act, under emulation.
+SETTLE_SECONDS = 10
+TOO_MANY_QUEUES = 64
+TIMED_BOOTS = 3
+
+SCRIPT = """
+    for card in /sys/bus/pci/drivers/ena/*/net/*; do
+        ip link set "${card##*/}" mtu 3498
+        ethtool -L "${card##*/}" combined QUEUES
+    done
+"""
+LINK_FILE = "[Match]\nDriver=ena\n[Link]\nNamePolicy=keep kernel database onboard slot path\nMTUBytes=3498\nCombinedChannels=QUEUES\n"
+
+
+def with_script(queues_asked: int = 2, **node) -> Node:
+    return Node(mime(node_config(), script(SCRIPT.replace("QUEUES", str(queues_asked)))), **GUEST, **node)
+
+
+def with_systemd(queues_asked: int = 2, **node) -> Node:
+    """Baked in, since udev has dealt with the primary card before user data runs."""
+    files = {
+        "/etc/systemd/network/10-ena.link": LINK_FILE.replace("QUEUES", str(queues_asked)),
+        "/etc/systemd/network/80-ec2.network.d/mtu.conf": "[Link]\nMTUBytes=3498\n",
+    }
+    return Node(mime(node_config()), files=files, **GUEST, **node)
+
+
+def with_prejoin(queues_asked: int = 0, **node) -> Node:
+    explicit = f"interfaces: [{{match: {{driver: ena}}, xdp: native, queues: {{combined: {queues_asked}}}}}]"
+    return baked(explicit if queues_asked else SMALLEST, **GUEST, **node)
+
+
+def observe(node: Node, link: str = "ens5") -> str:
+    time.sleep(SETTLE_SECONDS)
+    card = node.link(link)
+    return f"{card.mtu}, {card.combined}: {'refused' if node.try_xdp(link) else '**XDP**'}"
+
+
+def complaints(node: Node, words: str) -> str:
+    if words in node.console():
+        return "; says so on the console"
+    logs = node.journal() + node.sh("cat /var/log/cloud-init-output.log", check=False).stdout
+    return "; says so in a log" if words in logs else "; says nothing"
+
+
+def faults(launch):
+    with launch() as node:
+        node.wait_for_boot()
+        yield "Carrier changes before kubelet", node.at_kubelet_start.links["ens5"].carrier_changes
+        yield "First boot", observe(node)
+
+        # Each later fault starts from a tuned card, whatever the one before has left.
+        tune = "ip link set ens5 mtu 3498; ethtool -L ens5 combined 2"
+        node.sh(f"{tune}; mkdir -p /run/systemd/network/80-ec2.network.d; cd $_; echo '[Network]' >other.conf; networkctl reload")
+        wait_for_networkd(node)
+        yield "A networkd reload", observe(node)
+
+        node.sh(tune)
+        node.reset_card()
+        yield "A driver reset", observe(node)
+
+        late = node.plug_card()
+        time.sleep(SETTLE_SECONDS)
+        node.sh(f"ip link set {late} up")
+        yield "A hot-plugged card", observe(node, late)
+        node.unplug_card(late)
+
+        drift = "ip link set ens5 mtu 9001; ethtool -L ens5 combined 4"
+        node.sh(f"{tune}; {drift}")
+        yield "Drift on a serving node", observe(node) + complaints(node, "not 3498")
+        if launch is with_prejoin:
+            node.sh(f"(prejoin config; echo 'repair: all') | prejoin apply --allow-disruption -c -; {drift}")
+            yield "The same, with `repair: all`", observe(node)
+
+        node.sh(tune)
+        node.reboot()
+        yield "A reboot", observe(node)
+
+    with launch(card={"queues": 2}) as node:
+        node.wait_for_boot()
+        yield "A card with at most 2 queues", observe(node)
+
+    with launch(TOO_MANY_QUEUES) as node:
+        node.wait_for_boot()
+        words = {with_script: "exceeds maximum", with_systemd: "Could not set channels", with_prejoin: "prejoin: error"}
+        yield f"Asked for {TOO_MANY_QUEUES} queues", observe(node) + complaints(node, words[launch])
+
+
+def boot_times(launch):
+    """Seconds from the end of the user's scripts to the start of nodeadm-run's own command, and to kubelet's."""
+    for boot in range(TIMED_BOOTS):
+        with launch() as node:
+            node.wait_for_boot()
+            scripts_end = int(node.unit("cloud-final.service")["ExecMainExitTimestampMonotonic"])
+            nodeadm_start = int(node.unit("nodeadm-run.service")["ExecMainStartTimestampMonotonic"])
+            yield boot, [(nodeadm_start - scripts_end) / 1e6, node.at_kubelet_start.monotonic / 1e6]
+
+
+def in_sandbox():
+    measure, launch = (globals()[name] for name in os.environ["PREJOIN_MEASURE"].split())
+    print(json.dumps(dict(measure(launch))))
+
+
+def main():
+    environment = os.environ | artifacts.prepare()
+
+    def run(measure, launch) -> dict:
+        outcome = runner.run_one("boot:in_sandbox", environment | {"PREJOIN_MEASURE": f"{measure.__name__} {launch.__name__}"})
+        return json.loads(outcome.output) if outcome.passed else sys.exit(outcome.output)
+
+    columns = list(ThreadPoolExecutor(runner.AT_ONCE).map(run, 3 * [faults], [with_script, with_systemd, with_prejoin]))
+    heading("Fault", "Shell script", "`.link` and drop-in", "prejoin")
+    for fault in columns[-1]:
+        row(fault, *(column.get(fault, "") for column in columns))
+
+    print()
+    heading("Node", "User scripts' end to nodeadm-run", "Kernel's start to kubelet")
+    # One at a time, so that each has the machine to itself.
+    for name, launch in ("`.link` and drop-in", with_systemd), ("prejoin", with_prejoin):
+        row(name, *(f"{statistics.median(seconds):.1f} s" for seconds in zip(*run(boot_times, launch).values())))
+
+
+if __name__ == "__main__":
+    main()
