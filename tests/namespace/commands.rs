@@ -1,23 +1,6 @@
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use crate::lab::*;
-
-fn files_in(dir: &str, extension: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(dir)).unwrap();
-    entries
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|found| found == extension))
-        .collect()
-}
-
-fn pages() -> Vec<String> {
-    [files_in(".", "md"), files_in("docs", "md")]
-        .concat()
-        .iter()
-        .map(|path| fs::read_to_string(path).unwrap())
-        .collect()
-}
 
 #[test]
 fn the_demo_does_the_main_job_and_touches_nothing_outside() {
@@ -72,31 +55,6 @@ fn bash_completes_commands() {
     let script =
         ". /run/lab/completions; COMP_WORDS=(prejoin rev) COMP_CWORD=1; _prejoin prejoin rev prejoin; echo $COMPREPLY";
     assert_eq!(run(command("bash").args(["-c", script]), b"").stdout, "revert\n");
-}
-
-#[test]
-fn every_example_config_is_valid() {
-    enter_empty();
-    let mut examples: Vec<_> =
-        files_in("config", "yaml").iter().map(|path| fs::read_to_string(path).unwrap()).collect();
-    for page in pages() {
-        examples.extend(page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()));
-    }
-    assert!(examples.len() >= 4);
-    for example in examples {
-        with_config("config", example).exits(0);
-    }
-}
-
-#[test]
-fn every_test_that_the_promises_name_exists() {
-    let root = env!("CARGO_MANIFEST_DIR");
-    let promises = fs::read_to_string(format!("{root}/docs/promises.md")).unwrap();
-    let named: Vec<_> = promises.split('`').skip(1).step_by(2).filter(|word| word.matches('_').count() >= 4).collect();
-    assert!(named.len() >= 8);
-    for name in named {
-        sh(&format!("grep -rqE '(fn|def) {name}\\(' '{root}/src' '{root}/tests'"));
-    }
 }
 
 #[test]

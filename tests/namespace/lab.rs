@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use nix::sched::{CloneFlags, unshare};
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_prejoin");
+pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 /// MTU, RX queues and TX queues.
 pub const BOOTED: (u64, u64, u64) = (9001, 8, 8);
 pub const TUNED: (u64, u64, u64) = (3498, 4, 4);
@@ -124,6 +125,15 @@ pub fn write(path: &str, content: impl AsRef<[u8]>) {
 
 pub fn read(path: &str) -> String {
     fs::read_to_string(path).unwrap()
+}
+
+/// `dir` is in the checkout.
+pub fn files_in(dir: &str, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(Path::new(CHECKOUT).join(dir)).unwrap();
+    entries
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|found| found == extension))
+        .collect()
 }
 
 pub fn link(name: &str) -> Value {

@@ -12,6 +12,7 @@ mod hooks;
 mod imds;
 mod install;
 mod lab;
+mod manual;
 mod probe;
 mod settings;
 mod sources;

@@ -1,0 +1,166 @@
+//! Holds the manual and `--help` to the product: their configs, commands, output and links.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::lab::*;
+
+/// What the manual's commands name. `aws`, `kubectl` and `helm` are stand-ins that take any arguments.
+const WORKING_DIRECTORY: &str = r#"
+    mkdir -p /run/home/dist /run/home/bin /run/image
+    cd /run/home
+    cp -r "$CHECKOUT/config" .
+    cp "$CHECKOUT/tests/user-data/bare.yaml" config.yaml
+    cp "$CHECKOUT/tests/cases/logs/config-name-missing-json.log" journal.txt
+    sed 's/^    cidr:/  cidr:/' "$CHECKOUT/tests/cases/userdata/nodeconfig-cidr-is-vpc.txt" >user-data.txt
+    touch dist/prejoin-x86_64 dist/prejoin-aarch64
+    ln -s "$BINARY" bin/prejoin
+    printf '#!/bin/sh\n[ "$2" != get-console-output ] || cat %s\n' "$CHECKOUT/tests/cases/logs/healthy-with-noise.log" >bin/aws
+    for tool in kubectl helm jq; do ln -s /bin/true bin/$tool; done
+    chmod +x bin/aws
+"#;
+const LINES_LEFT_OUT: &str = "\n…\n";
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let paths = [files_in(".", "md"), files_in("docs", "md")].concat();
+    paths.into_iter().map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+fn blocks(language: &str) -> Vec<String> {
+    let of_page = |text: &str| -> Vec<String> {
+        let fenced = text.split("```").skip(1).step_by(2);
+        fenced.filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned())).collect()
+    };
+    pages().iter().flat_map(|(_, text)| of_page(text)).collect()
+}
+
+fn inline_code() -> Vec<String> {
+    let prose: String = pages().iter().flat_map(|(_, text)| text.split("```").step_by(2)).collect();
+    prose.split('`').skip(1).step_by(2).map(str::to_owned).collect()
+}
+
+/// Each script gets a node of its own.
+fn as_a_reader(script: &str) -> Run {
+    let on_a_fresh_node = || {
+        enter();
+        sh(&format!("CHECKOUT='{CHECKOUT}' BINARY='{BINARY}'\n{WORKING_DIRECTORY}"));
+        let script = format!("PATH=/run/home/bin:$PATH\n{script}");
+        run(command("bash").current_dir("/run/home").args(["-e", "-c", &script]), b"")
+    };
+    std::thread::scope(|scope| scope.spawn(on_a_fresh_node).join().unwrap())
+}
+
+/// The node need not be in the state that the command is meant for, so it may fail, but not for its usage.
+fn assert_is_understood(line: &str) {
+    let line = line.replace("FILE…", "FILE").replace("FILE", "config.yaml").replace("/mnt/image", "/run/image");
+    let run = as_a_reader(&line.replace("HEX", &"0".repeat(64)));
+    assert!(!run.stderr.contains("--help") && run.code.is_some_and(|code| code <= 3), "{line}\n{}", run.stderr);
+}
+
+#[test]
+fn every_config_is_valid_and_lints_clean() {
+    enter_empty();
+    let files = files_in("config", "yaml").into_iter().map(|path| fs::read_to_string(path).unwrap());
+    let examples: Vec<_> = files.chain(blocks("yaml")).collect();
+    assert!(examples.len() >= 9);
+    for example in examples {
+        with_config("config", &example).exits(0);
+        run(&mut prejoin_command("lint --strict --fragment --baked -"), example.as_bytes()).exits(0);
+    }
+}
+
+#[test]
+fn every_block_of_commands_succeeds() {
+    let scripts = blocks("sh");
+    assert!(scripts.len() >= 9);
+    // The README's block builds the product and runs these very tests.
+    for script in scripts.iter().filter(|script| !script.contains("tests/run")) {
+        as_a_reader(script).exits(0);
+    }
+}
+
+#[test]
+fn every_command_in_the_prose_is_understood() {
+    let mut commands: Vec<_> = inline_code().into_iter().filter(|code| code.starts_with("prejoin ")).collect();
+    commands.sort();
+    commands.dedup();
+    assert!(commands.len() >= 15);
+    for command in commands {
+        if command.split(' ').count() == 2 {
+            // It may be just the command's name.
+            as_a_reader(&format!("{command} --help")).exits(0);
+        } else {
+            assert_is_understood(&command);
+        }
+    }
+}
+
+#[test]
+fn every_command_is_in_the_manual_and_the_examples_in_its_help_are_understood() {
+    enter_empty();
+    let overview = prejoin("-h").exits(0).stdout;
+    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let names = listed.filter(|line| !line.starts_with("   ")).map_while(|line| line.split_whitespace().next());
+    let mut examples = 0;
+    for name in names.filter(|name| *name != "help") {
+        assert!(read(&format!("{CHECKOUT}/docs/commands.md")).contains(&format!("`{name}")), "{name}");
+        let help = prejoin(&format!("{name} --help")).exits(0).stdout.replace("\\\n", "");
+        for example in help.lines().filter(|line| line.starts_with("  prejoin ")) {
+            assert_is_understood(example);
+            examples += 1;
+        }
+    }
+    assert!(examples >= 10);
+}
+
+#[test]
+fn all_output_that_is_shown_is_real() {
+    let sessions = blocks("console");
+    assert!(sessions.len() >= 3);
+    for session in sessions {
+        let (command, shown) = session.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
+        let real = as_a_reader(&format!("{command} 2>&1")).stdout;
+        let mut rest = real.as_str();
+        for passage in format!("\n{shown}").split(LINES_LEFT_OUT).map(str::trim) {
+            rest = rest.split_once(passage).unwrap_or_else(|| panic!("{command} printed\n{real}\nnot\n{passage}")).1;
+        }
+    }
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let anchor = |heading: &str| -> String {
+        let kept = heading.trim_start_matches(['#', ' ']).chars().filter(|c| c.is_alphanumeric() || " -".contains(*c));
+        kept.collect::<String>().replace(' ', "-").to_lowercase()
+    };
+    for (path, text) in pages() {
+        for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, section) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_section = || {
+                let page = fs::read_to_string(&target).unwrap();
+                page.lines().any(|line| line.starts_with('#') && anchor(line) == section)
+            };
+            assert!(target.exists() && (section.is_empty() || has_section()), "{link} in {}", path.display());
+        }
+    }
+}
+
+#[test]
+fn every_script_and_test_that_is_named_exists() {
+    let (mut scripts, mut tests) = (0, 0);
+    for code in inline_code() {
+        let word = code.split(' ').next().unwrap();
+        if [".ci/", "benches/", "ebpf/", "packaging/", "tests/"].iter().any(|dir| word.starts_with(dir)) {
+            assert!(Path::new(CHECKOUT).join(word).exists(), "{word}");
+            scripts += 1;
+        } else if word.matches('_').count() >= 4
+            && word.split('_').next() != Some("prejoin")
+            && word == word.to_lowercase()
+        {
+            sh(&format!("grep -rqE '(fn|def) {word}\\(' '{CHECKOUT}/src' '{CHECKOUT}/tests'"));
+            tests += 1;
+        }
+    }
+    assert!(scripts >= 5 && tests >= 8);
+}
