@@ -64,7 +64,7 @@ struct Run<'a> {
     deadline: Deadline,
     /// The originals that earlier runs saved.
     earlier: Originals,
-    /// What this run found, of all that it has written to or is about to.
+    /// What this run found, of all that it has written to.
     touched: Originals,
     /// The links for which that includes what a restart of the queues wipes.
     restarted: Vec<LinkId>,
@@ -93,8 +93,10 @@ impl Run<'_> {
             }
         }
         // A veth's limits depend on its peer, so every link changes before any is probed.
-        let steps = plan.links.iter().flat_map(|link| link.steps.iter().map(move |step| (link, step)));
-        self.perform_all(&steps.filter(|(_, step)| !step.kind.follows_queues()).collect::<Vec<_>>())?;
+        for link in &plan.links {
+            let mut early = link.steps.iter().filter(|step| !step.kind.follows_queues());
+            early.try_for_each(|step| self.perform(link, step))?;
+        }
         self.pin_mtus(plan)?;
         plan.links.iter().try_for_each(|link| self.prove(link))?;
 
@@ -110,21 +112,13 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// One save of the originals serves all the steps.
-    fn perform_all(&mut self, steps: &[(&LinkPlan, &Step)]) -> Result<(), Abort> {
+    fn perform(&mut self, link: &LinkPlan, step: &Step) -> Result<(), Abort> {
         let mut found = Originals::default();
-        for (link, step) in steps {
-            found.remember(&link.card, step.kind);
-            if step.kind.restarts_queues() {
-                self.remember_what_restarts_wipe(&link.card.link, &mut found);
-            }
+        found.remember(&link.card, step.kind);
+        if step.kind.restarts_queues() {
+            self.remember_what_restarts_wipe(&link.card.link, &mut found);
         }
         self.before_writing(&found)?;
-        steps.iter().try_for_each(|(link, step)| self.perform(link, step))
-    }
-
-    fn perform(&mut self, link: &LinkPlan, step: &Step) -> Result<(), Abort> {
-        self.check_deadline()?;
         match write::write(self.host, &link.card.link, step, &link.targets[&step.kind]) {
             Ok(()) => self.report.changes.extend_from_slice(&step.changes),
             Err(error) => {
@@ -142,7 +136,7 @@ impl Run<'_> {
         }
         let Some(card) = self.read(link, link.kinds_that_follow_queues())? else { return Ok(None) };
         let late = link.again_for(card);
-        self.perform_all(&late.steps.iter().map(|step| (&late, step)).collect::<Vec<_>>())?;
+        late.steps.iter().try_for_each(|step| self.perform(&late, step))?;
         Ok(Some(late))
     }
 
@@ -164,7 +158,8 @@ impl Run<'_> {
         }
     }
 
-    /// Saves the originals ahead of the writes, so that they survive SIGKILL.
+    /// Saves the originals ahead of each write, so that they survive SIGKILL. Saving those of later steps too would
+    /// then have `revert` overwrite values that prejoin never changed.
     fn before_writing(&mut self, found: &Originals) -> Result<(), Abort> {
         if !found.is_empty() {
             self.check_deadline()?;

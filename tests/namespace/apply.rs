@@ -252,3 +252,16 @@ fn save_writes_only_the_config_and_only_after_success() {
     with_config("apply --save", user_data).exits(0);
     assert_eq!(read("/etc/prejoin/config.yaml"), CONFIG);
 }
+
+#[test]
+fn revert_after_kill_9_spares_a_link_that_the_apply_had_not_reached() {
+    enter();
+    add_pair("ens6", "peer6");
+    assert!(
+        apply_hit_by("KILL", "/^rename", 2, "interfaces: [{match: {name: ens*}, mtu: 3498, queues: {rx: 2}}]")
+            .is_some()
+    );
+    sh("ip link set ens6 mtu 1500");
+    prejoin("revert").exits(0).says("ens5");
+    assert_eq!((state("ens5"), state("ens6").0), (BOOTED, 1500));
+}
