@@ -15,6 +15,8 @@ use nix::libc;
 use super::links::link_message;
 use super::{Fault, Kernel};
 
+const LOAD_ATTEMPTS: usize = 5;
+
 const BPF_PROG_LOAD: libc::c_int = 5;
 const BPF_LINK_CREATE: libc::c_int = 28;
 const BPF_PROG_TYPE_XDP: u32 = 6;
@@ -62,7 +64,10 @@ pub fn load_xdp(function: &Function, license: &CStr, has_frags: bool) -> io::Res
     // The last byte stays NUL.
     request.name[..15].iter_mut().zip(function.name.bytes()).for_each(|(slot, byte)| *slot = byte);
     // SAFETY: the request is this command's, and the instructions and licence that it points to outlive the call.
-    Ok(unsafe { open_bpf(BPF_PROG_LOAD, &request) }?)
+    let load = || unsafe { open_bpf(BPF_PROG_LOAD, &request) };
+    // The verifier gives up with EAGAIN when a signal arrives.
+    let answer = std::iter::repeat_with(load).take(LOAD_ATTEMPTS).find(|answer| !matches!(answer, Err(Errno::EAGAIN)));
+    Ok(answer.unwrap_or(Err(Errno::EAGAIN))?)
 }
 
 impl Kernel {

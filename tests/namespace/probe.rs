@@ -128,3 +128,12 @@ fn a_refusal_is_explained_and_never_falls_back_to_generic_mode() {
     prejoin("probe").exits(1).says("no link here has hardware");
     prejoin("probe nothing").exits(1).says("there is no link nothing");
 }
+
+#[test]
+fn a_load_that_a_signal_interrupts_is_tried_again() {
+    enter();
+    // The first call makes the map.
+    let interrupted = under("strace -e trace=bpf -e inject=bpf:error=EAGAIN:when=2..3", "apply -c -", CONFIG);
+    let log = interrupted.exits(0).says("attached in driver mode").stderr;
+    assert_eq!(log.lines().filter(|line| line.contains("BPF_PROG_LOAD") && line.contains("INJECTED")).count(), 2);
+}
