@@ -16,7 +16,7 @@ use super::process::{RunError, tool};
 use super::systemd::{AFTER_KUBELET, DAEMON, GATE, Systemd};
 use crate::config::OnFailure;
 use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding};
+use crate::finding::{Explain, Finding, Severity};
 use crate::store::{FileError, Store, create_dir, if_present, remove_file, replace_file};
 use crate::userdata::CONFIG_FILE;
 
@@ -57,9 +57,22 @@ pub struct InstallReport {
 #[error("--now needs a running systemd, and there is none here")]
 pub struct NoSystemd;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the package takes the place of {BINARY} and its units in {UNIT_DIR}, which are removed")]
+struct CopyRemoved;
+
 pub fn installed_policy(root: &Path) -> Option<OnFailure> {
     let text = fs::read_to_string(under(root, DROP_IN)).ok()?;
     text.lines().find_map(|line| line.strip_prefix(POLICY_KEY)?.parse().ok())
+}
+
+/// An image is often built in a chroot that has no `/proc`.
+fn own_binary() -> Result<Vec<u8>, FileError> {
+    let running = Path::new("/proc/self/exe");
+    let called_as =
+        std::env::args_os().next().filter(|path| !running.exists() && path.as_encoded_bytes().contains(&b'/'));
+    let path = called_as.as_ref().map_or(running, Path::new);
+    fs::read(path).map_err(FileError::of("read", path))
 }
 
 fn under(root: &Path, path: &str) -> PathBuf {
@@ -80,8 +93,7 @@ impl Installation {
             return Err(NoSystemd.into());
         }
         let policy = policy.or_else(|| installed_policy(&self.root)).unwrap_or(OnFailure::Join);
-        let own_binary = Path::new("/proc/self/exe");
-        let binary = fs::read(own_binary).map_err(FileError::of("read", own_binary))?;
+        let binary = own_binary()?;
         let is_packaged =
             self.has_package() && fs::read(under(&self.root, PACKAGED_BINARY)).is_ok_and(|found| found == binary);
         if is_packaged {
@@ -125,7 +137,9 @@ impl Installation {
         for (name, _) in UNITS {
             remove_file(&under(&self.root, UNIT_DIR).join(name))?;
         }
-        remove_file(&under(&self.root, BINARY)).map(drop)
+        let was_there = remove_file(&under(&self.root, BINARY))?;
+        self.report.findings.extend(was_there.then(|| CopyRemoved.finding(Severity::Note)));
+        Ok(())
     }
 
     /// The drop-in goes first, so that nothing which is left over can hold a later join.
@@ -216,5 +230,11 @@ impl Installation {
 impl Explain for NoSystemd {
     fn fix(&self) -> String {
         "leave out --now: the gate then runs at the next boot".to_owned()
+    }
+}
+
+impl Explain for CopyRemoved {
+    fn fix(&self) -> String {
+        format!("call it as {PACKAGED_BINARY} from now on")
     }
 }

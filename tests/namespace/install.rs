@@ -86,10 +86,18 @@ fn a_packaged_binary_adds_only_the_gate_and_the_last_install_wins() {
     assert_eq!(enabled(), "/etc/systemd/system/prejoin.service\n");
 
     sh(&format!("cat '{BINARY}' > /run/image/usr/bin/prejoin"));
-    prejoin("install --root /run/image").exits(0).says("the policy is: block");
+    prejoin("install --root /run/image").exits(0).says("the policy is: block").says("which are removed");
     assert_eq!(enabled(), "/usr/lib/systemd/system/prejoin.service\n");
     assert_eq!(sh("find /run/image/etc /run/image/usr/local -type f"), format!("/run/image/{DROP_IN}\n"));
 
     prejoin("uninstall --root /run/image").exits(0).says("left to rpm");
     assert_eq!((listing("/run/image/etc"), listing("/run/image/usr")), (String::new(), package));
+}
+
+#[test]
+fn an_image_build_needs_no_proc() {
+    enter_empty();
+    sh(&format!(
+        "mount -t tmpfs tmpfs /proc; '{BINARY}' install; cmp '{BINARY}' /usr/local/bin/prejoin; test -e /{DROP_IN}"
+    ));
 }
