@@ -60,7 +60,13 @@ pub fn run() -> Result<Demo, NodeError> {
             .map(|link| survey(&node.machine, vec![link], XdpMode::Native, duration, watch))
     };
     let config = Config::parse(CONFIG).expect("the demo's config is valid");
-    let loaded = Loaded { config, source: "the demo".to_owned(), text: CONFIG.to_owned(), warnings: Vec::new() };
+    let loaded = Loaded {
+        config,
+        source: "the demo".to_owned(),
+        text: CONFIG.to_owned(),
+        is_extension: false,
+        warnings: Vec::new(),
+    };
     let apply = || node.apply(&loaded, OnError::Undo, Consent(false), Deadline::after(loaded.config.timeout()));
 
     let before = probe(None, &mut |_| {})?;

@@ -1,5 +1,6 @@
 use super::Exit;
 use super::output::{Failure, Format, complain, print};
+use crate::diagnose::lint;
 use crate::finding::{Explain, Finding, Severity};
 use crate::plan::CniAdvice;
 use crate::userdata::Source;
@@ -49,6 +50,11 @@ impl Command {
         let installer = installer.transpose().map_err(|error| invalid(&error))?;
         let user_data = generate(&loaded, installer.as_ref(), self.tool).map_err(|error| invalid(&error))?;
         let advice = CniAdvice::for_config(&loaded.config).map(|advice| advice.finding(Severity::Note));
-        Ok((user_data, loaded.warnings.into_iter().chain(advice).collect()))
+        let linted = lint::check(&loaded.source, loaded.text.into_bytes(), &lint::Options::default());
+        let doubts = linted.into_iter().map(|found| found.finding).filter(|finding| finding.severity != Severity::Note);
+        Ok((
+            user_data.text,
+            loaded.warnings.into_iter().chain(user_data.warnings).chain(doubts).chain(advice).collect(),
+        ))
     }
 }

@@ -63,6 +63,10 @@ struct SpecWithMapping {
 }
 
 impl Block {
+    pub fn is_extension(&self) -> bool {
+        !matches!(self.form, Form::Bare)
+    }
+
     pub(super) fn in_document(document: &Piece<String>, accept: Accept) -> Result<Option<Self>, LoadError> {
         let text = document.content.trim_start();
         let (first, _) = yaml::split_first_document(text);

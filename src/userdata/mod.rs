@@ -33,6 +33,8 @@ pub struct Loaded {
     pub source: String,
     /// The config alone, with its comments where it was a text of its own.
     pub text: String,
+    /// Whether it was an extension block, and not all of its file.
+    pub is_extension: bool,
     pub warnings: Vec<Finding>,
 }
 
@@ -68,7 +70,13 @@ impl Found {
     pub fn parse(self) -> Result<Loaded, LoadError> {
         let config = self.block.parse()?;
         let text = self.block.text().map_or_else(|| config.to_yaml(), str::to_owned);
-        Ok(Loaded { config, source: self.block.to_string(), text, warnings: self.warnings })
+        Ok(Loaded {
+            config,
+            source: self.block.to_string(),
+            text,
+            is_extension: self.block.is_extension(),
+            warnings: self.warnings,
+        })
     }
 }
 

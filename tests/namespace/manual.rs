@@ -13,6 +13,7 @@ const WORKING_DIRECTORY: &str = r#"
     cp "$CHECKOUT/tests/user-data/bare.yaml" config.yaml
     cp "$CHECKOUT/tests/cases/logs/config-name-missing-json.log" journal.txt
     sed 's/^    cidr:/  cidr:/' "$CHECKOUT/tests/cases/userdata/nodeconfig-cidr-is-vpc.txt" >user-data.txt
+    install -D config.yaml /etc/prejoin/config.yaml
     touch dist/prejoin-x86_64 dist/prejoin-aarch64
     ln -s "$BINARY" bin/prejoin
     printf '#!/bin/sh\n[ "$2" != get-console-output ] || cat %s\n' "$CHECKOUT/tests/cases/logs/healthy-with-noise.log" >bin/aws
@@ -53,8 +54,10 @@ fn as_a_reader(script: &str) -> Run {
 /// The node need not be in the state that the command is meant for, so it may fail, but not for its usage.
 fn assert_is_understood(line: &str) {
     let line = line.replace("FILE…", "FILE").replace("FILE", "config.yaml").replace("/mnt/image", "/run/image");
-    let run = as_a_reader(&line.replace("HEX", &"0".repeat(64)));
-    assert!(!run.stderr.contains("--help") && run.code.is_some_and(|code| code <= 3), "{line}\n{}", run.stderr);
+    let sound_user_data = format!("cp '{CHECKOUT}/tests/user-data/terraform.txt' user-data.txt\n");
+    let run = as_a_reader(&(sound_user_data + &line.replace("HEX", &"0".repeat(64))));
+    let is_invalid = run.code == Some(2) && !run.stderr.contains("IMDS");
+    assert!(!run.stderr.contains("--help") && !is_invalid && run.code < Some(4), "{line}\n{}", run.stderr);
 }
 
 #[test]
@@ -115,10 +118,10 @@ fn every_command_is_in_the_manual_and_the_examples_in_its_help_are_understood() 
 
 #[test]
 fn all_output_that_is_shown_is_real() {
-    let sessions = blocks("console");
-    assert!(sessions.len() >= 3);
-    for session in sessions {
-        let (command, shown) = session.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
+    let transcripts = blocks("console");
+    assert!(transcripts.len() >= 3);
+    for transcript in transcripts {
+        let (command, shown) = transcript.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
         let real = as_a_reader(&format!("{command} 2>&1")).stdout;
         let mut rest = real.as_str();
         for passage in format!("\n{shown}").split(LINES_LEFT_OUT).map(str::trim) {

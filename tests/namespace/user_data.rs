@@ -1,7 +1,5 @@
 //! `user-data`, read back by other programs: Python, bash, shellcheck and `tofu`. The VM tests boot it.
 
-use std::path::Path;
-
 use crate::lab::*;
 
 const SUM: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
@@ -89,7 +87,7 @@ fn prejoin_reads_its_own_user_data_and_lint_has_nothing_against_it() {
     for config in [SMALL, TRICKY, NOT_PLAIN] {
         let parsed = |source: &str| with_config("config --json", source).exits(0).json()["config"].take();
         assert_eq!(parsed(&generate("mime", config).stdout), parsed(config));
-        for tool in ["mime", "karpenter"] {
+        for tool in ["mime", "karpenter", "eksctl"] {
             write("/run/lab/generated", generate(tool, config).stdout);
             prejoin("lint --fragment --strict /run/lab/generated").exits(0);
         }
@@ -97,15 +95,47 @@ fn prejoin_reads_its_own_user_data_and_lint_has_nothing_against_it() {
 }
 
 #[test]
+fn lint_finds_a_slip_in_eksctls_config_and_does_not_misread_terraform() {
+    enter_empty();
+    let lint = |text: String| run(&mut prejoin_command("lint -"), text.as_bytes());
+    let commands = generate("eksctl", SMALL).stdout;
+    lint(commands.replace("xdp: native", "mut: 3498")).exits(1).says("unknown key `mut`").says(":8:9");
+    // The shell has the last word on these.
+    lint(commands.replace("<<'EOT'", "<<EOT").replace("xdp: native", "mtu: $MTU")).exits(0);
+    lint(commands.replace("cat >/etc", "cat >>/etc").replace("onFailure: block\n    interfaces:", "")).exits(0);
+    lint(generate("terraform", SMALL).stdout).exits(1).says("error[nothing-to-check]: this is Terraform");
+}
+
+#[test]
 fn the_bytes_never_change_and_are_few() {
     enter_empty();
     for tool in TOOLS {
-        let generated = generate(tool, SMALL).exits(0);
-        let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/generated").join(tool);
-        assert_eq!(generated.stdout, std::fs::read_to_string(frozen).unwrap(), "changed user data replaces a fleet");
-        assert!(generated.stdout.len() < 4000 && generated.stderr.contains("AWS_VPC_ENI_MTU=3498"));
+        let from_s3 = format!("user-data --for {tool} --binary s3://bucket/prejoin --sha256 aarch64={SUM}");
+        let outputs = [
+            ("https", generate(tool, SMALL)),
+            ("s3-escaped", with_config(&from_s3, NOT_PLAIN)),
+            ("baked", with_config(&format!("user-data --for {tool} --baked"), TRICKY)),
+        ];
+        for (form, output) in outputs {
+            let frozen = format!("{CHECKOUT}/tests/frozen-output/{tool}-{form}");
+            assert_eq!(output.stdout, read(&frozen), "changed user data replaces a fleet");
+            assert!(output.stdout.len() < 4000 && output.stdout.contains("sha256sum") == (form != "baked"));
+        }
     }
-    assert!(!with_config("user-data --baked", SMALL).exits(0).stdout.contains("shellscript"));
+}
+
+#[test]
+fn advice_and_doubts_go_to_stderr() {
+    enter_empty();
+    for (config, words) in [
+        (SMALL.to_owned(), "AWS_VPC_ENI_MTU=3498"),
+        (format!("{SMALL}    mtu: 9001\n"), "warning: ENA cannot run native XDP at MTU 9001"),
+        (format!("{SMALL}# {}\n", "x".repeat(12000)), "may not fit"),
+        (include_str!("../user-data/node-config.yaml").to_owned(), "and nothing around it"),
+    ] {
+        let generated = generate("mime", &config).exits(0);
+        assert!(generated.stderr.contains(words) && !generated.stdout.contains(words), "{generated:?}");
+    }
 }
 
 #[test]
@@ -116,21 +146,43 @@ fn the_installer_passes_shellcheck() {
     sh("shellcheck --exclude=SC2016 /run/lab/installer");
 }
 
-#[test]
-fn an_s3_url_goes_to_aws_as_one_word_after_the_drop_in_is_in_place() {
-    enter_empty();
-    let stand_in = "#!/bin/sh\n# A stand-in.\ncat /etc/systemd/system/nodeadm-run.service.d/* >/run/lab/drop-in\necho \"$4\" >/run/lab/url";
-    write("/usr/local/sbin/aws", stand_in);
-    write("/usr/local/sbin/systemctl", "#!/bin/sh\n# A stand-in.");
-    let arguments = format!("user-data --binary s3://b/$(id);'{{arch}} --sha256 {}={SUM}", std::env::consts::ARCH);
+/// Runs the installer with stand-ins for `systemctl` and for `aws`, which downloads `served`.
+fn install_from_s3(url: &str, served: &str, checksum: &str) -> Run {
+    let aws = "#!/bin/sh\ncat /etc/systemd/system/nodeadm-run.service.d/* >/run/lab/drop-in\necho \"$4\" >/run/lab/url";
+    write("/usr/local/sbin/aws", format!("{aws}\ncp '{served}' \"$5\""));
+    write("/usr/local/sbin/systemctl", "#!/bin/sh");
+    let arguments = format!("user-data --binary {url} --sha256 {}={checksum}", std::env::consts::ARCH);
     read_as("mime", with_config(&arguments, SMALL).exits(0).stdout);
 
     let script =
         "chmod +x /usr/local/sbin/aws /usr/local/sbin/systemctl; PATH=/usr/local/sbin:$PATH bash /run/lab/installer";
-    run(command("sh").args(["-c", script]), b"").exits(1).says("the download has the wrong checksum");
+    run(command("sh").args(["-c", script]), b"")
+}
+
+#[test]
+fn an_s3_url_goes_to_aws_as_one_word_after_the_drop_in_is_in_place() {
+    enter_empty();
+    install_from_s3("s3://b/$(id);'{arch}", "/dev/null", SUM).exits(1).says("the download has the wrong checksum");
     assert_eq!(read("/run/lab/url"), format!("s3://b/$(id);'{}\n", std::env::consts::ARCH));
     assert!(read("/run/lab/drop-in").contains("PREJOIN_ON_FAILURE=block"));
     assert_eq!(sh("find /usr/local/bin -name '*prejoin*'"), "");
+}
+
+#[test]
+fn the_installer_fails_if_the_config_was_lost_on_the_way_to_the_node() {
+    enter_empty();
+    let checksum = sh(&format!("sha256sum '{BINARY}'"));
+    install_from_s3("s3://b/p", BINARY, &checksum[..64]).exits(1).says("the node has no valid prejoin config");
+    assert!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*").contains("prejoin is not installed"));
+}
+
+#[test]
+fn a_failed_download_leaves_a_baked_gate_as_it_is() {
+    enter_empty();
+    prejoin("install").exits(0);
+    let baked = sh("cat /etc/systemd/system/nodeadm-run.service.d/*");
+    install_from_s3("s3://b/p", "/dev/null", SUM).exits(1);
+    assert_eq!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*"), baked);
 }
 
 #[test]
@@ -138,6 +190,7 @@ fn what_could_not_work_on_a_node_is_refused_here() {
     enter_empty();
     for (arguments, cause) in [
         (format!("--binary http://example.com/p --sha256 x86_64={SUM}"), "https:// or s3://"),
+        (format!("--binary s3://bucket --sha256 x86_64={SUM}"), "URL of a file"),
         (format!("--binary s3://b/{{ARCH}} --sha256 x86_64={SUM}"), "no braces"),
         (format!("--binary s3://b/p --sha256 amd64={SUM}"), "x86_64=HEX"),
         ("--binary s3://b/p --sha256 x86_64=abc".to_owned(), "64 digits"),
@@ -149,4 +202,6 @@ fn what_could_not_work_on_a_node_is_refused_here() {
     }
     generate("mime", "mut: 1").exits(2).says("unknown key");
     generate("mime", &format!("{SMALL}# {}\n", "x".repeat(16000))).exits(2).says("EC2 allows 16384");
+    // The tab makes it go in as base64.
+    generate("eksctl", &format!("{SMALL}# \t{}\n", "x".repeat(12000))).exits(2).says("EC2 allows 16384");
 }

@@ -21,6 +21,11 @@ pub fn check(file: &Passage<Vec<u8>>, options: &Options, findings: &mut Findings
     let decoded = layers::from_base64(unicode.content.trim_ascii()).map(|bytes| file.derived("decoded", bytes));
     let launcher = if options.fragment { Launcher::Unnamed } else { Launcher::Direct };
 
+    if is_terraform(&text.content) {
+        let fix = "give the user data that it renders: `aws ec2 describe-launch-template-versions` prints that";
+        findings.add(&NOTHING_TO_CHECK, file.whole(), "this is Terraform's language, which lint does not read", fix);
+        return;
+    }
     let is_framed = decoded.is_some()
         || layers::is_gzip(&file.content)
         || mime::looks_like(text.bytes())
@@ -39,6 +44,23 @@ pub fn check(file: &Passage<Vec<u8>>, options: &Options, findings: &mut Findings
                    template that has user data in it";
         findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix);
     }
+}
+
+/// Goes by the first line of code, since a script further down may hold anything.
+fn is_terraform(text: &str) -> bool {
+    const STARTS: [&str; 9] = [
+        "cloudinit_p",
+        "data \"",
+        "locals {",
+        "module \"",
+        "output \"",
+        "provider \"",
+        "resource \"",
+        "terraform {",
+        "variable \"",
+    ];
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with(['#', '/']));
+    !text.starts_with("#!") && first.is_some_and(|line| STARTS.iter().any(|start| line.starts_with(start)))
 }
 
 /// A NodeConfig, however damaged, or a script that has lost its first line.

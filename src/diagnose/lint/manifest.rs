@@ -11,6 +11,7 @@ use crate::diagnose::redact::{name, quoted};
 use crate::finding::Explain;
 
 const NODE_GROUPS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
+const COMMANDS: &str = "preBootstrapCommands";
 
 struct Manifest<'a, 'f> {
     document: Passage,
@@ -50,7 +51,7 @@ fn marks_a_manifest(line: &str) -> bool {
     let is_kind = has("kind") && (has("EC2NodeClass") || has("ClusterConfig"));
     let is_template = has("\"UserData\"") || line.trim_start().starts_with("UserData:") || has("LaunchTemplateData");
     !line.trim_start().starts_with('#')
-        && (is_kind || is_template || NODE_GROUPS.iter().any(|key| line.starts_with(key)))
+        && (is_kind || is_template || NODE_GROUPS.iter().chain([&COMMANDS]).any(|key| line.starts_with(key)))
 }
 
 impl<'f> Manifest<'_, 'f> {
@@ -65,6 +66,8 @@ impl<'f> Manifest<'_, 'f> {
                 return;
             }
         };
+        // A node group by itself, as `prejoin user-data` prints it.
+        self.check_node_group(&root);
         // Lists, and the AWS CLI's answers, hold them further down.
         for node in root.descendants() {
             if node.text_at("kind") == Some("EC2NodeClass") {
@@ -89,7 +92,7 @@ impl<'f> Manifest<'_, 'f> {
     }
 
     fn check_node_group(&mut self, group: &Node) {
-        let commands = group.get("preBootstrapCommands").map_or(&[][..], Node::items);
+        let commands = group.get(COMMANDS).map_or(&[][..], Node::items);
         let commands: Vec<_> = commands.iter().filter_map(|command| self.string(command)).collect();
         let node_config = group.get("overrideBootstrapCommand").and_then(|node| self.string(node));
         if (node_config.is_some() || !commands.is_empty()) && self.is_al2023(group.get("amiFamily")) {

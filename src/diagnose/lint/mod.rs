@@ -46,7 +46,7 @@ pub fn check_source(source: &Source, options: &Options) -> Vec<Diagnosis> {
     }
 }
 
-fn check(name: &str, bytes: Vec<u8>, options: &Options) -> Vec<Diagnosis> {
+pub fn check(name: &str, bytes: Vec<u8>, options: &Options) -> Vec<Diagnosis> {
     let mut findings = Findings::ignoring(&options.ignore);
     file::check(&Passage::new(name, bytes), options, &mut findings);
     findings.into_sorted()

@@ -30,7 +30,9 @@ pub struct Checksum {
 
 #[derive(Debug, thiserror::Error)]
 pub enum InstallerError {
-    #[error("give an https:// or s3:// URL in printable ASCII, with no spaces, and no braces but those of {ARCH}")]
+    #[error(
+        "give the https:// or s3:// URL of a file, in printable ASCII, with no spaces, and no braces but those of {ARCH}"
+    )]
     Url,
     #[error("give x86_64=HEX or aarch64=HEX, where HEX is the 64 digits that sha256sum prints")]
     Checksum,
@@ -76,8 +78,9 @@ impl FromStr for Url {
 
     fn from_str(text: &str) -> Result<Self, InstallerError> {
         let rest = text.strip_prefix("https://").or(text.strip_prefix("s3://")).unwrap_or_default().replace(ARCH, "_");
-        let is_url = !rest.is_empty() && rest.chars().all(|c| c.is_ascii_graphic() && !"{}".contains(c));
-        if is_url { Ok(Self(text.to_owned())) } else { Err(InstallerError::Url) }
+        let is_url = rest.chars().all(|c| c.is_ascii_graphic() && !"{}".contains(c));
+        let names_a_file = rest.split_once('/').is_some_and(|(host, path)| !host.is_empty() && !path.is_empty());
+        if is_url && names_a_file { Ok(Self(text.to_owned())) } else { Err(InstallerError::Url) }
     }
 }
 

@@ -1,8 +1,9 @@
 set -euo pipefail
 policy=@POLICY@ seconds=@SECONDS@
 # First, so that the policy also holds if what follows fails. `prejoin install` replaces it.
-mkdir -p /etc/systemd/system/nodeadm-run.service.d /usr/local/bin
-cat >/etc/systemd/system/nodeadm-run.service.d/prejoin.conf <<END
+gate=/etc/systemd/system/nodeadm-run.service.d/prejoin.conf
+mkdir -p "$(dirname $gate)" /usr/local/bin
+[ -e $gate ] || cat >$gate <<END
 [Service]
 Environment=PREJOIN_ON_FAILURE=$policy
 ExecStartPre=/bin/sh -c '[ $policy = join ] || [ -e /run/prejoin/released ] || { echo "prejoin: the join is held: prejoin is not installed" | timeout 5 tee -a /dev/console; exit 1; }'
@@ -26,4 +27,6 @@ until timeout "$((seconds - SECONDS > 0 ? seconds - SECONDS : 1))" @DOWNLOAD@; d
 done
 sha256sum --check --status <<<"$sum  $file" || fail "the download has the wrong checksum" "give --sha256 the sum of the file at that URL"
 chmod 755 "$file"
+# The gate would pass a node that has no config.
+timeout 60 "$file" config >/dev/null || fail "the node has no valid prejoin config" "see /var/log/cloud-init-output.log, and check that all of this user data reached the node"
 timeout 120 "$file" install --now --on-failure "$policy" || fail "prejoin install failed" "see /var/log/cloud-init-output.log"

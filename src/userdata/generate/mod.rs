@@ -1,7 +1,7 @@
 //! Writes user data that carries a config and its installer, in each tool's own shape.
 //!
 //! The same input must give the same bytes in every release, since changed user data replaces a fleet.
-//! So the config goes in as its author wrote it, and nothing here draws on the units or on a serializer.
+//! So a config file goes in as its author wrote it, and nothing here draws on the units or on a serializer.
 
 mod installer;
 
@@ -12,10 +12,12 @@ use base64::prelude::BASE64_STANDARD;
 
 pub use self::installer::{Checksum, Installer, Url};
 use super::{CONFIG_FILE, Loaded};
-use crate::finding::Explain;
+use crate::finding::{Explain, Finding};
 
 /// For all of an instance's user data, with what EKS or Karpenter adds.
 const EC2_LIMIT: usize = 16384;
+/// The cluster's NodeConfig, most of which is its certificate.
+const ROOM_FOR_CLUSTER: usize = 2500;
 /// A line in a part never starts with `--`: the config is indented, and the installer has none.
 const BOUNDARY: &str = "//";
 
@@ -35,22 +37,34 @@ pub enum Tool {
 #[error("the user data would have {0} bytes, and EC2 allows {EC2_LIMIT}")]
 pub struct TooLarge(usize);
 
+#[derive(Debug, thiserror::Error)]
+enum Caveat {
+    #[error("the user data has {0} of the {EC2_LIMIT} bytes that EC2 allows, and the cluster's NodeConfig may not fit")]
+    NearlyTooLarge(usize),
+    #[error("only the prejoin config is taken from {0}, and nothing around it")]
+    RestIsLeftOut(String),
+}
+
+#[derive(Debug)]
+pub struct UserData {
+    pub text: String,
+    pub warnings: Vec<Finding>,
+}
+
 struct Part {
     content_type: &'static str,
     body: String,
 }
 
-pub fn generate(loaded: &Loaded, installer: Option<&Installer>, tool: Tool) -> Result<String, TooLarge> {
+pub fn generate(loaded: &Loaded, installer: Option<&Installer>, tool: Tool) -> Result<UserData, TooLarge> {
     let script = installer.map(|installer| installer.script(&loaded.config));
     let mut parts = vec![Part { content_type: "application/node.eks.aws", body: node_config(&loaded.text) }];
     parts.extend(
         script.iter().map(|script| Part { content_type: "text/x-shellscript", body: format!("#!/bin/bash\n{script}") }),
     );
     let document = mime(&parts);
-    if document.len() > EC2_LIMIT {
-        return Err(TooLarge(document.len()));
-    }
-    Ok(match tool {
+    let document_size = document.len();
+    let text = match tool {
         Tool::Mime => document,
         Tool::Terraform => terraform(&parts),
         Tool::Karpenter => format!(
@@ -61,7 +75,16 @@ pub fn generate(loaded: &Loaded, installer: Option<&Installer>, tool: Tool) -> R
             let commands = [write_config_file(&loaded.text)].into_iter().chain(script);
             commands.fold("preBootstrapCommands:\n".to_owned(), |list, command| list + "  - |\n" + &indent(&command, 4))
         }
-    })
+    };
+    let size = if tool == Tool::Eksctl { text.len() } else { document_size };
+    if size > EC2_LIMIT {
+        return Err(TooLarge(size));
+    }
+    let caveats = [
+        (size + ROOM_FOR_CLUSTER > EC2_LIMIT).then_some(Caveat::NearlyTooLarge(size)),
+        loaded.is_extension.then(|| Caveat::RestIsLeftOut(loaded.source.clone())),
+    ];
+    Ok(UserData { text, warnings: caveats.iter().flatten().map(Explain::warning).collect() })
 }
 
 /// Text that no layer alters. Karpenter drops CRs, HCL normalises Unicode, and YAML has its ways with edges and tabs.
@@ -146,5 +169,18 @@ fn indent(text: &str, spaces: usize) -> String {
 impl Explain for TooLarge {
     fn fix(&self) -> String {
         "move long hooks into files that are baked into the image, or that a short hook downloads".to_owned()
+    }
+}
+
+impl Explain for Caveat {
+    fn fix(&self) -> String {
+        match self {
+            Self::NearlyTooLarge(size) => TooLarge(*size).fix(),
+            Self::RestIsLeftOut(_) => {
+                "keep the rest in a part of its own, and the config in a file of its own, which `prejoin config` prints: \
+                 only then are the bytes the same in every release"
+                    .to_owned()
+            }
+        }
     }
 }

@@ -150,6 +150,7 @@ def a_failed_download_follows_the_policy():
         # Each stands in for a further boot: the installer runs, and nodeadm-run is started as boot does.
         for policy, (fault, cause) in ("block", dead_server), ("join", dead_server), ("join", wrong_checksum):
             _, installer = generated_parts(f"onFailure: {policy}\ntimeout: {10 if 'url' in fault else 100}s", **fault)
+            node.sh("rm /etc/systemd/system/nodeadm-run.service.d/prejoin.conf")
             assert cause in node.sh(f"bash -c {quote(installer.body)}", check=False).stdout
             node.sh("systemctl stop kubelet; systemctl start --job-mode=ignore-requirements nodeadm-run", check=False)
             assert (node.unit("kubelet.service")["ActiveState"] == "active") == (policy == "join")

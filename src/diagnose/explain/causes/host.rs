@@ -63,7 +63,8 @@ pub const HELD: Cause = Cause {
     follows: &[Stage::Config],
     account: |seen, boot| {
         let (log, release) = if seen.mentions("prejoin is not installed") {
-            let release = "to join all the same, create /run/prejoin/released and restart nodeadm-run";
+            let release = "to join all the same, create /run/prejoin/released and run \
+                           `systemctl start --job-mode=ignore-requirements nodeadm-run`";
             ("/var/log/cloud-init-output.log", release)
         } else {
             ("`journalctl -b -u prejoin`", "to join all the same, run `prejoin release`")

@@ -3,6 +3,7 @@
 mod cloud_config;
 mod command;
 mod commands;
+mod config_file;
 mod containerd;
 mod flow;
 mod shell;
@@ -51,6 +52,7 @@ pub fn check(scripts: &[Script], configs: &[NodeConfig<'_>], findings: &mut Find
     for (script, commands) in &parsed {
         script.check_shebang(findings);
         commands::check(&script.passage, commands, &context, findings);
+        config_file::check(&script.passage, commands, findings);
         tuning::check(&script.passage, commands, findings);
         // What another language does cannot be told.
         effects.installs_prejoin |=
