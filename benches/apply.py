@@ -30,8 +30,9 @@ def tuning(names: list[str], mtu: int, queues: int) -> str:
     return "".join(f"ip link set {name} mtu {mtu}; ethtool -L {name} rx {queues} tx {queues}; " for name in names)
 
 
-def state(name: str) -> tuple[int, int]:
-    return json.loads(sh(f"ip -j link show {name}"))[0]["mtu"], len(list(Path(f"/sys/class/net/{name}/queues").glob("rx-*")))
+def is_tuned(name: str) -> bool:
+    rx, tx = (len(list(Path(f"/sys/class/net/{name}/queues").glob(f"{way}-*"))) for way in ("rx", "tx"))
+    return (json.loads(sh(f"ip -j link show {name}"))[0]["mtu"], rx) == TUNED and tx == rx
 
 
 def milliseconds(command: list[str], names: list[str]) -> float:
@@ -43,7 +44,7 @@ def milliseconds(command: list[str], names: list[str]) -> float:
     start = time.perf_counter()
     _, status = os.waitpid(os.posix_spawn(command[0], command, os.environ, file_actions=quiet), 0)
     elapsed = time.perf_counter() - start
-    assert status == 0 and {state(name) for name in names} == {TUNED}, f"{command} did not tune the links"
+    assert status == 0 and all(map(is_tuned, names)), f"{command} did not tune the links"
     return 1000 * elapsed
 
 

@@ -1,10 +1,12 @@
 """Puts the same faults to a shell script, to systemd's own files and to prejoin, in the VM, and times the gate.
 
-Every cell is what `ip` and `ethtool` showed. The rivals are written for the node's card, which has 4 queues.
+Every cell is what `ip` and `ethtool` showed. The script works out half of each card's queues. A .link file cannot,
+and is written for the node's usual card, which has 4.
 """
 
 import json
 import os
+import re
 import statistics
 import sys
 import time
@@ -14,8 +16,6 @@ from harness import Node, artifacts, mime, node_config, runner, script
 from lab import heading, row
 from scenarios._prejoin import SMALLEST, baked, wait_for_networkd
 
-# The older AMI reloads networkd just before kubelet starts.
-GUEST = {"ami": "old", "kernel": "6.12"}
 # For a daemon to act, under emulation.
 SETTLE_SECONDS = 10
 TOO_MANY_QUEUES = 64
@@ -24,28 +24,30 @@ TIMED_BOOTS = 3
 SCRIPT = """
     for card in /sys/bus/pci/drivers/ena/*/net/*; do
         ip link set "${card##*/}" mtu 3498
+        half=$(ethtool -l "${card##*/}" | awk '/^Combined/ && !seen++ {print int($2 / 2)}')
         ethtool -L "${card##*/}" combined QUEUES
     done
 """
 LINK_FILE = "[Match]\nDriver=ena\n[Link]\nNamePolicy=keep kernel database onboard slot path\nMTUBytes=3498\nCombinedChannels=QUEUES\n"
 
 
-def with_script(queues_asked: int = 2, **node) -> Node:
-    return Node(mime(node_config(), script(SCRIPT.replace("QUEUES", str(queues_asked)))), **GUEST, **node)
+def with_script(queues_asked: int | str = "$half", **node) -> Node:
+    return Node(mime(node_config(), script(SCRIPT.replace("QUEUES", str(queues_asked)))), **node)
 
 
 def with_systemd(queues_asked: int = 2, **node) -> Node:
     """Baked in, since udev has dealt with the primary card before user data runs."""
     files = {
         "/etc/systemd/network/10-ena.link": LINK_FILE.replace("QUEUES", str(queues_asked)),
-        "/etc/systemd/network/80-ec2.network.d/mtu.conf": "[Link]\nMTUBytes=3498\n",
+        # The older AMI's file, and the newer one's.
+        **{f"/etc/systemd/network/{name}.network.d/mtu.conf": "[Link]\nMTUBytes=3498\n" for name in ("80-ec2", "70-eks-ens5")},
     }
-    return Node(mime(node_config()), files=files, **GUEST, **node)
+    return Node(mime(node_config()), files=files, **node)
 
 
 def with_prejoin(queues_asked: int = 0, **node) -> Node:
     explicit = f"interfaces: [{{match: {{driver: ena}}, xdp: native, queues: {{combined: {queues_asked}}}}}]"
-    return baked(explicit if queues_asked else SMALLEST, **GUEST, **node)
+    return baked(explicit if queues_asked else SMALLEST, **node)
 
 
 def observe(node: Node, link: str = "ens5") -> str:
@@ -54,14 +56,20 @@ def observe(node: Node, link: str = "ens5") -> str:
     return f"{card.mtu}, {card.combined}: {'refused' if node.try_xdp(link) else '**XDP**'}"
 
 
-def complaints(node: Node, words: str) -> str:
-    if words in node.console():
+def complaints(node: Node, pattern: str, known_lines: int = 0) -> str:
+    """With `known_lines`, only what the journal has gained since counts."""
+    if not known_lines and re.search(pattern, node.console()):
         return "; says so on the console"
-    logs = node.journal() + node.sh("cat /var/log/cloud-init-output.log", check=False).stdout
-    return "; says so in a log" if words in logs else "; says nothing"
+    scripts_output = node.sh("cat /var/log/cloud-init-output.log", check=False).stdout if not known_lines else ""
+    lines = node.journal().splitlines()[known_lines:] + scripts_output.splitlines()
+    return "; says so in a log" if any(re.search(pattern, line) for line in lines) else "; says nothing"
 
 
 def faults(launch):
+    with launch(ami="old") as node:
+        node.wait_for_boot()
+        yield "First boot, on the older AMI", observe(node)
+
     with launch() as node:
         node.wait_for_boot()
         yield "Carrier changes before kubelet", node.at_kubelet_start.links["ens5"].carrier_changes
@@ -69,7 +77,7 @@ def faults(launch):
 
         # Each later fault starts from a tuned card, whatever the one before has left.
         tune = "ip link set ens5 mtu 3498; ethtool -L ens5 combined 2"
-        node.sh(f"{tune}; mkdir -p /run/systemd/network/80-ec2.network.d; cd $_; echo '[Network]' >other.conf; networkctl reload")
+        node.sh(f"{tune}; mkdir -p /run/systemd/network/70-eks-ens5.network.d; cd $_; echo '[Network]' >other.conf; networkctl reload")
         wait_for_networkd(node)
         yield "A networkd reload", observe(node)
 
@@ -84,8 +92,10 @@ def faults(launch):
         node.unplug_card(late)
 
         drift = "ip link set ens5 mtu 9001; ethtool -L ens5 combined 4"
-        node.sh(f"{tune}; {drift}")
-        yield "Drift on a serving node", observe(node) + complaints(node, "not 3498")
+        node.sh(tune)
+        known_lines = len(node.journal().splitlines())
+        node.sh(drift)
+        yield "Drift on a serving node", observe(node) + complaints(node, "ens5.*9001", known_lines)
         if launch is with_prejoin:
             node.sh(f"(prejoin config; echo 'repair: all') | prejoin apply --allow-disruption -c -; {drift}")
             yield "The same, with `repair: all`", observe(node)
@@ -100,8 +110,7 @@ def faults(launch):
 
     with launch(TOO_MANY_QUEUES) as node:
         node.wait_for_boot()
-        words = {with_script: "exceeds maximum", with_systemd: "Could not set channels", with_prejoin: "prejoin: error"}
-        yield f"Asked for {TOO_MANY_QUEUES} queues", observe(node) + complaints(node, words[launch])
+        yield f"Asked for {TOO_MANY_QUEUES} queues", observe(node) + complaints(node, "(?i)channel (count|param)|set channels|queues.combined")
 
 
 def boot_times(launch):

@@ -66,13 +66,15 @@ def measure(pairs):
     subprocess.run([BINARY, "apply", "-c", "-"], input=CONFIG, stdout=subprocess.DEVNULL, check=True)
     with open("/run/log", "w") as log, subprocess.Popen([BINARY, "daemon"], stderr=log) as daemon:
         try:
-            report(Links(), daemon.pid, pairs)
+            report(Links(), daemon, pairs)
         finally:
             daemon.terminate()
 
 
-def report(links, pid, pairs):
+def report(links, daemon, pairs):
+    pid = daemon.pid
     while "watching" not in Path("/run/log").read_text():
+        assert daemon.poll() is None, Path("/run/log").read_text()
         time.sleep(0.1)
 
     memory_before, cpu = resident_megabytes(pid), cpu_microseconds(pid)
