@@ -12,6 +12,8 @@ from lab import BINARY, heading, ip, isolated, row, sh
 
 ROUNDS = 41
 BOOTED, TUNED = (9001, 4), (3498, 2)
+# Small, since the time that Python takes to pass it on is counted.
+ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "AWS_EC2_METADATA_DISABLED": "true"}
 CONFIG, PROGRAM = Path("/run/config.yaml"), Path("/run/pass.o")
 
 
@@ -42,7 +44,7 @@ def milliseconds(command: list[str], names: list[str]) -> float:
     time.sleep(0.1)
     quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
     start = time.perf_counter()
-    _, status = os.waitpid(os.posix_spawn(command[0], command, os.environ, file_actions=quiet), 0)
+    _, status = os.waitpid(os.posix_spawn(command[0], command, ENVIRONMENT, file_actions=quiet), 0)
     elapsed = time.perf_counter() - start
     assert status == 0 and all(map(is_tuned, names)), f"{command} did not tune the links"
     return 1000 * elapsed

@@ -122,7 +122,7 @@ impl Store {
 
     pub fn save<T: Record>(&self, record: &T) -> Result<(), StoreError> {
         let path = self.path(T::FILE);
-        let json = serde_json::to_vec_pretty(&Versioned { version: VERSION, record });
+        let json = serde_json::to_vec(&Versioned { version: VERSION, record });
         let json = json.map_err(io::Error::from).map_err(FileError::of("write", &path))?;
         replace_file(&path, &json, T::MODE)?;
         Ok(())
@@ -239,7 +239,7 @@ mod tests {
         let store = Store::at(dir.path());
         store.save(&Sample { answer: 1 }).unwrap();
         assert_eq!(store.load().unwrap(), Some(Sample { answer: 1 }));
-        assert!(fs::read_to_string(store.path(Sample::FILE)).unwrap().contains(r#""version": 1"#));
+        assert!(fs::read_to_string(store.path(Sample::FILE)).unwrap().contains(r#""version":1"#));
 
         fs::write(store.path(Sample::FILE), r#"{"version": 2, "other": []}"#).unwrap();
         assert!(matches!(store.load::<Sample>(), Err(StoreError::TooNew { version: 2, .. })));

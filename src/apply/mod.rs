@@ -16,6 +16,7 @@ use self::restore::restore;
 pub use self::revert::{disruptions_of_revert, revert};
 use self::write::{NotReadBack, StepError};
 use crate::config::OnFailure;
+use crate::cpus::CpuList;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::host::Host;
@@ -43,6 +44,7 @@ pub fn apply(host: &dyn Host, store: &Store, _: &Lock, plan: &Plan, on_error: On
         deadline,
         earlier: Originals::default(),
         touched: Originals::default(),
+        saved: Originals::default(),
         restarted: Vec::new(),
         given_up: Vec::new(),
         report: Applied::refused(plan.findings.clone()),
@@ -66,6 +68,8 @@ struct Run<'a> {
     earlier: Originals,
     /// What this run found, of all that it has written to.
     touched: Originals,
+    /// Both together, as on disk.
+    saved: Originals,
     /// The links for which that includes what a restart of the queues wipes.
     restarted: Vec<LinkId>,
     /// Settings that failed without ending the run, and have been reported.
@@ -84,6 +88,7 @@ impl Run<'_> {
             Err(error @ StoreError::Damaged { .. }) => self.report.findings.push(error.warning()),
             Err(error) => return Err(self.abort(&error)),
         }
+        self.saved = self.earlier.clone();
         if self.on_error == OnError::Undo {
             if any_error(&plan.findings) {
                 return Err(Abort);
@@ -154,19 +159,23 @@ impl Run<'_> {
         if !self.restarted.contains(&link.id) {
             self.restarted.push(link.id);
             let read = Kind::following_queues().filter_map(|kind| Some((kind, self.host.values(link, kind).ok()?)));
-            read.for_each(|(kind, values)| found.keep(link.id, &link.name, kind, values));
+            for (kind, mut values) in read {
+                // Most steering masks are empty, and so have nothing to lose.
+                values.retain(|_, value| !value.cpus().is_some_and(CpuList::is_empty));
+                if !values.is_empty() {
+                    found.keep(link.id, &link.name, kind, values);
+                }
+            }
         }
     }
 
     /// Saves the originals ahead of each write, so that they survive SIGKILL. Saving those of later steps too would
     /// then have `revert` overwrite values that prejoin never changed.
     fn before_writing(&mut self, found: &Originals) -> Result<(), Abort> {
-        if !found.is_empty() {
-            self.check_deadline()?;
-            let touched = self.touched.and(found);
-            self.store.save(&self.earlier.and(&touched)).map_err(|error| self.abort(&error))?;
-            self.touched = touched;
-        }
+        self.check_deadline()?;
+        self.saved.add(found);
+        self.store.save(&self.saved).map_err(|error| self.abort(&error))?;
+        self.touched.add(found);
         Ok(())
     }
 
@@ -243,7 +252,9 @@ impl Run<'_> {
         }
         let mut found = Originals::default();
         self.remember_what_restarts_wipe(&card.link, &mut found);
-        self.before_writing(&found)?;
+        if !found.is_empty() {
+            self.before_writing(&found)?;
+        }
         match self.host.probe(link, mode) {
             Ok(traffic) => {
                 proofs.add(proof);

@@ -63,13 +63,19 @@ impl Originals {
         *kept = values;
     }
 
-    /// These, and whatever else `later` has.
-    pub fn and(&self, later: &Self) -> Self {
-        let mut all = Self { links: self.links.clone(), drop_ins: later.drop_ins.clone() };
-        all.drop_ins.extend(self.drop_ins.clone());
-        for Original { id, name, values } in &later.links {
-            values.iter().for_each(|(kind, values)| all.keep(*id, name, *kind, values.clone()));
+    /// Takes in whatever else `later` has.
+    pub fn add(&mut self, later: &Self) {
+        for (file, mtu) in &later.drop_ins {
+            self.drop_ins.entry(file.clone()).or_insert(*mtu);
         }
+        for Original { id, name, values } in &later.links {
+            values.iter().for_each(|(kind, values)| self.keep(*id, name, *kind, values.clone()));
+        }
+    }
+
+    pub fn and(&self, later: &Self) -> Self {
+        let mut all = self.clone();
+        all.add(later);
         all
     }
 
@@ -77,10 +83,9 @@ impl Originals {
     /// is not prejoin's to put back.
     pub fn forget_bystanders(&mut self, host: &dyn Host, plan: &LinkPlan) {
         for original in self.links.iter_mut().filter(|original| original.id == plan.card.link.id) {
-            let Ok(link) = host.link(original.id.index) else { continue };
             for (&kind, values) in &mut original.values {
                 let has_bystanders = !values.keys().all(|setting| plan.manages(setting));
-                if let Some(Ok(now)) = has_bystanders.then(|| host.values(&link, kind)) {
+                if let Some(Ok(now)) = has_bystanders.then(|| host.values(&host.link(original.id.index)?, kind)) {
                     values.retain(|setting, value| plan.manages(setting) || now.get(setting) != Some(value));
                 }
             }

@@ -13,14 +13,14 @@ pub const MAX_NODES: usize = 100_000;
 
 /// Reads prejoin's own YAML, where a key given twice is an error.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
-    // Syntax and limits first, so that any later error is about a value and can be worded so.
-    parse_like_nodeadm::<IgnoredAny>(text)?;
     // Passing duplicates through refuses them only in mappings that `T` reads, and not in nodeadm's part of the text.
-    deserialize(text, DuplicateKeyPolicy::PassThrough).map_err(|mut error| {
+    deserialize(text, DuplicateKeyPolicy::PassThrough).or_else(|mut error| {
+        // Faults of syntax and limits come first, so that any other error is about a value and can be worded so.
+        parse_like_nodeadm::<IgnoredAny>(text)?;
         if matches!(*error.error, ConfigError::DuplicateKey { .. }) {
             error.mark = second_key(text, error.mark).or(error.mark);
         }
-        error
+        Err(error)
     })
 }
 

@@ -14,7 +14,7 @@ use netlink_packet_core::{
 use netlink_sys::{Socket, SocketAddr};
 use nix::errno::Errno;
 use nix::libc;
-use nix::sys::socket::{MsgFlags, recv, setsockopt, sockopt};
+use nix::sys::socket::{setsockopt, sockopt};
 use nix::sys::time::TimeVal;
 
 use super::Fault;
@@ -54,7 +54,7 @@ impl Netlink {
         // Makes the kernel honour the filter in a dump request.
         socket.set_netlink_get_strict_chk(true)?;
         setsockopt(&socket, sockopt::ReceiveTimeout, &REPLY_TIMEOUT)?;
-        Ok(Self { socket, sequence: Cell::new(0), buffer: RefCell::new(vec![0; BUFFER_SIZE]) })
+        Ok(Self { socket, sequence: Cell::new(0), buffer: RefCell::new(Vec::with_capacity(BUFFER_SIZE)) })
     }
 
     /// A socket that only listens to one multicast group.
@@ -69,8 +69,7 @@ impl Netlink {
     /// Shows `each` the messages of one datagram, without waiting for one.
     pub fn try_receive(&self, each: impl FnMut(Message<'_>)) -> Result<(), Errno> {
         let mut buffer = self.buffer.borrow_mut();
-        let length = recv(self.socket.as_raw_fd(), &mut buffer, MsgFlags::MSG_TRUNC | MsgFlags::MSG_DONTWAIT)?;
-        messages(buffer.get(..length).ok_or(Errno::EMSGSIZE)?).for_each(each);
+        messages(self.datagram(&mut buffer, libc::MSG_DONTWAIT)?).for_each(each);
         Ok(())
     }
 
@@ -152,14 +151,21 @@ impl Netlink {
         Ok(first)
     }
 
+    /// Fills the buffer's spare room, so that only the pages which a reply needs are ever touched.
+    fn datagram<'a>(&self, buffer: &'a mut Vec<u8>, flags: libc::c_int) -> Result<&'a [u8], Errno> {
+        buffer.clear();
+        let length = self.socket.recv(buffer, flags | libc::MSG_TRUNC).map_err(|error| Fault::from(error).errno)?;
+        buffer.get(..length).ok_or(Errno::EMSGSIZE)
+    }
+
     /// Reads the answer to `sequence` until it ends or `each` has had enough, passing over what is left of earlier answers.
     fn receive(&self, sequence: u32, mut each: impl FnMut(Message<'_>) -> ControlFlow<()>) -> Result<(), Fault> {
         let mut buffer = self.buffer.borrow_mut();
         loop {
-            let datagram = match recv(self.socket.as_raw_fd(), &mut buffer, MsgFlags::MSG_TRUNC) {
+            let datagram = match self.datagram(&mut buffer, 0) {
                 Err(Errno::EINTR) => continue,
                 Err(Errno::EAGAIN) => return Err(Errno::ETIMEDOUT.into()),
-                length => buffer.get(..length?).ok_or(Errno::EMSGSIZE)?,
+                datagram => datagram?,
             };
             for message in messages(datagram).filter(|message| message.sequence == sequence) {
                 match message.kind {

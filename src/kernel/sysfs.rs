@@ -1,10 +1,12 @@
 //! What only sysfs has: CPUs, NUMA nodes, and each queue's steering masks.
 
-use std::io::Read;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use nix::errno::Errno;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
 
 use super::{Fault, Kernel, KernelError};
 use crate::cpus::{CpuList, Topology};
@@ -14,6 +16,12 @@ use crate::link::Link;
 pub enum Steering {
     Rps,
     Xps,
+}
+
+/// A link's directory, held open: walking to it costs more than reading a file in it.
+struct LinkDir {
+    path: PathBuf,
+    handle: File,
 }
 
 impl Kernel {
@@ -33,11 +41,11 @@ impl Kernel {
     /// By queue. A link with one TX queue has no XPS: reading its file gives ENOENT.
     pub fn steering(&self, link: &Link, steering: Steering) -> Result<Vec<CpuList>, KernelError> {
         let dir = self.link_dir(link)?;
-        Ok((0..).map_while(|queue| CpuList::from_mask(&attribute(&steering.file(&dir, queue))?)).collect())
+        Ok((0..).map_while(|queue| CpuList::from_mask(&dir.read(&steering.file(queue))?)).collect())
     }
 
     pub fn steer(&self, link: &Link, steering: Steering, queue: usize, cpus: &CpuList) -> Result<(), KernelError> {
-        fs::write(steering.file(&self.link_dir(link)?, queue), cpus.to_mask())
+        fs::write(self.link_dir(link)?.path.join(steering.file(queue)), cpus.to_mask())
             .map_err(|error| Fault::from(error).during(format!("set {steering}.{queue} {cpus} on {}", link.name)))
     }
 
@@ -46,15 +54,16 @@ impl Kernel {
         let dir = self.link_dir(link)?;
         Ok(["device", "device/.."]
             .iter()
-            .map(|path| dir.join(path))
+            .map(|path| dir.path.join(path))
             .find(|dir| dir.join("vendor").exists() && dir.join("irq").exists()))
     }
 
     /// sysfs goes by name, and shows the namespace of whoever mounted it. Neither may lead to another link.
-    fn link_dir(&self, link: &Link) -> Result<PathBuf, KernelError> {
+    fn link_dir(&self, link: &Link) -> Result<LinkDir, KernelError> {
         let checked = |link: &Link| {
-            let dir = Path::new("/sys/class/net").join(&link.name);
-            let read = |file| attribute(&dir.join(file)).unwrap_or_default();
+            let path = Path::new("/sys/class/net").join(&link.name);
+            let dir = LinkDir { handle: File::open(&path).ok()?, path };
+            let read = |file| dir.read(file).unwrap_or_default();
             (read("ifindex").trim().parse() == Ok(link.id.index) && read("address").parse().ok() == link.mac)
                 .then_some(dir)
         };
@@ -68,11 +77,14 @@ impl Kernel {
     }
 }
 
-/// sysfs gives a whole attribute in one read, which saves two of the five calls that `read_to_string` makes.
-fn attribute(path: &Path) -> Option<String> {
-    let mut page = [0; 4096];
-    let length = fs::File::open(path).and_then(|mut file| file.read(&mut page)).ok()?;
-    str::from_utf8(&page[..length]).ok().map(str::to_owned)
+impl LinkDir {
+    /// sysfs gives a whole attribute in one read.
+    fn read(&self, file: &str) -> Option<String> {
+        let mut page = [0; 4096];
+        let file = openat(&self.handle, file, OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+        let length = nix::unistd::read(file, &mut page).ok()?;
+        str::from_utf8(&page[..length]).ok().map(str::to_owned)
+    }
 }
 
 /// Those named by `isolcpus=` or `nohz_full=`. The second file may be missing, or say `(null)`.
@@ -83,11 +95,11 @@ pub fn isolated_cpus() -> CpuList {
 }
 
 impl Steering {
-    fn file(self, link_dir: &Path, queue: usize) -> PathBuf {
-        link_dir.join(match self {
+    fn file(self, queue: usize) -> String {
+        match self {
             Self::Rps => format!("queues/rx-{queue}/rps_cpus"),
             Self::Xps => format!("queues/tx-{queue}/xps_cpus"),
-        })
+        }
     }
 }
 

@@ -70,18 +70,11 @@ impl Block {
     pub(super) fn in_document(document: &Piece<String>, accept: Accept) -> Result<Option<Self>, LoadError> {
         let text = document.content.trim_start();
         let (first, _) = yaml::split_first_document(text);
-        let keys = yaml::parse_like_nodeadm::<BTreeMap<String, Option<IgnoredAny>>>(first);
-        let is_node_config = match &keys {
-            Ok(keys) => {
-                keys.keys().any(|key| key.eq_ignore_ascii_case("apiVersion") || key.eq_ignore_ascii_case("kind"))
-            }
-            Err(_) => first.contains("node.eks.aws/"),
-        };
         if text.starts_with("#!") || text.starts_with("#cloud-") {
             Ok(None)
         } else if is_damaged_mime(text) {
             Err(document.error(InputError::DamagedMime, None))
-        } else if is_node_config {
+        } else if is_node_config(first) {
             if document.mentions_prejoin() { Self::in_node_config(document) } else { Ok(None) }
         } else {
             let is_empty = is_blank(text);
@@ -197,6 +190,17 @@ fn visible_places(mut written: impl Iterator<Item = (Mark, char)>, verbatim: boo
 
 fn is_blank(yaml: &str) -> bool {
     yaml.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || line == "---")
+}
+
+fn is_node_config(document: &str) -> bool {
+    const KEYS: [&str; 2] = ["apiversion", "kind"];
+    let lower = document.to_ascii_lowercase();
+    let names_the_group = document.contains("node.eks.aws/");
+    let has_a_key =
+        |keys: BTreeMap<String, Option<IgnoredAny>>| keys.keys().any(|key| KEYS.contains(&&*key.to_ascii_lowercase()));
+    // Most bare configs have none of the words, and are spared a parse.
+    (names_the_group || KEYS.iter().any(|key| lower.contains(key)))
+        && yaml::parse_like_nodeadm(document).map_or(names_the_group, has_a_key)
 }
 
 /// MIME framing that [`super::mime`] did not take for MIME.
