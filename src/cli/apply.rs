@@ -8,10 +8,6 @@ use crate::finding::{Explain, Finding, any_error, count};
 use crate::node::Node;
 use crate::plan::Change;
 
-/// Change the cards, read them back, and prove XDP
-///
-/// It is all or nothing: a value past a card's limits is refused before the first write, and a later
-/// failure puts back what this run changed. A second run changes nothing. Needs root.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  prejoin apply -c config.yaml\n  prejoin apply -c imds://user-data --json | jq -r .result"

@@ -4,7 +4,6 @@ use clap_complete::Shell;
 use super::output::print;
 use super::{Cli, Exit};
 
-/// Print shell completions
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  prejoin completions bash > /etc/bash_completion.d/prejoin")]
 pub struct Command {

@@ -6,9 +6,6 @@ use crate::config::Config;
 use crate::finding::Finding;
 use crate::userdata::Loaded;
 
-/// Check the config in force, and print it with its source
-///
-/// Prints nothing of the user data around it. The output is itself a valid config.
 #[derive(Debug, clap::Args)]
 pub struct Command {
     #[command(flatten)]

@@ -7,10 +7,6 @@ use crate::daemon::{self, Options};
 use crate::finding::Explain;
 use crate::node::{Node, log};
 
-/// Tune new cards, repair drift, and write metrics
-///
-/// Follows the config that the gate or `apply` last put in force; with none, it only watches. It runs in the
-/// foreground, never probes or raises a link, and leaves the cards as they are when it stops. Needs root.
 #[derive(Debug, clap::Args)]
 pub struct Command {
     /// Where to write Prometheus metrics, for the textfile collector of Node Exporter

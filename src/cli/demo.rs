@@ -3,9 +3,6 @@ use super::{Exit, apply, plan};
 use crate::demo::{self, BOOT_MTU, BOOT_QUEUES, CONFIG, Demo};
 use crate::finding::Finding;
 
-/// Show the main job on throw-away links
-///
-/// Runs in a private network namespace, and touches nothing of this machine. Needs root.
 #[derive(Debug, clap::Args)]
 pub struct Command {
     #[command(flatten)]

@@ -9,9 +9,6 @@ use crate::finding::Finding;
 
 const TIME_ALLOWED: Duration = Duration::from_secs(60);
 
-/// Say why a node did not join: this node, or the one whose logs are given
-///
-/// Exits 0 only if there is evidence that the node registered, and none against it.
 #[derive(Debug, clap::Args)]
 pub struct Command {
     /// One node's saved journal (text or JSON), cloud-init-output.log or EC2 console output; - for stdin

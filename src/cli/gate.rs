@@ -6,10 +6,6 @@ use crate::node::gate::{self, GateReport, GateResult, LateHooks};
 use crate::node::hooks::{HookReport, HookResult};
 use crate::node::{Node, NodeError, log};
 
-/// Check, tune, run the hooks, and decide whether the node may join (boot runs this)
-///
-/// The exit code says whether it worked. Whether a failure holds the join is up to `onFailure`.
-/// To run it again by hand, use `systemctl restart prejoin`.
 #[derive(Debug, clap::Args)]
 pub struct Command {
     #[command(flatten)]

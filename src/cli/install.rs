@@ -10,9 +10,6 @@ use crate::finding::Finding;
 use crate::node::NodeError;
 use crate::node::install::{InstallReport, Installation};
 
-/// Put this binary, the units and nodeadm-run's drop-in in place
-///
-/// Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image")]
 pub struct Command {

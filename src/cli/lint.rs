@@ -8,10 +8,6 @@ use crate::diagnose::lint::{self, Options, rules};
 use crate::finding::{Finding, Severity, count};
 use crate::userdata::Source;
 
-/// Check user data for what would keep a node from joining, offline
-///
-/// An error means that the node will not join, or that no script will run. A warning means that something is
-/// silently dropped, or is likely trouble. A note is a guess, or advice.
 #[derive(Debug, clap::Args)]
 pub struct Command {
     /// User data, a NodeConfig, a prejoin config, an EC2NodeClass, an eksctl config or a launch template; - for stdin

@@ -7,7 +7,6 @@ use super::{Cli, Exit};
 use crate::finding::Explain;
 use crate::store::FileError;
 
-/// Write a man page for each command, for packaging
 #[derive(Debug, clap::Args)]
 pub struct Command {
     /// A directory that exists

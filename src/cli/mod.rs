@@ -47,25 +47,82 @@ struct Cli {
     command: Command,
 }
 
+// Only the command that is run has its arguments built.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 enum Command {
+    /// Show what `apply` would change, and why
+    ///
+    /// Writes nothing and needs no root. Exits 1 if `apply` would refuse.
     Plan(plan::Command),
+    /// Change the cards, read them back, and prove XDP
+    ///
+    /// It is all or nothing: a value past a card's limits is refused before the first write, and a later
+    /// failure puts back what this run changed. A second run changes nothing. Needs root.
     Apply(apply::Command),
+    /// Put back what the cards had before prejoin first changed them in this boot
+    ///
+    /// Needs no config, and works after an apply that was killed halfway. Needs root.
     Revert(revert::Command),
+    /// Compare the cards with the active config, and show the gate's result and ENA's counters
+    ///
+    /// Exits 1 if anything differs, or the join is held. Needs neither root nor the daemon.
     Status(status::Command),
+    /// Prove that XDP attaches in driver mode, and count what it sees
+    ///
+    /// The probe passes every packet, never displaces another program, and is gone when prejoin is.
+    /// On ENA, attaching and detaching each restart the queues. Needs root, and no config.
     Probe(probe::Command),
+    /// Show the main job on throw-away links
+    ///
+    /// Runs in a private network namespace, and touches nothing of this machine. Needs root.
     Demo(demo::Command),
+    /// Check, tune, run the hooks, and decide whether the node may join (boot runs this)
+    ///
+    /// The exit code says whether it worked. Whether a failure holds the join is up to `onFailure`.
+    /// To run it again by hand, use `systemctl restart prejoin`.
     Gate(gate::Command),
+    /// Let a held node join, for this boot
+    ///
+    /// Stops the gate if it is still running, and starts nodeadm-run. Needs root.
     Release(release::Command),
+    /// Tune new cards, repair drift, and write metrics
+    ///
+    /// Follows the config that the gate or `apply` last put in force; with none, it only watches. It runs in the
+    /// foreground, never probes or raises a link, and leaves the cards as they are when it stops. Needs root.
     Daemon(daemon::Command),
+    /// Put this binary, the units and nodeadm-run's drop-in in place
+    ///
+    /// Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
     Install(install::Command),
+    /// Take away the drop-in, the units and the binary
+    ///
+    /// The drop-in goes first, so that nothing left over can hold a later join. The cards stay as they are
+    /// until the next boot, unless --revert is given. Needs root.
     Uninstall(uninstall::Command),
+    /// Print paste-ready user data that carries a config and installs prejoin
+    ///
+    /// The same input gives the same bytes in every release. The installer has the config's `timeout` to
+    /// download the binary, and follows its `onFailure` if it cannot. Advice for the CNI goes to stderr.
     UserData(user_data::Command),
+    /// Check user data for what would keep a node from joining, offline
+    ///
+    /// An error means that the node will not join, or that no script will run. A warning means that something is
+    /// silently dropped, or is likely trouble. A note is a guess, or advice.
     Lint(lint::Command),
+    /// Say why a node did not join: this node, or the one whose logs are given
+    ///
+    /// Exits 0 only if there is evidence that the node registered, and none against it.
     Explain(explain::Command),
+    /// Check the config in force, and print it with its source
+    ///
+    /// Prints nothing of the user data around it. The output is itself a valid config.
     Config(config::Command),
+    /// Print the config's JSON Schema, for editors and CI
     Schema(schema::Command),
+    /// Print shell completions
     Completions(completions::Command),
+    /// Write a man page for each command, for packaging
     #[command(hide = true)]
     Man(man::Command),
 }

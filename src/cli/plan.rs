@@ -10,9 +10,6 @@ use crate::node::serving::Consent;
 use crate::plan::{Change, DropIn, LinkPlan, Plan, XdpPlan};
 use crate::setting::Target;
 
-/// Show what `apply` would change, and why
-///
-/// Writes nothing and needs no root. Exits 1 if `apply` would refuse.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin plan -c user-data.txt\n  prejoin plan --json | jq .changes")]
 pub struct Command {

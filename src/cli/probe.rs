@@ -10,10 +10,6 @@ use crate::node::{Node, NodeError};
 use crate::survey::{self, Survey, survey};
 use crate::xdp::{Evidence, QueueCount, Traffic, XdpReport};
 
-/// Prove that XDP attaches in driver mode, and count what it sees
-///
-/// The probe passes every packet, never displaces another program, and is gone when prejoin is.
-/// On ENA, attaching and detaching each restart the queues. Needs root, and no config.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin probe\n  prejoin probe ens5 --duration 10s")]
 pub struct Command {

@@ -6,9 +6,6 @@ use crate::finding::Finding;
 use crate::node::Node;
 use crate::node::gate::verdict::{self, Release};
 
-/// Let a held node join, for this boot
-///
-/// Stops the gate if it is still running, and starts nodeadm-run. Needs root.
 #[derive(Debug, clap::Args)]
 pub struct Command {
     #[command(flatten)]

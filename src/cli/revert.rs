@@ -6,9 +6,6 @@ use crate::apply::{Outcome, Restored};
 use crate::finding::{Finding, any_error, count};
 use crate::node::Node;
 
-/// Put back what the cards had before prejoin first changed them in this boot
-///
-/// Needs no config, and works after an apply that was killed halfway. Needs root.
 #[derive(Debug, clap::Args)]
 pub struct Command {
     #[command(flatten)]

@@ -2,7 +2,6 @@ use super::Exit;
 use super::output::print_json;
 use crate::config::Config;
 
-/// Print the config's JSON Schema, for editors and CI
 #[derive(Debug, clap::Args)]
 pub struct Command {}
 

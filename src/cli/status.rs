@@ -4,9 +4,6 @@ use crate::finding::{Finding, any_error, count};
 use crate::node::Node;
 use crate::status::{LinkStatus, SettingStatus, Status, XdpStatus, status};
 
-/// Compare the cards with the active config, and show the gate's result and ENA's counters
-///
-/// Exits 1 if anything differs, or the join is held. Needs neither root nor the daemon.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("config", |arg| arg.help("Compare with this source, not with the active config").long_help(None)))]
 pub struct Command {

@@ -10,10 +10,6 @@ use crate::node::gate::verdict;
 use crate::node::install::{InstallReport, Installation};
 use crate::node::{Node, NodeError};
 
-/// Take away the drop-in, the units and the binary
-///
-/// The drop-in goes first, so that nothing left over can hold a later join. The cards stay as they are
-/// until the next boot, unless --revert is given. Needs root.
 #[derive(Debug, clap::Args)]
 pub struct Command {
     /// Also put back what the cards had

@@ -6,10 +6,6 @@ use crate::plan::CniAdvice;
 use crate::userdata::Source;
 use crate::userdata::generate::{Checksum, Installer, Tool, Url, generate};
 
-/// Print paste-ready user data that carries a config and installs prejoin
-///
-/// The same input gives the same bytes in every release. The installer has the config's `timeout` to
-/// download the binary, and follows its `onFailure` if it cannot. Advice for the CNI goes to stderr.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  prejoin user-data -c config.yaml --for karpenter \\\n    \
                         --binary 's3://my-bucket/prejoin-{arch}' --sha256 x86_64=HEX --sha256 aarch64=HEX")]
