@@ -7,7 +7,7 @@ use crate::host::Host;
 use crate::kernel::KernelError;
 use crate::link::Link;
 use crate::plan::{Card, Change, Step};
-use crate::setting::{Kind, Target};
+use crate::setting::{Allowed, Kind, Reading, Target};
 
 /// The kernel reports something other than what was set. Each change goes from what it reports to what was set.
 #[derive(Debug)]
@@ -22,7 +22,10 @@ pub enum StepError {
 /// Checks all of `targets`, since a driver may move one value to make room for another.
 pub fn write(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> Result<(), StepError> {
     host.write(link, step.kind, &step.values())?;
-    Ok(check(&host.read_card(link.id.index, [step.kind])?, step.kind, targets)?)
+    let link = host.link(link.id.index)?;
+    let readings =
+        host.values(&link, step.kind)?.into_iter().map(|(setting, value)| (setting, Reading::new(value, Allowed::Any)));
+    Ok(check(&Card { link, peer: None, readings: [(step.kind, readings.collect())].into() }, step.kind, targets)?)
 }
 
 pub fn check(card: &Card, kind: Kind, targets: &[Target]) -> Result<(), NotReadBack> {

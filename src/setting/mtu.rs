@@ -56,6 +56,10 @@ impl Setting for Mtu {
         Ok([(MTU.to_owned(), Reading::number(link.mtu, allowed))].into())
     }
 
+    fn values(_: &Kernel, link: &Link) -> Result<Values, KernelError> {
+        Ok([(MTU.to_owned(), Value::Number(link.mtu))].into())
+    }
+
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
         values.get(MTU).and_then(Value::number).map_or(Ok(()), |mtu| kernel.set_mtu(link, mtu))
     }
