@@ -10,6 +10,7 @@ import re
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import Node, artifacts, mime, node_config, runner, script
@@ -21,6 +22,9 @@ SETTLE_SECONDS = 10
 TOO_MANY_QUEUES = 64
 TIMED_BOOTS = 3
 
+# Each fault starts from a tuned card, whatever the one before has left.
+TUNE = "ip link set ens5 mtu 3498; ethtool -L ens5 combined 2"
+DRIFT = "ip link set ens5 mtu 9001; ethtool -L ens5 combined 4"
 SCRIPT = """
     for card in /sys/bus/pci/drivers/ena/*/net/*; do
         ip link set "${card##*/}" mtu 3498
@@ -50,19 +54,32 @@ def with_prejoin(queues_asked: int = 0, **node) -> Node:
     return baked(explicit if queues_asked else SMALLEST, **node)
 
 
-def observe(node: Node, link: str = "ens5") -> str:
+def observe(node: Node, link: str = "ens5", complaint: Callable[[], str] = str) -> str:
     time.sleep(SETTLE_SECONDS)
-    card = node.link(link)
-    return f"{card.mtu}, {card.combined}: {'refused' if node.try_xdp(link) else '**XDP**'}"
+    # Before the attach, since the driver's refusal would pass for the tool's complaint.
+    card, said = node.link(link), complaint()
+    return f"{card.mtu}, {card.combined}: {'refused' if node.try_xdp(link) else '**XDP**'}{said}"
 
 
-def complaints(node: Node, pattern: str, known_lines: int = 0) -> str:
-    """With `known_lines`, only what the journal has gained since counts."""
-    if not known_lines and re.search(pattern, node.console()):
+def where_said(pattern: str, console: str, logs: str) -> str:
+    if re.search(pattern, console):
         return "; says so on the console"
-    scripts_output = node.sh("cat /var/log/cloud-init-output.log", check=False).stdout if not known_lines else ""
-    lines = node.journal().splitlines()[known_lines:] + scripts_output.splitlines()
-    return "; says so in a log" if any(re.search(pattern, line) for line in lines) else "; says nothing"
+    return "; says so in a log" if re.search(pattern, logs) else "; says nothing"
+
+
+def drift(node: Node) -> str:
+    node.sh(TUNE)
+    known = len(node.journal())
+    node.sh(DRIFT)
+    return observe(node, complaint=lambda: where_said("ens5.*9001", "", node.journal()[known:]))
+
+
+def impossible_value(launch) -> str:
+    with launch(TOO_MANY_QUEUES) as node:
+        node.wait_for_boot()
+        logs = node.journal() + node.sh("cat /var/log/cloud-init-output.log", check=False).stdout
+        pattern = "(?i)channel (count|param)|set channels|queues.combined"
+        return observe(node, complaint=lambda: where_said(pattern, node.console(), logs))
 
 
 def faults(launch):
@@ -75,13 +92,11 @@ def faults(launch):
         yield "Carrier changes before kubelet", node.at_kubelet_start.links["ens5"].carrier_changes
         yield "First boot", observe(node)
 
-        # Each later fault starts from a tuned card, whatever the one before has left.
-        tune = "ip link set ens5 mtu 3498; ethtool -L ens5 combined 2"
-        node.sh(f"{tune}; mkdir -p /run/systemd/network/70-eks-ens5.network.d; cd $_; echo '[Network]' >other.conf; networkctl reload")
+        node.sh(f"{TUNE}; mkdir -p /run/systemd/network/70-eks-ens5.network.d; cd $_; echo '[Network]' >other.conf; networkctl reload")
         wait_for_networkd(node)
         yield "A networkd reload", observe(node)
 
-        node.sh(tune)
+        node.sh(TUNE)
         node.reset_card()
         yield "A driver reset", observe(node)
 
@@ -91,16 +106,12 @@ def faults(launch):
         yield "A hot-plugged card", observe(node, late)
         node.unplug_card(late)
 
-        drift = "ip link set ens5 mtu 9001; ethtool -L ens5 combined 4"
-        node.sh(tune)
-        known_lines = len(node.journal().splitlines())
-        node.sh(drift)
-        yield "Drift on a serving node", observe(node) + complaints(node, "ens5.*9001", known_lines)
+        yield "Drift on a serving node", drift(node)
         if launch is with_prejoin:
-            node.sh(f"(prejoin config; echo 'repair: all') | prejoin apply --allow-disruption -c -; {drift}")
+            node.sh(f"(prejoin config; echo 'repair: all') | prejoin apply --allow-disruption -c -; {DRIFT}")
             yield "The same, with `repair: all`", observe(node)
 
-        node.sh(tune)
+        node.sh(TUNE)
         node.reboot()
         yield "A reboot", observe(node)
 
@@ -108,9 +119,7 @@ def faults(launch):
         node.wait_for_boot()
         yield "A card with at most 2 queues", observe(node)
 
-    with launch(TOO_MANY_QUEUES) as node:
-        node.wait_for_boot()
-        yield f"Asked for {TOO_MANY_QUEUES} queues", observe(node) + complaints(node, "(?i)channel (count|param)|set channels|queues.combined")
+    yield f"Asked for {TOO_MANY_QUEUES} queues", impossible_value(launch)
 
 
 def boot_times(launch):
