@@ -123,13 +123,13 @@ def faults(launch):
 
 
 def boot_times(launch):
-    """Seconds from the end of the user's scripts to the start of nodeadm-run's own command, and to kubelet's."""
+    """Seconds from the end of the user's scripts to the start of nodeadm-run's own command."""
     for boot in range(TIMED_BOOTS):
         with launch() as node:
             node.wait_for_boot()
             scripts_end = int(node.unit("cloud-final.service")["ExecMainExitTimestampMonotonic"])
             nodeadm_start = int(node.unit("nodeadm-run.service")["ExecMainStartTimestampMonotonic"])
-            yield boot, [(nodeadm_start - scripts_end) / 1e6, node.at_kubelet_start.monotonic / 1e6]
+            yield boot, (nodeadm_start - scripts_end) / 1e6
 
 
 def in_sandbox():
@@ -150,10 +150,10 @@ def main():
         row(fault, *(column.get(fault, "") for column in columns))
 
     print()
-    heading("Node", "User scripts' end to nodeadm-run", "Kernel's start to kubelet")
+    heading("Node", "User scripts' end to nodeadm-run")
     # One at a time, so that each has the machine to itself.
     for name, launch in ("`.link` and drop-in", with_systemd), ("prejoin", with_prejoin):
-        row(name, *(f"{statistics.median(seconds):.1f} s" for seconds in zip(*run(boot_times, launch).values())))
+        row(name, f"{statistics.median(run(boot_times, launch).values()):.1f} s")
 
 
 if __name__ == "__main__":
