@@ -150,10 +150,6 @@ pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> Result<bool, File
         let mut file = tempfile::Builder::new().prefix(".prejoin").tempfile_in(dir)?;
         file.write_all(content)?;
         file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        if dir.starts_with("/run") {
-            // A tmpfs, which has nothing to sync.
-            return file.persist(path).map(drop).map_err(io::Error::from);
-        }
         file.as_file().sync_all()?;
         file.persist(path)?;
         File::open(dir)?.sync_all()
