@@ -19,6 +19,9 @@ use crate::config::Config;
 use crate::finding::{Explain, Finding, Mark};
 use crate::store::{FileError, replace_file};
 
+/// For all of an instance's user data, before base64, and with what EKS or Karpenter adds.
+pub const EC2_LIMIT: usize = 16384;
+
 /// The block that wins, and a warning for each that it shadows.
 #[derive(Debug)]
 pub struct Found {

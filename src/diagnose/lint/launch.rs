@@ -12,10 +12,8 @@ use super::script::{self, Script};
 use super::tree::{Node, Value};
 use super::{extension, layers, mime};
 use crate::finding::Severity;
-use crate::userdata;
+use crate::userdata::{self, EC2_LIMIT};
 
-/// Of the bytes that the instance gets, so before base64.
-const EC2_LIMIT: usize = 16384;
 /// How far cloud-init looks for `MIME-Version:` (`convert_string` in `user_data.py`).
 const CLOUD_INIT_WINDOW: usize = 4096;
 

@@ -11,11 +11,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 pub use self::installer::{Checksum, Installer, Url};
-use super::{CONFIG_FILE, Loaded};
+use super::{CONFIG_FILE, EC2_LIMIT, Loaded};
 use crate::finding::{Explain, Finding};
 
-/// For all of an instance's user data, with what EKS or Karpenter adds.
-const EC2_LIMIT: usize = 16384;
 /// The cluster's NodeConfig, most of which is its certificate.
 const ROOM_FOR_CLUSTER: usize = 2500;
 /// A line in a part never starts with `--`: the config is indented, and the installer has none.
