@@ -112,6 +112,16 @@ fn the_projects_own_examples_raise_no_alarm() {
 }
 
 #[test]
+fn what_user_data_prints_raises_no_alarm() {
+    let generated = |name| String::from_utf8(read(&format!("tests/frozen-output/{name}-https"))).unwrap();
+    let group = format!("kind: ClusterConfig\nnodeGroups:\n  - name: a\n{}", indented(&generated("eksctl"), 4));
+    for text in [generated("mime"), generated("karpenter"), group] {
+        let findings = check("f", text.into_bytes(), &Options { fragment: true, ..Options::default() });
+        assert!(alarms(&findings).is_empty(), "{findings:#?}");
+    }
+}
+
+#[test]
 fn the_manual_lists_every_rule() {
     assert_documented("docs/lint.md", rules::ALL);
 }
