@@ -13,7 +13,7 @@ impl<'a> Attributes<'a> {
         Self(payload.get(header..).unwrap_or_default())
     }
 
-    /// Every lookup walks this, and `NlasIterator` takes five times as long.
+    /// Every lookup walks this, and through `NlasIterator` that was a fifth of the instructions of an apply.
     pub fn iter(self) -> impl Iterator<Item = (u16, &'a [u8])> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
