@@ -7,15 +7,15 @@ use proptest::prelude::*;
 use super::*;
 use crate::testing::seeded;
 
-const BARE: &str = include_str!("../../tests/user-data/bare.yaml");
-const NODE_CONFIG: &str = include_str!("../../tests/user-data/node-config.yaml");
+const BARE: &str = include_str!("../../tests/config-sources/bare.yaml");
+const NODE_CONFIG: &str = include_str!("../../tests/config-sources/node-config.yaml");
 const SHAPES: [&str; 6] = [
     BARE,
     NODE_CONFIG,
-    include_str!("../../tests/user-data/terraform.txt"),
-    include_str!("../../tests/user-data/eksctl.txt"),
-    include_str!("../../tests/user-data/karpenter.txt"),
-    include_str!("../../tests/user-data/managed-node-group.txt"),
+    include_str!("../../tests/config-sources/terraform.txt"),
+    include_str!("../../tests/config-sources/eksctl.txt"),
+    include_str!("../../tests/config-sources/karpenter.txt"),
+    include_str!("../../tests/config-sources/managed-node-group.txt"),
 ];
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Loaded, Box<Finding>> {

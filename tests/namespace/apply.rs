@@ -246,7 +246,7 @@ fn a_serving_node_is_not_disturbed_without_consent() {
 #[test]
 fn save_writes_only_the_config_and_only_after_success() {
     enter();
-    let user_data = include_str!("../user-data/terraform.txt");
+    let user_data = include_str!("../config-sources/terraform.txt");
     with_config("apply --save", user_data.replace("3498", "9001")).exits(1);
     assert!(!fs::exists("/etc/prejoin").unwrap());
     with_config("apply --save", user_data).exits(0);

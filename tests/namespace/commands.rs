@@ -23,7 +23,7 @@ fn the_demo_says_how_to_get_root() {
 #[test]
 fn config_prints_a_valid_config_and_none_of_the_user_data() {
     enter_empty();
-    let printed = with_config("config", include_str!("../user-data/eksctl.txt")).exits(0).stdout;
+    let printed = with_config("config", include_str!("../config-sources/eksctl.txt")).exits(0).stdout;
     assert!(!printed.contains("hunter2") && !printed.contains("alder"));
     let config = |text| with_config("config --json", text).exits(0).json()["config"].take();
     assert_eq!(config(&*printed), config(CONFIG));

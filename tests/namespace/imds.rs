@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use crate::lab::*;
 
 const TOKEN: &str = "a-token";
-const USER_DATA: &str = include_str!("../user-data/karpenter.txt");
+const USER_DATA: &str = include_str!("../config-sources/karpenter.txt");
 
 struct StandIn {
     endpoint: String,

@@ -15,7 +15,7 @@ pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 /// MTU, RX queues and TX queues.
 pub const BOOTED: (u64, u64, u64) = (9001, 8, 8);
 pub const TUNED: (u64, u64, u64) = (3498, 4, 4);
-pub const CONFIG: &str = include_str!("../user-data/bare.yaml");
+pub const CONFIG: &str = include_str!("../config-sources/bare.yaml");
 
 const ISOLATE: &str = "
     mount --make-rprivate /

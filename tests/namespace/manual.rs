@@ -10,7 +10,7 @@ const WORKING_DIRECTORY: &str = r#"
     mkdir -p /run/home/dist /run/home/bin /run/image
     cd /run/home
     cp -r "$CHECKOUT/config" .
-    cp "$CHECKOUT/tests/user-data/bare.yaml" config.yaml
+    cp "$CHECKOUT/tests/config-sources/bare.yaml" config.yaml
     cp "$CHECKOUT/tests/cases/logs/config-name-missing-json.log" journal.txt
     sed 's/^    cidr:/  cidr:/' "$CHECKOUT/tests/cases/userdata/nodeconfig-cidr-is-vpc.txt" >user-data.txt
     install -D config.yaml /etc/prejoin/config.yaml
@@ -54,7 +54,7 @@ fn as_a_reader(script: &str) -> Run {
 /// The node need not be in the state that the command is meant for, so it may fail, but not for its usage.
 fn assert_is_understood(line: &str) {
     let line = line.replace("FILE…", "FILE").replace("FILE", "config.yaml").replace("/mnt/image", "/run/image");
-    let sound_user_data = format!("cp '{CHECKOUT}/tests/user-data/terraform.txt' user-data.txt\n");
+    let sound_user_data = format!("cp '{CHECKOUT}/tests/config-sources/terraform.txt' user-data.txt\n");
     let run = as_a_reader(&(sound_user_data + &line.replace("HEX", &"0".repeat(64))));
     let is_invalid = run.code == Some(2) && !run.stderr.contains("IMDS");
     assert!(!run.stderr.contains("--help") && !is_invalid && run.code < Some(4), "{line}\n{}", run.stderr);

@@ -1,12 +1,13 @@
 use crate::lab::*;
 
 const SAVED_USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
-const TERRAFORM: &str = include_str!("../user-data/terraform.txt");
+const TERRAFORM: &str = include_str!("../config-sources/terraform.txt");
 
 #[test]
 fn user_data_in_each_generators_shape_tunes_a_link() {
     enter();
-    let files: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/user-data")).unwrap().collect();
+    let files: Vec<_> =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/config-sources")).unwrap().collect();
     assert_eq!(files.len(), 6);
     for file in files {
         for encode in ["cat", "gzip", "gzip | base64"] {

@@ -131,7 +131,7 @@ fn advice_and_doubts_go_to_stderr() {
         (SMALL.to_owned(), "AWS_VPC_ENI_MTU=3498"),
         (format!("{SMALL}    mtu: 9001\n"), "warning: ENA cannot run native XDP at MTU 9001"),
         (format!("{SMALL}# {}\n", "x".repeat(12000)), "may not fit"),
-        (include_str!("../user-data/node-config.yaml").to_owned(), "and nothing around it"),
+        (include_str!("../config-sources/node-config.yaml").to_owned(), "and nothing around it"),
     ] {
         let generated = generate("mime", &config).exits(0);
         assert!(generated.stderr.contains(words) && !generated.stdout.contains(words), "{generated:?}");

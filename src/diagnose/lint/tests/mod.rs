@@ -101,7 +101,7 @@ fn a_fragment_is_an_error_as_final_user_data() {
 
 #[test]
 fn the_projects_own_examples_raise_no_alarm() {
-    for (folder, fragment) in [("tests/user-data", false), ("config", true)] {
+    for (folder, fragment) in [("tests/config-sources", false), ("config", true)] {
         let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
         for path in files.filter(|path| !path.ends_with("schema.json")) {
             let findings =
