@@ -1,8 +1,11 @@
 //! Results go to stdout, errors and warnings to stderr. With `--json`, all goes to stdout.
 
+use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write as _};
 
+use anstream::adapter::strip_str;
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use clap::Args;
 use serde::Serialize;
@@ -81,7 +84,10 @@ pub fn print_json(value: &impl Serialize) -> Exit {
 
 /// A reader that has left, or a terminal that has hung up, does not change how the work went.
 pub fn print(text: &str) -> Exit {
-    let mut stdout = anstream::stdout();
+    let mut stdout = io::stdout();
+    // anstream's own stream would make a system call for each line.
+    let is_styled = AutoStream::choice(&stdout) != ColorChoice::Never;
+    let text = if is_styled { Cow::from(text) } else { strip_str(text).to_string().into() };
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe && cause.raw_os_error() != Some(nix::libc::EIO) => {
             Page::default()
@@ -127,11 +133,12 @@ impl Page {
     pub fn table(&mut self, rows: &[Vec<Cell>]) -> &mut Self {
         let width = |column: usize| {
             let padded = rows.iter().filter(|row| column + 1 < row.len());
-            padded.map(|row| row[column].1.chars().count()).max().unwrap_or(0)
+            padded.map(|row| row[column].1.chars().count()).max()
         };
+        let widths: Vec<_> = (0..).map_while(width).collect();
         for row in rows {
             for (column, (style, text)) in row.iter().enumerate() {
-                let padding = if column + 1 < row.len() { width(column) } else { 0 };
+                let padding = if column + 1 < row.len() { widths[column] } else { 0 };
                 self.put(PLAIN, "  ").put(*style, format_args!("{text:padding$}"));
             }
             self.text.push('\n');
