@@ -20,6 +20,7 @@ use std::cell::OnceCell;
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::errno::Errno;
 use nix::unistd::{SysconfVar, sysconf};
+use rustix::thread::{CapabilitySet, capabilities};
 
 pub use self::error::{Fault, KernelError};
 use self::ethtool::Ethtool;
@@ -52,13 +53,10 @@ impl Kernel {
 }
 
 /// Fails without `CAP_NET_ADMIN`, so that its lack is named before anything else goes wrong.
-/// Where procfs cannot tell, the first write will.
+/// Where the kernel will not tell, the first write will.
 pub fn check_privilege() -> Result<(), KernelError> {
-    const CAP_NET_ADMIN: u64 = 1 << 12;
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let effective = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    match effective {
-        Some(held) if held & CAP_NET_ADMIN == 0 => Err(Fault::from(Errno::EPERM).during("change network cards")),
-        _ => Ok(()),
+    if capabilities(None).is_ok_and(|held| !held.effective.contains(CapabilitySet::NET_ADMIN)) {
+        return Err(Fault::from(Errno::EPERM).during("change network cards"));
     }
+    Ok(())
 }
