@@ -1,4 +1,4 @@
-//! State that outlives a run: one versioned JSON file per record, each replaced atomically.
+//! State that outlives a run: one versioned JSON file per record, replaced atomically or appended to.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Write};
@@ -22,6 +22,11 @@ const LOCK_WAIT: Duration = Duration::from_secs(30);
 pub trait Record: Serialize + DeserializeOwned {
     const FILE: &str;
     const MODE: u32 = 0o644;
+
+    /// Takes in a part that was [appended](Store::append).
+    fn take_in(&mut self, later: Self) {
+        *self = later;
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -113,25 +118,47 @@ impl Store {
         let path = self.path(T::FILE);
         let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
         let damaged = |cause| StoreError::Damaged { path: path.clone(), cause };
-        let Versioned::<AnyRecord> { version, .. } = serde_json::from_slice(&bytes).map_err(damaged)?;
+        let (Versioned::<AnyRecord> { version, .. }, _) = parts(&bytes).map_err(damaged)?;
         if version > VERSION {
             return Err(StoreError::TooNew { path, version });
         }
-        Ok(Some(serde_json::from_slice::<Versioned<T>>(&bytes).map_err(damaged)?.record))
+        let (Versioned::<T> { mut record, .. }, appended) = parts(&bytes).map_err(damaged)?;
+        appended.into_iter().for_each(|part| record.take_in(part.record));
+        Ok(Some(record))
     }
 
     pub fn save<T: Record>(&self, record: &T) -> Result<(), StoreError> {
         let path = self.path(T::FILE);
-        let json = serde_json::to_vec(&Versioned { version: VERSION, record });
-        let json = json.map_err(io::Error::from).map_err(FileError::of("write", &path))?;
-        replace_file(&path, &json, T::MODE)?;
+        replace_file(&path, &to_json(record).map_err(FileError::of("write", &path))?, T::MODE)?;
         Ok(())
+    }
+
+    /// Adds to what this process has saved, at a cost that does not grow with it. The part outlives the process,
+    /// but is not synced, and so may not outlive the machine.
+    pub fn append<T: Record>(&self, part: &T) -> Result<(), StoreError> {
+        let path = self.path(T::FILE);
+        let append = || File::options().append(true).open(&path)?.write_all(&to_json(part)?);
+        Ok(append().map_err(FileError::of("write", &path))?)
     }
 
     pub fn remove<T: Record>(&self) -> Result<(), StoreError> {
         remove_file(&self.path(T::FILE))?;
         Ok(())
     }
+}
+
+fn to_json<T: Record>(record: &T) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(&Versioned { version: VERSION, record })?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// What was saved, and what was appended to it. A part that SIGKILL cut short was never acted on, and is left out.
+fn parts<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<(T, Vec<T>)> {
+    let mut reader = serde_json::Deserializer::from_slice(bytes);
+    let saved = T::deserialize(&mut reader)?;
+    let appended = reader.into_iter().take_while(|part| !part.as_ref().is_err_and(serde_json::Error::is_eof));
+    Ok((saved, appended.collect::<Result<_, _>>()?))
 }
 
 /// Gives `path` this content and mode in one step, and says whether that changed anything.
@@ -231,6 +258,10 @@ mod tests {
 
     impl Record for Sample {
         const FILE: &str = "sample.json";
+
+        fn take_in(&mut self, later: Self) {
+            self.answer += later.answer;
+        }
     }
 
     #[test]
@@ -244,6 +275,23 @@ mod tests {
         fs::write(store.path(Sample::FILE), r#"{"version": 2, "other": []}"#).unwrap();
         assert!(matches!(store.load::<Sample>(), Err(StoreError::TooNew { version: 2, .. })));
         fs::write(store.path(Sample::FILE), r#"{"version": 1, "ans"#).unwrap();
+        assert!(matches!(store.load::<Sample>(), Err(StoreError::Damaged { .. })));
+    }
+
+    #[test]
+    fn appended_parts_count_once_whole_wherever_the_file_is_cut_off() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::at(dir.path());
+        store.save(&Sample { answer: 1 }).unwrap();
+        store.append(&Sample { answer: 20 }).unwrap();
+        store.append(&Sample { answer: 300 }).unwrap();
+        let whole = fs::read_to_string(store.path(Sample::FILE)).unwrap();
+        for kept in (0..=whole.len()).map(|length| &whole[..length]) {
+            fs::write(store.path(Sample::FILE), kept).unwrap();
+            let expected = [None, Some(1), Some(21), Some(321)][kept.matches('}').count()];
+            assert_eq!(store.load().ok().flatten(), expected.map(|answer| Sample { answer }), "{kept}");
+        }
+        fs::write(store.path(Sample::FILE), whole.replace("20", "?")).unwrap();
         assert!(matches!(store.load::<Sample>(), Err(StoreError::Damaged { .. })));
     }
 

@@ -44,7 +44,6 @@ pub fn apply(host: &dyn Host, store: &Store, _: &Lock, plan: &Plan, on_error: On
         deadline,
         earlier: Originals::default(),
         touched: Originals::default(),
-        saved: Originals::default(),
         restarted: Vec::new(),
         given_up: Vec::new(),
         report: Applied::refused(plan.findings.clone()),
@@ -68,8 +67,6 @@ struct Run<'a> {
     earlier: Originals,
     /// What this run found, of all that it has written to.
     touched: Originals,
-    /// Both together, as on disk.
-    saved: Originals,
     /// The links for which that includes what a restart of the queues wipes.
     restarted: Vec<LinkId>,
     /// Settings that failed without ending the run, and have been reported.
@@ -88,7 +85,6 @@ impl Run<'_> {
             Err(error @ StoreError::Damaged { .. }) => self.report.findings.push(error.warning()),
             Err(error) => return Err(self.abort(&error)),
         }
-        self.saved = self.earlier.clone();
         if self.on_error == OnError::Undo {
             if any_error(&plan.findings) {
                 return Err(Abort);
@@ -173,8 +169,10 @@ impl Run<'_> {
     /// then have `revert` overwrite values that prejoin never changed.
     fn before_writing(&mut self, found: &Originals) -> Result<(), Abort> {
         self.check_deadline()?;
-        self.saved.add(found);
-        self.store.save(&self.saved).map_err(|error| self.abort(&error))?;
+        // The first save leaves a sound file to append to, whatever became of the last run's.
+        let saved =
+            if self.touched.is_empty() { self.store.save(&self.earlier.and(found)) } else { self.store.append(found) };
+        saved.map_err(|error| self.abort(&error))?;
         self.touched.add(found);
         Ok(())
     }

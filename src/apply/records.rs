@@ -41,6 +41,10 @@ pub struct DatedProof {
 
 impl Record for Originals {
     const FILE: &str = "originals.json";
+
+    fn take_in(&mut self, later: Self) {
+        self.add(&later);
+    }
 }
 
 impl Record for Proofs {
@@ -85,7 +89,7 @@ impl Originals {
         for original in self.links.iter_mut().filter(|original| original.id == plan.card.link.id) {
             for (&kind, values) in &mut original.values {
                 let has_bystanders = !values.keys().all(|setting| plan.manages(setting));
-                if let Some(Ok(now)) = has_bystanders.then(|| host.values(&host.link(original.id.index)?, kind)) {
+                if let Some(Ok(now)) = has_bystanders.then(|| host.values(&plan.card.link, kind)) {
                     values.retain(|setting, value| plan.manages(setting) || now.get(setting) != Some(value));
                 }
             }

@@ -7,7 +7,7 @@ use crate::host::Host;
 use crate::kernel::KernelError;
 use crate::link::Link;
 use crate::plan::{Card, Change, Step};
-use crate::setting::{Allowed, Kind, Reading, Target};
+use crate::setting::{Kind, Target};
 
 /// The kernel reports something other than what was set. Each change goes from what it reports to what was set.
 #[derive(Debug)]
@@ -22,10 +22,8 @@ pub enum StepError {
 /// Checks all of `targets`, since a driver may move one value to make room for another.
 pub fn write(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> Result<(), StepError> {
     host.write(link, step.kind, &step.values())?;
-    let link = host.link(link.id.index)?;
-    let readings =
-        host.values(&link, step.kind)?.into_iter().map(|(setting, value)| (setting, Reading::new(value, Allowed::Any)));
-    Ok(check(&Card { link, peer: None, readings: [(step.kind, readings.collect())].into() }, step.kind, targets)?)
+    let left = Step::between(link, step.kind, &host.values(link, step.kind)?, targets);
+    left.map_or(Ok(()), |left| Err(NotReadBack(left.changes).into()))
 }
 
 pub fn check(card: &Card, kind: Kind, targets: &[Target]) -> Result<(), NotReadBack> {

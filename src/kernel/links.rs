@@ -69,7 +69,7 @@ impl Kernel {
         self.route.change(RouteNetlinkMessage::SetLink(link_message(index, attributes)), 0)
     }
 
-    fn link_without_driver(&self, index: u32) -> Result<Link, KernelError> {
+    pub fn link_without_driver(&self, index: u32) -> Result<Link, KernelError> {
         let reply = self.route.get(get_link(index, None));
         let link = reply.and_then(|payload| self.parse_link(&payload).ok_or(Errno::EBADMSG.into()));
         link.map_err(|fault| fault.during(format!("read link {index}")))

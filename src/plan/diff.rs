@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Card;
+use crate::link::Link;
 use crate::setting::{Kind, Target, Value, Values};
 
 /// One write to the kernel.
@@ -26,15 +27,19 @@ pub struct Change {
 impl Step {
     /// What takes `card` to `targets`, if it is not there already.
     pub fn toward(card: &Card, kind: Kind, targets: &[Target]) -> Option<Self> {
+        Self::between(&card.link, kind, &card.values(kind), targets)
+    }
+
+    pub fn between(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Option<Self> {
         let change = |target: &Target| {
-            let present = &card.reading(&target.setting)?.value;
+            let present = values.get(&target.setting)?;
             (*present != target.value).then(|| Change {
-                link: card.link.name.clone(),
+                link: link.name.clone(),
                 setting: target.setting.clone(),
                 from: present.clone(),
                 to: target.value.clone(),
                 why: target.why.to_string(),
-                restarts_queues: kind.restarts_queues() && card.link.is_up(),
+                restarts_queues: kind.restarts_queues() && link.is_up(),
             })
         };
         let changes: Vec<_> = targets.iter().filter_map(change).collect();

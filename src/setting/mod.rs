@@ -75,7 +75,8 @@ pub trait Setting: Sized {
     /// Every value of this kind that the card has. A card without the feature has none.
     fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError>;
 
-    /// The same without the card's limits, for kinds where those cost more to find than the values.
+    /// The same without the card's limits, which can cost more to find. `link` may be from before a write, so a kind
+    /// that [`Self::read`] finds in it must ask the kernel again.
     fn values(kernel: &Kernel, link: &Link) -> Result<Values, KernelError> {
         Self::read(kernel, link).map(|readings| values_of(&readings))
     }

@@ -56,8 +56,8 @@ impl Setting for Mtu {
         Ok([(MTU.to_owned(), Reading::number(link.mtu, allowed))].into())
     }
 
-    fn values(_: &Kernel, link: &Link) -> Result<Values, KernelError> {
-        Ok([(MTU.to_owned(), Value::Number(link.mtu))].into())
+    fn values(kernel: &Kernel, link: &Link) -> Result<Values, KernelError> {
+        Ok([(MTU.to_owned(), Value::Number(kernel.link_without_driver(link.id.index)?.mtu))].into())
     }
 
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {

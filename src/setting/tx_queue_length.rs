@@ -23,6 +23,10 @@ impl Setting for TxQueueLength {
         Ok([(SETTING.to_owned(), Reading::number(link.tx_queue_length, 0..=u32::MAX))].into())
     }
 
+    fn values(kernel: &Kernel, link: &Link) -> Result<Values, KernelError> {
+        Ok([(SETTING.to_owned(), Value::Number(kernel.link_without_driver(link.id.index)?.tx_queue_length))].into())
+    }
+
     fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
         values.get(SETTING).and_then(Value::number).map_or(Ok(()), |packets| kernel.set_tx_queue_length(link, packets))
     }

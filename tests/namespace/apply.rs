@@ -3,7 +3,7 @@ use std::fs;
 use crate::lab::*;
 
 /// The calls that change a card or a record, and so the points at which an apply can be cut off.
-const CHANGING_CALLS: [&str; 2] = ["sendto", "/^rename"];
+const CHANGING_CALLS: [&str; 3] = ["sendto", "write", "/^rename"];
 
 /// Applies with `signal` delivered at the `nth` such call. `None` once there is no such call.
 fn apply_hit_by(signal: &str, call: &str, nth: u32, config: &str) -> Option<Run> {
@@ -258,8 +258,7 @@ fn revert_after_kill_9_spares_a_link_that_the_apply_had_not_reached() {
     enter();
     add_pair("ens6", "peer6");
     assert!(
-        apply_hit_by("KILL", "/^rename", 2, "interfaces: [{match: {name: ens*}, mtu: 3498, queues: {rx: 2}}]")
-            .is_some()
+        apply_hit_by("KILL", "write", 2, "interfaces: [{match: {name: ens*}, mtu: 3498, queues: {rx: 2}}]").is_some()
     );
     sh("ip link set ens6 mtu 1500");
     prejoin("revert").exits(0).says("ens5");
