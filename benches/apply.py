@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import statistics
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from harness.xdp import pass_program
 from lab import BINARY, heading, ip, isolated, row, sh
 
-ROUNDS = 41
+ROUNDS = 61
 BOOTED, TUNED = (9001, 4), (3498, 2)
 # Small, since the time that Python takes to pass it on is counted.
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -41,8 +42,9 @@ def is_tuned(name: str) -> bool:
 def milliseconds(command: list[str], names: list[str]) -> float:
     sh(tuning(names, *BOOTED))
     shutil.rmtree("/run/prejoin", ignore_errors=True)
-    # Until the kernel has finished with what came before, it would be charged to this run.
-    time.sleep(0.1)
+    # Until the kernel has finished with what came before, it would be charged to this run. A fixed pause would start
+    # every run at the same point between two timer ticks, on which RCU's grace periods depend.
+    time.sleep(random.uniform(0.1, 0.14))
     quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
     start = time.perf_counter()
     _, status = os.waitpid(os.posix_spawn(command[0], command, ENVIRONMENT, file_actions=quiet), 0)
@@ -52,7 +54,7 @@ def milliseconds(command: list[str], names: list[str]) -> float:
 
 
 def copy_of_binary(path: Path, evicted: bool) -> str:
-    """A file that has just been written can be in larger pages than one that is read back, and then starts sooner."""
+    """The page cache can hold a file that was written in larger pages than one that was read, which then starts later."""
     with path.open("wb", buffering=0) as copy:
         copy.write(Path(BINARY).read_bytes())
         os.fsync(copy)
@@ -73,7 +75,7 @@ def compare(links: int, with_probe: bool) -> None:
     CONFIG.write_text(json.dumps({"interfaces": [rule]}))
 
     with tempfile.TemporaryDirectory(dir="/var/tmp") as disk:
-        copies = copy_of_binary(Path(disk, "installed"), evicted=False), copy_of_binary(Path(disk, "baked"), evicted=True)
+        copies = copy_of_binary(Path(disk, "downloaded"), evicted=False), copy_of_binary(Path(disk, "baked"), evicted=True)
         rivals = [*([copy, "apply", "-c", str(CONFIG)] for copy in copies), ["/bin/sh", "-ec", script]]
         rounds = [[milliseconds(command, names) for command in rivals] for _ in range(ROUNDS)]
     *prejoin, shell = map(statistics.median, zip(*rounds))
@@ -81,7 +83,7 @@ def compare(links: int, with_probe: bool) -> None:
     row(job, links, f"{shell:.1f} ms", *(f"{own:.1f} ms, {own / shell:.2f}x" for own in prejoin))
 
 
-heading("Job", "Links", "`ip` and `ethtool`", "prejoin, just installed", "prejoin, paged in from disk")
+heading("Job", "Links", "`ip` and `ethtool`", "prejoin, downloaded", "prejoin, baked in")
 for with_probe in False, True:
     for links in 1, 16:
         isolated(compare, links, with_probe)
