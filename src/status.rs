@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::apply::{DatedProof, Proofs};
+use crate::apply::{Applied, DatedProof, Proofs};
 use crate::config::{Repair, XdpMode};
 use crate::cpus::CpuList;
 use crate::daemon::ledger::{Ledger, since_boot};
 use crate::daemon::policy::{Drift, Objection, Past, Situation};
 use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::link::{Driver, Program};
-use crate::node::gate::{GateReport, verdict};
+use crate::node::gate::{GateReport, GateResult, verdict};
 use crate::node::serving::is_serving;
 use crate::node::{Active, Node, NodeError};
 use crate::plan::{Card, DropIn, LinkPlan, Plan, Step, XdpPlan};
@@ -74,6 +74,8 @@ pub struct XdpStatus {
 enum Remark {
     #[error("there is no active config: neither the gate nor `prejoin apply` has put one in force in this boot")]
     NoActiveConfig,
+    #[error("the gate has not passed, and has put no config in force")]
+    Untuned,
     #[error("the gate failed, and holds the join")]
     Held,
     #[error("networkd has no drop-in of prejoin's with the wanted MTU for {0}, and will set its own again")]
@@ -114,14 +116,17 @@ pub fn status(node: &Node, loaded: Option<Loaded>) -> Result<Status, NodeError> 
     }
 
     let Reader { mut findings, ledger, situation, .. } = reader;
-    let in_sync = links.iter().all(|link| link.in_sync) && plan.drop_ins.is_empty() && !any_error(&findings);
-    findings.extend(plan.drop_ins.iter().map(|drop_in| Remark::NotPinned(drop_in.network_file.clone()).warning()));
-    findings.extend(verdict::is_held(&node.store).then(|| Remark::Held.error()));
-    findings.extend(source.is_none().then(|| Remark::NoActiveConfig.warning()));
     let gate = node.store.load().unwrap_or_else(|error| {
         findings.push(error.warning());
         None
     });
+    if source.is_none() {
+        let is_untuned = gate.as_ref().is_some_and(has_not_tuned);
+        findings.push(if is_untuned { Remark::Untuned.error() } else { Remark::NoActiveConfig.warning() });
+    }
+    let in_sync = links.iter().all(|link| link.in_sync) && plan.drop_ins.is_empty() && !any_error(&findings);
+    findings.extend(plan.drop_ins.iter().map(|drop_in| Remark::NotPinned(drop_in.network_file.clone()).warning()));
+    findings.extend(verdict::is_held(&node.store).then(|| Remark::Held.error()));
     findings.sort_by_key(|finding| finding.severity);
     let daemon_running = ledger.daemon_is_running();
     Ok(Status {
@@ -134,6 +139,11 @@ pub fn status(node: &Node, loaded: Option<Loaded>) -> Result<Status, NodeError> 
         gate,
         findings,
     })
+}
+
+/// With no config to compare with, the cards would otherwise pass for being as wanted.
+fn has_not_tuned(gate: &GateReport) -> bool {
+    gate.result != GateResult::Passed && !gate.apply.as_ref().is_some_and(Applied::succeeded)
 }
 
 impl Reader<'_> {
@@ -191,6 +201,7 @@ impl Explain for Remark {
     fn fix(&self) -> String {
         match self {
             Self::NoActiveConfig => "run `prejoin apply`, or name a config to compare with, with -c",
+            Self::Untuned => "see `journalctl -u prejoin`, mend the cause, and run `prejoin apply`",
             Self::Held => "see `journalctl -u prejoin`; `prejoin release` lets the node join all the same",
             Self::NotPinned(_) => "run `prejoin apply`, which reloads networkd",
         }

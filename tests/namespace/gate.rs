@@ -26,6 +26,19 @@ fn with_no_config_the_gate_passes_with_a_warning() {
 }
 
 #[test]
+fn status_fails_after_a_gate_that_tuned_nothing_until_a_config_is_in_force() {
+    enter_node();
+    with_config("gate", "interfaces: [{match: {name: ens5}, mut: 3498}]").exits(2);
+    assert_eq!(prejoin("status --json").exits(1).says("put no config in force").json()["inSync"], false);
+    with_config("apply", CONFIG).exits(0);
+    prejoin("status").exits(0).says("In sync.");
+
+    with_config("gate", format!("hooks: [{{name: fails, run: exit 1}}]\n{CONFIG}")).exits(1);
+    prejoin("revert").exits(0);
+    prejoin("status").exits(0).says("there is no active config");
+}
+
+#[test]
 fn block_is_all_or_nothing_and_join_keeps_what_read_back() {
     enter_node();
     sh("ip -n vpc link set far mtu 9001");
