@@ -49,7 +49,7 @@ pub fn apply(host: &dyn Host, store: &Store, _: &Lock, plan: &Plan, on_error: On
         report: Applied::refused(plan.findings.clone()),
     };
     let is_undone = run.carry_out(plan).is_err() && on_error == OnError::Undo;
-    run.report.result = if is_undone { run.undo() } else { run.report.outcome() };
+    run.report.result = if is_undone { run.undo() } else { run.keep(plan) };
     if !run.report.succeeded() && run.report.changes.is_empty() {
         // Advice on values that are not in force would mislead.
         run.report.findings.retain(|finding| finding.severity != Severity::Note);
@@ -104,11 +104,6 @@ impl Run<'_> {
         for link in &plan.links {
             let late = self.follow_queues(link)?;
             self.read_back(link, late.as_ref())?;
-        }
-        if !self.touched.is_empty() {
-            plan.links.iter().for_each(|link| self.touched.forget_bystanders(self.host, link));
-            let saved = self.store.save(&self.earlier.and(&self.touched));
-            self.report.findings.extend(saved.err().map(|error| error.warning()));
         }
         Ok(())
     }
@@ -286,6 +281,15 @@ impl Run<'_> {
     fn abort(&mut self, cause: &impl Explain) -> Abort {
         self.report.findings.push(cause.error());
         Abort
+    }
+
+    fn keep(&mut self, plan: &Plan) -> Outcome {
+        if !self.touched.is_empty() {
+            plan.links.iter().for_each(|link| self.touched.forget_bystanders(self.host, link));
+            let saved = self.store.save(&self.earlier.and(&self.touched));
+            self.report.findings.extend(saved.err().map(|error| error.warning()));
+        }
+        self.report.outcome()
     }
 
     fn undo(&mut self) -> Outcome {

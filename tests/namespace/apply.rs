@@ -106,6 +106,18 @@ fn a_lost_terminal_does_not_stop_an_apply_and_sigterm_undoes_it() {
 }
 
 #[test]
+fn a_gate_that_is_stopped_halfway_leaves_its_originals_as_one_document() {
+    crate::gate::enter_node();
+    // Only an append writes to that path, and the signal then ends the run before the probe.
+    let strace = "strace -o /dev/null -P /run/prejoin/originals.json -e inject=write:signal=TERM:when=1";
+    under(strace, "gate -c -", CONFIG).exits(1);
+    assert_eq!(state("ens5"), TUNED);
+    sh("python3 -m json.tool /run/prejoin/originals.json");
+    prejoin("revert").exits(0);
+    assert_eq!(state("ens5"), BOOTED);
+}
+
+#[test]
 fn revert_follows_a_rename_and_leaves_other_namespaces_alone() {
     enter();
     with_config("apply", CONFIG).exits(0);
