@@ -121,12 +121,15 @@ impl fmt::Display for Finding {
     }
 }
 
-/// Escapes whatever a terminal would act on instead of showing.
+/// Whether a terminal would act on `c` instead of showing it.
+pub fn drives_terminal(c: char) -> bool {
+    c.is_control() && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 pub fn printable(text: &str) -> String {
-    let acts = |c: char| c.is_control() && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if acts(c) {
+        if drives_terminal(c) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

@@ -11,7 +11,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::Exit;
-use crate::finding::{Explain, Finding, Severity, printable};
+use crate::finding::{Explain, Finding, Severity, drives_terminal, printable};
 use crate::node::NodeError;
 use crate::store::FileError;
 
@@ -79,7 +79,13 @@ impl Format {
 }
 
 pub fn print_json(value: &impl Serialize) -> Exit {
-    print(&(serde_json::to_string_pretty(value).expect("reports have only string keys") + "\n"))
+    let mut json = String::new();
+    for c in serde_json::to_string_pretty(value).expect("reports have only string keys").chars() {
+        // JSON lets a string hold some of these as they are. A line end is always between values.
+        let _ =
+            if drives_terminal(c) && c != '\n' { write!(json, "\\u{:04x}", u32::from(c)) } else { json.write_char(c) };
+    }
+    print(&(json + "\n"))
 }
 
 /// A reader that has left, or a terminal that has hung up, does not change how the work went.

@@ -43,6 +43,14 @@ fn text_from_a_config_or_a_link_cannot_drive_the_terminal() {
 }
 
 #[test]
+fn json_gives_a_hooks_text_whole_and_cannot_drive_the_terminal() {
+    enter_empty();
+    let printed = with_config("config --json", r#"hooks: [{name: odd, run: "a\e[2Jb\x7fc\x9bd\u202ee\tf\ng"}]"#);
+    assert_eq!(printed.json()["config"]["hooks"][0]["run"], "a\x1b[2Jb\x7fc\u{9b}d\u{202e}e\tf\ng");
+    assert!(printed.stdout.chars().all(|c| c.is_ascii_graphic() || " \n".contains(c)));
+}
+
+#[test]
 fn output_that_cannot_be_written_is_a_failure() {
     enter_empty();
     run(command("sh").args(["-c", &format!("'{BINARY}' schema > /dev/full")]), b"").exits(1).says("No space left");
@@ -57,18 +65,31 @@ fn bash_completes_commands() {
     assert_eq!(run(command("bash").args(["-c", script]), b"").stdout, "revert\n");
 }
 
-#[test]
-fn state_of_format_version_1_opens_whole() {
+/// Tunes `ens5`, and returns what puts its identity into a sample of state.
+fn tune_as_in_the_samples() -> impl Fn(&str) -> String {
     enter();
     with_config("apply", include_str!("../state/1/config.yaml")).exits(0);
     let ours =
         serde_json::from_str::<serde_json::Value>(&read("/run/prejoin/originals.json")).unwrap()["links"][0]["id"]
             .take();
+    move |text| {
+        text.replace("\"NAMESPACE\"", &ours["namespace"].to_string()).replace("\"INDEX\"", &ours["index"].to_string())
+    }
+}
+
+#[test]
+fn originals_of_format_version_1_open_whole_after_a_killed_apply() {
+    let for_this_link = tune_as_in_the_samples();
+    write("/run/prejoin/originals.json", for_this_link(include_str!("../state/1/originals.killed")));
+    prejoin("revert").exits(0);
+    assert_eq!(state("ens5"), BOOTED);
+}
+
+#[test]
+fn state_of_format_version_1_opens_whole() {
+    let for_this_link = tune_as_in_the_samples();
     for sample in files_in("tests/state/1", "json") {
-        let text = fs::read_to_string(&sample).unwrap();
-        let text = text
-            .replace("\"NAMESPACE\"", &ours["namespace"].to_string())
-            .replace("\"INDEX\"", &ours["index"].to_string());
+        let text = for_this_link(&fs::read_to_string(&sample).unwrap());
         let dir = if sample.ends_with("once.json") { "/var/lib/prejoin" } else { "/run/prejoin" };
         write(&format!("{dir}/{}", sample.file_name().unwrap().display()), text);
     }
