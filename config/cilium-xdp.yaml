@@ -1,4 +1,3 @@
-# yaml-language-server: $schema=schema.json
 # For Cilium with loadBalancer.acceleration=native. It attaches to every card, later ones too.
 # Give Cilium the same MTU: the Helm value MTU=3498.
 onFailure: block

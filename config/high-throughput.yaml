@@ -1,4 +1,3 @@
-# yaml-language-server: $schema=schema.json
 # What AWS's ENA best-practices guide suggests for a heavy receive load. Measure with your own traffic.
 interfaces:
   - match: {driver: ena}

@@ -1,4 +1,3 @@
-# yaml-language-server: $schema=schema.json
 # What AWS's ENA best-practices guide suggests for the lowest latency, at the cost of more interrupts.
 # Measure with your own traffic. `irq` is left out, since the guide keeps irqbalance running.
 interfaces:

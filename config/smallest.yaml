@@ -1,4 +1,3 @@
-# yaml-language-server: $schema=schema.json
 # Every ENA card gets the MTU and the queue count that its driver needs for XDP.
 interfaces:
   - match: {driver: ena}

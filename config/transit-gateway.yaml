@@ -1,4 +1,3 @@
-# yaml-language-server: $schema=schema.json
 # A transit gateway carries packets of up to 8500 bytes. Only the MTU changes, so no queue restarts.
 # Give the VPC CNI the same: AWS_VPC_ENI_MTU=8500.
 interfaces:

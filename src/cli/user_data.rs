@@ -20,7 +20,7 @@ pub struct Command {
     #[arg(long, value_name = "URL", required_unless_present = "baked", requires = "sha256")]
     binary: Option<Url>,
     /// The binary's checksum, for each architecture that the nodes have
-    #[arg(long, value_name = "ARCH=HEX", num_args = 1..)]
+    #[arg(long, value_name = "ARCH=HEX", num_args = 1.., required_unless_present = "baked")]
     sha256: Vec<Checksum>,
     /// Leave out the installer: the image has prejoin already
     #[arg(long)]
