@@ -75,7 +75,7 @@ def compare(links: int, with_probe: bool) -> None:
     CONFIG.write_text(json.dumps({"interfaces": [rule]}))
 
     with tempfile.TemporaryDirectory(dir="/var/tmp") as disk:
-        copies = copy_of_binary(Path(disk, "downloaded"), evicted=False), copy_of_binary(Path(disk, "baked"), evicted=True)
+        copies = copy_of_binary(Path(disk, "written"), evicted=False), copy_of_binary(Path(disk, "read"), evicted=True)
         rivals = [*([copy, "apply", "-c", str(CONFIG)] for copy in copies), ["/bin/sh", "-ec", script]]
         rounds = [[milliseconds(command, names) for command in rivals] for _ in range(ROUNDS)]
     *prejoin, shell = map(statistics.median, zip(*rounds))
@@ -83,7 +83,7 @@ def compare(links: int, with_probe: bool) -> None:
     row(job, links, f"{shell:.1f} ms", *(f"{own:.1f} ms, {own / shell:.2f}x" for own in prejoin))
 
 
-heading("Job", "Links", "`ip` and `ethtool`", "prejoin, downloaded", "prejoin, baked in")
+heading("Job", "Links", "`ip` and `ethtool`", "prejoin, cached as written", "prejoin, cached as read")
 for with_probe in False, True:
     for links in 1, 16:
         isolated(compare, links, with_probe)
