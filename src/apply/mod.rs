@@ -263,7 +263,7 @@ impl Run<'_> {
         let Some(card) = self.read(plan, plan.targets.keys().copied())? else { return Ok(()) };
         for (&kind, planned) in &plan.targets {
             let targets = late.and_then(|late| late.targets.get(&kind)).unwrap_or(planned);
-            match write::check(&card, kind, targets) {
+            match write::check(&card.link, kind, &card.values(kind), targets) {
                 _ if self.given_up.contains(&(card.link.id, kind)) => {}
                 Ok(()) => self.report.findings.extend(write::not_yet_in_effect(&card, targets)),
                 Err(error) => self.fail(error.finding(plan.severity()))?,

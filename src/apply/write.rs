@@ -7,7 +7,7 @@ use crate::host::Host;
 use crate::kernel::KernelError;
 use crate::link::Link;
 use crate::plan::{Card, Change, Step};
-use crate::setting::{Kind, Target};
+use crate::setting::{Kind, Target, Values};
 
 /// The kernel reports something other than what was set. Each change goes from what it reports to what was set.
 #[derive(Debug)]
@@ -22,12 +22,11 @@ pub enum StepError {
 /// Checks all of `targets`, since a driver may move one value to make room for another.
 pub fn write(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> Result<(), StepError> {
     host.write(link, step.kind, &step.values())?;
-    let left = Step::between(link, step.kind, &host.values(link, step.kind)?, targets);
-    left.map_or(Ok(()), |left| Err(NotReadBack(left.changes).into()))
+    Ok(check(link, step.kind, &host.values(link, step.kind)?, targets)?)
 }
 
-pub fn check(card: &Card, kind: Kind, targets: &[Target]) -> Result<(), NotReadBack> {
-    Step::toward(card, kind, targets).map_or(Ok(()), |left| Err(NotReadBack(left.changes)))
+pub fn check(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Result<(), NotReadBack> {
+    Step::between(link, kind, values, targets).map_or(Ok(()), |left| Err(NotReadBack(left.changes)))
 }
 
 /// An affinity that is set, while the kernel still delivers the interrupt elsewhere.
