@@ -197,6 +197,7 @@ fn what_could_not_work_on_a_node_is_refused_here() {
         (format!("--binary s3://b/p --sha256 x86_64={SUM} aarch64={SUM}"), "names one file"),
         (format!("--binary s3://b/p --sha256 x86_64={SUM} x86_64={SUM}"), "two checksums"),
         ("--binary s3://b/p".to_owned(), "--sha256"),
+        ("--for mime".to_owned(), "--binary <URL>\n  --sha256"),
     ] {
         assert_eq!(with_config(&format!("user-data {arguments}"), SMALL).exits(2).says(cause).stdout, "");
     }
