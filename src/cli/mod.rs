@@ -66,8 +66,8 @@ enum Command {
     Revert(revert::Command),
     /// Compare the cards with the active config, and show the gate's result and ENA's counters
     ///
-    /// Exits 1 if anything differs, the gate failed and left no active config, or the join is held. Needs neither
-    /// root nor the daemon.
+    /// Exits 1 if anything differs, the gate has failed or not finished and left no active config, or the join is
+    /// held. Needs neither root nor the daemon.
     Status(status::Command),
     /// Prove that XDP attaches in driver mode, and count what it sees
     ///
