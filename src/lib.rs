@@ -14,11 +14,13 @@ mod cpus;
 mod daemon;
 mod deadline;
 mod demo;
-mod diagnose;
+mod explain;
+mod file;
 mod finding;
 mod host;
 mod kernel;
 mod link;
+mod lint;
 mod node;
 mod plan;
 mod setting;
@@ -27,6 +29,7 @@ mod store;
 mod survey;
 #[cfg(test)]
 mod testing;
+mod text;
 mod userdata;
 mod xdp;
 

@@ -1,15 +1,16 @@
 //! State that outlives a run: one versioned JSON file per record, replaced atomically or appended to.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::deadline::{Deadline, Stopped};
+use crate::file::{FileError, create_dir, read_if_present, remove_file, replace_file};
 use crate::finding::Explain;
 
 /// On a tmpfs, so that nothing in it outlives the boot it describes.
@@ -52,14 +53,6 @@ pub enum StoreError {
     Busy { path: PathBuf, stopped: Stopped },
     #[error("another prejoin daemon is running")]
     DaemonIsRunning,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot {verb} {}: {cause}", path.display())]
-pub struct FileError {
-    pub verb: &'static str,
-    pub path: PathBuf,
-    pub cause: io::Error,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -161,80 +154,6 @@ fn parts<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<(T, Vec<T>)> {
     Ok((saved, appended.collect::<Result<_, _>>()?))
 }
 
-/// Gives `path` this content and mode in one step, and says whether that changed anything.
-pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> Result<bool, FileError> {
-    let is_same = |metadata: fs::Metadata| {
-        metadata.permissions().mode() & 0o7777 == mode
-            && metadata.len() == content.len() as u64
-            && fs::read(path).is_ok_and(|present| present == content)
-    };
-    if fs::metadata(path).is_ok_and(is_same) {
-        return Ok(false);
-    }
-    let dir = path.parent().unwrap_or(Path::new("/"));
-    create_dir(dir)?;
-    let write = || {
-        let mut file = tempfile::Builder::new().prefix(".prejoin").tempfile_in(dir)?;
-        file.write_all(content)?;
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(dir)?.sync_all()
-    };
-    write().map_err(FileError::of("write", path))?;
-    Ok(true)
-}
-
-/// Says whether there was a file to remove.
-pub fn remove_file(path: &Path) -> Result<bool, FileError> {
-    Ok(if_present(fs::remove_file(path)).map_err(FileError::of("remove", path))?.is_some())
-}
-
-pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
-    if_present(fs::read(path)).map_err(FileError::of("read", path))
-}
-
-pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// Creates what is missing of `dir` with mode 0755, whatever the umask: networkd is not root.
-pub fn create_dir(dir: &Path) -> Result<(), FileError> {
-    let missing: Vec<_> = dir.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).collect();
-    for dir in missing.into_iter().rev() {
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o755)
-            .create(dir)
-            .and_then(|()| fs::set_permissions(dir, Permissions::from_mode(0o755)))
-            .map_err(FileError::of("create", dir))?;
-    }
-    Ok(())
-}
-
-impl FileError {
-    pub fn of(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self { verb, path: path.to_owned(), cause }
-    }
-}
-
-impl Explain for FileError {
-    fn fix(&self) -> String {
-        match self.cause.kind() {
-            io::ErrorKind::PermissionDenied => "run prejoin as root, for example with sudo",
-            io::ErrorKind::NotFound => "check the path",
-            io::ErrorKind::IsADirectory => "name a file, not a directory",
-            io::ErrorKind::StorageFull => "free some space on that file system",
-            io::ErrorKind::ReadOnlyFilesystem => "mount that file system writable",
-            _ => "check that path, and the file system it is on",
-        }
-        .to_owned()
-    }
-}
-
 impl Explain for StoreError {
     fn fix(&self) -> String {
         match self {
@@ -249,6 +168,8 @@ impl Explain for StoreError {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use anstyle::Style;
 
 use super::output::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW};
-use crate::diagnose::Diagnosis;
+use crate::finding::Diagnosis;
 use crate::finding::Severity;
 
 pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {

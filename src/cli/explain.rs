@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::output::{DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{Exit, diagnosis};
 use crate::deadline::Deadline;
-use crate::diagnose::explain::{self, Explained, Explanation, Role, Stage, State, Step, Verdict};
+use crate::explain::{self, Explained, Explanation, Role, Stage, StageState, State, Verdict};
 use crate::finding::Finding;
 
 const TIME_ALLOWED: Duration = Duration::from_secs(60);
@@ -36,7 +36,7 @@ impl Report for Explanation {
             (Verdict::Healthy, None) => page.line(GREEN.bold(), "healthy: the node registered"),
             (_, None) => page.line(YELLOW.bold(), "unknown: these logs prove neither a join nor a failure"),
         };
-        let rows = self.chain.iter().map(|&Step { stage, state }| {
+        let rows = self.chain.iter().map(|&StageState { stage, state }| {
             let (style, word) = match state {
                 State::NotSeen => (DIM, "not seen"),
                 State::Running => (YELLOW, "running"),

@@ -3,9 +3,9 @@ use serde::Serialize;
 
 use super::output::{BOLD, Format, Page, Report};
 use super::{Exit, diagnosis};
-use crate::diagnose::Diagnosis;
-use crate::diagnose::lint::{self, Options, rules};
+use crate::finding::Diagnosis;
 use crate::finding::{Finding, Severity, count};
+use crate::lint::{self, Options, rules};
 use crate::userdata::Source;
 
 #[derive(Debug, clap::Args)]

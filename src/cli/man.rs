@@ -4,8 +4,8 @@ use clap::CommandFactory;
 
 use super::output::complain;
 use super::{Cli, Exit};
+use crate::file::FileError;
 use crate::finding::Explain;
-use crate::store::FileError;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

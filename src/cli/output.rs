@@ -11,9 +11,9 @@ use clap::Args;
 use serde::Serialize;
 
 use super::Exit;
+use crate::file::FileError;
 use crate::finding::{Explain, Finding, Severity, drives_terminal, printable};
 use crate::node::NodeError;
-use crate::store::FileError;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

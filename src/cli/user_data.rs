@@ -1,7 +1,7 @@
 use super::Exit;
 use super::output::{Failure, Format, complain, print};
-use crate::diagnose::lint;
 use crate::finding::{Explain, Finding, Severity};
+use crate::lint;
 use crate::plan::CniAdvice;
 use crate::userdata::Source;
 use crate::userdata::generate::{Checksum, Installer, Tool, Url, generate};

@@ -54,7 +54,7 @@ fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
             max_depth: MAX_DEPTH,
             max_aliases: MAX_ALIASES,
             max_nodes: MAX_NODES,
-            max_total_scalar_bytes: 4 * crate::userdata::MAX_BYTES,
+            max_total_scalar_bytes: 4 * crate::text::MAX_BYTES,
             enforce_alias_anchor_ratio: false,
         },
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::deadline::Deadline;
-use crate::diagnose::explain::{self, NOT_HEALTHY, Verdict};
+use crate::explain::{self, NOT_HEALTHY, Verdict};
 use crate::finding::Explain;
 use crate::node::gate::{GateReport, verdict::VERDICT};
 use crate::node::log;

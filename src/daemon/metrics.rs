@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::watch::Watch;
+use crate::file::{FileError, replace_file};
 use crate::node::Node;
 use crate::node::gate::{GateReport, GateResult};
 use crate::node::hooks::HookResult;
-use crate::store::{FileError, replace_file};
 
 /// A name without its `prejoin_`, and its help. As Prometheus has it, a name that ends in `_total` is a counter.
 type Family = (&'static str, &'static str);

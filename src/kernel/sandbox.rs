@@ -37,7 +37,7 @@ pub fn enter() -> Result<(), KernelError> {
             std::fs::write(format!("/proc/sys/net/ipv4/conf/default/{name}"), value)?;
         }
         // Keeps IPv6's own chatter out of the counts. The kernel may have no IPv6 at all.
-        crate::store::if_present(std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1"))?;
+        crate::file::if_present(std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1"))?;
         Ok(())
     };
     enter().map_err(|fault: Fault| fault.during("make a private network namespace"))

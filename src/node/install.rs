@@ -16,8 +16,9 @@ use super::process::{RunError, tool};
 use super::systemd::{AFTER_KUBELET, DAEMON, GATE, Systemd};
 use crate::config::OnFailure;
 use crate::deadline::Deadline;
+use crate::file::{FileError, create_dir, if_present, remove_file, replace_file};
 use crate::finding::{Explain, Finding, Severity};
-use crate::store::{FileError, Store, create_dir, if_present, remove_file, replace_file};
+use crate::store::Store;
 use crate::userdata::CONFIG_FILE;
 
 const BINARY: &str = "/usr/local/bin/prejoin";

@@ -17,10 +17,11 @@ pub use self::active::{Active, SavedConfig};
 use self::install::NoSystemd;
 use self::process::ToolError;
 use self::serving::NeedsConsent;
+use crate::file::FileError;
 use crate::finding::Explain;
 use crate::host::Machine;
 use crate::kernel::KernelError;
-use crate::store::{FileError, Store, StoreError};
+use crate::store::{Store, StoreError};
 
 pub struct Node {
     pub machine: Machine,

@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use super::process::{ToolError, tool};
 use crate::deadline::{Deadline, Stopped};
+use crate::file::{FileError, remove_file, replace_file};
 use crate::finding::Explain;
 use crate::kernel::Kernel;
 use crate::plan::NetworkFile;
-use crate::store::{FileError, remove_file, replace_file};
 
 /// What `networkctl` itself reads. Reading it directly needs no process and no bus, and it can be watched.
 pub const LINK_STATES: &str = "/run/systemd/netif/links";

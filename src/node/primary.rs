@@ -48,7 +48,15 @@ pub fn find(kernel: &Kernel) -> Result<Link, PrimaryError> {
 }
 
 fn from_imds() -> Option<Mac> {
-    String::from_utf8(Imds::from_environment().ok()?.get("meta-data/mac").ok()??).ok()?.parse().ok()
+    String::from_utf8(
+        Imds::from_environment()
+            .ok()?
+            .get("meta-data/mac", crate::deadline::Deadline::after(std::time::Duration::from_secs(10)))
+            .ok()??,
+    )
+    .ok()?
+    .parse()
+    .ok()
 }
 
 fn from_cache() -> Option<Mac> {

@@ -9,8 +9,8 @@ use flate2::read::MultiGzDecoder;
 use super::{InputError, LoadError};
 use crate::finding::Mark;
 
-/// Before and after decompression. EC2 allows user data 16 KiB.
-pub const MAX_BYTES: usize = 1 << 20;
+pub use crate::text::MAX_BYTES;
+
 pub const MAX_LAYERS: usize = 4;
 
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

@@ -6,8 +6,8 @@ use super::encoding::{MAX_BYTES, MAX_LAYERS};
 use super::imds::ImdsError;
 use super::source::CONFIG_FILE;
 use crate::config::{OnFailure, YamlError};
+use crate::file::FileError;
 use crate::finding::{Explain, Mark};
-use crate::store::FileError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {

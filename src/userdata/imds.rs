@@ -52,21 +52,16 @@ impl Imds {
         let endpoint =
             choose_endpoint(variable(DISABLED_VARIABLE).as_deref(), variable(ENDPOINT_VARIABLE).as_deref(), &vendor)?;
         // Neither a proxy nor the target of a redirect may see the token.
-        let agent = Agent::config_builder()
-            .proxy(None)
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .timeout_global(Some(REQUEST_TIMEOUT))
-            .build();
+        let agent = Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false).build();
         Ok(Self { endpoint, agent: agent.into() })
     }
 
     /// `None` for a 404, which is how an instance without user data answers.
-    pub fn get(&self, path: &'static str) -> Result<Option<Vec<u8>>, ImdsError> {
-        let deadline = Deadline::after(TIME_ALLOWED);
+    pub fn get(&self, path: &'static str, deadline: Deadline) -> Result<Option<Vec<u8>>, ImdsError> {
+        let deadline = deadline.within(TIME_ALLOWED);
         let mut pauses = (1..ATTEMPTS).map(|attempt| FIRST_PAUSE * (1 << (attempt - 1)));
         loop {
-            let cause = match self.attempt(path) {
+            let cause = match self.attempt(path, deadline) {
                 Ok(body) => return Ok(body),
                 Err(cause) => cause,
             };
@@ -76,15 +71,21 @@ impl Imds {
         }
     }
 
-    fn attempt(&self, path: &str) -> Result<Option<Vec<u8>>, Failure> {
+    pub fn user_data(&self) -> Result<Option<Vec<u8>>, ImdsError> {
+        self.get("user-data", Deadline::after(TIME_ALLOWED))
+    }
+
+    fn attempt(&self, path: &str, deadline: Deadline) -> Result<Option<Vec<u8>>, Failure> {
         let url = |path| format!("{}/latest/{path}", self.endpoint);
-        let answer =
-            self.agent.put(url("api/token")).header("X-aws-ec2-metadata-token-ttl-seconds", "60").send_empty()?;
+        let timeout = || Some(deadline.left().min(REQUEST_TIMEOUT));
+        let request = self.agent.put(url("api/token")).header("X-aws-ec2-metadata-token-ttl-seconds", "60");
+        let answer = request.config().timeout_global(timeout()).build().send_empty()?;
         if answer.status() != StatusCode::OK {
             return Err(Failure::Token(answer.status()));
         }
         let token = body(answer)?;
-        let answer = self.agent.get(url(path)).header("X-aws-ec2-metadata-token", token.trim_ascii()).call()?;
+        let request = self.agent.get(url(path)).header("X-aws-ec2-metadata-token", token.trim_ascii());
+        let answer = request.config().timeout_global(timeout()).build().call()?;
         match answer.status() {
             StatusCode::OK => Ok(Some(body(answer)?)),
             StatusCode::NOT_FOUND => Ok(None),

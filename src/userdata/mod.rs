@@ -16,8 +16,8 @@ pub use self::encoding::{GZIP_MAGIC, MAX_BYTES, Piece, read_bounded, to_utf8};
 pub use self::error::{InputError, LoadError};
 pub use self::source::{CONFIG_FILE, SAVED_USER_DATA, Source, search};
 use crate::config::Config;
+use crate::file::{FileError, replace_file};
 use crate::finding::{Explain, Finding, Mark};
-use crate::store::{FileError, replace_file};
 
 /// For all of an instance's user data, before base64, and with what EKS or Karpenter adds.
 pub const EC2_LIMIT: usize = 16384;

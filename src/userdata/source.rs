@@ -8,7 +8,7 @@ use std::str::FromStr;
 use super::encoding::read_bounded;
 use super::imds::Imds;
 use super::{Accept, Found, LoadError, Shadowed, find};
-use crate::store::{FileError, if_present};
+use crate::file::{FileError, if_present};
 
 pub const CONFIG_FILE: &str = "/etc/prejoin/config.yaml";
 pub const SAVED_USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
@@ -37,7 +37,7 @@ impl Source {
             Self::Stdin => {
                 read_bounded(std::io::stdin()).map_err(FileError::of("read", Path::new(&self.to_string())))?
             }
-            Self::Imds => Imds::from_environment()?.get("user-data")?.unwrap_or_default(),
+            Self::Imds => Imds::from_environment()?.user_data()?.unwrap_or_default(),
         })
     }
 }
@@ -58,7 +58,7 @@ pub fn search() -> Result<Option<Found>, LoadError> {
         return in_saved_copy(bytes);
     }
     let Ok(imds) = Imds::from_environment() else { return Ok(None) };
-    imds.get("user-data")?.map_or(Ok(None), |bytes| find(IMDS_URL, &bytes, Accept::ExtensionBlockOnly))
+    imds.user_data()?.map_or(Ok(None), |bytes| find(IMDS_URL, &bytes, Accept::ExtensionBlockOnly))
 }
 
 fn read_file(path: &str) -> Result<Option<Vec<u8>>, FileError> {

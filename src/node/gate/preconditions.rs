@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::deadline::{Deadline, Stopped};
-use crate::diagnose::explain::{self, CONFIG_FAILED};
+use crate::explain::{self, CONFIG_FAILED};
 use crate::finding::{Explain, Finding, list};
 use crate::node::process::ToolError;
 use crate::node::systemd::{KUBELET, NODEADM_CONFIG, Systemd, Unit};

@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use crate::config::OnFailure;
+use crate::file::{FileError, replace_file};
 use crate::node::serving::is_serving;
 use crate::node::systemd::{GATE, NODEADM_CONFIG, NODEADM_RUN, Systemd};
 use crate::node::{Node, NodeError};
-use crate::store::{FileError, Store, replace_file};
+use crate::store::Store;
 
 /// Holds one word, `join` or `block`, for a shell to read.
 pub const VERDICT: &str = "verdict";

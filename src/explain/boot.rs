@@ -1,0 +1,186 @@
+//! All that is kept of one boot's logs.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::causes::Cause;
+use super::chain::{Stage, State};
+use super::entry::Time;
+use crate::finding::Excerpt;
+use crate::finding::printable;
+use crate::text::redact;
+
+/// After so long a silence, a repeated message starts a new spell.
+const SILENCE: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Debug, Default)]
+pub struct Boot {
+    pub progress: BTreeMap<Stage, Progress>,
+    /// By the name of the rule.
+    pub sightings: BTreeMap<&'static str, Sighting>,
+    /// The last time that the logs give.
+    pub end: Option<Time>,
+    /// The last time that kubelet logged anything.
+    pub kubelet_end: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub state: State,
+    /// `None` where the state was asked of systemd, and no line shows it.
+    pub line: Option<Line>,
+    /// How long systemd itself says that it has waited.
+    pub waited: Duration,
+}
+
+/// The lines that one rule recognised.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub first: Line,
+    /// The indented lines after the first, which go on with its message.
+    pub sequel: Vec<Line>,
+    pub last: Line,
+    pub count: u64,
+    spell_start: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub file: Rc<str>,
+    pub number: usize,
+    /// Its place among its file's entries, of which one line of JSON may hold many.
+    pub order: u64,
+    pub time: Option<Time>,
+    /// As logged. Only [`Self::shown`] may be printed.
+    pub message: String,
+}
+
+impl Boot {
+    pub fn state(&self, stage: Stage) -> State {
+        self.progress.get(&stage).map_or(State::NotSeen, |progress| progress.state)
+    }
+
+    pub fn is_done(&self, stage: Stage) -> bool {
+        self.state(stage) == State::Done
+    }
+
+    pub fn has_registered(&self) -> bool {
+        self.is_done(Stage::Registered) || self.is_done(Stage::Ready)
+    }
+
+    /// Whether the node boots through nodeadm, and not AL2's bootstrap.sh.
+    pub fn has_nodeadm(&self) -> bool {
+        [Stage::Config, Stage::Run].iter().any(|stage| self.progress.contains_key(stage))
+    }
+
+    pub fn sighting(&self, cause: &Cause) -> Option<&Sighting> {
+        self.sightings.get(cause.rule.name)
+    }
+
+    pub fn saw(&self, cause: &Cause) -> bool {
+        self.sighting(cause).is_some()
+    }
+
+    /// Whether `stage` succeeded, and `line` is not known to be later than that.
+    pub fn is_done_since(&self, stage: Stage, line: &Line) -> bool {
+        self.is_done(stage) && !self.progress[&stage].line.as_ref().is_some_and(|done| line.is_after(done))
+    }
+
+    /// The time from `line` to the end of the logs.
+    pub fn age(&self, line: &Line) -> Duration {
+        self.end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
+    }
+
+    /// How long kubelet went on logging after `line`.
+    pub fn kubelet_outlived(&self, line: &Line) -> Duration {
+        self.kubelet_end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
+    }
+
+    /// Adds what another log of the same boot shows.
+    pub fn merge(&mut self, other: Self) {
+        for (stage, progress) in other.progress {
+            if self.progress.get(&stage).is_none_or(|known| progress.supersedes(known)) {
+                self.progress.insert(stage, progress);
+            }
+        }
+        for (rule, sighting) in other.sightings {
+            if self.sightings.get(rule).is_none_or(|known| sighting.last.is_after(&known.last)) {
+                self.sightings.insert(rule, sighting);
+            }
+        }
+        self.end = later(self.end, other.end);
+        self.kubelet_end = later(self.kubelet_end, other.kubelet_end);
+    }
+}
+
+fn later(known: Option<Time>, other: Option<Time>) -> Option<Time> {
+    other.filter(|other| known.is_none_or(|known| other.since(known).is_some())).or(known)
+}
+
+impl Progress {
+    fn supersedes(&self, known: &Self) -> bool {
+        match (&self.line, &known.line) {
+            (Some(this), Some(that)) if this.is_after(that) || that.is_after(this) => this.is_after(that),
+            // With no clock in common, an end is later than a start.
+            _ => known.state == State::Running,
+        }
+    }
+}
+
+impl Sighting {
+    pub fn new(line: Line) -> Self {
+        Self { spell_start: line.time, first: line.clone(), sequel: Vec::new(), last: line, count: 1 }
+    }
+
+    pub fn add(&mut self, line: Line) {
+        if line.time.zip(self.last.time).and_then(|(now, before)| now.since(before)).is_none_or(|gap| gap > SILENCE) {
+            self.spell_start = line.time;
+        }
+        self.last = line;
+        self.count += 1;
+    }
+
+    /// How long the latest spell of such lines went on.
+    pub fn lasted(&self) -> Duration {
+        self.last.time.zip(self.spell_start).and_then(|(last, start)| last.since(start)).unwrap_or_default()
+    }
+
+    pub fn mentions(&self, words: &str) -> bool {
+        self.first.message.contains(words) || self.last.message.contains(words)
+    }
+}
+
+impl Line {
+    /// False also where that cannot be told.
+    pub fn is_after(&self, other: &Self) -> bool {
+        if self.file == other.file {
+            return self.order > other.order;
+        }
+        self.time.zip(other.time).and_then(|(this, that)| this.since(that)).is_some_and(|gap| !gap.is_zero())
+    }
+
+    pub fn shown(&self) -> String {
+        redact::log_line(&self.message)
+    }
+
+    /// What is shown between `start` and `end`, or the line's end.
+    pub fn between(&self, start: &str, end: &str) -> Option<String> {
+        let shown = self.shown();
+        let (_, rest) = shown.split_once(start)?;
+        Some(rest.split_once(end).filter(|_| !end.is_empty()).map_or(rest, |(inside, _)| inside).to_owned())
+    }
+
+    /// The error in a line of zap's or klog's, or else all that is shown.
+    pub fn error(&self) -> String {
+        let shown = self.shown();
+        let quoted = [r#""error": ""#, r#""error":""#, r#"err=""#].iter().find_map(|start| shown.split_once(start));
+        let Some((_, rest)) = quoted else { return shown };
+        let end = rest.match_indices('"').map(|(at, _)| at).find(|at| !rest[..*at].ends_with('\\'));
+        rest[..end.unwrap_or(rest.len())].replace(r#"\""#, "\"")
+    }
+
+    pub fn excerpt(&self) -> Excerpt {
+        Excerpt { file: printable(&self.file), line: self.number, text: self.shown(), focus: 0..0 }
+    }
+}

@@ -1,0 +1,113 @@
+//! User scripts, and the bootstrap.sh by which AL2 and Ubuntu nodes join.
+
+use super::{Account, Boot, Cause, Grade, NO_JOIN, Severity, Speaker, Stage, USUAL, error, noise, warning};
+use crate::explain::State;
+
+const SCRIPT: Cause = Cause { stage: Stage::Scripts, speakers: &[Speaker::Script], ..USUAL };
+
+pub const REMOVED: Cause = Cause {
+    rule: error("al2-bootstrap", NO_JOIN),
+    signs: &["bootstrap.sh has been removed", "/etc/eks/bootstrap.sh: No such file"],
+    cleared_by: &[],
+    follows: &[Stage::Config],
+    account: |_, boot| {
+        let message = "a user script calls AL2's bootstrap.sh, which this AMI does not have";
+        let account = Account::new(message, "replace the call with a NodeConfig part that names the cluster");
+        let has_config = boot.is_done(Stage::Config) || boot.has_registered();
+        Some(if has_config {
+            account.graded(Grade::As(Severity::Warning, "its arguments have no effect"))
+        } else {
+            account
+        })
+    },
+    ..SCRIPT
+};
+
+pub const INSTANCE_TYPE: Cause = Cause {
+    rule: error("bootstrap-instance-type", NO_JOIN),
+    signs: &["No entry for ", "max-pods-calculator.sh: "],
+    along_with: &["max-pods"],
+    account: |seen, boot| {
+        // bootstrap.sh logs the missing entry also when its fallback works.
+        let got_further = boot.saw(&KUBECTL) || boot.state(Stage::Kubelet) != State::NotSeen;
+        let has_failed = seen.mentions("calculator.sh: ") || boot.state(Stage::Scripts) == State::Failed;
+        let name = seen.first.between("for type '", "'").map_or_else(String::new, |name| format!(" {name}"));
+        let message =
+            format!("bootstrap.sh failed: the instance type{name} is not in eni-max-pods.txt, and the fallback failed");
+        (has_failed && !got_further)
+            .then(|| Account::new(message, "use a newer AMI, or add the type to /etc/eks/eni-max-pods.txt"))
+    },
+    ..SCRIPT
+};
+
+pub const KUBECTL: Cause = Cause {
+    rule: error("bootstrap-kubectl", NO_JOIN),
+    signs: &["The connection to the server localhost:8080 was refused"],
+    account: |_, boot| {
+        let message =
+            "the bootstrap script stopped at a kubectl call made with no kubeconfig, before it started kubelet";
+        let fix = "use an AMI whose bootstrap script fits this cluster and tool, or give that call --kubeconfig";
+        is_stopped_bootstrap(boot)
+            .then(|| Account::new(message, fix).citing(boot.sighting(&FAILED).map(|seen| &seen.first)))
+    },
+    ..SCRIPT
+};
+
+pub const FAILED: Cause = Cause {
+    rule: error("bootstrap-failed", NO_JOIN),
+    signs: &["Exited with error on line", "[eks-bootstrap] ERROR"],
+    follows: &[Stage::Scripts, Stage::Kubelet],
+    account: |seen, boot| {
+        let what = seen
+            .first
+            .between("ERROR: ", "")
+            .or_else(|| Some(format!("it stopped at line {}", seen.first.between("on line ", " ")?)));
+        let fix = "read the lines before it in /var/log/cloud-init-output.log, and that place in /etc/eks/bootstrap.sh";
+        (!boot.has_nodeadm()).then(|| Account::new(format!("bootstrap.sh failed: {}", what.unwrap_or_default()), fix))
+    },
+    ..SCRIPT
+};
+
+pub const SCRIPT_FAILED: Cause = Cause {
+    rule: warning("user-script-failed", "the rest of that script did not run; nodeadm does not wait for its success"),
+    signs: &[
+        "Failed running /var/lib/cloud/",
+        "Failed to run module scripts",
+        "Boothooks script ",
+        "Missing #! in script",
+    ],
+    cleared_by: &[],
+    account: |seen, boot| {
+        let script = seen.first.between("/var/lib/cloud/", " ").filter(|path| !path.ends_with(')'));
+        let script =
+            script.map_or_else(|| "a user script".to_owned(), |path| format!("the user script /var/lib/cloud/{path}"));
+        let fix = if seen.mentions("Missing #!") {
+            "start it with `#!/bin/bash`"
+        } else {
+            "read its output in /var/log/cloud-init-output.log"
+        };
+        let is_explained = boot.saw(&REMOVED)
+            || !boot.has_registered() && [&INSTANCE_TYPE, &KUBECTL, &FAILED].iter().any(|cause| applies(cause, boot));
+        Some(Account::new(format!("{script} failed"), fix).graded(if is_explained {
+            Grade::Consequence
+        } else {
+            Grade::Usual
+        }))
+    },
+    ..SCRIPT
+};
+
+pub const CONTENT_TYPE: Cause = Cause {
+    rule: noise("cloud-init-content-type"),
+    signs: &["Unhandled unknown content-type (application/node.eks.aws)"],
+    account: |_, _| Some(Account::harmless("cloud-init warns of the NodeConfig's content type, as on every node")),
+    ..SCRIPT
+};
+
+fn is_stopped_bootstrap(boot: &Boot) -> bool {
+    !boot.has_nodeadm() && boot.state(Stage::Scripts) == State::Failed && boot.state(Stage::Kubelet) == State::NotSeen
+}
+
+fn applies(cause: &Cause, boot: &Boot) -> bool {
+    boot.sighting(cause).and_then(|seen| (cause.account)(seen, boot)).is_some()
+}

@@ -1,0 +1,138 @@
+//! systemd, the kernel, and prejoin itself.
+
+use super::{Account, Cause, Grade, NO_JOIN, Severity, Sighting, Speaker, Stage, USUAL, error, warning};
+use crate::explain::{CONFIG_FAILED, NOT_HEALTHY};
+
+const PREJOIN: Cause = Cause { stage: Stage::Gate, speakers: &[Speaker::Prejoin], ..USUAL };
+const NEXT_BOOT: &str = "systemd may drop another unit at the next boot";
+const CYCLE_FIX: &str = "remove the After= or Before= that closes it: a unit before nodeadm-run \
+                         cannot follow cloud-init.target or multi-user.target";
+
+pub const ORDERING_CYCLE: Cause = Cause {
+    rule: error("ordering-cycle", "systemd drops a unit from the boot to break it, and the node does not join"),
+    speakers: &[Speaker::Systemd],
+    // The console names a unit by its description.
+    signs: &[
+        "Job nodeadm-",
+        "Job cloud-",
+        "Job prejoin.",
+        "Job kubelet.",
+        "Job containerd.",
+        "skipping nodeadm-",
+        "skipping cloud-",
+        "skipping prejoin.",
+        "skipping kubelet.",
+        "skipping containerd",
+        "skipping EKS Nodeadm",
+        "skipping Cloud-init",
+        "skipping Initial cloud-init",
+        "skipping Execute cloud",
+        "skipping Prepare network cards",
+        "skipping Kubernetes Kubelet",
+    ],
+    along_with: &["to break ordering cycle", "Ordering cycle found"],
+    cleared_by: &[],
+    account: |seen, boot| {
+        let dropped = seen.last.between("Job ", "/start deleted").or_else(|| seen.last.between("skipping ", ""));
+        let message = format!(
+            "the boot's units are ordered in a cycle, and systemd dropped {}",
+            dropped.as_deref().unwrap_or("one")
+        );
+        let account = Account::new(message, CYCLE_FIX).citing(boot.sighting(&CYCLE_SURVIVED).map(|cycle| &cycle.first));
+        let went_on = boot.has_registered() || boot.is_done(Stage::Run);
+        Some(if went_on { account.graded(Grade::As(Severity::Warning, NEXT_BOOT)) } else { account })
+    },
+    ..USUAL
+};
+
+pub const CYCLE_SURVIVED: Cause = Cause {
+    rule: warning("ordering-cycle-survived", NEXT_BOOT),
+    signs: &["Found ordering cycle", "to break ordering cycle"],
+    along_with: &["nodeadm", "cloud-", "prejoin", "kubelet", "containerd"],
+    account: |_, boot| {
+        let message = "the boot's units are ordered in a cycle, but no unit that the join needs is seen to be dropped";
+        (!boot.saw(&ORDERING_CYCLE)).then(|| Account::new(message, CYCLE_FIX))
+    },
+    ..ORDERING_CYCLE
+};
+
+pub const HELD: Cause = Cause {
+    rule: error("prejoin-held", "under `onFailure: block`, nodeadm-run does not start kubelet"),
+    signs: &["the join is held"],
+    cleared_by: &[Stage::Run, Stage::Registered, Stage::Ready],
+    follows: &[Stage::Config],
+    account: |seen, boot| {
+        let (log, release) = if seen.mentions("prejoin is not installed") {
+            let release = "to join all the same, create /run/prejoin/released and run \
+                           `systemctl start --job-mode=ignore-requirements nodeadm-run`";
+            ("/var/log/cloud-init-output.log", release)
+        } else {
+            ("`journalctl -b -u prejoin`", "to join all the same, run `prejoin release`")
+        };
+        Some(match boot.sighting(&PREJOIN_ERROR) {
+            Some(why) => {
+                let Account { message, fix, .. } = repeated(why);
+                Account::new(format!("prejoin holds the join: {message}"), format!("{fix}; {release}"))
+                    .citing([&why.first])
+            }
+            None => Account::new("prejoin holds the join", format!("read {log}; {release}")),
+        })
+    },
+    ..PREJOIN
+};
+
+/// A console has nothing of kubelet's log but what the gate and the daemon said of it.
+pub const REPORTED: Cause = Cause {
+    rule: error("prejoin-diagnosis", NO_JOIN),
+    stage: Stage::Registered,
+    signs: &[CONFIG_FAILED, NOT_HEALTHY],
+    follows: &Stage::ALL,
+    account: |seen, _| Some(Account { stage: seen.mentions(CONFIG_FAILED).then_some(Stage::Config), ..repeated(seen) }),
+    ..PREJOIN
+};
+
+pub const PREJOIN_ERROR: Cause = Cause {
+    rule: warning("prejoin-error", "the node's cards or hooks are not as configured"),
+    signs: &["error: ", "the gate left no verdict"],
+    cleared_by: &[],
+    follows: &[Stage::Config, Stage::Gate],
+    account: |seen, _| Some(repeated(seen)),
+    ..PREJOIN
+};
+
+pub const XDP_REFUSED: Cause = Cause {
+    rule: warning(
+        "xdp-refused",
+        "the program is not attached there, and its owner may fail or fall back to generic mode",
+    ),
+    stage: Stage::Ready,
+    speakers: &[Speaker::Kernel],
+    signs: &["Failed to set xdp program"],
+    cleared_by: &[],
+    account: |seen, _| {
+        let (line, shown) = (&seen.last, seen.last.shown());
+        let link =
+            shown.split_once(": Failed to set").and_then(|(before, _)| before.rsplit(' ').next()).unwrap_or("a card");
+        let number = |before| line.between(before, ")");
+        let why = match (number("current MTU (").zip(number("allowed MTU (")), number("maximal queue count (")) {
+            (Some((mtu, limit)), _) => format!(": MTU {mtu} is over {limit}"),
+            (None, Some(most)) => format!(": more than half of its {most} queues are in use"),
+            (None, None) => String::new(),
+        };
+        let fix = "cover every card, later ones too, with \
+                   `interfaces: [{match: {driver: ena}, xdp: native}]`, and set AWS_VPC_ENI_MTU=3498";
+        Some(Account::new(format!("XDP was refused on {link}{why}"), fix))
+    },
+    ..USUAL
+};
+
+/// One of prejoin's own findings, read back from its lines.
+fn repeated(seen: &Sighting) -> Account {
+    let message = seen.first.between("error: ", "").unwrap_or_else(|| seen.first.shown());
+    let fix = seen
+        .sequel
+        .iter()
+        .filter(|line| line.message.trim_start().starts_with("fix: "))
+        .find_map(|line| line.between("fix: ", ""));
+    Account::new(message, fix.unwrap_or_else(|| "read `journalctl -b -u prejoin`".to_owned()))
+}

@@ -1,0 +1,143 @@
+//! The rules of `explain`: the words by which a log shows a fault, and what to say of it.
+
+mod api;
+mod bootstrap;
+mod host;
+mod kubelet;
+mod nodeadm;
+
+pub use self::host::REPORTED;
+use super::boot::{Boot, Line, Sighting};
+use super::chain::Stage;
+use super::entry::{Entry, Speaker};
+use super::judge::PATIENCE;
+use crate::finding::DiagnosticRule;
+use crate::finding::Severity;
+
+pub const NO_JOIN: &str = "the node does not join";
+
+/// A line belongs to the first rule that recognises it, so the specific come before the general.
+pub const ALL: &[&Cause] = &[
+    &host::ORDERING_CYCLE,
+    &host::CYCLE_SURVIVED,
+    &nodeadm::NOT_EXECUTABLE,
+    &nodeadm::IMDS,
+    &nodeadm::EC2,
+    &nodeadm::CONFIG_REJECTED,
+    &nodeadm::FAILED,
+    &nodeadm::DEPENDENCY_FAILED,
+    &bootstrap::REMOVED,
+    &bootstrap::INSTANCE_TYPE,
+    &bootstrap::KUBECTL,
+    &bootstrap::FAILED,
+    &bootstrap::SCRIPT_FAILED,
+    &host::HELD,
+    &host::REPORTED,
+    &host::PREJOIN_ERROR,
+    &kubelet::ENVIRONMENT,
+    &kubelet::LABEL,
+    &kubelet::FLAG,
+    &kubelet::KERNEL_SETTINGS,
+    &kubelet::FAILED,
+    &kubelet::DOWN,
+    &api::UNTRUSTED,
+    &api::IDENTITY_REFUSED,
+    &api::UNREACHABLE,
+    &api::REGISTRATION_FAILED,
+    &kubelet::SANDBOX_IMAGE,
+    &kubelet::CNI,
+    &host::XDP_REFUSED,
+    &kubelet::NODE_NOT_FOUND,
+    &bootstrap::CONTENT_TYPE,
+];
+
+pub struct Cause {
+    pub rule: DiagnosticRule,
+    pub stage: Stage,
+    pub speakers: &'static [Speaker],
+    /// A line shows the fault if it has one of these,
+    pub signs: &'static [&'static str],
+    /// and one of these, if there are any.
+    pub along_with: &'static [&'static str],
+    /// The stages whose later success shows that the fault has passed.
+    pub cleared_by: &'static [Stage],
+    /// The stages in which another error makes this a mere consequence.
+    pub follows: &'static [Stage],
+    /// `None` if the lines turn out to mean nothing.
+    pub account: fn(&Sighting, &Boot) -> Option<Account>,
+}
+
+pub struct Account {
+    pub message: String,
+    pub fix: String,
+    pub grade: Grade,
+    /// Where it is not the rule's usual one.
+    pub stage: Option<Stage>,
+    /// More evidence.
+    pub also: Vec<Line>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Grade {
+    Usual,
+    /// With its effect.
+    As(Severity, &'static str),
+    Consequence,
+    Harmless,
+}
+
+/// What a rule leaves unsaid.
+const USUAL: Cause = Cause {
+    rule: error("", ""),
+    stage: Stage::Config,
+    speakers: &[],
+    signs: &[],
+    along_with: &[],
+    cleared_by: &[Stage::Registered, Stage::Ready],
+    follows: &[],
+    account: |_, _| None,
+};
+
+const fn error(name: &'static str, effect: &'static str) -> DiagnosticRule {
+    DiagnosticRule { name, severity: Severity::Error, effect }
+}
+
+const fn warning(name: &'static str, effect: &'static str) -> DiagnosticRule {
+    DiagnosticRule { name, severity: Severity::Warning, effect }
+}
+
+const fn noise(name: &'static str) -> DiagnosticRule {
+    DiagnosticRule { name, severity: Severity::Note, effect: "" }
+}
+
+/// Whether the spell has lasted, and still does.
+fn persists(seen: &Sighting, boot: &Boot) -> bool {
+    seen.count > 2 && seen.lasted() >= PATIENCE && boot.age(&seen.last) < PATIENCE
+}
+
+impl Cause {
+    /// For an entry that has one of the signs.
+    pub fn recognises(&self, entry: &Entry<'_>) -> bool {
+        entry.is_from(self.speakers)
+            && (self.along_with.is_empty() || self.along_with.iter().any(|words| entry.message.contains(words)))
+    }
+}
+
+impl Account {
+    fn new(message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { message: message.into(), fix: fix.into(), grade: Grade::Usual, stage: None, also: Vec::new() }
+    }
+
+    fn harmless(message: &str) -> Self {
+        Self::new(message, "").graded(Grade::Harmless)
+    }
+
+    fn graded(self, grade: Grade) -> Self {
+        Self { grade, ..self }
+    }
+
+    fn citing<'a>(mut self, lines: impl IntoIterator<Item = &'a Line>) -> Self {
+        self.also.extend(lines.into_iter().cloned());
+        self
+    }
+}

@@ -1,0 +1,126 @@
+//! Says from a node's logs why it did not join. Logs stream through: only a few lines for each rule are kept.
+//!
+//! ```text
+//! reader → entry → scan (chain: how far the boot got; causes: what was seen) → boot → judge
+//! ```
+
+mod boot;
+mod causes;
+mod chain;
+mod entry;
+mod judge;
+mod live;
+mod reader;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use self::boot::Boot;
+pub use self::chain::{Stage, State};
+pub use self::live::this_node;
+use self::reader::Log;
+use self::scan::Favour;
+use crate::file::FileError;
+use crate::finding::{Diagnosis, DiagnosticRule};
+use crate::finding::{Explain, Finding, Severity};
+
+/// What the gate's and the daemon's diagnoses start with, by which they are known when the console is read back.
+pub const CONFIG_FAILED: &str = "nodeadm-config failed: ";
+pub const NOT_HEALTHY: &str = "the node is not healthy: ";
+
+const UNREADABLE: DiagnosticRule =
+    DiagnosticRule { name: "unreadable", severity: Severity::Error, effect: "evidence may be missing" };
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub verdict: Verdict,
+    pub chain: Vec<StageState>,
+    pub stopped_at: Option<Stage>,
+    /// The first cause first.
+    pub findings: Vec<Explained>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// There is evidence that the node registered, and none against it.
+    Healthy,
+    Failed,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct StageState {
+    pub stage: Stage,
+    pub state: State,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Explained {
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Cause,
+    /// It follows from another finding, and goes with it.
+    Consequence,
+    /// It looks alarming, and healthy nodes log it too.
+    Harmless,
+}
+
+/// Explains the last boot in one node's saved logs. `-` is standard input.
+pub fn saved_logs(paths: &[PathBuf]) -> Explanation {
+    let (mut boot, mut unread) = (Boot::default(), Vec::new());
+    for path in paths {
+        let mut log = Log::new(&path.to_string_lossy(), Favour::Speed);
+        let read = if path == Path::new("-") {
+            log.read(io::stdin())
+        } else {
+            File::open(path).and_then(|file| log.read(file))
+        };
+        unread.extend(read.map_err(FileError::of("read", path)).err());
+        boot.merge(log.finish());
+    }
+    let mut explanation = judge::judge(&boot);
+    for error in unread {
+        explanation.lacks(&error);
+    }
+    explanation
+}
+
+impl Explanation {
+    /// Why the node failed, with its evidence, for the console. `lead` is one of the constants above.
+    pub fn first_cause(&self, lead: &str) -> Option<Finding> {
+        let Diagnosis { finding, evidence, .. } =
+            &self.findings.first().filter(|_| self.verdict == Verdict::Failed)?.diagnosis;
+        let output = evidence.iter().map(|excerpt| excerpt.text.clone()).collect();
+        Some(Finding {
+            message: format!("{lead}{}", finding.message),
+            output,
+            file: None,
+            mark: None,
+            ..finding.clone()
+        })
+    }
+
+    /// With a source unread, there may be evidence against the node that was not seen.
+    fn lacks(&mut self, error: &impl Explain) {
+        let diagnosis = Diagnosis::new(&UNREADABLE, &error.to_string(), &error.fix());
+        let place = self.findings.partition_point(|found| found.diagnosis.finding.is_error());
+        self.findings.insert(place, Explained { diagnosis, role: Role::Cause });
+        if self.verdict == Verdict::Healthy {
+            self.verdict = Verdict::Unknown;
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The same boot in every form that it is saved in, and what holds for any input.
+
+use std::io::Write;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::testing::cases::{assert_safe_to_print, damaged};
+use crate::testing::seeded;
+
+/// The speaker and the message of each line of a case.
+fn rewritten(log: &str, rewrite: impl Fn(&str, &str) -> String) -> String {
+    let lines = log.lines().map(|line| line.splitn(5, ' ').last().unwrap().split_once(": ").unwrap());
+    lines.map(|(speaker, message)| rewrite(speaker, message) + "\n").collect()
+}
+
+fn record(speaker: &str, message: impl Into<Value>) -> Value {
+    json!({"_BOOT_ID": "5f1e", "SYSLOG_IDENTIFIER": speaker.split('[').next(), "MESSAGE": message.into()})
+}
+
+#[test]
+fn every_format_gives_the_same_findings() {
+    for name in
+        ["config-al2-userdata-console", "config-name-missing-json", "kubelet-forbidden-label", "healthy-with-noise"]
+    {
+        let log = case(name);
+        let stamped = |stamp: &str| rewritten(&log, |speaker, message| format!("{stamp} {speaker}: {message}"));
+        let console = rewritten(&log, |speaker, message| match speaker {
+            "systemd[1]" => format!("[\x1b[0;32m  OK  \x1b[0m] \x1b[0;1;39m{message}\x1b[0m\r"),
+            _ => format!("[   12.345678] {speaker}: {message}\r"),
+        });
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(log.as_bytes()).unwrap();
+        let texts = [
+            stamped("2026-03-03T09:00:05+0000 host"),
+            stamped("Tue 2026-03-03 09:00:05 UTC host"),
+            stamped("Mar  3 09:00:05.123456 host"),
+            stamped("1772528405.123456 host"),
+            stamped("[    5.123456] host"),
+            rewritten(&log, |_, message| message.to_owned()),
+            rewritten(&log, |speaker, message| record(speaker, message).to_string()),
+            rewritten(&log, |speaker, message| record(speaker, message.as_bytes()).to_string()),
+            rewritten(&log, |speaker, message| format!("{:#}", record(speaker, message))),
+            format!("{:#}", json!({"InstanceId": "i-1", "Output": console})),
+            json!({"Output": BASE64_STANDARD.encode(&console)}).to_string(),
+            console,
+            log.replace(' ', "\u{a0}"),
+        ];
+        let utf16 = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in texts.map(String::into_bytes).into_iter().chain([gzip.finish().unwrap(), utf16]) {
+            assert_eq!(roles(&explain(&bytes)), roles(&explain(&log)), "{}", String::from_utf8_lossy(&bytes));
+        }
+    }
+}
+
+#[test]
+fn an_endless_line_is_skipped_and_counted_once() {
+    let findings = diagnoses(explain("x ".repeat(400_000) + "\n" + &journal(&[UNAUTHORIZED])));
+    assert_eq!(findings[0].evidence[0].line, 2);
+}
+
+#[test]
+fn what_a_log_quotes_of_user_data_is_not_shown() {
+    for error in [
+        "Object 'Kind' is missing in 'export A=hunter2'",
+        "malformed MIME header line: login hunter2",
+        r#"multipart: unexpected line in Next(): \"hunter2\""#,
+        "proxyconnect http://me:hunter2@proxy",
+        "ran a --password hunter2",
+        "with DB_TOKEN=hunter2",
+        r#"{\"secret\":\"hunter2\"}"#,
+        "Authorization: Bearer hunter2",
+        "parse me:hunter2@proxy:3128",
+        "apiKey: hunter2",
+        "token:hunter2",
+        "'token':  hunter2",
+        "sent Basic hunter2",
+        "password = 'my hunter2'",
+        "SECRET='my hunter2'",
+        "for AKIAhunter2AAAAAAAAAA",
+    ] {
+        let line = format!(r#"nodeadm: fatal cli/main.go:35 Command failed {{"error": "{error}"}}"#);
+        let report = serde_json::to_string(&explain(journal(&[&line]))).unwrap();
+        assert!(report.contains("Command failed") && !report.contains("hunter2"), "{report}");
+    }
+}
+
+#[test]
+fn nodeadms_dump_of_its_config_is_no_evidence() {
+    let dump = r#"nodeadm: info init/init.go:70 Loaded configuration {"a": "fatal Command failed"}"#;
+    assert_eq!(roles(&explain(journal(&[dump]))), []);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_damaged_log_gives_only_findings_that_are_safe_to_print(
+        example in select(examples::EXAMPLES),
+        edits in prop::collection::vec(any::<(Index, Index)>(), 1..8),
+    ) {
+        assert_safe_to_print(&diagnoses(explain(damaged(journal(example.2).as_bytes(), &edits))));
+    }
+
+    #[test]
+    fn noise_is_no_evidence(lines in "((Mar |2026-|Tue |\\[|\\] |\\{|\\}|: |\x1b|\r|[0-9:. é]{1,9}){0,12}\n){40}") {
+        prop_assert_eq!(explain(lines).verdict, Verdict::Unknown);
+    }
+}

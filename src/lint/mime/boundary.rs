@@ -1,0 +1,142 @@
+//! Finds the parts between the boundaries, by the rules of `Reader.NextPart` in Go's `mime/multipart`.
+
+use std::ops::Range;
+
+use super::MimeFault;
+use crate::finding::DiagnosticRule;
+use crate::lint::parts::NODE_CONFIG;
+use crate::lint::rules::{MIME_BOUNDARY, MIME_LINE_ENDS, MIME_LOST_PART, MIME_UNCLOSED};
+use crate::lint::source_text::lines;
+use crate::text::redact::{name, quoted};
+
+/// It bounds the work that a hostile file can cause. EC2's limit leaves no room for so many real parts.
+const MOST_PARTS: usize = 1000;
+
+#[derive(Debug, Default)]
+pub struct Framing {
+    /// Each from its first header to the end of its body.
+    pub parts: Vec<Range<usize>>,
+    /// What was meant for a part and is none, and whether it is a NodeConfig.
+    pub lost: Vec<(MimeFault, bool)>,
+    /// What nodeadm stops at.
+    pub fatal: Option<MimeFault>,
+}
+
+struct Splitter<'a> {
+    document: &'a [u8],
+    /// The boundary with its two leading dashes.
+    delimiter: String,
+    /// The first delimiter's line end, which Go then demands of all.
+    newline: Option<&'a [u8]>,
+    /// Where the part being read starts.
+    open: Option<usize>,
+    is_closed: bool,
+    framing: Framing,
+}
+
+impl Framing {
+    pub fn of(document: &[u8], boundary: &str, body: usize) -> Self {
+        let delimiter = format!("--{boundary}");
+        let mut splitter =
+            Splitter { document, delimiter, newline: None, open: None, is_closed: false, framing: Self::default() };
+        let split = lines(&document[body..]).try_for_each(|(offset, line)| splitter.take(body + offset, line));
+        let fatal = split.and_then(|()| splitter.finish(body)).err();
+        splitter.framing.parts.truncate(MOST_PARTS);
+        Self { fatal, ..splitter.framing }
+    }
+}
+
+impl<'a> Splitter<'a> {
+    fn take(&mut self, offset: usize, line: &'a [u8]) -> Result<(), MimeFault> {
+        let Some((closes, end)) = self.as_delimiter(line).filter(|_| !self.is_closed) else {
+            self.look_for_lost_part(offset, line);
+            return Ok(());
+        };
+        if !matches!(end, b"\n" | b"\r\n" | b"") {
+            let fault =
+                self.fault(&MIME_BOUNDARY, offset, "there is more on this line than the boundary", "remove the rest");
+            return if self.open.is_some() { Err(fault) } else { Ok(()) };
+        }
+        let newline = *self.newline.get_or_insert(end);
+        let fix = "end all lines of the framing alike, as `dos2unix` does";
+        if !end.is_empty() && end != newline {
+            return Err(self.fault(&MIME_LINE_ENDS, offset, "this boundary and the first differ in CRLF and LF", fix));
+        }
+        if let Some(start) = self.open.take() {
+            let Some(before) = self.document[..offset].strip_suffix(newline) else {
+                let message = "the boundaries end in CRLF but the line before this one in LF, so nodeadm misses it";
+                return Err(self.fault(&MIME_LINE_ENDS, offset, message, fix));
+            };
+            if start == offset {
+                return Err(self.fault(&MIME_BOUNDARY, offset, "two boundaries follow each other", "remove the first"));
+            }
+            self.framing.parts.push(start..before.len().max(start));
+        }
+        self.is_closed = closes;
+        self.open = (!closes).then_some(offset + line.len());
+        Ok(())
+    }
+
+    /// Whether `line` is the closing delimiter, and what follows the delimiter and its padding.
+    fn as_delimiter(&self, line: &'a [u8]) -> Option<(bool, &'a [u8])> {
+        let rest = line.strip_prefix(self.delimiter.as_bytes())?;
+        let closing = rest.strip_prefix(b"--");
+        if closing.is_none() && !rest.first().is_none_or(u8::is_ascii_whitespace) {
+            return None;
+        }
+        let rest = closing.unwrap_or(rest);
+        Some((closing.is_some(), &rest[rest.iter().take_while(|byte| b" \t".contains(byte)).count()..]))
+    }
+
+    fn look_for_lost_part(&mut self, offset: usize, line: &[u8]) {
+        let line_text = String::from_utf8_lossy(line.trim_ascii());
+        let (start, message, fix) = if self.open.is_some() {
+            let is_near = line_text.starts_with('-')
+                && line_text.len().abs_diff(self.delimiter.len()) <= 2
+                && self.delimiter.len() <= 72
+                && strsim::levenshtein(&line_text.to_lowercase(), &self.delimiter.to_lowercase()) <= 2;
+            if !is_near {
+                return;
+            }
+            (offset + line.len(), "this is not quite the boundary", "copy the first boundary line here, unindented")
+        } else if self.is_closed {
+            (offset, "this part comes after the closing boundary", "end only the last boundary in `--`")
+        } else {
+            (offset, "this part comes before the first boundary", "put a boundary line before it")
+        };
+        let header = lines(&self.document[start..]).next().map(|(_, line)| line.trim_ascii().to_ascii_lowercase());
+        if let Some(header) = header.filter(|header| header.starts_with(b"content-t")) {
+            let is_node_config = String::from_utf8_lossy(&header).contains(NODE_CONFIG);
+            if self.open.is_some() || header.starts_with(b"content-type:") {
+                self.framing.lost.push((MimeFault::new(&MIME_LOST_PART, offset, message, fix), is_node_config));
+            }
+        }
+    }
+
+    fn finish(&mut self, body: usize) -> Result<(), MimeFault> {
+        let delimiter = quoted(&self.delimiter);
+        match self.open {
+            _ if self.is_closed => Ok(()),
+            // Go takes the end of the input, in place of a part's headers, for the end of the parts.
+            Some(start) if start == self.document.len() && self.document.ends_with(b"\n") => Ok(()),
+            Some(start) => {
+                self.framing.parts.push(start..self.document.len());
+                let last =
+                    self.document.trim_ascii_end().iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+                let fix = format!("end with the line {}", quoted(&format!("{}--", self.delimiter)));
+                Err(MimeFault::new(&MIME_UNCLOSED, last, "the MIME document has no closing boundary", fix))
+            }
+            None => {
+                self.framing.lost.clear();
+                let tried = lines(&self.document[body..]).find(|(_, line)| line.trim_ascii_start().starts_with(b"--"));
+                let message = format!("no line is the boundary {delimiter} that the Content-Type names");
+                let fix = "start each part with two dashes and then the boundary, unindented";
+                Err(MimeFault::new(&MIME_BOUNDARY, tried.map_or(0, |(offset, _)| body + offset), message, fix))
+            }
+        }
+    }
+
+    fn fault(&self, rule: &'static DiagnosticRule, offset: usize, message: &str, fix: &str) -> MimeFault {
+        MimeFault::new(rule, offset, message, fix).showing(name(&self.delimiter))
+    }
+}

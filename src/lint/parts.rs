@@ -1,0 +1,234 @@
+//! Hands each part to its reader: nodeadm goes by the declared type alone, cloud-init by the content too.
+
+use super::findings::Findings;
+use super::launch::Launcher;
+use super::layers;
+use super::mime::{self, MediaType, Multipart, Part};
+use super::rules::{MIME_NESTED, NODECONFIG_WRONG_PART, OTHER_OS, PART_FILENAME, PART_IGNORED};
+use super::script::{self, Script};
+use super::source_text::SourceText;
+use crate::finding::{Severity, nearest};
+use crate::text::redact::{name, quoted};
+use crate::userdata::MAX_BYTES;
+
+pub const NODE_CONFIG: &str = "application/node.eks.aws";
+pub const SHELL_SCRIPT: &str = "text/x-shellscript";
+const BOOTHOOK: &str = "text/cloud-boothook";
+const CLOUD_CONFIG: &str = "text/cloud-config";
+const PLAIN: &str = "text/plain";
+const MAX_NESTING: usize = 4;
+
+/// cloud-init's `INCLUSION_TYPES_MAP`. A prefix comes before any shorter one that it starts with.
+const PREFIXES: [(&str, &str); 9] = [
+    ("#!", SHELL_SCRIPT),
+    ("#cloud-boothook", BOOTHOOK),
+    ("#cloud-config-archive", "text/cloud-config-archive"),
+    ("#cloud-config-jsonp", "text/cloud-config-jsonp"),
+    ("#cloud-config", CLOUD_CONFIG),
+    ("#include-once", "text/x-include-once-url"),
+    ("#include", "text/x-include-url"),
+    ("#part-handler", "text/part-handler"),
+    ("## template: jinja", "text/jinja2"),
+];
+
+#[derive(Debug, Default)]
+pub struct Parts {
+    pub node_configs: Vec<SourceText>,
+    pub scripts: Vec<Script>,
+    /// Whether cloud-init has work that cannot be seen from here, such as a URL to include.
+    pub includes_more: bool,
+    /// False if a fault kept some of the user data from being read.
+    pub is_whole: bool,
+    has_cloud_config: bool,
+    filenames: Vec<String>,
+    unpacked: usize,
+}
+
+impl Parts {
+    pub fn whole() -> Self {
+        Self { is_whole: true, ..Self::default() }
+    }
+
+    pub fn of(multipart: Multipart, launcher: Launcher, findings: &mut Findings<'_>) -> Self {
+        let mut parts = Self { is_whole: multipart.is_whole, ..Self::default() };
+        for (part, number) in multipart.parts.into_iter().zip(1..) {
+            parts.add(&part, &format!("part {number}, decoded"), launcher, 0, findings);
+        }
+        parts
+    }
+
+    pub fn needs_cloud_init(&self) -> bool {
+        !self.scripts.is_empty() || self.has_cloud_config || self.includes_more
+    }
+
+    fn add(&mut self, part: &Part, how: &str, launcher: Launcher, depth: usize, findings: &mut Findings<'_>) {
+        // Many small parts may each unpack to the limit.
+        if self.unpacked > MAX_BYTES {
+            self.is_whole = false;
+            return;
+        }
+        let declared = part.media_type.essence.as_str();
+        let body = decoded_body(part, how, launcher);
+        if declared == NODE_CONFIG && depth == 0 {
+            match layers::unwrap(&body, how, findings) {
+                Some(unwrapped) => {
+                    self.unpacked += unwrapped.passage.content.len();
+                    self.node_configs.push(unwrapped.passage.to_text());
+                }
+                None => self.is_whole = false,
+            }
+        } else if declared == NODE_CONFIG {
+            let (site, fix) = (part.passage.at_offset(0), "move the part to the outermost multipart");
+            findings.add(&MIME_NESTED, site, "this NodeConfig is in a nested multipart", fix).hiding_a_node_config();
+        } else if let Some(boundary) = part.media_type.parameter("boundary").filter(|_| part.media_type.is_multipart())
+        {
+            // Only cloud-init reads this level, and it forgives what nodeadm would not.
+            let nested = mime::read_parts(&body, boundary, 0, &mut Findings::default());
+            for part in nested.parts.iter().filter(|_| depth < MAX_NESTING) {
+                self.add(part, how, launcher, depth + 1, findings);
+            }
+        } else {
+            let is_compressed = declared.contains("zip") || declared.contains("compress");
+            let unpacked =
+                layers::gunzip(&body.content).filter(|_| is_compressed).map(|bytes| body.derived(how, bytes));
+            let declared = if unpacked.is_some() || declared.is_empty() { PLAIN } else { declared };
+            let body = unpacked.unwrap_or(body).to_text();
+            self.unpacked += body.content.len();
+            if !is_misfiled(part, declared, &body, findings) {
+                self.check_filename(part, findings);
+                self.add_for_cloud_init(declared, body, findings);
+            }
+        }
+    }
+
+    pub fn add_for_cloud_init(&mut self, declared: &str, body: SourceText, findings: &mut Findings<'_>) {
+        match effective_type(declared, &body.content) {
+            _ if body.content.trim().is_empty() => {}
+            BOOTHOOK => self.scripts.push(Script::boothook(body)),
+            CLOUD_CONFIG => {
+                self.has_cloud_config = true;
+                self.scripts.extend(script::in_cloud_config(&body, findings));
+            }
+            kind if is_script(kind) => self.scripts.push(Script::executed(body)),
+            kind => self.includes_more |= is_handled(kind),
+        }
+    }
+
+    fn check_filename(&mut self, part: &Part, findings: &mut Findings<'_>) {
+        let Some(field) = part.headers.get("Content-Disposition") else { return };
+        let disposition = MediaType::parse(&field.value).unwrap_or_default();
+        let Some(filename) = disposition.parameter("filename").filter(|_| part.media_type.essence == SHELL_SCRIPT)
+        else {
+            return;
+        };
+        if self.filenames.iter().any(|earlier| earlier == filename) {
+            let site = part.passage.at_offset(field.offset).showing(name(filename));
+            let message = format!("an earlier script also has the filename {}", quoted(filename));
+            findings.add(&PART_FILENAME, site, message, "give each its own, or none");
+        }
+        self.filenames.push(filename.to_owned());
+    }
+}
+
+fn decoded_body(part: &Part, how: &str, launcher: Launcher) -> SourceText<Vec<u8>> {
+    let body = part.passage.slice(part.headers.end..part.passage.content.len());
+    // Karpenter keeps no header but the type.
+    let encoding = part.headers.get("Content-Transfer-Encoding").filter(|_| launcher != Launcher::Karpenter);
+    let decoded = match encoding.map(|field| field.value.to_ascii_lowercase()).as_deref() {
+        Some("quoted-printable") => quoted_printable::decode(&body.content, quoted_printable::ParseMode::Robust).ok(),
+        // nodeadm goes by the content and not by this header.
+        Some("base64") if part.media_type.essence != NODE_CONFIG => layers::decode_base64(body.content.trim_ascii()),
+        _ => None,
+    };
+    decoded.map(|bytes| body.derived(how, bytes)).unwrap_or(body)
+}
+
+/// Reports a part that no reader takes for what it is.
+fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Findings<'_>) -> bool {
+    let text = &body.content;
+    let header = part.passage.at_offset(part.headers.get("Content-Type").map_or(0, |field| field.offset));
+    let header = header.showing(name(&part.media_type.essence));
+    let first_line = text.trim_start().lines().next().unwrap_or_default().to_ascii_lowercase();
+    let slip = match part.headers.lost_content_type() {
+        Some(fault) => Some(format!("{}: {}", fault.message, fault.fix)),
+        None if first_line.starts_with("content-type:") => Some("remove the blank line before its headers".to_owned()),
+        None => None,
+    };
+    let has = if part.media_type.essence.is_empty() {
+        "no type".to_owned()
+    } else {
+        format!("the type {}", quoted(&part.media_type.essence))
+    };
+
+    if sniff(text).is_none() && mime::looks_like(body.bytes()) && text.contains("multipart/") {
+        let message = format!("a whole MIME document is nested in a part with {has}");
+        let fix = "make its parts parts of the outer document; give a tool that builds MIME only their bodies";
+        findings.add(&MIME_NESTED, body.at_offset(0), message, fix).hiding_a_node_config();
+    } else if sniff(text).is_none() && holds_node_config(text) && !text.contains("<<") {
+        let fix = slip.unwrap_or_else(|| format!("give the part `Content-Type: {NODE_CONFIG}`"));
+        findings
+            .add(&NODECONFIG_WRONG_PART, header, format!("this NodeConfig is in a part with {has}"), fix)
+            .hiding_a_node_config();
+    } else if let Some((os, sign)) = other_os(text) {
+        let message = format!("this part is user data for {os}, not for AL2023");
+        let added = findings.add(
+            &OTHER_OS,
+            body.at_offset(0).showing(sign),
+            message,
+            "remove it, or write a NodeConfig in its place",
+        );
+        added.regrade(Severity::Warning, "the node uses none of it");
+    } else if !is_handled(effective_type(declared, text)) && !text.trim().is_empty() {
+        let meant = sniff(text).or_else(|| nearest(declared, PREFIXES.map(|(_, kind)| kind)));
+        // A type of the user's own may have a reader of the user's own.
+        if meant.is_some() || declared == PLAIN {
+            let by_type = || format!("give the part `Content-Type: {}`", meant.unwrap_or(SHELL_SCRIPT));
+            findings.add(
+                &PART_IGNORED,
+                header,
+                format!("cloud-init does not run this part, which has {has}"),
+                slip.unwrap_or_else(by_type),
+            );
+        }
+    } else {
+        return false;
+    }
+    true
+}
+
+/// Follows `_process_msg` in cloud-init's `user_data.py`.
+fn effective_type<'a>(declared: &'a str, body: &str) -> &'a str {
+    sniff(body).filter(|_| matches!(declared, PLAIN | SHELL_SCRIPT | "text/x-not-multipart")).unwrap_or(declared)
+}
+
+fn is_script(kind: &str) -> bool {
+    matches!(kind.strip_prefix(SHELL_SCRIPT), Some("" | "-per-boot" | "-per-instance" | "-per-once"))
+}
+
+fn is_handled(kind: &str) -> bool {
+    is_script(kind) || PREFIXES.iter().any(|(_, handled)| *handled == kind)
+}
+
+/// The type that cloud-init gives to text by its first characters.
+pub fn sniff(text: &str) -> Option<&'static str> {
+    let text = text.trim_start();
+    let starts_with = |prefix: &str| text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
+    PREFIXES.into_iter().find(|(prefix, _)| starts_with(prefix)).map(|(_, kind)| kind)
+}
+
+pub fn holds_node_config(text: &str) -> bool {
+    text.contains("node.eks.aws/") && text.contains("NodeConfig")
+}
+
+/// The system that `text` is user data for, and the words that show it.
+pub fn other_os(text: &str) -> Option<(&'static str, &'static str)> {
+    const SIGNS: [(&str, &str); 5] = [
+        ("Bottlerocket", "[settings"),
+        ("Bottlerocket", "settings."),
+        ("Windows", "<powershell>"),
+        ("Windows", "<script>"),
+        ("Windows", "<persist>"),
+    ];
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'))?;
+    SIGNS.into_iter().find(|(_, sign)| first.starts_with(sign))
+}

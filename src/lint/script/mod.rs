@@ -1,0 +1,154 @@
+//! The scripts that cloud-init runs: after nodeadm-config, and before nodeadm-run.
+
+mod cloud_config;
+mod command;
+mod commands;
+mod config_file;
+mod containerd;
+mod flow;
+mod shell;
+mod tuning;
+
+pub use self::cloud_config::scripts as in_cloud_config;
+use self::command::Command;
+use self::commands::Context;
+use super::findings::Findings;
+use super::node_config::NodeConfig;
+use super::rules::SCRIPT_SHEBANG;
+use super::source_text::SourceText;
+use crate::finding::Severity;
+
+#[derive(Debug)]
+pub struct Script {
+    passage: SourceText,
+    start: Start,
+}
+
+#[derive(Debug)]
+enum Start {
+    /// By `execve`, as it is.
+    Executed,
+    /// By `execve`, without `#cloud-boothook` and the white space after it.
+    Boothook,
+    /// By a shell that someone else names.
+    Commands,
+    /// Not at all: it is the content of this file.
+    Written(String),
+}
+
+/// What the scripts do that bears on the rest of the user data.
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub installs_prejoin: bool,
+    /// Whether one runs `nodeadm init` on a config of its own.
+    pub brings_node_config: bool,
+}
+
+pub fn check(scripts: &[Script], configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) -> Effects {
+    let mut effects = Effects::default();
+    let parsed: Vec<_> = scripts.iter().map(|script| (script, script.parse())).collect();
+    let all = || parsed.iter().flat_map(|(_, commands)| commands);
+    let context = Context::new(all(), configs);
+    for (script, commands) in &parsed {
+        script.check_shebang(findings);
+        commands::check(&script.passage, commands, &context, findings);
+        config_file::check(&script.passage, commands, findings);
+        tuning::check(&script.passage, commands, findings);
+        // What another language does cannot be told.
+        effects.installs_prejoin |=
+            commands.is_empty() && !script.is_shell() && script.passage.content.contains("prejoin");
+    }
+    effects.installs_prejoin |= all().any(installs_prejoin);
+    effects.brings_node_config = all()
+        .any(|command| commands::is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://")));
+    effects
+}
+
+impl Script {
+    pub fn executed(passage: SourceText) -> Self {
+        Self { passage, start: Start::Executed }
+    }
+
+    pub fn boothook(passage: SourceText) -> Self {
+        Self { passage, start: Start::Boothook }
+    }
+
+    pub fn commands(passage: SourceText) -> Self {
+        Self { passage, start: Start::Commands }
+    }
+
+    fn text(&self) -> &str {
+        let text = self.passage.content.as_str();
+        match self.start {
+            Start::Boothook => text.trim_start().trim_start_matches("#cloud-boothook").trim_start(),
+            _ => text,
+        }
+    }
+
+    fn is_shell(&self) -> bool {
+        let interpreter = self.text().trim_start().lines().next().and_then(|line| line.strip_prefix("#!"));
+        interpreter.is_none_or(|line| line.split_whitespace().any(|word| word.ends_with("sh")))
+    }
+
+    fn parse(&self) -> Vec<Command> {
+        let text = &self.passage.content;
+        match &self.start {
+            Start::Written(path) => {
+                vec![Command { outputs: vec![path.clone()], input: text.clone(), ..Command::default() }]
+            }
+            _ if self.is_shell() => shell::parse(text),
+            _ => Vec::new(),
+        }
+    }
+
+    fn check_shebang(&self, findings: &mut Findings<'_>) {
+        let text = self.text();
+        if text.starts_with("#!") || !matches!(self.start, Start::Executed | Start::Boothook) {
+            return;
+        }
+        let (message, fix) = if text.trim_start().starts_with("#!") {
+            ("the script has white space before its `#!`", "make `#!` its first two characters")
+        } else {
+            ("the script has no `#!` line", "start it with `#!/bin/bash`")
+        };
+        let added = findings.add(&SCRIPT_SHEBANG, self.passage.at_offset(0), message, fix);
+        // AWS's own examples have boothooks without one, so its build of cloud-init may differ.
+        if matches!(self.start, Start::Boothook) {
+            added.regrade(Severity::Note, "upstream's cloud-init cannot execute such a boothook");
+        }
+    }
+}
+
+/// Generous, since an installer can take many forms: only fetching the binary, or writing its config, is not one.
+fn installs_prejoin(command: &Command) -> bool {
+    const HANDLE_FILES: [&str; 18] = [
+        "cat",
+        "chmod",
+        "chown",
+        "cp",
+        "grep",
+        "install",
+        "journalctl",
+        "ls",
+        "mkdir",
+        "mv",
+        "restorecon",
+        "rm",
+        "rmdir",
+        "sha256sum",
+        "stat",
+        "tar",
+        "tee",
+        "touch",
+    ];
+    let mentions = command.words.iter().any(|word| word.contains("prejoin") && !word.contains(".log"));
+    let runs_install = command.operands().next() == Some("install");
+    match command.program() {
+        "prejoin" => runs_install || command.has("gate") || command.has("apply"),
+        "curl" | "wget" | "aws" => {
+            mentions && command.arguments().any(|word| word.contains(".sh") && !word.contains(".sha"))
+        }
+        program if HANDLE_FILES.contains(&program) => false,
+        program => mentions && !command.is_inert() && !command.is_probe() || program.contains('$') && runs_install,
+    }
+}
