@@ -1,9 +1,11 @@
 //! Files that are replaced in one step, and errors that keep the path.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
 
 use crate::finding::Explain;
 
@@ -18,13 +20,15 @@ pub struct FileError {
 /// Gives `path` this content and mode in one step, and says whether that changed anything.
 pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> Result<bool, FileError> {
     let is_same = |metadata: fs::Metadata| {
-        metadata.permissions().mode() & 0o7777 == mode
+        metadata.is_file()
+            && metadata.permissions().mode() & 0o7777 == mode
             && metadata.len() == content.len() as u64
             && fs::read(path).is_ok_and(|present| present == content)
     };
     if fs::metadata(path).is_ok_and(is_same) {
         return Ok(false);
     }
+    check_replaceable(path)?;
     let dir = path.parent().unwrap_or(Path::new("/"));
     create_dir(dir)?;
     let write = || {
@@ -39,6 +43,17 @@ pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> Result<bool, File
     Ok(true)
 }
 
+/// A rename would take the place of a device, a pipe or a symbolic link just as well.
+pub fn check_replaceable(path: &Path) -> Result<(), FileError> {
+    if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) {
+        return Err(FileError::of("replace", path)(io::Error::new(
+            ErrorKind::AlreadyExists,
+            "it is not a regular file",
+        )));
+    }
+    Ok(())
+}
+
 /// Says whether there was a file to remove.
 pub fn remove_file(path: &Path) -> Result<bool, FileError> {
     Ok(if_present(fs::remove_file(path)).map_err(FileError::of("remove", path))?.is_some())
@@ -50,7 +65,7 @@ pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
 
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
 }
@@ -77,14 +92,29 @@ impl FileError {
 
 impl Explain for FileError {
     fn fix(&self) -> String {
-        match self.cause.kind() {
-            io::ErrorKind::PermissionDenied => "run prejoin as root, for example with sudo",
-            io::ErrorKind::NotFound => "check the path",
-            io::ErrorKind::IsADirectory => "name a file, not a directory",
-            io::ErrorKind::StorageFull => "free some space on that file system",
-            io::ErrorKind::ReadOnlyFilesystem => "mount that file system writable",
+        let own = match self.cause.kind() {
+            ErrorKind::NotFound | ErrorKind::InvalidFilename => "check the path",
+            ErrorKind::IsADirectory => "name a file, not a directory",
+            ErrorKind::NotADirectory | ErrorKind::AlreadyExists => "move away what is in the way, or name another path",
             _ => "check that path, and the file system it is on",
-        }
-        .to_owned()
+        };
+        fix_for(&self.cause).unwrap_or(own).to_owned()
     }
+}
+
+/// For the errors that mean the same whatever the call was.
+pub fn fix_for(error: &io::Error) -> Option<&'static str> {
+    Some(match Errno::from_io_error(error)? {
+        Errno::ACCESS | Errno::PERM if !rustix::process::geteuid().is_root() => {
+            "run prejoin as root, for example with sudo"
+        }
+        Errno::ACCESS | Errno::PERM => {
+            "root is refused too: check its mode, `lsattr`, SELinux's log and the unit's sandbox"
+        }
+        Errno::NOSPC | Errno::DQUOT => "free some space on that file system",
+        Errno::ROFS => "mount that file system writable; under systemd, add the path to the unit's ReadWritePaths=",
+        Errno::NOMEM => "free some memory, or raise the unit's limit on it",
+        Errno::MFILE | Errno::NFILE => "raise the limit on open files",
+        _ => return None,
+    })
 }

@@ -1,36 +1,48 @@
 //! Prepares a Kubernetes node's network cards for XDP before the node joins.
 //!
 //! The command line is the stable interface; this library exports only its entry point.
-//! Data flows one way, and the middle is pure:
-//!
-//! ```text
-//! userdata → config → plan(config, observed links) → apply → read back → probe → cli
-//! ```
+//! A module imports only from those above it here, and `tests/layers.rs` holds it to that.
 
-mod apply;
-mod cli;
-mod config;
-mod cpus;
-mod daemon;
-mod deadline;
-mod demo;
-mod explain;
-mod file;
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "only the Linux half uses some parts"))]
+
+// Portable: no Linux crate, and no `unsafe`.
 mod finding;
-mod host;
-mod kernel;
-mod link;
-mod lint;
-mod node;
+
+mod text;
+
+mod file;
+
+mod deadline;
+
+mod model;
+
+mod driver;
+
+mod config;
+
+mod userdata;
+
 mod plan;
-mod setting;
-mod status;
-mod store;
-mod survey;
+
+mod lint;
+
+mod explain;
+
+#[cfg(target_os = "linux")]
+mod linux;
+
+#[cfg(target_os = "linux")]
+mod apply;
+
+#[cfg(target_os = "linux")]
+mod node;
+
+#[cfg(target_os = "linux")]
+mod daemon;
+
+mod cli;
+
 #[cfg(test)]
 mod testing;
-mod text;
-mod userdata;
-mod xdp;
 
 pub use cli::run;

@@ -12,7 +12,7 @@ use aya_ebpf::{
     programs::XdpContext,
 };
 
-/// `[ifindex, RX queue]` to `[packets, largest frame]`, as `src/xdp/mod.rs` reads it.
+/// `[ifindex, RX queue]` to `[packets, largest frame]`, as `src/linux/probe.rs` reads it.
 #[map]
 static SEEN: PerCpuHashMap<[u32; 2], [u64; 2]> = PerCpuHashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
 

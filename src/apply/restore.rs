@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::records::{Original, Originals};
+use super::originals::{Original, Originals};
+use super::reload;
 use super::write::write;
+use crate::config::setting::below_ipv6;
 use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding, Severity};
-use crate::host::Host;
-use crate::kernel::KernelError;
-use crate::plan::{Card, Change, DropIn, NetworkFile, Step};
-use crate::setting::{Kind, Target, Why};
+use crate::driver;
+use crate::finding::{Explain, Finding, any_error};
+use crate::linux::{Host, KernelError};
+use crate::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, Step, Target, Why};
+use crate::plan::diff;
 
 /// Restoring has a deadline of its own: it is most needed when the run's has passed.
 const TIME_ALLOWED: Duration = Duration::from_secs(35);
@@ -19,9 +21,10 @@ const TIME_ALLOWED: Duration = Duration::from_secs(35);
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Restored {
+    pub result: Outcome,
     pub changes: Vec<Change>,
     pub drop_ins: Vec<DropIn>,
-    /// From the value that the card is left with, to the one that it should have.
+    /// From the value that the link is left with, to the one that it should have.
     pub not_undone: Vec<Change>,
     pub findings: Vec<Finding>,
     /// What a later `revert` should try again.
@@ -29,123 +32,159 @@ pub struct Restored {
     pub left: Originals,
 }
 
-/// Goes on after a failure, to put back all that it can.
-pub fn restore(host: &dyn Host, originals: &Originals) -> Restored {
-    let deadline = Deadline::after(TIME_ALLOWED).uninterruptible();
-    let mut restored = Restored::default();
-    // What restarts wipe comes last. The rest goes backwards, through states that the kernel has already
-    // accepted: one link's limits can depend on another's values.
-    for original in originals.links.iter().rev() {
-        let (late, early): (Vec<&Kind>, Vec<_>) = original.values.keys().partition(|kind| kind.follows_queues());
-        for kind in early.into_iter().rev().chain(late) {
-            restored.put_back(host, original, *kind, deadline);
-        }
-    }
-    let reconfigured = restored.put_back_drop_ins(host, originals, deadline);
-    // networkd has now set its own MTU, which need not be the one that the link had.
-    for original in originals.links.iter().filter(|original| reconfigured.contains(&original.id.index)) {
-        if original.values.contains_key(&Kind::Mtu) && restored.left.links.iter().all(|left| left.id != original.id) {
-            restored.put_back(host, original, Kind::Mtu, deadline);
-        }
-    }
-    restored
+struct Restorer<'a> {
+    host: &'a dyn Host,
+    deadline: Deadline,
+    report: Restored,
 }
 
-/// The changes that [`restore`] would make.
-pub fn pending(host: &dyn Host, originals: &Originals) -> (Vec<Change>, Vec<DropIn>) {
-    let steps = originals.links.iter().flat_map(|original| {
-        original
-            .values
-            .keys()
-            .filter_map(|kind| Step::toward(&original.card(host, *kind).ok()??, *kind, &original.targets(*kind)))
-    });
-    (steps.flat_map(|step| step.changes).collect(), pending_drop_ins(host, originals))
+/// Goes on after a failure, to put back all that it can. `drop_ins` are those of [`pending_drop_ins`] that are wanted.
+pub fn restore(host: &dyn Host, originals: &Originals, drop_ins: Vec<DropIn>) -> Restored {
+    let mut restorer =
+        Restorer { host, deadline: Deadline::after(TIME_ALLOWED).uninterruptible(), report: Restored::default() };
+    // Backwards, through states that the kernel has already accepted: one link's limits can depend on another's
+    // values. But a link that follows another's MTU can be raised only after that one.
+    let mut in_order: Vec<_> = originals.links.iter().rev().collect();
+    in_order.sort_by_key(|original| original.depth);
+    in_order.iter().for_each(|original| restorer.put_back(original));
+
+    let links = DropIn::links_of(&drop_ins);
+    let is_reloaded = restorer.put_back_drop_ins(drop_ins);
+    // networkd sets its own MTU at the reload, which need not be the one that the link had.
+    let reconfigured =
+        |original: &&&Original| links.contains(&original.id.index) || original.depth > 0 && !links.is_empty();
+    for original in in_order.iter().filter(reconfigured).map(|original| original.with_only(Kind::Mtu)) {
+        if !is_reloaded {
+            restorer.report.left.keep(original);
+        } else if !restorer.is_left(&original, Kind::Mtu) {
+            restorer.put_back(&original);
+        }
+    }
+    restorer.report
 }
 
-fn pending_drop_ins(host: &dyn Host, originals: &Originals) -> Vec<DropIn> {
-    if originals.drop_ins.is_empty() {
-        return Vec::new();
-    }
-    let files =
-        host.network_files(&host.links().unwrap_or_default().iter().map(|link| link.id.index).collect::<Vec<_>>());
-    let toward = |(name, mtu): (&String, &Option<u32>)| {
-        // The file may govern no link by now, and still have its drop-in.
-        let links = files.iter().find(|file| file.name == *name).map(|file| file.links.clone()).unwrap_or_default();
-        NetworkFile { name: name.clone(), links, pinned_mtu: host.pinned_mtu(name) }.toward(*mtu)
+/// The changes that [`restore`] would make to links.
+pub fn pending_changes(host: &dyn Host, originals: &Originals) -> Vec<Change> {
+    let of_link = |original: &Original| {
+        let link = original.link(host).ok()??;
+        let steps = original.values.keys().filter_map(|&kind| step_back(host, &link, original, kind, false).ok()?);
+        Some(steps.flat_map(|(step, _)| step.changes).collect::<Vec<_>>())
     };
-    originals.drop_ins.iter().filter_map(toward).collect()
+    originals.links.iter().filter_map(of_link).flatten().collect()
 }
 
-impl Original {
-    /// `None` for a link that has gone, and taken its settings with it.
-    fn card(&self, host: &dyn Host, kind: Kind) -> Result<Option<Card>, KernelError> {
-        match host.read_card(self.id.index, [kind]) {
-            Err(error) if error.link_is_gone() => Ok(None),
-            card => Ok(Some(card?).filter(|card| card.link.id == self.id)),
+/// Those that are not as they were, and those for which a reload is still owed.
+pub fn pending_drop_ins(host: &dyn Host, originals: &Originals) -> Vec<DropIn> {
+    let links = host.links().unwrap_or_default();
+    let mut files = host.network_files(&links.iter().map(|link| link.id.index).collect::<Vec<_>>());
+    // A file may govern no link by now, and still have its drop-in.
+    for name in originals.drop_ins.keys() {
+        if files.iter().all(|file| file.name != *name) {
+            files.push(NetworkFile { name: name.clone(), pinned_mtu: host.pinned_mtu(name), ..NetworkFile::default() });
         }
     }
+    files
+        .iter()
+        .filter_map(|file| file.toward(*originals.drop_ins.get(&file.name).unwrap_or(&file.pinned_mtu)))
+        .collect()
+}
 
-    fn targets(&self, kind: Kind) -> Vec<Target> {
-        let values = self.values.get(&kind).cloned().unwrap_or_default();
-        values.into_iter().map(|(setting, value)| Target { setting, value, why: Why::Original }).collect()
-    }
+/// A value that has gone with its queue counts only `with_absent`: where prejoin still owes the link that queue.
+fn step_back(
+    host: &dyn Host,
+    link: &Link,
+    original: &Original,
+    kind: Kind,
+    with_absent: bool,
+) -> Result<Option<(Step, Vec<Target>)>, KernelError> {
+    let present = host.values(link, kind)?;
+    let owed = original.values[&kind].clone().into_iter().filter(|(key, _)| with_absent || present.contains_key(key));
+    let targets: Vec<_> = owed.map(|(setting, value)| Target { setting, value, why: Why::Original }).collect();
+    Ok(diff(link, kind, &present, &targets).map(|step| (step, targets)))
 }
 
 impl Restored {
-    fn put_back(&mut self, host: &dyn Host, original: &Original, kind: Kind, deadline: Deadline) {
-        if let Err(finding) = self.try_to_put_back(host, original, kind, deadline) {
-            self.findings.push(*finding);
-            self.left.keep(original.id, &original.name, kind, original.values[&kind].clone());
+    pub fn outcome(&self) -> Outcome {
+        match self.changes.len() + self.drop_ins.len() {
+            _ if any_error(&self.findings) => Outcome::Partial,
+            0 => Outcome::Unchanged,
+            _ => Outcome::Changed,
+        }
+    }
+}
+
+impl Restorer<'_> {
+    fn put_back(&mut self, original: &Original) {
+        let link = match original.link(self.host) {
+            Ok(Some(link)) => link,
+            away => {
+                self.report.findings.extend(away.err().map(|error| error.error()));
+                return self.report.left.keep(original.clone());
+            }
+        };
+        // What a restart of the queues resets comes last.
+        let is_reset = |kind: &Kind| driver::of(&link.driver).reset_by_restart.contains(kind);
+        let (late, early): (Vec<Kind>, Vec<_>) = original.values.keys().copied().partition(is_reset);
+        for kind in early.into_iter().rev().chain(late) {
+            if let Err(finding) = self.put_back_kind(&link, original, kind) {
+                self.report.findings.push(*finding);
+                self.report.left.keep(original.with_only(kind));
+            }
         }
     }
 
-    fn try_to_put_back(
-        &mut self,
-        host: &dyn Host,
-        original: &Original,
-        kind: Kind,
-        deadline: Deadline,
-    ) -> Result<(), Box<Finding>> {
-        let targets = original.targets(kind);
-        let Some(card) = original.card(host, kind).map_err(|error| error.error())? else { return Ok(()) };
-        let Some(step) = Step::toward(&card, kind, &targets) else { return Ok(()) };
-
-        let written = match (deadline.check(), kind.hazard(&card.link)) {
-            (Err(stopped), _) => Err(stopped.error()),
-            (_, Some(hazard)) => Err(hazard.error()),
-            _ => write(host, &card.link, &step, &targets).map_err(|error| error.finding(Severity::Error)),
-        };
-        let Err(mut finding) = written else {
-            self.changes.extend(step.changes);
-            return Ok(());
-        };
-        let now = original.card(host, kind).ok().flatten();
-        self.not_undone.extend(
-            now.map_or(Some(step), |card| Step::toward(&card, kind, &targets))
-                .into_iter()
-                .flat_map(|step| step.changes),
-        );
-        if let Some(program) = card.link.native_program().filter(|_| kind.limits_xdp()) {
-            finding.fix = format!("detach XDP {program} from {}, then run `prejoin revert`", card.link.name);
+    fn put_back_kind(&mut self, link: &Link, original: &Original, kind: Kind) -> Result<(), Box<Finding>> {
+        let (host, lacks_queues) = (self.host, self.is_left(original, Kind::Queues));
+        let step_back = |with_absent| step_back(host, link, original, kind, with_absent).map_err(|error| error.error());
+        let written = step_back(false)?.map_or(Ok(()), |(step, targets)| {
+            self.check(link, &step)?;
+            write(host, link, &step, &targets).map_err(|failure| failure.finding)?;
+            self.report.changes.extend(step.changes);
+            Ok::<_, Box<Finding>>(())
+        });
+        if (written.is_err() || lacks_queues)
+            && let Some((left, _)) = step_back(lacks_queues)?
+        {
+            self.report.not_undone.extend(left.changes);
+            self.report.left.keep(original.with_only(kind));
         }
-        Err(finding.into())
+        written.map_err(|mut finding| {
+            if let Some(program) =
+                super::with_program_name(host, link.clone()).native_program().filter(|_| kind.limits_xdp())
+            {
+                finding.fix = format!("detach XDP {program} from {}, then run `prejoin revert`", link.name);
+            }
+            finding
+        })
     }
 
-    /// Gives the links that networkd has configured anew.
-    fn put_back_drop_ins(&mut self, host: &dyn Host, originals: &Originals, deadline: Deadline) -> Vec<u32> {
-        for drop_in in pending_drop_ins(host, originals) {
-            match host.pin_mtu(&drop_in.network_file, drop_in.to) {
-                Ok(()) => self.drop_ins.push(drop_in),
+    /// Whether it is too late for the step, or it would harm the link as that is now.
+    fn check(&self, link: &Link, step: &Step) -> Result<(), Box<Finding>> {
+        self.deadline.check().map_err(|stopped| stopped.error())?;
+        let loses_ipv6 = || {
+            let mtu = step.values().get(&Key::Mtu)?.number()?;
+            Some(*below_ipv6(&link.name, self.host.read(link, Kind::Mtu).ok()?.get(&Key::Mtu)?, mtu)?.finding)
+        };
+        (driver::of(&link.driver).hazard)(link, step.kind).or_else(loses_ipv6).map_or(Ok(()), |harm| Err(harm.into()))
+    }
+
+    fn is_left(&self, original: &Original, kind: Kind) -> bool {
+        self.report.left.links.iter().any(|left| left.id == original.id && left.values.contains_key(&kind))
+    }
+
+    /// Says whether networkd has read them.
+    fn put_back_drop_ins(&mut self, drop_ins: Vec<DropIn>) -> bool {
+        for drop_in in drop_ins {
+            match self.host.pin_mtu(&drop_in.network_file, drop_in.to) {
+                Ok(()) => self.report.drop_ins.push(drop_in),
                 Err(error) => {
-                    self.findings.push(error.error());
-                    self.left.drop_ins.insert(drop_in.network_file, drop_in.to);
+                    self.report.findings.push(error.error());
+                    self.report.left.drop_ins.insert(drop_in.network_file, drop_in.to);
                 }
             }
         }
-        let links = DropIn::links_of(&self.drop_ins);
-        if !self.drop_ins.is_empty() {
-            self.findings.extend(host.reload_networkd(&links, deadline).err().map(|error| error.error()));
-        }
-        links
+        reload(self.host, &self.report.drop_ins, self.deadline)
+            .map_err(|finding| self.report.findings.push(*finding))
+            .is_ok()
     }
 }

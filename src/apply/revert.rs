@@ -1,23 +1,44 @@
-//! `revert`: back to what the cards had before prejoin first changed them in this boot.
+//! `revert`: back to what the links had before prejoin first changed them in this boot.
 
-use super::records::Originals;
-use super::restore::{Restored, pending, restore};
-use crate::finding::Explain;
-use crate::host::Host;
-use crate::plan::disruptions;
-use crate::store::{Lock, Store, StoreError};
+use super::originals::Originals;
+use super::restore::{Restored, pending_changes, pending_drop_ins, restore};
+use crate::finding::{Explain, Finding};
+use crate::linux::{Host, Lock, StoreError};
+use crate::model::{DropIn, Link};
+use crate::plan::{Active, Disruption, disruptions, pod_mtu};
 
-pub fn revert(host: &dyn Host, store: &Store, _: &Lock) -> Result<Restored, StoreError> {
-    let mut all = store.load::<Originals>()?.unwrap_or_default();
-    let mut restored = restore(host, &all.take_those_of(host));
-    all.links.append(&mut restored.left.links);
-    all.drop_ins.append(&mut restored.left.drop_ins);
-    let saved = if all.is_empty() { store.remove::<Originals>() } else { store.save(&all) };
-    restored.findings.extend(saved.err().map(|error| error.error()));
-    Ok(restored)
+/// What there is to put back, found once so that consent covers just what is then done.
+pub struct Revert {
+    pub disruptions: Vec<Disruption>,
+    own: Originals,
+    of_other_namespaces: Originals,
+    drop_ins: Vec<DropIn>,
 }
 
-pub fn disruptions_of_revert(host: &dyn Host, store: &Store) -> Result<Vec<String>, StoreError> {
-    let (changes, drop_ins) = pending(host, &store.load::<Originals>()?.unwrap_or_default().take_those_of(host));
-    Ok(disruptions(&changes, &drop_ins))
+impl Revert {
+    pub fn prepare(host: &dyn Host, links: &[Link]) -> Result<Self, StoreError> {
+        host.store().check_writable::<Active>()?;
+        let mut all = host.store().load::<Originals>()?.unwrap_or_default();
+        all.follow(host, links);
+        let own = all.take_those_of(host);
+        let drop_ins = pending_drop_ins(host, &own);
+        let pod_mtu = pod_mtu(links.iter().filter(|link| own.links.iter().all(|original| original.id != link.id)));
+        let disruptions = disruptions(&pending_changes(host, &own), &drop_ins, pod_mtu);
+        Ok(Self { disruptions, own, of_other_namespaces: all, drop_ins })
+    }
+
+    /// It must have been prepared under the same lock.
+    pub fn run(self, host: &dyn Host, _: &Lock) -> Result<Restored, StoreError> {
+        // First, or the daemon would take what follows for drift.
+        host.store().remove::<Active>()?;
+        let mut restored = restore(host, &self.own, self.drop_ins);
+        for away in restored.left.links.iter().filter(|original| original.link(host) == Ok(None)) {
+            let message = format!("{} has left this network namespace, or was deleted", away.name);
+            restored.findings.push(Finding::note(message, "if it comes back, run `prejoin revert` again"));
+        }
+        let left = self.of_other_namespaces.and(&restored.left);
+        let saved = if left.is_empty() { host.store().remove::<Originals>() } else { host.store().save(&left) };
+        restored.findings.extend(saved.err().map(|error| error.error()));
+        Ok(Restored { result: restored.outcome(), ..restored })
+    }
 }

@@ -1,13 +1,13 @@
 use std::time::Duration;
 
-use tempfile::TempDir;
-
 use super::*;
 use crate::config::Config;
-use crate::link::{AdminState, AttachMode, Program};
-use crate::setting::Value;
-use crate::testing::Mishap::{Ignores, Refuses, Rounds, TakesItAndFails};
-use crate::testing::{ADAPTIVE, FakeHost, IN_TREE, SMALLEST, ena, set};
+use crate::finding::Severity;
+use crate::linux::{Errno, Lock};
+use crate::model::*;
+use crate::testing::host::FakeHost;
+use crate::testing::host::Mishap::{Ignores, LosesIt, Refuses, Rounds, TakesItAndFails};
+use crate::testing::{ADAPTIVE, IN_TREE, PLATFORM, SMALLEST, ena, file_for, key, set};
 
 const OPTIONAL: &str = "interfaces: [{match: {driver: ena}, xdp: native, required: false}]";
 const BOOTED: [(u32, u32); 2] = [(9001, 4), (9001, 8)];
@@ -16,22 +16,21 @@ const WRITES: usize = 4;
 
 struct Bench {
     host: FakeHost,
-    dir: TempDir,
 }
 
 impl Bench {
     fn new(prepare: impl FnOnce(&mut FakeHost)) -> Self {
-        let mut host = FakeHost::with([ena(5, IN_TREE, 4), ena(6, IN_TREE, 8)]);
+        let mut host = FakeHost { links: vec![ena(5, IN_TREE, 4), ena(6, IN_TREE, 8)].into(), ..FakeHost::default() };
         prepare(&mut host);
-        Self { host, dir: tempfile::tempdir().unwrap() }
-    }
-
-    fn store(&self) -> Store {
-        Store::at(self.dir.path())
+        Self { host }
     }
 
     fn lock(&self) -> Lock {
-        self.store().lock(Deadline::after(Duration::from_secs(10))).unwrap()
+        self.host.store().lock(Deadline::after(Duration::from_secs(10))).unwrap()
+    }
+
+    fn links(&self) -> Vec<Link> {
+        self.host.links_where(&|_| true).unwrap()
     }
 
     fn apply(&self, config: &str) -> Applied {
@@ -40,20 +39,18 @@ impl Bench {
 
     fn apply_as(&self, config: &str, on_error: OnError, allowed: Duration) -> Applied {
         let config = Config::parse(config).unwrap();
-        let observed =
-            crate::plan::Observed { proofs: Proofs::load(&self.store()).conditions(), ..self.host.observe(&config) };
+        let plan = crate::plan::plan(&config, &observe(&self.host, &self.links(), &config, None).unwrap());
+        let (active, deadline) = (Some(Active::new("", &config, None)), Deadline::after(allowed));
         apply(
             &self.host,
-            &self.store(),
             &self.lock(),
-            &crate::plan::plan(&config, &observed),
-            on_error,
-            Deadline::after(allowed),
+            &plan,
+            Terms { on_error, may_disturb: true, reloads_networkd: true, active, deadline },
         )
     }
 
     fn revert(&self) -> Restored {
-        revert(&self.host, &self.store(), &self.lock()).unwrap()
+        Revert::prepare(&self.host, &self.links()).unwrap().run(&self.host, &self.lock()).unwrap()
     }
 }
 
@@ -89,8 +86,8 @@ fn what_undo_cannot_put_back_is_listed_exactly_and_revert_finishes_it() {
             });
             let applied = bench.apply(SMALLEST);
             let [left] = &applied.not_undone[..] else { panic!("{applied:?}") };
-            assert_eq!((applied.result, (&*left.link, &*left.setting)), (Outcome::Partial, expected));
-            assert_eq!(left.from, bench.host.cards.borrow()[step / 2].reading(&left.setting).unwrap().value);
+            assert_eq!((applied.result, (&*left.link, &*left.setting.to_string())), (Outcome::Partial, expected));
+            assert_eq!(left.from, bench.host.links.borrow()[step / 2].reading(&left.setting).unwrap().value);
             assert_eq!(applied.undone.len(), WRITES - 1);
 
             assert_eq!(bench.revert().changes.len(), 1);
@@ -109,7 +106,7 @@ fn a_failure_gives_the_value_that_was_taken_or_the_kernels_words() {
 
 #[test]
 fn a_value_that_moves_after_its_step_fails_the_final_read_back() {
-    let bench = Bench::new(|host| host.meddling = Some(("mtu", Value::Number(1500))));
+    let bench = Bench::new(|host| host.meddling = Some(|link| set(link, "mtu", Value::Number(1500))));
     assert_eq!((bench.apply(SMALLEST).result, bench.host.state()), (Outcome::RolledBack, BOOTED.into()));
 }
 
@@ -126,7 +123,7 @@ fn nothing_is_written_for_a_bad_value_a_probe_that_cannot_load_or_a_passed_deadl
 #[test]
 fn a_drop_in_is_written_once_and_undone_like_a_setting() {
     let pinned = |bench: &Bench| bench.host.network_files.borrow()[0].pinned_mtu;
-    let bench = Bench::new(|host| host.govern(&[5, 6]));
+    let bench = Bench::new(|host| host.network_files.get_mut().push(file_for(&[5, 6])));
     bench.apply(SMALLEST);
     bench.apply(SMALLEST);
     assert_eq!((pinned(&bench), bench.host.reloads.get()), (Some(3498), 1));
@@ -135,7 +132,7 @@ fn a_drop_in_is_written_once_and_undone_like_a_setting() {
 
     for (failed_reloads, refused_probes) in [(vec![0], vec![]), (vec![], vec![1])] {
         let bench = Bench::new(|host| {
-            host.govern(&[5, 6]);
+            host.network_files.get_mut().push(file_for(&[5, 6]));
             (host.failed_reloads, host.refused_probes) = (failed_reloads, refused_probes);
         });
         let applied = bench.apply(SMALLEST);
@@ -147,8 +144,8 @@ fn a_drop_in_is_written_once_and_undone_like_a_setting() {
 #[test]
 fn revert_gives_a_link_its_own_mtu_and_not_networkds() {
     let bench = Bench::new(|host| {
-        host.govern(&[5]);
-        set(&mut host.cards.get_mut()[0], "mtu", Value::Number(1500));
+        host.network_files.get_mut().push(file_for(&[5]));
+        set(&mut host.links.get_mut()[0], "mtu", Value::Number(1500));
     });
     bench.apply(SMALLEST);
     bench.revert();
@@ -189,9 +186,9 @@ fn undo_goes_back_one_run_and_revert_to_the_first() {
 fn revert_follows_a_rename_and_spares_a_stranger_with_the_same_index() {
     let bench = Bench::new(|_| {});
     bench.apply(SMALLEST);
-    bench.host.cards.borrow_mut()[0].link.name = "renamed".to_owned();
-    bench.host.cards.borrow_mut()[1].link.id.permanent_mac = None;
-    assert!(bench.revert().findings.is_empty());
+    bench.host.links.borrow_mut()[0].link.name = "renamed".to_owned();
+    bench.host.links.borrow_mut()[1].link.id.permanent_mac = None;
+    assert!(bench.revert().findings.iter().all(|finding| finding.message.starts_with("ens6 has left")));
     assert_eq!(bench.host.state(), [BOOTED[0], TUNED[1]]);
 }
 
@@ -199,7 +196,7 @@ fn revert_follows_a_rename_and_spares_a_stranger_with_the_same_index() {
 fn revert_does_not_change_the_queues_of_a_down_ena_link() {
     let bench = Bench::new(|_| {});
     bench.apply(SMALLEST);
-    bench.host.cards.borrow_mut()[0].link.state = AdminState::Down;
+    bench.host.links.borrow_mut()[0].link.state = AdminState::Down;
     assert!(bench.revert().findings[0].message.contains("can crash"));
     assert_eq!(bench.host.state(), [(9001, 2), BOOTED[1]]);
 }
@@ -207,7 +204,7 @@ fn revert_does_not_change_the_queues_of_a_down_ena_link() {
 #[test]
 fn another_program_in_driver_mode_is_named_and_not_probed_over() {
     let program = Program { id: 7, name: None, mode: AttachMode::Driver };
-    let bench = Bench::new(|host| host.cards.get_mut()[0].link.program = Some(program));
+    let bench = Bench::new(|host| host.links.get_mut()[0].link.program = Some(program));
     let applied = bench.apply(SMALLEST);
     assert_eq!(applied.xdp[0].program.as_ref().unwrap().to_string(), "program cil_xdp_entry (id 7)");
     assert_eq!(bench.host.probes.get(), 1);
@@ -217,18 +214,18 @@ const WHOLE_CARD: &str =
     "interfaces: [{match: {name: ens5}, xdp: native, rings: {rx: max}, coalesce: {adaptive-rx: false, tx-usecs: 8}}]";
 
 fn with_adaptive_off(host: &mut FakeHost) {
-    set(&mut host.cards.get_mut()[0], ADAPTIVE, Value::Switch(false));
+    set(&mut host.links.get_mut()[0], ADAPTIVE, Value::Switch(false));
 }
 
 #[test]
 fn what_a_restart_wipes_is_set_after_the_probe_and_put_back_last() {
     let bench = Bench::new(with_adaptive_off);
-    let before = bench.host.cards.borrow()[0].readings.clone();
+    let before = bench.host.links.borrow()[0].readings.clone();
     assert_eq!(bench.apply(WHOLE_CARD).result, Outcome::Changed);
-    assert_eq!(bench.host.cards.borrow()[0].reading(ADAPTIVE).unwrap().value, Value::Switch(false));
+    assert_eq!(bench.host.links.borrow()[0].reading(&key(ADAPTIVE)).unwrap().value, Value::Switch(false));
     assert_eq!(bench.apply(WHOLE_CARD).result, Outcome::Unchanged);
     bench.revert();
-    assert_eq!(bench.host.cards.borrow()[0].readings, before);
+    assert_eq!(bench.host.links.borrow()[0].readings, before);
 }
 
 #[test]
@@ -239,9 +236,61 @@ fn undo_restores_the_whole_card_whichever_of_its_steps_fails() {
                 with_adaptive_off(host);
                 host.mishaps = [(step, mishap)].into();
             });
-            let before = bench.host.cards.borrow()[0].readings.clone();
+            let before = bench.host.links.borrow()[0].readings.clone();
             assert_eq!(bench.apply(WHOLE_CARD).result, Outcome::RolledBack, "{step} {mishap:?}");
-            assert_eq!(bench.host.cards.borrow()[0].readings, before, "{step} {mishap:?}");
+            assert_eq!(bench.host.links.borrow()[0].readings, before, "{step} {mishap:?}");
         }
     }
+}
+
+#[test]
+fn a_value_that_has_vanished_is_not_read_back() {
+    let message = |bench: Bench, config| bench.apply(config).findings.remove(0).message;
+    let at_its_write = Bench::new(|host| host.mishaps = [(0, LosesIt)].into());
+    assert_eq!(
+        message(at_its_write, "interfaces: [{match: {name: ens5}, rings: {rx: 512}}]"),
+        "rings.rx on ens5 reads back as absent, not 512"
+    );
+    let before_the_end = Bench::new(|host| host.meddling = Some(|link| drop(link.readings.remove(&Kind::Rings))));
+    assert_eq!(message(before_the_end, WHOLE_CARD), "rings.rx on ens5 reads back as absent, not 16384");
+    let with_a_restart = Bench::new(|host| host.meddling = Some(|link| drop(link.readings.remove(&Kind::Coalesce))));
+    assert_eq!(message(with_a_restart, WHOLE_CARD), "ens5 has no coalesce.adaptive-rx");
+}
+
+#[test]
+fn the_mtu_is_put_back_again_after_a_reload_that_a_revert_left_owed() {
+    let bench = Bench::new(|host| {
+        (*host.network_files.get_mut(), host.failed_reloads) = (vec![file_for(&[5])], vec![1]);
+        set(&mut host.links.get_mut()[0], "mtu", Value::Number(1500));
+    });
+    bench.apply(SMALLEST);
+    assert_eq!([(); 3].map(|()| bench.revert().result), [Outcome::Partial, Outcome::Changed, Outcome::Unchanged]);
+    assert_eq!((bench.host.reloads.get(), bench.host.state()[0]), (3, (1500, 4)));
+}
+
+#[test]
+fn a_probe_that_the_deadline_cut_off_stands_as_refused() {
+    let bench = Bench::new(|_| {});
+    bench.apply_as(SMALLEST, OnError::KeepWhatWorks, Duration::ZERO);
+    let refusals = || bench.host.store().load::<Active>().unwrap().unwrap().refusals.unwrap().len();
+    assert_eq!((refusals(), bench.apply(SMALLEST).result, refusals()), (2, Outcome::Changed, 0));
+}
+
+#[test]
+fn a_refusal_gives_every_cause_with_its_numbers_and_only_for_an_errno_that_means_a_limit() {
+    let explain = |driver: &str, peer, errno: Errno| {
+        let mut observed = ObservedLink { peer, ..ena(5, IN_TREE, 8) };
+        observed.link.driver.name = driver.to_owned();
+        probe::refusal(&observed, PLATFORM, XdpMode::Native, &errno.into())
+    };
+    let both = explain("ena", None, Errno::EINVAL);
+    assert!(
+        both.message.ends_with("its MTU is 9001, and the limit is 3498; it uses 8 of 8 queues, and the limit is 4")
+    );
+    assert!(both.fix.contains("`mtu: 3498`") && both.fix.contains("{combined: 4}"));
+    assert!(explain("ena", None, Errno::ENOMEM).fix.starts_with("free some memory"));
+
+    let peer = Peer { name: "far".to_owned(), mtu: 4000, tx_queues: None };
+    assert!(explain("veth", Some(peer), Errno::ERANGE).message.ends_with("far has MTU 4000, and the limit is 3506"));
+    assert!(explain("e1000", None, Errno::EOPNOTSUPP).fix.contains("driver supports XDP"));
 }

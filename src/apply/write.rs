@@ -1,94 +1,54 @@
 //! One step: write it, and believe only what the kernel then reports.
 
-use std::fmt;
-
-use crate::finding::{Explain, Finding, Severity, list};
-use crate::host::Host;
-use crate::kernel::KernelError;
-use crate::link::Link;
-use crate::plan::{Card, Change, Step};
-use crate::setting::{Kind, Target, Values};
-
-/// The kernel reports something other than what was set. Each change goes from what it reports to what was set.
-#[derive(Debug)]
-pub struct NotReadBack(pub Vec<Change>);
+use crate::finding::{Explain, Finding, list};
+use crate::linux::Host;
+use crate::model::{Change, Key, Kind, Link, ObservedLink, Step, Target, Values};
+use crate::plan::diff;
 
 #[derive(Debug)]
-pub enum StepError {
-    Kernel(KernelError),
-    NotReadBack(NotReadBack),
+pub struct StepFailure {
+    /// Those that do not have their value, or may not.
+    pub keys: Vec<Key>,
+    pub finding: Box<Finding>,
 }
 
 /// Checks all of `targets`, since a driver may move one value to make room for another.
-pub fn write(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> Result<(), StepError> {
-    host.write(link, step.kind, &step.values())?;
-    Ok(check(link, step.kind, &host.values(link, step.kind)?, targets)?)
+pub fn write(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> Result<(), StepFailure> {
+    for Change { setting, from, to, why, .. } in &step.changes {
+        tracing::debug!("{}: {setting} goes from {from} to {to}: {why}", link.name);
+    }
+    let values = host.write(link, step.kind, &step.values()).and_then(|()| host.values(link, step.kind));
+    let keys = targets.iter().map(|target| target.setting.clone());
+    check(
+        link,
+        step.kind,
+        &values.map_err(|error| StepFailure { keys: keys.collect(), finding: error.error().into() })?,
+        targets,
+    )
 }
 
-pub fn check(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Result<(), NotReadBack> {
-    Step::between(link, kind, values, targets).map_or(Ok(()), |left| Err(NotReadBack(left.changes)))
+pub fn check(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Result<(), StepFailure> {
+    let Some(Step { changes, .. }) = diff(link, kind, values, targets) else { return Ok(()) };
+    let describe =
+        |Change { link, setting, from, to, .. }: &Change| format!("{setting} on {link} reads back as {from}, not {to}");
+    let fix = "if the driver rounds or ignores the value, configure the one that it took; \
+               if another program changed it, stop that one";
+    let finding = Finding::error(list(changes.iter().map(describe)), fix).into();
+    Err(StepFailure { keys: changes.into_iter().map(|change| change.setting).collect(), finding })
 }
 
 /// An affinity that is set, while the kernel still delivers the interrupt elsewhere.
-pub fn not_yet_in_effect(card: &Card, targets: &[Target]) -> Option<Finding> {
-    let lagging = |target: &Target| {
-        let effective =
-            card.reading(&target.setting)?.effective().filter(|effective| Some(*effective) != target.value.cpus())?;
-        Some(format!("{} on CPU {effective}", target.setting))
+pub fn not_yet_in_effect(observed: &ObservedLink, targets: &[Target]) -> Option<Finding> {
+    let lagging = |Target { setting, value, .. }: &Target| {
+        let effective = observed.reading(setting)?.effective().filter(|effective| Some(*effective) != value.cpus())?;
+        Some(format!("{setting} on CPU {effective}"))
     };
     let lagging: Vec<_> = targets.iter().filter_map(lagging).collect();
-    (!lagging.is_empty()).then(|| NotYetInEffect { link: card.link.name.clone(), lagging }.finding(Severity::Note))
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the affinity on {link} is set, but the kernel moves an IRQ only at its next interrupt, and still has {}",
-    list(lagging)
-)]
-struct NotYetInEffect {
-    link: String,
-    lagging: Vec<String>,
-}
-
-impl Explain for NotYetInEffect {
-    fn fix(&self) -> String {
-        "none is needed; `prejoin status` shows where each is in effect".to_owned()
-    }
-}
-
-impl StepError {
-    pub fn finding(&self, severity: Severity) -> Finding {
-        match self {
-            Self::Kernel(error) => error.finding(severity),
-            Self::NotReadBack(error) => error.finding(severity),
-        }
-    }
-}
-
-impl From<KernelError> for StepError {
-    fn from(error: KernelError) -> Self {
-        Self::Kernel(error)
-    }
-}
-
-impl From<NotReadBack> for StepError {
-    fn from(error: NotReadBack) -> Self {
-        Self::NotReadBack(error)
-    }
-}
-
-impl fmt::Display for NotReadBack {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let describe = |Change { link, setting, from, to, .. }: &Change| {
-            format!("{setting} on {link} reads back as {from}, not {to}")
-        };
-        f.write_str(&list(self.0.iter().map(describe)))
-    }
-}
-
-impl Explain for NotReadBack {
-    fn fix(&self) -> String {
-        "if the driver rounds or ignores the value, configure the one that it took; if another program changed it, stop that one"
-            .to_owned()
-    }
+    let message = format!(
+        "the affinity on {} is set, but the kernel moves an IRQ only at its next interrupt, and still has {}",
+        observed.link.name,
+        list(&lagging)
+    );
+    (!lagging.is_empty())
+        .then(|| Finding::note(message, "none is needed; `prejoin status` shows where each is in effect"))
 }

@@ -1,18 +1,14 @@
 use std::path::PathBuf;
-use std::time::Duration;
 
 use super::output::{DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{Exit, diagnosis};
-use crate::deadline::Deadline;
 use crate::explain::{self, Explained, Explanation, Role, Stage, StageState, State, Verdict};
 use crate::finding::Finding;
-
-const TIME_ALLOWED: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
     /// One node's saved journal (text or JSON), cloud-init-output.log or EC2 console output; - for stdin
-    #[arg(value_name = "FILE")]
+    #[arg(value_name = "FILE", required = cfg!(not(target_os = "linux")))]
     files: Vec<PathBuf>,
     #[command(flatten)]
     format: Format,
@@ -21,7 +17,8 @@ pub struct Command {
 impl Command {
     pub fn run(&self) -> Exit {
         self.format.show_report(&match &self.files[..] {
-            [] => explain::this_node(Deadline::after(TIME_ALLOWED)),
+            #[cfg(target_os = "linux")]
+            [] => super::node::explain_this_node(),
             files => explain::saved_logs(files),
         })
     }

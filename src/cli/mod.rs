@@ -1,24 +1,15 @@
 //! Arguments, and text and JSON output. One file per command, and no logic.
 
-mod apply;
 mod completions;
 mod config;
-mod daemon;
-mod demo;
 mod diagnosis;
 mod explain;
-mod gate;
-mod install;
 mod lint;
 mod man;
+#[cfg(target_os = "linux")]
+mod node;
 mod output;
-mod plan;
-mod probe;
-mod release;
-mod revert;
 mod schema;
-mod status;
-mod uninstall;
 mod user_data;
 
 use std::process::ExitCode;
@@ -27,7 +18,6 @@ use clap::{Args, Parser, Subcommand};
 
 use self::output::Failure;
 use crate::finding::Explain;
-use crate::node::serving::Consent;
 use crate::userdata::{self, Loaded, Source};
 
 const EXIT_CODES: &str = "\
@@ -43,64 +33,19 @@ Exit codes:
 #[derive(Debug, Parser)]
 #[command(version, after_help = EXIT_CODES, max_term_width = 110)]
 struct Cli {
+    /// Log each request to the kernel and each decision, as `PREJOIN_LOG=debug` does
+    #[cfg(target_os = "linux")]
+    #[arg(short, long, global = true, display_order = 100)]
+    verbose: bool,
     #[command(subcommand)]
     command: Command,
 }
 
-// Only the command that is run has its arguments built.
 #[derive(Debug, Subcommand)]
-#[command(defer = true)]
 enum Command {
-    /// Show what `apply` would change, and why
-    ///
-    /// Writes nothing and needs no root. Exits 1 if `apply` would refuse.
-    Plan(plan::Command),
-    /// Change the cards, read them back, and prove XDP
-    ///
-    /// It is all or nothing: a value past a card's limits is refused before the first write, and a later
-    /// failure puts back what this run changed. A second run changes nothing. Needs root.
-    Apply(apply::Command),
-    /// Put back what the cards had before prejoin first changed them in this boot
-    ///
-    /// Needs no config, and works after an apply that was killed halfway. Needs root.
-    Revert(revert::Command),
-    /// Compare the cards with the active config, and show the gate's result and ENA's counters
-    ///
-    /// Exits 1 if anything differs, the gate has failed or not finished and left no active config, or the join is
-    /// held. Needs neither root nor the daemon.
-    Status(status::Command),
-    /// Prove that XDP attaches in driver mode, and count what it sees
-    ///
-    /// The probe passes every packet, never displaces another program, and is gone when prejoin is.
-    /// On ENA, attaching and detaching each restart the queues. Needs root, and no config.
-    Probe(probe::Command),
-    /// Show the main job on throw-away links
-    ///
-    /// Runs in a private network namespace, and touches nothing of this machine. Needs root.
-    Demo(demo::Command),
-    /// Check, tune, run the hooks, and decide whether the node may join (boot runs this)
-    ///
-    /// The exit code says whether it worked. Whether a failure holds the join is up to `onFailure`.
-    /// To run it again by hand, use `systemctl restart prejoin`.
-    Gate(gate::Command),
-    /// Let a held node join, for this boot
-    ///
-    /// Stops the gate if it is still running, and starts nodeadm-run. Needs root.
-    Release(release::Command),
-    /// Tune new cards, repair drift, and write metrics
-    ///
-    /// Follows the config that the gate or `apply` last put in force; with none, it only watches. It runs in the
-    /// foreground, never probes or raises a link, and leaves the cards as they are when it stops. Needs root.
-    Daemon(daemon::Command),
-    /// Put this binary, the units and nodeadm-run's drop-in in place
-    ///
-    /// Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
-    Install(install::Command),
-    /// Take away the drop-in, the units and the binary
-    ///
-    /// The drop-in goes first, so that nothing left over can hold a later join. The cards stay as they are
-    /// until the next boot, unless --revert is given. Needs root.
-    Uninstall(uninstall::Command),
+    #[cfg(target_os = "linux")]
+    #[command(flatten)]
+    Node(node::Command),
     /// Print paste-ready user data that carries a config and installs prejoin
     ///
     /// The same input gives the same bytes in every release. The installer has the config's `timeout` to
@@ -146,28 +91,15 @@ struct ConfigArg {
     config: Option<Source>,
 }
 
-#[derive(Clone, Copy, Debug, Args)]
-struct ConsentArg {
-    /// Once kubelet has started, allow what interrupts traffic: queue restarts, probes and networkd reloads
-    #[arg(long)]
-    allow_disruption: bool,
-}
-
 /// Runs the command that the process's arguments name.
 #[must_use]
 pub fn run() -> ExitCode {
-    let exit = match Cli::parse().command {
-        Command::Plan(command) => command.run(),
-        Command::Apply(command) => command.run(),
-        Command::Revert(command) => command.run(),
-        Command::Status(command) => command.run(),
-        Command::Probe(command) => command.run(),
-        Command::Demo(command) => command.run(),
-        Command::Gate(command) => command.run(),
-        Command::Release(command) => command.run(),
-        Command::Daemon(command) => command.run(),
-        Command::Install(command) => command.run(),
-        Command::Uninstall(command) => command.run(),
+    let cli = Cli::parse();
+    #[cfg(target_os = "linux")]
+    crate::linux::log::start(cli.verbose);
+    let exit = match cli.command {
+        #[cfg(target_os = "linux")]
+        Command::Node(command) => command.run(),
         Command::UserData(command) => command.run(),
         Command::Lint(command) => command.run(),
         Command::Explain(command) => command.run(),
@@ -176,18 +108,13 @@ pub fn run() -> ExitCode {
         Command::Completions(command) => command.run(),
         Command::Man(command) => command.run(),
     };
+    output::flush_log();
     ExitCode::from(exit as u8)
 }
 
 impl Exit {
     fn unless(failed: bool) -> Self {
         if failed { Self::Failed } else { Self::Done }
-    }
-}
-
-impl From<ConsentArg> for Consent {
-    fn from(argument: ConsentArg) -> Self {
-        Self(argument.allow_disruption)
     }
 }
 
@@ -198,9 +125,4 @@ impl ConfigArg {
             Failure { findings: vec![error.error()], exit }
         })
     }
-}
-
-/// For commands that must not be cut off halfway.
-fn stop_only_between_steps() {
-    crate::deadline::stop_only_between_steps().expect("these signals can be caught");
 }

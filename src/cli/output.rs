@@ -1,19 +1,16 @@
 //! Results go to stdout, errors and warnings to stderr. With `--json`, all goes to stdout.
 
-use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write as _};
 
-use anstream::adapter::strip_str;
-use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use clap::Args;
+use rustix::io::Errno;
 use serde::Serialize;
 
 use super::Exit;
 use crate::file::FileError;
 use crate::finding::{Explain, Finding, Severity, drives_terminal, printable};
-use crate::node::NodeError;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -53,14 +50,15 @@ pub struct Page {
 pub type Cell = (Style, String);
 
 impl Format {
-    pub fn show(self, report: Result<impl Report, Failure>) -> Exit {
+    pub fn show(self, report: Result<impl Report, impl Into<Failure>>) -> Exit {
         match report {
             Ok(report) => self.show_report(&report),
-            Err(failure) => self.show_report(&failure),
+            Err(failure) => self.show_report(&failure.into()),
         }
     }
 
     pub fn show_report(self, report: &impl Report) -> Exit {
+        flush_log();
         let printed = if self.json {
             print_json(report)
         } else {
@@ -78,6 +76,12 @@ impl Format {
     }
 }
 
+/// What was logged comes before what is printed, and before the process ends.
+pub fn flush_log() {
+    #[cfg(target_os = "linux")]
+    crate::linux::log::flush();
+}
+
 pub fn print_json(value: &impl Serialize) -> Exit {
     let mut json = String::new();
     for c in serde_json::to_string_pretty(value).expect("reports have only string keys").chars() {
@@ -90,12 +94,9 @@ pub fn print_json(value: &impl Serialize) -> Exit {
 
 /// A reader that has left, or a terminal that has hung up, does not change how the work went.
 pub fn print(text: &str) -> Exit {
-    let mut stdout = io::stdout();
-    // anstream's own stream would make a system call for each line.
-    let is_styled = AutoStream::choice(&stdout) != ColorChoice::Never;
-    let text = if is_styled { Cow::from(text) } else { strip_str(text).to_string().into() };
+    let mut stdout = anstream::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe && cause.raw_os_error() != Some(nix::libc::EIO) => {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe && Errno::from_io_error(&cause) != Some(Errno::IO) => {
             Page::default()
                 .finding(&FileError { verb: "write", path: "standard output".into(), cause }.error())
                 .complain();
@@ -169,21 +170,6 @@ impl Page {
 
     fn complain(&self) {
         let _ = anstream::stderr().write_all(self.text.as_bytes());
-    }
-}
-
-impl From<NodeError> for Failure {
-    fn from(error: NodeError) -> Self {
-        Self {
-            findings: vec![error.error()],
-            exit: if error.needs_consent() { Exit::NeedsConsent } else { Exit::Failed },
-        }
-    }
-}
-
-impl From<Box<Finding>> for Failure {
-    fn from(finding: Box<Finding>) -> Self {
-        Self { findings: vec![*finding], exit: Exit::Failed }
     }
 }
 

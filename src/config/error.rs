@@ -6,6 +6,7 @@ use serde_saphyr::budget::BudgetBreach;
 
 use super::yaml::{self, MAX_ALIASES, MAX_DEPTH, MAX_NODES};
 use crate::finding::{Explain, Mark, list, nearest};
+use crate::model::quote;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{error}")]
@@ -40,13 +41,6 @@ pub enum ConfigError {
     TooLarge,
     #[error("this is not valid YAML: {0}")]
     Syntax(String),
-}
-
-/// Shows a word that is short and plain. Anything else may be a secret that slipped into the wrong place.
-pub fn quote(text: &str) -> String {
-    let is_like_a_key = text.contains(char::is_uppercase) && text.contains(char::is_numeric) && text.len() > 8;
-    let is_plain = text.len() <= 24 && !text.contains(['=', '\n']) && !is_like_a_key;
-    if is_plain { format!("`{text}`") } else { format!("this text of {} characters", text.chars().count()) }
 }
 
 impl YamlError {

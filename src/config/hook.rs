@@ -1,14 +1,14 @@
 //! One entry of `hooks`.
 
-use std::fmt;
-use std::str::FromStr;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::{ConfigError, YamlError};
-use super::{Count, Expected, Flag, Located, Scalar, Span, given, keywords, scalar};
+use super::{Count, Flag, Located, Span, given};
+use crate::model::{HookName, When};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -42,17 +42,11 @@ pub struct Hook {
     once: Option<Flag>,
 }
 
-keywords!(When, "beforeKubelet or afterKubelet" { BeforeKubelet = "beforeKubelet", AfterKubelet = "afterKubelet" });
-
 #[derive(Clone, Copy, Debug)]
 pub enum Action<'a> {
     Script(&'a str),
     Command(&'a [String]),
 }
-
-/// Safe as it is in a file name, a journal field and a metric's label.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HookName(String);
 
 impl Hook {
     pub fn when(&self) -> When {
@@ -90,9 +84,10 @@ impl Hook {
 
 /// What no single key can say of itself.
 pub(super) fn check(hooks: &[Located<Hook>]) -> Result<(), YamlError> {
-    for (position, hook) in hooks.iter().enumerate() {
+    let mut names = BTreeSet::new();
+    for hook in hooks {
         let name = hook.name.to_string();
-        let error = if hooks[..position].iter().any(|earlier| earlier.name == hook.name) {
+        let error = if !names.insert(name.clone()) {
             ConfigError::DuplicateHook { name }
         } else if !hook.has_one_action() {
             ConfigError::HookAction { name }
@@ -103,29 +98,3 @@ pub(super) fn check(hooks: &[Located<Hook>]) -> Result<(), YamlError> {
     }
     Ok(())
 }
-
-impl FromStr for HookName {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        let is_name = text.len() <= 63
-            && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        if is_name { Ok(Self(text.to_owned())) } else { Err(Expected) }
-    }
-}
-
-impl fmt::Display for HookName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for HookName {
-    const EXPECTED: &str = "up to 63 letters, digits, dots, dashes and underscores, such as warm-cache";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"})
-    }
-}
-scalar!(HookName);

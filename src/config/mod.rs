@@ -5,6 +5,7 @@ mod hook;
 mod located;
 mod rule;
 mod scalar;
+pub mod setting;
 #[cfg(test)]
 mod tests;
 pub mod yaml;
@@ -19,13 +20,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub use self::error::YamlError;
-pub use self::hook::{Action, Hook, HookName, When};
+pub use self::hook::{Action, Hook};
 pub use self::located::Located;
-pub use self::rule::{Role, Rule, XdpMode};
-pub use self::scalar::{Amount, Count, Expected, Flag, Scalar, Span, given, non_empty, unique_keys};
-pub(crate) use self::scalar::{keywords, scalar};
+pub use self::rule::{Role, Rule};
+pub use self::scalar::{Amount, Count, Flag, Span, given, non_empty, unique_keys};
 use crate::finding::Mark;
-use crate::link::{Link, LinkId};
+use crate::model::{Expected, HookName, Link, LinkId, OnFailure, Scalar, When, keywords, scalar};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
@@ -62,8 +62,6 @@ struct Version;
 
 keywords!(Repair, "safe, all or none" { Safe = "safe", All = "all", None = "none" });
 
-keywords!(OnFailure, "join or block" { Join = "join", Block = "block" });
-
 impl Config {
     pub fn parse(text: &str) -> Result<Self, YamlError> {
         yaml::parse(text).and_then(Self::checked)
@@ -84,6 +82,15 @@ impl Config {
 
     pub fn timeout(&self) -> Duration {
         self.timeout.map_or(DEFAULT_TIMEOUT, |Span(timeout)| timeout)
+    }
+
+    pub fn hooks_at(&self, when: When) -> impl Iterator<Item = &Located<Hook>> {
+        self.hooks.iter().filter(move |hook| hook.when() == when)
+    }
+
+    /// The hooks without which the node is not ready.
+    pub fn required_hooks(&self) -> Vec<HookName> {
+        self.hooks_at(When::BeforeKubelet).filter(|hook| hook.is_required()).map(|hook| hook.name.clone()).collect()
     }
 
     pub fn without_hooks(&self) -> Self {

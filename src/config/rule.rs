@@ -6,13 +6,16 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Expected, Flag, Located, Scalar, given, keywords, non_empty, scalar};
+use super::setting::{
+    Coalesce, Context, Irq, Mtu, Offloads, Queues, Resolved, Rings, Rps, Setting, TxQueueLength, Xps,
+};
+use super::{Flag, Located, given, non_empty};
 use crate::finding::Mark;
-use crate::link::{Link, LinkId, Mac};
-use crate::setting::with_every_setting;
+use crate::model::{Expected, Kind, Link, LinkId, Mac, Scalar, XdpMode, keywords, scalar};
 
+/// Ties each key of a rule to the [`Kind`] and the [`Setting`] of one name.
 macro_rules! declare_rule {
-    ($($(#[$doc:meta])* $key:ident: $kind:ident($type:ty),)+) => {
+    ($($(#[$doc:meta])* $key:ident: $kind:ident,)+) => {
         /// Settings for the links that match.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -25,7 +28,7 @@ macro_rules! declare_rule {
             $(
                 $(#[$doc])*
                 #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-                pub $key: Option<Located<$type>>,
+                pub $key: Option<Located<$kind>>,
             )+
             /// If false, keep what works and warn of the rest, and accept that no link matches. Default: true.
             #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
@@ -33,13 +36,49 @@ macro_rules! declare_rule {
         }
 
         impl Rule {
+            /// In the order in which they are applied.
+            pub fn managed_kinds(&self) -> impl Iterator<Item = Kind> {
+                let all = [$((Kind::$kind, self.$key.is_some())),+].into_iter();
+                all.filter(|(kind, is_given)| *is_given || self.xdp.is_some() && kind.limits_xdp()).map(|(kind, _)| kind)
+            }
+
+            /// What the rule wants of one kind, and where it says so.
+            pub fn resolve(&self, kind: Kind, context: &Context<'_>) -> (Resolved, Option<Mark>) {
+                match kind {
+                    $(Kind::$kind => {
+                        ($kind::resolve(self.$key.as_deref(), context), self.$key.as_ref().and_then(|given| given.mark))
+                    })+
+                    Kind::FlowSteering => (Vec::new(), None),
+                }
+            }
+
             pub(super) fn relocate_settings(&mut self, to_file: &dyn Fn(Mark) -> Option<Mark>) {
                 $(self.$key.iter_mut().for_each(|setting| setting.relocate(to_file));)+
             }
         }
     };
 }
-with_every_setting!(declare_rule);
+
+declare_rule! {
+    /// The MTU in bytes, or max. With `xdp` and no `mtu`, it is lowered to what the driver allows.
+    mtu: Mtu,
+    /// Queue counts, as for `ethtool -L`. With `xdp` and no `queues`, they are lowered to what the driver allows.
+    queues: Queues,
+    /// Descriptors in each queue, as for `ethtool -G`: a number, max or half.
+    rings: Rings,
+    /// Features to turn on or off, by the kernel's names or the short ones of `ethtool -K`.
+    offloads: Offloads,
+    /// The length of the transmit queue, in packets.
+    tx_queue_length: TxQueueLength,
+    /// Interrupt moderation, by the names of `ethtool -C`.
+    coalesce: Coalesce,
+    /// The CPUs that take the queues' interrupts: one for each queue, round robin.
+    irq: Irq,
+    /// The CPUs over which each RX queue spreads its packets.
+    rps: Rps,
+    /// The CPUs to deal out over the TX queues.
+    xps: Xps,
+}
 
 /// Every key that is given must hold. `role` alone never matches a link with no hardware behind it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,13 +100,6 @@ pub struct Selector {
 }
 
 keywords!(Role, "primary or secondary" { Primary = "primary", Secondary = "secondary" });
-
-keywords!(XdpMode, "native or frags" {
-    /// A program that needs each packet in one buffer.
-    Native = "native",
-    /// A program loaded with `BPF_F_XDP_HAS_FRAGS`.
-    Frags = "frags",
-});
 
 #[derive(Clone, Debug, PartialEq)]
 struct Glob(glob::Pattern);

@@ -1,4 +1,4 @@
-//! Single values. Each is read from its text, so `3498` and `"3498"` are the same.
+//! The values and mappings that the config's keys share.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,115 +7,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use serde::de::{Error as _, MapAccess, Unexpected, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer};
 
-/// The text is not what [`Scalar::EXPECTED`] describes.
-#[derive(Debug)]
-pub struct Expected;
-
-pub trait Scalar: FromStr<Err = Expected> + fmt::Display {
-    /// Completes "write …".
-    const EXPECTED: &str;
-
-    fn schema() -> schemars::Schema;
-
-    fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let invalid = |what: &str| D::Error::invalid_value(Unexpected::Other(what), &Self::EXPECTED);
-        // The syntax has been checked already, so only the value's shape can be at fault.
-        let text = Option::<String>::deserialize(deserializer).map_err(|_| invalid("a list or a mapping"))?;
-        let text = text.filter(|text| !text.is_empty()).ok_or_else(|| invalid("empty"))?;
-        text.parse().map_err(|Expected| invalid(&super::error::quote(&text)))
-    }
-
-    /// Writes numbers and booleans bare, as a person would.
-    fn write_bare<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let text = self.to_string();
-        match (text.parse::<u64>(), text.parse::<bool>()) {
-            (Ok(number), _) => number.serialize(serializer),
-            (_, Ok(flag)) => flag.serialize(serializer),
-            _ => text.serialize(serializer),
-        }
-    }
-}
-
-/// Gives a [`Scalar`] its serde and schemars traits.
-macro_rules! scalar {
-    ($type:ty) => {
-        $crate::config::scalar!($type, |value, serializer| serde::Serializer::collect_str(serializer, value));
-    };
-    ($type:ty as number) => {
-        $crate::config::scalar!($type, $crate::config::Scalar::write_bare);
-    };
-    ($type:ty, $write:expr) => {
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                $crate::config::Scalar::read(deserializer)
-            }
-        }
-
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                let write: fn(&Self, S) -> Result<S::Ok, S::Error> = $write;
-                write(self, serializer)
-            }
-        }
-
-        impl schemars::JsonSchema for $type {
-            fn inline_schema() -> bool {
-                true
-            }
-
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                <Self as $crate::config::Scalar>::schema()
-            }
-        }
-    };
-}
-pub(crate) use scalar;
-
-/// Declares an enum whose variants are written as single words.
-macro_rules! keywords {
-    ($(#[$doc:meta])* $name:ident, $expected:literal { $($(#[$attribute:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $name {
-            $($(#[$attribute])* $variant),+
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = $crate::config::Expected;
-
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                match text.trim() {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err($crate::config::Expected),
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(match self {
-                    $(Self::$variant => $word),+
-                })
-            }
-        }
-
-        impl $crate::config::Scalar for $name {
-            const EXPECTED: &str = $expected;
-
-            fn schema() -> schemars::Schema {
-                schemars::json_schema!({"enum": [$($word),+]})
-            }
-        }
-        $crate::config::scalar!($name);
-    };
-}
-pub(crate) use keywords;
+use crate::model::{Expected, Scalar, Value, quote, scalar};
 
 /// Reads an optional key that must have a value if it is there at all.
 /// A template variable that rendered to nothing must not pass for "left out".
@@ -130,7 +24,7 @@ where
     T: Deserialize<'de> + Default + PartialEq,
 {
     let value = T::deserialize(deserializer)?;
-    if is_default(&value) { Err(D::Error::invalid_value(Unexpected::Other("empty"), &example)) } else { Ok(value) }
+    if value == T::default() { Err(D::Error::invalid_value(Unexpected::Other("empty"), &example)) } else { Ok(value) }
 }
 
 /// Reads a mapping whose keys are not known beforehand. A plain map would keep the last of two equal keys.
@@ -150,17 +44,13 @@ pub fn unique_keys<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
             while let Some((key, value)) = map.next_entry::<String, T>()? {
                 if self.0.insert(key.clone(), value).is_some() {
                     // In serde's words for a struct, so that both are reported alike.
-                    return Err(A::Error::custom(format_args!("duplicate field {}", super::error::quote(&key))));
+                    return Err(A::Error::custom(format_args!("duplicate field {}", quote(&key))));
                 }
             }
             Ok(self.0)
         }
     }
     deserializer.deserialize_map(Entries(BTreeMap::new()))
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -295,3 +185,15 @@ impl Scalar for Count {
     }
 }
 scalar!(Count as number);
+
+impl From<Count> for Value {
+    fn from(Count(number): Count) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<Flag> for Value {
+    fn from(Flag(is_on): Flag) -> Self {
+        Self::Switch(is_on)
+    }
+}

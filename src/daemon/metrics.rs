@@ -2,21 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::Path;
 use std::time::SystemTime;
 
-use super::watch::Watch;
-use crate::file::{FileError, replace_file};
-use crate::node::Node;
-use crate::node::gate::{GateReport, GateResult};
-use crate::node::hooks::HookResult;
+use crate::driver::ena::Counter;
+use crate::model::{GateResult, NodeReport};
+use crate::plan::policy::{RepairHistory, Repairable};
 
 /// A name without its `prejoin_`, and its help. As Prometheus has it, a name that ends in `_total` is a counter.
 type Family = (&'static str, &'static str);
 
+const READY: Family = ("ready", "Whether the node is ready, as `prejoin status` has it.");
 const CONFIG_ACTIVE: Family = ("config_active", "Whether there is an active config to follow.");
 const LAST_CHECK: Family = ("last_check_timestamp_seconds", "When the daemon last looked at the links.");
-const IN_SYNC: Family = ("link_in_sync", "Whether the link has every value that the active config wants.");
+const IN_SYNC: Family =
+    ("link_in_sync", "Whether the link has every value that the config wants, and XDP was not refused.");
 const REPAIRS: Family = ("repairs_total", "Times that the daemon has put a setting back.");
 const CONTESTED: Family = ("setting_contested", "Whether the setting differs, and the daemon has backed off from it.");
 const GATE_SUCCESS: Family = ("gate_success", "Whether the gate passed in this boot.");
@@ -29,46 +28,48 @@ const RESETS: Family = ("ena_resets_total", "Device resets. Only AWS's release o
 const FAULTS: Family = ("ena_faults_total", "Faults that make the driver reset the device, and resets that failed.");
 
 #[derive(Debug, Default)]
-pub struct Metrics(BTreeMap<Family, String>);
+struct Metrics(BTreeMap<Family, String>);
 
-pub fn write(file: &Path, node: &Node, watch: &Watch<'_>) -> Result<(), FileError> {
+pub fn text(report: &NodeReport, history: &RepairHistory, has_config: bool, last_check: SystemTime) -> String {
     let mut metrics = Metrics::default();
-    metrics.add(CONFIG_ACTIVE, &[], u8::from(watch.active.is_some()));
-    metrics.add(LAST_CHECK, &[], watch.last_check.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs());
-    for watched in watch.links.values() {
-        let link = ("link", watched.link.name.as_str());
-        watched.in_sync.into_iter().for_each(|in_sync| metrics.add(IN_SYNC, &[link], u8::from(in_sync)));
-        for (setting, history) in &watched.ledger.settings {
-            let labels = [link, ("setting", setting)];
-            metrics.add(REPAIRS, &labels, history.repairs);
-            metrics.add(CONTESTED, &labels, u8::from(watched.contested.contains(setting)));
+    metrics.add(READY, &[], u8::from(report.readiness.ready));
+    metrics.add(CONFIG_ACTIVE, &[], u8::from(has_config));
+    metrics.add(LAST_CHECK, &[], last_check.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs());
+    for status in &report.links {
+        let link = ("link", status.name.as_str());
+        if status.managed {
+            metrics.add(IN_SYNC, &[link], u8::from(status.in_sync));
         }
-        metrics.add_ena(link.1, &node.machine.kernel.ena_statistics(&watched.link));
+        for (subject, attempts) in history.of_link(status.id).into_iter().flat_map(|link| &link.settings) {
+            let labels = [link, ("setting", &subject.to_string())];
+            let is_contested =
+                status.settings.iter().any(|found| found.contested && Repairable::from(&found.setting) == *subject);
+            metrics.add(REPAIRS, &labels, attempts.repairs);
+            metrics.add(CONTESTED, &labels, u8::from(is_contested));
+        }
+        status.counters.iter().for_each(|(name, value)| metrics.add_counter(&status.name, name, *value));
     }
-    if let Ok(Some(gate)) = node.store.load::<GateReport>() {
+    if let Some(gate) = &report.gate {
         metrics.add(GATE_SUCCESS, &[], u8::from(gate.result == GateResult::Passed));
         metrics.add(GATE_DURATION, &[], gate.seconds);
         for hook in &gate.hooks {
-            let has_succeeded = matches!(hook.result, HookResult::Succeeded | HookResult::AlreadyDone);
-            metrics.add(HOOK_SUCCESS, &[("hook", &hook.name.to_string())], u8::from(has_succeeded));
+            metrics.add(HOOK_SUCCESS, &[("hook", &hook.name.to_string())], u8::from(hook.has_succeeded()));
         }
     }
-    replace_file(file, metrics.text().as_bytes(), 0o644).map(drop)
+    metrics.text()
 }
 
 impl Metrics {
-    pub fn add_ena(&mut self, link: &str, statistics: &BTreeMap<String, u64>) {
+    fn add_counter(&mut self, link: &str, name: &str, value: u64) {
         let link = ("link", link);
-        for (name, value) in statistics {
-            match (name.as_str(), name.strip_suffix("_allowance_exceeded")) {
-                (_, Some(allowance)) => self.add(ALLOWANCE, &[link, ("allowance", allowance)], value),
-                ("conntrack_allowance_available", _) => self.add(CONNTRACK, &[link], value),
-                ("total_resets", _) => self.add(RESETS, &[link], value),
-                (fault @ ("reset_fail" | "tx_timeout" | "wd_expired"), _) => {
-                    self.add(FAULTS, &[link, ("fault", fault)], value)
-                }
-                _ => {}
+        match Counter::named(name) {
+            Some(Counter::AllowanceExceeded(allowance)) => {
+                self.add(ALLOWANCE, &[link, ("allowance", allowance)], value)
             }
+            Some(Counter::ConnectionsAvailable) => self.add(CONNTRACK, &[link], value),
+            Some(Counter::Resets) => self.add(RESETS, &[link], value),
+            Some(Counter::Fault) => self.add(FAULTS, &[link, ("fault", name)], value),
+            Some(Counter::Other) | None => {}
         }
     }
 
@@ -79,7 +80,7 @@ impl Metrics {
         let _ = writeln!(self.0.entry(family).or_default(), "prejoin_{}{labels} {value}", family.0);
     }
 
-    pub fn text(&self) -> String {
+    fn text(&self) -> String {
         let mut text = String::new();
         for ((name, help), samples) in &self.0 {
             let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
@@ -87,4 +88,13 @@ impl Metrics {
         }
         text
     }
+}
+
+#[test]
+fn a_links_name_stays_text_in_a_metric() {
+    let mut metrics = Metrics::default();
+    ["bw_in_allowance_exceeded", "suspend"].iter().for_each(|name| metrics.add_counter("a\"}\\", name, 7));
+    let lines: Vec<_> = metrics.text().lines().skip(1).map(str::to_owned).collect();
+    let sample = r#"prejoin_ena_allowance_exceeded_total{link="a\"}\\",allowance="bw_in"} 7"#;
+    assert_eq!(lines, ["# TYPE prejoin_ena_allowance_exceeded_total counter", sample]);
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::GateEvidence;
 use super::causes::Cause;
 use super::chain::{Stage, State};
 use super::entry::Time;
@@ -23,6 +24,9 @@ pub struct Boot {
     pub end: Option<Time>,
     /// The last time that kubelet logged anything.
     pub kubelet_end: Option<Time>,
+    /// These two are known only on the node itself.
+    pub gate: Option<GateEvidence>,
+    pub is_released: bool,
 }
 
 #[derive(Clone, Debug)]

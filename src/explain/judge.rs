@@ -27,8 +27,15 @@ struct Candidate {
 }
 
 pub fn judge(boot: &Boot) -> Explanation {
-    let mut candidates: Vec<_> =
-        causes::ALL.iter().filter_map(|cause| from_logs(cause, boot.sighting(cause)?, boot)).collect();
+    let from_gate = boot.gate.as_ref().map(causes::from_gate).unwrap_or_default();
+    let is_reported = |cause: &Cause| from_gate.iter().any(|(reported, _)| reported.rule == cause.rule);
+    let in_logs = causes::ALL.iter().filter(|cause| !is_reported(cause));
+    let mut candidates: Vec<_> = in_logs.filter_map(|cause| from_logs(cause, boot.sighting(cause)?, boot)).collect();
+    candidates.extend(from_gate.into_iter().map(|(cause, Account { message, fix, .. })| Candidate {
+        found: explained(&cause.rule, &message, &fix, []),
+        stage: cause.stage,
+        follows: cause.follows,
+    }));
     for stage in [Stage::Config, Stage::Boothooks, Stage::Scripts, Stage::Run, Stage::Kubelet] {
         let is_explained = candidates.iter().any(|known| {
             known.is_error() && (known.stage == stage || known.found.diagnosis.rule == causes::REPORTED.rule.name)
@@ -161,7 +168,7 @@ impl Explained {
             Grade::Usual => return,
             Grade::As(severity, effect) => return self.diagnosis.regrade(severity, effect),
             Grade::Consequence if self.role == Role::Harmless => return,
-            Grade::Consequence => (Role::Consequence, "this is only a consequence", "mend the first cause"),
+            Grade::Consequence => (Role::Consequence, "this is only a consequence", "fix the first cause"),
             Grade::Harmless => (Role::Harmless, "this is harmless", "none is needed"),
         };
         self.role = role;

@@ -15,18 +15,14 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
 use self::boot::Boot;
 pub use self::chain::{Stage, State};
-pub use self::live::this_node;
-use self::reader::Log;
-use self::scan::Favour;
-use crate::file::FileError;
+pub use self::live::{GateEvidence, LiveEvidence};
+pub use self::reader::Log;
 use crate::finding::{Diagnosis, DiagnosticRule};
 use crate::finding::{Explain, Finding, Severity};
 
@@ -83,18 +79,13 @@ pub enum Role {
 pub fn saved_logs(paths: &[PathBuf]) -> Explanation {
     let (mut boot, mut unread) = (Boot::default(), Vec::new());
     for path in paths {
-        let mut log = Log::new(&path.to_string_lossy(), Favour::Speed);
-        let read = if path == Path::new("-") {
-            log.read(io::stdin())
-        } else {
-            File::open(path).and_then(|file| log.read(file))
-        };
-        unread.extend(read.map_err(FileError::of("read", path)).err());
+        let mut log = Log::new(&path.to_string_lossy());
+        unread.extend(log.read_file(path).err());
         boot.merge(log.finish());
     }
     let mut explanation = judge::judge(&boot);
     for error in unread {
-        explanation.lacks(&error);
+        explanation.lacks(&error.error());
     }
     explanation
 }
@@ -115,8 +106,8 @@ impl Explanation {
     }
 
     /// With a source unread, there may be evidence against the node that was not seen.
-    fn lacks(&mut self, error: &impl Explain) {
-        let diagnosis = Diagnosis::new(&UNREADABLE, &error.to_string(), &error.fix());
+    fn lacks(&mut self, error: &Finding) {
+        let diagnosis = Diagnosis::new(&UNREADABLE, &error.message, &error.fix);
         let place = self.findings.partition_point(|found| found.diagnosis.finding.is_error());
         self.findings.insert(place, Explained { diagnosis, role: Role::Cause });
         if self.verdict == Verdict::Healthy {

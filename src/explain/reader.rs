@@ -1,7 +1,9 @@
 //! Turns a stream of any size into entries, in bounded memory. Each line's content decides its format.
 
 use std::borrow::Cow;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -11,7 +13,8 @@ use serde::Deserialize;
 
 use super::boot::Boot;
 use super::entry::{Entry, Speaker, Time};
-use super::scan::{Favour, Scan};
+use super::scan::Scan;
+use crate::file::FileError;
 use crate::userdata::GZIP_MAGIC;
 
 /// The rest of a longer line is skipped. EC2 gives the console's last 64 KB as one line of JSON.
@@ -50,8 +53,18 @@ enum Message {
 }
 
 impl Log {
-    pub fn new(name: &str, favour: Favour) -> Self {
-        Self { scan: Scan::new(name, favour), line_number: 0, open_object: String::new(), boot_id: String::new() }
+    pub fn new(name: &str) -> Self {
+        Self { scan: Scan::new(name), line_number: 0, open_object: String::new(), boot_id: String::new() }
+    }
+
+    /// `-` is standard input.
+    pub fn read_file(&mut self, path: &Path) -> Result<(), FileError> {
+        let read = if path == Path::new("-") {
+            self.read(io::stdin())
+        } else {
+            File::open(path).and_then(|file| self.read(file))
+        };
+        read.map_err(FileError::of("read", path))
     }
 
     /// Takes gzip and UTF-16 off. What was read before an error still counts.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use aho_corasick::AhoCorasick;
 
 use super::boot::{Boot, Line, Progress, Sighting};
 use super::causes;
@@ -23,13 +23,6 @@ enum Hit {
     Cause(usize),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Favour {
-    Speed,
-    /// For the daemon. On a node, journalctl sets the pace anyway.
-    Memory,
-}
-
 pub struct Scan {
     /// Built for each log and dropped with it, so that the daemon does not carry it.
     matcher: AhoCorasick,
@@ -45,7 +38,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn new(file: &str, favour: Favour) -> Self {
+    pub fn new(file: &str) -> Self {
         let units = UNITS.iter().map(|(words, stage)| (*words, Hit::Unit(*stage)));
         let milestones =
             MILESTONES.iter().enumerate().map(|(index, milestone)| (milestone.words, Hit::Milestone(index)));
@@ -55,11 +48,7 @@ impl Scan {
             .flat_map(|(index, cause)| cause.signs.iter().map(move |words| (*words, Hit::Cause(index))));
         let (patterns, meanings): (Vec<_>, _) =
             units.chain(milestones).chain(causes).chain([(CLOUD_INIT_START, Hit::CloudInitStart)]).unzip();
-        let kind = match favour {
-            Favour::Speed => AhoCorasickKind::DFA,
-            Favour::Memory => AhoCorasickKind::ContiguousNFA,
-        };
-        let matcher = AhoCorasick::builder().kind(Some(kind)).build(patterns).expect("the patterns are few and short");
+        let matcher = AhoCorasick::new(patterns).expect("the patterns are few and short");
         Self {
             matcher,
             meanings,

@@ -10,9 +10,10 @@ use super::rules::{
 use super::source_text::SourceText;
 use super::tree::YamlNode;
 use crate::config::{Config, Located, Rule};
+use crate::driver::{XdpLimits, ena};
 use crate::finding::{Explain, nearest};
-use crate::link::{Driver, Link, Platform, Release};
-use crate::plan::{CniAdvice, XdpLimits};
+use crate::model::{Link, Platform, Release};
+use crate::plan::CniAdvice;
 use crate::text::redact::{name, quoted};
 use crate::userdata::{ANNOTATION, Block, Piece};
 
@@ -109,8 +110,7 @@ fn is_near_miss(key: &str) -> bool {
 
 /// What `plan` would say of the MTU on the node, as far as the config alone decides it.
 fn check_mtu(config: &Config, passage: &SourceText, findings: &mut Findings<'_>) {
-    // AWS's driver since 2.14 is the most lenient, so what it refuses, all do.
-    let driver = Driver { name: "ena".to_owned(), version: "2.17.0g".to_owned() };
+    let driver = ena::most_lenient();
     let platform = Platform { page_size: 4096, kernel: Release::default(), namespace: 0 };
     let card = Link { name: "ens5".to_owned(), driver, hardware: true, ..Link::default() };
     let is_for_ena =

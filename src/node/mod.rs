@@ -1,78 +1,39 @@
-//! What is particular to an EKS node: its boot, its networkd, and whether it is serving.
+//! What each command does on a node: its boot, its hooks, its installation, and the report on it.
 
-mod active;
+mod consent;
+pub mod demo;
+mod evidence;
 pub mod gate;
-pub mod hooks;
+mod hook_environment;
+mod hooks;
 pub mod install;
-pub mod log;
-pub mod networkd;
-pub mod primary;
-pub mod process;
-pub mod serving;
-pub mod systemd;
-mod tune;
-pub mod udev;
+mod primary;
+pub mod probe;
+pub mod status;
+pub mod tune;
 
-pub use self::active::{Active, SavedConfig};
-use self::install::NoSystemd;
-use self::process::ToolError;
-use self::serving::NeedsConsent;
-use crate::file::FileError;
-use crate::finding::Explain;
-use crate::host::Machine;
-use crate::kernel::KernelError;
-use crate::store::{Store, StoreError};
+pub use self::consent::{Consent, is_serving};
+pub use self::evidence::explain_this_node;
+use crate::finding::{Explain, Finding};
 
-pub struct Node {
-    pub machine: Machine,
-    pub store: Store,
+/// Where the metrics are written unless the daemon is told otherwise.
+pub const METRICS_FILE: &str = "/run/prejoin/metrics/prejoin.prom";
+
+/// A command that did not get as far as its report.
+#[derive(Debug)]
+pub struct NodeError {
+    pub finding: Box<Finding>,
+    pub needs_consent: bool,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum NodeError {
-    #[error(transparent)]
-    Kernel(#[from] KernelError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    File(#[from] FileError),
-    #[error(transparent)]
-    Tool(#[from] ToolError),
-    #[error(transparent)]
-    NeedsConsent(#[from] NeedsConsent),
-    #[error(transparent)]
-    NoSystemd(#[from] NoSystemd),
-}
-
-impl Node {
-    pub fn open() -> Result<Self, NodeError> {
-        Ok(Self { machine: Machine::open()?, store: Store::default() })
+impl From<Finding> for NodeError {
+    fn from(finding: Finding) -> Self {
+        Self { finding: finding.into(), needs_consent: false }
     }
 }
 
-impl NodeError {
-    pub fn needs_consent(&self) -> bool {
-        matches!(self, Self::NeedsConsent(_))
-    }
-
-    fn cause(&self) -> &dyn Explain {
-        match self {
-            Self::Kernel(error) => error,
-            Self::Store(error) => error,
-            Self::File(error) => error,
-            Self::Tool(error) => error,
-            Self::NeedsConsent(error) => error,
-            Self::NoSystemd(error) => error,
-        }
-    }
-}
-
-impl Explain for NodeError {
-    fn fix(&self) -> String {
-        self.cause().fix()
-    }
-
-    fn kernel_text(&self) -> Option<&str> {
-        self.cause().kernel_text()
+impl<E: Explain> From<E> for NodeError {
+    fn from(error: E) -> Self {
+        error.error().into()
     }
 }

@@ -1,66 +1,57 @@
-//! Finds the card that the instance was launched on. Its name varies with the instance type.
+//! Finds the interface that the instance was launched on. Its name varies with the instance type.
 
-use crate::finding::{Explain, list};
-use crate::kernel::{DefaultRoute, Kernel, KernelError};
-use crate::link::{Link, Mac};
-use crate::userdata::imds::Imds;
+use std::cell::OnceCell;
+
+use crate::deadline::Deadline;
+use crate::finding::{Explain, Finding, list};
+use crate::linux::{DefaultRoute, Host};
+use crate::model::{Link, Mac};
 
 /// Written by nodeadm since v20251023.
 const NODEADM_CACHE: &str = "/run/eks/nodeadm/config.json";
 
-#[derive(Debug, thiserror::Error)]
-pub enum PrimaryError {
-    #[error("{witness} gives {mac} as the primary card, and no link has that address")]
-    NoSuchLink { witness: &'static str, mac: Mac },
-    #[error(
-        "cannot tell which card is the primary: neither IMDS nor nodeadm's cache names it, and there is no default route"
-    )]
-    NoRoute,
-    #[error("cannot tell which card is the primary: {} are equally likely", list(.0))]
-    Ambiguous(Vec<String>),
-    #[error(transparent)]
-    Kernel(#[from] KernelError),
-}
+/// Looked up at most once, since IMDS can be slow.
+#[derive(Debug, Default)]
+pub struct Primary(OnceCell<Result<Link, Box<Finding>>>);
 
-/// By the MAC that IMDS gives, as nodeadm does; else by nodeadm's cache; else by the best default route.
-pub fn find(kernel: &Kernel) -> Result<Link, PrimaryError> {
-    let links = kernel.links()?;
-    let witnessed = from_imds().map(|mac| ("IMDS", mac)).or_else(|| Some((NODEADM_CACHE, from_cache()?)));
-    let candidates: Vec<&Link> = if let Some((witness, mac)) = witnessed {
-        let mut owners: Vec<_> = links.iter().filter(|link| link.has_mac(mac)).collect();
-        // A VLAN or a bridge borrows its card's address.
-        if owners.iter().any(|link| link.hardware) {
-            owners.retain(|link| link.hardware);
-        }
-        if owners.is_empty() {
-            return Err(PrimaryError::NoSuchLink { witness, mac });
-        }
-        owners
-    } else {
-        let best = best_routes(&kernel.default_routes()?);
-        links.iter().filter(|link| best.contains(&link.id.index)).collect()
-    };
-    match candidates[..] {
-        [] => Err(PrimaryError::NoRoute),
-        [link] => Ok(link.clone()),
-        _ => Err(PrimaryError::Ambiguous(candidates.iter().map(|link| link.name.clone()).collect())),
+impl Primary {
+    pub fn get(&self, host: &dyn Host, deadline: Deadline) -> Result<&Link, &Finding> {
+        self.0.get_or_init(|| find(host, deadline)).as_ref().map_err(AsRef::as_ref)
     }
 }
 
-fn from_imds() -> Option<Mac> {
-    String::from_utf8(
-        Imds::from_environment()
-            .ok()?
-            .get("meta-data/mac", crate::deadline::Deadline::after(std::time::Duration::from_secs(10)))
-            .ok()??,
-    )
-    .ok()?
-    .parse()
-    .ok()
+/// By the MAC that IMDS gives, as nodeadm does; else by nodeadm's cache; else by the best default route.
+fn find(host: &dyn Host, deadline: Deadline) -> Result<Link, Box<Finding>> {
+    let unknown =
+        |message: String| Err(Finding::error(message, "match by `driver`, `name` or `mac` in place of `role`").into());
+    // A silent IMDS must leave most of the time for the work that needs the answer.
+    let from_imds = host.instance_metadata("meta-data/mac", deadline.within(deadline.left() / 3));
+    let witnessed = from_imds
+        .and_then(|mac| Some(("IMDS", mac.parse().ok()?)))
+        .or_else(|| Some((NODEADM_CACHE, from_cache(host)?)));
+    let mut links = host.links().map_err(|error| error.error())?;
+    if let Some((witness, mac)) = witnessed {
+        links.retain(|link| link.has_mac(mac));
+        // A VLAN or a bridge borrows its interface's address.
+        if links.iter().any(|link| link.hardware) {
+            links.retain(|link| link.hardware);
+        } else if links.is_empty() {
+            return unknown(format!("{witness} gives {mac} as the primary card, and no link has that address"));
+        }
+    } else {
+        let best = best_routes(&host.default_routes().map_err(|error| error.error())?);
+        links.retain(|link| best.contains(&link.id.index));
+    }
+    let doubt = match &links[..] {
+        [link] => return Ok(link.clone()),
+        [] => "neither IMDS nor nodeadm's cache names it, and there is no default route".to_owned(),
+        _ => format!("{} are equally likely", list(links.iter().map(|link| &link.name))),
+    };
+    unknown(format!("cannot tell which card is the primary: {doubt}"))
 }
 
-fn from_cache() -> Option<Mac> {
-    let cache: serde_json::Value = serde_json::from_slice(&std::fs::read(NODEADM_CACHE).ok()?).ok()?;
+fn from_cache(host: &dyn Host) -> Option<Mac> {
+    let cache: serde_json::Value = serde_json::from_str(&host.text_of(NODEADM_CACHE)?).ok()?;
     cache.pointer("/status/instance/mac")?.as_str()?.parse().ok()
 }
 
@@ -70,13 +61,4 @@ fn best_routes(routes: &[DefaultRoute]) -> Vec<u32> {
     let routes = || routes.iter().filter(|route| route.in_main_table);
     let best = routes().map(rank).min();
     routes().filter(|route| Some(rank(route)) == best).map(|route| route.index).collect()
-}
-
-impl Explain for PrimaryError {
-    fn fix(&self) -> String {
-        match self {
-            Self::Kernel(error) => error.fix(),
-            _ => "match by `driver`, `name` or `mac` in place of `role`".to_owned(),
-        }
-    }
 }

@@ -1,83 +1,143 @@
 //! The main job, whole: gathers what the planner needs of this node, and holds the lock around `apply`.
 
-use super::serving::Consent;
-use super::{Active, Node, NodeError, SavedConfig, primary};
-use crate::apply::{self, Applied, OnError, Proofs, Restored};
+use serde::Serialize;
+
+use super::primary::Primary;
+use super::{Consent, NodeError};
+use crate::apply::{self, OnError, Restored, Revert, Terms};
 use crate::config::Config;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, Severity, any_error};
-use crate::kernel;
-use crate::link::LinkId;
-use crate::plan::{self, Plan};
-use crate::store::Lock;
+use crate::linux::{Host, KernelError, Lock};
+use crate::model::{Applied, Change, Driver, DropIn, Kind, Link, LinkId, Reason, Target, XdpMode};
+use crate::plan::{self, Active, LinkPlan, Plan, XdpPlan};
 use crate::userdata::Loaded;
 
-/// The primary card, if the config needs it, or why it is not known.
-type Primary = Result<Option<LinkId>, Box<Finding>>;
+/// What `plan` shows.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    pub source: String,
+    links: Vec<PlannedLink>,
+    changes: Vec<Change>,
+    drop_ins: Vec<DropIn>,
+    side_effects: Vec<Change>,
+    needs_disruption: bool,
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub plan: Plan,
+}
 
-impl Node {
-    pub fn plan(&self, config: &Config) -> Result<Plan, NodeError> {
-        self.plan_with(config, &self.primary_for(config))
+#[derive(Debug, Serialize)]
+struct PlannedLink {
+    name: String,
+    driver: Driver,
+    wanted: Vec<Target>,
+    xdp: Option<XdpMode>,
+    probe: bool,
+}
+
+/// The primary interface if the config needs it, or why it is not known.
+pub type PrimaryId = Result<Option<LinkId>, Box<Finding>>;
+
+pub fn preview(host: &dyn Host, loaded: &Loaded) -> Result<Preview, NodeError> {
+    let config = &loaded.config;
+    let mut plan = plan(
+        host,
+        &host.links()?,
+        config,
+        &primary_for(host, config, &Primary::default(), Deadline::after(config.timeout())),
+    )?;
+    for link in plan.links.iter().filter(|link| link.steps.iter().any(|step| step.kind == Kind::Queues)) {
+        plan.side_effects.extend(link.lost_with_queues(apply::values_at_risk(host, link.link())));
     }
+    let consent =
+        Consent::new(false).check(host, &plan.disruptions()).err().map(|error| error.finding.graded(Severity::Note));
+    let link = |plan: &LinkPlan| PlannedLink {
+        name: plan.link().name.clone(),
+        driver: plan.link().driver.clone(),
+        wanted: plan.targets.values().flatten().cloned().collect(),
+        xdp: plan.xdp.as_ref().map(|(mode, _)| *mode),
+        probe: matches!(plan.xdp, Some((_, XdpPlan::Probe))),
+    };
+    Ok(Preview {
+        source: loaded.source.clone(),
+        links: plan.links.iter().map(link).collect(),
+        changes: plan.changes().cloned().collect(),
+        drop_ins: plan.drop_ins.clone(),
+        side_effects: plan.side_effects.clone(),
+        needs_disruption: consent.is_some(),
+        findings: plan.findings.iter().chain(&consent).chain(&loaded.warnings).cloned().collect(),
+        plan,
+    })
+}
 
-    /// An `Err` has changed nothing.
-    pub fn apply(
-        &self,
-        loaded: &Loaded,
-        on_error: OnError,
-        consent: Consent,
-        deadline: Deadline,
-    ) -> Result<Applied, NodeError> {
-        // IMDS can be slow, so it is asked before the lock is taken.
-        let primary = self.primary_for(&loaded.config);
-        let lock = self.lock(deadline)?;
-        let plan = self.plan_with(&loaded.config, &primary)?;
-        if on_error == OnError::KeepWhatWorks || !any_error(&plan.findings) {
-            consent.check(&self.store, plan.disruptions())?;
-        }
-
-        let mut applied = apply::apply(&self.machine, &self.store, &lock, &plan, on_error, deadline);
-        if applied.succeeded() || on_error == OnError::KeepWhatWorks {
-            let config = SavedConfig::of(&loaded.config.without_hooks());
-            let active = Active { source: loaded.source.clone(), config, primary: primary.ok().flatten() };
-            applied.findings.extend(self.store.save(&active).err().map(|error| error.warning()));
-        }
-        Ok(applied)
+/// All or nothing. With `save`, a config that has worked is kept for later boots.
+pub fn apply(host: &dyn Host, loaded: &Loaded, consent: &Consent, save: bool) -> Result<Applied, NodeError> {
+    let deadline = Deadline::after(loaded.config.timeout());
+    let mut applied = tune(host, loaded, &Primary::default(), OnError::Undo, consent, deadline)?;
+    if save && applied.succeeded() {
+        applied.findings.extend(loaded.save().err().map(|error| error.error()));
     }
+    applied.findings.extend_from_slice(&loaded.warnings);
+    Ok(applied)
+}
 
-    /// Fails where [`Self::revert`] would before it changes anything.
-    pub fn check_revert(&self, consent: Consent) -> Result<(), NodeError> {
-        kernel::check_privilege()?;
-        Ok(consent.check(&self.store, apply::disruptions_of_revert(&self.machine, &self.store)?)?)
+/// An `Err` has changed nothing.
+pub(super) fn tune(
+    host: &dyn Host,
+    loaded: &Loaded,
+    primary: &Primary,
+    on_error: OnError,
+    consent: &Consent,
+    deadline: Deadline,
+) -> Result<Applied, NodeError> {
+    // IMDS can be slow, so it is asked before the lock is taken.
+    let primary = primary_for(host, &loaded.config, primary, deadline);
+    let lock = lock(host, deadline)?;
+    let plan = plan(host, &host.links()?, &loaded.config, &primary)?;
+    if on_error == OnError::KeepWhatWorks || !any_error(&plan.findings) {
+        consent.check(host, &plan.disruptions())?;
     }
+    let active = Some(Active::new(&loaded.source, &loaded.config, primary.ok().flatten()));
+    let terms = Terms { on_error, may_disturb: consent.may_disturb(host), reloads_networkd: true, active, deadline };
+    Ok(apply::apply(host, &lock, &plan, terms))
+}
 
-    pub fn revert(&self, consent: Consent) -> Result<Restored, NodeError> {
-        let lock = self.lock(Deadline::after(Config::default().timeout()))?;
-        self.check_revert(consent)?;
-        // First, or the daemon would take what follows for drift.
-        self.store.remove::<Active>()?;
-        Ok(apply::revert(&self.machine, &self.store, &lock)?)
-    }
+/// Fails where [`revert`] would before it changes anything.
+pub(super) fn prepare_revert(host: &dyn Host, consent: &Consent) -> Result<Revert, NodeError> {
+    host.check_privilege()?;
+    let revert = Revert::prepare(host, &host.links()?)?;
+    consent.check(host, &revert.disruptions).map(|()| revert)
+}
 
-    fn lock(&self, deadline: Deadline) -> Result<Lock, NodeError> {
-        kernel::check_privilege()?;
-        Ok(self.store.lock(deadline)?)
-    }
+pub fn revert(host: &dyn Host, consent: &Consent) -> Result<Restored, NodeError> {
+    let lock = lock(host, Deadline::after(Config::default().timeout()))?;
+    Ok(prepare_revert(host, consent)?.run(host, &lock)?)
+}
 
-    fn primary_for(&self, config: &Config) -> Primary {
-        let by_role = || config.interfaces.iter().filter(|rule| rule.selector.role.is_some());
-        let Some(first) = by_role().next() else { return Ok(None) };
-        primary::find(&self.machine.kernel).map(|link| Some(link.id)).map_err(|error| {
-            let severity = Severity::of_failure(by_role().any(|rule| rule.is_required()));
-            error.finding(severity).at(&config.file, first.mark).into()
-        })
+pub(super) fn plan(host: &dyn Host, links: &[Link], config: &Config, primary: &PrimaryId) -> Result<Plan, KernelError> {
+    let mut plan = plan::plan(config, &apply::observe(host, links, config, primary.clone().ok().flatten())?);
+    if let Err(unknown) = primary {
+        plan.report(Reason::NoInterface, *unknown.clone());
+        plan.findings.rotate_right(1);
     }
+    Ok(plan)
+}
 
-    pub fn plan_with(&self, config: &Config, primary: &Primary) -> Result<Plan, NodeError> {
-        let id = primary.as_ref().ok().copied().flatten();
-        let observed = self.machine.as_host().observe(config, id, Proofs::load(&self.store).conditions())?;
-        let mut plan = plan::plan(config, &observed);
-        plan.findings.splice(..0, primary.clone().err().map(|finding| *finding));
-        Ok(plan)
-    }
+pub(super) fn primary_for(host: &dyn Host, config: &Config, primary: &Primary, deadline: Deadline) -> PrimaryId {
+    if_needed(config, || primary.get(host, deadline).map(|link| link.id).map_err(|unknown| unknown.clone().into()))
+}
+
+/// Only a config that goes by role needs it, and its being unknown matters as much as those rules do.
+pub(super) fn if_needed(config: &Config, primary: impl FnOnce() -> Result<LinkId, Box<Finding>>) -> PrimaryId {
+    let by_role = || config.interfaces.iter().filter(|rule| rule.selector.role.is_some());
+    let Some(first) = by_role().next() else { return Ok(None) };
+    let severity = Severity::of_failure(by_role().any(|rule| rule.is_required()));
+    primary().map(Some).map_err(|unknown| unknown.graded(severity).at(&config.file, first.mark).into())
+}
+
+fn lock(host: &dyn Host, deadline: Deadline) -> Result<Lock, NodeError> {
+    host.check_privilege()?;
+    Ok(host.store().lock(deadline)?)
 }

@@ -1,33 +1,40 @@
 //! The plan for one link under one rule.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
-use super::drivers::XdpLimits;
-use super::{Card, Problem, Proof, Step};
-use crate::config::{Located, Rule, XdpMode};
-use crate::finding::{Explain, Finding, Severity, any_error};
-use crate::link::{AttachMode, Platform, Program};
-use crate::setting::mtu::MTU;
-use crate::setting::{Context, Kind, Target, Weight};
+use super::{Observed, diff};
+use crate::config::setting::{Context, SettingIssue, Weight, below_ipv6};
+use crate::config::{Located, Rule};
+use crate::driver::{self, Follower, XdpLimits};
+use crate::finding::{Finding, Severity, any_error};
+use crate::model::{
+    AttachMode, Change, Conditions, Direction, Key, Kind, Link, ObservedLink, Platform, Program, Step, Target, Value,
+    Values, XdpMode,
+};
 
 #[derive(Clone, Debug)]
 pub struct LinkPlan {
-    pub card: Card,
-    /// Every managed value, whether or not the card has it yet.
+    pub observed: ObservedLink,
+    /// Every managed value, whether or not the link has it yet.
     pub targets: BTreeMap<Kind, Vec<Target>>,
     pub steps: Vec<Step>,
+    /// The links that its MTU step may move too.
+    pub followers: Vec<Follower>,
     pub xdp: Option<(XdpMode, XdpPlan)>,
+    /// Whether a program or a proof covers the link as it is now.
+    pub is_proved: bool,
     /// Each has its mark, but not yet its file.
-    pub(super) findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
     rule: Located<Rule>,
     platform: Platform,
-    left_alone: BTreeSet<String>,
+    left_alone: BTreeSet<Key>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum XdpPlan {
     Probe,
-    /// The probe has attached under the same conditions.
+    /// The probe has attached under the conditions that the plan leads to.
     Proved,
     /// Someone's program runs in driver mode, which is proof enough.
     InUse(Program),
@@ -36,35 +43,45 @@ pub enum XdpPlan {
 }
 
 impl LinkPlan {
-    pub(super) fn new(rule: &Located<Rule>, card: Card, platform: Platform, proofs: &[Proof]) -> Self {
-        let kinds: Vec<_> = card.readings.keys().copied().collect();
+    /// `stack` has the links that may follow another's MTU.
+    pub(super) fn new(
+        rule: &Located<Rule>,
+        observed: ObservedLink,
+        platform: Platform,
+        stack: &[&ObservedLink],
+    ) -> Self {
+        let kinds: Vec<_> = observed.readings.keys().copied().collect();
         let mut plan = Self {
-            card,
+            observed,
             targets: BTreeMap::new(),
             steps: Vec::new(),
-            xdp: None,
+            followers: Vec::new(),
+            xdp: rule.xdp.map(|mode| (mode, XdpPlan::Probe)),
+            is_proved: false,
             findings: Vec::new(),
             rule: rule.clone(),
             platform,
             left_alone: BTreeSet::new(),
         };
-        let weights: Vec<_> = kinds.into_iter().flat_map(|kind| plan.add(kind)).collect();
-        plan.xdp = rule.xdp.map(|mode| (mode, plan.plan_xdp(mode, weights.contains(&Weight::RulesOutXdp), proofs)));
+        kinds.into_iter().for_each(|kind| plan.add(kind, stack));
         plan
     }
 
-    /// The same rule, for the kinds that a fresh `card` has readings of.
-    pub fn again_for(&self, card: Card) -> Self {
-        let mut plan = Self::new(&self.rule, card, self.platform, &[]);
+    /// The same rule, for the kinds that a fresh reading has.
+    pub fn again_for(&self, observed: ObservedLink) -> Self {
+        let mut plan = Self::new(&self.rule, observed, self.platform, &[]);
         plan.leave_alone(self.left_alone.clone());
         plan
     }
 
-    pub fn leave_alone(&mut self, settings: BTreeSet<String>) {
-        self.targets.values_mut().for_each(|targets| targets.retain(|target| !settings.contains(&target.setting)));
-        self.steps =
-            self.targets.iter().filter_map(|(kind, targets)| Step::toward(&self.card, *kind, targets)).collect();
-        self.left_alone = settings;
+    pub fn leave_alone(&mut self, keys: BTreeSet<Key>) {
+        self.targets.values_mut().for_each(|targets| targets.retain(|target| !keys.contains(&target.setting)));
+        self.steps = self.targets.iter().filter_map(|(kind, targets)| self.step_toward(*kind, targets)).collect();
+        self.left_alone = keys;
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.observed.link
     }
 
     pub fn is_required(&self) -> bool {
@@ -81,75 +98,135 @@ impl LinkPlan {
         any_error(&self.findings)
     }
 
-    pub fn is_in_sync(&self) -> bool {
-        self.steps.is_empty() && !self.is_refused()
+    pub fn is_xdp_impossible(&self) -> bool {
+        matches!(self.xdp, Some((_, XdpPlan::Impossible)))
     }
 
-    pub fn manages(&self, setting: &str) -> bool {
-        self.targets.values().flatten().any(|target| target.setting == setting)
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.steps.iter().flat_map(|step| &step.changes)
     }
 
-    pub fn kinds_that_follow_queues(&self) -> impl Iterator<Item = Kind> {
-        self.targets.keys().copied().filter(|kind| kind.follows_queues())
+    pub fn target(&self, key: &Key) -> Option<&Target> {
+        self.targets.get(&key.kind())?.iter().find(|target| target.setting == *key)
     }
 
     /// The MTU that the link is to have, if prejoin manages it.
     pub fn mtu_target(&self) -> Option<&Target> {
-        self.targets.get(&Kind::Mtu)?.iter().find(|target| target.setting == MTU)
+        self.target(&Key::Mtu)
     }
 
-    /// Gives the weights of what the kind had to remark.
-    fn add(&mut self, kind: Kind) -> Vec<Weight> {
-        let link = &self.card.link;
+    /// Those of `values` that go with the queues which the plan removes. An interrupt is no loss.
+    pub fn lost_with_queues(&self, values: Values) -> impl Iterator<Item = Change> {
+        let after = |key| self.target(&key).and_then(|target| target.value.number()).or(self.observed.number(&key));
+        let is_lost = move |key: &Key| {
+            let count =
+                |direction| [Key::COMBINED_QUEUES, Key::Queues(direction)].map(after).into_iter().flatten().sum();
+            key.queue().is_some_and(|(direction, queue)| queue >= count(direction))
+        };
+        let lost = values.into_iter().filter(move |(key, _)| is_lost(key) && key.kind() != Kind::Irq);
+        lost.map(|(key, value)| Change::side_effect(&self.link().name, key, value, Value::Absent))
+    }
+
+    /// Decides on a probe by the conditions that all of `plans` lead to: a veth's depend on its peer.
+    pub(super) fn plan_xdp(&self, plans: &[Self], all: &Observed) -> Option<(XdpMode, XdpPlan)> {
+        let (mode, so_far) = self.xdp.clone()?;
+        let mut conditions = Conditions::of(&self.observed, mode);
+        conditions.values.extend(self.steps.iter().filter(|step| step.kind.limits_xdp()).flat_map(Step::values));
+        if let Some(peer) = &mut conditions.peer
+            && let Some(plan) = plans.iter().find(|plan| plan.link().name == peer.name)
+        {
+            let planned = |key| plan.target(&key).and_then(|target| target.value.number());
+            peer.mtu = planned(Key::Mtu).unwrap_or(peer.mtu);
+            peer.tx_queues = planned(Key::Queues(Direction::Tx)).or(peer.tx_queues);
+        }
+        let xdp = match self.link().native_program() {
+            Some(program) => XdpPlan::InUse(program.clone()),
+            None if so_far == XdpPlan::Probe && all.has_proof_of(&conditions) => XdpPlan::Proved,
+            None => so_far,
+        };
+        Some((mode, xdp))
+    }
+
+    pub(super) fn check_program(&mut self, all: &Observed) {
+        let is_covered = |mode| all.has_proof_of(&Conditions::of(&self.observed, mode));
+        self.is_proved = self.link().native_program().is_some() || self.rule.xdp.is_some_and(is_covered);
+        if let (Some((_, xdp)), Some(finding)) = (&mut self.xdp, occupied(&self.observed.link)) {
+            *xdp = XdpPlan::Impossible;
+            self.findings.push(Finding { mark: self.rule.mark, ..finding.graded(self.severity()) });
+        }
+    }
+
+    fn add(&mut self, kind: Kind, stack: &[&ObservedLink]) {
+        let link = &self.observed.link;
         let xdp = self.rule.xdp.and_then(|mode| XdpLimits::of(&link.driver, self.platform, mode));
-        let context = Context { link, readings: &self.card.readings[&kind], xdp, earlier: &self.targets };
-        let (mut targets, mut remarks) = (Vec::new(), Vec::new());
-        for resolved in kind.resolve(&self.rule, &context) {
-            match resolved {
+        let context = Context { link, readings: &self.observed.readings[&kind], xdp, earlier: &self.targets };
+        let (resolved, mark) = self.rule.resolve(kind, &context);
+        let (mut targets, mut issues) = (Vec::new(), Vec::new());
+        for outcome in resolved {
+            match outcome {
                 Ok(target) => targets.push(target),
-                Err(remark) => remarks.push(remark),
+                Err(issue) => issues.push(issue),
             }
         }
-        match (Step::toward(&self.card, kind, &targets), kind.hazard(link)) {
-            (Some(_), Some(hazard)) => {
-                remarks.push(hazard);
-                targets.clear();
+        if let Some(step) = self.step_toward(kind, &targets) {
+            match self.foresee(&step, stack) {
+                Ok(()) => self.steps.push(step),
+                Err(issue) => {
+                    issues.push(issue);
+                    targets.clear();
+                }
             }
-            (step, _) => self.steps.extend(step),
         }
         self.targets.insert(kind, targets);
 
-        for remark in &remarks {
-            let severity = match remark.weight() {
+        for SettingIssue { weight, finding } in issues {
+            let severity = match weight {
                 Weight::RulesOutXdp | Weight::Refusal => self.severity(),
                 Weight::Warning => Severity::Warning,
                 Weight::Wait => Severity::Note,
             };
-            self.findings
-                .push(Finding { mark: kind.mark_in(&self.rule).or(self.rule.mark), ..remark.finding(severity) });
-        }
-        remarks.iter().map(|remark| remark.weight()).collect()
-    }
-
-    fn plan_xdp(&mut self, mode: XdpMode, is_ruled_out: bool, proofs: &[Proof]) -> XdpPlan {
-        let link = &self.card.link;
-        match &link.program {
-            Some(program) if program.mode == AttachMode::Driver => XdpPlan::InUse(program.clone()),
-            Some(program) if program.mode == AttachMode::Generic => {
-                let occupied = Problem::Occupied { link: link.name.clone(), program: program.clone() };
-                self.findings.push(Finding { mark: self.rule.mark, ..occupied.finding(self.severity()) });
-                XdpPlan::Impossible
+            self.findings.push(Finding { mark: mark.or(self.rule.mark), ..finding.graded(severity) });
+            if let (Weight::RulesOutXdp, Some((_, xdp))) = (weight, &mut self.xdp) {
+                *xdp = XdpPlan::Impossible;
             }
-            _ if is_ruled_out => XdpPlan::Impossible,
-            _ if proofs.contains(&self.proof_needed(mode)) => XdpPlan::Proved,
-            _ => XdpPlan::Probe,
         }
     }
 
-    /// The proof that would cover the card once its steps are done.
-    fn proof_needed(&self, mode: XdpMode) -> Proof {
-        let mut proof = Proof::of(&self.card, mode);
-        proof.values.extend(self.steps.iter().filter(|step| step.kind.limits_xdp()).flat_map(Step::values));
-        proof
+    /// Finds the links that a step takes along, and refuses it if it would harm this link or one of those.
+    fn foresee(&mut self, step: &Step, stack: &[&ObservedLink]) -> Result<(), SettingIssue> {
+        let link = &self.observed.link;
+        if let Some(hazard) = (driver::of(&link.driver).hazard)(link, step.kind) {
+            return Err(SettingIssue { weight: Weight::RulesOutXdp, finding: hazard.into() });
+        }
+        let Some(mtu) = step.values().get(&Key::Mtu).and_then(Value::number) else { return Ok(()) };
+        let followers = driver::followers(link, mtu, &stack.iter().map(|other| &other.link).collect::<Vec<_>>());
+        let harm = followers.iter().find_map(|Follower { link, mtu, .. }| {
+            below_ipv6(&link.name, stack.iter().find(|other| other.link.id == link.id)?.reading(&Key::Mtu)?, *mtu)
+        });
+        harm.map_or(Ok(()), Err).map(|()| self.followers = followers)
     }
+
+    fn step_toward(&self, kind: Kind, targets: &[Target]) -> Option<Step> {
+        diff(self.link(), kind, &self.observed.values(kind), targets)
+    }
+}
+
+impl fmt::Display for XdpPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Probe => f.write_str("to be proved by a probe"),
+            Self::Proved => f.write_str("proved earlier"),
+            Self::InUse(program) => write!(f, "in use by {program}"),
+            Self::Impossible => f.write_str("not possible"),
+        }
+    }
+}
+
+/// Why no program can attach in driver mode, where another is in the way.
+pub fn occupied(Link { name, program, .. }: &Link) -> Option<Finding> {
+    let program = program.as_ref().filter(|program| program.mode == AttachMode::Generic)?;
+    Some(Finding::error(
+        format!("{name} runs XDP {program} in generic mode, and the kernel allows none in driver mode beside it"),
+        "have its owner detach it, or attach it in driver mode; prejoin never displaces a program",
+    ))
 }

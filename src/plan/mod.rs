@@ -1,91 +1,153 @@
 //! The planner: from a config and the observed links to steps. Pure, and sees every problem before the first write.
 
+mod active;
+mod cni;
 mod diff;
-pub mod drivers;
+mod disruption;
 mod drop_in;
 mod link;
-mod observed;
-mod problem;
-mod refusal;
+pub mod policy;
+mod readiness;
+#[cfg(test)]
+mod setting_tests;
 #[cfg(test)]
 mod tests;
 
-pub use self::diff::{Change, Step};
-pub use self::drivers::XdpLimits;
-pub use self::drop_in::{DropIn, NetworkFile};
-pub use self::link::{LinkPlan, XdpPlan};
-pub use self::observed::{Card, Observed, Proof};
-pub use self::problem::{CniAdvice, Problem};
-pub use self::refusal::XdpRefusal;
-use crate::config::{Config, Located, Role, Rule, XdpMode};
-use crate::finding::{Explain, Finding, Severity};
-use crate::link::Link;
+pub use self::active::{Active, Refusal, SavedConfig};
+pub use self::cni::CniAdvice;
+pub use self::diff::diff;
+pub use self::disruption::{Disruption, disruptions, pod_mtu};
+pub use self::link::{LinkPlan, XdpPlan, occupied};
+pub use self::readiness::{GateRun, NodeFacts};
+use crate::config::{Config, Located, Role, Rule};
+use crate::driver;
+use crate::finding::{Explain, Finding, Severity, list};
+use crate::model::{
+    Change, Conditions, DropIn, Key, Link, LinkId, NetworkFile, ObservedLink, Platform, Proof, Readiness, Reason,
+    Value, XdpMode,
+};
+
+#[derive(Clone, Debug)]
+pub struct Observed {
+    pub platform: Platform,
+    /// Looked up only for a config that uses roles.
+    pub primary: Option<LinkId>,
+    pub links: Vec<ObservedLink>,
+    pub proofs: Vec<Proof>,
+    pub network_files: Vec<NetworkFile>,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub links: Vec<LinkPlan>,
     pub drop_ins: Vec<DropIn>,
+    /// What the kernel is expected to change along with the steps.
+    pub side_effects: Vec<Change>,
     pub findings: Vec<Finding>,
+    /// The errors among the findings, as reasons for not being ready.
+    errors: Vec<Readiness>,
+    pod_mtu: Option<u32>,
 }
 
 pub fn plan(config: &Config, observed: &Observed) -> Plan {
-    let mut plan = plan_links(config, observed);
-    plan.findings.splice(..0, config.interfaces.iter().filter_map(|rule| check_reach(rule, config, observed)));
+    let mut plan = Plan::default();
+    for finding in config.interfaces.iter().filter_map(|rule| check_reach(rule, config, observed)) {
+        plan.report(Reason::NoInterface, finding);
+    }
+    plan.add_links(config, observed);
     let lowest_mtu = plan.links.iter().filter_map(|link| link.mtu_target()?.value.number()).min();
     plan.findings.extend(lowest_mtu.and_then(CniAdvice::for_mtu).map(|advice| advice.finding(Severity::Note)));
     plan.findings.sort_by_key(|finding| finding.severity);
     plan
 }
 
-/// Plans for the observed links, which need not be all that there are.
-pub fn plan_links(config: &Config, observed: &Observed) -> Plan {
+/// For the daemon: one link among those that bear on it. It leaves out the probe, which would restart the queues
+/// behind the CNI's back, and reloads that are only owed.
+pub fn plan_for(index: u32, config: &Config, observed: &Observed) -> Plan {
     let mut plan = Plan::default();
-    for card in &observed.cards {
-        if let Some(rule) = config.rule_for(&card.link, observed.primary) {
-            let link = LinkPlan::new(rule, card.clone(), observed.platform, &observed.proofs);
-            plan.findings.extend(link.findings.iter().map(|finding| finding.clone().at(&config.file, finding.mark)));
-            plan.links.push(link);
-        }
-    }
-    for file in &observed.network_files {
-        match file.plan(&plan.links, &observed.cards) {
-            Ok(drop_in) => plan.drop_ins.extend(drop_in),
-            Err(problem) => plan.findings.push(problem.finding(plan.severity_for(&file.links))),
-        }
-    }
+    plan.add_links(config, observed);
+    plan.links.retain(|link| link.link().id.index == index);
+    plan.links.iter_mut().for_each(|link| link.xdp = None);
+    plan.drop_ins.retain(|drop_in| drop_in.links.contains(&index) && !drop_in.only_reloads());
     plan
 }
 
 fn check_reach(rule: &Located<Rule>, config: &Config, observed: &Observed) -> Option<Finding> {
-    let links = || observed.cards.iter().map(|card| &card.link);
-    let matched: Vec<_> = links().filter(|link| rule.selector.matches(link, observed.primary)).collect();
+    let mut links: Vec<_> = observed.links.iter().map(|observed| &observed.link).collect();
+    let matched: Vec<_> = links.iter().copied().filter(|link| rule.selector.matches(link, observed.primary)).collect();
     let governs = |link: &&Link| config.rule_for(link, observed.primary).is_some_and(|first| std::ptr::eq(first, rule));
-    // Secondary cards are attached after the join, and `role` cannot match until the primary is known.
+    // Secondary interfaces are attached after the join, and `role` cannot match until the primary is known.
     let role_is_open = rule.selector.role.is_some_and(|role| role == Role::Secondary || observed.primary.is_none());
-    let selector = rule.selector.to_string();
+    let selector = &rule.selector;
     let finding = if matched.is_empty() {
-        (rule.is_required() && !role_is_open).then(|| Problem::no_match(selector, links()).error())
+        links.sort_by_key(|link| !link.hardware);
+        let message = format!("no link matches {selector}; the links here are {}", list(links));
+        let fix = "correct the `match`, or set `required: false` if such a link may be absent";
+        (rule.is_required() && !role_is_open).then(|| Finding::error(message, fix))
     } else {
-        // Only a note: a general rule after a specific one is there for cards still to come.
-        (!matched.iter().any(governs)).then(|| Problem::Shadowed { selector }.finding(Severity::Note))
+        // Only a note: a general rule after a specific one is there for interfaces still to come.
+        let message =
+            format!("the rule for {selector} governs nothing now: earlier rules take every link that it matches");
+        (!matched.iter().any(governs)).then(|| Finding::note(message, "if it is meant for these links, move it up"))
     };
     finding.map(|finding| finding.at(&config.file, rule.mark))
 }
 
-/// What these would do to traffic.
-pub fn disruptions<'a>(changes: impl IntoIterator<Item = &'a Change>, drop_ins: &[DropIn]) -> Vec<String> {
-    let restarts = changes.into_iter().filter(|change| change.restarts_queues);
-    let reload = drop_ins.first().map(|_| "a reload of networkd".to_owned());
-    restarts.map(|change| format!("a restart of the queues of {}", change.link)).chain(reload).collect()
-}
-
-pub fn disruption_by_probe(link: &Link) -> String {
-    format!("a probe of {}", link.name)
+impl Observed {
+    pub fn has_proof_of(&self, conditions: &Conditions) -> bool {
+        self.proofs.iter().any(|proof| proof.conditions == *conditions)
+    }
 }
 
 impl Plan {
+    fn add_links(&mut self, config: &Config, observed: &Observed) {
+        let stack: Vec<_> = observed.links.iter().filter(|other| driver::may_follow(&other.link)).collect();
+        let mut others = Vec::new();
+        for each in &observed.links {
+            let Some(rule) = config.rule_for(&each.link, observed.primary) else {
+                others.push(&each.link);
+                continue;
+            };
+            let mut link = LinkPlan::new(rule, each.clone(), observed.platform, &stack);
+            link.check_program(observed);
+            let reason = if link.is_xdp_impossible() { Reason::XdpRefused } else { Reason::SettingRefused };
+            link.findings
+                .iter()
+                .for_each(|finding| self.report(reason, finding.clone().at(&config.file, finding.mark)));
+            self.links.push(link);
+        }
+        self.pod_mtu = pod_mtu(others.into_iter());
+        for position in 0..self.links.len() {
+            self.links[position].xdp = self.links[position].plan_xdp(&self.links, observed);
+        }
+        let has_own_mtu = |link: &Link| self.link(link.id).is_some_and(|plan| plan.mtu_target().is_some());
+        let followers = self.links.iter().flat_map(|link| &link.followers);
+        self.side_effects = followers
+            .filter(|follower| follower.mtu != follower.link.mtu && !has_own_mtu(&follower.link))
+            .map(|follower| {
+                let (from, to) = (Value::Number(follower.link.mtu), Value::Number(follower.mtu));
+                Change::side_effect(&follower.link.name, Key::Mtu, from, to)
+            })
+            .collect();
+        for file in &observed.network_files {
+            match drop_in::plan(file, &self.links, &observed.links) {
+                Ok(drop_in) => self.drop_ins.extend(drop_in),
+                Err(finding) => self.report(Reason::MtuNotPinned, finding.graded(self.severity_for(&file.links))),
+            }
+        }
+    }
+
+    pub fn report(&mut self, reason: Reason, finding: Finding) {
+        self.errors.extend(finding.is_error().then(|| Readiness::not(reason, &finding.message)));
+        self.findings.push(finding);
+    }
+
+    pub fn link(&self, id: LinkId) -> Option<&LinkPlan> {
+        self.links.iter().find(|link| link.link().id == id)
+    }
+
     pub fn links_among(&self, indexes: &[u32]) -> impl Iterator<Item = &LinkPlan> {
-        self.links.iter().filter(|link| indexes.contains(&link.card.link.id.index))
+        self.links.iter().filter(|link| indexes.contains(&link.link().id.index))
     }
 
     /// How much a failure matters that concerns all of these links.
@@ -93,14 +155,14 @@ impl Plan {
         Severity::of_failure(self.links_among(indexes).any(LinkPlan::is_required))
     }
 
-    pub fn disruptions(&self) -> Vec<String> {
-        let mut all = disruptions(self.changes(), &self.drop_ins);
-        all.extend(self.probes().map(|(link, _)| disruption_by_probe(&link.card.link)));
+    pub fn disruptions(&self) -> Vec<Disruption> {
+        let mut all = disruptions(self.changes(), &self.drop_ins, self.pod_mtu);
+        all.extend(self.probes().map(|(link, _)| Disruption::Probe(link.link().name.clone())));
         all
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.links.iter().flat_map(|link| &link.steps).flat_map(|step| &step.changes)
+        self.links.iter().flat_map(LinkPlan::changes)
     }
 
     pub fn probes(&self) -> impl Iterator<Item = (&LinkPlan, XdpMode)> {

@@ -1,34 +1,38 @@
-use nix::errno::Errno;
 use proptest::prelude::*;
 
 use super::*;
 use crate::finding::any_error;
-use crate::link::{AdminState, Peer, Platform, Release};
-use crate::setting::mtu::MTU;
-use crate::setting::queues::COMBINED;
-use crate::setting::{Kind, Value};
-use crate::testing::{FakeHost, IN_TREE, PLATFORM, SMALLEST, ena, seeded, set};
+use crate::model::{AdminState, Kind, Peer, Reading, Release};
+use crate::testing::{IN_TREE, PLATFORM, SMALLEST, ena, file_for, observed, plan_of, seeded, set};
 
+const MTU: &str = "mtu";
+const COMBINED: &str = "queues.combined";
 const FRAGS: &str = "interfaces: [{match: {driver: ena}, xdp: frags}]";
 
 fn changes(plan: &Plan) -> Vec<String> {
     plan.changes().map(|change| format!("{} {} {}", change.link, change.setting, change.to)).collect()
 }
 
-fn plan_for(card: Card, config: &str) -> Plan {
-    FakeHost::with([card]).plan(config)
+fn plan_for(card: ObservedLink, config: &str) -> Plan {
+    plan_of([card], config)
 }
 
-fn plan_on(platform: Platform, card: Card, config: &str) -> Plan {
+fn plan_on(platform: Platform, card: ObservedLink, config: &str) -> Plan {
     let config = Config::parse(config).unwrap();
-    plan(&config, &Observed { platform, ..FakeHost::with([card]).observe(&config) })
+    plan(&config, &Observed { platform, ..observed(&config, [card]) })
+}
+
+/// Beside ens6.
+fn plan_under(file: NetworkFile, link: ObservedLink, config: &str) -> Plan {
+    let config = Config::parse(config).unwrap();
+    plan(&config, &Observed { network_files: vec![file], ..observed(&config, [link, ena(6, IN_TREE, 4)]) })
 }
 
 fn rule(settings: &str) -> String {
     format!("interfaces: [{{match: {{name: '*'}}, {settings}}}]")
 }
 
-fn with_driver(name: &str) -> Card {
+fn with_driver(name: &str) -> ObservedLink {
     let mut card = ena(5, "1.0.0", 4);
     card.link.driver.name = name.to_owned();
     card
@@ -156,7 +160,7 @@ fn queues_change_on_a_down_ena_link_only_if_it_was_never_up() {
 #[test]
 fn the_cni_is_told_the_smallest_managed_mtu() {
     let config = "interfaces: [{match: {name: ens6}, mtu: 1500}, {match: {driver: ena}, xdp: native}]";
-    let plan = FakeHost::with([ena(5, IN_TREE, 4), ena(6, IN_TREE, 8)]).plan(config);
+    let plan = plan_of([ena(5, IN_TREE, 4), ena(6, IN_TREE, 8)], config);
     assert_eq!(changes(&plan), ["ens5 mtu 3498", "ens5 queues.combined 2", "ens6 mtu 1500"]);
     assert!(plan.findings[0].fix.contains("AWS_VPC_ENI_MTU=1500"));
 }
@@ -166,14 +170,14 @@ fn roles_pass_over_pod_links_and_secondary_cards_may_come_later() {
     let mut pod = with_driver("veth");
     (pod.link.hardware, pod.link.id.index) = (false, 9);
     let config = Config::parse("interfaces: [{match: {role: secondary}, mtu: 1500}]").unwrap();
-    let plan_among = |cards: &[Card]| {
+    let plan_among = |cards: &[ObservedLink]| {
         let primary = Some(cards[0].link.id);
         plan(
             &config,
             &Observed {
                 platform: PLATFORM,
                 primary,
-                cards: cards.to_vec(),
+                links: cards.to_vec(),
                 proofs: Vec::new(),
                 network_files: Vec::new(),
             },
@@ -195,13 +199,14 @@ fn a_proof_holds_only_for_its_own_conditions() {
     let mut tuned = ena(5, IN_TREE, 4);
     set(&mut tuned, MTU, Value::Number(3498));
     set(&mut tuned, COMBINED, Value::Number(2));
-    let probes = |proof: Proof| {
-        let observed = Observed { proofs: vec![proof], ..FakeHost::with([tuned.clone()]).observe(&config) };
+    let probes = |conditions| {
+        let observed =
+            Observed { proofs: vec![Proof { at: String::new(), conditions }], ..observed(&config, [tuned.clone()]) };
         plan(&config, &observed).probes().count()
     };
-    assert_eq!(probes(Proof::of(&tuned, XdpMode::Native)), 0);
-    assert_eq!(probes(Proof::of(&tuned, XdpMode::Frags)), 1);
-    let others: [fn(&mut Card); 5] = [
+    assert_eq!(probes(Conditions::of(&tuned, XdpMode::Native)), 0);
+    assert_eq!(probes(Conditions::of(&tuned, XdpMode::Frags)), 1);
+    let others: [fn(&mut ObservedLink); 5] = [
         |card| card.peer = Some(Peer { name: String::new(), mtu: 1500, tx_queues: None }),
         |card| set(card, MTU, Value::Number(1500)),
         |card| set(card, COMBINED, Value::Number(1)),
@@ -211,38 +216,17 @@ fn a_proof_holds_only_for_its_own_conditions() {
     for change in others {
         let mut other = tuned.clone();
         change(&mut other);
-        assert_eq!(probes(Proof::of(&other, XdpMode::Native)), 1);
+        assert_eq!(probes(Conditions::of(&other, XdpMode::Native)), 1);
     }
-}
-
-#[test]
-fn a_refusal_gives_every_cause_with_its_numbers() {
-    let explain = |card: Card, peer, errno: Errno| {
-        XdpRefusal::new(&Card { peer, ..card }, PLATFORM, XdpMode::Native, errno.into()).error()
-    };
-    let both = explain(ena(5, IN_TREE, 8), None, Errno::EINVAL);
-    assert!(
-        both.message.ends_with("its MTU is 9001, and the limit is 3498; it uses 8 of 8 queues, and the limit is 4")
-    );
-    assert!(both.fix.contains("`mtu: 3498`") && both.fix.contains("{combined: 4}"));
-
-    let peer = Peer { name: "far".to_owned(), mtu: 4000, tx_queues: None };
-    assert!(
-        explain(with_driver("veth"), Some(peer), Errno::ERANGE)
-            .message
-            .ends_with("far has MTU 4000, and the limit is 3506")
-    );
-    assert!(explain(with_driver("e1000"), None, Errno::EOPNOTSUPP).fix.contains("driver supports XDP"));
 }
 
 #[test]
 fn a_managed_mtu_gets_a_drop_in_even_if_the_link_has_it_already() {
     let drop_ins = |config: &str, mtu, pinned_mtu| {
-        let mut host = FakeHost::with([ena(5, IN_TREE, 4), ena(6, IN_TREE, 4)]);
-        set(&mut host.cards.get_mut()[0], MTU, Value::Number(mtu));
-        host.govern(&[5]);
-        host.network_files.get_mut()[0].pinned_mtu = pinned_mtu;
-        host.plan(config).drop_ins.iter().map(|drop_in| drop_in.to).collect::<Vec<_>>()
+        let mut link = ena(5, IN_TREE, 4);
+        set(&mut link, MTU, Value::Number(mtu));
+        let plan = plan_under(NetworkFile { pinned_mtu, ..file_for(&[5]) }, link, config);
+        plan.drop_ins.iter().map(|drop_in| drop_in.to).collect::<Vec<_>>()
     };
     assert_eq!(drop_ins(SMALLEST, 9001, None), [Some(3498)]);
     assert_eq!(drop_ins(SMALLEST, 3498, None), [Some(3498)]);
@@ -254,13 +238,38 @@ fn a_managed_mtu_gets_a_drop_in_even_if_the_link_has_it_already() {
 
 #[test]
 fn a_network_file_shared_by_links_that_want_different_mtus_is_refused() {
-    let mut host = FakeHost::with([ena(5, IN_TREE, 4), ena(6, IN_TREE, 4)]);
-    host.govern(&[5, 6]);
-    assert_eq!(host.plan(SMALLEST).drop_ins.len(), 1);
-    assert!(error(&host.plan("interfaces: [{match: {name: ens5}, mtu: 1500}]")).contains("ens5 1500, ens6 9001"));
+    let plan = |config| plan_under(file_for(&[5, 6]), ena(5, IN_TREE, 4), config);
+    assert_eq!(plan(SMALLEST).drop_ins.len(), 1);
+    assert!(error(&plan("interfaces: [{match: {name: ens5}, mtu: 1500}]")).contains("ens5 1500, ens6 9001"));
 }
 
-fn any_card() -> impl Strategy<Value = Card> {
+#[test]
+fn each_kind_of_stacked_link_is_foreseen_as_the_kernel_moves_it_and_its_ipv6_is_guarded() {
+    let stacked = |index, driver: &str, mtu, lower, master| {
+        let mut each = ena(index, "", 1);
+        (each.link.driver.name, each.link.mtu, each.link.lower, each.link.master) =
+            (driver.to_owned(), mtu, lower, master);
+        each.readings =
+            [(Kind::Mtu, [(Key::Mtu, Reading::number(mtu, if index == 9 { 1280 } else { 68 }..=9001))].into())].into();
+        each
+    };
+    let links = [
+        stacked(5, "bond", 9001, None, None),
+        stacked(6, "ena", 9001, None, Some(5)),
+        stacked(7, "vlan", 1500, Some(5), None),
+        stacked(8, "ipvlan", 1500, Some(5), None),
+        stacked(9, "macsec", 1468, Some(7), Some(10)),
+        stacked(10, "bridge", 1468, None, None),
+        stacked(11, "vxlan", 8951, Some(5), None),
+    ];
+    let plan = |mtu| plan_of(links.clone(), &format!("interfaces: [{{match: {{name: ens5}}, mtu: {mtu}}}]"));
+    let moved = |mtu| list(plan(mtu).side_effects.iter().map(|change| format!("{} {}", change.link, change.to)));
+    assert_eq!(moved(3498), "ens6 3498, ens8 3498");
+    assert_eq!(moved(1400), "ens6 1400, ens7 1400, ens8 1400, ens9 1368, ens10 1368");
+    assert!(error(&plan(1300)).contains("mtu 1268 would make the kernel delete the IPv6 addresses and routes of ens9"));
+}
+
+fn any_card() -> impl Strategy<Value = ObservedLink> {
     let version = prop::sample::select(vec![IN_TREE, "2.12.0g", "2.13.3g", "2.14.0g", "2.17.0g"]);
     (version, 1..=32_u32, 128..=9216_u32, any::<u32>()).prop_map(|(version, maximum, mtu, queues)| {
         let mut card = ena(5, version, maximum);
@@ -287,8 +296,8 @@ proptest! {
         }
         for change in plan.changes() {
             prop_assert!(card.reading(&change.setting).unwrap().range().contains(&change.to.number().unwrap()));
-            prop_assert!(config.contains("xdp") || config.contains(change.setting.split('.').next().unwrap()));
-            set(&mut card, &change.setting, change.to.clone());
+            prop_assert!(config.contains("xdp") || config.contains(change.setting.to_string().split('.').next().unwrap()));
+            set(&mut card, &change.setting.to_string(), change.to.clone());
         }
         let version = card.link.driver.version.as_str();
         if config.contains("native") {
@@ -296,7 +305,7 @@ proptest! {
             prop_assert!(card.link.mtu <= limit);
         }
         if config.contains("xdp") && version != "2.17.0g" {
-            prop_assert!(2 * card.number(COMBINED).unwrap() <= card.reading(COMBINED).unwrap().max());
+            prop_assert!(2 * card.number(&Key::COMBINED_QUEUES).unwrap() <= card.reading(&Key::COMBINED_QUEUES).unwrap().max());
         }
         prop_assert!(changes(&plan_for(card, &config)).is_empty());
     }

@@ -10,8 +10,9 @@ use serde_saphyr::Spanned;
 
 use super::encoding::Piece;
 use super::{Accept, InputError, LoadError, policy};
-use crate::config::{Config, OnFailure, YamlError, given, yaml};
+use crate::config::{Config, YamlError, given, yaml};
 use crate::finding::Mark;
+use crate::model::OnFailure;
 
 pub const ANNOTATION: &str = "prejoin/config";
 

@@ -5,9 +5,10 @@ use std::io;
 use super::encoding::{MAX_BYTES, MAX_LAYERS};
 use super::imds::ImdsError;
 use super::source::CONFIG_FILE;
-use crate::config::{OnFailure, YamlError};
+use crate::config::YamlError;
 use crate::file::FileError;
 use crate::finding::{Explain, Mark};
+use crate::model::OnFailure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {

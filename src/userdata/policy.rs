@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::config::{OnFailure, yaml};
+use crate::config::yaml;
+use crate::model::OnFailure;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

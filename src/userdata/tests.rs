@@ -190,7 +190,7 @@ fn bad_input_is_refused_by_its_cause() {
 
 #[test]
 fn the_policy_is_read_even_where_the_rest_is_broken() {
-    use crate::config::OnFailure::{Block, Join};
+    use crate::model::OnFailure::{Block, Join};
     for (text, expected) in [
         ("mut: 1\nonFailure: block", Some(Block)),
         ("interfaces: [{{\n\t\"onFailure\": 'block' # hold it", Some(Block)),

@@ -1,7 +1,7 @@
 //! systemd, the kernel, and prejoin itself.
 
 use super::{Account, Cause, Grade, NO_JOIN, Severity, Sighting, Speaker, Stage, USUAL, error, warning};
-use crate::explain::{CONFIG_FAILED, NOT_HEALTHY};
+use crate::explain::{CONFIG_FAILED, GateEvidence, NOT_HEALTHY};
 
 const PREJOIN: Cause = Cause { stage: Stage::Gate, speakers: &[Speaker::Prejoin], ..USUAL };
 const NEXT_BOOT: &str = "systemd may drop another unit at the next boot";
@@ -62,21 +62,9 @@ pub const HELD: Cause = Cause {
     cleared_by: &[Stage::Run, Stage::Registered, Stage::Ready],
     follows: &[Stage::Config],
     account: |seen, boot| {
-        let (log, release) = if seen.mentions("prejoin is not installed") {
-            let release = "to join all the same, create /run/prejoin/released and run \
-                           `systemctl start --job-mode=ignore-requirements nodeadm-run`";
-            ("/var/log/cloud-init-output.log", release)
-        } else {
-            ("`journalctl -b -u prejoin`", "to join all the same, run `prejoin release`")
-        };
-        Some(match boot.sighting(&PREJOIN_ERROR) {
-            Some(why) => {
-                let Account { message, fix, .. } = repeated(why);
-                Account::new(format!("prejoin holds the join: {message}"), format!("{fix}; {release}"))
-                    .citing([&why.first])
-            }
-            None => Account::new("prejoin holds the join", format!("read {log}; {release}")),
-        })
+        let why = boot.sighting(&PREJOIN_ERROR);
+        let account = held(why.map(repeated), !seen.mentions("prejoin is not installed"));
+        (!boot.is_released).then(|| account.citing(why.map(|why| &why.first)))
     },
     ..PREJOIN
 };
@@ -125,6 +113,26 @@ pub const XDP_REFUSED: Cause = Cause {
     },
     ..USUAL
 };
+
+/// What the gate's own report says, in place of its lines in the logs.
+pub fn from_gate(gate: &GateEvidence) -> Vec<(&'static Cause, Account)> {
+    let error = || gate.first_error.as_ref().map(|error| Account::new(&error.message, &error.fix));
+    let held = gate.holds_the_join.then(|| (&HELD, held(error(), true)));
+    held.into_iter().chain(error().map(|account| (&PREJOIN_ERROR, account))).collect()
+}
+
+fn held(why: Option<Account>, is_installed: bool) -> Account {
+    let (log, release) = if is_installed {
+        ("`journalctl -b -u prejoin`", "run `prejoin release`")
+    } else {
+        let release =
+            "create /run/prejoin/released and run `systemctl start --job-mode=ignore-requirements nodeadm-run`";
+        ("/var/log/cloud-init-output.log", release)
+    };
+    let (cause, fix) =
+        why.map_or((String::new(), format!("read {log}")), |why| (format!(": {}", why.message), why.fix));
+    Account::new(format!("prejoin holds the join{cause}"), format!("{fix}; to join all the same, {release}"))
+}
 
 /// One of prejoin's own findings, read back from its lines.
 fn repeated(seen: &Sighting) -> Account {

@@ -6,7 +6,7 @@ mod host;
 mod kubelet;
 mod nodeadm;
 
-pub use self::host::REPORTED;
+pub use self::host::{REPORTED, from_gate};
 use super::boot::{Boot, Line, Sighting};
 use super::chain::Stage;
 use super::entry::{Entry, Speaker};

@@ -10,7 +10,7 @@ const READY: &str = r#"kubelet: I0303 kubelet_node_status.go:500] "Fast updating
 const UNAUTHORIZED: &str = r#"kubelet: E0303 "Unable to register node with API server" err="Unauthorized" node="a""#;
 
 fn scan(name: &str, log: impl AsRef<[u8]>) -> Boot {
-    let mut reader = Log::new(name, Favour::Speed);
+    let mut reader = Log::new(name);
     reader.read(log.as_ref()).unwrap();
     reader.finish()
 }

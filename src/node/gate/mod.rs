@@ -1,56 +1,28 @@
 //! What boot runs between nodeadm-config and nodeadm-run: preconditions, tuning, hooks, and a verdict.
 
-mod links_report;
 mod preconditions;
-mod unit_timeout;
 pub mod verdict;
 
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use self::unit_timeout::UnitTimeout;
-use super::hooks::{HookReport, Hooks};
-use super::serving::{Consent, is_serving};
-use super::systemd::{NODEADM_CONFIG, Systemd};
-use super::{Node, NodeError, SavedConfig, install, log};
-use crate::apply::Applied;
-use crate::config::{Config, OnFailure, When};
+use super::hooks::Hooks;
+use super::primary::Primary;
+use super::{Consent, NodeError, tune};
+use crate::config::Config;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, any_error};
-use crate::store::{Record, Store, StoreError};
+use crate::linux::{Host, Record, StoreError, log};
+use crate::model::{Applied, GateReport, GateResult, HookReport, OnFailure, When};
+use crate::plan::{Disruption, SavedConfig};
 use crate::userdata::{self, LoadError, Loaded, Source};
 
 /// What systemd allows past the gate's own deadline, for it to undo and report.
 const TIME_TO_WIND_UP: Duration = Duration::from_secs(45);
 /// Each `afterKubelet` hook has its own timeout, and nothing waits for them.
 const NO_OVERALL_LIMIT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct GateReport {
-    pub result: GateResult,
-    pub on_failure: OnFailure,
-    /// What nodeadm-run is told: `block` only for a failure under `onFailure: block`.
-    pub verdict: OnFailure,
-    pub source: Option<String>,
-    pub started_at: String,
-    pub seconds: f64,
-    pub apply: Option<Applied>,
-    pub hooks: Vec<HookReport>,
-    pub findings: Vec<Finding>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum GateResult {
-    /// It is running, or has crashed or been killed.
-    Unfinished,
-    Passed,
-    Failed,
-    InvalidConfig,
-    NeedsConsent,
-}
 
 /// The config that the gate ran with, for the hooks that come later. Only root may read their text.
 #[derive(Serialize, Deserialize)]
@@ -67,22 +39,38 @@ impl Record for GateConfig {
     const MODE: u32 = 0o600;
 }
 
-pub fn run(node: &Node, source: Option<&Source>, consent: Consent) -> Result<GateReport, NodeError> {
+#[derive(Debug, Default, Serialize)]
+pub struct LateHooks {
+    pub hooks: Vec<HookReport>,
+    pub findings: Vec<Finding>,
+}
+
+struct Gate<'a> {
+    host: &'a dyn Host,
+    consent: &'a Consent,
+    deadline: Deadline,
+    report: GateReport,
+}
+
+pub fn run(host: &dyn Host, source: Option<&Source>, consent: &Consent) -> Result<GateReport, NodeError> {
     let started = Instant::now();
-    crate::kernel::check_privilege()?;
+    host.check_privilege()?;
     let found = source.map_or_else(userdata::search, |source| source.find().map(Some));
     let stated_policy =
         found.as_ref().map_or_else(LoadError::stated_policy, |found| found.as_ref()?.block.on_failure());
     let loaded = found.and_then(|found| found.map(userdata::Found::parse).transpose());
-    let on_failure = match &loaded {
-        Ok(Some(loaded)) => loaded.config.on_failure(),
-        _ => stated_policy.or_else(|| install::installed_policy("/".as_ref())).unwrap_or(OnFailure::Join),
+    let installed_policy = || host.installation(Path::new("/")).ok()?.policy();
+    let (on_failure, timeout) = match &loaded {
+        Ok(Some(Loaded { config, .. })) => (config.on_failure(), config.timeout()),
+        _ => (stated_policy.or_else(installed_policy).unwrap_or(OnFailure::Join), Config::default().timeout()),
     };
+    let (deadline, _extension) = (Deadline::after(timeout), host.extend_unit_timeout(timeout + TIME_TO_WIND_UP));
 
-    // Both stand if this process crashes or is killed. A node that serves has no join left to hold.
-    let verdict = if is_serving(&node.store) { OnFailure::Join } else { on_failure };
-    verdict::write(&node.store, verdict)?;
-    let mut report = GateReport {
+    // This stands if the process crashes or is killed. A node that serves has no join left to hold.
+    let cannot_hold = consent.is_serving(host, deadline.within(timeout / 4)) || verdict::is_released(host);
+    let verdict = if cannot_hold { OnFailure::Join } else { on_failure };
+    verdict::write(host, verdict)?;
+    let report = GateReport {
         result: GateResult::Unfinished,
         on_failure,
         verdict,
@@ -92,142 +80,120 @@ pub fn run(node: &Node, source: Option<&Source>, consent: Consent) -> Result<Gat
         apply: None,
         hooks: Vec::new(),
         findings: Vec::new(),
+        pid: std::process::id(),
     };
-    report.save(&node.store)?;
-
-    report.result = report.pass_through(node, loaded, consent);
-    if report.result == GateResult::Passed {
-        report.verdict = OnFailure::Join;
-        verdict::write(&node.store, OnFailure::Join)?;
+    // A gate that may yet be refused for want of consent must leave this boot's report alone.
+    if consent.may_disturb(host) {
+        save(host, &report)?;
     }
-    report.seconds = started.elapsed().as_secs_f64();
+    let mut gate = Gate { host, consent, deadline, report };
+    let result = gate.pass_through(loaded, timeout);
+    let mut report = GateReport { result, seconds: started.elapsed().as_secs_f64(), ..gate.report };
+    if result == GateResult::Passed {
+        report.verdict = OnFailure::Join;
+        verdict::write(host, OnFailure::Join)?;
+    }
     report.findings.sort_by_key(|finding| finding.severity);
-    report.findings.extend(report.save(&node.store).err().map(|error| error.warning()));
+    if result != GateResult::NeedsConsent {
+        report.findings.extend(save(host, &report).err().map(|error| error.warning()));
+    }
     log::to_console(report.findings.iter().filter(|finding| finding.is_error()));
     Ok(report)
 }
 
-impl GateReport {
-    /// Anyone may read the record, so the output of hooks stays in the journal.
-    fn save(&self, store: &Store) -> Result<(), StoreError> {
-        let mut public = self.clone();
-        public.findings.iter_mut().for_each(|finding| finding.output.clear());
-        store.save(&public)
-    }
-
-    fn pass_through(&mut self, node: &Node, loaded: Result<Option<Loaded>, LoadError>, consent: Consent) -> GateResult {
-        let timeout = loaded
-            .iter()
-            .flatten()
-            .next()
-            .map_or_else(|| Config::default().timeout(), |loaded| loaded.config.timeout());
-        let deadline = Deadline::after(timeout);
-        let _extension = UnitTimeout::extend(timeout + TIME_TO_WIND_UP);
-
-        // First, since user data that nodeadm cannot read is the cause of all else. Tuning and hooks need time too.
-        let check = || preconditions::check(deadline.within(timeout / 2)).err();
-        let mut unmet = check();
-        let mut failure = GateResult::Failed;
-        match loaded {
-            Ok(Some(loaded)) if unmet.is_none() || self.on_failure == OnFailure::Join => {
-                let with_hooks = unmet.is_none() || !nodeadm_config_has_failed();
-                if let Err(error) = self.tune_and_hook(node, &loaded, consent, deadline, with_hooks) {
-                    self.findings.push(error.error());
-                    failure = if error.needs_consent() { GateResult::NeedsConsent } else { failure };
-                }
-                // A hook may have made the file that was missing.
-                unmet = unmet.and_then(|unmet| if self.hooks.is_empty() { Some(unmet) } else { check() });
-            }
-            Ok(Some(loaded)) => self.source = Some(loaded.source),
-            Ok(None) => self.findings.push(LoadError::Nowhere.warning()),
-            Err(error @ LoadError::Misplaced { is_in_node_config: false, .. }) => {
-                log::to_console([&error.warning()]);
-                self.findings.push(error.warning());
-            }
-            Err(error) => {
-                self.findings.push(error.error());
-                failure = if error.is_users_fault() { GateResult::InvalidConfig } else { failure };
-            }
-        }
-        self.findings.splice(..0, unmet.map(|finding| *finding));
-        if any_error(&self.findings) { failure } else { GateResult::Passed }
-    }
-
-    fn tune_and_hook(
-        &mut self,
-        node: &Node,
-        loaded: &Loaded,
-        consent: Consent,
-        deadline: Deadline,
-        with_hooks: bool,
-    ) -> Result<(), NodeError> {
-        let config = &loaded.config;
-        self.source = Some(loaded.source.clone());
-        self.findings.extend_from_slice(&loaded.warnings);
-        // Such a hook may format a disk or restart containerd, trusting that no pod runs yet.
-        let early_hooks = config.hooks.iter().filter(|hook| hook.when() == When::BeforeKubelet);
-        consent
-            .check(&node.store, early_hooks.map(|hook| format!("the beforeKubelet hook {}", hook.name)).collect())?;
-        node.store.save(&GateConfig { config: SavedConfig::of(config) })?;
-
-        let mut applied = match node.apply(loaded, self.on_failure.into(), consent, deadline) {
-            Err(error) if !error.needs_consent() => Applied::refused(vec![error.error()]),
-            applied => applied?,
-        };
-        self.findings.append(&mut applied.findings);
-        let may_go_on = applied.succeeded() || self.on_failure == OnFailure::Join;
-        self.apply = Some(applied);
-        if with_hooks && may_go_on {
-            self.hooks = run_hooks(node, config, When::BeforeKubelet, self.on_failure, deadline, &mut self.findings);
-        }
-        Ok(())
-    }
-}
-
-/// nodeadm-run requires it, so the node then cannot join under any policy.
-fn nodeadm_config_has_failed() -> bool {
-    Systemd::here().and_then(|systemd| systemd.unit(NODEADM_CONFIG).ok()).is_some_and(|unit| unit.result != "success")
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct LateHooks {
-    pub hooks: Vec<HookReport>,
-    pub findings: Vec<Finding>,
-}
-
 /// Runs the `afterKubelet` hooks of the config that this boot's gate read, and adds their results to its report.
-pub fn after_kubelet(node: &Node) -> Result<LateHooks, NodeError> {
+pub fn after_kubelet(host: &dyn Host) -> Result<LateHooks, NodeError> {
     let mut late = LateHooks::default();
-    let Some(GateConfig { config }) = node.store.load()? else { return Ok(late) };
-    late.hooks = run_hooks(
-        node,
-        &config.0,
-        When::AfterKubelet,
-        OnFailure::Join,
-        Deadline::after(NO_OVERALL_LIMIT),
-        &mut late.findings,
-    );
+    let Some(GateConfig { config }) = host.store().load()? else { return Ok(late) };
+    let deadline = Deadline::after(NO_OVERALL_LIMIT);
+    let hooks = Hooks { host, config: &config.0, primary: &Primary::default(), on_failure: OnFailure::Join, deadline };
+    hooks.run(When::AfterKubelet, &mut |hook, findings| {
+        late.hooks.push(hook);
+        add_new(&mut late.findings, findings);
+    });
     log::to_console(late.findings.iter().filter(|finding| finding.is_error()));
-    if let Some(mut report) = node.store.load::<GateReport>()? {
+    if let Some(mut report) = host.store().load::<GateReport>()? {
         report.hooks.retain(|hook| hook.when != When::AfterKubelet);
         report.hooks.extend_from_slice(&late.hooks);
         report.findings.extend_from_slice(&late.findings);
-        report.save(&node.store)?;
+        save(host, &report)?;
     }
     Ok(late)
 }
 
-fn run_hooks(
-    node: &Node,
-    config: &Config,
-    when: When,
-    on_failure: OnFailure,
-    deadline: Deadline,
-    findings: &mut Vec<Finding>,
-) -> Vec<HookReport> {
-    if config.hooks.iter().all(|hook| hook.when() != when) {
-        return Vec::new();
+/// Anyone may read the record, so the output of hooks stays in the journal.
+fn save(host: &dyn Host, report: &GateReport) -> Result<(), StoreError> {
+    let mut public = report.clone();
+    public.findings.iter_mut().for_each(|finding| finding.output.clear());
+    host.store().save(&public)
+}
+
+/// Each hook can raise the same warning.
+fn add_new(all: &mut Vec<Finding>, mut more: Vec<Finding>) {
+    more.retain(|finding| !all.contains(finding));
+    all.append(&mut more);
+}
+
+impl Gate<'_> {
+    fn pass_through(&mut self, loaded: Result<Option<Loaded>, LoadError>, timeout: Duration) -> GateResult {
+        let Self { host, deadline, .. } = *self;
+        // First, since user data that nodeadm cannot read is the cause of all else. Tuning and hooks need time too.
+        let check = || preconditions::check(host, deadline.within(timeout / 2)).err();
+        let (mut unmet, mut failure) = (check(), GateResult::Failed);
+        match loaded {
+            Ok(Some(loaded)) if unmet.is_none() || self.report.on_failure == OnFailure::Join => {
+                let with_hooks =
+                    unmet.is_none() || !preconditions::nodeadm_config_has_failed(host, deadline.within(timeout / 8));
+                if let Err(error) = self.tune_and_hook(&loaded, with_hooks) {
+                    self.report.findings.push(*error.finding);
+                    failure = if error.needs_consent { GateResult::NeedsConsent } else { failure };
+                }
+                // A hook may have made the file that was missing.
+                unmet = unmet.and_then(|unmet| if self.report.hooks.is_empty() { Some(unmet) } else { check() });
+            }
+            Ok(Some(loaded)) => self.report.source = Some(loaded.source),
+            Ok(None) => self.report.findings.push(LoadError::Nowhere.warning()),
+            Err(error @ LoadError::Misplaced { is_in_node_config: false, .. }) => {
+                log::to_console([&error.warning()]);
+                self.report.findings.push(error.warning());
+            }
+            Err(error) => {
+                self.report.findings.push(error.error());
+                failure = if error.is_users_fault() { GateResult::InvalidConfig } else { failure };
+            }
+        }
+        self.report.findings.splice(..0, unmet.map(|finding| *finding));
+        if any_error(&self.report.findings) { failure } else { GateResult::Passed }
     }
-    let variables = links_report::prepare(node, config, findings);
-    Hooks { config, store: &node.store, variables, on_failure, deadline }.run(when, findings)
+
+    fn tune_and_hook(&mut self, loaded: &Loaded, with_hooks: bool) -> Result<(), NodeError> {
+        let Self { host, consent, deadline, ref mut report } = *self;
+        let (config, primary, on_failure) = (&loaded.config, &Primary::default(), report.on_failure);
+        report.source = Some(loaded.source.clone());
+        report.findings.extend_from_slice(&loaded.warnings);
+        let early_hooks = config.hooks_at(When::BeforeKubelet).map(|hook| Disruption::EarlyHook(hook.name.clone()));
+        consent.check(host, &early_hooks.collect::<Vec<_>>())?;
+
+        // As early as it is certain that consent will not be refused, so that later hooks run even after a crash.
+        let save_config = || host.store().save(&GateConfig { config: SavedConfig(config.clone()) });
+        consent.may_disturb(host).then(save_config).transpose()?;
+        let mut applied = match tune::tune(host, loaded, primary, on_failure.into(), consent, deadline) {
+            Err(error) if !error.needs_consent => Applied::refused(vec![*error.finding]),
+            applied => applied?,
+        };
+        report.findings.append(&mut applied.findings);
+        let may_go_on = applied.succeeded() || on_failure == OnFailure::Join;
+        report.apply = Some(applied);
+        save_config()?;
+        save(host, report)?;
+        if with_hooks && may_go_on {
+            Hooks { host, config, primary, on_failure, deadline }.run(When::BeforeKubelet, &mut |hook, findings| {
+                report.hooks.push(hook);
+                add_new(&mut report.findings, findings);
+                // The last save says so if this cannot work.
+                let _ = save(host, report);
+            });
+        }
+        Ok(())
+    }
 }

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use crate::config::OnFailure;
-use crate::file::{FileError, replace_file};
-use crate::node::serving::is_serving;
-use crate::node::systemd::{GATE, NODEADM_CONFIG, NODEADM_RUN, Systemd};
-use crate::node::{Node, NodeError};
-use crate::store::Store;
+use crate::file::FileError;
+use crate::linux::systemd::{GATE, NODEADM_CONFIG, NODEADM_RUN, Systemd};
+use crate::linux::{Host, StoreError};
+use crate::model::{GateReport, GateResult, OnFailure};
+use crate::node::{NodeError, is_serving};
+use crate::plan::GateRun;
 
 /// Holds one word, `join` or `block`, for a shell to read.
 pub const VERDICT: &str = "verdict";
@@ -24,21 +24,33 @@ pub enum Release {
     AlreadyJoined,
 }
 
-pub fn write(store: &Store, verdict: OnFailure) -> Result<(), FileError> {
-    replace_file(&store.path(VERDICT), format!("{verdict}\n").as_bytes(), 0o644).map(drop)
+pub fn write(host: &dyn Host, verdict: OnFailure) -> Result<(), FileError> {
+    host.store().write_plain(VERDICT, &format!("{verdict}\n"))
 }
 
-pub fn is_held(store: &Store) -> bool {
-    let blocks = std::fs::read_to_string(store.path(VERDICT)).is_ok_and(|verdict| verdict.trim() == "block");
-    blocks && !store.path(RELEASED).exists() && !is_serving(store)
+pub fn last_gate(host: &dyn Host) -> Result<Option<GateRun>, StoreError> {
+    let is_running =
+        |report: &GateReport| report.result == GateResult::Unfinished && host.is_running(report.pid, "gate");
+    Ok(host.store().load()?.map(|report| GateRun { is_running: is_running(&report), report }))
 }
 
-pub fn release(node: &Node) -> Result<Release, NodeError> {
-    if is_serving(&node.store) {
+pub fn is_released(host: &dyn Host) -> bool {
+    host.store().read_plain(RELEASED).is_some()
+}
+
+/// For a node that is not serving. While the gate runs, its verdict is only provisional.
+pub fn is_held(host: &dyn Host) -> bool {
+    host.store().read_plain(VERDICT).is_some_and(|verdict| verdict.trim() == "block")
+        && !is_released(host)
+        && !matches!(last_gate(host), Ok(Some(GateRun { is_running: true, .. })))
+}
+
+pub fn release(host: &dyn Host) -> Result<Release, NodeError> {
+    if is_serving(host) {
         return Ok(Release::AlreadyJoined);
     }
-    replace_file(&node.store.path(RELEASED), b"", 0o644)?;
-    let Some(systemd) = Systemd::here() else { return Ok(Release::Recorded) };
+    host.store().write_plain(RELEASED, "")?;
+    let Some(systemd) = Systemd::of(host) else { return Ok(Release::Recorded) };
     if systemd.unit(GATE)?.is_starting() {
         systemd.systemctl(&["stop", GATE])?;
     }

@@ -1,0 +1,65 @@
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::output::{BOLD, Format, GREEN, PLAIN, Page, Report, cell};
+use super::{Exit, Machine};
+use crate::finding::Finding;
+use crate::model::OnFailure;
+use crate::node::install::{Installed, install};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image")]
+pub struct Command {
+    /// Also queue the gate, if it has not run in this boot, and start or restart the daemon. Use this in user data
+    #[arg(long, conflicts_with = "root")]
+    now: bool,
+    /// What happens when the config's own policy cannot be had, as when the binary is missing
+    /// [default: as installed before, else join]
+    #[arg(long, value_name = "POLICY", value_parser = policy())]
+    on_failure: Option<OnFailure>,
+    /// Install into the image that is mounted here
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    root: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn policy() -> impl TypedValueParser<Value = OnFailure> {
+    PossibleValuesParser::new(["join", "block"]).map(|word| word.parse().expect("each possible value is a policy"))
+}
+
+impl Command {
+    pub fn run(&self, host: &Machine) -> Exit {
+        super::stop_only_between_steps();
+        self.format.show(install(host, self.root.as_deref().unwrap_or(Path::new("/")), self.on_failure, self.now))
+    }
+}
+
+impl Report for Installed {
+    fn describe(&self, page: &mut Page) {
+        files(page, "Written:", &self.files);
+        page.put(GREEN.bold(), "Installed.");
+        page.line(
+            PLAIN,
+            format_args!(
+                " The gate runs before nodeadm-run. If it leaves no verdict, the policy is: {}.",
+                self.on_failure
+            ),
+        );
+    }
+
+    fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::Done
+    }
+}
+
+pub fn files(page: &mut Page, heading: &str, files: &[String]) {
+    if !files.is_empty() {
+        page.line(BOLD, heading).table(&files.iter().map(|file| vec![cell(PLAIN, file)]).collect::<Vec<_>>()).gap();
+    }
+}

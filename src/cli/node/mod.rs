@@ -1,0 +1,125 @@
+//! The commands that work on a node, and so only on Linux.
+
+mod apply;
+mod daemon;
+mod demo;
+mod gate;
+mod install;
+mod plan;
+mod probe;
+mod release;
+mod revert;
+mod status;
+mod uninstall;
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+
+use super::output::{self, Failure};
+use super::{ConfigArg, Exit};
+use crate::deadline::Deadline;
+use crate::explain::Explanation;
+use crate::linux::Machine;
+use crate::node::{Consent, NodeError};
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show what `apply` would change, and why
+    ///
+    /// Writes nothing and needs no root. Exits 1 if `apply` would refuse.
+    Plan(plan::Command),
+    /// Change the cards, read them back, and prove XDP
+    ///
+    /// It is all or nothing: a value past a card's limits is refused before the first write, and a later
+    /// failure puts back what this run changed. A second run changes nothing. Needs root.
+    Apply(apply::Command),
+    /// Put back what the cards had before prejoin first changed them in this boot
+    ///
+    /// Needs no config, and works after an apply that was killed halfway. Needs root.
+    Revert(revert::Command),
+    /// Say whether the node is ready, and compare its interfaces with the active config
+    ///
+    /// Exits 1 if the node is not ready, any setting differs, or the join is held. With no config at all it only
+    /// warns. Needs neither root nor the daemon.
+    Status(status::Command),
+    /// Prove that XDP attaches in driver mode, and count what it sees
+    ///
+    /// The probe passes every packet, never displaces another program, and is gone when prejoin is.
+    /// On ENA, attaching and detaching each restart the queues. Needs root, and no config.
+    Probe(probe::Command),
+    /// Show the main job on throw-away links
+    ///
+    /// Runs in a private network namespace, and touches nothing of this machine. Needs root.
+    Demo(demo::Command),
+    /// Check, tune, run the hooks, and decide whether the node may join (boot runs this)
+    ///
+    /// The exit code says whether it worked. Whether a failure holds the join is up to `onFailure`.
+    /// To run it again by hand, use `systemctl restart prejoin`.
+    Gate(gate::Command),
+    /// Let a held node join, for this boot
+    ///
+    /// Stops the gate if it is still running, and starts nodeadm-run. Needs root.
+    Release(release::Command),
+    /// Tune new cards, repair drift, and write metrics
+    ///
+    /// Follows the config that the gate or `apply` last put in force; with none, it only watches. It runs in the
+    /// foreground, never probes or raises a link, and leaves the cards as they are when it stops. Needs root.
+    Daemon(daemon::Command),
+    /// Put this binary, the units and nodeadm-run's drop-in in place
+    ///
+    /// Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
+    Install(install::Command),
+    /// Take away the drop-in, the units and the binary
+    ///
+    /// The drop-in goes first, so that nothing left over can hold a later join. The cards stay as they are
+    /// until the next boot, unless --revert is given. Needs root.
+    Uninstall(uninstall::Command),
+}
+
+#[derive(Clone, Copy, Debug, Args)]
+struct ConsentArg {
+    /// Once kubelet has started, allow what interrupts traffic: queue restarts, probes and networkd reloads
+    #[arg(long)]
+    allow_disruption: bool,
+}
+
+impl Command {
+    pub fn run(self) -> Exit {
+        let machine = Machine::default();
+        match self {
+            Self::Plan(command) => command.run(&machine),
+            Self::Apply(command) => command.run(&machine),
+            Self::Revert(command) => command.run(&machine),
+            Self::Status(command) => command.run(&machine),
+            Self::Probe(command) => command.run(&machine),
+            Self::Demo(command) => command.run(),
+            Self::Gate(command) => command.run(&machine),
+            Self::Release(command) => command.run(&machine),
+            Self::Daemon(command) => command.run(&machine),
+            Self::Install(command) => command.run(&machine),
+            Self::Uninstall(command) => command.run(&machine),
+        }
+    }
+}
+
+pub fn explain_this_node() -> Explanation {
+    crate::node::explain_this_node(&Machine::default(), Deadline::after(Duration::from_secs(60)))
+}
+
+impl ConsentArg {
+    fn get(self) -> Consent {
+        Consent::new(self.allow_disruption)
+    }
+}
+
+impl From<NodeError> for Failure {
+    fn from(NodeError { finding, needs_consent }: NodeError) -> Self {
+        Self { findings: vec![*finding], exit: if needs_consent { Exit::NeedsConsent } else { Exit::Failed } }
+    }
+}
+
+/// For commands that must not be cut off halfway.
+fn stop_only_between_steps() {
+    crate::deadline::stop_only_between_steps().expect("these signals can be caught");
+}

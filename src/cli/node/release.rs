@@ -1,0 +1,43 @@
+use serde::Serialize;
+
+use super::output::{Format, GREEN, Page, Report};
+use super::{Exit, Machine};
+use crate::finding::Finding;
+use crate::node::gate::verdict::{self, Release};
+
+#[derive(Debug, clap::Args)]
+pub struct Command {
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, Serialize)]
+struct Released {
+    result: Release,
+    findings: [Finding; 0],
+}
+
+impl Command {
+    pub fn run(&self, host: &Machine) -> Exit {
+        self.format.show(verdict::release(host).map(|result| Released { result, findings: [] }))
+    }
+}
+
+impl Report for Released {
+    fn describe(&self, page: &mut Page) {
+        let text = match self.result {
+            Release::Released => "Released, and nodeadm-run is starting. Follow it with: journalctl -fu nodeadm-run",
+            Release::Recorded => "Released. There is no systemd here to start nodeadm-run.",
+            Release::AlreadyJoined => "Nothing is held: kubelet has started already.",
+        };
+        page.line(GREEN.bold(), text);
+    }
+
+    fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::Done
+    }
+}

@@ -1,0 +1,120 @@
+use super::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
+use super::{ConfigArg, Exit, Machine, gate, plan};
+use crate::finding::{Finding, count};
+use crate::model::{LinkStatus, NodeReport, SettingStatus, XdpStatus};
+use crate::node::status::status;
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("config", |arg| arg.help("Compare with this source, not with the active config").long_help(None)))]
+pub struct Command {
+    #[command(flatten)]
+    config: ConfigArg,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Command {
+    pub fn run(&self, host: &Machine) -> Exit {
+        self.format.show(self.status(host))
+    }
+
+    fn status(&self, host: &Machine) -> Result<NodeReport, Failure> {
+        let loaded = self.config.config.is_some().then(|| self.config.load()).transpose()?;
+        Ok(status(host, loaded.as_ref())?)
+    }
+}
+
+impl Report for NodeReport {
+    fn describe(&self, page: &mut Page) {
+        match self.readiness.reason {
+            None => page.put(BOLD, "Ready:  ").line(GREEN.bold(), "yes"),
+            Some(reason) => page
+                .put(BOLD, "Ready:  ")
+                .put(RED.bold(), format_args!("no, {reason}"))
+                .line(PLAIN, format_args!(": {}", self.readiness.message)),
+        };
+        page.put(BOLD, "Config: ").line(PLAIN, self.source.as_deref().unwrap_or("none is active"));
+        page.put(BOLD, "Node:   ").line(PLAIN, if self.serving { "serving" } else { "kubelet has not started" });
+        page.put(BOLD, "Daemon: ").line(PLAIN, if self.daemon_running { "running" } else { "not running" });
+        let (style, verdict) = self.gate.as_ref().map_or(cell(PLAIN, "has not run in this boot"), gate::verdict);
+        page.put(BOLD, "Gate:   ").line(style, verdict);
+        if let Some(report) = &self.gate {
+            let errors = report.findings.iter().filter(|finding| finding.is_error());
+            page.table(&errors.map(|finding| vec![cell(RED, &finding.message)]).collect::<Vec<_>>());
+            gate::hooks(&report.hooks, page.gap());
+        }
+        for link in &self.links {
+            describe_link(link, page.gap());
+        }
+        match (&self.source, self.in_sync) {
+            (None, _) => page,
+            (_, true) => page.gap().line(GREEN.bold(), "In sync."),
+            (_, false) => page.gap().line(RED.bold(), "Not in sync."),
+        };
+    }
+
+    fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::unless(self.has_failed)
+    }
+}
+
+fn describe_link(link: &LinkStatus, page: &mut Page) {
+    let remarks = [(!link.up).then_some("down"), (!link.managed).then_some("no rule governs it")];
+    plan::heading(page, &link.name, &link.driver, remarks.into_iter().flatten());
+    let header = (!link.settings.is_empty())
+        .then(|| ["setting", "wanted", "actual", "state"].map(|word| cell(DIM, word)).into());
+    let xdp = xdp(&link.xdp).map(|state| vec![cell(PLAIN, "xdp"), state]);
+    page.table(&header.into_iter().chain(link.settings.iter().map(setting)).chain(xdp).collect::<Vec<_>>());
+
+    let counter =
+        |(name, value): (&String, &u64)| vec![cell(DIM, name), cell(if *value > 0 { PLAIN } else { DIM }, value)];
+    page.table(&link.counters.iter().map(counter).collect::<Vec<_>>());
+}
+
+fn setting(setting: &SettingStatus) -> Vec<Cell> {
+    let (style, state) = match (setting.in_sync, setting.contested) {
+        (true, _) => (GREEN, "ok"),
+        (_, true) => (RED, "contested"),
+        _ => (YELLOW, "differs"),
+    };
+    let repairs =
+        if setting.repairs > 0 { format!(", after {}", count(setting.repairs, "repair")) } else { String::new() };
+    let lagging =
+        setting.effective.as_ref().filter(|effective| setting.in_sync && Some(*effective) != setting.wanted.cpus());
+    let lag = lagging.map(|effective| format!(", on CPU {effective} until its next interrupt")).unwrap_or_default();
+    let actual = setting.actual.as_ref().map_or("-".to_owned(), ToString::to_string);
+    vec![
+        cell(PLAIN, &setting.setting),
+        cell(PLAIN, &setting.wanted),
+        cell(style, actual),
+        cell(style, format_args!("{state}{repairs}{lag}")),
+    ]
+}
+
+fn xdp(xdp: &XdpStatus) -> Option<Cell> {
+    let program = xdp.program.as_ref().map(|program| format!("{program} is attached in {} mode", program.mode));
+    let proof = match (&xdp.last_proof, xdp.wanted) {
+        (_, Some(mode)) if xdp.refused => Some(format!("{mode} wanted, and refused")),
+        (Some(proof), _) if xdp.proved => Some(format!("{} proved at {}", proof.conditions.mode, proof.at)),
+        (Some(proof), _) => Some(format!("last proved at {}, with other settings", proof.at)),
+        (None, Some(mode)) if !xdp.proved => Some(format!("{mode} wanted, not probed")),
+        (None, _) => None,
+    };
+    let parts: Vec<_> = program.into_iter().chain(proof).collect();
+    (!parts.is_empty()).then(|| {
+        cell(
+            if xdp.proved {
+                GREEN
+            } else if xdp.refused {
+                RED
+            } else {
+                PLAIN
+            },
+            parts.join("; "),
+        )
+    })
+}

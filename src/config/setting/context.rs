@@ -1,0 +1,83 @@
+//! What a setting may know when it resolves, and the arithmetic that settings share.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{SettingIssue, Weight};
+use crate::config::Amount;
+use crate::driver::{Cap, XdpLimits};
+use crate::finding::list;
+use crate::model::{Direction, Key, Kind, Link, Reading, Readings, Target, Value, Why};
+
+#[derive(Debug)]
+pub struct Context<'a> {
+    pub link: &'a Link,
+    /// The readings of this kind.
+    pub readings: &'a Readings,
+    /// Set where the rule asks for XDP and the driver's limits are known.
+    pub xdp: Option<XdpLimits>,
+    /// What the kinds before this one have resolved to.
+    pub earlier: &'a BTreeMap<Kind, Vec<Target>>,
+}
+
+impl Context<'_> {
+    pub fn unsupported(&self, setting: impl fmt::Display) -> SettingIssue {
+        let fix = if self.readings.is_empty() {
+            "remove it, or give this link a rule of its own: its driver has no setting of that kind".to_owned()
+        } else {
+            format!("use what the card has: {}", list(self.readings.keys().map(Key::short_name)))
+        };
+        SettingIssue::refusal(format!("{} has no {setting}", self.link.name), fix)
+    }
+
+    pub fn reading(&self, key: &Key) -> Result<&Reading, SettingIssue> {
+        self.readings.get(key).ok_or_else(|| self.unsupported(key))
+    }
+
+    /// Resolves a value that only the kernel can judge.
+    pub fn exactly(&self, setting: Key, value: Value) -> Result<Target, SettingIssue> {
+        self.reading(&setting)?;
+        Ok(Target { setting, value, why: Why::Configured })
+    }
+
+    /// Resolves an amount that the config gives, within the link's limits and XDP's `cap`.
+    pub fn amount(&self, setting: Key, amount: Amount, cap: Option<Cap>) -> Result<Target, SettingIssue> {
+        let range = self.reading(&setting)?.range();
+        let (link, max) = (&self.link.name, *range.end());
+        let xdp = self.xdp.map(|limits| limits.mode).zip(cap);
+        let (wanted, why) = match (amount, xdp) {
+            (Amount::Exactly(number), _) => (number, Why::Configured),
+            (Amount::Half, _) => ((max / 2).max(1), Why::HalfOf(max)),
+            (Amount::Max, Some((mode, cap))) if cap.ceiling < max => (cap.ceiling, Why::XdpMaximum(mode)),
+            (Amount::Max, _) => (max, Why::Maximum),
+        };
+        match xdp {
+            Some((mode, Cap { ceiling, limit })) if wanted > limit && limit <= max => {
+                let message = format!("{link} cannot run {mode} XDP with {setting} {wanted}: the limit is {limit}");
+                let cni = (setting == Key::Mtu).then(|| format!(", and set AWS_VPC_ENI_MTU={ceiling} on the VPC CNI"));
+                let fix = format!("remove `{setting}` to get {ceiling}{}", cni.unwrap_or_default());
+                Err(SettingIssue::new(Weight::RulesOutXdp, message, fix))
+            }
+            _ if !range.contains(&wanted) => Err(self.out_of_range(&setting, wanted, *range.start(), max)),
+            _ => Ok(Target { setting, value: Value::Number(wanted), why }),
+        }
+    }
+
+    pub fn out_of_range(&self, key: &Key, wanted: u32, min: u32, max: u32) -> SettingIssue {
+        let message = format!("{key} cannot be {wanted} on {}, which takes {min} to {max}", self.link.name);
+        SettingIssue::refusal(message, format!("give a value from {min} to {max}"))
+    }
+
+    /// Resolves a value that the config leaves to `xdp`: it is lowered only if above the ceiling.
+    pub fn at_most(&self, setting: Key, cap: Cap) -> Option<Target> {
+        let value = Value::Number(self.readings.get(&setting)?.value.number()?.min(cap.ceiling));
+        Some(Target { setting, value, why: Why::XdpCeiling(self.xdp?.mode, cap.ceiling) })
+    }
+
+    /// How many queues the rule gives the link in one direction, if it says.
+    pub fn planned_queues(&self, direction: Direction) -> Option<u32> {
+        let counts = |target: &&Target| [Key::COMBINED_QUEUES, Key::Queues(direction)].contains(&target.setting);
+        let targets = self.earlier.get(&Kind::Queues)?.iter().filter(counts);
+        targets.filter_map(|target| target.value.number()).reduce(u32::saturating_add)
+    }
+}

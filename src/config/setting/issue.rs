@@ -1,0 +1,29 @@
+//! What a setting has to say when it cannot simply be resolved.
+
+use crate::finding::Finding;
+
+#[derive(Debug)]
+pub struct SettingIssue {
+    pub weight: Weight,
+    pub finding: Box<Finding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weight {
+    /// A refusal, after which a probe would only be refused as well.
+    RulesOutXdp,
+    Refusal,
+    Warning,
+    /// The setting waits for something, and fails nothing meanwhile.
+    Wait,
+}
+
+impl SettingIssue {
+    pub fn new(weight: Weight, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { weight, finding: Finding::error(message, fix).into() }
+    }
+
+    pub fn refusal(message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::new(Weight::Refusal, message, fix)
+    }
+}

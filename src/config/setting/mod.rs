@@ -1,0 +1,32 @@
+//! One file for each setting: its type in the config, and its pure rules. Its way to the kernel is in `linux`.
+
+mod coalesce;
+mod context;
+mod irq;
+mod issue;
+mod mtu;
+mod offloads;
+mod placement;
+mod queues;
+mod rings;
+mod steering;
+mod tx_queue_length;
+
+pub use self::coalesce::Coalesce;
+pub use self::context::Context;
+pub use self::irq::Irq;
+pub use self::issue::{SettingIssue, Weight};
+pub use self::mtu::{IPV6_MINIMUM, Mtu, below_ipv6};
+pub use self::offloads::Offloads;
+pub use self::queues::Queues;
+pub use self::rings::Rings;
+pub use self::steering::{Rps, Xps};
+pub use self::tx_queue_length::TxQueueLength;
+use crate::model::Target;
+
+pub type Resolved = Vec<Result<Target, SettingIssue>>;
+
+pub trait Setting {
+    /// The values that a link should have, or why it cannot have them.
+    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved;
+}

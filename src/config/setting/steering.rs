@@ -1,0 +1,38 @@
+//! `rps` and `xps`: packet steering in software (`Documentation/networking/scaling.rst`).
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::placement::{Placement, Queue, in_turn};
+use super::{Context, Resolved, Setting};
+use crate::model::{CpuList, Direction};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Rps(Placement);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Xps(Placement);
+
+impl Setting for Rps {
+    /// Each RX queue spreads its flows over all of the CPUs.
+    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
+        let planned_queues = context.planned_queues(Direction::Rx);
+        given.map_or_else(Vec::new, |Self(placement)| {
+            placement.resolve("rps", context, planned_queues, |cpus, _| cpus.clone())
+        })
+    }
+}
+
+impl Setting for Xps {
+    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
+        let planned_queues = context.planned_queues(Direction::Tx);
+        given.map_or_else(Vec::new, |Self(placement)| placement.resolve("xps", context, planned_queues, dealt))
+    }
+}
+
+/// Deals the CPUs out over the TX queues, so that each has a queue of its own to use. With too few, they repeat.
+fn dealt(cpus: &CpuList, queue: Queue) -> CpuList {
+    in_turn(cpus, queue).iter().chain(cpus.iter().skip(queue.number).step_by(queue.of)).collect()
+}

@@ -1,0 +1,213 @@
+//! Performs the policy's actions on the host, and feeds it what came of them. It decides nothing.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use super::metrics;
+use crate::apply::{self, OnError, Terms};
+use crate::deadline::Deadline;
+use crate::file::replace_file;
+use crate::finding::{Explain, Finding};
+use crate::linux::{Host, KernelError, Lock, log, systemd};
+use crate::model::{GateResult, Link, NetworkFile};
+use crate::node::is_serving;
+use crate::node::status::{self, Known};
+use crate::plan::policy::{Action, Event, Policy, RepairHistory};
+use crate::plan::{self, Plan};
+
+const TIME_TO_APPLY: Duration = Duration::from_secs(60);
+
+pub struct Shell<'a> {
+    host: &'a dyn Host,
+    pub policy: Policy,
+    /// Starts a reload in the background. Its end must come back as [`Event::Reloaded`].
+    start_reload: &'a dyn Fn(NetworkFile),
+    /// It stays so until reboot.
+    has_served: bool,
+    /// When the links were last looked at, which a lock that is stuck prevents.
+    last_check: SystemTime,
+    pass_trouble: Recurring,
+    publish_trouble: Recurring,
+}
+
+/// Trouble that may come up at every check, and is logged only when it is new.
+#[derive(Debug, Default)]
+struct Recurring(Vec<Finding>);
+
+impl<'a> Shell<'a> {
+    pub fn new(host: &'a dyn Host, start_reload: &'a dyn Fn(NetworkFile)) -> Self {
+        let mut policy = Policy::new(status::repair_history(host));
+        policy.handle(Event::RecordsRead(apply::recorded_links(host)), host.since_boot());
+        let (pass_trouble, publish_trouble) = Default::default();
+        Self {
+            host,
+            policy,
+            start_reload,
+            has_served: false,
+            last_check: SystemTime::UNIX_EPOCH,
+            pass_trouble,
+            publish_trouble,
+        }
+    }
+
+    /// For an event from outside a pass, to which the policy answers only with words.
+    pub fn notice(&mut self, event: Event) {
+        self.dispatch(event, None, &mut Vec::new());
+    }
+
+    /// Does the work that has gathered, unless the lock is someone else's.
+    pub fn pass(&mut self) {
+        let mut trouble = Vec::new();
+        match self.host.store().try_lock() {
+            Ok(None) => return,
+            Ok(Some(lock)) => {
+                // A record that is damaged leaves the last good config in force.
+                let config = self.host.store().load().map_err(|error| trouble.push(error.error()));
+                for event in config.map(Event::ConfigRead).into_iter().chain([Event::Pass]) {
+                    self.dispatch(event, Some(&lock), &mut trouble);
+                }
+                self.last_check = SystemTime::now();
+            }
+            Err(error) => {
+                trouble.push(error.error());
+                self.notice(Event::PassFailed);
+            }
+        }
+        self.pass_trouble.tell(trouble);
+    }
+
+    /// Tuning matters more than telling of it, so a failure here is only logged. Says whether the gate is running:
+    /// nothing announces its death, so it has to be watched.
+    pub fn publish(&mut self, metrics_file: &Path) -> bool {
+        let history = RepairHistory {
+            pid: std::process::id(),
+            written: self.host.since_boot().as_secs(),
+            metrics_file: Some(metrics_file.to_owned()),
+            links: self.policy.history(),
+        };
+        let saved = self.host.store().save(&history).err().map(|error| error.warning());
+        let known = Known { links: self.links(&self.policy.watched()), history, is_serving: self.has_served };
+        let report = status::report(self.host, &known, None);
+        let text = metrics::text(&report, &known.history, self.policy.active().is_some(), self.last_check);
+        let written = replace_file(metrics_file, text.as_bytes(), 0o644).err().map(|error| error.warning());
+        self.publish_trouble.tell(saved.into_iter().chain(written).collect());
+        report.gate.is_some_and(|gate| gate.result == GateResult::Unfinished && self.host.is_running(gate.pid, "gate"))
+    }
+
+    fn dispatch(&mut self, event: Event, lock: Option<&Lock>, trouble: &mut Vec<Finding>) {
+        for action in self.policy.handle(event, self.host.since_boot()) {
+            let outcome = match (action, lock) {
+                (Action::Say(message), _) => {
+                    tracing::info!("{message}");
+                    None
+                }
+                (Action::Report(finding), _) => {
+                    log::finding(&finding);
+                    None
+                }
+                (action, lock) => self.perform(action, lock.expect("the policy acts only in a pass"), trouble),
+            };
+            outcome.into_iter().for_each(|event| self.dispatch(event, lock, trouble));
+        }
+    }
+
+    fn perform(&mut self, action: Action, lock: &Lock, trouble: &mut Vec<Finding>) -> Option<Event> {
+        let host = self.host;
+        match action {
+            Action::ListLinks => {
+                let links = host.links_where(&|link| self.policy.is_of_interest(link));
+                let links = links.map_err(|error| trouble.push(error.error())).ok();
+                return Some(Event::Listed(
+                    links.map(|links| links.into_iter().map(|link| (named_at(host, &link), link)).collect()),
+                ));
+            }
+            Action::Inspect { index, may_await_name } => match self.inspect(index, may_await_name) {
+                Ok(event) => return Some(event),
+                Err(error) if error.link_is_gone() => return Some(Event::Gone(index)),
+                Err(error) => trouble.push(error.error()),
+            },
+            Action::Apply(index, plan) => {
+                let (on_error, deadline) = (OnError::KeepWhatWorks, Deadline::after(TIME_TO_APPLY));
+                let terms = Terms { on_error, may_disturb: false, reloads_networkd: false, active: None, deadline };
+                let applied = apply::apply(host, lock, &plan, terms);
+                // A pass over many links can outlast the watchdog.
+                systemd::notify_alive();
+                // A link that has vanished is no failure.
+                let is_gone = host.link(index).is_err_and(|error| error.link_is_gone());
+                return Some(if is_gone { Event::Gone(index) } else { Event::Applied(index, applied) });
+            }
+            Action::Forget(indexes) => {
+                trouble.extend(apply::forget(host, lock, &indexes).err().map(|error| error.warning()))
+            }
+            Action::FindOwedReloads => {
+                let is_any_owed = !host.network_files(&[]).is_empty();
+                let mut files = if is_any_owed { host.network_files(&self.policy.watched()) } else { Vec::new() };
+                files.retain(|file| file.is_reload_owed);
+                return Some(Event::ReloadsOwed { files, is_serving: is_any_owed && self.is_serving() });
+            }
+            Action::Reload(file) => (self.start_reload)(file),
+            // A drop-in that has changed again meanwhile needs another reload.
+            Action::Settle(file) if host.pinned_mtu(&file.name) == file.pinned_mtu => {
+                trouble.extend(host.settle_reload(&file.name).err().map(|error| error.error()));
+            }
+            Action::Settle(_) | Action::Say(_) | Action::Report(_) => {}
+        }
+        None
+    }
+
+    fn inspect(&mut self, index: u32, may_await_name: bool) -> Result<Event, KernelError> {
+        let (host, link) = (self.host, self.host.link(index)?);
+        if may_await_name && link.hardware && host.exists("/run/udev/control") && named_at(host, &link).is_none() {
+            return Ok(Event::AwaitsName(index));
+        }
+        let mut plan = Plan::default();
+        if let Some(active) = self.policy.active() {
+            let observed = apply::observe(host, &self.with_related(link.clone()), &active.config.0, active.primary)?;
+            plan = plan::plan_for(index, &active.config.0, &observed);
+        }
+        // Asked only when it matters, since it may run `systemctl`.
+        let is_serving = (plan.changes().next().is_some() || !plan.drop_ins.is_empty()) && self.is_serving();
+        Ok(Event::Inspected { link, plan, is_serving })
+    }
+
+    /// With the links that share its `.network` file or are stacked on it. Listing all would take too long beside
+    /// thousands of pods.
+    fn with_related(&self, link: Link) -> Vec<Link> {
+        let (index, mut links, mut next) = (link.id.index, vec![link], 0);
+        let add = |links: &mut Vec<Link>, mut indexes: Vec<u32>| {
+            indexes.retain(|index| links.iter().all(|link| link.id.index != *index));
+            links.extend(self.links(&indexes));
+        };
+        while let Some(stacked) = links.get(next).map(|link| self.host.stacked_on(link)) {
+            add(&mut links, stacked);
+            next += 1;
+        }
+        if !self.host.network_files(&[index]).is_empty() {
+            let files = self.host.network_files(&self.policy.watched()).into_iter();
+            add(&mut links, files.filter(|file| file.links.contains(&index)).flat_map(|file| file.links).collect());
+        }
+        links
+    }
+
+    fn links(&self, indexes: &[u32]) -> Vec<Link> {
+        indexes.iter().filter_map(|index| self.host.link(*index).ok()).collect()
+    }
+
+    fn is_serving(&mut self) -> bool {
+        self.has_served = self.has_served || is_serving(self.host);
+        self.has_served
+    }
+}
+
+/// The time since boot at which udev took the link up. There is none until it has also renamed it.
+fn named_at(host: &dyn Host, link: &Link) -> Option<Duration> {
+    let entry = host.text_of(&format!("/run/udev/data/n{}", link.id.index))?;
+    entry.lines().find_map(|line| line.strip_prefix("I:")?.parse().ok()).map(Duration::from_micros)
+}
+
+impl Recurring {
+    fn tell(&mut self, trouble: Vec<Finding>) {
+        trouble.iter().filter(|finding| !self.0.contains(finding)).for_each(log::finding);
+        self.0 = trouble;
+    }
+}

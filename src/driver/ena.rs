@@ -1,0 +1,87 @@
+//! AWS's Elastic Network Adapter, with the driver in Linux's tree or with one of AWS's own releases.
+
+use super::xdp::BUFFER_OVERHEAD;
+use super::{Cap, DriverRules, GENERIC, XdpLimits, number_after};
+use crate::finding::Finding;
+use crate::model::{AdminState, Driver, IrqRole, Key, Kind, Link, Platform, Release, XdpMode};
+
+const VLAN_TAG: u32 = 4;
+const FCS: u32 = 4;
+/// The device cannot fill a larger buffer.
+const LARGEST_PAGE: u32 = 16384;
+pub const MTU_ON_4K_PAGES: u32 = mtu_ceiling(4096);
+/// The counter of the times that the link has been brought up.
+pub const STARTS: &str = "interface_up";
+
+/// An MTU change is one admin command, and the queues keep running. Linux 6.12's `ena_up` turns `adaptive-rx` on,
+/// so a restart does reset coalescing.
+pub(super) const RULES: DriverRules = DriverRules {
+    probe_restarts_queues: true,
+    hazard,
+    xdp_limits: |driver, platform, mode| Some(xdp_limits(driver, platform, mode)),
+    smallest_ring: Some(256),
+    // With XDP attached, ring `queues + n` transmits for queue `n`, and belongs on its CPU.
+    irq_key: |handler, queues| {
+        let ring = number_after("-Tx-Rx-", handler)?;
+        Some(ring.checked_sub(queues).map_or(Key::Irq(ring, None), |queue| Key::Irq(queue, Some(IrqRole::Xdp))))
+    },
+    frees_idle_irqs: true,
+    has_counters: true,
+    ..GENERIC
+};
+
+/// What one of `ethtool -S`'s counters says of the device's health.
+#[derive(Clone, Copy, Debug)]
+pub enum Counter<'a> {
+    AllowanceExceeded(&'a str),
+    ConnectionsAvailable,
+    Resets,
+    Fault,
+    Other,
+}
+
+impl<'a> Counter<'a> {
+    pub fn named(name: &'a str) -> Option<Self> {
+        match (name, name.strip_suffix("_allowance_exceeded")) {
+            (_, Some(allowance)) => Some(Self::AllowanceExceeded(allowance)),
+            ("conntrack_allowance_available", _) => Some(Self::ConnectionsAvailable),
+            ("total_resets", _) => Some(Self::Resets),
+            ("reset_fail" | "tx_timeout" | "wd_expired", _) => Some(Self::Fault),
+            _ => (name.contains("allowance") || name.contains("reset")).then_some(Self::Other),
+        }
+    }
+}
+
+/// The release with the fewest limits: what it refuses, all do.
+pub fn most_lenient() -> Driver {
+    Driver { name: "ena".to_owned(), version: "2.17.0g".to_owned() }
+}
+
+/// The same on every release, so that a mixed fleet agrees on one MTU.
+const fn mtu_ceiling(buffer: u32) -> u32 {
+    buffer - BUFFER_OVERHEAD - VLAN_TAG - FCS
+}
+
+/// Follows `ena_xdp_set`.
+fn xdp_limits(Driver { version, .. }: &Driver, platform: Platform, mode: XdpMode) -> XdpLimits {
+    // AWS's own releases end in `g`. The in-tree driver reports the kernel's release, and is the strictest.
+    let is_aws =
+        version.strip_suffix('g').is_some_and(|numbers| numbers.split('.').all(|number| number.parse::<u32>().is_ok()));
+    let since = |release| is_aws && Release::parse(version) >= release;
+    let ceiling = mtu_ceiling(platform.page_size.min(LARGEST_PAGE));
+    let mtu = Cap { ceiling, limit: if since(Release(2, 13, 3)) { ceiling + FCS } else { ceiling } };
+    XdpLimits { doubles_queues: !since(Release(2, 17, 0)), ..XdpLimits::new(mode, mtu, since(Release(2, 14, 0))) }
+}
+
+/// A channel change frees the RSS table, and only the next `ena_up` makes another. Anyone who
+/// reads RSS in between oopses the kernel, as does a second change once a table has been set.
+fn hazard(Link { name, state, .. }: &Link, kind: Kind) -> Option<Finding> {
+    (kind == Kind::Queues && *state == AdminState::Down).then(|| {
+        Finding::error(
+            format!(
+                "{name} is down after having been up, and changing its queues in that state can crash the ena driver"
+            ),
+            format!("bring it up with `ip link set {name} up`, and run prejoin again"),
+        )
+    })
+}

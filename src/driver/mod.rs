@@ -1,0 +1,81 @@
+//! All that is known of each driver. Nothing outside this module goes by a driver's name.
+
+pub mod ena;
+mod stacked;
+mod veth;
+mod virtio_net;
+mod xdp;
+
+pub use self::stacked::{Coupling, Follower, followers, may_follow};
+pub use self::xdp::{Cap, Obstacle, XdpLimits};
+use crate::finding::Finding;
+use crate::model::{Driver, Key, Kind, Link, Mac, ObservedLink, Platform, XdpMode};
+
+#[expect(clippy::struct_excessive_bools, reason = "a table of unrelated facts")]
+pub struct DriverRules {
+    /// The kinds whose change makes the driver tear down its queues and build them again.
+    pub restarting: &'static [Kind],
+    /// The kinds that such a restart can reset, or give other keys. They are set last, after the probe.
+    pub reset_by_restart: &'static [Kind],
+    pub probe_restarts_queues: bool,
+    /// Why no write of this kind, not even an undo, may be tried on the link now.
+    pub hazard: fn(&Link, Kind) -> Option<Finding>,
+    /// These only pick values: the probe is the judge.
+    xdp_limits: fn(&Driver, Platform, XdpMode) -> Option<XdpLimits>,
+    /// What stands in the way of an attach.
+    pub xdp_obstacles: fn(&ObservedLink, XdpLimits) -> Vec<Obstacle>,
+    /// Set where a ring must be a power of two, and any other size is rounded without a word.
+    pub smallest_ring: Option<u32>,
+    /// The key of the interrupt with this handler, given the number of queues. It goes by the end of the handler's
+    /// name, since the start is the link's name at the time that it came up.
+    pub irq_key: fn(&str, u32) -> Option<Key>,
+    /// Whether only the queues in use, of a link that is up, have interrupts.
+    pub frees_idle_irqs: bool,
+    /// Whether it has the device counters of [`ena::Counter`].
+    pub has_counters: bool,
+    pub has_peer: bool,
+    pub coupling: Option<Coupling>,
+    /// Whether it takes its address from another link.
+    borrows_mac: bool,
+}
+
+/// For a driver that is not known: the careful guess, and no ceilings.
+const GENERIC: DriverRules = DriverRules {
+    restarting: &[Kind::Queues, Kind::Rings],
+    reset_by_restart: &[Kind::Coalesce, Kind::Irq, Kind::Rps, Kind::Xps, Kind::FlowSteering],
+    probe_restarts_queues: false,
+    hazard: |_, _| None,
+    xdp_limits: |_, _, _| None,
+    xdp_obstacles: xdp::own_obstacles,
+    smallest_ring: None,
+    irq_key: |_, _| None,
+    frees_idle_irqs: false,
+    has_counters: false,
+    has_peer: false,
+    coupling: None,
+    borrows_mac: false,
+};
+
+pub fn of(driver: &Driver) -> DriverRules {
+    match driver.name.as_str() {
+        "ena" => ena::RULES,
+        "virtio_net" => virtio_net::RULES,
+        "veth" => veth::RULES,
+        "netkit" => DriverRules { has_peer: true, ..GENERIC },
+        other => stacked::rules(other),
+    }
+}
+
+/// Whether it is the host's end of a pair that leads into a pod.
+pub fn is_pod_link(link: &Link) -> bool {
+    link.reaches_other_namespace && of(&link.driver).has_peer
+}
+
+/// The address that tells the link from others when it returns from another namespace, perhaps with a new index.
+pub fn own_mac(link: &Link) -> Option<Mac> {
+    link.id.permanent_mac.or(link.mac.filter(|_| !of(&link.driver).borrows_mac))
+}
+
+fn number_after(marker: &str, handler: &str) -> Option<u32> {
+    handler.rsplit_once(marker)?.1.parse().ok()
+}

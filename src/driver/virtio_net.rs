@@ -1,0 +1,16 @@
+//! The network device of most hypervisors other than EC2's. The limits follow `virtnet_xdp_set`.
+
+use super::{Cap, DriverRules, GENERIC, XdpLimits, number_after};
+use crate::model::{IrqRole, Key, Release};
+
+/// It keeps the interrupts of queues that are not in use, and XDP transmits on those.
+pub(super) const RULES: DriverRules = DriverRules {
+    xdp_limits: |_, platform, mode| {
+        Some(XdpLimits::new(mode, Cap::one_page(platform), platform.kernel >= Release(6, 3, 0)))
+    },
+    irq_key: |handler, _| {
+        let key = |marker, role| Some(Key::Irq(number_after(marker, handler)?, Some(role)));
+        key("-input.", IrqRole::Rx).or_else(|| key("-output.", IrqRole::Tx))
+    },
+    ..GENERIC
+};

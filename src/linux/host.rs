@@ -1,0 +1,78 @@
+//! The one replaceable boundary between the logic and the machine. The fake is in `testing`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use super::install::Installation;
+use super::{Attachment, DefaultRoute, KernelError, NetworkdError, ProbeError, RunError, Store, UnitTimeout};
+use crate::deadline::Deadline;
+use crate::file::FileError;
+use crate::model::{Kind, Link, NetworkFile, Peer, Platform, Readings, Values, XdpMode};
+
+pub trait Host {
+    fn platform(&self) -> Platform;
+    fn since_boot(&self) -> Duration;
+    /// Fails without `CAP_NET_ADMIN`, so that its lack is named before anything else goes wrong.
+    fn check_privilege(&self) -> Result<(), KernelError>;
+
+    /// `is_wanted` sees a hardware link before its driver is known.
+    fn links_where(&self, is_wanted: &dyn Fn(&Link) -> bool) -> Result<Vec<Link>, KernelError>;
+    fn link(&self, index: u32) -> Result<Link, KernelError>;
+    /// The links on top of this one, and its ports, without listing all links.
+    fn stacked_on(&self, link: &Link) -> Vec<u32>;
+    fn peer(&self, link: &Link) -> Option<Peer>;
+    fn counters(&self, link: &Link) -> BTreeMap<String, u64>;
+    fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError>;
+
+    fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError>;
+    /// As they are now, however old `link` is.
+    fn values(&self, link: &Link, kind: Kind) -> Result<Values, KernelError>;
+    fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError>;
+
+    fn program_name(&self, id: u32) -> Option<String>;
+    /// Does the part of [`Self::attach_probe`] that touches no link, so that it can fail before the first write.
+    fn load_probe(&self, mode: XdpMode) -> Result<(), ProbeError>;
+    fn attach_probe(&self, link: &Link, mode: XdpMode) -> Result<Attachment<'_>, ProbeError>;
+
+    /// False where systemd's and networkd's files are those of another network namespace.
+    fn owns_run(&self) -> bool;
+    /// The `.network` files that govern these links, and those for which a reload is owed.
+    fn network_files(&self, links: &[u32]) -> Vec<NetworkFile>;
+    fn pinned_mtu(&self, network_file: &str) -> Option<u32>;
+    /// Writes or removes prejoin's drop-in. From then on a reload is owed.
+    fn pin_mtu(&self, network_file: &str, mtu: Option<u32>) -> Result<(), FileError>;
+    /// Returns once `links` have their addresses and default routes again.
+    fn reload_networkd(&self, links: &[u32], deadline: Deadline) -> Result<(), NetworkdError>;
+    fn settle_reload(&self, network_file: &str) -> Result<(), FileError>;
+
+    fn store(&self) -> &Store;
+    fn installation(&self, root: &Path) -> Result<Installation, FileError>;
+    fn read_file(&self, path: &str) -> Result<Option<Vec<u8>>, FileError>;
+    /// Since it was last written.
+    fn age(&self, path: &Path) -> Option<Duration>;
+    /// Takes a path or a pattern.
+    fn exists(&self, pattern: &str) -> bool;
+    /// Shows `on_line` both of its outputs. Unless it succeeds, its whole group is killed.
+    fn run(&self, command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError>;
+    fn extend_unit_timeout(&self, allowed: Duration) -> Option<UnitTimeout>;
+    /// From IMDS, if it may be asked and answers in time.
+    fn instance_metadata(&self, path: &'static str, deadline: Deadline) -> Option<String>;
+}
+
+impl dyn Host + '_ {
+    pub fn links(&self) -> Result<Vec<Link>, KernelError> {
+        self.links_where(&|_| true)
+    }
+
+    /// For a file that only gives a hint.
+    pub fn text_of(&self, path: &str) -> Option<String> {
+        String::from_utf8(self.read_file(path).ok()??).ok()
+    }
+
+    /// Whether this process is still one that runs this command of prejoin's.
+    pub fn is_running(&self, pid: u32, command: &str) -> bool {
+        self.text_of(&format!("/proc/{pid}/cmdline")).is_some_and(|line| line.split('\0').any(|word| word == command))
+    }
+}

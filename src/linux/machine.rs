@@ -1,0 +1,170 @@
+//! The real [`Host`].
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::time::{ClockId, clock_gettime};
+use rustix::thread::CapabilitySet;
+
+use super::install::Installation;
+use super::probe::{self, Probe};
+use super::{
+    Attachment, DefaultRoute, Host, Kernel, KernelError, NetworkdError, Notifications, OsError, ProbeError, RunError,
+    Store, UnitTimeout, error, kernel, networkd, process, setting, systemd,
+};
+use crate::deadline::Deadline;
+use crate::file::{FileError, read_if_present};
+use crate::model::{Kind, Link, NetworkFile, Peer, Platform, Readings, Values, XdpMode};
+use crate::userdata::imds::Imds;
+
+/// Opens each thing when it is first needed: an image build has no use for netlink.
+#[derive(Default)]
+pub struct Machine {
+    store: Store,
+    platform: OnceCell<Platform>,
+    kernel: OnceCell<Kernel>,
+    native_probe: OnceCell<Probe>,
+    frags_probe: OnceCell<Probe>,
+}
+
+fn opened<T, E>(cell: &OnceCell<T>, open: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+    cell.get().map_or_else(|| open().map(|value| cell.get_or_init(|| value)), Ok)
+}
+
+impl Machine {
+    pub fn notifications(&self) -> Result<Notifications, KernelError> {
+        Notifications::open(self.kernel()?, &self.store.path(""))
+    }
+
+    pub(super) fn kernel(&self) -> Result<&Kernel, KernelError> {
+        opened(&self.kernel, || Kernel::open(self.platform().namespace))
+    }
+
+    fn probe(&self, mode: XdpMode) -> Result<&Probe, ProbeError> {
+        opened(if mode == XdpMode::Frags { &self.frags_probe } else { &self.native_probe }, || Probe::load(mode))
+    }
+}
+
+impl Host for Machine {
+    fn platform(&self) -> Platform {
+        *self.platform.get_or_init(kernel::platform)
+    }
+
+    fn since_boot(&self) -> Duration {
+        clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from)
+    }
+
+    fn check_privilege(&self) -> Result<(), KernelError> {
+        let refused = || Err(OsError::from(Errno::EPERM).during("change network cards"));
+        if error::lacks(CapabilitySet::NET_ADMIN) { refused() } else { Ok(()) }
+    }
+
+    fn links_where(&self, is_wanted: &dyn Fn(&Link) -> bool) -> Result<Vec<Link>, KernelError> {
+        self.kernel()?.links_where(is_wanted)
+    }
+
+    fn link(&self, index: u32) -> Result<Link, KernelError> {
+        self.kernel()?.link(index)
+    }
+
+    fn stacked_on(&self, link: &Link) -> Vec<u32> {
+        self.kernel().map(|kernel| kernel.stacked_on(link)).unwrap_or_default()
+    }
+
+    fn peer(&self, link: &Link) -> Option<Peer> {
+        self.kernel().ok()?.peer(link)
+    }
+
+    fn counters(&self, link: &Link) -> BTreeMap<String, u64> {
+        self.kernel().map(|kernel| kernel.counters(link)).unwrap_or_default()
+    }
+
+    fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError> {
+        self.kernel()?.default_routes()
+    }
+
+    fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError> {
+        (setting::access(kind).read)(self.kernel()?, link)
+    }
+
+    fn values(&self, link: &Link, kind: Kind) -> Result<Values, KernelError> {
+        setting::values(self.kernel()?, link, kind)
+    }
+
+    fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError> {
+        (setting::access(kind).write)(self.kernel()?, link, values)
+    }
+
+    fn program_name(&self, id: u32) -> Option<String> {
+        probe::program_name(id)
+    }
+
+    fn load_probe(&self, mode: XdpMode) -> Result<(), ProbeError> {
+        self.probe(mode).map(drop)
+    }
+
+    fn attach_probe(&self, link: &Link, mode: XdpMode) -> Result<Attachment<'_>, ProbeError> {
+        self.probe(mode)?.attach(self.kernel()?, link)
+    }
+
+    fn owns_run(&self) -> bool {
+        !systemd::run_is_borrowed()
+    }
+
+    fn network_files(&self, links: &[u32]) -> Vec<NetworkFile> {
+        if networkd::has_run() && self.owns_run() { networkd::network_files(&self.store, links) } else { Vec::new() }
+    }
+
+    fn pinned_mtu(&self, network_file: &str) -> Option<u32> {
+        networkd::pinned_mtu(network_file)
+    }
+
+    fn pin_mtu(&self, network_file: &str, mtu: Option<u32>) -> Result<(), FileError> {
+        networkd::pin_mtu(&self.store, network_file, mtu)
+    }
+
+    fn reload_networkd(&self, links: &[u32], deadline: Deadline) -> Result<(), NetworkdError> {
+        networkd::reload(self, links, deadline)
+    }
+
+    fn settle_reload(&self, network_file: &str) -> Result<(), FileError> {
+        networkd::settle(&self.store, network_file)
+    }
+
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    fn installation(&self, root: &Path) -> Result<Installation, FileError> {
+        Installation::at(root)
+    }
+
+    fn read_file(&self, path: &str) -> Result<Option<Vec<u8>>, FileError> {
+        read_if_present(Path::new(path))
+    }
+
+    fn age(&self, path: &Path) -> Option<Duration> {
+        Some(path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
+    }
+
+    fn exists(&self, pattern: &str) -> bool {
+        Path::new(pattern).exists() || glob::glob(pattern).is_ok_and(|mut matches| matches.next().is_some())
+    }
+
+    fn run(&self, command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError> {
+        process::run(command, deadline, on_line)
+    }
+
+    fn extend_unit_timeout(&self, allowed: Duration) -> Option<UnitTimeout> {
+        UnitTimeout::extend(allowed)
+    }
+
+    fn instance_metadata(&self, path: &'static str, deadline: Deadline) -> Option<String> {
+        let answer = Imds::from_environment().and_then(|imds| imds.get(path, deadline));
+        String::from_utf8(answer.inspect_err(|error| tracing::debug!("{error}")).ok()??).ok()
+    }
+}

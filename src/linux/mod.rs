@@ -1,0 +1,41 @@
+//! The only code that talks to the machine, and the only code that may be `unsafe`. The layers above reach it
+//! through [`Host`].
+
+mod attribute;
+mod error;
+mod ethtool;
+mod events;
+mod host;
+pub mod install;
+mod ioctl;
+mod kernel;
+mod links;
+pub mod log;
+mod machine;
+mod netlink;
+mod networkd;
+mod probe;
+mod process;
+mod routes;
+pub mod sandbox;
+mod setting;
+mod solicit;
+mod store;
+mod sysfs;
+pub mod systemd;
+mod unit_timeout;
+mod xdp;
+
+pub use nix::errno::Errno;
+
+pub use self::error::{KernelError, OsError};
+pub use self::events::{Notification, Notifications};
+pub use self::host::Host;
+use self::kernel::Kernel;
+pub use self::machine::Machine;
+pub use self::networkd::{NetworkdError, OWED_PREFIX};
+pub use self::probe::{Attachment, ProbeError};
+pub use self::process::{RunError, tool};
+pub use self::routes::DefaultRoute;
+pub use self::store::{LASTING_DIR, Lock, Record, Store, StoreError};
+pub use self::unit_timeout::UnitTimeout;

@@ -1,0 +1,22 @@
+//! `mtu`: `IFLA_MTU`.
+
+use std::net::IpAddr;
+
+use netlink_packet_route::link::LinkAttribute;
+
+use super::{Access, Kernel, KernelError};
+use crate::config::setting::IPV6_MINIMUM;
+use crate::model::{Key, Link, Reading, Readings, Value};
+
+pub const ACCESS: Access = Access {
+    read,
+    values: Some(|kernel, link| Ok([(Key::Mtu, Value::Number(kernel.link_without_driver(link.id.index)?.mtu))].into())),
+    write: |kernel, link, values| kernel.set_link(link, values, &Key::Mtu, LinkAttribute::Mtu),
+};
+
+fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
+    let is_routable = |address: &IpAddr| matches!(address, IpAddr::V6(address) if !address.is_unicast_link_local());
+    let uses_ipv6 = kernel.addresses(link.id.index)?.iter().any(is_routable);
+    let allowed = link.min_mtu.max(if uses_ipv6 { IPV6_MINIMUM } else { 0 })..=link.max_mtu.unwrap_or(u16::MAX.into());
+    Ok([(Key::Mtu, Reading::number(link.mtu, allowed))].into())
+}

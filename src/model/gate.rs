@@ -1,0 +1,98 @@
+//! What the gate did in this boot. Its JSON is part of the interface.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Applied, Expected, Scalar, keywords, scalar};
+use crate::finding::Finding;
+
+keywords!(OnFailure, "join or block" { Join = "join", Block = "block" });
+
+keywords!(When, "beforeKubelet or afterKubelet" { BeforeKubelet = "beforeKubelet", AfterKubelet = "afterKubelet" });
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GateReport {
+    pub result: GateResult,
+    pub on_failure: OnFailure,
+    /// What nodeadm-run is told: `block` only for a failure under `onFailure: block`.
+    pub verdict: OnFailure,
+    pub source: Option<String>,
+    pub started_at: String,
+    pub seconds: f64,
+    pub apply: Option<Applied>,
+    pub hooks: Vec<HookReport>,
+    pub findings: Vec<Finding>,
+    /// Tells a gate that is running from one that was killed.
+    #[serde(default)]
+    pub pid: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GateResult {
+    /// It is running, or has crashed or been killed.
+    Unfinished,
+    Passed,
+    Failed,
+    InvalidConfig,
+    NeedsConsent,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HookReport {
+    pub name: HookName,
+    pub when: When,
+    pub result: HookResult,
+    pub attempts: u32,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookResult {
+    Succeeded,
+    Failed,
+    /// A `once` hook that has succeeded on this instance.
+    AlreadyDone,
+    Skipped,
+}
+
+/// Safe as it is in a file name, a journal field and a metric's label.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HookName(String);
+
+impl HookReport {
+    pub fn has_succeeded(&self) -> bool {
+        matches!(self.result, HookResult::Succeeded | HookResult::AlreadyDone)
+    }
+}
+
+impl FromStr for HookName {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        let is_name = text.len() <= 63
+            && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        if is_name { Ok(Self(text.to_owned())) } else { Err(Expected) }
+    }
+}
+
+impl fmt::Display for HookName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Scalar for HookName {
+    const EXPECTED: &str = "up to 63 letters, digits, dots, dashes and underscores, such as warm-cache";
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"})
+    }
+}
+scalar!(HookName);

@@ -1,0 +1,156 @@
+//! The name of each value that a link has. It becomes text only for people and for files.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Expected, Scalar, keywords, scalar};
+
+/// A group of values that are read and written together, in the order in which they are applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    Mtu,
+    Queues,
+    Rings,
+    Offloads,
+    TxQueueLength,
+    Coalesce,
+    Irq,
+    Rps,
+    Xps,
+    /// No config sets it. It is lost with its queue, so prejoin puts it back with the queue.
+    FlowSteering,
+}
+
+/// A number in a key is that of a queue.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Mtu,
+    Queues(Direction),
+    Rings(Direction),
+    /// By the kernel's name for the feature.
+    Offload(String),
+    TxQueueLength,
+    /// By the name that `ethtool -C` takes.
+    Coalesce(String),
+    /// The role tells a queue's interrupts apart, where it has several.
+    Irq(u32, Option<IrqRole>),
+    Rps(u32),
+    Xps(u32),
+    RpsFlowCount(u32),
+    XpsRxQueues(u32),
+}
+
+keywords!(Direction, "combined, rx or tx" { Combined = "combined", Rx = "rx", Tx = "tx" });
+
+keywords!(IrqRole, "rx, tx or xdp" { Rx = "rx", Tx = "tx", Xdp = "xdp" });
+
+impl Kind {
+    /// What drivers weigh before they take an XDP program, so that `xdp` alone manages it.
+    pub const LIMITING_XDP: [Self; 2] = [Self::Mtu, Self::Queues];
+
+    pub fn limits_xdp(self) -> bool {
+        Self::LIMITING_XDP.contains(&self)
+    }
+}
+
+impl Key {
+    pub const COMBINED_QUEUES: Self = Self::Queues(Direction::Combined);
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Mtu => Kind::Mtu,
+            Self::Queues(_) => Kind::Queues,
+            Self::Rings(_) => Kind::Rings,
+            Self::Offload(_) => Kind::Offloads,
+            Self::TxQueueLength => Kind::TxQueueLength,
+            Self::Coalesce(_) => Kind::Coalesce,
+            Self::Irq(..) => Kind::Irq,
+            Self::Rps(_) => Kind::Rps,
+            Self::Xps(_) => Kind::Xps,
+            Self::RpsFlowCount(_) | Self::XpsRxQueues(_) => Kind::FlowSteering,
+        }
+    }
+
+    /// The queue that the value belongs to.
+    pub fn queue(&self) -> Option<(Direction, u32)> {
+        match *self {
+            Self::Irq(queue, _) | Self::Rps(queue) | Self::RpsFlowCount(queue) => Some((Direction::Rx, queue)),
+            Self::Xps(queue) | Self::XpsRxQueues(queue) => Some((Direction::Tx, queue)),
+            _ => None,
+        }
+    }
+
+    /// As it is written inside its kind's mapping in a config.
+    pub fn short_name(&self) -> String {
+        match self {
+            Self::Queues(direction) | Self::Rings(direction) => direction.to_string(),
+            Self::Offload(name) | Self::Coalesce(name) => name.clone(),
+            whole => whole.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mtu => f.write_str("mtu"),
+            Self::Queues(direction) => write!(f, "queues.{direction}"),
+            Self::Rings(direction) => write!(f, "rings.{direction}"),
+            Self::Offload(name) => write!(f, "offloads.{name}"),
+            Self::TxQueueLength => f.write_str("txQueueLength"),
+            Self::Coalesce(name) => write!(f, "coalesce.{name}"),
+            Self::Irq(queue, None) => write!(f, "irq.{queue}"),
+            Self::Irq(queue, Some(role)) => write!(f, "irq.{queue}.{role}"),
+            Self::Rps(queue) => write!(f, "rps.{queue}"),
+            Self::Xps(queue) => write!(f, "xps.{queue}"),
+            Self::RpsFlowCount(queue) => write!(f, "rpsFlowCount.{queue}"),
+            Self::XpsRxQueues(queue) => write!(f, "xpsRxQueues.{queue}"),
+        }
+    }
+}
+
+impl FromStr for Key {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        let queue = |digits: &str| digits.parse().map_err(|_| Expected);
+        Ok(match text.split_once('.').unwrap_or((text, "")) {
+            ("mtu", "") => Self::Mtu,
+            ("queues", direction) => Self::Queues(direction.parse()?),
+            ("rings", direction) => Self::Rings(direction.parse()?),
+            ("offloads", name) => Self::Offload(name.to_owned()),
+            ("txQueueLength", "") => Self::TxQueueLength,
+            ("coalesce", name) => Self::Coalesce(name.to_owned()),
+            ("irq", rest) => match rest.split_once('.') {
+                Some((digits, role)) => Self::Irq(queue(digits)?, Some(role.parse()?)),
+                None => Self::Irq(queue(rest)?, None),
+            },
+            ("rps", digits) => Self::Rps(queue(digits)?),
+            ("xps", digits) => Self::Xps(queue(digits)?),
+            ("rpsFlowCount", digits) => Self::RpsFlowCount(queue(digits)?),
+            ("xpsRxQueues", digits) => Self::XpsRxQueues(queue(digits)?),
+            _ => return Err(Expected),
+        })
+    }
+}
+
+impl Scalar for Key {
+    const EXPECTED: &str = "a setting's name, such as mtu or irq.3";
+}
+scalar!(Key);
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn a_stored_key_keeps_its_text(
+        text in "mtu|txQueueLength|(queues|rings)\\.(rx|tx|combined)|(offloads|coalesce)\\.[a-z.-]{1,9}\
+                 |irq\\.[1-9]0?(\\.(rx|tx|xdp))?|(rps|xps|rpsFlowCount|xpsRxQueues)\\.[0-9]",
+    ) {
+        proptest::prop_assert_eq!(text.parse::<Key>().unwrap().to_string(), text);
+    }
+}

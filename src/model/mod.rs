@@ -1,0 +1,17 @@
+//! Plain data that every layer shares: links, settings' keys and values, steps and reports.
+
+mod applied;
+mod cpus;
+mod gate;
+mod key;
+mod link;
+mod observed;
+mod report;
+mod scalar;
+mod step;
+mod value;
+mod xdp;
+
+pub use self::scalar::{Expected, Scalar, quote};
+pub(crate) use self::scalar::{keywords, scalar};
+pub use self::{applied::*, cpus::*, gate::*, key::*, link::*, observed::*, report::*, step::*, value::*, xdp::*};

@@ -1,0 +1,105 @@
+//! The one report on a node, from which `status`, the metrics and hooks all take their answer.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CpuList, Driver, DropIn, GateReport, Key, LinkId, Program, Proof, Value, XdpMode, keywords};
+use crate::finding::Finding;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Readiness {
+    pub ready: bool,
+    pub reason: Option<Reason>,
+    pub message: String,
+}
+
+keywords!(
+    /// Why a node is not ready. Programs match on these words. Of several, the first is given.
+    Reason, "a reason" {
+        StateUnreadable = "StateUnreadable",
+        InvalidConfig = "InvalidConfig",
+        GateFailed = "GateFailed",
+        NoConfig = "NoConfig",
+        NoInterface = "NoInterface",
+        SettingRefused = "SettingRefused",
+        ReloadOwed = "ReloadOwed",
+        SettingDrifted = "SettingDrifted",
+        MtuNotPinned = "MtuNotPinned",
+        XdpRefused = "XdpRefused",
+        HookFailed = "HookFailed",
+    }
+);
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeReport {
+    #[serde(flatten)]
+    pub readiness: Readiness,
+    pub in_sync: bool,
+    pub source: Option<String>,
+    pub serving: bool,
+    /// Whether the gate keeps nodeadm-run from starting.
+    pub held: bool,
+    pub daemon_running: bool,
+    pub links: Vec<LinkStatus>,
+    /// Those that are missing or out of date, or that networkd has yet to read.
+    pub drop_ins: Vec<DropIn>,
+    pub gate: Option<GateReport>,
+    pub findings: Vec<Finding>,
+    /// Whether there is an error, or anything differs. Every reason but `NoConfig` is one of the two.
+    #[serde(skip)]
+    pub has_failed: bool,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LinkStatus {
+    #[serde(skip)]
+    pub id: LinkId,
+    pub name: String,
+    pub driver: Driver,
+    pub up: bool,
+    /// Whether a rule governs it.
+    pub managed: bool,
+    pub in_sync: bool,
+    pub settings: Vec<SettingStatus>,
+    pub xdp: XdpStatus,
+    pub counters: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SettingStatus {
+    pub setting: Key,
+    pub wanted: Value,
+    pub actual: Option<Value>,
+    /// Where an interrupt is delivered now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective: Option<CpuList>,
+    pub in_sync: bool,
+    pub contested: bool,
+    pub repairs: u64,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct XdpStatus {
+    pub wanted: Option<XdpMode>,
+    pub program: Option<Program>,
+    pub last_proof: Option<Proof>,
+    /// Whether a program or a proof covers the link as it is now.
+    pub proved: bool,
+    /// Whether a probe that was due did not attach, and none has since.
+    pub refused: bool,
+}
+
+impl Readiness {
+    pub fn ready() -> Self {
+        Self { ready: true, reason: None, message: "every required rule holds".to_owned() }
+    }
+
+    pub fn not(reason: Reason, message: impl Into<String>) -> Self {
+        Self { ready: false, reason: Some(reason), message: message.into() }
+    }
+}

@@ -1,0 +1,177 @@
+//! The one report on a node: wanted against actual, from the planner's own diff. It needs neither root nor the daemon.
+
+use super::gate::verdict;
+use super::primary::Primary;
+use super::{NodeError, is_serving, tune};
+use crate::apply::{Proofs, with_program_name};
+use crate::config::Repair;
+use crate::deadline::Deadline;
+use crate::driver::ena::Counter;
+use crate::finding::{Explain, Finding, Severity, any_error};
+use crate::linux::{Host, KernelError, Record};
+use crate::model::{
+    Link, LinkStatus, NodeReport, OnFailure, Proof, Readiness, Reading, Reason, SettingStatus, Target, XdpStatus,
+};
+use crate::plan::policy::{Drift, Objection, Past, RepairHistory, Repairable, Situation};
+use crate::plan::{Active, LinkPlan, NodeFacts, Plan};
+use crate::userdata::Loaded;
+
+impl Record for RepairHistory {
+    const FILE: &str = "daemon.json";
+}
+
+/// What the one who asks already knows.
+#[derive(Debug, Default)]
+pub struct Known {
+    /// They must include every hardware link, and every link that a rule governs.
+    pub links: Vec<Link>,
+    pub history: RepairHistory,
+    pub is_serving: bool,
+}
+
+/// One that is damaged costs only its counts.
+pub fn repair_history(host: &dyn Host) -> RepairHistory {
+    host.store().load().ok().flatten().unwrap_or_default()
+}
+
+/// With `other`, the links are compared with that config. Readiness is always that of the config in force.
+pub fn status(host: &dyn Host, other: Option<&Loaded>) -> Result<NodeReport, NodeError> {
+    let known = Known { links: host.links()?, history: repair_history(host), is_serving: is_serving(host) };
+    let other = other.map(|loaded @ Loaded { config, .. }| {
+        let primary = tune::primary_for(host, config, &Primary::default(), Deadline::after(config.timeout()));
+        tune::plan(host, &known.links, config, &primary).map(|plan| (loaded, plan))
+    });
+    Ok(report(host, &known, other.transpose()?))
+}
+
+/// It cannot fail: what cannot be read is a reason for not being ready.
+pub fn report(host: &dyn Host, known: &Known, other: Option<(&Loaded, Plan)>) -> NodeReport {
+    let (mut findings, mut unreadable) = (Vec::new(), None);
+    let active = host.store().load::<Active>().map_err(|error| unreadable = Some(error.error())).unwrap_or_default();
+    let plan = active.as_ref().map(|active| plan_for(host, &known.links, active)).transpose();
+    let plan = plan.map_err(|error| unreadable = Some(error.error())).unwrap_or_default().unwrap_or_default();
+    let gate = verdict::last_gate(host).unwrap_or_else(|error| {
+        // Only the gate's report says how the hooks went.
+        match active.as_ref().and_then(|active| active.required_hooks.as_ref()) {
+            Some(hooks) if !hooks.is_empty() => unreadable = Some(error.error()),
+            _ => findings.push(error.warning()),
+        }
+        None
+    });
+    let facts = NodeFacts { active: active.as_ref(), plan: &plan, gate: gate.as_ref() };
+    let readiness = unreadable
+        .as_ref()
+        .map_or_else(|| facts.readiness(), |error| Readiness::not(Reason::StateUnreadable, &error.message));
+
+    let (source, repair, shown) = match (&other, &active) {
+        (Some((loaded, plan)), _) => (Some(&loaded.source), loaded.config.repair(), plan),
+        (None, Some(active)) => (Some(&active.source), active.config.0.repair(), &plan),
+        (None, None) => (None, Repair::None, &plan),
+    };
+    findings.extend(shown.findings.iter().filter(|finding| finding.severity != Severity::Note).cloned());
+    if other.is_none() {
+        findings.extend(unreadable.or_else(|| source.is_none().then(|| without_a_config(&readiness))));
+    }
+    let situation = Situation { repair, is_new: false, cni_disagrees: false, is_serving: known.is_serving };
+    let mut reader = Reader { host, facts, known, proofs: Proofs::load(host.store()).proofs, situation, findings };
+    let mut links: Vec<_> = shown.links.iter().map(|plan| reader.link(plan.link(), Some(plan))).collect();
+    let unmanaged = known.links.iter().filter(|link| link.hardware && shown.link(link.id).is_none());
+    links.extend(unmanaged.map(|link| reader.link(&with_program_name(host, link.clone()), None)));
+
+    let mut findings = reader.findings;
+    let differs = shown.changes().next().is_some() || !shown.drop_ins.is_empty();
+    let in_sync = links.iter().all(|link| link.in_sync) && !differs && !any_error(&findings);
+    findings.extend(shown.drop_ins.iter().map(NodeFacts::unpinned));
+    findings.extend(facts.failed_hook().filter(|_| other.is_none()));
+    let held = !known.is_serving && verdict::is_held(host);
+    let release = "see `journalctl -u prejoin`; `prejoin release` lets the node join all the same";
+    findings.extend(held.then(|| Finding::error("the gate failed, and holds the join", release)));
+    findings.sort_by_key(|finding| finding.severity);
+    let mut gate = gate.map(|run| run.report);
+    gate.iter_mut().filter(|_| verdict::is_released(host)).for_each(|gate| gate.verdict = OnFailure::Join);
+    NodeReport {
+        has_failed: differs || any_error(&findings),
+        readiness,
+        in_sync,
+        source: source.cloned(),
+        serving: known.is_serving,
+        held,
+        daemon_running: host.is_running(known.history.pid, "daemon"),
+        links,
+        drop_ins: shown.drop_ins.clone(),
+        gate,
+        findings,
+    }
+}
+
+fn plan_for(host: &dyn Host, links: &[Link], Active { config, primary, .. }: &Active) -> Result<Plan, KernelError> {
+    let unknown = || {
+        Finding::error("the primary interface was not known when the config was put in force", "run `prejoin apply`")
+    };
+    tune::plan(host, links, &config.0, &tune::if_needed(&config.0, || primary.ok_or_else(|| unknown().into())))
+}
+
+fn without_a_config(Readiness { reason, message, .. }: &Readiness) -> Finding {
+    if *reason == Some(Reason::NoConfig) {
+        Finding::warning(message, "run `prejoin apply`, or name a config to compare with, with -c")
+    } else {
+        Finding::error(message, "see `journalctl -u prejoin`, fix the cause, and run `prejoin apply`")
+    }
+}
+
+struct Reader<'a> {
+    host: &'a dyn Host,
+    facts: NodeFacts<'a>,
+    known: &'a Known,
+    proofs: Vec<Proof>,
+    situation: Situation,
+    findings: Vec<Finding>,
+}
+
+impl Reader<'_> {
+    fn link(&mut self, link: &Link, plan: Option<&LinkPlan>) -> LinkStatus {
+        let refusal = plan.and_then(|plan| self.facts.refusal(plan));
+        let refused = refusal.is_some() || plan.is_some_and(LinkPlan::is_xdp_impossible);
+        self.findings.extend(refusal);
+        let targets =
+            plan.into_iter().flat_map(|plan| plan.targets.values().flatten().map(move |target| (plan, target)));
+        LinkStatus {
+            id: link.id,
+            name: link.name.clone(),
+            driver: link.driver.clone(),
+            up: link.is_up(),
+            managed: plan.is_some(),
+            in_sync: !refused && plan.is_none_or(|plan| plan.steps.is_empty() && !plan.is_refused()),
+            settings: targets.map(|(plan, target)| self.setting(plan, target)).collect(),
+            xdp: XdpStatus {
+                wanted: plan.and_then(|plan| Some(plan.xdp.as_ref()?.0)),
+                program: link.program.clone(),
+                last_proof: self.proofs.iter().rfind(|proof| proof.conditions.link == link.id).cloned(),
+                proved: link.native_program().is_some() || plan.is_some_and(|plan| plan.is_proved),
+                refused,
+            },
+            counters: self.host.counters(link).into_iter().filter(|(name, _)| Counter::named(name).is_some()).collect(),
+        }
+    }
+
+    fn setting(&mut self, plan: &LinkPlan, Target { setting, value, .. }: &Target) -> SettingStatus {
+        let attempts =
+            self.known.history.of_link(plan.link().id).and_then(|link| link.settings.get(&Repairable::from(setting)));
+        let is_backing_off = attempts.is_some_and(|attempts| attempts.is_backing_off(self.host.since_boot()));
+        let past = if is_backing_off { Past::Contested } else { Past::Tuned };
+        let change = plan.changes().find(|change| change.setting == *setting);
+        let drift = change.map(|change| Drift { change, objection: self.situation.objection_to(change, past) });
+        let failure = attempts.and_then(|attempts| attempts.failure.clone()).filter(|_| drift.is_some());
+        self.findings.extend(failure.clone().or(drift.as_ref().map(Explain::warning)));
+        let reading = plan.observed.reading(setting);
+        SettingStatus {
+            setting: setting.clone(),
+            wanted: value.clone(),
+            actual: reading.map(|reading| reading.value.clone()),
+            effective: reading.and_then(Reading::effective).cloned(),
+            in_sync: drift.is_none(),
+            contested: failure.is_none() && drift.is_some_and(|drift| drift.objection == Some(Objection::Contested)),
+            repairs: attempts.map_or(0, |attempts| attempts.repairs),
+        }
+    }
+}

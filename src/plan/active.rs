@@ -1,0 +1,69 @@
+//! The *active* config: the one that the gate or `apply` last put in force.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::config::Config;
+use crate::finding::Finding;
+use crate::model::{HookName, LinkId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Active {
+    pub source: String,
+    /// Without its hooks, so that anyone may read it.
+    pub config: SavedConfig,
+    /// As found at the time, so that no one has to ask IMDS again.
+    pub primary: Option<LinkId>,
+    /// This and the next may be missing from a stored record. The gate's report then stands in for them.
+    pub required_hooks: Option<Vec<HookName>>,
+    pub refusals: Option<Vec<Refusal>>,
+}
+
+/// A probe that was due, and did not attach.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub link: LinkId,
+    pub finding: Finding,
+}
+
+/// Stored as YAML, so that the one parser with its promise of compatibility reads it back.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SavedConfig(pub Config);
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    file: String,
+    yaml: String,
+}
+
+impl Active {
+    pub fn new(source: &str, config: &Config, primary: Option<LinkId>) -> Self {
+        let (required_hooks, refusals) = (Some(config.required_hooks()), Some(Vec::new()));
+        Self {
+            source: source.to_owned(),
+            config: SavedConfig(config.without_hooks()),
+            primary,
+            required_hooks,
+            refusals,
+        }
+    }
+
+    pub fn wants_the_same_as(&self, other: &Self) -> bool {
+        (&self.source, &self.config, self.primary) == (&other.source, &other.config, other.primary)
+    }
+}
+
+impl Serialize for SavedConfig {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Stored { file: self.0.file.clone(), yaml: self.0.to_yaml() }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for SavedConfig {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Stored { file, yaml } = Stored::deserialize(deserializer)?;
+        let mut config = Config::parse(&yaml).map_err(serde::de::Error::custom)?;
+        // Lines in the stored text are not the user's.
+        config.relocate(&file, &|_| None);
+        Ok(Self(config))
+    }
+}

@@ -1,0 +1,59 @@
+//! What work would do to a serving node's traffic.
+
+use std::fmt;
+
+use crate::driver;
+use crate::model::{Change, DropIn, HookName, Key, Link};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Disruption {
+    QueueRestart(String),
+    /// The pods would go on sending packets that the link no longer takes.
+    MtuBelowPods {
+        link: String,
+        mtu: u32,
+        pod_mtu: u32,
+    },
+    Reload,
+    Probe(String),
+    /// It may format a disk or restart containerd, trusting that no pod runs yet.
+    EarlyHook(HookName),
+}
+
+/// `pod_mtu` is the largest that a running pod has.
+pub fn disruptions<'a>(
+    changes: impl IntoIterator<Item = &'a Change>,
+    drop_ins: &[DropIn],
+    pod_mtu: Option<u32>,
+) -> Vec<Disruption> {
+    let of_change = |Change { link, setting, from, to, restarts_queues, .. }: &Change| match (to.number(), pod_mtu) {
+        _ if *restarts_queues => Some(Disruption::QueueRestart(link.clone())),
+        (Some(mtu), Some(pod_mtu)) if *setting == Key::Mtu && mtu < pod_mtu && Some(mtu) < from.number() => {
+            Some(Disruption::MtuBelowPods { link: link.clone(), mtu, pod_mtu })
+        }
+        _ => None,
+    };
+    let mut all: Vec<_> = changes.into_iter().filter_map(of_change).collect();
+    all.dedup();
+    all.extend(drop_ins.first().map(|_| Disruption::Reload));
+    all
+}
+
+/// `links` are those that prejoin does not manage.
+pub fn pod_mtu<'a>(links: impl Iterator<Item = &'a Link>) -> Option<u32> {
+    links.filter(|link| driver::is_pod_link(link)).map(|link| link.mtu).max()
+}
+
+impl fmt::Display for Disruption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::QueueRestart(link) => write!(f, "a restart of the queues of {link}"),
+            Self::MtuBelowPods { link, mtu, pod_mtu } => {
+                write!(f, "MTU {mtu} on {link} while running pods have {pod_mtu}")
+            }
+            Self::Reload => f.write_str("a reload of networkd"),
+            Self::Probe(link) => write!(f, "a probe of {link}"),
+            Self::EarlyHook(name) => write!(f, "the beforeKubelet hook {name}"),
+        }
+    }
+}

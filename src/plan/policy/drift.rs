@@ -1,0 +1,109 @@
+//! Which differences the daemon may repair.
+
+use std::fmt;
+
+use crate::config::Repair;
+use crate::finding::Explain;
+use crate::model::{Change, Key};
+use crate::plan::CniAdvice;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Situation {
+    pub repair: Repair,
+    /// The link appeared moments ago, or has never been up, so nothing depends on it yet.
+    pub is_new: bool,
+    pub is_serving: bool,
+    /// Whether the CNI has changed the MTU of another interface, and so gives pods its own.
+    pub cni_disagrees: bool,
+}
+
+/// What is known of one setting's past.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Past {
+    /// It has not yet had its wanted value, so setting it is no repair.
+    Untuned,
+    Tuned,
+    Contested,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Objection {
+    RepairIsOff,
+    WouldRestartQueues,
+    /// Lowering the MTU behind the CNI's back would leave pods with a larger one than the interface's.
+    BelongsToCni,
+    Contested,
+}
+
+/// A setting that differs, and why the daemon leaves it so.
+#[derive(Debug)]
+pub struct Drift<'a> {
+    pub change: &'a Change,
+    pub objection: Option<Objection>,
+}
+
+impl Situation {
+    pub fn objection_to(self, change: &Change, past: Past) -> Option<Objection> {
+        let is_first_tuning = self.is_new && past == Past::Untuned;
+        if self.repair == Repair::None && !is_first_tuning {
+            Some(Objection::RepairIsOff)
+        } else if past == Past::Contested {
+            Some(Objection::Contested)
+        } else if self.may_disturb() && !self.is_overruled(change, past) {
+            None
+        } else if change.setting == Key::Mtu {
+            Some(Objection::BelongsToCni)
+        } else {
+            change.restarts_queues.then_some(Objection::WouldRestartQueues)
+        }
+    }
+
+    pub fn may_reload_networkd(self) -> bool {
+        self.is_new || self.repair != Repair::None && self.may_disturb()
+    }
+
+    /// The VPC CNI sets the primary's MTU at its start, and each later interface's just after attaching it.
+    fn is_overruled(self, change: &Change, past: Past) -> bool {
+        self.cni_disagrees && self.repair == Repair::Safe && change.setting == Key::Mtu && past == Past::Tuned
+    }
+
+    fn may_disturb(self) -> bool {
+        self.is_new || !self.is_serving || self.repair == Repair::All
+    }
+}
+
+impl fmt::Display for Drift<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Change { link, setting, from, to, .. } = self.change;
+        write!(f, "{setting} on {link} is {from}, not {to}")?;
+        f.write_str(match self.objection {
+            None => "",
+            Some(Objection::RepairIsOff) => ", and the config says `repair: none`",
+            Some(Objection::WouldRestartQueues) => ", and a repair would restart the queues of a serving node",
+            Some(Objection::BelongsToCni) => {
+                "; most likely the CNI set it, and changing it back would leave pods with another MTU"
+            }
+            Some(Objection::Contested) => ", and is contested: it has needed three repairs in ten minutes",
+        })
+    }
+}
+
+impl Explain for Drift<'_> {
+    fn fix(&self) -> String {
+        let cni =
+            self.change.to.number().filter(|_| self.change.setting == Key::Mtu).map(|mtu| CniAdvice { mtu }.fix());
+        match (self.objection, cni) {
+            (Some(Objection::BelongsToCni), Some(cni)) => cni,
+            (Some(Objection::Contested), Some(cni)) => {
+                format!("stop whatever keeps changing it, or make it agree. {cni}")
+            }
+            (Some(Objection::Contested), None) => {
+                "stop whatever keeps changing it, or leave it out of the config".to_owned()
+            }
+            (Some(Objection::WouldRestartQueues), _) => {
+                "run `prejoin apply --allow-disruption`, or set `repair: all`".to_owned()
+            }
+            _ => "run `prejoin apply`".to_owned(),
+        }
+    }
+}

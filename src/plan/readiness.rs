@@ -1,0 +1,111 @@
+//! The one answer to whether a node is ready.
+
+use super::{Active, LinkPlan, Plan};
+use crate::finding::Finding;
+use crate::model::{Applied, Change, DropIn, GateReport, GateResult, Readiness, Reason, When};
+
+/// All that the answer depends on.
+#[derive(Clone, Copy, Debug)]
+pub struct NodeFacts<'a> {
+    pub active: Option<&'a Active>,
+    /// What is left to do for the active config.
+    pub plan: &'a Plan,
+    pub gate: Option<&'a GateRun>,
+}
+
+#[derive(Debug)]
+pub struct GateRun {
+    pub report: GateReport,
+    pub is_running: bool,
+}
+
+impl NodeFacts<'_> {
+    pub fn readiness(&self) -> Readiness {
+        if self.active.is_none() {
+            return self.why_no_config();
+        }
+        let required = || self.plan.links.iter().filter(|link| link.is_required());
+        let drifted = required().flat_map(LinkPlan::changes).map(|Change { link, setting, from, to, .. }| {
+            Readiness::not(Reason::SettingDrifted, format!("{setting} on {link} is {from}, not {to}"))
+        });
+        let unpinned = self.plan.drop_ins.iter().filter_map(|drop_in| {
+            let is_required = self.plan.links_among(&drop_in.links).any(LinkPlan::is_required);
+            let reason = if drop_in.only_reloads() {
+                Some(Reason::ReloadOwed)
+            } else {
+                is_required.then_some(Reason::MtuNotPinned)
+            };
+            Some(Readiness::not(reason?, Self::unpinned(drop_in).message))
+        });
+        let refused =
+            required().filter_map(|link| Some(Readiness::not(Reason::XdpRefused, self.refusal(link)?.message)));
+        let hook = self.failed_hook().map(|finding| Readiness::not(Reason::HookFailed, finding.message));
+        let all = self.plan.errors.iter().cloned().chain(drifted).chain(unpinned).chain(refused).chain(hook);
+        all.min_by_key(|readiness| readiness.reason).unwrap_or_else(Readiness::ready)
+    }
+
+    /// Why the link's last probe did not attach, unless a proof or a program has covered it since.
+    pub fn refusal(&self, plan: &LinkPlan) -> Option<Finding> {
+        let (link, (mode, _)) =
+            (plan.link(), plan.xdp.as_ref().filter(|_| !plan.is_proved && !plan.is_xdp_impossible())?);
+        let finding = if let Some(refusals) = &self.active?.refusals {
+            refusals.iter().find(|refusal| refusal.link == link.id)?.finding.clone()
+        } else {
+            self.gate?.report.apply.as_ref()?.xdp.iter().find(|xdp| xdp.link == link.name && xdp.proof.is_none())?;
+            Finding::error(
+                format!("the gate could not prove {mode} XDP on {}", link.name),
+                "see `journalctl -u prejoin`",
+            )
+        };
+        Some(Finding { fix: format!("{}; then run `prejoin apply`", finding.fix), ..finding.graded(plan.severity()) })
+    }
+
+    /// `apply` runs no hooks, so a failure stands for as long as the config in force requires that hook.
+    pub fn failed_hook(&self) -> Option<Finding> {
+        let (GateRun { report, is_running }, required) = (self.gate?, &self.active?.required_hooks);
+        let early = || report.hooks.iter().filter(|hook| hook.when == When::BeforeKubelet);
+        let is_required =
+            |name| required.as_ref().map_or(report.result != GateResult::Passed, |all| all.contains(name));
+        let message = if let Some(hook) = early().find(|hook| !hook.has_succeeded() && is_required(&hook.name)) {
+            format!("hook {} has not succeeded in this boot", hook.name)
+        } else if report.result == GateResult::Unfinished && !is_running && report.apply.is_some() {
+            let name = required.iter().flatten().find(|name| early().all(|hook| hook.name != **name))?;
+            format!("the gate was killed before hook {name} had succeeded")
+        } else {
+            return None;
+        };
+        let fix = "see `journalctl -u prejoin`, fix the hook and run `prejoin gate`; or apply a config without it";
+        Some(Finding::error(message, fix))
+    }
+
+    pub fn unpinned(drop_in: &DropIn) -> Finding {
+        let file = &drop_in.network_file;
+        let message = if drop_in.only_reloads() {
+            format!("networkd may not have read prejoin's change to {file}: its reload has not finished")
+        } else {
+            format!("networkd has no drop-in of prejoin's with the wanted MTU for {file}, and will set its own again")
+        };
+        Finding::warning(message, "run `prejoin apply`, which reloads networkd")
+    }
+
+    fn why_no_config(&self) -> Readiness {
+        let has_not_tuned = |gate: &&GateReport| {
+            gate.result != GateResult::Passed && !gate.apply.as_ref().is_some_and(Applied::succeeded)
+        };
+        let Some(gate) = self.gate.map(|run| &run.report).filter(has_not_tuned) else {
+            let message =
+                "there is no active config: neither the gate nor `prejoin apply` has put one in force in this boot";
+            return Readiness::not(Reason::NoConfig, message);
+        };
+        let reason = match gate.result {
+            GateResult::InvalidConfig => Reason::InvalidConfig,
+            _ if gate.apply.iter().flat_map(|applied| &applied.xdp).any(|xdp| xdp.proof.is_none()) => {
+                Reason::XdpRefused
+            }
+            _ => Reason::GateFailed,
+        };
+        let cause = gate.findings.iter().find(|finding| finding.is_error());
+        let cause = cause.map(|finding| format!(": {}", finding.message)).unwrap_or_default();
+        Readiness::not(reason, format!("the gate has not passed, and has put no config in force{cause}"))
+    }
+}
