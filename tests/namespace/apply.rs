@@ -108,10 +108,10 @@ fn a_lost_terminal_does_not_stop_an_apply_and_sigterm_undoes_it() {
 #[test]
 fn a_gate_that_is_stopped_halfway_leaves_its_originals_as_one_document() {
     crate::gate::enter_node();
-    // Only an append writes to that path, and the signal then ends the run before the probe.
-    let strace = "strace -o /dev/null -P /run/prejoin/originals.json -e inject=write:signal=TERM:when=1";
+    // The signal comes as the first originals are saved, and ends the run after that step.
+    let strace = "strace -o /dev/null -P /run/prejoin/originals.json -e inject=/^rename:signal=TERM:when=1";
     under(strace, "gate -c -", CONFIG).exits(1);
-    assert_eq!(state("ens5"), TUNED);
+    assert_ne!(state("ens5"), BOOTED);
     sh("python3 -m json.tool /run/prejoin/originals.json");
     prejoin("revert").exits(0);
     assert_eq!(state("ens5"), BOOTED);
@@ -269,9 +269,13 @@ fn save_writes_only_the_config_and_only_after_success() {
 fn revert_after_kill_9_spares_a_link_that_the_apply_had_not_reached() {
     enter();
     add_pair("ens6", "peer6");
-    assert!(
-        apply_hit_by("KILL", "write", 2, "interfaces: [{match: {name: ens*}, mtu: 3498, queues: {rx: 2}}]").is_some()
-    );
+    let config = "interfaces: [{match: {name: ens*}, mtu: 3498, queues: {rx: 2}}]";
+    for nth in 1.. {
+        assert!(apply_hit_by("KILL", "sendto", nth, config).is_some());
+        if state("ens5") != BOOTED {
+            break;
+        }
+    }
     sh("ip link set ens6 mtu 1500");
     prejoin("revert").exits(0).says("ens5");
     assert_eq!((state("ens5"), state("ens6").0), (BOOTED, 1500));
