@@ -6,8 +6,8 @@ use serde_json::Value;
 use crate::lab::*;
 
 const LOG: &str = "/run/lab/daemon.log";
-const METRICS: &str = "/run/prejoin/metrics/prejoin.prom";
-const EVERY_CARD: &str = "interfaces: [{match: {name: ens*}, mtu: 3498, queues: {rx: half, tx: half}}]";
+pub const METRICS: &str = "/run/prejoin/metrics/prejoin.prom";
+pub const EVERY_CARD: &str = "interfaces: [{match: {name: ens*}, mtu: 3498, queues: {rx: half, tx: half}}]";
 
 /// With a periodic check so slow that only an event can explain a repair.
 pub fn start() -> Background {
@@ -18,6 +18,12 @@ pub fn start_as(command: &mut std::process::Command) -> Background {
     let daemon = Background::start(command.stderr(File::create(LOG).unwrap()));
     wait_for_log("watching the links");
     daemon
+}
+
+/// As under systemd, with `/run/lab/notify` for its socket.
+pub fn start_with_watchdog() -> Background {
+    let script = format!("NOTIFY_SOCKET=/run/lab/notify WATCHDOG_USEC=100000 WATCHDOG_PID=$$ exec '{BINARY}' daemon");
+    start_as(command("sh").args(["-c", &script]))
 }
 
 fn start_with(config: &str) -> Background {
@@ -32,7 +38,7 @@ pub fn wait_for_log(words: &str) {
 }
 
 #[track_caller]
-fn wait_for_metric(sample: &str) {
+pub fn wait_for_metric(sample: &str) {
     wait_until(sample, || read(METRICS).lines().any(|line| line == sample));
 }
 
@@ -42,7 +48,7 @@ fn wait_until_tuned(name: &str) {
 }
 
 /// Events are handled in order, so once a later link is tuned, the daemon has seen all that came before.
-fn wait_until_caught_up(marker: &str) {
+pub fn wait_until_caught_up(marker: &str) {
     add_pair(marker, &format!("far-{marker}"));
     wait_until_tuned(marker);
 }
@@ -216,8 +222,7 @@ fn systemd_is_told_of_readiness_and_life_and_a_stop_touches_nothing() {
     let socket = std::os::unix::net::UnixDatagram::bind("/run/lab/notify").unwrap();
     socket.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
     let carrier = carrier_changes("ens5");
-    let script = format!("NOTIFY_SOCKET=/run/lab/notify WATCHDOG_USEC=100000 WATCHDOG_PID=$$ exec '{BINARY}' daemon");
-    let mut daemon = start_as(command("sh").args(["-c", &script]));
+    let mut daemon = start_with_watchdog();
 
     let messages = [(); 3].map(|()| {
         let mut message = [0; 64];

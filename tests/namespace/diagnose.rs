@@ -3,26 +3,21 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::lab::{self, Background, Run, prejoin, prejoin_command, sh, wait_until, with_config, write};
+use crate::lab::{self, Background, prejoin, prejoin_command, sh, stand_in_for, wait_until, with_config, write};
 
 const USER_DATA: &str = "tests/cases/userdata";
-const PATH: &str = "/run/lab/bin:/usr/bin:/bin";
 const LOGS: &str = "tests/cases/logs";
 
 /// From here on the journal is `log`, the units in `failed` have failed, and no other has run.
 fn stand_in(log: &str, failed: &str) {
     let systemctl = format!(
-        "#!/bin/sh\ncase ' {failed} ' in\n*\" $3 \"*) printf 'LoadState=loaded\\nActiveState=failed\\nResult=exit-code\\n' ;;\n\
-         *) printf 'LoadState=loaded\\nActiveState=inactive\\nResult=success\\n' ;;\nesac\n"
+        "case ' {failed} ' in\n*\" $3 \"*) printf 'LoadState=loaded\\nActiveState=failed\\nResult=exit-code\\n' ;;\n\
+         *) printf 'LoadState=loaded\\nActiveState=inactive\\nResult=success\\n' ;;\nesac"
     );
     write("/run/lab/journal", log);
-    write("/run/lab/bin/journalctl", "#!/bin/sh\ncat /run/lab/journal\n");
-    write("/run/lab/bin/systemctl", systemctl);
-    sh("chmod +x /run/lab/bin/*; mkdir -p /run/systemd/system; mount -t tmpfs tmpfs /var/log");
-}
-
-fn on_node(arguments: &str) -> Run {
-    lab::run(prejoin_command(arguments).env("PATH", PATH), b"")
+    stand_in_for("journalctl", "cat /run/lab/journal");
+    stand_in_for("systemctl", &systemctl);
+    sh("mkdir -p /run/systemd/system; mount -t tmpfs tmpfs /var/log");
 }
 
 fn case(path: &str) -> String {
@@ -83,7 +78,7 @@ fn on_a_node_the_cause_is_followed_by_its_line_in_the_user_data() {
     lab::enter_empty();
     stand_in(&case(&format!("{LOGS}/config-name-missing-json.log")), "nodeadm-config.service");
     write("/var/lib/cloud/instance/user-data.txt", case(&format!("{USER_DATA}/nodeconfig-wrong-case.txt")));
-    let report = on_node("explain --json").exits(1).json();
+    let report = prejoin("explain --json").exits(1).json();
     assert_eq!(report["stoppedAt"], "nodeadm-config");
     assert_eq!(report["findings"][0]["rule"], "nodeadm-config-rejected");
     assert_eq!((&report["findings"][1]["rule"], &report["findings"][1]["line"]), (&"key-case".into(), &10.into()));
@@ -93,7 +88,7 @@ fn on_a_node_the_cause_is_followed_by_its_line_in_the_user_data() {
 fn on_a_node_a_units_state_counts_where_the_journal_is_silent() {
     lab::enter_empty();
     stand_in("", "kubelet.service");
-    on_node("explain").exits(1).says("error[unit-failed]: kubelet failed");
+    prejoin("explain").exits(1).says("error[unit-failed]: kubelet failed");
 }
 
 #[test]
@@ -101,9 +96,9 @@ fn on_a_node_cloud_inits_output_counts_only_if_it_is_of_this_boot() {
     lab::enter_empty();
     stand_in("", "");
     write("/var/log/cloud-init-output.log", case(&format!("{LOGS}/bootstrap-kubectl-refused.log")));
-    on_node("explain").exits(1).says("error[bootstrap-kubectl]");
+    prejoin("explain").exits(1).says("error[bootstrap-kubectl]");
     sh("touch -d 2001-01-01 /var/log/cloud-init-output.log");
-    on_node("explain").exits(1).says("unknown: ");
+    prejoin("explain").exits(1).says("unknown: ");
 }
 
 #[test]
@@ -112,7 +107,22 @@ fn on_a_held_node_the_gates_reason_is_given() {
     write("/etc/eks/kubelet/environment", "");
     with_config("gate", "{onFailure: block, hooks: [{name: licence, run: 'exit 7'}]}").exits(1);
     stand_in("", "prejoin.service");
-    on_node("explain").exits(1).says("error[prejoin-held]: prejoin holds the join: hook licence failed");
+    prejoin("explain").exits(1).says("error[prejoin-held]: prejoin holds the join: hook licence failed");
+}
+
+#[test]
+fn after_release_explain_does_not_say_that_the_join_is_held() {
+    lab::enter_empty();
+    write("/etc/eks/kubelet/environment", "");
+    with_config("gate", "{onFailure: block, hooks: [{name: licence, run: 'exit 7'}]}").exits(1);
+    prejoin("release").exits(0);
+    // The journal still has what nodeadm-run's drop-in said before the release.
+    stand_in("Dec 25 11:34:37 node sh[900]: prejoin: the join is held\n", "prejoin.service");
+    for arguments in ["explain", "explain --json"] {
+        let run = prejoin(arguments).says("hook licence failed");
+        let text = run.stdout + &run.stderr;
+        assert!(!text.contains("prejoin-held") && !text.contains("holds the join"), "{text}");
+    }
 }
 
 #[test]
@@ -121,7 +131,7 @@ fn the_gate_says_why_nodeadm_config_failed_and_quotes_no_user_data() {
     lab::enter_empty();
     stand_in(&format!("nodeadm[1]: fatal cli/main.go:35 Command failed {error}\n"), "nodeadm-config.service");
     let run =
-        on_node("gate").exits(1).says("error: nodeadm-config failed: nodeadm rejected its config: failed to decode");
+        prejoin("gate").exits(1).says("error: nodeadm-config failed: nodeadm rejected its config: failed to decode");
     assert!(!run.stderr.contains("hunter2") && !run.stdout.contains("hunter2"));
 }
 
@@ -135,7 +145,7 @@ fn the_daemon_tells_the_console_why_the_node_is_not_healthy() {
     // The gate's age sets the time. A daemon that starts past it stays silent, so a slow machine gets another try.
     wait_until("the console has the cause", || {
         sh(&format!("touch -d '{} seconds ago' /run/prejoin/verdict", 300 - lead));
-        let _daemon = Background::start(prejoin_command("daemon").env("PATH", PATH).stderr(Stdio::null()));
+        let _daemon = Background::start(prejoin_command("daemon").stderr(Stdio::null()));
         lead *= 2;
         std::thread::sleep(Duration::from_secs(lead));
         console().contains("prejoin: error: the node is not healthy: kubelet refuses the label")

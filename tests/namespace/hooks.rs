@@ -11,10 +11,6 @@ fn results(run: &Run) -> Vec<String> {
     run.json()["hooks"].as_array().unwrap().iter().map(|hook| hook["result"].as_str().unwrap().to_owned()).collect()
 }
 
-fn is_alive(pid_file: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{}/stat", read(pid_file).trim())).is_ok_and(|stat| !stat.contains(") Z "))
-}
-
 #[test]
 fn hooks_run_in_order_after_tuning_and_are_told_of_the_links() {
     enter_node();
@@ -72,6 +68,14 @@ fn a_hook_is_killed_whole_at_its_own_deadline_or_the_gates() {
         .exits(1)
         .says("hook hang was killed, because the time allowed, 4s, ran out")
         .says("hook next was not run");
+}
+
+#[test]
+fn the_children_of_a_hook_that_timed_out_get_time_to_clean_up() {
+    enter_node();
+    write("/run/lab/child", "trap 'sleep 0.3; touch /run/lab/cleaned; exit' TERM; sleep 60 & wait");
+    gate("block", &json!([{"name": "hang", "run": "sh /run/lab/child; true", "timeout": "2s"}])).exits(1);
+    assert!(std::fs::exists("/run/lab/cleaned").unwrap());
 }
 
 #[test]

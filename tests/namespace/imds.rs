@@ -122,3 +122,15 @@ fn the_mac_from_imds_names_the_primary_ahead_of_any_route() {
     imds.prejoin("apply -c /run/lab/config", "false").exits(0);
     assert_eq!((state("ens5").0, state("ens6").0), (9001, 1400));
 }
+
+#[test]
+fn a_silent_imds_leaves_the_gate_time_to_go_by_the_default_route() {
+    crate::gate::enter_node();
+    let rule = "{match: {role: primary, name: ens5}, mtu: 3498}";
+    let hook = "{name: tell, run: 'echo $PREJOIN_PRIMARY_INTERFACE > /run/lab/primary'}";
+    write("/run/lab/config", format!("{{onFailure: block, timeout: 5s, interfaces: [{rule}], hooks: [{hook}]}}"));
+    let imds = StandIn::start(|_, _| None);
+    imds.prejoin("gate -c /run/lab/config", "false").exits(0);
+    assert_eq!((state("ens5").0, &*read("/run/lab/primary")), (3498, "ens5\n"));
+    assert!(imds.requests() > 0);
+}

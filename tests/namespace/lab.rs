@@ -17,6 +17,9 @@ pub const BOOTED: (u64, u64, u64) = (9001, 8, 8);
 pub const TUNED: (u64, u64, u64) = (3498, 4, 4);
 pub const CONFIG: &str = include_str!("../config-sources/bare.yaml");
 
+/// Stand-ins come first.
+const PATH: &str = "/run/lab/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 const ISOLATE: &str = "
     mount --make-rprivate /
     mount -t tmpfs tmpfs /run
@@ -81,8 +84,15 @@ pub fn sh(script: &str) -> String {
 
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("AWS_EC2_METADATA_DISABLED", "true");
+    command.env_clear().env("PATH", PATH).env("AWS_EC2_METADATA_DISABLED", "true");
     command
+}
+
+/// From here on, this shell script runs in place of `program`.
+pub fn stand_in_for(program: &str, script: &str) {
+    // A file that this process has written may still be open in another test's fork, and could then not be run.
+    write("/run/lab/stand-in", format!("#!/bin/sh\n{script}\n"));
+    sh(&format!("install -D /run/lab/stand-in /run/lab/bin/{program}"));
 }
 
 /// `arguments` are split at spaces.
@@ -161,6 +171,10 @@ pub fn attach_other_program(name: &str, mode: XdpMode) -> aya::Ebpf {
     program.load().unwrap();
     program.attach(name, mode).unwrap();
     object
+}
+
+pub fn is_alive(pid_file: &str) -> bool {
+    fs::read_to_string(format!("/proc/{}/stat", read(pid_file).trim())).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 #[track_caller]

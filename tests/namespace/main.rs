@@ -5,15 +5,24 @@
 
 mod apply;
 mod commands;
+mod consent;
 mod daemon;
 mod diagnose;
+mod files;
+mod fixes;
 mod gate;
 mod hooks;
 mod imds;
 mod install;
 mod lab;
+mod logs;
 mod manual;
+mod networkd;
 mod probe;
+mod ready;
+mod released;
 mod settings;
+mod side_effects;
 mod sources;
+mod state;
 mod user_data;

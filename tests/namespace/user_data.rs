@@ -3,11 +3,11 @@
 use crate::lab::*;
 
 const SUM: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
-const SMALL: &str = "onFailure: block\ninterfaces:\n  - match: {driver: ena}\n    xdp: native\n";
+pub const SMALL: &str = "onFailure: block\ninterfaces:\n  - match: {driver: ena}\n    xdp: native\n";
 const TOOLS: [&str; 4] = ["mime", "terraform", "karpenter", "eksctl"];
 
 /// What each layer of quoting could take for its own.
-const TRICKY: &str = r#"hooks:
+pub const TRICKY: &str = r#"hooks:
   - name: tricky
     run: |
       echo ${HOME} $${HOME} $$${x} %{ if } %%{x} ~} $(id) `id` \n \\ "'" {{ .Values }} # note
@@ -19,7 +19,7 @@ const TRICKY: &str = r#"hooks:
       --//--
       @URL@ ---
 "#;
-const NOT_PLAIN: &str =
+pub const NOT_PLAIN: &str =
     "hooks:\n- name: odd\n  run: |+\n    \techo e\u{301} \u{1f600} \u{2028} \"\\\" ${x}  \n    EOT\n\n\n";
 
 /// Prints the config that a node would get from the output of the tool that is named.
