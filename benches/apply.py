@@ -5,7 +5,6 @@ import os
 import random
 import shutil
 import statistics
-import tempfile
 import time
 from pathlib import Path
 
@@ -53,17 +52,6 @@ def milliseconds(command: list[str], names: list[str]) -> float:
     return 1000 * elapsed
 
 
-def copy_of_binary(path: Path, evicted: bool) -> str:
-    """The page cache can hold a file that was written in larger pages than one that was read, which then starts later."""
-    with path.open("wb", buffering=0) as copy:
-        copy.write(Path(BINARY).read_bytes())
-        os.fsync(copy)
-        if evicted:
-            os.posix_fadvise(copy.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    path.chmod(0o755)
-    return str(path)
-
-
 def compare(links: int, with_probe: bool) -> None:
     names = [f"ens{number}" for number in range(links)]
     add_cards(names)
@@ -74,16 +62,14 @@ def compare(links: int, with_probe: bool) -> None:
         script += "".join(f"ip link set {name} xdpdrv object {PROGRAM} section xdp; ip link set {name} xdpdrv off; " for name in names)
     CONFIG.write_text(json.dumps({"interfaces": [rule]}))
 
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as disk:
-        copies = copy_of_binary(Path(disk, "written"), evicted=False), copy_of_binary(Path(disk, "read"), evicted=True)
-        rivals = [*([copy, "apply", "-c", str(CONFIG)] for copy in copies), ["/bin/sh", "-ec", script]]
-        rounds = [[milliseconds(command, names) for command in rivals] for _ in range(ROUNDS)]
-    *prejoin, shell = map(statistics.median, zip(*rounds))
+    rivals = [BINARY, "apply", "-c", str(CONFIG)], ["/bin/sh", "-ec", script]
+    rounds = [[milliseconds(command, names) for command in rivals] for _ in range(ROUNDS)]
+    prejoin, shell = map(statistics.median, zip(*rounds))
     job = "MTU, queues and the probe" if with_probe else "MTU and queues"
-    row(job, links, f"{shell:.1f} ms", *(f"{own:.1f} ms, {own / shell:.2f}x" for own in prejoin))
+    row(job, links, f"{shell:.1f} ms", f"{prejoin:.1f} ms, {prejoin / shell:.2f}x")
 
 
-heading("Job", "Links", "`ip` and `ethtool`", "prejoin, cached as written", "prejoin, cached as read")
+heading("Job", "Links", "`ip` and `ethtool`", "prejoin")
 for with_probe in False, True:
     for links in 1, 16:
         isolated(compare, links, with_probe)
