@@ -13,12 +13,13 @@ from .paths import CACHE, CHECKOUT, VM_DIR
 
 def prepare() -> dict[str, str]:
     """Returns the environment variables through which a scenario finds the results."""
+    return {"PREJOIN_BINARY": str(_binary())} | prepare_vm()
+
+
+def prepare_vm() -> dict[str, str]:
+    """All but prejoin itself."""
     subprocess.run([CHECKOUT / "scripts/need-packages", "dnsmasq-base", "iproute2", "openssl", "rpm"], check=True)
-    return {
-        "PREJOIN_BINARY": str(_binary()),
-        "PREJOIN_VM_QEMU": str(_qemu()),
-        "PREJOIN_VM_IMAGE": str(_image()),
-    }
+    return {"PREJOIN_VM_QEMU": str(_qemu()), "PREJOIN_VM_IMAGE": str(_image())}
 
 
 def _binary() -> Path:

@@ -30,6 +30,10 @@ class Card:
     def address(self) -> str:
         return f"192.0.2.{10 + self.device_number}"
 
+    @property
+    def ipv6_address(self) -> str:
+        return f"2001:db8::{10 + self.device_number}"
+
 
 CARDS = [Card(device_number) for device_number in range(4)]
 PRIMARY = CARDS[0]

@@ -18,7 +18,7 @@ KERNEL_ARGUMENTS = [
     # An overloaded host can starve the emulated timer, which the kernel would take for a fault.
     "no_timer_check tsc=reliable",
     # Only for speed.
-    "mitigations=off cryptomgr.notests nokaslr",
+    "mitigations=off cryptomgr.notests nokaslr norandmaps init_on_alloc=0 nowatchdog audit=0 apparmor=0",
 ]
 
 
@@ -33,6 +33,8 @@ class Qemu:
         command = [os.environ["PREJOIN_VM_QEMU"], "-nodefaults", "-no-reboot", "-display", "none"]
         # With a thread per CPU, a CPU can run stale code while the kernel patches itself, and the guest panics.
         command += ["-accel", "tcg,thread=single", "-smp", str(cpus), "-m", "1024"]
+        # Without RDRAND, the boot waits for entropy.
+        command += ["-cpu", "qemu64,+rdrand"]
         command += ["-kernel", image / f"vmlinuz-{kernel}", "-initrd", image / f"initrd-{kernel}"]
         command += ["-append", " ".join(KERNEL_ARGUMENTS), "-serial", f"file:{console}"]
         command += ["-chardev", f"socket,id=qmp,fd={qmp_fd}", "-mon", "qmp,mode=control"]

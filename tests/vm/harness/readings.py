@@ -25,6 +25,7 @@ class Link:
     mtu: int
     combined: int | None
     addresses: list[str]
+    """IPv4 only."""
     carrier_changes: int
     xdp: str | None
 
@@ -40,7 +41,7 @@ class Link:
             up="UP" in link["flags"],
             mtu=link["mtu"],
             combined=int(combined[1]) if combined else None,
-            addresses=[address["local"] for address in addresses["addr_info"] if address["scope"] == "global"],
+            addresses=[address["local"] for address in addresses["addr_info"] if (address["family"], address["scope"]) == ("inet", "global")],
             carrier_changes=link["stats64"]["tx"]["carrier_changes"],
             xdp=XDP_MODES[link["xdp"]["mode"]] if "xdp" in link else None,
         )

@@ -31,6 +31,7 @@ def main() -> int:
     known = catalogue.scenarios()
     parser = argparse.ArgumentParser(prog="tests/vm/run", description=__doc__)
     parser.add_argument("--list", action="store_true", help="print the scenarios' names")
+    parser.add_argument("--prepare", action="store_true", help="only build QEMU and the guest image")
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every scenario")
     arguments = parser.parse_args()
 
@@ -44,6 +45,9 @@ def main() -> int:
         parser.error("needs root, for namespaces and tap devices")
 
     try:
+        if arguments.prepare:
+            artifacts.prepare_vm()
+            return 0
         environment = os.environ | artifacts.prepare()
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"cannot prepare the run: {error}")

@@ -14,6 +14,18 @@ from harness.paths import CHECKOUT, SCRATCH
 from harness.user_data import Part
 
 SMALLEST = "interfaces: [{match: {driver: ena}, xdp: native}]\n"
+METRICS = "/run/prejoin/metrics/prejoin.prom"
+
+READ_SETTINGS = """
+    cd /sys/class/net/LINK
+    echo rings $(ethtool -g LINK | sed -n '/^Current/,$p' | awk '/^[RT]X:/ {print $2}')
+    ethtool -c LINK | awk '/^Adaptive RX/ {print "adaptive", $3} /^tx-usecs:/ {print "tx-usecs", $2}'
+    ethtool -k LINK | awk '/^generic-receive/ {print "gro", $2}'
+    echo length $(cat tx_queue_len)
+    echo irq $(for irq in $(awk -F: '/LINK-Tx-Rx-/ {print $1}' /proc/interrupts); do cat /proc/irq/$irq/smp_affinity_list; done)
+    echo rps $(cat queues/rx-*/rps_cpus | sed -E 's/^[0,]+(.)/\\1/')
+    echo xps $(cat queues/tx-*/xps_cpus | sed -E 's/^[0,]+(.)/\\1/')
+"""
 
 
 def config(*pieces: str) -> str:
@@ -54,6 +66,16 @@ def rpm() -> bytes:
 def from_the_manual(task: str) -> str:
     """The command that the page on running a fleet gives in the row for `task`."""
     return re.search(rf"^\| {task} \|.*`(.+)` \|$", (CHECKOUT / "docs/fleet.md").read_text(), re.MULTILINE)[1]
+
+
+def read_settings(node: Node, link: str = "ens5") -> dict[str, str]:
+    lines = node.sh(READ_SETTINGS.replace("LINK", link)).stdout.splitlines()
+    return {key: value for key, _, value in (line.partition(" ") for line in lines)}
+
+
+def readiness(node: Node) -> tuple[bool, str | None]:
+    status = node.sh("prejoin status --json", check=False).json()
+    return status["ready"], status["reason"]
 
 
 def first_cause(node: Node) -> dict:

@@ -2,14 +2,14 @@
 
 import re
 
-from ._prejoin import SMALLEST, assert_joined_ready_for_xdp, baked, installed, wait_for_networkd
-
-METRICS = "/run/prejoin/metrics/prejoin.prom"
+from ._prejoin import METRICS, SMALLEST, assert_joined_ready_for_xdp, installed, readiness
 
 
 def the_daemon_tunes_late_cards_and_leaves_a_serving_node_alone():
     with installed(SMALLEST, ami="new", kernel="6.12") as node:
         assert_joined_ready_for_xdp(node, queues=2)
+        assert readiness(node) == (True, None)
+        node.wait_until(f"grep -Fx 'prejoin_ready 1' {METRICS}")
         kubelet = node.unit("kubelet.service")["InvocationID"]
         exposure = node.sh("systemd-analyze security prejoin-daemon.service | tail -1").stdout
         assert float(re.search(r": (\d+\.\d)", exposure)[1]) <= 3.0
@@ -47,28 +47,11 @@ def the_daemon_tunes_late_cards_and_leaves_a_serving_node_alone():
         # The stand-in for the CNI again, now with its default MTU, on the primary and then on each new card.
         node.sh("ip link set ens5 mtu 9001")
         node.wait_until("journalctl -u prejoin-daemon | grep AWS_VPC_ENI_MTU=3498")
+        node.wait_until(f"grep -Fx 'prejoin_ready 0' {METRICS}")
+        assert readiness(node) == (False, "SettingDrifted")
         late = node.plug_card()
         node.sh(f"ip link set {late} mtu 9001 up")
         node.wait_until(f"journalctl -u prejoin-daemon | grep 'mtu on {late} is 9001, not 3498; most likely the CNI'")
         assert (node.link().mtu, node.link(late).mtu) == (9001, 9001)
         assert node.sh("prejoin status", check=False).status == 1
         assert "error" not in node.journal("prejoin-daemon.service")
-
-
-def a_late_card_that_networkd_takes_gets_a_drop_in_under_its_lasting_name():
-    by_name = """
-        interfaces:
-          - {match: {name: eth*}, queues: {combined: 1}, required: false}
-          - {match: {driver: ena}, xdp: native}
-    """
-    network = "[Match]\nName=ens6\n[Link]\nMTUBytes=9001\n[Network]\nDHCP=ipv4\n[DHCPv4]\nRouteMetric=600\n"
-    with baked(by_name, ami="old", kernel="6.1", files={"/etc/systemd/network/10-late.network": network}) as node:
-        node.wait_for_boot()
-        late = node.plug_card()
-        node.wait_until("journalctl -u prejoin-daemon | grep 'drop-in for 10-late.network'")
-        node.sh(f"networkctl reconfigure {late}")
-        wait_for_networkd(node, late)
-        card = node.link(late)
-        assert (card.mtu, card.combined, card.addresses) == (3498, 2, ["192.0.2.11"])
-        assert node.try_xdp(late) is None
-        node.sh("prejoin status")

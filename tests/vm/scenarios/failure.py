@@ -1,16 +1,22 @@
 """Boots in which something goes wrong."""
 
+import re
 from shlex import quote
 
-from harness import GATEWAY
+from harness import GATEWAY, Node, mime, node_config, script
 
-from ._prejoin import SMALLEST, baked, config, first_cause, from_the_manual, generated_parts, installed, launched_with
+from ._prejoin import SMALLEST, baked, config, first_cause, from_the_manual, generated_parts, installed, launched_with, readiness
 
 FAILING_HOOK = "- {name: fails, run: 'echo no route to the licence server; exit 7'}"
 HANGING_HOOK = "- {name: hangs, run: 'sleep 3600 & wait', timeout: 3s}"
 LATE_HOOK = "- {name: late, when: afterKubelet, command: [touch, /run/late]}"
 INVALID = "interfaces: [{match: {driver: ena}, mut: 3498}]"
-LOSE_THE_BINARY = 'mv "${ROOT:-}/usr/local/bin/prejoin" "${ROOT:-}/usr/local/bin/lost"'
+LOSE_THE_BINARY = 'mv "$ROOT/usr/local/bin/prejoin" "$ROOT/usr/local/bin/lost"'
+TUNE_BY_HAND = """
+    ip link set ens5 mtu 3498
+    ethtool -L ens5 combined 2
+    cat /sys/class/net/ens5/mtu >/run/mtu-after-script
+"""
 
 
 def _assert_held(node, cause):
@@ -18,6 +24,12 @@ def _assert_held(node, cause):
     assert node.unit("nodeadm-run.service")["ActiveState"] == "failed"
     assert cause in node.console()
     assert "prejoin: the join is held" in node.console()
+
+
+def _assert_nothing_says_held(node):
+    assert node.sh("prejoin status --json", check=False).json()["held"] is False
+    said = node.sh("exec 2>&1; prejoin status || true; prejoin explain || true").stdout
+    assert not re.search("prejoin-held|is held|holds the join", said)
 
 
 def _run_the_gate_again(node, new_config):
@@ -54,6 +66,7 @@ def under_block_a_bad_hook_or_config_holds_the_join_until_release():
         assert node.joined
         assert node.nodeadm_runs == ["config", "run"]
         node.sh("test -e /run/late")
+        _assert_nothing_says_held(node)
 
         # A release is for one boot.
         node.reboot()
@@ -93,18 +106,32 @@ def under_join_bad_hooks_do_not_hold_the_join():
         assert node.unit("prejoin.service")["ActiveState"] == "failed"
         assert "prejoin: error: hook fails failed" in node.console()
         assert "prejoin: error: hook hangs was killed" in node.console()
+        assert readiness(node) == (False, "HookFailed")
 
 
-def under_join_an_invalid_config_or_a_missing_or_hung_binary_does_not_hold_the_join():
+def under_join_an_invalid_config_does_not_hold_the_join():
     with installed(INVALID) as node:
         node.wait_for_boot()
         assert node.joined
         assert "prejoin: error: unknown key `mut`" in node.console()
 
-        node.sh(LOSE_THE_BINARY)
-        node.reboot()
+
+def _assert_a_plain_script_has_lost_its_mtu(node):
+    """The fault that prejoin exists for, on a node where it has not run."""
+    assert node.sh("cat /run/mtu-after-script").stdout == "3498\n"
+    ens5 = node.at_kubelet_start.links["ens5"]
+    assert (ens5.mtu, ens5.combined) == (9001, 2)
+    refusal = node.try_xdp("ens5")
+    assert refusal and "the current MTU is larger than the maximum allowed MTU" in refusal
+
+
+def under_join_a_missing_or_hung_binary_does_not_hold_the_join():
+    bake = f'"$PREJOIN_BINARY" install --root "$ROOT"\n{LOSE_THE_BINARY}'
+    with Node(mime(node_config(), script(TUNE_BY_HAND)), bake=bake, ami="old", kernel="6.1") as node:
+        node.wait_for_boot()
         assert node.joined
         assert "prejoin: the gate left no verdict" in node.console()
+        _assert_a_plain_script_has_lost_its_mtu(node)
 
         node.sh(
             """

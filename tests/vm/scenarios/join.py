@@ -1,12 +1,46 @@
 """Nodes that join, with their cards ready."""
 
-from harness import Node, mime, node_config, script
+from shlex import quote
 
-from ._prejoin import SMALLEST, assert_joined_ready_for_xdp, baked, config, generated_parts, installed, launched_with, rpm, wait_for_networkd
+from harness import GATEWAY, Node, mime, network, node_config, script
+from harness.card import PRIMARY
+from harness.paths import CHECKOUT
+
+from ._prejoin import (
+    METRICS,
+    SMALLEST,
+    assert_joined_ready_for_xdp,
+    baked,
+    config,
+    generated_parts,
+    installed,
+    launched_with,
+    read_settings,
+    readiness,
+    rpm,
+    wait_for_networkd,
+)
+
+RELEASED_STATE = CHECKOUT / "tests/state/1-ena"
+# Where each file of that state goes, if not to /run/prejoin.
+STATE_DIRECTORIES = {"once.json": "/var/lib/prejoin", "zz-prejoin.conf": "/run/systemd/network/70-eks-ens5.network.d"}
+RELEASED_ORIGINALS = {
+    "rings": "1024 1024",
+    "adaptive": "off",
+    "tx-usecs": "64",
+    "gro": "on",
+    "length": "1000",
+    "irq": "0 1 2 3",
+    "rps": "0 0 0 0",
+    "xps": "0 0 0 0",
+}
+# 71 is SO_NETNS_COOKIE.
+NAMESPACE_COOKIE = "import socket; print(int.from_bytes(socket.socket().getsockopt(socket.SOL_SOCKET, 71, 8), 'little'))"
 
 HOOKS = """
     onFailure: block
     hooks:
+      - {name: network, run: '(ip -6 route show default; ip -4 route show default; ip address show ens5) >/run/first-hook'}
       - {name: first-boot, once: true, run: 'echo once >>/root/log'}
       - {name: every-boot, run: 'echo "before $PREJOIN_PRIMARY_INTERFACE $(systemctl is-active kubelet)" | tee -a /root/log'}
       - {name: late, when: afterKubelet, run: 'echo "after $(systemctl is-active kubelet)" >>/root/log'}
@@ -28,22 +62,83 @@ def _assert_holds_through_networkd_and_a_reboot(node, *, queues):
     assert_joined_ready_for_xdp(node, queues=queues)
 
 
+def _assert_a_late_card_that_networkd_takes_gets_a_drop_in_under_its_lasting_name(node, *, queues):
+    by_name = """
+        interfaces:
+          - {match: {name: eth*}, queues: {combined: 1}, required: false}
+          - {match: {driver: ena}, xdp: native}
+    """
+    node.sh(f"prejoin apply -c - <<<{quote(config(by_name))}")
+    late = node.plug_card()
+    node.wait_until("journalctl -u prejoin-daemon | grep 'drop-in for 10-late.network'")
+    node.sh(f"networkctl reconfigure {late}")
+    wait_for_networkd(node, late)
+    card = node.link(late)
+    assert (card.mtu, card.combined, card.addresses) == (3498, queues, ["192.0.2.11"])
+    assert node.try_xdp(late) is None
+    node.sh("prejoin status")
+
+
+def _assert_the_first_hook_had_the_network(node):
+    seen = node.sh("cat /run/first-hook").stdout
+    assert f"inet {PRIMARY.address}/" in seen and f"default via {GATEWAY} " in seen
+    assert f"inet6 {PRIMARY.ipv6_address}/" in seen
+    assert "default via fe80:" in seen
+
+
+def _put_the_released_state_in_place(node):
+    cookie, index, kernel = node.sh(f'python3 -c "{NAMESPACE_COOKIE}"; cat /sys/class/net/ens5/ifindex; uname -r').stdout.split()
+    commands = ["systemctl stop prejoin-daemon", "find /run/prejoin /var/lib/prejoin -type f -delete"]
+    for sample in RELEASED_STATE.iterdir():
+        if sample.name != "config.yaml":
+            text = sample.read_text().replace('"NAMESPACE"', cookie).replace('"INDEX"', index).replace("KERNEL", kernel)
+            commands.append(f"printf %s {quote(text)} >{STATE_DIRECTORIES.get(sample.name, '/run/prejoin')}/{sample.name}")
+    node.sh("\n".join([*commands, "chmod 600 /run/prejoin/gate-config.json"]))
+
+
+def _assert_an_upgrade_from_the_release_disturbs_nothing(node):
+    def witnesses():
+        """The drop-in is newer than networkd's last read, so a reload would show in its journal."""
+        attaches = node.sh("dmesg | grep -c 'XDP program is set'").stdout
+        return node.link(), read_settings(node), attaches, node.journal("systemd-networkd"), node.unit("kubelet.service")["InvocationID"]
+
+    before = witnesses()
+    _put_the_released_state_in_place(node)
+    node.sh("cp /usr/local/bin/prejoin /root/newer; echo >>/root/newer; /root/newer install --now")
+    node.wait_until(f"""grep -Fx 'prejoin_link_in_sync{{link="ens5"}} 1' {METRICS}""")
+
+    status = node.sh("prejoin status --json").json()
+    assert status["daemonRunning"] and status["gate"]["result"] == "passed" and status["links"][0]["xdp"]["proved"]
+    assert readiness(node) == (True, None)
+    assert node.sh("prejoin apply --json").json()["result"] == "unchanged"
+    assert node.sh("prejoin gate --after-kubelet --json").json()["hooks"][0]["result"] == "already-done"
+    assert witnesses() == before
+    assert node.journal("prejoin.service").count("The gate passed") == 1
+
+
 def the_smallest_config_holds_on_the_old_ami():
-    with installed(SMALLEST, flags="", ami="old", kernel="6.1", queues=8) as node:
+    late = "[Match]\nName=ens6\n[Link]\nMTUBytes=9001\n[Network]\nDHCP=ipv4\n[DHCPv4]\nRouteMetric=600\n"
+    with installed(SMALLEST, flags="", ami="old", kernel="6.1", queues=8, files={"/etc/systemd/network/10-late.network": late}) as node:
         assert_joined_ready_for_xdp(node, queues=4)
         _assert_holds_through_networkd_and_a_reboot(node, queues=4)
+        _assert_a_late_card_that_networkd_takes_gets_a_drop_in_under_its_lasting_name(node, queues=4)
 
 
 def settings_and_hooks_hold_on_the_new_ami_until_uninstall():
+    # Longer than the probe, which would otherwise hide that the gate does not wait for the IPv6 route.
+    network.router_delay = 6
     with launched_with(generated_parts(config(SMALLEST, HOOKS)), ami="new", kernel="6.12", queues=4) as node:
         assert_joined_ready_for_xdp(node, queues=2)
+        _assert_the_first_hook_had_the_network(node)
+        network.router_delay = 0
         assert "before ens5" in node.sh("journalctl -t every-boot").stdout
         _assert_holds_through_networkd_and_a_reboot(node, queues=2)
         log = node.sh("cat /root/log").stdout.splitlines()
         assert log == ["once"] + 2 * ["before ens5 inactive", "after active"]
 
         assert node.sh("prejoin uninstall --revert", check=False).status == 3
-        node.sh("prejoin uninstall --revert --allow-disruption")
+        node.sh(f"test -e {METRICS}; prejoin uninstall --revert --allow-disruption")
+        node.sh(f"! test -e {METRICS}")
         ens5 = node.link()
         assert (ens5.mtu, ens5.combined, ens5.addresses) == (9001, 4, ["192.0.2.10"])
         assert node.sh("find /etc/systemd /run/systemd/network /usr/local -name '*prejoin*'").stdout == ""
@@ -59,7 +154,7 @@ def a_baked_image_of_the_old_ami_tunes_every_card():
 
 
 def a_baked_image_of_the_new_ami_is_not_disturbed_once_it_serves():
-    with baked(SMALLEST, ami="new", kernel="6.1", queues=4) as node:
+    with baked((RELEASED_STATE / "config.yaml").read_text(), ami="new", kernel="6.1", queues=4) as node:
         assert_joined_ready_for_xdp(node, queues=2)
         before, networkd_log = node.link(), node.journal("systemd-networkd")
         assert node.sh("prejoin apply --json").json()["result"] == "unchanged"
@@ -69,7 +164,10 @@ def a_baked_image_of_the_new_ami_is_not_disturbed_once_it_serves():
             assert node.sh(f"prejoin {command}", check=False).status == 3
         assert (node.link(), node.journal("systemd-networkd")) == (before, networkd_log)
 
+        _assert_an_upgrade_from_the_release_disturbs_nothing(node)
         node.sh("prejoin revert --allow-disruption")
+        assert (node.link().mtu, node.link().combined, read_settings(node)) == (9001, 4, RELEASED_ORIGINALS)
+        node.sh(f"! test -e {STATE_DIRECTORIES['zz-prejoin.conf']}/zz-prejoin.conf")
         refused = node.sh("prejoin probe --allow-disruption", check=False).stderr
         assert "its MTU is 9001, and the limit is 3498; it uses 4 of 4 queues, and the limit is 2" in refused
         assert "kernel: ena: Failed to set xdp program" in refused

@@ -2,7 +2,7 @@
 
 import re
 
-from ._prejoin import assert_joined_ready_for_xdp, baked
+from ._prejoin import READ_SETTINGS, assert_joined_ready_for_xdp, baked, read_settings
 
 CONFIG = """
     onFailure: block
@@ -30,17 +30,6 @@ WANTED = {
     "xps": "1 2",
 }
 
-READ = """
-    cd /sys/class/net/LINK
-    echo rings $(ethtool -g LINK | sed -n '/^Current/,$p' | awk '/^[RT]X:/ {print $2}')
-    ethtool -c LINK | awk '/^Adaptive RX/ {print "adaptive", $3} /^tx-usecs:/ {print "tx-usecs", $2}'
-    ethtool -k LINK | awk '/^generic-receive/ {print "gro", $2}'
-    echo length $(cat tx_queue_len)
-    echo irq $(for irq in $(awk -F: '/LINK-Tx-Rx-/ {print $1}' /proc/interrupts); do cat /proc/irq/$irq/smp_affinity_list; done)
-    echo rps $(cat queues/rx-*/rps_cpus | sed -E 's/^[0,]+(.)/\\1/')
-    echo xps $(cat queues/tx-*/xps_cpus | sed -E 's/^[0,]+(.)/\\1/')
-"""
-
 # What sends no event goes first, so that the events of the rest lead the daemon to it.
 DRIFT = """
     echo 0 >/proc/irq/$(awk -F: '/ens5-Tx-Rx-1/ {print $1 + 0}' /proc/interrupts)/smp_affinity_list
@@ -52,19 +41,15 @@ DRIFT = """
 """
 
 
-def _read(node, link="ens5"):
-    return {key: value for key, _, value in (line.partition(" ") for line in node.sh(READ.replace("LINK", link)).stdout.splitlines())}
-
-
 def _wait_for(node, wanted, link="ens5"):
     try:
-        node.wait_until(lambda: _read(node, link) == wanted)
+        node.wait_until(lambda: read_settings(node, link) == wanted)
     except TimeoutError:
-        raise AssertionError(f"{link} has {_read(node, link)}, not {wanted}") from None
+        raise AssertionError(f"{link} has {read_settings(node, link)}, not {wanted}") from None
 
 
 def _every_setting_lives_its_whole_life(kernel):
-    reader = "#!/bin/bash\n" + READ.replace("LINK", "ens5")
+    reader = "#!/bin/bash\n" + READ_SETTINGS.replace("LINK", "ens5")
     record_originals = "[Service]\nExecStartPre=/bin/sh -c '/root/read >/run/originals'\n"
     files = {"/root/read": reader, "/etc/systemd/system/prejoin.service.d/record.conf": record_originals}
     with baked(CONFIG, kernel=kernel, files=files) as node:
