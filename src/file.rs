@@ -104,17 +104,21 @@ impl Explain for FileError {
 
 /// For the errors that mean the same whatever the call was.
 pub fn fix_for(error: &io::Error) -> Option<&'static str> {
-    Some(match Errno::from_io_error(error)? {
-        Errno::ACCESS | Errno::PERM if !rustix::process::geteuid().is_root() => {
+    Some(match error.kind() {
+        ErrorKind::PermissionDenied if !rustix::process::geteuid().is_root() => {
             "run prejoin as root, for example with sudo"
         }
-        Errno::ACCESS | Errno::PERM => {
+        ErrorKind::PermissionDenied => {
             "root is refused too: check its mode, `lsattr`, SELinux's log and the unit's sandbox"
         }
-        Errno::NOSPC | Errno::DQUOT => "free some space on that file system",
-        Errno::ROFS => "mount that file system writable; under systemd, add the path to the unit's ReadWritePaths=",
-        Errno::NOMEM => "free some memory, or raise the unit's limit on it",
-        Errno::MFILE | Errno::NFILE => "raise the limit on open files",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space on that file system",
+        ErrorKind::ReadOnlyFilesystem => {
+            "mount that file system writable; under systemd, add the path to the unit's ReadWritePaths="
+        }
+        ErrorKind::OutOfMemory => "free some memory, or raise the unit's limit on it",
+        _ if matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE)) => {
+            "raise the limit on open files"
+        }
         _ => return None,
     })
 }

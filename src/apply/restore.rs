@@ -135,7 +135,8 @@ impl Restorer<'_> {
 
     fn put_back_kind(&mut self, link: &Link, original: &Original, kind: Kind) -> Result<(), Box<Finding>> {
         let (host, lacks_queues) = (self.host, self.is_left(original, Kind::Queues));
-        let step_back = |with_absent| step_back(host, link, original, kind, with_absent).map_err(|error| error.error());
+        let step_back =
+            |with_absent| step_back(host, link, original, kind, with_absent).map_err(|error| Box::new(error.error()));
         let written = step_back(false)?.map_or(Ok(()), |(step, targets)| {
             self.check(link, &step)?;
             write(host, link, &step, &targets).map_err(|failure| failure.finding)?;

@@ -28,9 +28,16 @@ pub fn apply(host: &dyn Host, _: &Lock, plan: &Plan, terms: Terms) -> Applied {
         refused: Vec::new(),
         report: Applied::refused(plan.findings.clone()),
     };
-    let (ended, keeps) = (run.carry_out(), run.terms.on_error == OnError::KeepWhatWorks);
-    let is_kept = (ended.is_ok() || keeps) && (run.put_in_force().is_ok() || keeps);
-    run.report.result = if is_kept { run.keep() } else { run.undo() };
+    let ended = run.carry_out();
+    let is_undone = match run.terms.on_error {
+        OnError::Undo => ended.and_then(|()| run.put_in_force()).is_err(),
+        OnError::KeepWhatWorks => {
+            // A finding says so if this fails.
+            let _ = run.put_in_force();
+            false
+        }
+    };
+    run.report.result = if is_undone { run.undo() } else { run.keep() };
     if !run.report.succeeded() && run.report.changes.is_empty() {
         // Advice on values that are not in force would mislead.
         run.report.findings.retain(|finding| finding.severity != Severity::Note);
@@ -83,11 +90,8 @@ impl Run<'_> {
         }
         // A veth's limits depend on its peer, so every link changes before any is probed.
         for link in &plan.links {
-            debug!(
-                "{}: has {} of its values already",
-                link.link(),
-                link.targets.values().flatten().count() - link.changes().count()
-            );
+            let wanted = link.targets.values().flatten().count();
+            debug!("{}: {} of {wanted} values differ from the config", link.link(), link.changes().count());
             let mut early = link.steps.iter().filter(|step| !is_reset_by_restart(link, step.kind));
             early.try_for_each(|step| self.perform(link, step))?;
         }
@@ -112,7 +116,7 @@ impl Run<'_> {
                 [(Key::Mtu, Value::Number(follower.link.mtu))].into(),
             ));
         }
-        self.before_writing(found)?;
+        self.before_writing(&found)?;
         let Err(failure) = write::write(self.host, link, step, &plan.targets[&step.kind]) else {
             self.report.changes.extend_from_slice(&step.changes);
             return Ok(());
@@ -131,10 +135,10 @@ impl Run<'_> {
 
     /// Saves the originals ahead of each write, so that they survive SIGKILL. Saving those of later steps too would
     /// then have `revert` overwrite values that prejoin never changed.
-    fn before_writing(&mut self, found: Originals) -> Result<(), Abort> {
+    fn before_writing(&mut self, found: &Originals) -> Result<(), Abort> {
         self.terms.deadline.check().map_err(|stopped| self.abort(&stopped))?;
         if !found.is_empty() {
-            let touched = self.touched.and(&found);
+            let touched = self.touched.and(found);
             self.host.store().save(&self.earlier.and(&touched)).map_err(|error| self.abort(&error))?;
             self.touched = touched;
         }
@@ -169,7 +173,7 @@ impl Run<'_> {
             found.drop_ins.extend((!drop_in.only_reloads()).then(|| (drop_in.network_file.clone(), drop_in.from)));
             // Taking the drop-in away again makes networkd set its own MTU.
             links.iter().for_each(|link| found.add(Originals::of(link.link(), 0, link.observed.values(Kind::Mtu))));
-            self.before_writing(found)?;
+            self.before_writing(&found)?;
             match self.host.pin_mtu(&drop_in.network_file, drop_in.to) {
                 Ok(()) => self.report.drop_ins.push(drop_in.clone()),
                 Err(error) => self.fail(error.finding(severity))?,
@@ -182,7 +186,7 @@ impl Run<'_> {
 
     fn prove(&mut self, plan: &LinkPlan) -> Result<(), Abort> {
         let Some((mode, xdp)) = &plan.xdp else { return Ok(()) };
-        debug!("{}: {mode} XDP is {xdp}", plan.link().name);
+        debug!("{}: whether to probe: {mode} XDP is {xdp}", plan.link().name);
         let unproved = XdpReport::unproved(&plan.link().name, *mode);
         let proved = match xdp {
             XdpPlan::Impossible => Ok(None),
@@ -208,7 +212,7 @@ impl Run<'_> {
         }
         let probed = if is_planned || self.terms.may_disturb {
             let found = self.at_risk(link);
-            self.before_writing(found)?;
+            self.before_writing(&found)?;
             probe(self.host, link, mode).map(|(report, _)| report)
         } else {
             let message =

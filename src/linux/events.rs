@@ -110,12 +110,12 @@ impl Source<Inotify> {
     /// networkd names its file on each link by the link's index.
     async fn receive(&self) -> io::Result<Vec<Notification>> {
         let events = self.1.async_io(Interest::READABLE, |_| Ok(self.0.read_events()?)).await?;
-        let named = |name: String| match name.parse() {
+        let notification = |name: String| match name.parse() {
             Ok(index) => Notification::Link(LinkEvent::SettingChanged(index)),
             Err(_) => Notification::StateFile(name),
         };
         let names = events.into_iter().map(|event| event.name.and_then(|name| name.into_string().ok()));
-        Ok(names.map(|name| name.map_or(Notification::Overflow, named)).collect())
+        Ok(names.map(|name| name.map_or(Notification::Overflow, notification)).collect())
     }
 }
 

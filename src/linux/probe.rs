@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use aya::Ebpf;
 use aya::maps::{MapData, PerCpuHashMap};
-use aya::programs::{ProgramFd, Xdp};
+use aya::programs::{ProgramError, ProgramFd, Xdp};
 
 use super::error::ask;
 use super::solicit::solicit;
@@ -50,7 +50,7 @@ impl Probe {
             let seen = object.take_map("SEEN").expect("probe.o has this map").try_into()?;
             let program = object.program_mut(&format!("prejoin_{mode}")).expect("probe.o has one for each mode");
             let program: &mut Xdp = program.try_into()?;
-            program.load()?;
+            load_despite_signals(program)?;
             Ok(Self { program: program.fd()?.try_clone()?, seen })
         };
         load().map_err(ProbeError::Load)
@@ -85,6 +85,17 @@ impl Probe {
         queues.sort_by_key(|count| count.queue);
         queues
     }
+}
+
+/// The verifier gives up with EAGAIN whenever a signal is pending.
+fn load_despite_signals(program: &mut Xdp) -> Result<(), ProgramError> {
+    for _ in 0..4 {
+        match program.load() {
+            Err(ProgramError::LoadError { io_error, .. }) if io_error.kind() == io::ErrorKind::WouldBlock => {}
+            other => return other,
+        }
+    }
+    program.load()
 }
 
 fn someone_to_ask(kernel: &Kernel, index: u32) -> Option<IpAddr> {

@@ -33,6 +33,7 @@ keywords!(
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a field of the JSON")]
 pub struct NodeReport {
     #[serde(flatten)]
     pub readiness: Readiness,

@@ -41,11 +41,11 @@ pub fn status(host: &dyn Host, other: Option<&Loaded>) -> Result<NodeReport, Nod
         let primary = tune::primary_for(host, config, &Primary::default(), Deadline::after(config.timeout()));
         tune::plan(host, &known.links, config, &primary).map(|plan| (loaded, plan))
     });
-    Ok(report(host, &known, other.transpose()?))
+    Ok(report(host, &known, other.transpose()?.as_ref()))
 }
 
 /// It cannot fail: what cannot be read is a reason for not being ready.
-pub fn report(host: &dyn Host, known: &Known, other: Option<(&Loaded, Plan)>) -> NodeReport {
+pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -> NodeReport {
     let (mut findings, mut unreadable) = (Vec::new(), None);
     let active = host.store().load::<Active>().map_err(|error| unreadable = Some(error.error())).unwrap_or_default();
     let plan = active.as_ref().map(|active| plan_for(host, &known.links, active)).transpose();
@@ -63,7 +63,7 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<(&Loaded, Plan)>) ->
         .as_ref()
         .map_or_else(|| facts.readiness(), |error| Readiness::not(Reason::StateUnreadable, &error.message));
 
-    let (source, repair, shown) = match (&other, &active) {
+    let (source, repair, shown) = match (other, &active) {
         (Some((loaded, plan)), _) => (Some(&loaded.source), loaded.config.repair(), plan),
         (None, Some(active)) => (Some(&active.source), active.config.0.repair(), &plan),
         (None, None) => (None, Repair::None, &plan),

@@ -68,7 +68,9 @@ pub fn set(observed: &mut ObservedLink, setting: &str, value: Value) {
 /// As on Linux 6.12.
 pub fn restart(observed: &mut ObservedLink) {
     observed.link.carrier_changes += 2;
-    set(observed, ADAPTIVE, Value::Switch(true));
+    if observed.readings.contains_key(&Kind::Coalesce) {
+        set(observed, ADAPTIVE, Value::Switch(true));
+    }
 }
 
 /// A file that says `MTUBytes=9001`.

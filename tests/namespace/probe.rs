@@ -132,8 +132,13 @@ fn a_refusal_is_explained_and_never_falls_back_to_generic_mode() {
 #[test]
 fn a_load_that_a_signal_interrupts_is_tried_again() {
     enter();
-    // The first call makes the map.
-    let interrupted = under("strace -e trace=bpf -e inject=bpf:error=EAGAIN:when=2..3", "apply -c -", CONFIG);
+    // aya first asks the kernel what it can do, in calls of its own.
+    let calls = under("strace -e trace=bpf", "apply -c -", CONFIG).exits(0).stderr;
+    let load = 1 + calls.lines().position(|line| line.contains("prog_name=\"prejoin_native\"")).unwrap();
+    prejoin("revert").exits(0);
+    sh("rm -f /run/prejoin/proofs.json");
+    let strace = format!("strace -e trace=bpf -e inject=bpf:error=EAGAIN:when={load}..{}", load + 3);
+    let interrupted = under(&strace, "apply -c -", CONFIG);
     let log = interrupted.exits(0).says("attached in driver mode").stderr;
-    assert_eq!(log.lines().filter(|line| line.contains("BPF_PROG_LOAD") && line.contains("INJECTED")).count(), 2);
+    assert_eq!(log.lines().filter(|line| line.contains("prejoin_native") && line.contains("INJECTED")).count(), 4);
 }
