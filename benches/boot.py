@@ -103,7 +103,7 @@ def faults(launch):
         late = node.plug_card()
         time.sleep(SETTLE_SECONDS)
         node.sh(f"ip link set {late} up")
-        yield "A hot-plugged card", observe(node, late)
+        yield "A hot-plugged interface", observe(node, late)
         node.unplug_card(late)
 
         yield "Drift on a serving node", drift(node)
@@ -117,7 +117,7 @@ def faults(launch):
 
     with launch(card={"queues": 2}) as node:
         node.wait_for_boot()
-        yield "A card with at most 2 queues", observe(node)
+        yield "An interface with at most 2 queues", observe(node)
 
     yield f"Asked for {TOO_MANY_QUEUES} queues", impossible_value(launch)
 

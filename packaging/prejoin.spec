@@ -8,14 +8,14 @@
 Name: prejoin
 Version: %{crate_version}
 Release: 1
-Summary: Prepares a Kubernetes node's network cards for XDP before the node joins
+Summary: Prepares a Kubernetes node's network interfaces for XDP before the node joins
 License: MIT OR Apache-2.0
 AutoReqProv: no
 
 %description
 prejoin runs between nodeadm-config and nodeadm-run on an EKS node. It sets the
-network cards up as the user data says, proves that XDP attaches, runs pre-join
-hooks, and keeps the cards that way.
+network interfaces up as the user data says, proves that XDP attaches, runs pre-join
+hooks, and keeps the interfaces that way.
 
 %install
 cp -a %{stage}/. %{buildroot}

@@ -1,4 +1,4 @@
-//! Prepares a Kubernetes node's network cards for XDP before the node joins.
+//! Prepares a Kubernetes node's network interfaces for XDP before the node joins.
 //!
 //! The command line is the stable interface; this library exports only its entry point.
 //! A module imports only from those above it here, and `tests/layers.rs` holds it to that.

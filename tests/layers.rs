@@ -62,8 +62,18 @@ fn only_the_linux_module_has_linux_crates_or_unsafe_code() {
 
 #[test]
 fn the_logic_reaches_the_machine_only_through_the_host() {
-    let ways =
-        ["std::fs", " fs::", " File::", "(File::", ".exists()", ".metadata()", ".spawn()", ".output()", "std::net::Udp", "Imds"];
+    let ways = [
+        "std::fs",
+        " fs::",
+        " File::",
+        "(File::",
+        ".exists()",
+        ".metadata()",
+        ".spawn()",
+        ".output()",
+        "std::net::Udp",
+        "Imds",
+    ];
     assert_without(&ON_A_HOST, &ways);
     assert_without(
         &["model", "driver", "config", "plan"],

@@ -52,7 +52,9 @@ pub(super) fn refusal(observed: &ObservedLink, platform: Platform, mode: XdpMode
     let each = |text: fn(&Obstacle) -> String, joint| obstacles.iter().map(text).collect::<Vec<_>>().join(joint);
     let finding = if obstacles.is_empty() {
         let fix = match cause.errno {
-            Errno::EOPNOTSUPP => "use an interface whose driver supports XDP, or leave `xdp` out of this link's rule",
+            Errno::EOPNOTSUPP => {
+                "use an interface whose driver supports XDP, or leave `xdp` out of this interface's rule"
+            }
             Errno::EBUSY | Errno::EEXIST => "another program attached at the same moment; run prejoin again",
             _ if is_about_limits => {
                 "look in `dmesg` for the driver's limits, and give `mtu` and `queues` values within them"

@@ -27,7 +27,7 @@ Exit codes:
   2  bad usage or an invalid config
   3  the node is serving: needs --allow-disruption, and nothing was changed";
 
-/// Prepares a Kubernetes node's network cards for XDP, and proves it.
+/// Prepares a Kubernetes node's network interfaces for XDP, and proves it.
 ///
 /// Start with `prejoin demo`, which touches nothing of this machine.
 #[derive(Debug, Parser)]

@@ -121,7 +121,7 @@ impl Explain for YamlError {
             },
             ConfigError::DuplicateKey { .. } => "keep one of the two".to_owned(),
             ConfigError::MissingKey { key: "match", .. } => {
-                "say which links it is for, as in `match: {driver: ena}`".to_owned()
+                "say which interfaces it is for, as in `match: {driver: ena}`".to_owned()
             }
             ConfigError::MissingKey { key, .. } => format!("add `{key}`"),
             ConfigError::WrongValue { expected, .. } => format!("write {expected}"),

@@ -29,7 +29,7 @@ use crate::model::{Expected, HookName, Link, LinkId, OnFailure, Scalar, When, ke
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
-/// Settings for a node's network cards. A setting that is left out is left alone.
+/// Settings for a node's network interfaces. A setting that is left out is left alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "prejoin config")]
@@ -46,7 +46,7 @@ pub struct Config {
     /// What drift the daemon repairs: what disturbs no serving node (the default), all, or none.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     repair: Option<Repair>,
-    /// The first rule that matches a link governs it.
+    /// The first rule that matches an interface governs it.
     #[serde(default)]
     pub interfaces: Vec<Located<Rule>>,
     /// Run by the gate, in order.

@@ -16,7 +16,7 @@ use crate::model::{Expected, Kind, Link, LinkId, Mac, Scalar, XdpMode, keywords,
 /// Ties each key of a rule to the [`Kind`] and the [`Setting`] of one name.
 macro_rules! declare_rule {
     ($($(#[$doc:meta])* $key:ident: $kind:ident,)+) => {
-        /// Settings for the links that match.
+        /// Settings for the interfaces that match.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields, rename_all = "camelCase")]
         pub struct Rule {
@@ -30,7 +30,7 @@ macro_rules! declare_rule {
                 #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
                 pub $key: Option<Located<$kind>>,
             )+
-            /// If false, keep what works and warn of the rest, and accept that no link matches. Default: true.
+            /// If false, keep what works and warn of the rest, and accept that no interface matches. Default: true.
             #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
             required: Option<Flag>,
         }
@@ -80,12 +80,12 @@ declare_rule! {
     xps: Xps,
 }
 
-/// Every key that is given must hold. `role` alone never matches a link with no hardware behind it.
+/// Every key that is given must hold. `role` alone never matches an interface with no hardware behind it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(extend("minProperties" = 1))]
 pub struct Selector {
-    /// The link's name, or a pattern with *, ? and [].
+    /// The interface's name, or a pattern with *, ? and [].
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     name: Option<Glob>,
     /// The driver, as `ethtool -i` names it.
@@ -94,7 +94,7 @@ pub struct Selector {
     /// The present or the permanent address.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     mac: Option<Mac>,
-    /// The card that the instance was launched on, or any other.
+    /// The interface that the instance was launched on, or any other.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
 }

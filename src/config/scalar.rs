@@ -83,7 +83,7 @@ impl Scalar for Flag {
 }
 scalar!(Flag as number);
 
-/// How many of something a card has a maximum of.
+/// How many of something an interface has a maximum of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Amount {
     Exactly(u32),

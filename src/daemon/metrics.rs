@@ -13,9 +13,9 @@ type Family = (&'static str, &'static str);
 
 const READY: Family = ("ready", "Whether the node is ready, as `prejoin status` has it.");
 const CONFIG_ACTIVE: Family = ("config_active", "Whether there is an active config to follow.");
-const LAST_CHECK: Family = ("last_check_timestamp_seconds", "When the daemon last looked at the links.");
+const LAST_CHECK: Family = ("last_check_timestamp_seconds", "When the daemon last looked at the interfaces.");
 const IN_SYNC: Family =
-    ("link_in_sync", "Whether the link has every value that the config wants, and XDP was not refused.");
+    ("link_in_sync", "Whether the interface has every value that the config wants, and XDP was not refused.");
 const REPAIRS: Family = ("repairs_total", "Times that the daemon has put a setting back.");
 const CONTESTED: Family = ("setting_contested", "Whether the setting differs, and the daemon has backed off from it.");
 const GATE_SUCCESS: Family = ("gate_success", "Whether the gate passed in this boot.");

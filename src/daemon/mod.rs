@@ -54,7 +54,7 @@ async fn serve(machine: &Machine, metrics_file: &Path, check_interval: Duration)
     shell.pass();
     let mut publish_due = publish(&mut shell);
     systemd::notify_ready();
-    tracing::info!("watching the links");
+    tracing::info!("watching the interfaces");
 
     'serving: loop {
         tokio::select! {

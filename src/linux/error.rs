@@ -39,7 +39,7 @@ pub fn set(operation: impl fmt::Display, request: impl FnOnce() -> Result<(), Os
         Errno::EINVAL | Errno::ERANGE | Errno::ENOSPC | Errno::EOVERFLOW => error.with_fix(
             "choose a value that the driver takes; an attached XDP program narrows the choice, and `dmesg` may give the limit",
         ),
-        Errno::EOPNOTSUPP => error.with_fix("the driver does not support this; leave it out of the link's rule"),
+        Errno::EOPNOTSUPP => error.with_fix("the driver does not support this; leave it out of the interface's rule"),
         _ => error,
     })
 }
@@ -63,7 +63,7 @@ impl OsError {
             Errno::EPERM | Errno::EACCES => {
                 "prejoin has its capabilities, so run it outside any user namespace or sandbox, and check SELinux's log"
             }
-            Errno::ENODEV => "the link was removed meanwhile; run prejoin again",
+            Errno::ENODEV => "the interface was removed meanwhile; run prejoin again",
             Errno::EAGAIN | Errno::EINTR => {
                 "links or routes kept changing; run prejoin again when fewer pods come and go"
             }

@@ -48,7 +48,7 @@ impl Notifications {
     /// Must be called inside a tokio runtime.
     pub(super) fn open(kernel: &Kernel, store: &Path) -> Result<Self, KernelError> {
         let monitor_group = kernel.ethtool()?.monitor_group;
-        ask("watch the links", || {
+        ask("watch the interfaces", || {
             let files = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
             files.add_watch(store, AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_DELETE)?;
             Ok(Self {

@@ -24,7 +24,7 @@ impl Kernel {
     /// Holds only the wanted links in memory. `is_wanted` sees a hardware link before its driver is known.
     pub fn links_where(&self, is_wanted: &dyn Fn(&Link) -> bool) -> Result<Vec<Link>, KernelError> {
         let pick = |payload: &[u8]| parse_link(payload, self.namespace).filter(is_wanted);
-        let mut links = ask("list the links", || self.route.dump(&get_link(0, None), pick))?;
+        let mut links = ask("list the interfaces", || self.route.dump(&get_link(0, None), pick))?;
         links.sort_by_key(|link| link.id.index);
         let identified = links.into_iter().map(|link| self.with_driver(link));
         identified.filter(|link| !link.as_ref().is_err_and(KernelError::link_is_gone)).collect()
@@ -35,7 +35,7 @@ impl Kernel {
     }
 
     pub fn link_without_driver(&self, index: u32) -> Result<Link, KernelError> {
-        ask(format_args!("read link {index}"), || {
+        ask(format_args!("read interface {index}"), || {
             Ok(parse_link(&self.route.get(get_link(index, None))?, self.namespace).ok_or(Errno::EBADMSG)?)
         })
     }

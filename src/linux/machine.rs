@@ -59,7 +59,7 @@ impl Host for Machine {
     }
 
     fn check_privilege(&self) -> Result<(), KernelError> {
-        let refused = || Err(OsError::from(Errno::EPERM).during("change network cards"));
+        let refused = || Err(OsError::from(Errno::EPERM).during("change network interfaces"));
         if error::lacks(CapabilitySet::NET_ADMIN) { refused() } else { Ok(()) }
     }
 

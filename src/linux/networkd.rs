@@ -115,7 +115,7 @@ pub fn reload(machine: &Machine, links: &[u32], deadline: Deadline) -> Result<()
         routes.iter().filter(|route| is_wanted(route)).all(is_back)
     };
     for (index, state, addresses) in &before {
-        tracing::debug!("waiting for link {index} to have {addresses:?} and its default routes again");
+        tracing::debug!("waiting for interface {index} to have {addresses:?} and its default routes again");
         let is_back = |now: LinkState| {
             let present = leases(*index);
             (now.is_configured || !state.is_configured)

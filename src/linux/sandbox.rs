@@ -76,7 +76,7 @@ pub fn add_pair(machine: &Machine, ends: &[End; 2], mtu: u32, queues: u32) -> Re
         }
         Ok(())
     };
-    ask("make a pair of veth links", build)
+    ask("make a pair of veth interfaces", build)
 }
 
 /// Sends full-sized frames out of `end`, each of another flow, so that they spread over the queues.

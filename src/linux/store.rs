@@ -190,7 +190,7 @@ impl Explain for StoreError {
             Self::Damaged { path, .. } if path.starts_with(LASTING_DIR) => {
                 "restore the file, or remove it to have every `once` hook run again".to_owned()
             }
-            Self::Damaged { .. } => "remove the file; a reboot, too, puts the cards back and clears it".to_owned(),
+            Self::Damaged { .. } => "remove the file; a reboot, too, puts the interfaces back and clears it".to_owned(),
             Self::TooNew { .. } => "use the newer prejoin that wrote it".to_owned(),
             Self::DaemonIsRunning => "stop it first, with `systemctl stop prejoin-daemon`".to_owned(),
             Self::Busy { .. } => "wait for it to finish; `lslocks` names the process".to_owned(),

@@ -13,12 +13,12 @@ const EMPTY: &str = "none";
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CpuList(BTreeSet<u32>);
 
-/// The machine's CPUs, as one card sees them.
+/// The machine's CPUs, as one interface sees them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topology {
     pub present: CpuList,
     pub online: CpuList,
-    /// Those of the card's NUMA node, if it has one.
+    /// Those of the interface's NUMA node, if it has one.
     pub local: Option<CpuList>,
 }
 

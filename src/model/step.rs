@@ -18,7 +18,7 @@ pub enum Why {
     Configured,
     Maximum,
     HalfOf(u32),
-    /// The config says `max`, and XDP allows less than the card.
+    /// The config says `max`, and XDP allows less than the interface.
     XdpMaximum(XdpMode),
     /// The config gives no value, and any up to this one will do.
     XdpCeiling(XdpMode, u32),
@@ -83,11 +83,11 @@ impl fmt::Display for Why {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Configured => f.write_str("as configured"),
-            Self::Maximum => f.write_str("the card's maximum"),
-            Self::HalfOf(max) => write!(f, "half of the card's {max}"),
+            Self::Maximum => f.write_str("the interface's maximum"),
+            Self::HalfOf(max) => write!(f, "half of the interface's {max}"),
             Self::XdpMaximum(mode) => write!(f, "the most that {mode} XDP allows"),
             Self::XdpCeiling(mode, ceiling) => write!(f, "{mode} XDP allows up to {ceiling}"),
-            Self::LocalCpus => f.write_str("of the CPUs local to the card"),
+            Self::LocalCpus => f.write_str("of the CPUs local to the interface"),
             Self::Original => f.write_str("as it was before prejoin"),
             Self::SideEffect => f.write_str("the kernel changes it along with another setting"),
         }

@@ -53,7 +53,7 @@ pub struct Interrupt {
     pub number: u32,
     /// Where it is delivered now.
     pub effective: Option<CpuList>,
-    /// Those of the card's interrupts, in use or not, that a running irqbalance is free to move.
+    /// Those of the interface's interrupts, in use or not, that a running irqbalance is free to move.
     pub balanced: Arc<[u32]>,
 }
 

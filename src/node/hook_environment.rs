@@ -41,7 +41,7 @@ pub fn prepare(
     primary: Result<&Link, &Finding>,
     findings: &mut Vec<Finding>,
 ) -> [(&'static str, String); 3] {
-    let fix = "if a hook needs PREJOIN_PRIMARY_INTERFACE, have it name the card";
+    let fix = "if a hook needs PREJOIN_PRIMARY_INTERFACE, have it name the interface";
     findings.extend(primary.err().map(|unknown| Finding::warning(&unknown.message, fix)));
     let known = Known { links: host.links().unwrap_or_default(), ..Known::default() };
     let readiness = status::report(host, &known, None).readiness;

@@ -36,7 +36,9 @@ fn find(host: &dyn Host, deadline: Deadline) -> Result<Link, Box<Finding>> {
         if links.iter().any(|link| link.hardware) {
             links.retain(|link| link.hardware);
         } else if links.is_empty() {
-            return unknown(format!("{witness} gives {mac} as the primary card, and no link has that address"));
+            return unknown(format!(
+                "{witness} gives {mac} as the primary interface, and no interface has that address"
+            ));
         }
     } else {
         let best = best_routes(&host.default_routes().map_err(|error| error.error())?);
@@ -47,7 +49,7 @@ fn find(host: &dyn Host, deadline: Deadline) -> Result<Link, Box<Finding>> {
         [] => "neither IMDS nor nodeadm's cache names it, and there is no default route".to_owned(),
         _ => format!("{} are equally likely", list(links.iter().map(|link| &link.name))),
     };
-    unknown(format!("cannot tell which card is the primary: {doubt}"))
+    unknown(format!("cannot tell which interface is the primary: {doubt}"))
 }
 
 fn from_cache(host: &dyn Host) -> Option<Mac> {

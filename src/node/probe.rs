@@ -70,9 +70,11 @@ fn choose(host: &dyn Host, names: &[String]) -> Result<Vec<Link>, NodeError> {
     let is_chosen = |link: &&Link| if names.is_empty() { link.hardware } else { names.contains(&link.name) };
     let chosen: Vec<_> = all.iter().filter(is_chosen).cloned().collect();
     let message = match names.iter().find(|name| chosen.iter().all(|link| link.name != **name)) {
-        Some(name) => format!("there is no link {name}; the links here are {}", list(&all)),
-        None if chosen.is_empty() => format!("no link here has hardware behind it; the links are {}", list(&all)),
+        Some(name) => format!("there is no interface {name}; the interfaces here are {}", list(&all)),
+        None if chosen.is_empty() => {
+            format!("no interface here has hardware behind it; the interfaces are {}", list(&all))
+        }
         None => return Ok(chosen),
     };
-    Err(Finding::error(message, "name one of those links").into())
+    Err(Finding::error(message, "name one of those interfaces").into())
 }

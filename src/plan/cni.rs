@@ -17,7 +17,7 @@ pub struct CniAdvice {
 }
 
 impl CniAdvice {
-    /// With no card to look at, for ENA on 4K pages. Whether `frags` lowers the MTU depends on the driver's release.
+    /// With no interface to look at, for ENA on 4K pages. Whether `frags` lowers the MTU depends on the driver's release.
     pub fn for_config(config: &Config) -> Option<Self> {
         let derived = |rule: &Rule| (rule.xdp == Some(XdpMode::Native)).then_some(ena::MTU_ON_4K_PAGES);
         config
@@ -35,7 +35,7 @@ impl CniAdvice {
 
 impl fmt::Display for CniAdvice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the CNI must agree on MTU {}, or it will put the cards back to {VPC_MTU}", self.mtu)
+        write!(f, "the CNI must agree on MTU {}, or it will put the interfaces back to {VPC_MTU}", self.mtu)
     }
 }
 

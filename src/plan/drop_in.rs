@@ -15,7 +15,7 @@ pub fn plan(file: &NetworkFile, plans: &[LinkPlan], links: &[ObservedLink]) -> R
         return Ok(file.toward(Some(mtu)));
     }
     let wishes = list(sharers().map(|link| format!("{} {}", link.name, wanted(link))));
-    let message = format!("networkd has one file, {}, for links that want different MTUs: {wishes}", file.name);
+    let message = format!("networkd has one file, {}, for interfaces that want different MTUs: {wishes}", file.name);
     Err(Finding::error(message, "give them all one MTU, or give each a .network file of its own").into())
 }
 

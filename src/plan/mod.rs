@@ -81,14 +81,15 @@ fn check_reach(rule: &Located<Rule>, config: &Config, observed: &Observed) -> Op
     let selector = &rule.selector;
     let finding = if matched.is_empty() {
         links.sort_by_key(|link| !link.hardware);
-        let message = format!("no link matches {selector}; the links here are {}", list(links));
-        let fix = "correct the `match`, or set `required: false` if such a link may be absent";
+        let message = format!("no interface matches {selector}; the interfaces here are {}", list(links));
+        let fix = "correct the `match`, or set `required: false` if such an interface may be absent";
         (rule.is_required() && !role_is_open).then(|| Finding::error(message, fix))
     } else {
         // Only a note: a general rule after a specific one is there for interfaces still to come.
         let message =
-            format!("the rule for {selector} governs nothing now: earlier rules take every link that it matches");
-        (!matched.iter().any(governs)).then(|| Finding::note(message, "if it is meant for these links, move it up"))
+            format!("the rule for {selector} governs nothing now: earlier rules take every interface that it matches");
+        (!matched.iter().any(governs))
+            .then(|| Finding::note(message, "if it is meant for these interfaces, move it up"))
     };
     finding.map(|finding| finding.at(&config.file, rule.mark))
 }

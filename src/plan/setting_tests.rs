@@ -1,4 +1,4 @@
-//! Each kind's own rules, through the planner, on a card like a c5.metal's.
+//! Each kind's own rules, through the planner, on an interface like a c5.metal's.
 
 use std::sync::Arc;
 

@@ -135,7 +135,7 @@ fn a_value_that_cannot_be_is_refused_with_its_limit() {
         (IN_TREE, "queues: {combined: 5}", "takes 1 to 4"),
         (IN_TREE, "mtu: 9217", "takes 128 to 9216"),
         (IN_TREE, "mtu: 100", "takes 128 to 9216"),
-        (IN_TREE, "queues: {rx: 2}", "use what the card has: combined"),
+        (IN_TREE, "queues: {rx: 2}", "use what the interface has: combined"),
     ] {
         let error = error(&plan_for(ena(5, version, 4), &rule(settings)));
         assert!(error.contains(expected), "{settings}: {error}");
@@ -189,7 +189,7 @@ fn roles_pass_over_pod_links_and_secondary_cards_may_come_later() {
 
 #[test]
 fn a_rule_that_matches_nothing_lists_the_links_unless_optional() {
-    assert!(error(&plan_for(with_driver("vif"), SMALLEST)).contains("the links here are ens5 (vif)"));
+    assert!(error(&plan_for(with_driver("vif"), SMALLEST)).contains("the interfaces here are ens5 (vif)"));
     assert!(plan_for(with_driver("vif"), "interfaces: [{match: {driver: ena}, required: false}]").findings.is_empty());
 }
 

@@ -51,7 +51,7 @@ impl FakeHost {
 
     fn with_link<T>(&self, index: u32, action: impl FnOnce(&mut ObservedLink) -> T) -> Result<T, KernelError> {
         let found = self.links.borrow_mut().iter_mut().find(|each| each.link.id.index == index).map(action);
-        found.ok_or_else(|| OsError::from(Errno::ENODEV).during("find the fake link"))
+        found.ok_or_else(|| OsError::from(Errno::ENODEV).during("find the fake interface"))
     }
 
     fn with_file<T>(&self, name: &str, action: impl FnOnce(&mut NetworkFile) -> T) -> T {
@@ -124,7 +124,7 @@ impl Host for FakeHost {
             }
         })?;
         match mishap {
-            Some(Mishap::Refuses | Mishap::TakesItAndFails) => Err(refusal().during("write to the fake link")),
+            Some(Mishap::Refuses | Mishap::TakesItAndFails) => Err(refusal().during("write to the fake interface")),
             _ => Ok(()),
         }
     }

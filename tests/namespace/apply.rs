@@ -2,7 +2,7 @@ use std::fs;
 
 use crate::lab::*;
 
-/// The calls that change a card or a record, and so the points at which an apply can be cut off.
+/// The calls that change an interface or a record, and so the points at which an apply can be cut off.
 const CHANGING_CALLS: [&str; 3] = ["sendto", "write", "/^rename"];
 
 /// Applies with `signal` delivered at the `nth` such call. `None` once there is no such call.
@@ -149,10 +149,10 @@ fn bad_input_names_its_cause_and_changes_nothing() {
         ("{match: {name: ens6}, mtu: 1500, mtu: 1500}", 2, "twice"),
         ("{match: {name: ens6}, mtu: [1]}", 2, "cannot be a list"),
         ("{match: {name: ens6}, queues: {rx: 9}}", 1, "takes 1 to 8"),
-        ("{match: {name: ens6}, queues: {combined: 2}}", 1, "use what the card has: rx, tx"),
+        ("{match: {name: ens6}, queues: {combined: 2}}", 1, "use what the interface has: rx, tx"),
         ("{match: {name: lo}, queues: {rx: 1}}", 1, "lo has no queues.rx"),
         ("{match: {name: ens6}, xdp: native, mtu: 9001}", 1, "the limit is 3506"),
-        ("{match: {driver: ena}}", 1, "the links here are lo (loopback), ens5 (veth)"),
+        ("{match: {driver: ena}}", 1, "the interfaces here are lo (loopback), ens5 (veth)"),
         ("\0\u{1}\u{2}", 2, "binary data"),
     ] {
         let run = with_config("apply --json", format!("{CONFIG}  - {second_rule}\n")).exits(code).says(cause);

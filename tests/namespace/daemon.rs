@@ -16,7 +16,7 @@ pub fn start() -> Background {
 
 pub fn start_as(command: &mut std::process::Command) -> Background {
     let daemon = Background::start(command.stderr(File::create(LOG).unwrap()));
-    wait_for_log("watching the links");
+    wait_for_log("watching the interfaces");
     daemon
 }
 

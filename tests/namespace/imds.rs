@@ -117,7 +117,7 @@ fn the_mac_from_imds_names_the_primary_ahead_of_any_route() {
     add_pair("ens6", "far6");
     write("/run/lab/config", "interfaces: [{match: {role: primary, driver: veth}, mtu: 1400}]");
     let imds = StandIn::start(|_, path| Some(healthy(path)));
-    imds.prejoin("apply -c /run/lab/config", "false").exits(1).says("no link has that address");
+    imds.prejoin("apply -c /run/lab/config", "false").exits(1).says("no interface has that address");
     sh("ip link set ens6 address 02:00:00:00:00:06");
     imds.prejoin("apply -c /run/lab/config", "false").exits(0);
     assert_eq!((state("ens5").0, state("ens6").0), (9001, 1400));

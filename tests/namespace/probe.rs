@@ -125,8 +125,8 @@ fn a_refusal_is_explained_and_never_falls_back_to_generic_mode() {
         .exits(1)
         .says("it has 2 RX queues, and its peer a1 transmits on 8")
         .says("kernel: veth: XDP expects");
-    prejoin("probe").exits(1).says("no link here has hardware");
-    prejoin("probe nothing").exits(1).says("there is no link nothing");
+    prejoin("probe").exits(1).says("no interface here has hardware");
+    prejoin("probe nothing").exits(1).says("there is no interface nothing");
 }
 
 #[test]

@@ -80,7 +80,7 @@ pub fn describe(applied: &Applied, page: &mut Page) {
             format_args!("Changed {}.", count(applied.changes.len() + applied.drop_ins.len(), "setting")),
         ),
         Outcome::Refused => page.line(RED.bold(), "Refused: nothing was changed."),
-        Outcome::RolledBack => page.line(RED.bold(), "Rolled back: the cards are as they were."),
+        Outcome::RolledBack => page.line(RED.bold(), "Rolled back: the interfaces are as they were."),
         Outcome::Partial => page.line(RED.bold(), "Partial: some changes remain. `prejoin revert` takes them back."),
     };
 }

@@ -25,7 +25,7 @@ impl Report for Demo {
                 page.finding(finding);
             }
         };
-        page.line(CYAN, "# A private namespace, where the two ends of a veth pair stand in for a node's cards.");
+        page.line(CYAN, "# A private namespace, where the two ends of a veth pair stand in for a node's interfaces.");
 
         act(
             page,

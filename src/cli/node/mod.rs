@@ -29,12 +29,12 @@ pub enum Command {
     ///
     /// Writes nothing and needs no root. Exits 1 if `apply` would refuse.
     Plan(plan::Command),
-    /// Change the cards, read them back, and prove XDP
+    /// Change the interfaces, read them back, and prove XDP
     ///
-    /// It is all or nothing: a value past a card's limits is refused before the first write, and a later
+    /// It is all or nothing: a value past an interface's limits is refused before the first write, and a later
     /// failure puts back what this run changed. A second run changes nothing. Needs root.
     Apply(apply::Command),
-    /// Put back what the cards had before prejoin first changed them in this boot
+    /// Put back what the interfaces had before prejoin first changed them in this boot
     ///
     /// Needs no config, and works after an apply that was killed halfway. Needs root.
     Revert(revert::Command),
@@ -48,7 +48,7 @@ pub enum Command {
     /// The probe passes every packet, never displaces another program, and is gone when prejoin is.
     /// On ENA, attaching and detaching each restart the queues. Needs root, and no config.
     Probe(probe::Command),
-    /// Show the main job on throw-away links
+    /// Show the main job on throw-away interfaces
     ///
     /// Runs in a private network namespace, and touches nothing of this machine. Needs root.
     Demo(demo::Command),
@@ -61,10 +61,10 @@ pub enum Command {
     ///
     /// Stops the gate if it is still running, and starts nodeadm-run. Needs root.
     Release(release::Command),
-    /// Tune new cards, repair drift, and write metrics
+    /// Tune new interfaces, repair drift, and write metrics
     ///
     /// Follows the config that the gate or `apply` last put in force; with none, it only watches. It runs in the
-    /// foreground, never probes or raises a link, and leaves the cards as they are when it stops. Needs root.
+    /// foreground, never probes or raises an interface, and leaves the interfaces as they are when it stops. Needs root.
     Daemon(daemon::Command),
     /// Put this binary, the units and nodeadm-run's drop-in in place
     ///
@@ -72,7 +72,7 @@ pub enum Command {
     Install(install::Command),
     /// Take away the drop-in, the units and the binary
     ///
-    /// The drop-in goes first, so that nothing left over can hold a later join. The cards stay as they are
+    /// The drop-in goes first, so that nothing left over can hold a later join. The interfaces stay as they are
     /// until the next boot, unless --revert is given. Needs root.
     Uninstall(uninstall::Command),
 }

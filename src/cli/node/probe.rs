@@ -12,7 +12,7 @@ use crate::node::probe::{self, Probed};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin probe\n  prejoin probe ens5 --duration 10s")]
 pub struct Command {
-    /// The links to probe [default: every link with hardware behind it]
+    /// The interfaces to probe [default: every interface with hardware behind it]
     #[arg(value_name = "IFACE")]
     links: Vec<String>,
     /// Use a program that takes packets in several buffers
@@ -129,7 +129,7 @@ fn verdicts(link: &XdpReport) -> (Cell, Option<Cell>) {
 fn traffic(traffic: &Traffic) -> Cell {
     let packets = count(traffic.packets(), "packet");
     match (traffic.packets(), traffic.asked, traffic.replied) {
-        (0, None, _) => cell(DIM, "saw no traffic: the link is down, or has no gateway or neighbour to ask"),
+        (0, None, _) => cell(DIM, "saw no traffic: the interface is down, or has no gateway or neighbour to ask"),
         (0, Some(asked), false) => cell(DIM, format_args!("saw no traffic: {asked} did not reply")),
         (0, Some(asked), true) => cell(RED, format_args!("saw no traffic, although {asked} replied")),
         (_, Some(asked), true) => cell(GREEN, format_args!("saw traffic: {packets}, with a reply from {asked}")),

@@ -7,7 +7,7 @@ use crate::node::install::{Uninstalled, uninstall};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
-    /// Also put back what the cards had
+    /// Also put back what the interfaces had
     #[arg(long, conflicts_with = "root")]
     revert: bool,
     /// Also delete /etc/prejoin, and the record of hooks that run once

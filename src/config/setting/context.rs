@@ -23,9 +23,9 @@ pub struct Context<'a> {
 impl Context<'_> {
     pub fn unsupported(&self, setting: impl fmt::Display) -> SettingIssue {
         let fix = if self.readings.is_empty() {
-            "remove it, or give this link a rule of its own: its driver has no setting of that kind".to_owned()
+            "remove it, or give this interface a rule of its own: its driver has no setting of that kind".to_owned()
         } else {
-            format!("use what the card has: {}", list(self.readings.keys().map(Key::short_name)))
+            format!("use what the interface has: {}", list(self.readings.keys().map(Key::short_name)))
         };
         SettingIssue::refusal(format!("{} has no {setting}", self.link.name), fix)
     }
@@ -40,7 +40,7 @@ impl Context<'_> {
         Ok(Target { setting, value, why: Why::Configured })
     }
 
-    /// Resolves an amount that the config gives, within the link's limits and XDP's `cap`.
+    /// Resolves an amount that the config gives, within the interface's limits and XDP's `cap`.
     pub fn amount(&self, setting: Key, amount: Amount, cap: Option<Cap>) -> Result<Target, SettingIssue> {
         let range = self.reading(&setting)?.range();
         let (link, max) = (&self.link.name, *range.end());
@@ -74,7 +74,7 @@ impl Context<'_> {
         Some(Target { setting, value, why: Why::XdpCeiling(self.xdp?.mode, cap.ceiling) })
     }
 
-    /// How many queues the rule gives the link in one direction, if it says.
+    /// How many queues the rule gives the interface in one direction, if it says.
     pub fn planned_queues(&self, direction: Direction) -> Option<u32> {
         let counts = |target: &&Target| [Key::COMBINED_QUEUES, Key::Queues(direction)].contains(&target.setting);
         let targets = self.earlier.get(&Kind::Queues)?.iter().filter(counts);

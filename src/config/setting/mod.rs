@@ -27,6 +27,6 @@ use crate::model::Target;
 pub type Resolved = Vec<Result<Target, SettingIssue>>;
 
 pub trait Setting {
-    /// The values that a link should have, or why it cannot have them.
+    /// The values that an interface should have, or why it cannot have them.
     fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved;
 }

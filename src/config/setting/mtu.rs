@@ -8,7 +8,7 @@ use super::{Context, Resolved, Setting, SettingIssue};
 use crate::config::Amount;
 use crate::model::{Expected, Key, Reading, Scalar, scalar};
 
-/// Below it the kernel deletes a link's IPv6 addresses and routes, which no undo brings back.
+/// Below it the kernel deletes an interface's IPv6 addresses and routes, which no undo brings back.
 pub const IPV6_MINIMUM: u32 = 1280;
 /// The least that IPv4 works with, and the most that it can use.
 const SANE: RangeInclusive<u32> = 68..=65535;
@@ -33,7 +33,7 @@ impl Setting for Mtu {
     }
 }
 
-/// The reading of a link that uses IPv6 has IPv6's minimum for its own.
+/// The reading of an interface that uses IPv6 has IPv6's minimum for its own.
 pub fn below_ipv6(link: &str, reading: &Reading, mtu: u32) -> Option<SettingIssue> {
     (mtu < IPV6_MINIMUM && *reading.range().start() == IPV6_MINIMUM).then(|| {
         let message = format!("mtu {mtu} would make the kernel delete the IPv6 addresses and routes of {link}");

@@ -81,7 +81,7 @@ fn members<'a>(name: &str, wanted: bool, context: &Context<'a>) -> Result<Vec<&'
         (format!("offloads.{name} is fixed at {} on {link}", !wanted), None)
     };
     let hint = meant.map_or("remove it;".to_owned(), |name| format!("did you mean `{name}`? Else,"));
-    Err(SettingIssue::refusal(message, format!("{hint} the card can change {}", list(&changeable))))
+    Err(SettingIssue::refusal(message, format!("{hint} the interface can change {}", list(&changeable))))
 }
 
 fn pattern(name: &str) -> Option<&'static str> {

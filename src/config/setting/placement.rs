@@ -12,7 +12,7 @@ use crate::model::{Allowed, CpuList, Expected, Key, Scalar, Target, Topology, Va
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Placement {
-    /// A list such as 2-7 or "0-3,8", or local: those of the card's NUMA node. Offline CPUs are passed over.
+    /// A list such as 2-7 or "0-3,8", or local: those of the interface's NUMA node. Offline CPUs are passed over.
     cpus: Cpus,
 }
 
@@ -22,7 +22,7 @@ enum Cpus {
     Listed(CpuList),
 }
 
-/// One queue's place among those that a link will have.
+/// One queue's place among those that an interface will have.
 #[derive(Clone, Copy, Debug)]
 pub struct Queue {
     pub number: usize,

@@ -80,7 +80,7 @@ pub const REPORTED: Cause = Cause {
 };
 
 pub const PREJOIN_ERROR: Cause = Cause {
-    rule: warning("prejoin-error", "the node's cards or hooks are not as configured"),
+    rule: warning("prejoin-error", "the node's interfaces or hooks are not as configured"),
     signs: &["error: ", "the gate left no verdict"],
     cleared_by: &[],
     follows: &[Stage::Config, Stage::Gate],
@@ -99,8 +99,10 @@ pub const XDP_REFUSED: Cause = Cause {
     cleared_by: &[],
     account: |seen, _| {
         let (line, shown) = (&seen.last, seen.last.shown());
-        let link =
-            shown.split_once(": Failed to set").and_then(|(before, _)| before.rsplit(' ').next()).unwrap_or("a card");
+        let link = shown
+            .split_once(": Failed to set")
+            .and_then(|(before, _)| before.rsplit(' ').next())
+            .unwrap_or("an interface");
         let number = |before| line.between(before, ")");
         let why = match (number("current MTU (").zip(number("allowed MTU (")), number("maximal queue count (")) {
             (Some((mtu, limit)), _) => format!(": MTU {mtu} is over {limit}"),

@@ -246,7 +246,7 @@ impl Policy {
             self.links.entry(link.id.index).or_insert_with(|| Watched::new(link, history));
         }
         self.work.dirty.extend(self.links.keys());
-        let said = was_overrun.then(|| Action::Say("events were lost, so every link was read again".to_owned()));
+        let said = was_overrun.then(|| Action::Say("events were lost, so every interface was read again".to_owned()));
         said.into_iter().chain(self.take_work(now)).collect()
     }
 

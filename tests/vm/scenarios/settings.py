@@ -97,7 +97,7 @@ def _assert_refusals_are_explained(node):
         return node.sh(f"prejoin apply --allow-disruption -c - <<<'{rule}'", check=False).stderr
 
     assert "use 512 or 1024" in apply("rings: {rx: 1000}")
-    assert "use what the card has: adaptive-rx, rx-usecs, tx-usecs" in apply("coalesce: {rx-frames: 8}")
+    assert "use what the interface has: adaptive-rx, rx-usecs, tx-usecs" in apply("coalesce: {rx-frames: 8}")
     node.sh("ethtool -X ens5 equal 2")
     assert "ethtool -X ens5 default" in apply("queues: {combined: 1}")
     node.sh("ethtool -X ens5 default")
