@@ -1,11 +1,9 @@
 use clap::builder::PossibleValuesParser;
-use serde::Serialize;
 
 use super::output::{BOLD, Format, Page, Report};
 use super::{Exit, diagnosis};
-use crate::finding::Diagnosis;
 use crate::finding::{Finding, Severity, count};
-use crate::lint::{self, Options, rules};
+use crate::lint::{Linted, Options, rules};
 use crate::userdata::Source;
 
 #[derive(Debug, clap::Args)]
@@ -30,35 +28,19 @@ pub struct Command {
     format: Format,
 }
 
-#[derive(Debug, Serialize)]
-struct Linted {
-    findings: Vec<Diagnosis>,
-    #[serde(skip)]
-    files: usize,
-    #[serde(skip)]
-    fails_at: Severity,
-}
-
 impl Command {
     pub fn run(&self) -> Exit {
-        let options = Options { fragment: self.fragment, baked: self.baked, ignore: self.ignore.clone() };
-        self.format.show_report(&Linted {
-            findings: self.files.iter().flat_map(|file| lint::check_source(file, &options)).collect(),
-            files: self.files.len(),
-            fails_at: if self.strict { Severity::Warning } else { Severity::Error },
-        })
+        let Self { fragment, baked, strict, .. } = *self;
+        let options = Options { fragment, baked, strict, ignore: self.ignore.clone() };
+        self.format.show_report(&Linted::of(&self.files, &options))
     }
 }
 
 impl Report for Linted {
     fn describe(&self, page: &mut Page) {
         self.findings.iter().for_each(|finding| diagnosis::describe(finding, page));
-        let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| {
-            count(
-                self.findings.iter().filter(|found| found.finding.severity == severity).count(),
-                &severity.to_string(),
-            )
-        });
+        let [errors, warnings] =
+            [Severity::Error, Severity::Warning].map(|severity| count(self.count(severity), &severity.to_string()));
         page.gap().line(BOLD, format_args!("{errors} and {warnings} in {}", count(self.files, "file")));
     }
 
@@ -68,6 +50,6 @@ impl Report for Linted {
     }
 
     fn exit(&self) -> Exit {
-        Exit::unless(self.findings.iter().any(|found| found.finding.severity <= self.fails_at))
+        Exit::unless(self.has_failed)
     }
 }

@@ -1,10 +1,9 @@
 use super::Exit;
 use super::output::{Failure, Format, complain, print};
-use crate::finding::{Explain, Finding, Severity};
+use crate::finding::Explain;
 use crate::lint;
-use crate::plan::CniAdvice;
 use crate::userdata::Source;
-use crate::userdata::generate::{Checksum, Installer, Tool, Url, generate};
+use crate::userdata::generate::{Checksum, Installer, Tool, Url, UserData, generate};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  prejoin user-data -c config.yaml --for karpenter \\\n    \
@@ -30,27 +29,22 @@ pub struct Command {
 impl Command {
     pub fn run(&self) -> Exit {
         match self.generate() {
-            Ok((user_data, advice)) => {
-                let exit = print(&user_data);
-                complain(&advice);
+            Ok(UserData { text, warnings }) => {
+                let exit = print(&text);
+                complain(&warnings);
                 exit
             }
             Err(failure) => Format { json: false }.show_report(&failure),
         }
     }
 
-    fn generate(&self) -> Result<(String, Vec<Finding>), Failure> {
-        let invalid = |error: &dyn Explain| Failure { findings: vec![error.error()], exit: Exit::Invalid };
+    fn generate(&self) -> Result<UserData, Failure> {
+        let invalid = |finding| Failure { findings: vec![finding], exit: Exit::Invalid };
         let loaded = super::ConfigArg { config: Some(self.config.clone()) }.load()?;
         let installer = self.binary.clone().filter(|_| !self.baked).map(|url| Installer::new(url, &self.sha256));
-        let installer = installer.transpose().map_err(|error| invalid(&error))?;
-        let user_data = generate(&loaded, installer.as_ref(), self.tool).map_err(|error| invalid(&error))?;
-        let advice = CniAdvice::for_config(&loaded.config).map(|advice| advice.finding(Severity::Note));
-        let linted = lint::check(&loaded.source, loaded.text.into_bytes(), &lint::Options::default());
-        let doubts = linted.into_iter().map(|found| found.finding).filter(|finding| finding.severity != Severity::Note);
-        Ok((
-            user_data.text,
-            loaded.warnings.into_iter().chain(user_data.warnings).chain(doubts).chain(advice).collect(),
-        ))
+        let installer = installer.transpose().map_err(|error| invalid(error.error()))?;
+        let mut user_data = generate(&loaded, installer.as_ref(), self.tool).map_err(|error| invalid(*error))?;
+        user_data.warnings.extend(lint::advise(&loaded));
+        Ok(user_data)
     }
 }

@@ -4,18 +4,18 @@ use super::findings::Findings;
 use super::launch::Launcher;
 use super::node_config::NodeConfig;
 use super::rules::{
-    CNI_MTU, PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_NOT_INSTALLED, PREJOIN_SHADOWED,
-    PREJOIN_XDP_MTU,
+    CNI_MTU, PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED,
+    PREJOIN_SHADOWED, PREJOIN_XDP_MTU,
 };
-use super::source_text::SourceText;
-use super::tree::YamlNode;
 use crate::config::{Config, Located, Rule};
 use crate::driver::{XdpLimits, ena};
-use crate::finding::{Explain, nearest};
+use crate::finding::{Explain, Finding, Severity, nearest};
 use crate::model::{Link, Platform, Release};
 use crate::plan::CniAdvice;
+use crate::text::SourceText;
 use crate::text::redact::{name, quoted};
-use crate::userdata::{ANNOTATION, Block, Piece};
+use crate::userdata::tree::YamlNode;
+use crate::userdata::{ANNOTATION, Block, Document, InputError};
 
 const TOP_KEYS: [&str; 5] = ["interfaces", "hooks", "onFailure", "timeout", "repair"];
 
@@ -29,78 +29,90 @@ pub fn looks_like_config(text: &str) -> bool {
     first_is_ours && (keys.len() == 1 || has(&TOP_KEYS)) || !is_manifest && has(&["interfaces", "- match"])
 }
 
-pub fn check_bare(passage: &SourceText, findings: &mut Findings<'_>) {
-    match Config::parse(&passage.content) {
-        Ok(config) => check_mtu(&config, passage, findings),
-        Err(error) => drop(findings.add(&PREJOIN_CONFIG, passage.at(error.mark), error.to_string(), error.fix())),
+pub fn check_bare(source: &SourceText, findings: &mut Findings<'_>) {
+    match Document::read(&source.to_bytes()).bare_config() {
+        Ok(_) => check_block(&Block::bare(source.clone()), findings),
+        Err(error) => findings.add_error(&PREJOIN_CONFIG, source.whole(), &error),
     }
 }
 
-pub fn check(configs: &[NodeConfig<'_>], launcher: Launcher, is_installed: bool, findings: &mut Findings<'_>) {
-    let mut blocks: Vec<_> = configs
-        .iter()
-        .filter(|config| config.decodes)
-        .filter_map(|config| Some((config, find_key(config, launcher, findings)?)))
-        .collect();
-    let Some((winner, key)) = blocks.pop() else { return };
-    for (loser, key) in blocks {
-        findings.add(
-            &PREJOIN_SHADOWED,
-            loser.at(key),
-            "a later NodeConfig has a prejoin config too",
-            "keep one of the two",
-        );
-    }
-    let passage = winner.passage;
-    let piece = Piece { file: String::new(), lines_before: 0, content: passage.content.clone() };
-    match Block::in_node_config(&piece).and_then(|block| block.map(|block| block.parse()).transpose()) {
-        Ok(config) => config.iter().for_each(|config| check_mtu(config, passage, findings)),
-        Err(error) => {
-            let mark = error.place().and_then(|(_, mark)| mark).or(key.mark);
-            findings.add(&PREJOIN_CONFIG, passage.at(mark), error.to_string(), error.fix());
+/// Those in which the gate will look for its config.
+pub fn node_configs(document: &Document, findings: &mut Findings<'_>) -> Vec<SourceText> {
+    document.node_configs(&mut findings.growth).unwrap_or_else(|error| {
+        if document.mentions_prejoin() && !findings.has_error() {
+            findings.add_error(&PREJOIN_CONFIG, document.source.whole(), &error);
         }
-    }
-    if !is_installed {
-        let fix = "add the script that `prejoin user-data` prints; if the AMI has prejoin, pass --baked";
-        findings.add(
-            &PREJOIN_NOT_INSTALLED,
-            winner.at(key),
-            "there is a prejoin config, but no script installs prejoin",
-            fix,
-        );
-    }
+        Vec::new()
+    })
 }
 
-/// The key of the block that reaches the node. Reports those that do not.
-fn find_key<'a>(config: &'a NodeConfig<'_>, launcher: Launcher, findings: &mut Findings<'_>) -> Option<&'a YamlNode> {
-    let keys = |path| {
-        config
-            .root
-            .get(path)
-            .map_or(&[][..], YamlNode::entries)
-            .iter()
-            .map(|(key, _)| (key, key.text().unwrap_or_default()))
-    };
-    let mut found = None;
-    for path in ["metadata.annotations", "metadata.labels"] {
-        for (key, given) in keys(path) {
-            if given == ANNOTATION && path == "metadata.annotations" {
-                found = Some(key);
-            } else if is_near_miss(given) {
-                let message = format!("{} in `{path}` is not prejoin's annotation", quoted(given));
-                let fix = format!("write `{ANNOTATION}`, under `metadata.annotations`");
-                findings.add(&PREJOIN_ANNOTATION, config.at(key).showing(name(given)), message, fix);
+pub fn check_blocks(node_configs: &[SourceText], launcher: Launcher, is_installed: bool, findings: &mut Findings<'_>) {
+    let has_error = findings.has_error();
+    let mut blocks = Vec::new();
+    for source in node_configs {
+        let root = YamlNode::parse(&source.content, &mut findings.growth).ok();
+        let key = |path, wanted| root.as_ref()?.keys_at(path).filter(|(_, given)| *given == wanted).last()?.0.mark;
+        let annotation = key("metadata.annotations", ANNOTATION);
+        if findings.growth.is_excessive() || launcher == Launcher::Eksctl && annotation.is_none() {
+            continue;
+        }
+        let mark = annotation.or(key("spec", "prejoin"));
+        match Block::in_node_config(source) {
+            Ok(block) => blocks.extend(block.map(|block| (Some(block), source.at(mark)))),
+            // nodeadm stumbles over the same YAML, which another rule has said.
+            Err((InputError::Yaml(_), _)) if has_error => {}
+            Err((error, place)) => {
+                findings.add_error(&PREJOIN_CONFIG, source.at(place.or(mark)), &error);
+                blocks.push((None, source.at(mark)));
             }
         }
     }
-    match keys("spec").find(|(_, given)| *given == "prejoin") {
-        Some((key, given)) if launcher == Launcher::Eksctl => {
-            let fix = format!("move it into the annotation `{ANNOTATION}`, as a string under `|`");
-            findings.add(&PREJOIN_EKSCTL, config.at(key).showing(given), "eksctl drops `spec.prejoin`", fix);
-            found
-        }
-        mapping => found.or(mapping.map(|(key, _)| key)),
+    let Some((winner, site)) = blocks.pop() else { return };
+    for (_, site) in blocks {
+        findings.add(&PREJOIN_SHADOWED, site, "a later NodeConfig has a prejoin config too", "keep one of the two");
     }
+    winner.iter().for_each(|block| check_block(block, findings));
+    if !is_installed {
+        let fix = "add the script that `prejoin user-data` prints; if the AMI has prejoin, pass --baked";
+        findings.add(&PREJOIN_NOT_INSTALLED, site, "there is a prejoin config, but no script installs prejoin", fix);
+    }
+}
+
+fn check_block(block: &Block, findings: &mut Findings<'_>) {
+    let source = &block.document;
+    // An annotation has aliases of its own.
+    drop(YamlNode::parse(block.text().unwrap_or_default(), &mut findings.growth));
+    match block.parse_in_document() {
+        Ok(config) => check_mtu(&config, source, findings),
+        Err((error, mark)) => return findings.add_error(&PREJOIN_CONFIG, source.at(mark), &error),
+    }
+    for Finding { mark, message, fix, .. } in block.encoding_warnings() {
+        findings.add(&PREJOIN_ENCODING, source.at(mark), message, fix);
+    }
+}
+
+/// Reports the blocks that do not reach the gate.
+pub fn check_keys(config: &NodeConfig<'_>, launcher: Launcher, findings: &mut Findings<'_>) {
+    if !config.decodes {
+        return;
+    }
+    for path in ["metadata.annotations", "metadata.labels"] {
+        let is_wrong = |given| is_near_miss(given) && (path, given) != ("metadata.annotations", ANNOTATION);
+        for (key, given) in config.root.keys_at(path).filter(|(_, given)| is_wrong(*given)) {
+            let message = format!("{} in `{path}` is not prejoin's annotation", quoted(given));
+            let fix = format!("write `{ANNOTATION}`, under `metadata.annotations`");
+            findings.add(&PREJOIN_ANNOTATION, config.at(key).showing(name(given)), message, fix);
+        }
+    }
+    let mapping = config.root.keys_at("spec").find(|(_, given)| *given == "prejoin");
+    if let Some((key, given)) = mapping.filter(|_| launcher == Launcher::Eksctl) {
+        let fix = format!("move it into the annotation `{ANNOTATION}`, as a string under `|`");
+        findings.add(&PREJOIN_EKSCTL, config.at(key).showing(given), "eksctl drops `spec.prejoin`", fix);
+    }
+}
+
+pub fn cni_advice(config: &Config) -> Option<Finding> {
+    CniAdvice::for_config(config).map(|advice| advice.finding(Severity::Note))
 }
 
 fn is_near_miss(key: &str) -> bool {
@@ -109,19 +121,19 @@ fn is_near_miss(key: &str) -> bool {
 }
 
 /// What `plan` would say of the MTU on the node, as far as the config alone decides it.
-fn check_mtu(config: &Config, passage: &SourceText, findings: &mut Findings<'_>) {
+fn check_mtu(config: &Config, source: &SourceText, findings: &mut Findings<'_>) {
     let driver = ena::most_lenient();
     let platform = Platform { page_size: 4096, kernel: Release::default(), namespace: 0 };
-    let card = Link { name: "ens5".to_owned(), driver, hardware: true, ..Link::default() };
+    let link = Link { name: "ens5".to_owned(), driver, hardware: true, ..Link::default() };
     let is_for_ena =
-        |rule: &&Located<Rule>| [None, Some(card.id)].into_iter().any(|primary| rule.selector.matches(&card, primary));
+        |rule: &&Located<Rule>| [None, Some(link.id)].into_iter().any(|primary| rule.selector.matches(&link, primary));
 
     let Some(rule) = config.interfaces.iter().find(is_for_ena) else { return };
-    let cap = rule.xdp.and_then(|mode| XdpLimits::of(&card.driver, platform, mode)?.mtu);
+    let cap = rule.xdp.and_then(|mode| XdpLimits::of(&link.driver, platform, mode)?.mtu);
     let given = rule.mtu.as_ref().and_then(|mtu| mtu.to_string().parse::<u32>().ok());
     let shown = given.map_or_else(|| "xdp".to_owned(), |mtu| mtu.to_string());
     let site =
-        passage.at(rule.mtu.as_ref().filter(|_| given.is_some()).map_or(rule.mark, |mtu| mtu.mark)).showing(&shown);
+        source.at(rule.mtu.as_ref().filter(|_| given.is_some()).map_or(rule.mark, |mtu| mtu.mark)).showing(&shown);
     if let Some((mtu, cap)) = given.zip(cap).filter(|(mtu, cap)| *mtu > cap.limit) {
         let fix = format!("remove `mtu` to get {}, or use `xdp: frags`", cap.ceiling);
         findings.add(&PREJOIN_XDP_MTU, site, format!("ENA cannot run native XDP at MTU {mtu}"), fix);

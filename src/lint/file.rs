@@ -3,22 +3,20 @@
 use super::findings::Findings;
 use super::launch::{Launch, Launcher};
 use super::rules::{NOTHING_TO_CHECK, UNREADABLE};
-use super::source_text::SourceText;
-use super::tree::{self, YamlNode};
-use super::{Options, extension, layers, manifest, mime, parts};
-use crate::finding::Explain;
-use crate::userdata::{self, InputError, MAX_BYTES};
+use super::{Options, extension, manifest, mime, parts};
+use crate::text::{Growth, MAX_BYTES, SourceText};
+use crate::userdata::encoding::from_base64;
+use crate::userdata::tree::{self, YamlNode};
+use crate::userdata::{GZIP_MAGIC, InputError};
 
 pub fn check(file: &SourceText<Vec<u8>>, options: &Options, findings: &mut Findings<'_>) {
     if file.content.len() > MAX_BYTES {
-        findings.add(&UNREADABLE, file.whole(), InputError::TooLarge.to_string(), InputError::TooLarge.fix());
-        return;
+        return findings.add_error(&UNREADABLE, file.whole(), &InputError::TooLarge);
     }
     // The tools that read manifests and configs take any Unicode and any line ends. User data is judged by its bytes.
-    let unicode = file.with(userdata::to_utf8(file.content.clone()));
-    let text = unicode.with(unicode.to_text().content.replace('\r', "\n"));
+    let text = file.unmarked().to_yaml();
     // The EC2 API takes one layer of base64 off.
-    let decoded = layers::from_base64(unicode.content.trim_ascii()).map(|bytes| file.derived("decoded", bytes));
+    let decoded = from_base64(text.bytes().trim_ascii()).map(|bytes| file.derived("decoded", bytes));
     let launcher = if options.fragment { Launcher::Unnamed } else { Launcher::Direct };
 
     if is_terraform(&text.content) {
@@ -27,8 +25,8 @@ pub fn check(file: &SourceText<Vec<u8>>, options: &Options, findings: &mut Findi
         return;
     }
     let is_framed = decoded.is_some()
-        || layers::is_gzip(&file.content)
-        || mime::looks_like(text.bytes())
+        || file.content.starts_with(&GZIP_MAGIC)
+        || mime::looks_like(&text.content)
         || parts::sniff(&text.content).is_some()
         || parts::other_os(&text.content).is_some();
     if !is_framed && manifest::check(&text, options, findings) {
@@ -82,6 +80,6 @@ fn may_be_user_data(text: &str) -> bool {
     ];
     let lower = text.to_ascii_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
-    let is_mapping = YamlNode::parse(text).is_ok_and(|node| !node.entries().is_empty());
+    let is_mapping = YamlNode::parse(text, &mut Growth::default()).is_ok_and(|node| !node.entries().is_empty());
     !text.contains('\0') && (has(&OF_NODE_CONFIG) || has(&OF_SCRIPT) && !is_mapping)
 }

@@ -1,32 +1,38 @@
 //! Collects what the rules find in one file.
 
-use super::rules::NO_JOIN;
-use super::source_text::Site;
-use crate::finding::Severity;
-use crate::finding::{Diagnosis, DiagnosticRule};
+use std::collections::HashMap;
+
+use super::rules::{NO_JOIN, UNREADABLE};
+use crate::finding::{Diagnosis, DiagnosticRule, Explain, Severity};
+use crate::text::{Growth, Site};
 
 /// For each rule. It bounds the work that a hostile file can cause.
-const MOST: usize = 100;
+pub const MOST: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct Findings<'a> {
     ignored: &'a [String],
-    entries: Vec<Entry>,
+    entries: Vec<Recorded>,
+    counts: HashMap<&'static str, usize>,
+    /// How many of the entries are about earlier nodes' user data.
+    settled: usize,
+    /// Once it is excessive the file is no longer read in full, so nothing more is said of it.
+    pub growth: Growth,
 }
 
 #[derive(Debug)]
-struct Entry {
+struct Recorded {
     diagnosis: Diagnosis,
     /// The path of the NodeConfig key that this fault keeps from nodeadm. Empty for a whole NodeConfig.
     hides: Option<String>,
 }
 
 /// The finding just made, unless it is past the limit.
-pub struct Added<'a>(Option<&'a mut Entry>);
+pub struct Added<'a>(Option<&'a mut Recorded>);
 
 impl<'a> Findings<'a> {
     pub fn ignoring(ignored: &'a [String]) -> Self {
-        Self { ignored, entries: Vec::new() }
+        Self { ignored, ..Self::default() }
     }
 
     pub fn add(
@@ -36,18 +42,29 @@ impl<'a> Findings<'a> {
         message: impl AsRef<str>,
         fix: impl AsRef<str>,
     ) -> Added<'_> {
-        if self.entries.iter().filter(|entry| entry.diagnosis.rule == rule.name).count() >= MOST {
+        let count = self.counts.entry(rule.name).or_default();
+        *count += 1;
+        if *count > MOST || self.growth.is_excessive() {
             return Added(None);
         }
         let diagnosis = site.place(Diagnosis::new(rule, message.as_ref(), fix.as_ref()));
-        self.entries.push(Entry { diagnosis, hides: None });
+        self.entries.push(Recorded { diagnosis, hides: None });
         Added(self.entries.last_mut())
+    }
+
+    pub fn add_error(&mut self, rule: &DiagnosticRule, site: Site<'_>, error: &impl Explain) {
+        self.add(rule, site, error.to_string(), error.fix());
+    }
+
+    /// In the present node's user data.
+    pub fn has_error(&self) -> bool {
+        self.entries[self.settled..].iter().any(|entry| entry.diagnosis.finding.is_error())
     }
 
     /// The required key at `path` is missing. Makes an error of each fault that hid it, and says if there was one.
     pub fn blame_for_missing(&mut self, path: &str) -> bool {
         let mut blamed = false;
-        for Entry { diagnosis, hides } in &mut self.entries {
+        for Recorded { diagnosis, hides } in &mut self.entries[self.settled..] {
             // An ignored finding must not take the error with it.
             if hides.as_ref().is_some_and(|hidden| path.starts_with(hidden)) && !is_among(self.ignored, diagnosis) {
                 diagnosis.regrade(Severity::Error, NO_JOIN);
@@ -59,11 +76,15 @@ impl<'a> Findings<'a> {
 
     /// Ends one node's user data, so that its faults are not blamed for what the next one lacks.
     pub fn settle(&mut self) {
-        self.entries.iter_mut().for_each(|entry| entry.hides = None);
+        self.settled = self.entries.len();
     }
 
     /// The gravest first, and otherwise in the order in which the node meets them.
-    pub fn into_sorted(self) -> Vec<Diagnosis> {
+    pub fn into_sorted(mut self, file: Site<'_>) -> Vec<Diagnosis> {
+        if std::mem::take(&mut self.growth).is_excessive() {
+            let message = "the file grows too much, with its gzip unpacked and its YAML aliases expanded";
+            self.add(&UNREADABLE, file, message, "split it into several files, and lint each");
+        }
         let mut kept: Vec<_> = self.entries.into_iter().map(|entry| entry.diagnosis).collect();
         kept.retain(|diagnosis| !is_among(self.ignored, diagnosis));
         kept.sort_by_key(|diagnosis| diagnosis.finding.severity);

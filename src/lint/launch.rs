@@ -8,11 +8,12 @@ use super::rules::{
     OTHER_OS, TOO_LARGE,
 };
 use super::script::{self, Script};
-use super::source_text::SourceText;
-use super::tree::{Value, YamlNode};
-use super::{extension, layers, mime};
+use super::{extension, mime};
 use crate::finding::Severity;
-use crate::userdata::{self, EC2_LIMIT};
+use crate::text::SourceText;
+use crate::userdata::encoding::Unwrapped;
+use crate::userdata::tree::{YamlNode, YamlValue};
+use crate::userdata::{Document, EC2_LIMIT};
 
 /// How far cloud-init looks for `MIME-Version:` (`convert_string` in `user_data.py`).
 const CLOUD_INIT_WINDOW: usize = 4096;
@@ -45,8 +46,7 @@ impl<'a, 'f> Launch<'a, 'f> {
 
     pub fn check(mut self, delivered: &SourceText<Vec<u8>>) {
         self.check_size(delivered);
-        let Some(layers::Unwrapped { passage, was_base64 }) = layers::unwrap(delivered, "decoded", self.findings)
-        else {
+        let Some(Unwrapped { source, was_base64, .. }) = parts::unwrap(delivered, "decoded", self.findings) else {
             return;
         };
         if was_base64 && self.launcher == Launcher::Karpenter {
@@ -54,8 +54,11 @@ impl<'a, 'f> Launch<'a, 'f> {
             let added = self.findings.add(&ENCODING, delivered.at_offset(0), "`userData` is base64", fix);
             return added.regrade(Severity::Error, "Karpenter takes it for a script, which cannot run");
         }
-        let text = passage.with(userdata::to_utf8(passage.content.clone())).to_text();
-        let parts = if mime::looks_like(text.bytes()) { self.read_mime(&passage) } else { self.read_bare(&text) };
+        let document =
+            Document { has_transfer_encodings: self.launcher != Launcher::Karpenter, ..Document::read(&source) };
+        let text = document.source.to_text();
+        let parts =
+            if mime::looks_like(&text.content) { self.read_mime(&source, &document) } else { self.read_bare(&text) };
         if was_base64 {
             let fix = "encode it once: drop one `base64encode`, or give plain text to a tool that encodes for you";
             let added =
@@ -64,7 +67,7 @@ impl<'a, 'f> Launch<'a, 'f> {
                 added.regrade(Severity::Note, "nodeadm copes, but cloud-init would run no script that is added");
             }
         }
-        self.check_parts(&parts, &text);
+        self.check_parts(&parts, Some(&document));
     }
 
     pub fn check_eksctl(mut self, commands: Vec<SourceText>, node_config: Option<SourceText>) {
@@ -72,7 +75,8 @@ impl<'a, 'f> Launch<'a, 'f> {
         parts.scripts.extend(commands.into_iter().map(Script::commands));
         match node_config {
             Some(text)
-                if !YamlNode::parse(&text.content).is_ok_and(|root| !root.entries().is_empty())
+                if !YamlNode::parse(&text.content, &mut self.findings.growth)
+                    .is_ok_and(|root| !root.entries().is_empty())
                     && !text.content.contains("NodeConfig") =>
             {
                 let message = "`overrideBootstrapCommand` is not a NodeConfig, as on AL2023 it must be";
@@ -83,7 +87,7 @@ impl<'a, 'f> Launch<'a, 'f> {
             }
             text => parts.node_configs.extend(text),
         }
-        self.check_parts(&parts, &SourceText::new("", String::new()));
+        self.check_parts(&parts, None);
     }
 
     fn check_size(&mut self, delivered: &SourceText<Vec<u8>>) {
@@ -95,15 +99,17 @@ impl<'a, 'f> Launch<'a, 'f> {
         }
     }
 
-    fn read_mime(&mut self, document: &SourceText<Vec<u8>>) -> Parts {
-        if document.content.iter().take(4).any(|byte| *byte == 0) {
-            self.findings.add(&MIME_START, document.whole(), "the file is UTF-16", "save it as UTF-8, without a BOM");
+    fn read_mime(&mut self, saved: &SourceText<Vec<u8>>, document: &Document) -> Parts {
+        if saved.content.iter().take(4).any(|byte| *byte == 0) {
+            self.findings.add(&MIME_START, saved.whole(), "the file is UTF-16", "save it as UTF-8, without a BOM");
+            return Parts::default();
+        } else if let Some(fault) = &document.fault {
+            mime::report(fault, saved, self.findings);
             return Parts::default();
         }
-        let multipart = mime::read(document, self.findings);
-        let parts = Parts::of(multipart, self.launcher, self.findings);
+        let parts = Parts::of(document, self.findings);
         if self.launcher == Launcher::Direct && parts.is_whole && parts.needs_cloud_init() {
-            self.check_cloud_init_reads(document);
+            self.check_cloud_init_reads(saved);
         }
         parts
     }
@@ -142,8 +148,8 @@ impl<'a, 'f> Launch<'a, 'f> {
             let fix = "wrap it in a multipart/mixed document, or add `ImageId`";
             self.findings.add(&MIME_REQUIRED, text.at_offset(0), message, fix);
         }
-        let root = YamlNode::parse(&text.content);
-        let is_mapping = root.is_ok_and(|root| matches!(root.value, Value::Map(_) | Value::Null));
+        let root = YamlNode::parse(&text.content, &mut self.findings.growth);
+        let is_mapping = root.is_ok_and(|root| matches!(root.value, YamlValue::Map(_) | YamlValue::Null));
         let is_for_cloud_init = parts::sniff(&text.content).is_some();
         let mut parts = Parts::whole();
         if !is_for_cloud_init
@@ -161,7 +167,8 @@ impl<'a, 'f> Launch<'a, 'f> {
         parts
     }
 
-    fn check_parts(&mut self, parts: &Parts, whole: &SourceText) {
+    /// Under eksctl there is no `document` yet.
+    fn check_parts(&mut self, parts: &Parts, document: Option<&Document>) {
         let decoded: Vec<_> =
             parts.node_configs.iter().map(|text| NodeConfig::decode(text, self.launcher, self.findings)).collect();
         let is_whole =
@@ -171,9 +178,18 @@ impl<'a, 'f> Launch<'a, 'f> {
         node_config::check_values(&configs, self.launcher, self.findings);
         let scripts = script::check(&parts.scripts, &configs, self.findings);
         let installs_prejoin = self.baked || scripts.installs_prejoin || parts.includes_more || !parts.is_whole;
-        extension::check(&configs, self.launcher, installs_prejoin, self.findings);
+        configs.iter().for_each(|config| extension::check_keys(config, self.launcher, self.findings));
+        let for_gate = match document {
+            Some(document) => extension::node_configs(document, self.findings),
+            None => parts.node_configs.clone(),
+        };
+        extension::check_blocks(&for_gate, self.launcher, installs_prejoin, self.findings);
 
-        if is_whole && self.launcher == Launcher::Direct && !scripts.brings_node_config {
+        if let Some(Document { source: whole, .. }) = document
+            && is_whole
+            && self.launcher == Launcher::Direct
+            && !scripts.brings_node_config
+        {
             if !configs.is_empty() {
                 node_config::check_required(&configs, self.findings);
             } else if !self.findings.blame_for_missing("") {

@@ -1,14 +1,15 @@
 //! Finds the user data in Karpenter's EC2NodeClass, eksctl's ClusterConfig and a launch template's JSON.
 
+use super::Options;
 use super::findings::Findings;
 use super::launch::{Launch, Launcher};
 use super::rules::{ENCODING, NOT_AL2023, NOTHING_TO_CHECK, UNREADABLE};
-use super::source_text::SourceText;
-use super::tree::YamlNode;
-use super::{Options, layers};
 use crate::config::yaml;
 use crate::finding::Explain;
 use crate::text::redact::{name, quoted};
+use crate::text::{Growth, SourceText};
+use crate::userdata::encoding::decode_base64;
+use crate::userdata::tree::YamlNode;
 
 const NODE_GROUPS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
 const COMMANDS: &str = "preBootstrapCommands";
@@ -23,8 +24,10 @@ struct Manifest<'a, 'f> {
 /// False if `file` is no manifest.
 pub fn check(file: &SourceText, options: &Options, findings: &mut Findings<'_>) -> bool {
     // A hook in a NodeConfig may have any of the words.
-    let is_node_config = YamlNode::parse(&file.content).is_ok_and(|root| root.text_at("kind") == Some("NodeConfig"));
-    if is_node_config || !file.content.lines().any(marks_a_manifest) {
+    let is_node_config = |root: YamlNode| root.text_at("kind") == Some("NodeConfig");
+    if !file.content.lines().any(marks_a_manifest)
+        || YamlNode::parse(&file.content, &mut Growth::default()).is_ok_and(is_node_config)
+    {
         return false;
     }
     let mut manifest = Manifest { document: file.clone(), options, findings, has_user_data: false };
@@ -56,7 +59,7 @@ fn marks_a_manifest(line: &str) -> bool {
 
 impl<'f> Manifest<'_, 'f> {
     fn check_document(&mut self) {
-        let root = match YamlNode::parse(&self.document.content) {
+        let root = match YamlNode::parse(&self.document.content, &mut self.findings.growth) {
             Ok(root) => root,
             Err(error) => {
                 let is_template = self.document.content.contains("{{");
@@ -73,27 +76,25 @@ impl<'f> Manifest<'_, 'f> {
             if node.text_at("kind") == Some("EC2NodeClass") {
                 self.check_node_class(node);
             }
-            let groups = NODE_GROUPS.into_iter().filter_map(|key| node.get(key));
-            groups.flat_map(YamlNode::items).for_each(|group| self.check_node_group(group));
+            NODE_GROUPS.into_iter().flat_map(|key| node.items_at(key)).for_each(|group| self.check_node_group(group));
             self.check_launch_template(node);
         }
     }
 
     fn check_node_class(&mut self, class: &YamlNode) {
         let Some(user_data) = class.get("spec.userData").and_then(|node| self.string(node)) else { return };
-        let terms = class.get("spec.amiSelectorTerms").map_or(&[][..], YamlNode::items);
+        let terms = class.items_at("spec.amiSelectorTerms");
         let family = class.get("spec.amiFamily").or_else(|| terms.iter().find_map(|term| term.get("alias")));
         // For a custom AMI, Karpenter adds nothing.
         let is_custom = family.and_then(YamlNode::text) == Some("Custom") && user_data.content.contains("node.eks.aws");
         if is_custom || self.is_al2023(family) {
             let launcher = if is_custom { Launcher::Direct } else { Launcher::Karpenter };
-            self.launch(launcher).check(&user_data.with(user_data.bytes().to_vec()));
+            self.launch(launcher).check(&user_data.to_bytes());
         }
     }
 
     fn check_node_group(&mut self, group: &YamlNode) {
-        let commands = group.get(COMMANDS).map_or(&[][..], YamlNode::items);
-        let commands: Vec<_> = commands.iter().filter_map(|command| self.string(command)).collect();
+        let commands: Vec<_> = group.items_at(COMMANDS).iter().filter_map(|command| self.string(command)).collect();
         let node_config = group.get("overrideBootstrapCommand").and_then(|node| self.string(node));
         if (node_config.is_some() || !commands.is_empty()) && self.is_al2023(group.get("amiFamily")) {
             self.launch(Launcher::Eksctl).check_eksctl(commands, node_config);
@@ -112,8 +113,8 @@ impl<'f> Manifest<'_, 'f> {
         }
         let Some(text) = self.string(node) else { return };
         let user_data = if for_cloudformation.is_some() || !tags.is_empty() {
-            text.with(text.bytes().to_vec())
-        } else if let Some(bytes) = layers::decode_base64(text.bytes()) {
+            text.to_bytes()
+        } else if let Some(bytes) = decode_base64(text.bytes()) {
             self.document.derived("UserData, decoded", bytes)
         } else {
             let (site, fix) = (self.document.at(node.mark), "encode it, as with `base64 -w0`");
@@ -133,9 +134,11 @@ impl<'f> Manifest<'_, 'f> {
     fn tags_of_user_data(&self, data: &YamlNode) -> Vec<String> {
         let own = data.entries().iter().filter(|(key, _)| key.text() == Some("UserData"));
         let keys = own.flat_map(|(key, value)| value.entries().iter().map(|(inner, _)| inner).chain([key]));
-        let lines = keys.filter_map(|key| self.document.content.lines().nth(key.mark?.line.checked_sub(1)?));
-        let values = lines.filter_map(|line| line.split_once(": ")?.1.split_whitespace().next());
-        values.filter(|word| word.starts_with('!')).map(str::to_owned).collect()
+        let lines = keys.filter_map(|key| self.document.line(key.mark?.line));
+        // One line of JSON may hold thousands of such keys.
+        let starts = lines.map(|line| line.chars().take(256).collect::<String>());
+        let values = starts.filter_map(|line| Some(line.split_once(": ")?.1.split_whitespace().next()?.to_owned()));
+        values.filter(|word| word.starts_with('!')).collect()
     }
 
     fn string(&mut self, node: &YamlNode) -> Option<SourceText> {

@@ -1,31 +1,29 @@
 //! Checks user data offline, by reading it as nodeadm and cloud-init will.
 //!
 //! ```text
-//! file → manifest → layers → mime → parts → node_config, script → launch (what they add up to)
+//! file → manifest → userdata::Document → parts → node_config, script → launch (what they add up to)
 //! ```
 
 mod extension;
 mod file;
 mod findings;
 mod launch;
-mod layers;
 mod manifest;
 mod mime;
 mod node_config;
 mod parts;
 pub mod rules;
 mod script;
-mod source_text;
 #[cfg(test)]
 mod tests;
-mod tree;
+
+use serde::Serialize;
 
 use self::findings::Findings;
 use self::launch::{Launch, Launcher};
-use self::source_text::SourceText;
-use crate::finding::Diagnosis;
-use crate::finding::Explain;
-use crate::userdata::Source;
+use crate::finding::{Diagnosis, Explain, Finding, Severity};
+use crate::text::SourceText;
+use crate::userdata::{Loaded, Source};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -33,28 +31,58 @@ pub struct Options {
     pub fragment: bool,
     /// The AMI has prejoin installed.
     pub baked: bool,
+    /// Warnings fail the check too.
+    pub strict: bool,
     /// The names of rules to keep quiet about.
     pub ignore: Vec<String>,
 }
 
-/// Checks whatever the source holds. The gravest finding is first.
-pub fn check_source(source: &Source, options: &Options) -> Vec<Diagnosis> {
-    let name = source.to_string();
-    match source.read() {
-        Ok(bytes) => check(&name, bytes, options),
-        Err(error) => vec![Diagnosis::new(&rules::UNREADABLE, &error.to_string(), &error.fix()).at(&name, None)],
+#[derive(Debug, Serialize)]
+pub struct Linted {
+    /// File by file, the gravest first.
+    pub findings: Vec<Diagnosis>,
+    #[serde(skip)]
+    pub files: usize,
+    #[serde(skip)]
+    pub has_failed: bool,
+}
+
+impl Linted {
+    /// Checks whatever each source holds.
+    pub fn of(sources: &[Source], options: &Options) -> Self {
+        let check_source = |source: &Source| match (source.to_string(), source.read()) {
+            (name, Ok(bytes)) => check(&name, bytes, options),
+            (name, Err(error)) => {
+                vec![Diagnosis::new(&rules::UNREADABLE, &error.to_string(), &error.fix()).at(&name, None)]
+            }
+        };
+        let findings: Vec<_> = sources.iter().flat_map(check_source).collect();
+        let fails_at = if options.strict { Severity::Warning } else { Severity::Error };
+        let has_failed = findings.iter().any(|found| found.finding.severity <= fails_at);
+        Self { findings, files: sources.len(), has_failed }
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|found| found.finding.severity == severity).count()
     }
 }
 
-pub fn check(name: &str, bytes: Vec<u8>, options: &Options) -> Vec<Diagnosis> {
-    let mut findings = Findings::ignoring(&options.ignore);
-    file::check(&SourceText::new(name, bytes), options, &mut findings);
-    findings.into_sorted()
+fn check(name: &str, bytes: Vec<u8>, options: &Options) -> Vec<Diagnosis> {
+    let (file, mut findings) = (SourceText::new(name, bytes), Findings::ignoring(&options.ignore));
+    file::check(&file, options, &mut findings);
+    findings.into_sorted(file.whole())
 }
 
 /// Checks a node's own user data, as the metadata service gave it.
 pub fn check_delivered(name: &str, bytes: Vec<u8>) -> Vec<Diagnosis> {
-    let mut findings = Findings::default();
-    Launch::new(Launcher::Direct, true, &mut findings).check(&SourceText::new(name, bytes));
-    findings.into_sorted()
+    let (file, mut findings) = (SourceText::new(name, bytes), Findings::default());
+    Launch::new(Launcher::Direct, true, &mut findings).check(&file);
+    findings.into_sorted(file.whole())
+}
+
+/// What to tell whoever is about to put this config into user data.
+pub fn advise(loaded: &Loaded) -> Vec<Finding> {
+    let linted = check(&loaded.source, loaded.text.clone().into_bytes(), &Options::default());
+    let doubts = linted.into_iter().map(|found| found.finding).filter(|finding| finding.severity != Severity::Note);
+    doubts.chain(extension::cni_advice(&loaded.config)).collect()
 }

@@ -1,17 +1,18 @@
 //! Hands each part to its reader: nodeadm goes by the declared type alone, cloud-init by the content too.
 
+use std::collections::HashSet;
+
 use super::findings::Findings;
-use super::launch::Launcher;
-use super::layers;
-use super::mime::{self, MediaType, Multipart, Part};
-use super::rules::{MIME_NESTED, NODECONFIG_WRONG_PART, OTHER_OS, PART_FILENAME, PART_IGNORED};
+use super::mime;
+use super::rules::{ENCODING, MIME_NESTED, NODECONFIG_WRONG_PART, OTHER_OS, PART_FILENAME, PART_IGNORED};
 use super::script::{self, Script};
-use super::source_text::SourceText;
 use crate::finding::{Severity, nearest};
 use crate::text::redact::{name, quoted};
-use crate::userdata::MAX_BYTES;
+use crate::text::{MAX_BYTES, SourceText};
+use crate::userdata::Document;
+use crate::userdata::encoding::{Unwrapped, gunzip};
+use crate::userdata::mime::{MediaType, Multipart, NODE_CONFIG, Part};
 
-pub const NODE_CONFIG: &str = "application/node.eks.aws";
 pub const SHELL_SCRIPT: &str = "text/x-shellscript";
 const BOOTHOOK: &str = "text/cloud-boothook";
 const CLOUD_CONFIG: &str = "text/cloud-config";
@@ -32,6 +33,7 @@ const PREFIXES: [(&str, &str); 9] = [
 ];
 
 #[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own, not a state")]
 pub struct Parts {
     pub node_configs: Vec<SourceText>,
     pub scripts: Vec<Script>,
@@ -40,7 +42,8 @@ pub struct Parts {
     /// False if a fault kept some of the user data from being read.
     pub is_whole: bool,
     has_cloud_config: bool,
-    filenames: Vec<String>,
+    filenames: HashSet<String>,
+    has_transfer_encodings: bool,
     unpacked: usize,
 }
 
@@ -49,10 +52,15 @@ impl Parts {
         Self { is_whole: true, ..Self::default() }
     }
 
-    pub fn of(multipart: Multipart, launcher: Launcher, findings: &mut Findings<'_>) -> Self {
-        let mut parts = Self { is_whole: multipart.is_whole, ..Self::default() };
-        for (part, number) in multipart.parts.into_iter().zip(1..) {
-            parts.add(&part, &format!("part {number}, decoded"), launcher, 0, findings);
+    pub fn of(document: &Document, findings: &mut Findings<'_>) -> Self {
+        let Some(multipart) = &document.multipart else { return Self::default() };
+        let mut parts = Self { has_transfer_encodings: document.has_transfer_encodings, ..Self::whole() };
+        let of_parts = multipart.parts.iter().filter_map(|part| Some((part.headers.fault.as_ref()?, &part.source)));
+        for (fault, source) in of_parts.chain(multipart.faults.iter().map(|fault| (fault, &document.source))) {
+            parts.is_whole &= !mime::report(fault, source, findings);
+        }
+        for (part, number) in multipart.parts.iter().zip(1..).filter(|(part, _)| part.headers.fault.is_none()) {
+            parts.add(part, &format!("part {number}, decoded"), 0, findings);
         }
         parts
     }
@@ -61,36 +69,35 @@ impl Parts {
         !self.scripts.is_empty() || self.has_cloud_config || self.includes_more
     }
 
-    fn add(&mut self, part: &Part, how: &str, launcher: Launcher, depth: usize, findings: &mut Findings<'_>) {
+    fn add(&mut self, part: &Part, how: &str, depth: usize, findings: &mut Findings<'_>) {
         // Many small parts may each unpack to the limit.
         if self.unpacked > MAX_BYTES {
             self.is_whole = false;
             return;
         }
         let declared = part.media_type.essence.as_str();
-        let body = decoded_body(part, how, launcher);
+        let body = part.body(how, self.has_transfer_encodings);
         if declared == NODE_CONFIG && depth == 0 {
-            match layers::unwrap(&body, how, findings) {
+            match unwrap(&body, how, findings) {
                 Some(unwrapped) => {
-                    self.unpacked += unwrapped.passage.content.len();
-                    self.node_configs.push(unwrapped.passage.to_text());
+                    self.unpacked += unwrapped.source.content.len();
+                    self.node_configs.push(unwrapped.source.to_text());
                 }
                 None => self.is_whole = false,
             }
         } else if declared == NODE_CONFIG {
-            let (site, fix) = (part.passage.at_offset(0), "move the part to the outermost multipart");
+            let (site, fix) = (part.source.at_offset(0), "move the part to the outermost multipart");
             findings.add(&MIME_NESTED, site, "this NodeConfig is in a nested multipart", fix).hiding_a_node_config();
         } else if let Some(boundary) = part.media_type.parameter("boundary").filter(|_| part.media_type.is_multipart())
         {
             // Only cloud-init reads this level, and it forgives what nodeadm would not.
-            let nested = mime::read_parts(&body, boundary, 0, &mut Findings::default());
-            for part in nested.parts.iter().filter(|_| depth < MAX_NESTING) {
-                self.add(part, how, launcher, depth + 1, findings);
+            let nested = Multipart::split(&body, &boundary, 0);
+            for part in nested.parts.iter().filter(|part| depth < MAX_NESTING && part.headers.fault.is_none()) {
+                self.add(part, how, depth + 1, findings);
             }
         } else {
             let is_compressed = declared.contains("zip") || declared.contains("compress");
-            let unpacked =
-                layers::gunzip(&body.content).filter(|_| is_compressed).map(|bytes| body.derived(how, bytes));
+            let unpacked = is_compressed.then(|| gunzip(&body, how, &mut findings.growth).ok()?).flatten();
             let declared = if unpacked.is_some() || declared.is_empty() { PLAIN } else { declared };
             let body = unpacked.unwrap_or(body).to_text();
             self.unpacked += body.content.len();
@@ -116,37 +123,37 @@ impl Parts {
 
     fn check_filename(&mut self, part: &Part, findings: &mut Findings<'_>) {
         let Some(field) = part.headers.get("Content-Disposition") else { return };
-        let disposition = MediaType::parse(&field.value).unwrap_or_default();
-        let Some(filename) = disposition.parameter("filename").filter(|_| part.media_type.essence == SHELL_SCRIPT)
-        else {
-            return;
-        };
-        if self.filenames.iter().any(|earlier| earlier == filename) {
-            let site = part.passage.at_offset(field.offset).showing(name(filename));
-            let message = format!("an earlier script also has the filename {}", quoted(filename));
+        let disposition = MediaType::parse(&field.value);
+        let counts = disposition.problem.is_none() && part.media_type.essence == SHELL_SCRIPT;
+        if let Some(filename) = disposition.parameter("filename")
+            && counts
+            && !self.filenames.insert(filename.clone())
+        {
+            let site = part.source.at_offset(field.offset).showing(name(&filename));
+            let message = format!("an earlier script also has the filename {}", quoted(&filename));
             findings.add(&PART_FILENAME, site, message, "give each its own, or none");
         }
-        self.filenames.push(filename.to_owned());
     }
 }
 
-fn decoded_body(part: &Part, how: &str, launcher: Launcher) -> SourceText<Vec<u8>> {
-    let body = part.passage.slice(part.headers.end..part.passage.content.len());
-    // Karpenter keeps no header but the type.
-    let encoding = part.headers.get("Content-Transfer-Encoding").filter(|_| launcher != Launcher::Karpenter);
-    let decoded = match encoding.map(|field| field.value.to_ascii_lowercase()).as_deref() {
-        Some("quoted-printable") => quoted_printable::decode(&body.content, quoted_printable::ParseMode::Robust).ok(),
-        // nodeadm goes by the content and not by this header.
-        Some("base64") if part.media_type.essence != NODE_CONFIG => layers::decode_base64(body.content.trim_ascii()),
-        _ => None,
+/// `None`, after a finding, if nodeadm would not arrive at text.
+pub fn unwrap(wrapped: &SourceText<Vec<u8>>, how: &str, findings: &mut Findings<'_>) -> Option<Unwrapped> {
+    let (message, fix) = match Unwrapped::of(wrapped, how, &mut findings.growth) {
+        Ok(unwrapped) if !unwrapped.has_more_layers() => return Some(unwrapped),
+        Ok(_) => ("this has more layers of base64 and gzip than nodeadm takes off", "encode it once"),
+        Err(_) => (
+            "the gzip data is damaged, or unpacks to more than 1 MiB",
+            "compress it again, and keep the result from being handled as text",
+        ),
     };
-    decoded.map(|bytes| body.derived(how, bytes)).unwrap_or(body)
+    findings.add(&ENCODING, wrapped.at_offset(0), message, fix);
+    None
 }
 
 /// Reports a part that no reader takes for what it is.
 fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Findings<'_>) -> bool {
     let text = &body.content;
-    let header = part.passage.at_offset(part.headers.get("Content-Type").map_or(0, |field| field.offset));
+    let header = part.source.at_offset(part.headers.get("Content-Type").map_or(0, |field| field.offset));
     let header = header.showing(name(&part.media_type.essence));
     let first_line = text.trim_start().lines().next().unwrap_or_default().to_ascii_lowercase();
     let slip = match part.headers.lost_content_type() {
@@ -160,7 +167,7 @@ fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Fi
         format!("the type {}", quoted(&part.media_type.essence))
     };
 
-    if sniff(text).is_none() && mime::looks_like(body.bytes()) && text.contains("multipart/") {
+    if sniff(text).is_none() && mime::looks_like(text) && text.contains("multipart/") {
         let message = format!("a whole MIME document is nested in a part with {has}");
         let fix = "make its parts parts of the outer document; give a tool that builds MIME only their bodies";
         findings.add(&MIME_NESTED, body.at_offset(0), message, fix).hiding_a_node_config();

@@ -64,11 +64,12 @@ rules! {
     CONTAINERD_TOML = "containerd-toml", Error, NO_JOIN;
     LOCAL_STORAGE = "local-storage", Error, "nodeadm-run fails before it starts kubelet, and the node does not join";
 
-    PREJOIN_CONFIG = "prejoin-config", Error, "prejoin tunes no card, and under `onFailure: block` it holds the join";
+    PREJOIN_CONFIG = "prejoin-config", Error, "prejoin tunes no interface, and under `onFailure: block` it holds the join";
+    PREJOIN_ENCODING = "prejoin-encoding", Warning, "the node may get other characters than were meant";
     PREJOIN_ANNOTATION = "prejoin-annotation", Warning, "prejoin does not find this config";
     PREJOIN_EKSCTL = "prejoin-eksctl", Warning, "prejoin does not find this config";
     PREJOIN_SHADOWED = "prejoin-shadowed", Warning, "configs are never merged, so this one is not used";
-    PREJOIN_NOT_INSTALLED = "prejoin-not-installed", Warning, "the node joins with its cards as they were";
+    PREJOIN_NOT_INSTALLED = "prejoin-not-installed", Warning, "the node joins with its interfaces as they were";
     PREJOIN_XDP_MTU = "prejoin-xdp-mtu", Warning, "with 4 KiB pages, prejoin refuses the rule on the node";
     CNI_MTU = "cni-mtu", Note, "XDP is refused, or the CNI fails to start, when the two disagree";
 

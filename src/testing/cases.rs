@@ -1,9 +1,11 @@
-//! What the tests of `lint` and `explain` share.
+//! What the tests of the reader, `lint` and `explain` share.
 
+use std::io::Write;
+
+use base64::Engine;
 use proptest::sample::Index;
 
-use crate::finding::{Diagnosis, DiagnosticRule};
-use crate::finding::{Severity, printable};
+use crate::finding::{Diagnosis, DiagnosticRule, Severity, printable};
 
 /// A row of `tests/cases/cases.tsv`.
 pub struct Case {
@@ -16,6 +18,16 @@ pub struct Case {
 
 pub fn read(path: &str) -> Vec<u8> {
     std::fs::read(path).unwrap()
+}
+
+pub fn base64(bytes: impl AsRef<[u8]>) -> String {
+    base64::prelude::BASE64_STANDARD.encode(bytes)
+}
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
 }
 
 pub fn cases(folder: &str) -> Vec<Case> {
@@ -59,32 +71,12 @@ pub fn assert_documented<'a>(page: &str, rules: impl IntoIterator<Item = &'a Dia
 
 /// `input` with each edit made: a place, and what to put there in place of one byte.
 pub fn damaged(input: &[u8], edits: &[(Index, Index)]) -> Vec<u8> {
-    const PIECES: [&[u8]; 20] = [
-        b"",
-        b"\n",
-        b"\r",
-        b"\r\n",
-        b"\t",
-        b" ",
-        b":",
-        b"\"",
-        b"'",
-        b"-",
-        b"[",
-        b"{",
-        b"${",
-        b"\n---\n",
-        b"\0",
-        b"\xff",
-        b"\x1b[2J",
-        "é".as_bytes(),
-        "\u{9b}".as_bytes(),
-        "\u{202e}".as_bytes(),
-    ];
+    let text = "|\n|\r|\r\n|\t| |:|\"|'|-|[|{|${|\n---\n|\0|\x1b[2J|é|\u{9b}|\u{202e}";
+    let pieces: Vec<_> = text.split('|').map(str::as_bytes).chain([&b"\xff"[..]]).collect();
     let mut bytes = input.to_vec();
     for (place, piece) in edits {
         let start = place.index(bytes.len() + 1);
-        bytes.splice(start..bytes.len().min(start + 1), piece.get(&PIECES).iter().copied());
+        bytes.splice(start..bytes.len().min(start + 1), piece.get(&pieces).iter().copied());
     }
     bytes
 }

@@ -1,6 +1,5 @@
 //! The config's own text inside a document, and the way from a place in that text to the user's file.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
@@ -8,17 +7,19 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_saphyr::Spanned;
 
-use super::encoding::Piece;
-use super::{Accept, InputError, LoadError, policy};
+use super::tree::{YamlNode, is_blank};
+use super::{InputError, LoadError, policy};
 use crate::config::{Config, YamlError, given, yaml};
-use crate::finding::Mark;
+use crate::finding::{Finding, Mark};
 use crate::model::OnFailure;
+use crate::text::{Growth, SourceText};
 
 pub const ANNOTATION: &str = "prejoin/config";
 
 #[derive(Clone, Debug)]
 pub struct Block {
-    document: Piece<String>,
+    /// The marks of [`Self::parse_in_document`] and [`Self::encoding_warnings`] count in this.
+    pub document: SourceText,
     form: Form,
 }
 
@@ -68,35 +69,22 @@ impl Block {
         !matches!(self.form, Form::Bare)
     }
 
-    pub(super) fn in_document(document: &Piece<String>, accept: Accept) -> Result<Option<Self>, LoadError> {
-        let text = document.content.trim_start();
-        let (first, _) = yaml::split_first_document(text);
-        if text.starts_with("#!") || text.starts_with("#cloud-") {
-            Ok(None)
-        } else if is_damaged_mime(text) {
-            Err(document.error(InputError::DamagedMime, None))
-        } else if is_node_config(first) {
-            if document.mentions_prejoin() { Self::in_node_config(document) } else { Ok(None) }
-        } else {
-            let is_empty = is_blank(text);
-            Ok((accept == Accept::Anything && !is_empty).then(|| Self { document: document.clone(), form: Form::Bare }))
-        }
+    pub fn bare(document: SourceText) -> Self {
+        Self { document, form: Form::Bare }
     }
 
-    pub fn in_node_config(whole: &Piece<String>) -> Result<Option<Self>, LoadError> {
+    /// An error comes with its place in `whole`.
+    pub fn in_node_config(whole: &SourceText) -> Result<Option<Self>, (InputError, Option<Mark>)> {
         // nodeadm never looks past the first document.
         let (first, _) = yaml::split_first_document(&whole.content);
-        let document = Piece { file: whole.file.clone(), lines_before: whole.lines_before, content: first.to_owned() };
-        let outline: Outline = yaml::parse_like_nodeadm(first).map_err(|error| document.yaml_error(error))?;
+        let outline: Outline = yaml::parse_like_nodeadm(first).map_err(with_mark)?;
 
         let annotation = outline.metadata.and_then(|metadata| metadata.annotations?.config);
-        let empty = |at| document.error(InputError::EmptyBlock, yaml::mark(at));
+        let empty = |at| (InputError::EmptyBlock, yaml::mark(at));
         let form = match (annotation, outline.spec.and_then(|spec| spec.prejoin)) {
             (None, None) => return Ok(None),
             (Some(_), Some(mapping)) => {
-                return Err(
-                    document.error(InputError::BothForms(policy::anywhere_in(first)), yaml::mark(mapping.defined))
-                );
+                return Err((InputError::BothForms(policy::anywhere_in(first)), yaml::mark(mapping.defined)));
             }
             (None, Some(Spanned { value: None, defined, .. })) => return Err(empty(defined)),
             (None, Some(mapping)) => Form::Mapping { mark: yaml::mark(mapping.defined) },
@@ -107,10 +95,17 @@ impl Block {
                 Form::Annotation { text, written_at: start..start + length, mark: yaml::mark(defined) }
             }
         };
-        Ok(Some(Self { document, form }))
+        Ok(Some(Self { document: whole.with(first.to_owned()), form }))
     }
 
-    pub fn parse(&self) -> Result<Config, LoadError> {
+    /// With marks that count in the user's file.
+    pub(super) fn parse(&self) -> Result<Config, LoadError> {
+        let mut config = self.parse_in_document().map_err(|(error, mark)| error.at(&self.document, mark))?;
+        config.relocate(&self.document.name(), &|mark| Some(self.document.in_file(mark)));
+        Ok(config)
+    }
+
+    pub fn parse_in_document(&self) -> Result<Config, (InputError, Option<Mark>)> {
         let parsed = match &self.form {
             Form::Bare => Config::parse(&self.document.content),
             Form::Annotation { text, .. } => Config::parse(text),
@@ -118,16 +113,28 @@ impl Block {
                 yaml::parse(&self.document.content).and_then(|WithMapping { spec }| spec.prejoin.checked())
             }
         };
-        let places = self.places();
-        let in_document = |mark: Mark| {
-            let next = places.partition_point(|(in_value, _)| *in_value < mark);
-            places.get(next).or(places.last()).map_or(mark, |(_, written)| *written)
-        };
-        let mut config = parsed.map_err(|YamlError { error, mark }| {
-            self.document.yaml_error(YamlError { error, mark: mark.map(in_document) })
-        })?;
-        config.relocate(&self.document.file, &|mark| Some(self.document.in_file(in_document(mark))));
+        let in_document = self.to_document();
+        let mut config =
+            parsed.map_err(|error| with_mark(YamlError { mark: error.mark.map(&in_document), ..error }))?;
+        config.relocate("", &|mark| Some(in_document(mark)));
         Ok(config)
+    }
+
+    /// A warning for each value that is only as right as the guess at the file's encoding.
+    pub fn encoding_warnings(&self) -> Vec<Finding> {
+        const MOST: usize = 20;
+        let text = self.text().unwrap_or(&self.document.content);
+        let root = self.document.is_windows_1252().then(|| YamlNode::parse(text, &mut Growth::default()));
+        let Some(Ok(root)) = &root else { return Vec::new() };
+        let config = if self.text().is_some() { Some(root) } else { root.get("spec.prejoin") };
+        let values = config.into_iter().flat_map(YamlNode::descendants);
+        let in_document = self.to_document();
+        let warning = Finding::warning(
+            "this value is not ASCII and the file is not valid UTF-8, so it was read as Windows-1252, which may garble it",
+            "check the value, and save the whole file as UTF-8; one stray byte, even in a comment, is enough to cause this",
+        );
+        let doubtful = values.filter(|value| value.text().is_some_and(|text| !text.is_ascii())).take(MOST);
+        doubtful.map(|value| Finding { mark: value.mark.map(&in_document), ..warning.clone() }).collect()
     }
 
     /// The config as its author wrote it, where it is a text of its own.
@@ -142,6 +149,15 @@ impl Block {
     /// The policy of a config that may be invalid, or not even YAML.
     pub fn on_failure(&self) -> Option<OnFailure> {
         self.text().map_or_else(|| policy::anywhere_in(&self.document.content), policy::of_config)
+    }
+
+    /// From a place in the config's own text to that in the document.
+    fn to_document(&self) -> impl Fn(Mark) -> Mark {
+        let places = self.places();
+        move |mark| {
+            let next = places.partition_point(|(in_value, _)| *in_value < mark);
+            places.get(next).or(places.last()).map_or(mark, |(_, written)| *written)
+        }
     }
 
     /// Where each visible character of an annotation is in its value, and in the document. YAML's string styles
@@ -171,12 +187,10 @@ fn visible_places(mut written: impl Iterator<Item = (Mark, char)>, verbatim: boo
             (Some('"'), '\\') => match written.next().map(|(_, c)| c) {
                 Some('n' | 'r' | 't') => None,
                 Some(size @ ('x' | 'u' | 'U')) => {
-                    let digits = written.by_ref().take(if size == 'x' {
-                        2
-                    } else if size == 'u' {
-                        4
-                    } else {
-                        8
+                    let digits = written.by_ref().take(match size {
+                        'x' => 2,
+                        'u' => 4,
+                        _ => 8,
                     });
                     u32::from_str_radix(&digits.map(|(_, c)| c).collect::<String>(), 16).ok().and_then(char::from_u32)
                 }
@@ -189,39 +203,14 @@ fn visible_places(mut written: impl Iterator<Item = (Mark, char)>, verbatim: boo
     places
 }
 
-fn is_blank(yaml: &str) -> bool {
-    yaml.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || line == "---")
-}
-
-fn is_node_config(document: &str) -> bool {
-    const KEYS: [&str; 2] = ["apiversion", "kind"];
-    let lower = document.to_ascii_lowercase();
-    let names_the_group = document.contains("node.eks.aws/");
-    let has_a_key =
-        |keys: BTreeMap<String, Option<IgnoredAny>>| keys.keys().any(|key| KEYS.contains(&&*key.to_ascii_lowercase()));
-    // Most bare configs have none of the words, and are spared a parse.
-    (names_the_group || KEYS.iter().any(|key| lower.contains(key)))
-        && yaml::parse_like_nodeadm(document).map_or(names_the_group, has_a_key)
-}
-
-/// MIME framing that [`super::mime`] did not take for MIME.
-fn is_damaged_mime(text: &str) -> bool {
-    text.lines().any(|line| {
-        let line = line.to_ascii_lowercase();
-        line.starts_with("content-type:") || line.starts_with("mime-version:")
-    })
-}
-
-impl Piece<String> {
-    fn yaml_error(&self, error: YamlError) -> LoadError {
-        let mark = error.mark;
-        self.error(error, mark)
-    }
+fn with_mark(error: YamlError) -> (InputError, Option<Mark>) {
+    let mark = error.mark;
+    (error.into(), mark)
 }
 
 impl fmt::Display for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.document.file)?;
+        f.write_str(&self.document.name())?;
         let (form, mark) = match &self.form {
             Form::Bare => return Ok(()),
             Form::Annotation { mark, .. } => (ANNOTATION, mark),

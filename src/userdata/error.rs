@@ -2,13 +2,15 @@
 
 use std::io;
 
-use super::encoding::{MAX_BYTES, MAX_LAYERS};
+use super::document::MOST_WITH_ALIASES;
+use super::encoding::MAX_LAYERS;
 use super::imds::ImdsError;
 use super::source::CONFIG_FILE;
 use crate::config::YamlError;
 use crate::file::FileError;
 use crate::finding::{Explain, Mark};
 use crate::model::OnFailure;
+use crate::text::{MAX_BYTES, SourceText};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -42,8 +44,10 @@ pub enum InputError {
     Gzip(io::Error),
     #[error("the input is binary data, not text")]
     Binary,
-    #[error("the MIME document is damaged: {0}")]
-    Mime(mailparse::MailParseError),
+    #[error("the MIME document is damaged: the first header of a part is indented")]
+    IndentedHeader,
+    #[error("more than {MOST_WITH_ALIASES} NodeConfig parts mention prejoin and may have YAML aliases")]
+    TooManyParts,
     #[error("the MIME document has no parts")]
     NoParts,
     #[error("this looks like MIME, but does not start with a `Content-Type: multipart/mixed` header")]
@@ -54,6 +58,12 @@ pub enum InputError {
     EmptyBlock,
     #[error(transparent)]
     Yaml(#[from] YamlError),
+}
+
+impl InputError {
+    pub(super) fn at(self, source: &SourceText<impl AsRef<[u8]>>, mark: Option<Mark>) -> LoadError {
+        LoadError::Input { file: source.name(), mark: mark.map(|mark| source.in_file(mark)), error: self }
+    }
 }
 
 impl LoadError {
@@ -101,9 +111,10 @@ impl Explain for InputError {
             Self::TooLarge | Self::Binary => {
                 "check that this is the right file: a prejoin config, a NodeConfig or user data"
             }
+            Self::TooManyParts => "keep one prejoin config; configs are never merged",
             Self::TooManyLayers => "encode it once",
             Self::Gzip(_) => "copy the file again, in binary mode",
-            Self::Mime(_) | Self::DamagedMime => "check the spelling of each header, and that none is indented",
+            Self::IndentedHeader | Self::DamagedMime => "check the spelling of each header, and that none is indented",
             Self::NoParts => {
                 "put a blank line after the headers, and start each part with `--` and the header's boundary"
             }

@@ -1,23 +1,30 @@
 //! Finds the config in whatever the operator has: a bare config, a NodeConfig, or whole user data.
+//!
+//! `lint` reads user data through the same [`Unwrapped`], [`Document`] and [`Block`].
 
 mod block;
-mod encoding;
+mod document;
+pub mod encoding;
 mod error;
 pub mod generate;
 pub mod imds;
-mod mime;
+pub mod mime;
 mod policy;
 mod source;
 #[cfg(test)]
 mod tests;
+pub mod tree;
 
 pub use self::block::{ANNOTATION, Block};
-pub use self::encoding::{GZIP_MAGIC, MAX_BYTES, Piece, read_bounded, to_utf8};
+pub use self::document::Document;
+pub use self::encoding::GZIP_MAGIC;
+use self::encoding::Unwrapped;
 pub use self::error::{InputError, LoadError};
 pub use self::source::{CONFIG_FILE, SAVED_USER_DATA, Source, search};
 use crate::config::Config;
 use crate::file::{FileError, replace_file};
-use crate::finding::{Explain, Finding, Mark};
+use crate::finding::Finding;
+use crate::text::{Growth, MAX_BYTES, SourceText};
 
 /// For all of an instance's user data, before base64, and with what EKS or Karpenter adds.
 pub const EC2_LIMIT: usize = 16384;
@@ -43,17 +50,10 @@ pub struct Loaded {
 
 /// What a source may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Accept {
+pub enum Accept {
     Anything,
     /// The node's own user data, which may be anything at all and need not be meant for prejoin.
     ExtensionBlockOnly,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("the config in {loser} is not used: {winner} takes its place")]
-struct Shadowed {
-    winner: String,
-    loser: String,
 }
 
 /// Reads the named source, or else what the default search finds.
@@ -73,63 +73,47 @@ impl Found {
     pub fn parse(self) -> Result<Loaded, LoadError> {
         let config = self.block.parse()?;
         let text = self.block.text().map_or_else(|| config.to_yaml(), str::to_owned);
+        let document = &self.block.document;
+        let in_file = |warning: Finding| {
+            let mark = warning.mark.map(|mark| document.in_file(mark));
+            warning.at(&document.name(), mark)
+        };
         Ok(Loaded {
             config,
             source: self.block.to_string(),
             text,
             is_extension: self.block.is_extension(),
-            warnings: self.warnings,
+            warnings: self
+                .warnings
+                .into_iter()
+                .chain(self.block.encoding_warnings().into_iter().map(in_file))
+                .collect(),
         })
     }
 }
 
 /// The content decides what `bytes` is. `name` is for messages.
-fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, LoadError> {
-    let whole = encoding::unwrap(name, bytes.to_vec())?;
-    let mut blocks = Vec::new();
-    let parts = mime::node_config_parts(&whole)?;
-    if let Some(parts) = &parts {
-        for part in parts {
-            blocks.extend(Block::in_node_config(part)?);
-        }
-    } else if accept == Accept::Anything || whole.mentions_prejoin() {
-        blocks.extend(Block::in_document(&whole.clone().into_text()?, accept)?);
+pub fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, LoadError> {
+    let (file, growth) = (SourceText::new(name, bytes.to_vec()), &mut Growth::default());
+    if bytes.len() > MAX_BYTES {
+        return Err(InputError::TooLarge.at(&file, None));
     }
-    if blocks.is_empty() {
-        let in_a_part = parts.iter().flatten().find_map(|part| near_miss(part, true));
-        let is_node_config =
-            parts.is_none() && !whole.content.starts_with(b"#!") && !whole.content.starts_with(b"#cloud-");
-        in_a_part.or_else(|| near_miss(&whole, is_node_config)).map_or(Ok(()), Err)?;
+    let unwrapped = Unwrapped::of(&file, "decoded", growth)?;
+    let document = Document::read(&unwrapped.read_on("decoded", growth)?);
+    let node_configs = document.node_configs(growth)?;
+    let mut blocks = Vec::new();
+    for text in &node_configs {
+        blocks.extend(Block::in_node_config(text).map_err(|(error, mark)| error.at(text, mark))?);
+    }
+    if node_configs.is_empty() && accept == Accept::Anything {
+        blocks.extend(document.bare_config()?.map(Block::bare));
     }
     // As in nodeadm, a later part wins.
-    Ok(blocks.pop().map(|block| {
-        let warnings = blocks.iter().map(|loser| Shadowed::warning_for(&block, loser)).collect();
-        Found { block, warnings }
-    }))
+    let Some(block) = blocks.pop() else { return document.misplaced_block(&node_configs).map_or(Ok(None), Err) };
+    Ok(Some(Found { warnings: blocks.iter().map(|loser| shadowed(&block, loser)).collect(), block }))
 }
 
-/// A line that starts as an extension block does: `prejoin:` or `prejoin/…:`, with the value on the lines below.
-fn near_miss(piece: &encoding::Piece<impl AsRef<[u8]>>, is_in_node_config: bool) -> Option<LoadError> {
-    let content = String::from_utf8_lossy(piece.content.as_ref());
-    let mark = content.lines().zip(1..).find_map(|(text, line)| {
-        let (key, value) = text.split_once(':')?;
-        let name = key.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
-        let is_key = name == "prejoin" || name.starts_with("prejoin/") || name.starts_with("prejoin.");
-        let starts_a_block = value.trim().chars().next().is_none_or(|first| "|>{\"#".contains(first));
-        (is_key && starts_a_block).then(|| Mark { line, column: 1 + key.len() - key.trim_start().len() })
-    })?;
-    let policy = policy::anywhere_in(&content);
-    Some(LoadError::Misplaced { file: piece.file.clone(), mark: piece.in_file(mark), policy, is_in_node_config })
-}
-
-impl Shadowed {
-    fn warning_for(winner: &Block, loser: &Block) -> Finding {
-        Self { winner: winner.to_string(), loser: loser.to_string() }.warning()
-    }
-}
-
-impl Explain for Shadowed {
-    fn fix(&self) -> String {
-        "keep only one of the two; configs are never merged".to_owned()
-    }
+fn shadowed(winner: &Block, loser: &Block) -> Finding {
+    let message = format!("the config in {loser} is not used: {winner} takes its place");
+    Finding::warning(message, "keep only one of the two; configs are never merged")
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use super::encoding::read_bounded;
 use super::imds::Imds;
-use super::{Accept, Found, LoadError, Shadowed, find};
+use super::{Accept, Found, LoadError, find, shadowed};
 use crate::file::{FileError, if_present};
 
 pub const CONFIG_FILE: &str = "/etc/prejoin/config.yaml";
@@ -49,7 +49,7 @@ pub fn search() -> Result<Option<Found>, LoadError> {
         let mut found = find(CONFIG_FILE, &bytes, Accept::Anything)?.ok_or(LoadError::NotIn(CONFIG_FILE.to_owned()))?;
         // User data that is not used must not fail the run.
         if let Ok(Some(Ok(Some(loser)))) = read_file(SAVED_USER_DATA).map(|bytes| bytes.map(in_saved_copy)) {
-            found.warnings.push(Shadowed::warning_for(&found.block, &loser.block));
+            found.warnings.push(shadowed(&found.block, &loser.block));
         }
         return Ok(Some(found));
     }

@@ -1,10 +1,8 @@
-use std::io::Write;
-
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use proptest::prelude::*;
 
 use super::*;
+use crate::finding::{Explain, Mark};
+use crate::testing::cases::{self, gzip};
 use crate::testing::seeded;
 
 const BARE: &str = include_str!("../../tests/config-sources/bare.yaml");
@@ -25,14 +23,8 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<Loaded, Box<Finding>> {
         .map_err(|error| error.error().into())
 }
 
-fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes.as_ref()).unwrap();
-    encoder.finish().unwrap()
-}
-
 fn base64(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    BASE64_STANDARD.encode(bytes).as_bytes().chunks(76).flat_map(|line| [line, b"\r\n"]).flatten().copied().collect()
+    cases::base64(bytes).as_bytes().chunks(76).flat_map(|line| [line, b"\r\n"]).flatten().copied().collect()
 }
 
 fn mime(parts: &[(&str, &[u8])]) -> Vec<u8> {
@@ -144,6 +136,37 @@ fn what_nodeadm_puts_up_with_does_not_hide_the_block() {
 }
 
 #[test]
+fn framing_that_nodeadm_refuses_is_read_where_its_meaning_is_plain() {
+    let valid = String::from_utf8(mime(&[("", NODE_CONFIG.as_bytes())])).unwrap();
+    for (from, to) in [
+        ("Content-Type: multi", "\n \n# a comment\nContent-Type: multi"),
+        ("boundary=B", "a; boundary=A;; boundary=B"),
+        ("boundary=B", "boundary*0*=utf-8''%42"),
+        ("--B\n", "--B and more\r\n"),
+        ("x=y\n", "x=/\nno header\n"),
+        ("--B--\n", ""),
+        ("--B--\n", "--B-\n"),
+    ] {
+        assert_eq!(read(valid.replacen(from, to, 1)).unwrap().config, read(&valid).unwrap().config, "{to}");
+    }
+}
+
+#[test]
+fn a_value_that_is_not_ascii_in_windows_1252_is_warned_of_at_its_place() {
+    let config = "{hooks: [{name: a, run: /data/über}]}";
+    let annotation = format!("kind: NodeConfig\nmetadata:\n  annotations:\n    prejoin/config: |\n      {config}");
+    for text in [config.to_owned(), annotation, format!("kind: NodeConfig\nspec:\n  prejoin: {config}")] {
+        let with_latin_1 = |text: &str| read([text.as_bytes(), b"\n# caf\xe9\n"].concat()).unwrap();
+        let Loaded { config, warnings, .. } = with_latin_1(&text);
+        assert!(config.to_yaml().contains("/data/Ã¼ber"));
+        let [warning] = &warnings[..] else { panic!("{warnings:?}") };
+        assert_eq!(warning.mark, Some(place_of("/data", &text)));
+        assert!(warning.message.contains("Windows-1252") && !warning.to_string().contains("/data"));
+        assert!(read(&text).unwrap().warnings.is_empty() && with_latin_1(&text.replace('ü', "u")).warnings.is_empty());
+    }
+}
+
+#[test]
 fn user_data_that_is_not_for_prejoin_is_no_error_in_the_search() {
     let no_block = SHAPES[2].replace("prejoin/config", "other/config");
     for bytes in [
@@ -170,6 +193,8 @@ fn bad_input_is_refused_by_its_cause() {
         (&gzip(&large), "larger than the limit of 1 MiB"),
         (&mime(&[("", &gzip(&large))]), "larger than the limit of 1 MiB"),
         (&mime(&[("", &gzip(&large[MAX_BYTES / 4..])[..]); 2]), "larger than the limit of 1 MiB"),
+        (&mime(&[("", &gzip([base64(NODE_CONFIG), vec![b'\n'; MAX_BYTES / 2]].concat())[..]); 40]), "larger than"),
+        (&mime(&[("", &b"prejoin: [&a b, *a]"[..]); 33]), "more than 32 NodeConfig parts"),
         (&gzip(BARE)[..30], "gzip data is damaged"),
         (&layers, "more than 4 layers"),
         (&SHAPES[2].as_bytes()[1..], "looks like MIME"),

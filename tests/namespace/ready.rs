@@ -241,7 +241,7 @@ fn an_alert_fires() -> bool {
 fn the_documented_alerts_fire_after_a_failed_gate_and_stop_after_an_apply() {
     let _daemon = enter_with_daemon();
     with_config("gate", format!("hooks: [{{name: licence, run: exit 1}}]\n{CONFIG}")).exits(1);
-    wait_for_metric("prejoin_gate_success 0");
+    wait_for_metric("prejoin_hook_success{hook=\"licence\"} 0");
     assert!(an_alert_fires());
     with_config("apply", CONFIG).exits(0);
     assert_ready();

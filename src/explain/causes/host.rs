@@ -109,7 +109,7 @@ pub const XDP_REFUSED: Cause = Cause {
             (None, Some(most)) => format!(": more than half of its {most} queues are in use"),
             (None, None) => String::new(),
         };
-        let fix = "cover every card, later ones too, with \
+        let fix = "cover every interface, later ones too, with \
                    `interfaces: [{match: {driver: ena}, xdp: native}]`, and set AWS_VPC_ENI_MTU=3498";
         Some(Account::new(format!("XDP was refused on {link}{why}"), fix))
     },

@@ -7,10 +7,10 @@ use ureq::http::Uri;
 use super::{NodeConfig, merged, placeholder};
 use crate::finding::{Severity, list};
 use crate::lint::findings::Findings;
-use crate::lint::layers;
 use crate::lint::rules::{CIDR_LIKE_VPC, CLUSTER_CA, CLUSTER_CIDR, CLUSTER_ENDPOINT, CLUSTER_MISSING};
-use crate::lint::source_text::Site;
-use crate::lint::tree::Value;
+use crate::text::Site;
+use crate::userdata::encoding::decode_base64;
+use crate::userdata::tree::YamlValue;
 
 pub const CA_FIX: &str = "copy `certificateAuthority.data` from `aws eks describe-cluster`, as it is and on one line";
 const CIDR_FIX: &str =
@@ -20,7 +20,7 @@ const REQUIRED: [&str; 4] = ["name", "apiServerEndpoint", "certificateAuthority"
 /// Follows nodeadm's `ValidateNodeConfig`.
 pub fn check_required(configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) {
     let outpost = configs.iter().rev().find_map(|config| config.root.get("spec.cluster.enableOutpost"));
-    let is_outpost = outpost.is_some_and(|node| matches!(node.value, Value::Bool(true)));
+    let is_outpost = outpost.is_some_and(|node| matches!(node.value, YamlValue::Bool(true)));
     let mut missing: Vec<_> =
         REQUIRED.into_iter().chain(is_outpost.then_some("id")).map(|key| format!("spec.cluster.{key}")).collect();
     missing.retain(|path| merged(configs, path).is_none() && !findings.blame_for_missing(path));
@@ -43,7 +43,7 @@ pub fn check_values(configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) {
         let Some((site, value)) = merged(configs, &path) else { continue };
         match key {
             // Decoding has reported it.
-            "certificateAuthority" if layers::decode_base64(value.as_bytes()).is_none() => {}
+            "certificateAuthority" if decode_base64(value.as_bytes()).is_none() => {}
             _ if placeholder::check(site, value, &path, findings) => {}
             "apiServerEndpoint" => check_endpoint(site, value, findings),
             "certificateAuthority" => check_certificate(site, value, findings),
@@ -65,7 +65,7 @@ fn check_endpoint(site: Site<'_>, endpoint: &str, findings: &mut Findings<'_>) {
 fn check_certificate(site: Site<'_>, encoded: &str, findings: &mut Findings<'_>) {
     let has = |bytes: &[u8], line: &str| memchr::memmem::find(bytes, line.as_bytes()).is_some();
     let begins = |bytes: &[u8]| has(bytes, "-----BEGIN CERTIFICATE-----");
-    let pem = layers::decode_base64(encoded.as_bytes()).unwrap_or_default();
+    let pem = decode_base64(encoded.as_bytes()).unwrap_or_default();
     let mut report = |problem: &str, severity| {
         let message = format!("`spec.cluster.certificateAuthority` {problem}");
         let effect = if severity == Severity::Note {
@@ -75,7 +75,7 @@ fn check_certificate(site: Site<'_>, encoded: &str, findings: &mut Findings<'_>)
         };
         findings.add(&CLUSTER_CA, site, message, CA_FIX).regrade(severity, effect);
     };
-    if layers::decode_base64(&pem).is_some_and(|inner| begins(&inner)) {
+    if decode_base64(&pem).is_some_and(|inner| begins(&inner)) {
         report("is base64-encoded twice", Severity::Error);
     } else if !begins(&pem) {
         report("does not decode to a certificate", Severity::Note);

@@ -5,28 +5,29 @@ use std::collections::HashSet;
 use super::placeholder;
 use super::schema::{self, Field, Shape, join};
 use crate::finding::{Severity, list, nearest};
-use crate::lint::findings::Findings;
+use crate::lint::findings::{Findings, MOST};
 use crate::lint::launch::Launcher;
-use crate::lint::layers;
 use crate::lint::rules::{
     CLUSTER_CA, KEY_CASE, KEY_MISPLACED, KEY_TWICE, KEY_UNKNOWN, NO_JOIN, NO_KUBELET, WRONG_TYPE,
 };
-use crate::lint::source_text::SourceText;
-use crate::lint::tree::{Value, YamlNode};
+use crate::text::SourceText;
 use crate::text::redact::{is_name, name, quoted};
+use crate::userdata::encoding::decode_base64;
+use crate::userdata::tree::{YamlNode, YamlValue};
 
 const KUBELET_CONFIG: &str = "spec.kubelet.config";
 
 struct Walk<'a, 'f> {
-    passage: &'a SourceText,
+    source: &'a SourceText,
     launcher: Launcher,
     findings: &'a mut Findings<'f>,
     decodes: bool,
+    wrong_types: usize,
 }
 
 /// False if nodeadm cannot decode `root`. Under eksctl, keys in `root` get the case that eksctl gives them.
-pub fn check(passage: &SourceText, root: &mut YamlNode, launcher: Launcher, findings: &mut Findings<'_>) -> bool {
-    let mut walk = Walk { passage, launcher, findings, decodes: true };
+pub fn check(source: &SourceText, root: &mut YamlNode, launcher: Launcher, findings: &mut Findings<'_>) -> bool {
+    let mut walk = Walk { source, launcher, findings, decodes: true, wrong_types: 0 };
     walk.value(root, Shape::Fields(schema::NODE_CONFIG), "");
     walk.decodes
 }
@@ -37,17 +38,17 @@ impl Walk<'_, '_> {
             return self.wrong_type(node, shape, path);
         }
         match (shape, &mut node.value) {
-            (Shape::ListOf(inner), Value::List(items)) => {
+            (Shape::ListOf(inner), YamlValue::List(items)) => {
                 items
                     .iter_mut()
                     .enumerate()
                     .for_each(|(index, item)| self.value(item, *inner, &format!("{path}[{index}]")));
             }
-            (_, Value::Map(entries)) => {
+            (_, YamlValue::Map(entries)) => {
                 self.duplicates(entries);
                 entries.iter_mut().for_each(|(key, value)| self.entry(key, value, shape, path));
             }
-            (Shape::Base64, Value::Text(text)) if layers::decode_base64(text.as_bytes()).is_none() => {
+            (Shape::Base64, YamlValue::Text(text)) if decode_base64(text.as_bytes()).is_none() => {
                 self.not_base64(node);
             }
             _ => {}
@@ -68,12 +69,12 @@ impl Walk<'_, '_> {
         };
         let inner = join(path, known);
         // eksctl's decoder ignores the case of a struct's fields, but not that of a map's keys.
-        let is_mended = self.launcher == Launcher::Eksctl && !matches!(path, KUBELET_CONFIG | "spec.featureGates");
-        if is_mended {
-            key.value = Value::Text((*known).to_owned());
+        let is_corrected = self.launcher == Launcher::Eksctl && !matches!(path, KUBELET_CONFIG | "spec.featureGates");
+        if is_corrected {
+            key.value = YamlValue::Text((*known).to_owned());
         } else if *known != given && !matches!(inner.as_str(), "apiVersion" | "kind") {
             let message = format!("keys are case-sensitive, and `{given}` is not `{known}`");
-            let site = self.passage.at(key.mark).showing(&given);
+            let site = self.source.at(key.mark).showing(&given);
             self.findings.add(&KEY_CASE, site, message, format!("write `{known}`")).hiding(&inner);
         }
         self.value(value, *shape, &inner);
@@ -81,7 +82,7 @@ impl Walk<'_, '_> {
 
     fn stray(&mut self, key: &YamlNode, parent: Shape, fields: &[Field], path: &str) {
         let given = key.text().unwrap_or_default();
-        let site = self.passage.at(key.mark).showing(name(given));
+        let site = self.source.at(key.mark).showing(name(given));
         let place = if path.is_empty() { "the top level".to_owned() } else { format!("`{path}`") };
         let is_open = matches!(parent, Shape::Kubelet(_));
         // The home that shares most of its path with this one is the likeliest.
@@ -118,7 +119,7 @@ impl Walk<'_, '_> {
         let mut seen = HashSet::new();
         for (key, _) in entries {
             if let Some(given) = key.text().filter(|given| !seen.insert(*given)) {
-                let site = self.passage.at(key.mark).showing(name(given));
+                let site = self.source.at(key.mark).showing(name(given));
                 self.findings.add(
                     &KEY_TWICE,
                     site,
@@ -131,7 +132,7 @@ impl Walk<'_, '_> {
 
     fn wrong_type(&mut self, node: &YamlNode, shape: Shape, path: &str) {
         let is_kubelets = path.strip_prefix(KUBELET_CONFIG).is_some_and(|rest| !rest.is_empty());
-        let is_scalar = matches!(node.value, Value::Number | Value::Bool(_));
+        let is_scalar = matches!(node.value, YamlValue::Number | YamlValue::Bool(_));
         // eksctl's decoder makes a string of a scalar where it wants one.
         if self.launcher == Launcher::Eksctl && !is_kubelets && is_scalar && matches!(shape, Shape::Text) {
             return;
@@ -140,7 +141,11 @@ impl Walk<'_, '_> {
         if is_kubelets && node.text().is_some_and(placeholder::is_in) {
             return;
         }
-        if !is_scalar && placeholder::explains_fault_at(self.passage, node.mark, self.findings) {
+        // Each costs a search of its line, and one line may hold them all.
+        self.wrong_types += 1;
+        if self.wrong_types > MOST
+            || !is_scalar && placeholder::explains_fault_at(self.source, node.mark, self.findings)
+        {
             return;
         }
         let fix = match shape {
@@ -153,13 +158,13 @@ impl Walk<'_, '_> {
             _ => "write it as `key: value` lines, with no `|` or `-` before them".to_owned(),
         };
         let message = format!("`{path}` is {}, and must be {}", node.kind(), shape.kind());
-        let added = self.findings.add(&WRONG_TYPE, self.passage.at(node.mark), message, fix);
+        let added = self.findings.add(&WRONG_TYPE, self.source.at(node.mark), message, fix);
         added.regrade(Severity::Error, if is_kubelets { NO_KUBELET } else { NO_JOIN });
     }
 
     fn not_base64(&mut self, node: &YamlNode) {
         self.decodes = false;
-        let (site, text) = (self.passage.at(node.mark), node.text().unwrap_or_default());
+        let (site, text) = (self.source.at(node.mark), node.text().unwrap_or_default());
         if !placeholder::check(site, text, "spec.cluster.certificateAuthority", self.findings) {
             let what =
                 if text.contains("-----BEGIN") { "PEM, and must be the base64 of it" } else { "not valid base64" };

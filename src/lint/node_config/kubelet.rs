@@ -4,8 +4,7 @@ use super::{NodeConfig, placeholder};
 use crate::finding::nearest;
 use crate::lint::findings::Findings;
 use crate::lint::rules::{KUBELET_FLAG, KUBELET_LABEL, KUBELET_TAINT};
-use crate::lint::source_text::Site;
-use crate::lint::tree::YamlNode;
+use crate::text::Site;
 use crate::text::redact::{name, quoted};
 
 const LABELS: &str = "--node-labels";
@@ -84,7 +83,7 @@ const INTEGER_FLAGS: [&str; 13] = [
 /// nodeadm joins the entries with spaces, and systemd splits them again.
 pub fn check_flags(config: &NodeConfig<'_>, findings: &mut Findings<'_>) {
     let mut awaiting_value: Option<String> = None;
-    for entry in config.root.get("spec.kubelet.flags").map_or(&[][..], YamlNode::items) {
+    for entry in config.root.items_at("spec.kubelet.flags") {
         let (site, text) = (config.at(entry), entry.text().unwrap_or_default());
         if placeholder::check(site, text, "spec.kubelet.flags", findings) {
             awaiting_value = None;

@@ -10,18 +10,18 @@ pub use self::cluster::check_required;
 use super::findings::Findings;
 use super::launch::Launcher;
 use super::rules::{CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX};
-use super::source_text::{Site, SourceText};
-use super::tree::{self, Value, YamlNode};
 use super::{extension, parts};
 use crate::config::yaml;
 use crate::finding::{Explain, Mark};
 use crate::text::redact::name;
+use crate::text::{Site, SourceText};
+use crate::userdata::tree::{self, YamlNode, YamlValue};
 
 const IDENTITY: [(&str, &str); 2] = [("apiVersion", "node.eks.aws/v1alpha1"), ("kind", "NodeConfig")];
 
 #[derive(Debug)]
 pub struct NodeConfig<'a> {
-    pub passage: &'a SourceText,
+    pub source: &'a SourceText,
     pub root: YamlNode,
     /// False if a value has a type that nodeadm refuses.
     pub decodes: bool,
@@ -29,33 +29,33 @@ pub struct NodeConfig<'a> {
 
 impl<'a> NodeConfig<'a> {
     /// `None`, after a finding, if it is not YAML or not a NodeConfig.
-    pub fn decode(passage: &'a SourceText, launcher: Launcher, findings: &mut Findings<'_>) -> Option<Self> {
-        let root = YamlNode::parse(&passage.content).map_err(|error| {
-            if !placeholder::explains_fault_at(passage, error.mark, findings) {
-                let has_two_dashes = passage.content.lines().any(|line| line.trim_end() == "--");
+    pub fn decode(source: &'a SourceText, launcher: Launcher, findings: &mut Findings<'_>) -> Option<Self> {
+        let root = YamlNode::parse(&source.content, &mut findings.growth).map_err(|error| {
+            if !placeholder::explains_fault_at(source, error.mark, findings) {
+                let has_two_dashes = source.content.lines().any(|line| line.trim_end() == "--");
                 let fix = if has_two_dashes { "write `---`, not `--`".to_owned() } else { error.fix() };
-                findings.add(&YAML_SYNTAX, passage.at(error.mark), error.to_string(), fix);
+                findings.add(&YAML_SYNTAX, source.at(error.mark), error.to_string(), fix);
             }
         });
-        let mut config = Self { passage, root: root.ok()?, decodes: false };
+        let mut config = Self { source, root: root.ok()?, decodes: false };
         if !config.check_identity(findings) {
             return None;
         }
-        config.decodes = keys::check(passage, &mut config.root, launcher, findings);
+        config.decodes = keys::check(source, &mut config.root, launcher, findings);
         config.check_tabs(findings);
         config.check_later_documents(findings);
         Some(config)
     }
 
     pub fn at(&self, node: &YamlNode) -> Site<'a> {
-        self.passage.at(node.mark)
+        self.source.at(node.mark)
     }
 
     fn check_identity(&self, findings: &mut Findings<'_>) -> bool {
-        let text = &self.passage.content;
-        if matches!(self.root.value, Value::Null) && parts::sniff(text).is_none() {
+        let text = &self.source.content;
+        if matches!(self.root.value, YamlValue::Null) && parts::sniff(text).is_none() {
             let fix = "remove the part, or any spare `---`; if a template fills it in, check that variable";
-            findings.add(&NODECONFIG_EMPTY, self.passage.at_offset(0), "the NodeConfig's document is empty", fix);
+            findings.add(&NODECONFIG_EMPTY, self.source.at_offset(0), "the NodeConfig's document is empty", fix);
             return false;
         }
         // These two keys alone are read in any case.
@@ -86,18 +86,18 @@ impl<'a> NodeConfig<'a> {
 
     /// Go's YAML parser refuses a leading tab even on a line that is otherwise blank. In JSON it does not.
     fn check_tabs(&self, findings: &mut Findings<'_>) {
-        let (first, _) = yaml::split_first_document(&self.passage.content);
+        let (first, _) = yaml::split_first_document(&self.source.content);
         let is_refused = |line: &str| line.starts_with('\t') && tree::is_blank(line);
         if let Some(index) = first.lines().position(is_refused).filter(|_| !first.trim_start().starts_with('{')) {
-            let site = self.passage.at(Some(Mark { line: index + 1, column: 1 }));
+            let site = self.source.at(Some(Mark { line: index + 1, column: 1 }));
             findings.add(&YAML_SYNTAX, site, "this line starts with a tab", "remove the tab");
         }
     }
 
     fn check_later_documents(&self, findings: &mut Findings<'_>) {
-        let (first, rest) = yaml::split_first_document(&self.passage.content);
+        let (first, rest) = yaml::split_first_document(&self.source.content);
         if !tree::is_blank(rest) {
-            let site = self.passage.at_offset(first.len()).showing(&rest[..3]);
+            let site = self.source.at_offset(first.len()).showing(&rest[..3]);
             let fix = "merge what follows into the first, or give it a MIME part of its own";
             let added = findings.add(
                 &SECOND_DOCUMENT,
@@ -116,7 +116,7 @@ impl<'a> NodeConfig<'a> {
         let Some(node) = self.root.get("spec.containerd.config") else { return };
         let text = node.text().unwrap_or_default();
         if let Err(error) = toml::de::DeTable::parse(text) {
-            let toml = self.passage.embedded(node.mark, text);
+            let toml = self.source.embedded(node.mark, text);
             let site = toml.at_offset(error.span().map_or(0, |span| span.start));
             let message = format!("`spec.containerd.config` is not valid TOML: {}", error.message());
             findings.add(

@@ -1,12 +1,11 @@
 //! Values that a template engine or a shell was meant to fill in.
 
 use super::NodeConfig;
-use crate::finding::DiagnosticRule;
-use crate::finding::{Mark, Severity};
+use crate::finding::{DiagnosticRule, Mark, Severity};
 use crate::lint::findings::{Added, Findings};
 use crate::lint::rules::{SHELL_SUBSTITUTION, UNRENDERED_TEMPLATE};
-use crate::lint::source_text::{Site, SourceText};
 use crate::text::redact::is_name;
+use crate::text::{Site, SourceText};
 
 /// Terraform and CloudFormation; Terraform's directives; Helm and Jinja; ERB; the shell.
 const BRACKETS: [(&str, &str, &DiagnosticRule); 7] = [
@@ -74,10 +73,10 @@ pub fn check(site: Site<'_>, value: &str, path: &str, findings: &mut Findings<'_
 }
 
 /// Reports a placeholder on the line of a syntax or type error, as its likely cause, and says if there was one.
-pub fn explains_fault_at(passage: &SourceText, mark: Option<Mark>, findings: &mut Findings<'_>) -> bool {
+pub fn explains_fault_at(source: &SourceText, mark: Option<Mark>, findings: &mut Findings<'_>) -> bool {
     let Some(Mark { line, .. }) = mark else { return false };
-    let found = passage.content.lines().nth(line - 1).and_then(Placeholder::bracketed);
-    found.map(|found| found.report(passage.at(Some(Mark { line, column: 1 })), "this line", findings)).is_some()
+    let found = source.line(line).and_then(Placeholder::bracketed);
+    found.map(|found| found.report(source.at(Some(Mark { line, column: 1 })), "this line", findings)).is_some()
 }
 
 /// The settings that have no check of their own. Annotations may hold scripts, and are left alone.

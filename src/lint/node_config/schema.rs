@@ -1,7 +1,7 @@
 //! The keys of a NodeConfig, after nodeadm's `api/v1alpha1/nodeconfig_types.go`.
 
 use self::Shape::{Any, Base64, Bool, Fields, Kubelet, ListOf, MapOf, Number, Text};
-use crate::lint::tree::Value;
+use crate::userdata::tree::YamlValue;
 
 pub type Field = (&'static str, Shape);
 
@@ -113,16 +113,16 @@ pub const SYNONYMS: [(&str, &str); 12] = [
 
 impl Shape {
     /// Go takes null for any type.
-    pub fn admits(self, value: &Value) -> bool {
+    pub fn admits(self, value: &YamlValue) -> bool {
         matches!(
             (self, value),
             (Any, _)
-                | (_, Value::Null)
-                | (Text | Base64, Value::Text(_))
-                | (Bool, Value::Bool(_))
-                | (Number, Value::Number)
-                | (ListOf(_), Value::List(_))
-                | (MapOf(_) | Fields(_) | Kubelet(_), Value::Map(_))
+                | (_, YamlValue::Null)
+                | (Text | Base64, YamlValue::Text(_))
+                | (Bool, YamlValue::Bool(_))
+                | (Number, YamlValue::Number)
+                | (ListOf(_), YamlValue::List(_))
+                | (MapOf(_) | Fields(_) | Kubelet(_), YamlValue::Map(_))
         )
     }
 

@@ -1,7 +1,7 @@
 //! One simple command of a shell script.
 
 #[derive(Clone, Debug, Default)]
-pub struct Command {
+pub struct ShellCommand {
     /// From the program on: assignments, keywords and wrappers such as `sudo` are taken off.
     pub words: Vec<String>,
     /// The files that output is redirected to.
@@ -16,7 +16,7 @@ pub struct Command {
     pub is_background: bool,
 }
 
-impl Command {
+impl ShellCommand {
     /// Without its directory.
     pub fn program(&self) -> &str {
         self.words.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
@@ -66,7 +66,8 @@ impl Command {
 
     /// The files that it writes.
     pub fn targets(&self) -> impl Iterator<Item = &str> {
-        let operands = self.operands().filter(|_| matches!(self.program(), "tee" | "sed"));
+        let writes_operands = matches!(self.program(), "tee" | "sed");
+        let operands = self.operands().filter(move |_| writes_operands);
         self.outputs.iter().map(String::as_str).chain(operands)
     }
 }

@@ -1,15 +1,15 @@
 //! Commands that do harm, or nothing, on an AL2023 node. Each rule is one function, which looks at one command.
 
-use super::command::Command;
+use super::command::ShellCommand;
 use super::containerd;
 use crate::finding::Severity;
 use crate::lint::findings::Findings;
 use crate::lint::node_config::NodeConfig;
 use crate::lint::rules::{AL2_BOOTSTRAP, AL2_PATH, CONTAINERD_DATA, NODEADM_INIT, PROXY_TOO_LATE, SCRIPT_DEADLOCK};
-use crate::lint::source_text::{Site, SourceText};
-use crate::lint::tree::{Value, YamlNode};
+use crate::text::{Site, SourceText};
+use crate::userdata::tree::{YamlNode, YamlValue};
 
-type Check = fn(&Command, Site<'_>, &Context, &mut Findings<'_>);
+type Check = fn(&ShellCommand, Site<'_>, &ScriptContext, &mut Findings<'_>);
 
 const CHECKS: [Check; 6] = [al2_bootstrap, al2_path, nodeadm_init, deadlock, containerd_data, late_proxy];
 
@@ -29,19 +29,19 @@ const AL2_PATHS: [(&str, &str); 9] = [
 ];
 
 /// What the rest of the user data says, which can make a command harmless.
-pub struct Context {
+pub struct ScriptContext {
     tells_systems_apart: bool,
     keeps_sandbox_image: bool,
     nodeadm_needs_no_proxy: bool,
 }
 
-pub fn check(script: &SourceText, commands: &[Command], context: &Context, findings: &mut Findings<'_>) {
+pub fn check(script: &SourceText, commands: &[ShellCommand], context: &ScriptContext, findings: &mut Findings<'_>) {
     let leaves =
-        |pair: &[Command]| tells_systems_apart(&pair[0]) && pair[1].program() == "exit" && pair[1].is_conditional;
+        |pair: &[ShellCommand]| tells_systems_apart(&pair[0]) && pair[1].program() == "exit" && pair[1].is_conditional;
     // What follows `[ -f /etc/eks/bootstrap.sh ] || exit` is as good as a branch.
     let before_exit = commands.windows(2).position(leaves).unwrap_or(commands.len());
     // Such a branch may be for another system.
-    let runs_here = |command: &&Command| !(command.is_conditional && context.tells_systems_apart);
+    let runs_here = |command: &&ShellCommand| !(command.is_conditional && context.tells_systems_apart);
     for command in commands[..before_exit].iter().filter(runs_here) {
         for check in CHECKS {
             check(command, script.at_offset(command.offset), context, findings);
@@ -49,14 +49,14 @@ pub fn check(script: &SourceText, commands: &[Command], context: &Context, findi
     }
 }
 
-fn tells_systems_apart(command: &Command) -> bool {
+fn tells_systems_apart(command: &ShellCommand) -> bool {
     let is_of_one = |word: &str| word.ends_with("nodeadm") || AL2_PATHS.iter().any(|(path, _)| word.ends_with(path));
     let names_release = |word: &String| word.contains("os-release") || word.contains("system-release");
     command.words.iter().any(names_release) || command.is_probe() && command.arguments().any(is_of_one)
 }
 
-impl Context {
-    pub fn new<'a>(commands: impl Iterator<Item = &'a Command> + Clone, configs: &[NodeConfig<'_>]) -> Self {
+impl ScriptContext {
+    pub fn new<'a>(commands: impl Iterator<Item = &'a ShellCommand> + Clone, configs: &[NodeConfig<'_>]) -> Self {
         let is_set =
             |path, holds: fn(&YamlNode) -> bool| configs.iter().any(|config| config.root.get(path).is_some_and(holds));
         Self {
@@ -64,7 +64,7 @@ impl Context {
             keeps_sandbox_image: containerd::keeps_sandbox_image(commands)
                 || is_set("spec.containerd.config", |toml| toml.text().is_some_and(|toml| toml.contains("sandbox"))),
             nodeadm_needs_no_proxy: is_set("spec.featureGates.InstanceIdNodeName", |gate| {
-                matches!(gate.value, Value::Bool(true))
+                matches!(gate.value, YamlValue::Bool(true))
             }) || is_set("spec.instance.environment.default", |names| {
                 names.find(mentions_proxy).is_some()
             }),
@@ -72,7 +72,7 @@ impl Context {
     }
 }
 
-fn al2_bootstrap(command: &Command, site: Site<'_>, _: &Context, findings: &mut Findings<'_>) {
+fn al2_bootstrap(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings<'_>) {
     if command.words.first().is_some_and(|program| program == BOOTSTRAP) {
         let message = "the script calls AL2's bootstrap.sh, which AL2023 has replaced with a NodeConfig";
         let fix =
@@ -81,8 +81,9 @@ fn al2_bootstrap(command: &Command, site: Site<'_>, _: &Context, findings: &mut 
     }
 }
 
-fn al2_path(command: &Command, site: Site<'_>, _: &Context, findings: &mut Findings<'_>) {
-    let used = command.words.iter().filter(|_| !command.is_inert() && !command.is_probe()).chain(&command.outputs);
+fn al2_path(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings<'_>) {
+    let uses_words = !command.is_inert() && !command.is_probe();
+    let used = command.words.iter().filter(|_| uses_words).chain(&command.outputs);
     let is_call = command.words.first().is_some_and(|program| program == BOOTSTRAP);
     let found = AL2_PATHS.iter().find(|(path, _)| used.clone().any(|word| word == path));
     if let Some((path, fix)) = found.filter(|_| !is_call) {
@@ -94,11 +95,11 @@ fn al2_path(command: &Command, site: Site<'_>, _: &Context, findings: &mut Findi
     }
 }
 
-pub fn is_nodeadm_init(command: &Command) -> bool {
+pub fn is_nodeadm_init(command: &ShellCommand) -> bool {
     command.program() == "nodeadm" && command.has("init")
 }
 
-fn nodeadm_init(command: &Command, site: Site<'_>, _: &Context, findings: &mut Findings<'_>) {
+fn nodeadm_init(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings<'_>) {
     let skips_run = command.arguments().any(|word| word.split(['=', ',']).any(|phase| phase == "run"));
     if is_nodeadm_init(command) && !skips_run {
         let fix = "remove the call; to add to the config from a script, write a NodeConfig under /etc/eks/nodeadm.d";
@@ -107,7 +108,7 @@ fn nodeadm_init(command: &Command, site: Site<'_>, _: &Context, findings: &mut F
 }
 
 /// These units are ordered after cloud-final, whose script would wait for them.
-fn deadlock(command: &Command, site: Site<'_>, _: &Context, findings: &mut Findings<'_>) {
+fn deadlock(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings<'_>) {
     let starts = command.has("start") || command.has("restart") || command.has("--now");
     let waits = command.program() == "systemctl" && starts && !command.has("--no-block") && !command.is_background;
     let unit = ["nodeadm-run", "prejoin"]
@@ -119,7 +120,7 @@ fn deadlock(command: &Command, site: Site<'_>, _: &Context, findings: &mut Findi
     }
 }
 
-fn containerd_data(command: &Command, site: Site<'_>, context: &Context, findings: &mut Findings<'_>) {
+fn containerd_data(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
     if let Some(verb) = containerd::loss(command).filter(|_| !context.keeps_sandbox_image) {
         let message = format!("the script {verb} {}, and keeps no copy of what is there", containerd::ROOT);
         let fix = "copy its content to the new disk first, or use `spec.instance.localStorage`";
@@ -128,7 +129,7 @@ fn containerd_data(command: &Command, site: Site<'_>, context: &Context, finding
 }
 
 /// A proxy for the script's own downloads, or for containerd and kubelet, is in time.
-fn late_proxy(command: &Command, site: Site<'_>, context: &Context, findings: &mut Findings<'_>) {
+fn late_proxy(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
     let is_for_nodeadm = |file: &str| {
         file == "/etc/environment"
             || file.starts_with("/etc/systemd/system.conf")

@@ -1,12 +1,12 @@
 //! A prejoin config that a script writes from a here-document, as it must under eksctl.
 
-use super::command::Command;
+use super::command::ShellCommand;
 use crate::lint::extension;
 use crate::lint::findings::Findings;
-use crate::lint::source_text::SourceText;
+use crate::text::SourceText;
 use crate::userdata::CONFIG_FILE;
 
-pub fn check(script: &SourceText, commands: &[Command], findings: &mut Findings<'_>) {
+pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings<'_>) {
     let writers: Vec<_> = commands.iter().filter(|command| command.targets().any(|path| path == CONFIG_FILE)).collect();
     // What several commands put together, or another program filters, cannot be told.
     let [writer] = writers[..] else { return };

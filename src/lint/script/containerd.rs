@@ -1,11 +1,11 @@
 //! What a script does to containerd's data, which holds the AMI's only copy of the sandbox image.
 
-use super::command::Command;
+use super::command::ShellCommand;
 
 pub const ROOT: &str = "/var/lib/containerd";
 
 /// How `command` puts the data out of reach, as a verb.
-pub fn loss(command: &Command) -> Option<&'static str> {
+pub fn loss(command: &ShellCommand) -> Option<&'static str> {
     match command.program() {
         "mount" if mount_point(command).is_some_and(covers_root) => Some("mounts over"),
         "rm" if command.operands().any(covers_root) => Some("removes"),
@@ -17,7 +17,7 @@ pub fn loss(command: &Command) -> Option<&'static str> {
 }
 
 /// Whether the commands copy the data, or fetch the image again.
-pub fn keeps_sandbox_image<'a>(mut commands: impl Iterator<Item = &'a Command>) -> bool {
+pub fn keeps_sandbox_image<'a>(mut commands: impl Iterator<Item = &'a ShellCommand>) -> bool {
     let mut works_there = false;
     commands.any(|command| match command.program() {
         "cd" | "pushd" | "for" => {
@@ -51,7 +51,7 @@ fn is_aside(path: &str) -> bool {
 }
 
 /// `None` also where an existing mount is only changed.
-fn mount_point(command: &Command) -> Option<&str> {
+fn mount_point(command: &ShellCommand) -> Option<&str> {
     let changes = |word: &str| word.starts_with("--make-") || word.contains("remount");
     let takes_value = |word: &str| matches!(word, "-o" | "-t" | "-L" | "-U" | "--options" | "--types");
     let operand = command.words.windows(2).rfind(|pair| !takes_value(&pair[0]) && !pair[1].starts_with('-'))?;
@@ -59,7 +59,7 @@ fn mount_point(command: &Command) -> Option<&str> {
 }
 
 /// An entry's first field is what is mounted, and not where.
-fn writes_entry(command: &Command) -> bool {
+fn writes_entry(command: &ShellCommand) -> bool {
     let words = command.words.join(" ");
     words.lines().chain(command.input.lines()).any(|line| {
         let mut fields =

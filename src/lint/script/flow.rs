@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::command::Command;
+use super::command::ShellCommand;
 
 /// It bounds how often one command is marked.
 const DEEPEST: usize = 64;
 
 #[derive(Default)]
 pub struct Flow {
-    pub commands: Vec<Command>,
+    pub commands: Vec<ShellCommand>,
     list: List,
     groups: Vec<Group>,
     /// The function whose body is the next group.
@@ -27,7 +27,7 @@ struct List {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum GroupKind {
     /// `if` or `case`.
     Branch,
     /// Braces, or a loop's body.
@@ -36,7 +36,7 @@ pub enum Kind {
 }
 
 struct Group {
-    kind: Kind,
+    kind: GroupKind,
     start: usize,
     outer: List,
     function: Option<String>,
@@ -44,14 +44,14 @@ struct Group {
 }
 
 impl Flow {
-    pub fn push(&mut self, command: Command) {
-        self.commands.push(Command { is_conditional: self.is_conditional(), ..command });
+    pub fn push(&mut self, command: ShellCommand) {
+        self.commands.push(ShellCommand { is_conditional: self.is_conditional(), ..command });
         self.list.awaits_command = false;
     }
 
     /// After anything but a test, `&&` only stops at a failure, and what follows is meant to run.
     pub fn and(&mut self) {
-        self.list.is_guarded |= self.commands[self.list.start..].last().is_some_and(Command::is_test);
+        self.list.is_guarded |= self.commands[self.list.start..].last().is_some_and(ShellCommand::is_test);
         self.list.awaits_command = true;
     }
 
@@ -74,9 +74,9 @@ impl Flow {
         self.declared = Some(function.to_owned());
     }
 
-    pub fn open(&mut self, kind: Kind) {
+    pub fn open(&mut self, kind: GroupKind) {
         if self.groups.len() < DEEPEST {
-            let is_conditional = kind == Kind::Branch || self.is_conditional();
+            let is_conditional = kind == GroupKind::Branch || self.is_conditional();
             let (start, outer, function) = (self.commands.len(), self.list, self.declared.take());
             self.groups.push(Group { kind, start, outer, function, is_conditional });
             self.start_list();
@@ -84,7 +84,7 @@ impl Flow {
     }
 
     /// The `)` after a pattern of `case` closes nothing.
-    pub fn close(&mut self, kind: Kind) {
+    pub fn close(&mut self, kind: GroupKind) {
         if let Some(group) = self.groups.pop_if(|group| group.kind == kind) {
             self.list = List { awaits_command: false, ..group.outer };
             self.functions.extend(group.function.map(|name| (name, group.start..self.commands.len())));
@@ -92,7 +92,7 @@ impl Flow {
     }
 
     /// A function's body runs as its calls do. Callers are taken to come after what they call.
-    pub fn finish(mut self) -> Vec<Command> {
+    pub fn finish(mut self) -> Vec<ShellCommand> {
         let (mut surely_called, mut waited_for) = (HashSet::new(), HashSet::new());
         let mut unread = self.commands.len();
         for (name, body) in self.functions.into_iter().rev() {

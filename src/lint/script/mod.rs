@@ -10,22 +10,22 @@ mod shell;
 mod tuning;
 
 pub use self::cloud_config::scripts as in_cloud_config;
-use self::command::Command;
-use self::commands::Context;
+use self::command::ShellCommand;
+use self::commands::ScriptContext;
 use super::findings::Findings;
 use super::node_config::NodeConfig;
 use super::rules::SCRIPT_SHEBANG;
-use super::source_text::SourceText;
 use crate::finding::Severity;
+use crate::text::SourceText;
 
 #[derive(Debug)]
 pub struct Script {
-    passage: SourceText,
-    start: Start,
+    source: SourceText,
+    start: Invocation,
 }
 
 #[derive(Debug)]
-enum Start {
+enum Invocation {
     /// By `execve`, as it is.
     Executed,
     /// By `execve`, without `#cloud-boothook` and the white space after it.
@@ -46,17 +46,23 @@ pub struct Effects {
 
 pub fn check(scripts: &[Script], configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) -> Effects {
     let mut effects = Effects::default();
-    let parsed: Vec<_> = scripts.iter().map(|script| (script, script.parse())).collect();
+    let parse = |script: &Script| {
+        let commands = if findings.growth.is_excessive() { Vec::new() } else { script.parse() };
+        // Variables can make more commands of a script than it has room for.
+        findings.growth.add(size_of::<ShellCommand>() * commands.len().saturating_sub(script.source.content.len() / 2));
+        commands
+    };
+    let parsed: Vec<_> = scripts.iter().zip(scripts.iter().map(parse)).collect();
     let all = || parsed.iter().flat_map(|(_, commands)| commands);
-    let context = Context::new(all(), configs);
+    let context = ScriptContext::new(all(), configs);
     for (script, commands) in &parsed {
         script.check_shebang(findings);
-        commands::check(&script.passage, commands, &context, findings);
-        config_file::check(&script.passage, commands, findings);
-        tuning::check(&script.passage, commands, findings);
+        commands::check(&script.source, commands, &context, findings);
+        config_file::check(&script.source, commands, findings);
+        tuning::check(&script.source, commands, findings);
         // What another language does cannot be told.
         effects.installs_prejoin |=
-            commands.is_empty() && !script.is_shell() && script.passage.content.contains("prejoin");
+            commands.is_empty() && !script.is_shell() && script.source.content.contains("prejoin");
     }
     effects.installs_prejoin |= all().any(installs_prejoin);
     effects.brings_node_config = all()
@@ -65,22 +71,22 @@ pub fn check(scripts: &[Script], configs: &[NodeConfig<'_>], findings: &mut Find
 }
 
 impl Script {
-    pub fn executed(passage: SourceText) -> Self {
-        Self { passage, start: Start::Executed }
+    pub fn executed(source: SourceText) -> Self {
+        Self { source, start: Invocation::Executed }
     }
 
-    pub fn boothook(passage: SourceText) -> Self {
-        Self { passage, start: Start::Boothook }
+    pub fn boothook(source: SourceText) -> Self {
+        Self { source, start: Invocation::Boothook }
     }
 
-    pub fn commands(passage: SourceText) -> Self {
-        Self { passage, start: Start::Commands }
+    pub fn commands(source: SourceText) -> Self {
+        Self { source, start: Invocation::Commands }
     }
 
     fn text(&self) -> &str {
-        let text = self.passage.content.as_str();
+        let text = self.source.content.as_str();
         match self.start {
-            Start::Boothook => text.trim_start().trim_start_matches("#cloud-boothook").trim_start(),
+            Invocation::Boothook => text.trim_start().trim_start_matches("#cloud-boothook").trim_start(),
             _ => text,
         }
     }
@@ -90,11 +96,11 @@ impl Script {
         interpreter.is_none_or(|line| line.split_whitespace().any(|word| word.ends_with("sh")))
     }
 
-    fn parse(&self) -> Vec<Command> {
-        let text = &self.passage.content;
+    fn parse(&self) -> Vec<ShellCommand> {
+        let text = &self.source.content;
         match &self.start {
-            Start::Written(path) => {
-                vec![Command { outputs: vec![path.clone()], input: text.clone(), ..Command::default() }]
+            Invocation::Written(path) => {
+                vec![ShellCommand { outputs: vec![path.clone()], input: text.clone(), ..ShellCommand::default() }]
             }
             _ if self.is_shell() => shell::parse(text),
             _ => Vec::new(),
@@ -103,7 +109,7 @@ impl Script {
 
     fn check_shebang(&self, findings: &mut Findings<'_>) {
         let text = self.text();
-        if text.starts_with("#!") || !matches!(self.start, Start::Executed | Start::Boothook) {
+        if text.starts_with("#!") || !matches!(self.start, Invocation::Executed | Invocation::Boothook) {
             return;
         }
         let (message, fix) = if text.trim_start().starts_with("#!") {
@@ -111,16 +117,16 @@ impl Script {
         } else {
             ("the script has no `#!` line", "start it with `#!/bin/bash`")
         };
-        let added = findings.add(&SCRIPT_SHEBANG, self.passage.at_offset(0), message, fix);
+        let added = findings.add(&SCRIPT_SHEBANG, self.source.at_offset(0), message, fix);
         // AWS's own examples have boothooks without one, so its build of cloud-init may differ.
-        if matches!(self.start, Start::Boothook) {
+        if matches!(self.start, Invocation::Boothook) {
             added.regrade(Severity::Note, "upstream's cloud-init cannot execute such a boothook");
         }
     }
 }
 
 /// Generous, since an installer can take many forms: only fetching the binary, or writing its config, is not one.
-fn installs_prejoin(command: &Command) -> bool {
+fn installs_prejoin(command: &ShellCommand) -> bool {
     const HANDLE_FILES: [&str; 18] = [
         "cat",
         "chmod",

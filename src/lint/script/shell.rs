@@ -4,31 +4,34 @@
 
 use std::collections::HashMap;
 
-use super::command::{Command, is_option};
-use super::flow::{Flow, Kind};
+use super::command::{ShellCommand, is_option};
+use super::flow::{Flow, GroupKind};
 
 /// It bounds what a script that doubles a variable again and again can cost.
 const LONGEST_VALUE: usize = 256;
+/// Variables may add this much to a script, or eight times its length if that is less. Then they stay as written.
+const MOST_EXPANDED: usize = 1 << 16;
 
 #[derive(Default)]
 struct Parser<'a> {
     script: &'a str,
     position: usize,
     flow: Flow,
-    current: Command,
+    current: ShellCommand,
     variables: HashMap<String, String>,
+    expanded: usize,
     /// The end word of each here-document that starts on the next line, and the index of its command.
     pending: Vec<(String, usize)>,
 }
 
 /// Goes one level into substitutions, and into what is given to `sh` as an argument or as input.
-pub fn parse(script: &str) -> Vec<Command> {
+pub fn parse(script: &str) -> Vec<ShellCommand> {
     let mut commands = Parser::read(script);
     let mut inner = Vec::new();
     for outer in &commands {
         for mut command in outer.inner_code().flat_map(Parser::read) {
             command.run_within(outer.is_conditional, outer.is_background);
-            inner.push(Command { offset: outer.offset, ..command });
+            inner.push(ShellCommand { offset: outer.offset, ..command });
         }
     }
     commands.extend(inner);
@@ -37,7 +40,7 @@ pub fn parse(script: &str) -> Vec<Command> {
 }
 
 impl<'a> Parser<'a> {
-    fn read(script: &'a str) -> Vec<Command> {
+    fn read(script: &'a str) -> Vec<ShellCommand> {
         let mut parser = Self { script, ..Self::default() };
         while parser.step().is_some() {}
         parser.end_command();
@@ -113,8 +116,8 @@ impl<'a> Parser<'a> {
             Some('|') if self.eat("|") => self.flow.or(),
             Some('&') if self.eat("&") => self.flow.and(),
             Some('&') => self.flow.detach_list(),
-            Some('(') => self.flow.open(Kind::Subshell),
-            Some(')') => self.flow.close(Kind::Subshell),
+            Some('(') => self.flow.open(GroupKind::Subshell),
+            Some(')') => self.flow.close(GroupKind::Subshell),
             _ => self.flow.end_list(),
         }
     }
@@ -183,8 +186,11 @@ impl<'a> Parser<'a> {
             self.current.substitutions.push(written.to_owned());
         }
         match self.variables.get(written.trim_matches(['{', '}'])) {
-            Some(value) => *word += value,
-            None => word.extend(["$", written]),
+            Some(value) if self.expanded + value.len() <= MOST_EXPANDED.min(8 * self.script.len()) => {
+                self.expanded += value.len();
+                *word += value;
+            }
+            _ => word.extend(["$", written]),
         }
     }
 
@@ -219,31 +225,31 @@ impl<'a> Parser<'a> {
     /// How many of `words` make up a keyword, an assignment or a wrapper at their start.
     fn prefix_length(&mut self, words: &[String]) -> Option<usize> {
         let (first, rest) = words.split_first()?;
-        let options = rest.iter().take_while(|word| word.starts_with('-')).count();
+        let options = || rest.iter().take_while(|word| word.starts_with('-')).count();
         if let Some((name, value)) = first.split_once('=').filter(|(name, _)| name.chars().all(is_variable_character)) {
             let value = if value.len() <= LONGEST_VALUE { value.to_owned() } else { format!("${name}") };
             self.variables.insert(name.to_owned(), value);
             return Some(1);
         }
         // Two further, for `-o pipefail -c`.
-        let names_no_file = || rest.iter().take(options + 2).any(|word| is_option(word, 'c')) || rest[0] == "-s";
+        let names_no_file = || rest.iter().take(options() + 2).any(|word| is_option(word, 'c')) || rest[0] == "-s";
         match first.rsplit('/').next()? {
-            "if" | "case" => self.flow.open(Kind::Branch),
-            "fi" | "esac" => self.flow.close(Kind::Branch),
-            "{" | "do" => self.flow.open(Kind::Block),
-            "}" | "done" => self.flow.close(Kind::Block),
+            "if" | "case" => self.flow.open(GroupKind::Branch),
+            "fi" | "esac" => self.flow.close(GroupKind::Branch),
+            "{" | "do" => self.flow.open(GroupKind::Block),
+            "}" | "done" => self.flow.close(GroupKind::Block),
             "then" | "else" | "elif" | "while" | "until" | "!" => {}
             "function" => {
                 self.flow.declare(rest.first()?);
                 return Some(2);
             }
             "export" | "local" | "readonly" | "declare" | "sudo" | "env" | "exec" | "nohup" | "time" => {
-                return Some(1 + options);
+                return Some(1 + options());
             }
-            "bash" | "sh" | "source" | "." if rest.len() > options && !names_no_file() => {
-                return Some(1 + options);
+            "bash" | "sh" | "source" | "." if rest.len() > options() && !names_no_file() => {
+                return Some(1 + options());
             }
-            "timeout" => return Some(2 + options),
+            "timeout" => return Some(2 + options()),
             "cloud-init-per" => return Some(3),
             _ => return None,
         }

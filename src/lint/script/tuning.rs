@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::command::Command;
+use super::command::ShellCommand;
 use crate::config::Config;
 use crate::finding::list;
 use crate::lint::findings::Findings;
 use crate::lint::rules::ONE_SHOT_TUNING;
-use crate::lint::source_text::SourceText;
+use crate::text::SourceText;
 use crate::text::redact::is_name;
 
 /// ethtool's options, and the key of a rule that takes the same names.
@@ -18,20 +18,20 @@ const ETHTOOL: [(&[&str], &str); 4] = [
     (&["-K", "--features", "--offload"], "offloads"),
 ];
 
-/// One command's change to a card. A value is `None` where only the running script knows it.
-struct Change<'a> {
+/// One command's change to an interface. A value is `None` where only the running script knows it.
+struct Tuning<'a> {
     /// The key of a rule that the settings go under, if they do not stand in the rule itself.
     group: Option<&'static str>,
     settings: Vec<(&'a str, Option<&'a str>)>,
 }
 
 /// One finding for the script, with one config for all of its commands.
-pub fn check(script: &SourceText, commands: &[Command], findings: &mut Findings<'_>) {
-    let changes: Vec<_> = commands.iter().filter_map(|command| Some((command, Change::of(command)?))).collect();
+pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings<'_>) {
+    let changes: Vec<_> = commands.iter().filter_map(|command| Some((command, Tuning::of(command)?))).collect();
     let Some((first, _)) = changes.first() else { return };
 
     let mut groups: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
-    for (_, Change { group, settings }) in &changes {
+    for (_, Tuning { group, settings }) in &changes {
         groups.entry(*group).or_default().extend(settings.iter().copied());
     }
     let (mut keys, mut entries, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
@@ -50,7 +50,7 @@ pub fn check(script: &SourceText, commands: &[Command], findings: &mut Findings<
     keys.dedup();
     let rest = if left_out.is_empty() { String::new() } else { format!("; not carried over: {}", list(left_out)) };
     let fix = format!("use the prejoin config `{}`{rest}", config(&entries.join(", ")));
-    let message = format!("the script tunes a card with one-shot commands ({})", list(keys));
+    let message = format!("the script tunes an interface with one-shot commands ({})", list(keys));
     findings.add(&ONE_SHOT_TUNING, script.at_offset(first.offset).showing(first.program()), message, fix);
 }
 
@@ -63,8 +63,8 @@ fn config(entries: &str) -> String {
     format!("interfaces: [{{match: {{driver: ena}}{comma}{entries}}}]")
 }
 
-impl<'a> Change<'a> {
-    fn of(command: &'a Command) -> Option<Self> {
+impl<'a> Tuning<'a> {
+    fn of(command: &'a ShellCommand) -> Option<Self> {
         let operands: Vec<_> = command.operands().filter(|word| *word != "dev").collect();
         let (link, group, words) = match (command.program(), &operands[..]) {
             ("ip", [object, "set" | "s", link, words @ ..]) if "link".starts_with(object) => (link, None, words),

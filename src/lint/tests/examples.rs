@@ -9,11 +9,11 @@ const PREJOIN: &str = "  prejoin: {interfaces: [{match: {driver: ena}, xdp: nati
 
 struct Example {
     rule: &'static DiagnosticRule,
-    fires: String,
-    misses: String,
+    fires: Vec<u8>,
+    misses: Vec<u8>,
 }
 
-fn pair(rule: &'static DiagnosticRule, fires: impl Into<String>, misses: impl Into<String>) -> Example {
+fn pair(rule: &'static DiagnosticRule, fires: impl Into<Vec<u8>>, misses: impl Into<Vec<u8>>) -> Example {
     Example { rule, fires: fires.into(), misses: misses.into() }
 }
 
@@ -171,6 +171,8 @@ fn of_prejoin() -> Vec<Example> {
     vec![
         pair(&PREJOIN_CONFIG, rule("mut: 1500"), rule("mtu: 1500")),
         pair(&PREJOIN_CONFIG, installing(&[&mapping.replace("native", "fast")]), installing(&[&mapping])),
+        pair(&PREJOIN_CONFIG, installing(&[&format!("{HEAD}spec: {{prejoin: }}"), &mapping]), installing(&[HEAD, &mapping])),
+        pair(&PREJOIN_ENCODING, b"hooks: [{name: a, run: caf\xe9}]", b"hooks: [{name: a, run: cafe}] # caf\xe9"),
         pair(&PREJOIN_ANNOTATION, installing(&[&annotated("prejoin.io/config")]), installing(&[&annotated("prejoin/owner")])),
         pair(&PREJOIN_EKSCTL, eksctl(&mapping), eksctl(&annotated("prejoin/config")) + "    preBootstrapCommands: [prejoin install]"),
         pair(&PREJOIN_SHADOWED, installing(&[&mapping, &mapping]), installing(&[&mapping, HEAD])),
@@ -225,7 +227,7 @@ fn all() -> Vec<Example> {
     [of_files, of_mime, of_node_configs, of_values, of_prejoin, of_scripts].into_iter().flat_map(|of| of()).collect()
 }
 
-pub fn inputs() -> Vec<String> {
+pub fn inputs() -> Vec<Vec<u8>> {
     all().into_iter().flat_map(|example| [example.fires, example.misses]).collect()
 }
 
@@ -242,7 +244,7 @@ fn each_rule_fires_first_on_its_example() {
     for Example { rule, fires, .. } in all() {
         let findings = lint(&fires);
         let first = findings.first().map(|found| (found.rule, found.finding.severity));
-        assert_eq!(first, Some((rule.name, rule.severity)), "{fires}\n{findings:#?}");
+        assert_eq!(first, Some((rule.name, rule.severity)), "{}\n{findings:#?}", fires.escape_ascii());
     }
 }
 
@@ -252,7 +254,8 @@ fn a_near_miss_raises_no_alarm_at_all() {
         let findings = lint(&misses);
         assert!(
             alarms(&findings).is_empty() && findings.iter().all(|found| found.rule != rule.name),
-            "{misses}\n{findings:#?}"
+            "{}\n{findings:#?}",
+            misses.escape_ascii()
         );
     }
 }

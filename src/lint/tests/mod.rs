@@ -1,16 +1,11 @@
+mod bounds;
 mod examples;
 mod properties;
 mod readers;
 
-use std::io::Write;
-
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-
 use super::{Options, check, rules};
-use crate::finding::Diagnosis;
-use crate::finding::Severity;
-use crate::testing::cases::{assert_documented, cases, read};
+use crate::finding::{Diagnosis, Severity};
+use crate::testing::cases::{assert_documented, base64, cases, gzip, read};
 
 const HEAD: &str = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\n";
 const SECRET: &str = "hunter2";
@@ -26,16 +21,6 @@ fn as_fragment(input: impl AsRef<[u8]>) -> Vec<Diagnosis> {
 /// The rules of the errors and warnings.
 fn alarms(findings: &[Diagnosis]) -> Vec<&'static str> {
     findings.iter().filter(|found| found.finding.severity != Severity::Note).map(|found| found.rule).collect()
-}
-
-fn base64(bytes: impl AsRef<[u8]>) -> String {
-    BASE64_STANDARD.encode(bytes)
-}
-
-fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes.as_ref()).unwrap();
-    encoder.finish().unwrap()
 }
 
 fn certificate() -> String {
@@ -105,7 +90,7 @@ fn the_projects_own_examples_raise_no_alarm() {
         let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
         for path in files.filter(|path| !path.ends_with("schema.json")) {
             let findings =
-                check("f", std::fs::read(&path).unwrap(), &Options { fragment, baked: true, ignore: vec![] });
+                check("f", std::fs::read(&path).unwrap(), &Options { fragment, baked: true, ..Options::default() });
             assert!(alarms(&findings).is_empty(), "{}: {findings:#?}", path.display());
         }
     }

@@ -8,8 +8,9 @@ use proptest::sample::{Index, select};
 use super::*;
 use crate::testing::cases::{assert_safe_to_print, damaged};
 use crate::testing::seeded;
+use crate::userdata::{Accept, Found, LoadError, find};
 
-static INPUTS: LazyLock<Vec<String>> = LazyLock::new(examples::inputs);
+static INPUTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(examples::inputs);
 
 #[test]
 fn a_secret_on_the_line_of_a_finding_is_not_shown() {
@@ -44,7 +45,37 @@ proptest! {
         input in select(&INPUTS[..]),
         edits in prop::collection::vec(any::<(Index, Index)>(), 1..6),
     ) {
-        assert_safe_to_print(&lint(damaged(input.as_bytes(), &edits)));
+        assert_safe_to_print(&lint(damaged(&input, &edits)));
+    }
+
+    /// Each block has an MTU of its own, which lint names for the block that it takes to win.
+    #[test]
+    fn the_gate_and_lint_agree(
+        forms in prop::collection::vec((0..4_usize, any::<bool>()), 1..4),
+        edits in prop::collection::vec(any::<(Index, Index)>(), 0..3),
+    ) {
+        let parts = forms.iter().zip(3001..).map(|((form, is_encoded), mtu)| {
+            let config = format!("{{interfaces: [{{match: {{driver: ena}}, mtu: {mtu}}}]}}");
+            let annotation = format!("metadata:\n  annotations:\n    prejoin/config: |\n      {config}\n");
+            let block = [annotation, format!("spec:\n  prejoin: {config}\n"), "spec:\n  prejoin:\n".into(), String::new()];
+            let text = format!("{HEAD}{}", block[*form]);
+            if *is_encoded { base64(text) } else { text }
+        });
+        let parts: Vec<_> = parts.collect();
+        let parts: Vec<_> = parts.iter().map(|body| ("application/node.eks.aws", body.as_str())).collect();
+        let input = damaged(mime(&parts).as_bytes(), &edits);
+        let findings = crate::lint::check_delivered("f", input.clone());
+        let context = format!("{}\n{findings:#?}", input.escape_ascii());
+        let by_lint = findings.iter().find(|found| found.rule == "cni-mtu").map(|found| found.finding.message.clone());
+        match find("f", &input, Accept::ExtensionBlockOnly).and_then(|found| found.map(Found::parse).transpose()) {
+            Err(LoadError::Input { .. }) => prop_assert!(findings.iter().any(|found| found.finding.is_error()), "{context}"),
+            Ok(Some(loaded)) => {
+                let by_gate = crate::lint::extension::cni_advice(&loaded.config).map(|advice| advice.message);
+                let is_for_ena = loaded.text.contains("driver: ena") || by_lint.is_some();
+                prop_assert!(by_lint == by_gate || !is_for_ena, "{context}");
+            }
+            _ => prop_assert_eq!(by_lint, None, "{}", context),
+        }
     }
 
     #[test]

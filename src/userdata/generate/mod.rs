@@ -5,6 +5,7 @@
 
 mod installer;
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use base64::Engine;
@@ -12,7 +13,7 @@ use base64::prelude::BASE64_STANDARD;
 
 pub use self::installer::{Checksum, Installer, Url};
 use super::{CONFIG_FILE, EC2_LIMIT, Loaded};
-use crate::finding::{Explain, Finding};
+use crate::finding::Finding;
 
 /// The cluster's NodeConfig, most of which is its certificate.
 const ROOM_FOR_CLUSTER: usize = 2500;
@@ -31,34 +32,24 @@ pub enum Tool {
     Eksctl,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the user data would have {0} bytes, and EC2 allows {EC2_LIMIT}")]
-pub struct TooLarge(usize);
-
-#[derive(Debug, thiserror::Error)]
-enum Caveat {
-    #[error("the user data has {0} of the {EC2_LIMIT} bytes that EC2 allows, and the cluster's NodeConfig may not fit")]
-    NearlyTooLarge(usize),
-    #[error("only the prejoin config is taken from {0}, and nothing around it")]
-    RestIsLeftOut(String),
-}
-
 #[derive(Debug)]
 pub struct UserData {
     pub text: String,
     pub warnings: Vec<Finding>,
 }
 
-struct Part {
+struct NewPart {
     content_type: &'static str,
     body: String,
 }
 
-pub fn generate(loaded: &Loaded, installer: Option<&Installer>, tool: Tool) -> Result<UserData, TooLarge> {
+pub fn generate(loaded: &Loaded, installer: Option<&Installer>, tool: Tool) -> Result<UserData, Box<Finding>> {
     let script = installer.map(|installer| installer.script(&loaded.config));
-    let mut parts = vec![Part { content_type: "application/node.eks.aws", body: node_config(&loaded.text) }];
+    let mut parts = vec![NewPart { content_type: "application/node.eks.aws", body: node_config(&loaded.text) }];
     parts.extend(
-        script.iter().map(|script| Part { content_type: "text/x-shellscript", body: format!("#!/bin/bash\n{script}") }),
+        script
+            .iter()
+            .map(|script| NewPart { content_type: "text/x-shellscript", body: format!("#!/bin/bash\n{script}") }),
     );
     let document = mime(&parts);
     let document_size = document.len();
@@ -75,14 +66,25 @@ pub fn generate(loaded: &Loaded, installer: Option<&Installer>, tool: Tool) -> R
         }
     };
     let size = if tool == Tool::Eksctl { text.len() } else { document_size };
+    let fix = "move long hooks into files that are baked into the image, or that a short hook downloads";
     if size > EC2_LIMIT {
-        return Err(TooLarge(size));
+        let message = format!("the user data would have {size} bytes, and EC2 allows {EC2_LIMIT}");
+        return Err(Finding::error(message, fix).into());
     }
-    let caveats = [
-        (size + ROOM_FOR_CLUSTER > EC2_LIMIT).then_some(Caveat::NearlyTooLarge(size)),
-        loaded.is_extension.then(|| Caveat::RestIsLeftOut(loaded.source.clone())),
-    ];
-    Ok(UserData { text, warnings: caveats.iter().flatten().map(Explain::warning).collect() })
+    let mut warnings = loaded.warnings.clone();
+    if size + ROOM_FOR_CLUSTER > EC2_LIMIT {
+        let message = format!(
+            "the user data has {size} of the {EC2_LIMIT} bytes that EC2 allows, and the cluster's NodeConfig may not fit"
+        );
+        warnings.push(Finding::warning(message, fix));
+    }
+    if loaded.is_extension {
+        let message = format!("only the prejoin config is taken from {}, and nothing around it", loaded.source);
+        let fix = "keep the rest in a part of its own, and the config in a file of its own, which `prejoin config` prints: \
+                   only then are the bytes the same in every release";
+        warnings.push(Finding::warning(message, fix));
+    }
+    Ok(UserData { text, warnings })
 }
 
 /// Text that no layer alters. Karpenter drops CRs, HCL normalises Unicode, and YAML has its ways with edges and tabs.
@@ -116,17 +118,17 @@ fn escaped(text: &str) -> String {
     })
 }
 
-fn mime(parts: &[Part]) -> String {
+fn mime(parts: &[NewPart]) -> String {
     let mut document = format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{BOUNDARY}\"\n\n");
-    for Part { content_type, body } in parts {
+    for NewPart { content_type, body } in parts {
         let _ = write!(document, "--{BOUNDARY}\nContent-Type: {content_type}\n\n{body}\n");
     }
     document + "--" + BOUNDARY + "--\n"
 }
 
-fn terraform(parts: &[Part]) -> String {
+fn terraform(parts: &[NewPart]) -> String {
     let mut list = "cloudinit_pre_nodeadm = [\n".to_owned();
-    for Part { content_type, body } in parts {
+    for NewPart { content_type, body } in parts {
         let (end, content) = (end_marker(body), indent(&body.replace("${", "$${").replace("%{", "%%{"), 6));
         let _ = write!(
             list,
@@ -150,7 +152,8 @@ fn write_config_file(config: &str) -> String {
 /// Ends a here-document, and is no line of it.
 fn end_marker(body: &str) -> String {
     let mut marker = "EOT".to_owned();
-    while body.lines().any(|line| line.trim() == marker) {
+    let lines: HashSet<_> = body.lines().map(str::trim).collect();
+    while lines.contains(marker.as_str()) {
         marker.push('_');
     }
     marker
@@ -162,23 +165,4 @@ fn indent(text: &str, spaces: usize) -> String {
         let _ = writeln!(indented, "{:spaces$}{line}", "");
         indented
     })
-}
-
-impl Explain for TooLarge {
-    fn fix(&self) -> String {
-        "move long hooks into files that are baked into the image, or that a short hook downloads".to_owned()
-    }
-}
-
-impl Explain for Caveat {
-    fn fix(&self) -> String {
-        match self {
-            Self::NearlyTooLarge(size) => TooLarge(*size).fix(),
-            Self::RestIsLeftOut(_) => {
-                "keep the rest in a part of its own, and the config in a file of its own, which `prejoin config` prints: \
-                 only then are the bytes the same in every release"
-                    .to_owned()
-            }
-        }
-    }
 }

@@ -2,22 +2,18 @@
 
 use std::ops::Range;
 
-use super::MimeFault;
-use crate::finding::DiagnosticRule;
-use crate::lint::parts::NODE_CONFIG;
-use crate::lint::rules::{MIME_BOUNDARY, MIME_LINE_ENDS, MIME_LOST_PART, MIME_UNCLOSED};
-use crate::lint::source_text::lines;
+use super::MimeFaultKind::{Boundary, LineEnds, LostPart, Unclosed};
+use super::{MimeFault, MimeFaultKind, NODE_CONFIG};
+use crate::text::lines;
 use crate::text::redact::{name, quoted};
-
-/// It bounds the work that a hostile file can cause. EC2's limit leaves no room for so many real parts.
-const MOST_PARTS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Framing {
     /// Each from its first header to the end of its body.
     pub parts: Vec<Range<usize>>,
-    /// What was meant for a part and is none, and whether it is a NodeConfig.
-    pub lost: Vec<(MimeFault, bool)>,
+    pub as_meant: Vec<Range<usize>>,
+    /// What was meant for a part and is none.
+    pub lost: Vec<MimeFault>,
     /// What nodeadm stops at.
     pub fatal: Option<MimeFault>,
 }
@@ -41,9 +37,27 @@ impl Framing {
             Splitter { document, delimiter, newline: None, open: None, is_closed: false, framing: Self::default() };
         let split = lines(&document[body..]).try_for_each(|(offset, line)| splitter.take(body + offset, line));
         let fatal = split.and_then(|()| splitter.finish(body)).err();
-        splitter.framing.parts.truncate(MOST_PARTS);
-        Self { fatal, ..splitter.framing }
+        Self { fatal, as_meant: as_meant(document, splitter.delimiter.as_bytes(), body), ..splitter.framing }
     }
+}
+
+/// The parts by RFC 2046's laxer rule, under which a boundary need only start its line. The last may be left open.
+fn as_meant(document: &[u8], delimiter: &[u8], body: usize) -> Vec<Range<usize>> {
+    let (mut parts, mut open) = (Vec::new(), None);
+    for (offset, line) in lines(&document[body..]) {
+        let Some(rest) = line.strip_prefix(delimiter) else { continue };
+        if let Some(start) = open.take() {
+            let part = &document[start..body + offset];
+            let part = part.strip_suffix(b"\r\n").or(part.strip_suffix(b"\n")).unwrap_or(part);
+            parts.push(start..start + part.len());
+            if rest.starts_with(b"--") {
+                break;
+            }
+        }
+        open = line.ends_with(b"\n").then_some(body + offset + line.len());
+    }
+    parts.extend(open.map(|start| start..document.len()));
+    parts
 }
 
 impl<'a> Splitter<'a> {
@@ -53,22 +67,21 @@ impl<'a> Splitter<'a> {
             return Ok(());
         };
         if !matches!(end, b"\n" | b"\r\n" | b"") {
-            let fault =
-                self.fault(&MIME_BOUNDARY, offset, "there is more on this line than the boundary", "remove the rest");
+            let fault = self.fault(Boundary, offset, "there is more on this line than the boundary", "remove the rest");
             return if self.open.is_some() { Err(fault) } else { Ok(()) };
         }
         let newline = *self.newline.get_or_insert(end);
         let fix = "end all lines of the framing alike, as `dos2unix` does";
         if !end.is_empty() && end != newline {
-            return Err(self.fault(&MIME_LINE_ENDS, offset, "this boundary and the first differ in CRLF and LF", fix));
+            return Err(self.fault(LineEnds, offset, "this boundary and the first differ in CRLF and LF", fix));
         }
         if let Some(start) = self.open.take() {
             let Some(before) = self.document[..offset].strip_suffix(newline) else {
                 let message = "the boundaries end in CRLF but the line before this one in LF, so nodeadm misses it";
-                return Err(self.fault(&MIME_LINE_ENDS, offset, message, fix));
+                return Err(self.fault(LineEnds, offset, message, fix));
             };
             if start == offset {
-                return Err(self.fault(&MIME_BOUNDARY, offset, "two boundaries follow each other", "remove the first"));
+                return Err(self.fault(Boundary, offset, "two boundaries follow each other", "remove the first"));
             }
             self.framing.parts.push(start..before.len().max(start));
         }
@@ -108,7 +121,7 @@ impl<'a> Splitter<'a> {
         if let Some(header) = header.filter(|header| header.starts_with(b"content-t")) {
             let is_node_config = String::from_utf8_lossy(&header).contains(NODE_CONFIG);
             if self.open.is_some() || header.starts_with(b"content-type:") {
-                self.framing.lost.push((MimeFault::new(&MIME_LOST_PART, offset, message, fix), is_node_config));
+                self.framing.lost.push(LostPart { is_node_config }.at(offset, message, fix));
             }
         }
     }
@@ -124,19 +137,19 @@ impl<'a> Splitter<'a> {
                 let last =
                     self.document.trim_ascii_end().iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
                 let fix = format!("end with the line {}", quoted(&format!("{}--", self.delimiter)));
-                Err(MimeFault::new(&MIME_UNCLOSED, last, "the MIME document has no closing boundary", fix))
+                Err(Unclosed.at(last, "the MIME document has no closing boundary", fix))
             }
             None => {
                 self.framing.lost.clear();
                 let tried = lines(&self.document[body..]).find(|(_, line)| line.trim_ascii_start().starts_with(b"--"));
                 let message = format!("no line is the boundary {delimiter} that the Content-Type names");
                 let fix = "start each part with two dashes and then the boundary, unindented";
-                Err(MimeFault::new(&MIME_BOUNDARY, tried.map_or(0, |(offset, _)| body + offset), message, fix))
+                Err(Boundary.at(tried.map_or(0, |(offset, _)| body + offset), message, fix))
             }
         }
     }
 
-    fn fault(&self, rule: &'static DiagnosticRule, offset: usize, message: &str, fix: &str) -> MimeFault {
-        MimeFault::new(rule, offset, message, fix).showing(name(&self.delimiter))
+    fn fault(&self, kind: MimeFaultKind, offset: usize, message: &str, fix: &str) -> MimeFault {
+        kind.at(offset, message, fix).showing(name(&self.delimiter))
     }
 }

@@ -1,0 +1,132 @@
+//! User data without its base64 and gzip, and the texts in it that may hold a config.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+
+use super::encoding::Unwrapped;
+use super::mime::{self, MimeFault, Multipart, NODE_CONFIG};
+use super::{InputError, LoadError, policy};
+use crate::config::yaml;
+use crate::finding::Mark;
+use crate::text::{Growth, MAX_BYTES, SourceText};
+
+/// Of parts that mention prejoin. Each may expand to the YAML limits, and only one of them can win.
+pub const MOST_WITH_ALIASES: usize = 32;
+
+/// What the gate and `lint` both read.
+#[derive(Debug)]
+pub struct Document {
+    pub source: SourceText<Vec<u8>>,
+    /// What keeps nodeadm from reading the top headers as those of a multipart.
+    pub fault: Option<MimeFault>,
+    /// Also in spite of that fault, where the meaning is plain.
+    pub multipart: Option<Multipart>,
+    /// Karpenter keeps no header of a part but its type.
+    pub has_transfer_encodings: bool,
+}
+
+impl Document {
+    pub fn read(saved: &SourceText<Vec<u8>>) -> Self {
+        let source = saved.unmarked();
+        let (multipart, fault) = mime::read(&source);
+        Self { fault: mime::start_fault(&saved.content).or(fault), source, multipart, has_transfer_encodings: true }
+    }
+
+    /// What does not is none of prejoin's business, even if it is broken.
+    pub fn mentions_prejoin(&self) -> bool {
+        self.source.contains("prejoin")
+    }
+
+    /// Those that mention prejoin, in order. Like nodeadm, it does not look into nested parts.
+    pub fn node_configs(&self, growth: &mut Growth) -> Result<Vec<SourceText>, LoadError> {
+        let Some(multipart) = &self.multipart else {
+            let text = if self.mentions_prejoin() { self.bare_yaml()? } else { None };
+            return Ok(text.into_iter().filter(|text| is_node_config(&text.content)).collect());
+        };
+        if multipart.as_meant.is_empty() {
+            return Err(InputError::NoParts.at(&self.source, None));
+        }
+        let (mut texts, mut total) = (Vec::new(), 0);
+        for (part, number) in multipart.as_meant.iter().zip(1..) {
+            if part.source.content.starts_with(b" ") {
+                return Err(InputError::IndentedHeader.at(&part.source, Some(Mark { line: 1, column: 1 })));
+            } else if part.media_type.essence != NODE_CONFIG {
+                continue;
+            }
+            let how = format!("part {number}, decoded");
+            let body = part.body(&how, self.has_transfer_encodings);
+            let body = Unwrapped::of(&body, &how, growth)?.read_on(&how, growth)?.unmarked();
+            total += body.content.len();
+            if total > MAX_BYTES {
+                return Err(InputError::TooLarge.at(&self.source, None));
+            } else if body.contains("prejoin") {
+                texts.push(as_yaml(&body)?);
+            }
+        }
+        if texts.iter().filter(|text| text.contains("&") && text.contains("*")).count() > MOST_WITH_ALIASES {
+            return Err(InputError::TooManyParts.at(&self.source, None));
+        }
+        Ok(texts)
+    }
+
+    /// All of it, if it can only be meant for a config.
+    pub fn bare_config(&self) -> Result<Option<SourceText>, LoadError> {
+        Ok(self.bare_yaml()?.filter(|text| !is_empty(&text.content) && !is_node_config(&text.content)))
+    }
+
+    /// Where no config was found: a line that looks as if it was meant to start one.
+    pub(super) fn misplaced_block(&self, node_configs: &[SourceText]) -> Option<LoadError> {
+        let in_a_part = node_configs.iter().find_map(|text| near_miss(text, true));
+        in_a_part.or_else(|| near_miss(&self.source.to_text(), self.is_bare_yaml()))
+    }
+
+    fn is_bare_yaml(&self) -> bool {
+        let start = self.source.content.trim_ascii_start();
+        self.multipart.is_none() && !start.starts_with(b"#!") && !start.starts_with(b"#cloud-")
+    }
+
+    fn bare_yaml(&self) -> Result<Option<SourceText>, LoadError> {
+        let Some(text) = self.is_bare_yaml().then(|| as_yaml(&self.source)).transpose()? else { return Ok(None) };
+        let is_header = |line: &str| line.starts_with("content-type:") || line.starts_with("mime-version:");
+        if text.content.trim_start().to_ascii_lowercase().lines().any(is_header) {
+            return Err(InputError::DamagedMime.at(&text, None));
+        }
+        Ok(Some(text))
+    }
+}
+
+fn as_yaml(source: &SourceText<Vec<u8>>) -> Result<SourceText, LoadError> {
+    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x1b;
+    if source.content.iter().any(is_binary) { Err(InputError::Binary.at(source, None)) } else { Ok(source.to_yaml()) }
+}
+
+/// A document that is marked as ended, with `...`, is there, and is a config with no keys.
+fn is_empty(text: &str) -> bool {
+    text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || line == "---")
+}
+
+fn is_node_config(text: &str) -> bool {
+    const KEYS: [&str; 2] = ["apiversion", "kind"];
+    let (first, _) = yaml::split_first_document(text.trim_start());
+    let lower = first.to_ascii_lowercase();
+    let names_the_group = first.contains("node.eks.aws/");
+    let has_a_key =
+        |keys: BTreeMap<String, Option<IgnoredAny>>| keys.keys().any(|key| KEYS.contains(&&*key.to_ascii_lowercase()));
+    // Most bare configs have none of the words, and are spared a parse.
+    (names_the_group || KEYS.iter().any(|key| lower.contains(key)))
+        && yaml::parse_like_nodeadm(first).map_or(names_the_group, has_a_key)
+}
+
+/// A line that starts as an extension block does: `prejoin:` or `prejoin/…:`, with the value on the lines below.
+fn near_miss(source: &SourceText, is_in_node_config: bool) -> Option<LoadError> {
+    let mark = source.content.lines().zip(1..).find_map(|(text, line)| {
+        let (key, value) = text.split_once(':')?;
+        let name = key.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
+        let is_key = name == "prejoin" || name.starts_with("prejoin/") || name.starts_with("prejoin.");
+        let starts_a_block = value.trim().chars().next().is_none_or(|first| "|>{\"#".contains(first));
+        (is_key && starts_a_block).then(|| Mark { line, column: 1 + key.len() - key.trim_start().len() })
+    })?;
+    let policy = policy::anywhere_in(&source.content);
+    Some(LoadError::Misplaced { file: source.name(), mark: source.in_file(mark), policy, is_in_node_config })
+}

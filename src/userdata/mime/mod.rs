@@ -1,0 +1,144 @@
+//! Splits MIME as nodeadm does, with Go's `net/mail` and `mime/multipart`.
+//!
+//! MIME libraries silently put up with what Go refuses. This records each refusal as a fault, for `lint`,
+//! and reads on where the meaning is plain, so that the gate still finds its config.
+
+mod boundary;
+mod header;
+mod media_type;
+
+use self::MimeFaultKind::{Boundary, ContentType, Header, Start};
+use self::boundary::Framing;
+use self::header::Headers;
+pub use self::media_type::MediaType;
+use super::encoding::decode_base64;
+use crate::text::{BOM, SourceText, lines};
+
+pub const NODE_CONFIG: &str = "application/node.eks.aws";
+const TOP_HEADER: &str = r#"`Content-Type: multipart/mixed; boundary="…"`"#;
+
+#[derive(Debug, Default)]
+pub struct Multipart {
+    /// As far as nodeadm gets.
+    pub parts: Vec<Part>,
+    /// The same, unless a boundary is flawed: here every line that starts as one ends a part.
+    pub(super) as_meant: Vec<Part>,
+    /// Those of the boundaries. Each part has its own.
+    pub faults: Vec<MimeFault>,
+}
+
+#[derive(Debug)]
+pub struct Part {
+    /// From the first header to the end of the body.
+    pub source: SourceText<Vec<u8>>,
+    pub headers: Headers,
+    pub media_type: MediaType,
+}
+
+/// A flaw in the framing.
+#[derive(Debug)]
+pub struct MimeFault {
+    pub kind: MimeFaultKind,
+    pub offset: usize,
+    /// What may be shown of the line.
+    pub shown: String,
+    pub message: String,
+    pub fix: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum MimeFaultKind {
+    Start,
+    Header,
+    BlankLine,
+    ContentType,
+    Boundary,
+    Unclosed,
+    LineEnds,
+    /// What was meant for a part and is none. Only here does nodeadm go on.
+    LostPart {
+        is_node_config: bool,
+    },
+}
+
+/// The parts, if the top headers name a multipart, and the first fault of those headers.
+pub(super) fn read(document: &SourceText<Vec<u8>>) -> (Option<Multipart>, Option<MimeFault>) {
+    let start = document.content.len() - document.content.trim_ascii_start().len();
+    let (headers, media_type) = Headers::read(&document.content, start);
+    let boundary = media_type.parameter("boundary");
+    let offset = headers.get("Content-Type").map_or(0, |field| field.offset);
+    let fault = if media_type.essence.is_empty() {
+        let fix = format!("the headers must include {TOP_HEADER}, with no blank line among them");
+        headers.lost_content_type().or_else(|| Some(Header.at(0, "the top headers have no `Content-Type`", fix)))
+    } else if !media_type.is_multipart() {
+        let fix = format!("start with {TOP_HEADER} and a blank line, and give each part its own type");
+        Some(ContentType.at(offset, "the first Content-Type is not multipart", fix))
+    } else {
+        let fault = Boundary.at(offset, "the Content-Type names no boundary", format!("write {TOP_HEADER}"));
+        boundary.as_ref().is_none_or(String::is_empty).then_some(fault)
+    };
+    let split = || boundary.map(|boundary| Multipart::split(document, &boundary, headers.end)).unwrap_or_default();
+    (media_type.is_multipart().then(split), headers.fault.or(fault))
+}
+
+pub(super) fn start_fault(document: &[u8]) -> Option<MimeFault> {
+    let first = lines(document).next().map_or(&[][..], |(_, line)| line);
+    let (problem, fix) = match first {
+        _ if first.starts_with(BOM) => ("starts with a byte-order mark", "save it as UTF-8, without a BOM"),
+        _ if first.trim_ascii().is_empty() => ("starts with a blank line", "make the first header the first line"),
+        _ if first.trim_ascii().contains(&b'\r') => ("has lines that end in CR alone", "end them in LF"),
+        [b' ' | b'\t' | b'\r' | b'\x0c', ..] => {
+            ("is indented", "remove the indentation; in a Terraform heredoc, use `<<-`")
+        }
+        [b'#', ..] => ("starts with a comment or a `#!` line", "make the first header the first line"),
+        [b'-', b'-', ..] => {
+            ("has no top headers", "start with `MIME-Version: 1.0`, a multipart Content-Type and a blank line")
+        }
+        _ => return None,
+    };
+    Some(Start.at(0, format!("the MIME document {problem}"), fix))
+}
+
+impl Multipart {
+    /// `body` is the offset after the headers.
+    pub fn split(document: &SourceText<Vec<u8>>, boundary: &str, body: usize) -> Self {
+        let Framing { parts, as_meant, lost, fatal } = Framing::of(&document.content, boundary, body);
+        let [parts, as_meant] =
+            [parts, as_meant].map(|ranges| ranges.into_iter().map(|range| Part::read(document.slice(range))).collect());
+        Self { parts, as_meant, faults: fatal.into_iter().chain(lost).collect() }
+    }
+}
+
+impl Part {
+    fn read(source: SourceText<Vec<u8>>) -> Self {
+        let (headers, media_type) = Headers::read(&source.content, 0);
+        Self { source, headers, media_type }
+    }
+
+    /// `how` goes into the name of a body that had to be decoded.
+    pub fn body(&self, how: &str, has_transfer_encoding: bool) -> SourceText<Vec<u8>> {
+        let body = self.source.slice(self.headers.end..self.source.content.len());
+        let encoding = self.headers.get("Content-Transfer-Encoding").filter(|_| has_transfer_encoding);
+        let decoded = match encoding.map(|field| field.value.to_ascii_lowercase()).as_deref() {
+            Some("quoted-printable") => {
+                quoted_printable::decode(body.bytes(), quoted_printable::ParseMode::Robust).ok()
+            }
+            // nodeadm goes by the content and not by this header.
+            Some("base64") if self.media_type.essence != NODE_CONFIG => decode_base64(body.content.trim_ascii()),
+            _ => None,
+        };
+        decoded.map(|bytes| body.derived(how, bytes)).unwrap_or(body)
+    }
+}
+
+impl MimeFaultKind {
+    fn at(self, offset: usize, message: impl Into<String>, fix: impl Into<String>) -> MimeFault {
+        MimeFault { kind: self, offset, shown: String::new(), message: message.into(), fix: fix.into() }
+    }
+}
+
+impl MimeFault {
+    fn showing(self, shown: &str) -> Self {
+        Self { shown: shown.to_owned(), ..self }
+    }
+}
