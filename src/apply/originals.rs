@@ -149,6 +149,10 @@ impl Originals {
         Self { links, drop_ins }
     }
 
+    pub fn has_mtu_of(&self, link: &Link) -> bool {
+        self.links.iter().any(|original| original.id == link.id && original.values.contains_key(&Kind::Mtu))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.links.is_empty() && self.drop_ins.is_empty()
     }

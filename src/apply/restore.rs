@@ -9,10 +9,10 @@ use super::reload;
 use super::write::write;
 use crate::config::setting::below_ipv6;
 use crate::deadline::Deadline;
-use crate::driver;
+use crate::driver::{self, Follower};
 use crate::finding::{Explain, Finding, any_error};
 use crate::linux::{Host, KernelError};
-use crate::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, Step, Target, Why};
+use crate::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, Step, Target, Value, Why};
 use crate::plan::diff;
 
 /// Restoring has a deadline of its own: it is most needed when the run's has passed.
@@ -24,6 +24,8 @@ pub struct Restored {
     pub result: Outcome,
     pub changes: Vec<Change>,
     pub drop_ins: Vec<DropIn>,
+    /// The MTUs that the kernel changed along with those, on links that prejoin has no original of.
+    pub side_effects: Vec<Change>,
     /// From the value that the link is left with, to the one that it should have.
     pub not_undone: Vec<Change>,
     pub findings: Vec<Finding>,
@@ -34,14 +36,19 @@ pub struct Restored {
 
 struct Restorer<'a> {
     host: &'a dyn Host,
+    originals: &'a Originals,
     deadline: Deadline,
     report: Restored,
 }
 
 /// Goes on after a failure, to put back all that it can. `drop_ins` are those of [`pending_drop_ins`] that are wanted.
 pub fn restore(host: &dyn Host, originals: &Originals, drop_ins: Vec<DropIn>) -> Restored {
-    let mut restorer =
-        Restorer { host, deadline: Deadline::after(TIME_ALLOWED).uninterruptible(), report: Restored::default() };
+    let mut restorer = Restorer {
+        host,
+        originals,
+        deadline: Deadline::after(TIME_ALLOWED).uninterruptible(),
+        report: Restored::default(),
+    };
     // Backwards, through states that the kernel has already accepted: one link's limits can depend on another's
     // values. But a link that follows another's MTU can be raised only after that one.
     let mut in_order: Vec<_> = originals.links.iter().rev().collect();
@@ -138,9 +145,16 @@ impl Restorer<'_> {
         let step_back =
             |with_absent| step_back(host, link, original, kind, with_absent).map_err(|error| Box::new(error.error()));
         let written = step_back(false)?.map_or(Ok(()), |(step, targets)| {
-            self.check(link, &step)?;
+            let followers = self.foresee(link, &step)?;
             write(host, link, &step, &targets).map_err(|failure| failure.finding)?;
             self.report.changes.extend(step.changes);
+            for Follower { link, .. } in followers.iter().filter(|other| !self.originals.has_mtu_of(&other.link)) {
+                let moved = host.link(link.id.index).ok().filter(|now| now.mtu != link.mtu);
+                let change = |now: Link| {
+                    Change::side_effect(&link.name, Key::Mtu, Value::Number(link.mtu), Value::Number(now.mtu))
+                };
+                self.report.side_effects.extend(moved.map(change));
+            }
             Ok::<_, Box<Finding>>(())
         });
         if (written.is_err() || lacks_queues)
@@ -159,14 +173,18 @@ impl Restorer<'_> {
         })
     }
 
-    /// Whether it is too late for the step, or it would harm the link as that is now.
-    fn check(&self, link: &Link, step: &Step) -> Result<(), Box<Finding>> {
+    /// Gives the links that a step takes along. Refuses it if it is too late, or would harm this link or one of those.
+    fn foresee(&self, link: &Link, step: &Step) -> Result<Vec<Follower>, Box<Finding>> {
         self.deadline.check().map_err(|stopped| stopped.error())?;
-        let loses_ipv6 = || {
-            let mtu = step.values().get(&Key::Mtu)?.number()?;
-            Some(*below_ipv6(&link.name, self.host.read(link, Kind::Mtu).ok()?.get(&Key::Mtu)?, mtu)?.finding)
+        (driver::of(&link.driver).hazard)(link, step.kind).map_or(Ok(()), Err)?;
+        let Some(mtu) = step.values().get(&Key::Mtu).and_then(Value::number) else { return Ok(Vec::new()) };
+        let stack = self.host.links_where(&driver::may_follow).unwrap_or_default();
+        let followers = driver::followers(link, mtu, &stack.iter().collect::<Vec<_>>());
+        let loses_ipv6 = |(link, mtu): (&Link, u32)| {
+            Some(below_ipv6(&link.name, self.host.read(link, Kind::Mtu).ok()?.get(&Key::Mtu)?, mtu)?.finding)
         };
-        (driver::of(&link.driver).hazard)(link, step.kind).or_else(loses_ipv6).map_or(Ok(()), |harm| Err(harm.into()))
+        let moved = followers.iter().map(|follower| (&follower.link, follower.mtu));
+        std::iter::once((link, mtu)).chain(moved).find_map(loses_ipv6).map_or(Ok(followers), Err)
     }
 
     fn is_left(&self, original: &Original, kind: Kind) -> bool {

@@ -22,7 +22,7 @@ impl Revert {
         all.follow(host, links);
         let own = all.take_those_of(host);
         let drop_ins = pending_drop_ins(host, &own);
-        let pod_mtu = pod_mtu(links.iter().filter(|link| own.links.iter().all(|original| original.id != link.id)));
+        let pod_mtu = pod_mtu(links.iter().filter(|link| !own.has_mtu_of(link)));
         let disruptions = disruptions(&pending_changes(host, &own), &drop_ins, pod_mtu);
         Ok(Self { disruptions, own, of_other_namespaces: all, drop_ins })
     }

@@ -277,7 +277,7 @@ impl Run<'_> {
             let refused = self.refused.iter().find(|(conditions, _)| conditions.link == link.id);
             let not_tried =
                 || Finding::error(format!("{} was not probed", link.name), "fix what ended the last run early");
-            Refusal { link: link.id, finding: refused.map_or_else(not_tried, |(_, finding)| finding.clone()) }
+            Refusal::new(link, refused.map_or_else(not_tried, |(_, finding)| finding.clone()))
         };
         let refusals = Some(unproved.map(refusal).collect());
         self.host.store().save(&Active { refusals, ..active }).map_err(|error| self.abort(&error))
@@ -325,11 +325,12 @@ impl Run<'_> {
             read_for_xdp(self.host, refused.link.index).is_ok_and(|now| Conditions::of(&now, refused.mode) == *refused)
         };
         if let Some((conditions, finding)) = self.refused.pop().filter(stands)
+            && let Some(link) = self.plan.link(conditions.link).map(LinkPlan::link)
             && let Ok(Some(mut active)) = self.host.store().load::<Active>()
         {
             let refusals = active.refusals.get_or_insert_default();
-            refusals.retain(|refusal| refusal.link != conditions.link);
-            refusals.push(Refusal { link: conditions.link, finding });
+            refusals.retain(|refusal| !refusal.is_of(link));
+            refusals.push(Refusal::new(link, finding));
             self.report.findings.extend(self.host.store().save(&active).err().map(|error| error.warning()));
         }
         outcome

@@ -124,7 +124,7 @@ impl Selector {
 
     pub fn matches(&self, link: &Link, primary: Option<LinkId>) -> bool {
         let names_the_link = self.name.is_some() || self.mac.is_some() || self.driver.is_some();
-        let role = primary.map(|primary| if primary == link.id { Role::Primary } else { Role::Secondary });
+        let role = primary.map(|primary| if primary.is_same_device(link.id) { Role::Primary } else { Role::Secondary });
         (link.hardware || names_the_link)
             && self.name.as_ref().is_none_or(|Glob(pattern)| pattern.matches(&link.name))
             && self.driver.as_ref().is_none_or(|DriverName(name)| *name == link.driver.name)

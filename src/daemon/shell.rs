@@ -1,4 +1,4 @@
-//! Performs the policy's actions on the host, and feeds it what came of them. It decides nothing.
+//! Performs the policy's actions on the host, and feeds it what came of them.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -86,7 +86,13 @@ impl<'a> Shell<'a> {
             links: self.policy.history(),
         };
         let saved = self.host.store().save(&history).err().map(|error| error.warning());
-        let known = Known { links: self.links(&self.policy.watched()), history, is_serving: self.has_served };
+        let links = self
+            .policy
+            .is_unlisted()
+            .then(|| self.host.links().ok())
+            .flatten()
+            .unwrap_or_else(|| self.links(&self.policy.watched()));
+        let known = Known { links, history, is_serving: self.has_served };
         let report = status::report(self.host, &known, None);
         let text = metrics::text(&report, &known.history, self.policy.active().is_some(), self.last_check);
         let written = replace_file(metrics_file, text.as_bytes(), 0o644).err().map(|error| error.warning());
@@ -158,12 +164,15 @@ impl<'a> Shell<'a> {
     fn inspect(&mut self, index: u32, may_await_name: bool) -> Result<Event, KernelError> {
         let (host, link) = (self.host, self.host.link(index)?);
         if may_await_name && link.hardware && host.exists("/run/udev/control") && named_at(host, &link).is_none() {
-            return Ok(Event::AwaitsName(index));
+            return Ok(Event::Unsettled(index));
         }
         let mut plan = Plan::default();
         if let Some(active) = self.policy.active() {
             let observed = apply::observe(host, &self.with_related(link.clone()), &active.config.0, active.primary)?;
             plan = plan::plan_for(index, &active.config.0, &observed);
+        }
+        if plan.changes().next().is_some() && host.link(index)?.carrier_changes != link.carrier_changes {
+            return Ok(Event::Unsettled(index));
         }
         // Asked only when it matters, since it may run `systemctl`.
         let is_serving = (plan.changes().next().is_some() || !plan.drop_ins.is_empty()) && self.is_serving();

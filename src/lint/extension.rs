@@ -30,6 +30,9 @@ pub fn looks_like_config(text: &str) -> bool {
 }
 
 pub fn check_bare(source: &SourceText, findings: &mut Findings<'_>) {
+    if findings.growth.is_excessive() {
+        return;
+    }
     match Document::read(&source.to_bytes()).bare_config() {
         Ok(_) => check_block(&Block::bare(source.clone()), findings),
         Err(error) => findings.add_error(&PREJOIN_CONFIG, source.whole(), &error),
@@ -39,14 +42,20 @@ pub fn check_bare(source: &SourceText, findings: &mut Findings<'_>) {
 /// Those in which the gate will look for its config.
 pub fn node_configs(document: &Document, findings: &mut Findings<'_>) -> Vec<SourceText> {
     document.node_configs(&mut findings.growth).unwrap_or_else(|error| {
-        if document.mentions_prejoin() && !findings.has_error() {
+        if document.mentions_prejoin() && !findings.has_error() && !findings.growth.is_excessive() {
             findings.add_error(&PREJOIN_CONFIG, document.source.whole(), &error);
         }
         Vec::new()
     })
 }
 
-pub fn check_blocks(node_configs: &[SourceText], launcher: Launcher, is_installed: bool, findings: &mut Findings<'_>) {
+/// Says whether there is a block.
+pub fn check_blocks(
+    node_configs: &[SourceText],
+    launcher: Launcher,
+    is_installed: bool,
+    findings: &mut Findings<'_>,
+) -> bool {
     let has_error = findings.has_error();
     let mut blocks = Vec::new();
     for source in node_configs {
@@ -67,7 +76,7 @@ pub fn check_blocks(node_configs: &[SourceText], launcher: Launcher, is_installe
             }
         }
     }
-    let Some((winner, site)) = blocks.pop() else { return };
+    let Some((winner, site)) = blocks.pop() else { return false };
     for (_, site) in blocks {
         findings.add(&PREJOIN_SHADOWED, site, "a later NodeConfig has a prejoin config too", "keep one of the two");
     }
@@ -75,6 +84,17 @@ pub fn check_blocks(node_configs: &[SourceText], launcher: Launcher, is_installe
     if !is_installed {
         let fix = "add the script that `prejoin user-data` prints; if the AMI has prejoin, pass --baked";
         findings.add(&PREJOIN_NOT_INSTALLED, site, "there is a prejoin config, but no script installs prejoin", fix);
+    }
+    true
+}
+
+/// For user data with no block.
+pub fn check_misplaced(document: &Document, node_configs: &[SourceText], findings: &mut Findings<'_>) {
+    let Some(near) = document.misplaced_block(node_configs).filter(|_| !findings.has_error()) else { return };
+    let error = near.error();
+    let added = findings.add(&PREJOIN_CONFIG, near.source.at(Some(near.mark)), error.to_string(), error.fix());
+    if !near.is_in_node_config {
+        added.regrade(Severity::Warning, "prejoin tunes no interface");
     }
 }
 
@@ -84,7 +104,7 @@ fn check_block(block: &Block, findings: &mut Findings<'_>) {
     drop(YamlNode::parse(block.text().unwrap_or_default(), &mut findings.growth));
     match block.parse_in_document() {
         Ok(config) => check_mtu(&config, source, findings),
-        Err((error, mark)) => return findings.add_error(&PREJOIN_CONFIG, source.at(mark), &error),
+        Err((error, mark)) => findings.add_error(&PREJOIN_CONFIG, source.at(mark), &error),
     }
     for Finding { mark, message, fix, .. } in block.encoding_warnings() {
         findings.add(&PREJOIN_ENCODING, source.at(mark), message, fix);

@@ -4,6 +4,7 @@ use super::findings::Findings;
 use super::launch::{Launch, Launcher};
 use super::rules::{NOTHING_TO_CHECK, UNREADABLE};
 use super::{Options, extension, manifest, mime, parts};
+use crate::config::Config;
 use crate::text::{Growth, MAX_BYTES, SourceText};
 use crate::userdata::encoding::from_base64;
 use crate::userdata::tree::{self, YamlNode};
@@ -32,7 +33,8 @@ pub fn check(file: &SourceText<Vec<u8>>, options: &Options, findings: &mut Findi
     if !is_framed && manifest::check(&text, options, findings) {
         return;
     }
-    if !is_framed && extension::looks_like_config(&text.content) {
+    let is_config = || !tree::has_no_document(&text.content) && Config::parse(&text.content).is_ok();
+    if !is_framed && (extension::looks_like_config(&text.content) || is_config()) {
         extension::check_bare(&text, findings);
     } else if is_framed || may_be_user_data(&text.content) {
         Launch::new(launcher, options.baked, findings).check(decoded.as_ref().unwrap_or(file));

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::rules::{NO_JOIN, UNREADABLE};
 use crate::finding::{Diagnosis, DiagnosticRule, Explain, Severity};
 use crate::text::{Growth, Site};
+use crate::userdata::InputError;
 
 /// For each rule. It bounds the work that a hostile file can cause.
 pub const MOST: usize = 100;
@@ -82,8 +83,7 @@ impl<'a> Findings<'a> {
     /// The gravest first, and otherwise in the order in which the node meets them.
     pub fn into_sorted(mut self, file: Site<'_>) -> Vec<Diagnosis> {
         if std::mem::take(&mut self.growth).is_excessive() {
-            let message = "the file grows too much, with its gzip unpacked and its YAML aliases expanded";
-            self.add(&UNREADABLE, file, message, "split it into several files, and lint each");
+            self.add_error(&UNREADABLE, file, &InputError::GrowsTooMuch);
         }
         let mut kept: Vec<_> = self.entries.into_iter().map(|entry| entry.diagnosis).collect();
         kept.retain(|diagnosis| !is_among(self.ignored, diagnosis));

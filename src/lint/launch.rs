@@ -100,7 +100,7 @@ impl<'a, 'f> Launch<'a, 'f> {
     }
 
     fn read_mime(&mut self, saved: &SourceText<Vec<u8>>, document: &Document) -> Parts {
-        if saved.content.iter().take(4).any(|byte| *byte == 0) {
+        if saved.is_utf_16() {
             self.findings.add(&MIME_START, saved.whole(), "the file is UTF-16", "save it as UTF-8, without a BOM");
             return Parts::default();
         } else if let Some(fault) = &document.fault {
@@ -183,7 +183,10 @@ impl<'a, 'f> Launch<'a, 'f> {
             Some(document) => extension::node_configs(document, self.findings),
             None => parts.node_configs.clone(),
         };
-        extension::check_blocks(&for_gate, self.launcher, installs_prejoin, self.findings);
+        let has_block = extension::check_blocks(&for_gate, self.launcher, installs_prejoin, self.findings);
+        if let Some(document) = document.filter(|_| !has_block) {
+            extension::check_misplaced(document, &for_gate, self.findings);
+        }
 
         if let Some(Document { source: whole, .. }) = document
             && is_whole

@@ -79,6 +79,10 @@ impl Parts {
         let body = part.body(how, self.has_transfer_encodings);
         if declared == NODE_CONFIG && depth == 0 {
             match unwrap(&body, how, findings) {
+                Some(unwrapped) if unwrapped.source.is_utf_16() => {
+                    findings.add(&ENCODING, unwrapped.source.whole(), "this NodeConfig is UTF-16", "save it as UTF-8");
+                    self.is_whole = false;
+                }
                 Some(unwrapped) => {
                     self.unpacked += unwrapped.source.content.len();
                     self.node_configs.push(unwrapped.source.to_text());

@@ -2,14 +2,15 @@
 //!
 //! A drop-in counts only for the one `.network` file that governs the link, and which that is varies by AMI.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::process::{ToolError, tool};
-use super::{DefaultRoute, KernelError, Machine, Store};
+use super::{DefaultRoute, Host, KernelError, Machine, Store};
 use crate::deadline::{Deadline, Stopped};
 use crate::file::{FileError, remove_file, replace_file};
 use crate::finding::Explain;
@@ -33,9 +34,11 @@ pub enum NetworkdError {
     #[error(transparent)]
     Kernel(#[from] KernelError),
     #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
     Reload(#[from] ToolError),
     #[error("after networkd's reload, {link} did not get its addresses and default routes back before {stopped}")]
-    NoAddress { link: String, stopped: Stopped },
+    NoAddress { link: String, stopped: Stopped, record: PathBuf },
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -94,43 +97,60 @@ pub fn settle(store: &Store, network_file: &str) -> Result<(), FileError> {
 
 /// A link whose file has changed drops its leases and gets them again, so this waits for `links` to be as they were.
 pub fn reload(machine: &Machine, links: &[u32], deadline: Deadline) -> Result<(), NetworkdError> {
-    let kernel = machine.kernel()?;
+    let (kernel, store) = (machine.kernel()?, machine.store());
     let leases = |index| kernel.leased_addresses(index).unwrap_or_default();
-    let before: Vec<_> =
-        links.iter().filter_map(|&index| Some((index, LinkState::of(index)?, leases(index)))).collect();
     let routes = kernel.default_routes()?;
+    let mut before = Vec::new();
+    for (index, state) in links.iter().filter_map(|&index| Some((index, LinkState::of(index)?))) {
+        // What a failed reload has lost is no longer there to be seen by the next one.
+        let (addresses, earlier) = (leases(index), store.read_plain(&awaited_file(index)).unwrap_or_default());
+        let mut awaited = learnt(index, &addresses, &routes);
+        awaited.extend(earlier.lines().map(str::to_owned));
+        store.write_plain(&awaited_file(index), &Vec::from_iter(awaited.clone()).join("\n"))?;
+        before.push((index, state, addresses, awaited));
+    }
     let deadline = deadline.within(TIME_TO_RECONFIGURE);
     tool(machine, "networkctl", &["reload"], deadline)?;
 
     // networkd answers before it acts, so the old addresses may still be there. It does not act at all
     // if the files are once more as it last read them, so this wait may run out.
-    let has_noticed = || before.iter().all(|(index, state, _)| LinkState::of(*index).as_ref() != Some(state));
+    let has_noticed = || before.iter().all(|(index, state, ..)| LinkState::of(*index).as_ref() != Some(state));
     let _ = deadline.within(TIME_TO_NOTICE).wait_for(|| has_noticed().then_some(()));
 
-    // The route of a router advertisement can come a second after the addresses.
-    let has_routes = |is_wanted: &dyn Fn(&DefaultRoute) -> bool| {
-        let present = kernel.default_routes().unwrap_or_default();
-        let is_back =
-            |old: &DefaultRoute| present.iter().any(|new| (new.index, new.is_ipv4) == (old.index, old.is_ipv4));
-        routes.iter().filter(|route| is_wanted(route)).all(is_back)
-    };
-    for (index, state, addresses) in &before {
-        tracing::debug!("waiting for interface {index} to have {addresses:?} and its default routes again");
+    for (index, state, addresses, awaited) in before {
+        tracing::debug!("waiting for interface {index} to have {addresses:?} and {awaited:?} again");
+        // The route of a router advertisement can come a second after the addresses.
         let is_back = |now: LinkState| {
-            let present = leases(*index);
+            let present = leases(index);
             (now.is_configured || !state.is_configured)
                 && addresses.iter().all(|address| present.contains(address))
-                && has_routes(&|route| route.index == *index && route.is_learnt)
+                && awaited.is_subset(&learnt(index, &present, &kernel.default_routes().unwrap_or_default()))
         };
-        deadline.wait_for(|| LinkState::of(*index).is_none_or(is_back).then_some(())).map_err(|stopped| {
-            let link = kernel.link(*index).map_or_else(|_| format!("link {index}"), |link| link.name);
-            NetworkdError::NoAddress { link, stopped }
+        deadline.wait_for(|| LinkState::of(index).is_none_or(is_back).then_some(())).map_err(|stopped| {
+            let link = kernel.link(index).map_or_else(|_| format!("interface {index}"), |link| link.name);
+            NetworkdError::NoAddress { link, stopped, record: store.path(&awaited_file(index)) }
         })?;
+        store.remove_plain(&awaited_file(index))?;
     }
-    let _ = deadline
-        .within(TIME_FOR_OTHER_ROUTES)
-        .wait_for(|| has_routes(&|route| links.contains(&route.index)).then_some(()));
+    let has_other_routes = || {
+        let (present, place) = (kernel.default_routes().ok()?, |route: &DefaultRoute| (route.index, route.is_ipv4));
+        let mut own = routes.iter().filter(|route| links.contains(&route.index));
+        own.all(|old| present.iter().any(|new| place(new) == place(old))).then_some(())
+    };
+    let _ = deadline.within(TIME_FOR_OTHER_ROUTES).wait_for(has_other_routes);
     Ok(())
+}
+
+fn awaited_file(index: u32) -> String {
+    format!("reload-awaits.{index}")
+}
+
+/// The kinds of address and default route that the link has from DHCP or a router.
+fn learnt(index: u32, leases: &[IpAddr], routes: &[DefaultRoute]) -> BTreeSet<String> {
+    let family = |is_ipv4| if is_ipv4 { "IPv4" } else { "IPv6" };
+    let routes = routes.iter().filter(|route| route.index == index && route.is_learnt);
+    let addresses = leases.iter().map(|address| format!("{} address", family(address.is_ipv4())));
+    addresses.chain(routes.map(|route| format!("{} default route", family(route.is_ipv4)))).collect()
 }
 
 fn drop_in(network_file: &str) -> PathBuf {
@@ -155,10 +175,13 @@ impl Explain for NetworkdError {
     fn fix(&self) -> String {
         match self {
             Self::Kernel(error) => error.fix(),
+            Self::File(error) => error.fix(),
             Self::Reload(error) => error.fix(),
-            Self::NoAddress { link, .. } => {
-                format!("see `networkctl status {link}`, and check that DHCP and the router answer on that subnet")
-            }
+            Self::NoAddress { link, record, .. } => format!(
+                "see `networkctl status {link}`, and check that DHCP and the router answer on that subnet; \
+                 if they are gone on purpose, delete {}",
+                record.display()
+            ),
         }
     }
 }

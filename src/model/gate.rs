@@ -28,6 +28,12 @@ pub struct GateReport {
     /// Tells a gate that is running from one that was killed.
     #[serde(default)]
     pub pid: u32,
+    /// The `beforeKubelet` hooks that it set out to run. If it is killed, those that have not succeeded have failed.
+    #[serde(default)]
+    pub due_hooks: Vec<HookName>,
+    /// Those that an earlier gate of this boot left failed.
+    #[serde(default)]
+    pub earlier_failed_hooks: Vec<HookName>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -59,6 +59,13 @@ pub struct LinkId {
     pub permanent_mac: Option<Mac>,
 }
 
+impl LinkId {
+    /// A device gets a new index when its driver is loaded again.
+    pub fn is_same_device(self, other: Self) -> bool {
+        self == other || self.permanent_mac.is_some() && Self { index: other.index, ..self } == other
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Driver {
     pub name: String,

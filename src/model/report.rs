@@ -19,6 +19,7 @@ keywords!(
     Reason, "a reason" {
         StateUnreadable = "StateUnreadable",
         InvalidConfig = "InvalidConfig",
+        GateRunning = "GateRunning",
         GateFailed = "GateFailed",
         NoConfig = "NoConfig",
         NoInterface = "NoInterface",
@@ -91,7 +92,7 @@ pub struct XdpStatus {
     pub last_proof: Option<Proof>,
     /// Whether a program or a proof covers the link as it is now.
     pub proved: bool,
-    /// Whether a probe that was due did not attach, and none has since.
+    /// Whether a probe that was due did not attach, and no later `apply` or gate has proved XDP.
     pub refused: bool,
 }
 

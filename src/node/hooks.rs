@@ -10,6 +10,7 @@ use super::hook_environment;
 use super::primary::Primary;
 use crate::config::{Action, Config, Hook};
 use crate::deadline::{Deadline, Stopped};
+use crate::file::FileError;
 use crate::finding::{Explain, Finding, Severity, count};
 use crate::linux::{Host, Lock, Record, RunError, StoreError};
 use crate::model::{HookName, HookReport, HookResult, OnFailure, When};
@@ -72,7 +73,7 @@ impl Hooks<'_> {
             |cause: &dyn Explain, fix| Finding::error(format!("hook {} was not run, because {cause}", hook.name), fix);
         // Where it is not known whether the hook has run, it must not run again.
         let once =
-            hook.is_once().then(|| self.claim_once()).transpose().map_err(|error| not_run(&error, error.fix()))?;
+            hook.is_once().then(|| self.claim_once(hook)).transpose().map_err(|error| not_run(&error, error.fix()))?;
         if once.as_ref().is_some_and(|(done, _)| done.hooks.contains(&hook.name)) {
             report.result = HookResult::AlreadyDone;
         } else if !is_stopped {
@@ -92,13 +93,19 @@ impl Hooks<'_> {
     }
 
     /// The lock is held from reading the record until the hook's success is in it.
-    fn claim_once(&self) -> Result<(DoneOnce, Lock), StoreError> {
+    fn claim_once(&self, hook: &Hook) -> Result<(DoneOnce, Lock), StoreError> {
         let lasting = self.host.store().lasting();
         let lock = lasting.lock_named(ONCE_LOCK, self.deadline)?;
         let read = |path| self.host.text_of(path).map(|text| text.trim().to_owned()).filter(|id| !id.is_empty());
         let instance = INSTANCE_ID_FILES.into_iter().find_map(read).unwrap_or_default();
         let saved = lasting.load::<DoneOnce>()?.filter(|saved| saved.instance == instance);
-        Ok((saved.unwrap_or(DoneOnce { instance, hooks: Vec::new() }), lock))
+        let done = saved.unwrap_or(DoneOnce { instance, hooks: Vec::new() });
+        if !done.hooks.contains(&hook.name) {
+            // A success that could not be recorded would be repeated.
+            lasting.check_writable::<DoneOnce>()?;
+            lasting.temporary(".room", "x").map_err(FileError::of("write to", &lasting.path("")))?;
+        }
+        Ok((done, lock))
     }
 
     fn run_with_retries(

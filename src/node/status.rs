@@ -49,7 +49,9 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
     let (mut findings, mut unreadable) = (Vec::new(), None);
     let active = host.store().load::<Active>().map_err(|error| unreadable = Some(error.error())).unwrap_or_default();
     let plan = active.as_ref().map(|active| plan_for(host, &known.links, active)).transpose();
-    let plan = plan.map_err(|error| unreadable = Some(error.error())).unwrap_or_default().unwrap_or_default();
+    let plan = plan.map_err(|error| unreadable = Some(error.error())).unwrap_or_default();
+    // A `revert` can leave a reload owed, and no config.
+    let plan = plan.unwrap_or_else(|| Plan::of_owed_reloads(&host.network_files(&[])));
     let gate = verdict::last_gate(host).unwrap_or_else(|error| {
         // Only the gate's report says how the hooks went.
         match active.as_ref().and_then(|active| active.required_hooks.as_ref()) {

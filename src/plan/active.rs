@@ -3,8 +3,9 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::config::Config;
+use crate::driver;
 use crate::finding::Finding;
-use crate::model::{HookName, LinkId};
+use crate::model::{HookName, Link, LinkId, Mac};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Active {
@@ -22,6 +23,8 @@ pub struct Active {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Refusal {
     pub link: LinkId,
+    /// Tells the link if it comes back with a new index.
+    mac: Option<Mac>,
     pub finding: Finding,
 }
 
@@ -33,6 +36,17 @@ pub struct SavedConfig(pub Config);
 struct Stored {
     file: String,
     yaml: String,
+}
+
+impl Refusal {
+    pub fn new(link: &Link, finding: Finding) -> Self {
+        Self { link: link.id, mac: driver::own_mac(link), finding }
+    }
+
+    pub fn is_of(&self, link: &Link) -> bool {
+        self.link == link.id
+            || self.link.namespace == link.id.namespace && self.mac.is_some() && self.mac == driver::own_mac(link)
+    }
 }
 
 impl Active {

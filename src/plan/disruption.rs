@@ -39,7 +39,7 @@ pub fn disruptions<'a>(
     all
 }
 
-/// `links` are those that prejoin does not manage.
+/// `links` are those whose MTU prejoin does not manage.
 pub fn pod_mtu<'a>(links: impl Iterator<Item = &'a Link>) -> Option<u32> {
     links.filter(|link| driver::is_pod_link(link)).map(|link| link.mtu).max()
 }

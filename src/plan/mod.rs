@@ -13,6 +13,8 @@ mod setting_tests;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 pub use self::active::{Active, Refusal, SavedConfig};
 pub use self::cni::CniAdvice;
 pub use self::diff::diff;
@@ -101,14 +103,14 @@ impl Observed {
 }
 
 impl Plan {
+    pub fn of_owed_reloads(files: &[NetworkFile]) -> Self {
+        Self { drop_ins: files.iter().filter_map(|file| file.toward(file.pinned_mtu)).collect(), ..Self::default() }
+    }
+
     fn add_links(&mut self, config: &Config, observed: &Observed) {
         let stack: Vec<_> = observed.links.iter().filter(|other| driver::may_follow(&other.link)).collect();
-        let mut others = Vec::new();
         for each in &observed.links {
-            let Some(rule) = config.rule_for(&each.link, observed.primary) else {
-                others.push(&each.link);
-                continue;
-            };
+            let Some(rule) = config.rule_for(&each.link, observed.primary) else { continue };
             let mut link = LinkPlan::new(rule, each.clone(), observed.platform, &stack);
             link.check_program(observed);
             let reason = if link.is_xdp_impossible() { Reason::XdpRefused } else { Reason::SettingRefused };
@@ -117,11 +119,13 @@ impl Plan {
                 .for_each(|finding| self.report(reason, finding.clone().at(&config.file, finding.mark)));
             self.links.push(link);
         }
-        self.pod_mtu = pod_mtu(others.into_iter());
         for position in 0..self.links.len() {
             self.links[position].xdp = self.links[position].plan_xdp(&self.links, observed);
         }
-        let has_own_mtu = |link: &Link| self.link(link.id).is_some_and(|plan| plan.mtu_target().is_some());
+        let with_own_mtu = self.links.iter().filter(|plan| plan.mtu_target().is_some());
+        let with_own_mtu: BTreeSet<_> = with_own_mtu.map(|plan| plan.link().id).collect();
+        let has_own_mtu = |link: &Link| with_own_mtu.contains(&link.id);
+        self.pod_mtu = pod_mtu(observed.links.iter().map(|each| &each.link).filter(|link| !has_own_mtu(link)));
         let followers = self.links.iter().flat_map(|link| &link.followers);
         self.side_effects = followers
             .filter(|follower| follower.mtu != follower.link.mtu && !has_own_mtu(&follower.link))

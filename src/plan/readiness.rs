@@ -2,7 +2,7 @@
 
 use super::{Active, LinkPlan, Plan};
 use crate::finding::Finding;
-use crate::model::{Applied, Change, DropIn, GateReport, GateResult, Readiness, Reason, When};
+use crate::model::{Applied, Change, DropIn, GateReport, GateResult, HookName, Readiness, Reason, When};
 
 /// All that the answer depends on.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,17 @@ pub struct NodeFacts<'a> {
 pub struct GateRun {
     pub report: GateReport,
     pub is_running: bool,
+}
+
+impl GateRun {
+    /// The `beforeKubelet` hooks that failed, were skipped or were cut off in this boot, and have not succeeded since.
+    pub fn failed_hooks(&self) -> impl Iterator<Item = &HookName> {
+        let GateReport { result, hooks, due_hooks, earlier_failed_hooks, .. } = &self.report;
+        let was_killed = *result == GateResult::Unfinished && !self.is_running;
+        let reported = hooks.iter().filter(|hook| hook.when == When::BeforeKubelet).map(|hook| &hook.name);
+        let all = reported.chain(earlier_failed_hooks).chain(due_hooks.iter().filter(move |_| was_killed));
+        all.filter(|name| !hooks.iter().any(|hook| hook.name == **name && hook.has_succeeded()))
+    }
 }
 
 impl NodeFacts<'_> {
@@ -49,7 +60,7 @@ impl NodeFacts<'_> {
         let (link, (mode, _)) =
             (plan.link(), plan.xdp.as_ref().filter(|_| !plan.is_proved && !plan.is_xdp_impossible())?);
         let finding = if let Some(refusals) = &self.active?.refusals {
-            refusals.iter().find(|refusal| refusal.link == link.id)?.finding.clone()
+            refusals.iter().find(|refusal| refusal.is_of(link))?.finding.clone()
         } else {
             self.gate?.report.apply.as_ref()?.xdp.iter().find(|xdp| xdp.link == link.name && xdp.proof.is_none())?;
             Finding::error(
@@ -62,19 +73,12 @@ impl NodeFacts<'_> {
 
     /// `apply` runs no hooks, so a failure stands for as long as the config in force requires that hook.
     pub fn failed_hook(&self) -> Option<Finding> {
-        let (GateRun { report, is_running }, required) = (self.gate?, &self.active?.required_hooks);
-        let early = || report.hooks.iter().filter(|hook| hook.when == When::BeforeKubelet);
+        let (gate, required) = (self.gate?, &self.active?.required_hooks);
         let is_required =
-            |name| required.as_ref().map_or(report.result != GateResult::Passed, |all| all.contains(name));
-        let message = if let Some(hook) = early().find(|hook| !hook.has_succeeded() && is_required(&hook.name)) {
-            format!("hook {} has not succeeded in this boot", hook.name)
-        } else if report.result == GateResult::Unfinished && !is_running && report.apply.is_some() {
-            let name = required.iter().flatten().find(|name| early().all(|hook| hook.name != **name))?;
-            format!("the gate was killed before hook {name} had succeeded")
-        } else {
-            return None;
-        };
-        let fix = "see `journalctl -u prejoin`, fix the hook and run `prejoin gate`; or apply a config without it";
+            |name: &&_| required.as_ref().map_or(gate.report.result != GateResult::Passed, |all| all.contains(name));
+        let message = format!("hook {} has not succeeded in this boot", gate.failed_hooks().find(is_required)?);
+        let fix = "see `journalctl -u prejoin`, fix the hook, and run `prejoin gate`, on a serving node with \
+                   --allow-disruption; or apply a config without the hook";
         Some(Finding::error(message, fix))
     }
 
@@ -85,7 +89,9 @@ impl NodeFacts<'_> {
         } else {
             format!("networkd has no drop-in of prejoin's with the wanted MTU for {file}, and will set its own again")
         };
-        Finding::warning(message, "run `prejoin apply`, which reloads networkd")
+        let fix =
+            "run `prejoin apply` or `prejoin revert`, which reload networkd; a serving node needs --allow-disruption";
+        Finding::warning(message, fix)
     }
 
     fn why_no_config(&self) -> Readiness {
@@ -98,6 +104,9 @@ impl NodeFacts<'_> {
             return Readiness::not(Reason::NoConfig, message);
         };
         let reason = match gate.result {
+            _ if self.gate.is_some_and(|run| run.is_running) => {
+                return Readiness::not(Reason::GateRunning, "the gate is running, and no config is in force yet");
+            }
             GateResult::InvalidConfig => Reason::InvalidConfig,
             _ if gate.apply.iter().flat_map(|applied| &applied.xdp).any(|xdp| xdp.proof.is_none()) => {
                 Reason::XdpRefused
@@ -106,6 +115,6 @@ impl NodeFacts<'_> {
         };
         let cause = gate.findings.iter().find(|finding| finding.is_error());
         let cause = cause.map(|finding| format!(": {}", finding.message)).unwrap_or_default();
-        Readiness::not(reason, format!("the gate has not passed, and has put no config in force{cause}"))
+        Readiness::not(reason, format!("the gate has not passed, and no config is in force{cause}"))
     }
 }

@@ -174,7 +174,11 @@ impl Host for FakeHost {
             }
         }
         if self.failed_reloads.contains(&self.reloads.replace(self.reloads.get() + 1)) {
-            return Err(NetworkdError::NoAddress { link: "fake".to_owned(), stopped: Stopped::Interrupted });
+            return Err(NetworkdError::NoAddress {
+                link: "fake".to_owned(),
+                stopped: Stopped::Interrupted,
+                record: "fake".into(),
+            });
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use encoding_rs::WINDOWS_1252;
+use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::{BOM, decode, redact};
 use crate::finding::{Diagnosis, Excerpt, Mark, printable};
@@ -76,6 +76,10 @@ impl<T: AsRef<[u8]>> SourceText<T> {
     /// Whether it is from a text that was not UTF-8, so that its encoding is only a guess.
     pub fn is_windows_1252(&self) -> bool {
         self.origin.is_windows_1252
+    }
+
+    pub fn is_utf_16(&self) -> bool {
+        [UTF_16LE, UTF_16BE].contains(&decode(self.bytes()).1)
     }
 
     pub fn bytes(&self) -> &[u8] {

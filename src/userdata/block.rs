@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_saphyr::Spanned;
 
-use super::tree::{YamlNode, is_blank};
+use super::tree::{YamlNode, has_no_document};
 use super::{InputError, LoadError, policy};
 use crate::config::{Config, YamlError, given, yaml};
 use crate::finding::{Finding, Mark};
@@ -89,7 +89,7 @@ impl Block {
             (None, Some(Spanned { value: None, defined, .. })) => return Err(empty(defined)),
             (None, Some(mapping)) => Form::Mapping { mark: yaml::mark(mapping.defined) },
             (Some(Spanned { value, defined, .. }), None) => {
-                let text = value.filter(|text| !is_blank(text)).ok_or_else(|| empty(defined))?;
+                let text = value.filter(|text| !has_no_document(text)).ok_or_else(|| empty(defined))?;
                 let [start, length] =
                     [defined.span().offset(), defined.span().len()].map(|n| usize::try_from(n).unwrap_or(0));
                 Form::Annotation { text, written_at: start..start + length, mark: yaml::mark(defined) }
@@ -124,14 +124,16 @@ impl Block {
     pub fn encoding_warnings(&self) -> Vec<Finding> {
         const MOST: usize = 20;
         let text = self.text().unwrap_or(&self.document.content);
-        let root = self.document.is_windows_1252().then(|| YamlNode::parse(text, &mut Growth::default()));
-        let Some(Ok(root)) = &root else { return Vec::new() };
+        if !self.document.is_windows_1252() || text.is_ascii() {
+            return Vec::new();
+        }
+        let Ok(root) = &YamlNode::parse(text, &mut Growth::default()) else { return Vec::new() };
         let config = if self.text().is_some() { Some(root) } else { root.get("spec.prejoin") };
         let values = config.into_iter().flat_map(YamlNode::descendants);
         let in_document = self.to_document();
         let warning = Finding::warning(
             "this value is not ASCII and the file is not valid UTF-8, so it was read as Windows-1252, which may garble it",
-            "check the value, and save the whole file as UTF-8; one stray byte, even in a comment, is enough to cause this",
+            "check the value, and save the whole file as UTF-8; one stray byte, even in a comment, is enough to cause this, and `--save` keeps the value as it was read",
         );
         let doubtful = values.filter(|value| value.text().is_some_and(|text| !text.is_ascii())).take(MOST);
         doubtful.map(|value| Finding { mark: value.mark.map(&in_document), ..warning.clone() }).collect()

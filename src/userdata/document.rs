@@ -6,13 +6,11 @@ use serde::de::IgnoredAny;
 
 use super::encoding::Unwrapped;
 use super::mime::{self, MimeFault, Multipart, NODE_CONFIG};
+use super::tree::{YamlNode, has_no_document};
 use super::{InputError, LoadError, policy};
 use crate::config::yaml;
 use crate::finding::Mark;
 use crate::text::{Growth, MAX_BYTES, SourceText};
-
-/// Of parts that mention prejoin. Each may expand to the YAML limits, and only one of them can win.
-pub const MOST_WITH_ALIASES: usize = 32;
 
 /// What the gate and `lint` both read.
 #[derive(Debug)]
@@ -26,6 +24,23 @@ pub struct Document {
     pub has_transfer_encodings: bool,
 }
 
+/// A line that looks as if it was meant to start an extension block.
+#[derive(Debug)]
+pub struct Misplaced {
+    pub source: SourceText,
+    pub mark: Mark,
+    /// Elsewhere it may be a script's own business, and is only a warning.
+    pub is_in_node_config: bool,
+}
+
+impl Misplaced {
+    pub fn error(&self) -> LoadError {
+        let Self { ref source, mark, is_in_node_config } = *self;
+        let policy = policy::anywhere_in(&source.content);
+        LoadError::Misplaced { file: source.name(), mark: source.in_file(mark), policy, is_in_node_config }
+    }
+}
+
 impl Document {
     pub fn read(saved: &SourceText<Vec<u8>>) -> Self {
         let source = saved.unmarked();
@@ -33,7 +48,7 @@ impl Document {
         Self { fault: mime::start_fault(&saved.content).or(fault), source, multipart, has_transfer_encodings: true }
     }
 
-    /// What does not is none of prejoin's business, even if it is broken.
+    /// User data that does not is none of prejoin's business, even if it is broken.
     pub fn mentions_prejoin(&self) -> bool {
         self.source.contains("prejoin")
     }
@@ -44,11 +59,11 @@ impl Document {
             let text = if self.mentions_prejoin() { self.bare_yaml()? } else { None };
             return Ok(text.into_iter().filter(|text| is_node_config(&text.content)).collect());
         };
-        if multipart.as_meant.is_empty() {
+        if multipart.as_meant().is_empty() {
             return Err(InputError::NoParts.at(&self.source, None));
         }
         let (mut texts, mut total) = (Vec::new(), 0);
-        for (part, number) in multipart.as_meant.iter().zip(1..) {
+        for (part, number) in multipart.as_meant().iter().zip(1..) {
             if part.source.content.starts_with(b" ") {
                 return Err(InputError::IndentedHeader.at(&part.source, Some(Mark { line: 1, column: 1 })));
             } else if part.media_type.essence != NODE_CONFIG {
@@ -64,19 +79,21 @@ impl Document {
                 texts.push(as_yaml(&body)?);
             }
         }
-        if texts.iter().filter(|text| text.contains("&") && text.contains("*")).count() > MOST_WITH_ALIASES {
-            return Err(InputError::TooManyParts.at(&self.source, None));
+        // Each part may expand to YAML's limits, so their sum needs one too.
+        texts.iter().filter(|text| text.contains("*")).for_each(|text| drop(YamlNode::parse(&text.content, growth)));
+        if growth.is_excessive() {
+            return Err(InputError::GrowsTooMuch.at(&self.source, None));
         }
         Ok(texts)
     }
 
     /// All of it, if it can only be meant for a config.
     pub fn bare_config(&self) -> Result<Option<SourceText>, LoadError> {
-        Ok(self.bare_yaml()?.filter(|text| !is_empty(&text.content) && !is_node_config(&text.content)))
+        Ok(self.bare_yaml()?.filter(|text| !has_no_document(&text.content) && !is_node_config(&text.content)))
     }
 
-    /// Where no config was found: a line that looks as if it was meant to start one.
-    pub(super) fn misplaced_block(&self, node_configs: &[SourceText]) -> Option<LoadError> {
+    /// For where no config was found.
+    pub fn misplaced_block(&self, node_configs: &[SourceText]) -> Option<Misplaced> {
         let in_a_part = node_configs.iter().find_map(|text| near_miss(text, true));
         in_a_part.or_else(|| near_miss(&self.source.to_text(), self.is_bare_yaml()))
     }
@@ -101,11 +118,6 @@ fn as_yaml(source: &SourceText<Vec<u8>>) -> Result<SourceText, LoadError> {
     if source.content.iter().any(is_binary) { Err(InputError::Binary.at(source, None)) } else { Ok(source.to_yaml()) }
 }
 
-/// A document that is marked as ended, with `...`, is there, and is a config with no keys.
-fn is_empty(text: &str) -> bool {
-    text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || line == "---")
-}
-
 fn is_node_config(text: &str) -> bool {
     const KEYS: [&str; 2] = ["apiversion", "kind"];
     let (first, _) = yaml::split_first_document(text.trim_start());
@@ -119,7 +131,7 @@ fn is_node_config(text: &str) -> bool {
 }
 
 /// A line that starts as an extension block does: `prejoin:` or `prejoin/…:`, with the value on the lines below.
-fn near_miss(source: &SourceText, is_in_node_config: bool) -> Option<LoadError> {
+fn near_miss(source: &SourceText, is_in_node_config: bool) -> Option<Misplaced> {
     let mark = source.content.lines().zip(1..).find_map(|(text, line)| {
         let (key, value) = text.split_once(':')?;
         let name = key.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
@@ -127,6 +139,5 @@ fn near_miss(source: &SourceText, is_in_node_config: bool) -> Option<LoadError> 
         let starts_a_block = value.trim().chars().next().is_none_or(|first| "|>{\"#".contains(first));
         (is_key && starts_a_block).then(|| Mark { line, column: 1 + key.len() - key.trim_start().len() })
     })?;
-    let policy = policy::anywhere_in(&source.content);
-    Some(LoadError::Misplaced { file: source.name(), mark: source.in_file(mark), policy, is_in_node_config })
+    Some(Misplaced { source: source.clone(), mark, is_in_node_config })
 }

@@ -2,7 +2,6 @@
 
 use std::io;
 
-use super::document::MOST_WITH_ALIASES;
 use super::encoding::MAX_LAYERS;
 use super::imds::ImdsError;
 use super::source::CONFIG_FILE;
@@ -46,8 +45,8 @@ pub enum InputError {
     Binary,
     #[error("the MIME document is damaged: the first header of a part is indented")]
     IndentedHeader,
-    #[error("more than {MOST_WITH_ALIASES} NodeConfig parts mention prejoin and may have YAML aliases")]
-    TooManyParts,
+    #[error("the input grows too much, with its gzip unpacked and its YAML aliases expanded")]
+    GrowsTooMuch,
     #[error("the MIME document has no parts")]
     NoParts,
     #[error("this looks like MIME, but does not start with a `Content-Type: multipart/mixed` header")]
@@ -111,7 +110,7 @@ impl Explain for InputError {
             Self::TooLarge | Self::Binary => {
                 "check that this is the right file: a prejoin config, a NodeConfig or user data"
             }
-            Self::TooManyParts => "keep one prejoin config; configs are never merged",
+            Self::GrowsTooMuch => "use fewer aliases, or split it into several files",
             Self::TooManyLayers => "encode it once",
             Self::Gzip(_) => "copy the file again, in binary mode",
             Self::IndentedHeader | Self::DamagedMime => "check the spelling of each header, and that none is indented",

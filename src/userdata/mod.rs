@@ -109,7 +109,9 @@ pub fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, L
         blocks.extend(document.bare_config()?.map(Block::bare));
     }
     // As in nodeadm, a later part wins.
-    let Some(block) = blocks.pop() else { return document.misplaced_block(&node_configs).map_or(Ok(None), Err) };
+    let Some(block) = blocks.pop() else {
+        return document.misplaced_block(&node_configs).map_or(Ok(None), |near| Err(near.error()));
+    };
     Ok(Some(Found { warnings: blocks.iter().map(|loser| shadowed(&block, loser)).collect(), block }))
 }
 

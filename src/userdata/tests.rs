@@ -194,7 +194,10 @@ fn bad_input_is_refused_by_its_cause() {
         (&mime(&[("", &gzip(&large))]), "larger than the limit of 1 MiB"),
         (&mime(&[("", &gzip(&large[MAX_BYTES / 4..])[..]); 2]), "larger than the limit of 1 MiB"),
         (&mime(&[("", &gzip([base64(NODE_CONFIG), vec![b'\n'; MAX_BYTES / 2]].concat())[..]); 40]), "larger than"),
-        (&mime(&[("", &b"prejoin: [&a b, *a]"[..]); 33]), "more than 32 NodeConfig parts"),
+        (
+            &mime(&[("", format!("prejoin: [&a [{}], {}]", "1,".repeat(300), "*a,".repeat(300)).as_bytes()); 4]),
+            "grows too much",
+        ),
         (&gzip(BARE)[..30], "gzip data is damaged"),
         (&layers, "more than 4 layers"),
         (&SHAPES[2].as_bytes()[1..], "looks like MIME"),

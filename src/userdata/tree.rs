@@ -10,12 +10,13 @@ use crate::config::{YamlError, yaml};
 use crate::finding::Mark;
 use crate::text::Growth;
 
-/// What a byte that an alias repeats counts for, since parsing and checking it cost more than unpacking one.
-const ALIAS_WEIGHT: usize = 8;
+/// What a value and a byte that an alias repeats count for. Parsing and checking them costs more than unpacking a byte.
+const VALUE_WEIGHT: usize = 64;
+const BYTE_WEIGHT: usize = 8;
 
 thread_local! {
     /// The values and bytes that the present parse has made. serde has no other way out of a parse that fails.
-    static SIZE: Cell<usize> = const { Cell::new(0) };
+    static SIZE: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
 #[derive(Clone, Debug)]
@@ -43,7 +44,11 @@ impl YamlNode {
             return Ok(Self { value: YamlValue::Null, mark: None });
         }
         let parsed = yaml::parse(first);
-        growth.add(ALIAS_WEIGHT * SIZE.take().saturating_sub(2 * first.len()));
+        // Without aliases, a text has fewer values than bytes, and escapes less than double it.
+        let (values, bytes) = SIZE.take();
+        growth.add(
+            VALUE_WEIGHT * values.saturating_sub(first.len()) + BYTE_WEIGHT * bytes.saturating_sub(2 * first.len()),
+        );
         parsed
     }
 
@@ -106,11 +111,17 @@ pub fn is_blank(text: &str) -> bool {
     text.lines().all(|line| matches!(line.split('#').next().unwrap_or_default().trim(), "" | "---" | "..."))
 }
 
+/// As [`is_blank`], except that a document which is marked as ended, with `...`, is there: a config with no keys.
+pub fn has_no_document(text: &str) -> bool {
+    is_blank(text) && !text.lines().any(|line| line.trim_start().starts_with("..."))
+}
+
 impl<'de> Deserialize<'de> for YamlNode {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value, defined, .. } = Spanned::deserialize(deserializer)?;
         let node = Self { value, mark: yaml::mark(defined) };
-        SIZE.set(SIZE.get() + 1 + node.text().map_or(0, str::len));
+        let (values, bytes) = SIZE.get();
+        SIZE.set((values + 1, bytes + node.text().map_or(0, str::len)));
         Ok(node)
     }
 }

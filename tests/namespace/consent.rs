@@ -49,6 +49,8 @@ fn lowering_the_mtu_below_that_of_pods_needs_consent() {
 
     assert_eq!(with_config("plan --json", mtu(3497)).exits(0).json()["needsDisruption"], true);
     with_config("apply", mtu(3497)).exits(3).says("pods");
+    let with_the_pods = "interfaces: [{match: {name: ens5}, mtu: 3497}, {match: {name: pod*}, txQueueLength: 9}]";
+    with_config("apply", with_the_pods).exits(3).says("pods");
     assert_eq!(link("ens5")["mtu"], 3498);
     with_config("apply --allow-disruption", mtu(3000)).exits(0);
     // Raising it harms no pod, though it is still below theirs.

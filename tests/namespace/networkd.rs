@@ -89,6 +89,7 @@ fn a_revert_whose_reload_failed_or_was_killed_is_finished_by_the_next() {
         with_config("apply", config(3498)).exits(0);
         on_reload(fault);
         assert_eq!((prejoin("revert").code, loaded()), (code, Some(3498)));
+        prejoin("status").exits(1).says("its reload has not finished");
         on_reload("");
         prejoin("revert").exits(0);
         assert_eq!((loaded(), state("ens5")), (None, BOOTED), "{fault}");
@@ -165,4 +166,20 @@ fn after_a_reload_apply_and_the_first_hook_wait_for_the_default_routes() {
         with_config("apply", config(3000)).exits(0);
         assert_eq!(sh(list), routes);
     }
+}
+
+#[test]
+fn a_second_reload_waits_for_what_the_first_one_lost() {
+    enter_with_networkd();
+    manage("ens5");
+    let (config, route) = (format!("timeout: 3s\n{}", config(3498)), "default via 192.0.2.1 dev ens5 proto dhcp");
+    sh(&format!("ip route flush default; ip route add {route}"));
+    on_reload("ip route flush default");
+    for _ in 0..2 {
+        with_config("gate", &config).exits(1).says("did not get its addresses and default routes back");
+        assert_not_ready("ReloadOwed");
+    }
+    on_reload(&format!("ip route add {route}"));
+    with_config("apply", &config).exits(0);
+    assert_ready();
 }

@@ -83,6 +83,7 @@ fn a_gate_that_is_killed_before_it_tunes_has_failed() {
     write("/etc/prejoin/config.yaml", CONFIG);
     let gate = Background::start(&mut prejoin_command("gate"));
     wait_until("the gate has begun", || prejoin("status --json").json()["gate"]["result"] == "unfinished");
+    assert_not_ready("GateRunning");
     drop(gate);
     assert_not_ready("GateFailed");
 }
@@ -246,4 +247,48 @@ fn the_documented_alerts_fire_after_a_failed_gate_and_stop_after_an_apply() {
     with_config("apply", CONFIG).exits(0);
     assert_ready();
     assert!(!an_alert_fires(), "{}", read(METRICS));
+}
+
+#[test]
+fn a_failed_hook_stands_through_later_gates_until_one_sees_it_succeed() {
+    let _daemon = enter_with_daemon();
+    let config = format!("hooks: [{{name: disk, run: test -e /run/lab/disk}}]\n{CONFIG}");
+    with_config("gate", &config).exits(1);
+    with_config("gate", "mut: 1").exits(2);
+    assert_not_ready("HookFailed");
+    prejoin("gate").exits(0);
+    assert_not_ready("HookFailed");
+    write("/run/lab/disk", "");
+    with_config("gate", &config).exits(0);
+    assert_ready();
+}
+
+#[test]
+fn a_killed_gate_is_not_blamed_for_a_hook_that_it_never_had() {
+    enter_node();
+    with_config("gate", "hooks: [{name: first, run: 'kill -9 $PPID'}]");
+    with_config("apply", "hooks: [{name: other, run: 'true'}]").exits(0);
+    assert_ready();
+}
+
+#[test]
+fn a_refusal_follows_an_interface_that_comes_back_with_another_index() {
+    enter_node();
+    sh(REFUSE_XDP);
+    with_config("gate", CONFIG).exits(1);
+    let index = link("ens5")["ifindex"].take();
+    sh(&format!("ip netns add away; ip link set ens5 netns away; ip link add name usurper index {index} type bridge"));
+    sh("ip -n away link set ens5 netns $$; ip link set ens5 up");
+    assert_ne!(link("ens5")["ifindex"], index);
+    assert_not_ready("XdpRefused");
+}
+
+#[test]
+fn a_daemon_that_starts_while_the_lock_is_held_gives_the_same_answer() {
+    enter_node();
+    with_config("apply", CONFIG).exits(0);
+    let lock = fs::File::open("/run/prejoin/lock").unwrap();
+    lock.lock().unwrap();
+    let _daemon = daemon::start();
+    assert!(read(METRICS).contains("\nprejoin_ready 1\n"));
 }

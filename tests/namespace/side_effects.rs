@@ -96,3 +96,19 @@ fn an_mtu_that_would_take_ipv6_from_a_stacked_link_is_refused() {
     // A link-local address alone is no reason to refuse.
     apply(1279).exits(0);
 }
+
+#[test]
+fn revert_guards_and_lists_the_stacked_links_that_came_after_the_apply() {
+    enter();
+    sh("ip link set ens5 mtu 1200");
+    with_config("apply", "interfaces: [{match: {name: ens5}, mtu: 9001}]").exits(0);
+    sh("ip link add link ens5 name child up type macvlan; echo 0 > /proc/sys/net/ipv6/conf/child/disable_ipv6
+        ip address add 2001:db8::5/64 dev child nodad");
+    prejoin("revert").exits(1).says("IPv6 addresses and routes of child");
+    assert_eq!(link("child")["mtu"], 9001);
+
+    sh("echo 1 > /proc/sys/net/ipv6/conf/child/disable_ipv6");
+    let effect = prejoin("revert --json").exits(0).json()["sideEffects"][0].take();
+    assert_eq!(json!([effect["link"], effect["from"], effect["to"]]), json!(["child", 9001, 1200]));
+    assert_eq!(link("child")["mtu"], 1200);
+}

@@ -125,3 +125,14 @@ fn the_daemon_forgets_a_deleted_link_even_if_it_was_renamed_out_of_its_rule() {
         originals["links"].as_array().unwrap().iter().map(|link| &link["name"]).eq(["ens5", "ens8"])
     });
 }
+
+#[test]
+fn a_once_hook_is_not_run_when_its_success_could_not_be_recorded() {
+    enter_node();
+    write("/run/lab/runs", "");
+    sh("mkdir -p /var/lib/prejoin; mount -t tmpfs -o size=4k small /var/lib/prejoin; echo >/var/lib/prejoin/filler");
+    with_config("gate", ONCE_HOOK).exits(1).says("free some space");
+    sh(&format!("rm /var/lib/prejoin/filler; ln -s /run/lab/elsewhere {ONCE}"));
+    with_config("gate", ONCE_HOOK).exits(1).says("not a regular file");
+    assert_eq!(read("/run/lab/runs"), "");
+}

@@ -79,7 +79,7 @@ pub enum Command {
 
 #[derive(Clone, Copy, Debug, Args)]
 struct ConsentArg {
-    /// Once kubelet has started, allow what interrupts traffic: queue restarts, probes and networkd reloads
+    /// Once kubelet has started, allow queue restarts, probes, networkd reloads, an MTU below the pods', and early hooks
     #[arg(long)]
     allow_disruption: bool,
 }

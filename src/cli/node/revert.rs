@@ -24,6 +24,7 @@ impl Report for Restored {
     fn describe(&self, page: &mut Page) {
         apply::changes(page, "Put back:", &self.changes);
         plan::drop_ins(page, "networkd drop-ins:", &self.drop_ins);
+        apply::changes(page, "Changed along with those:", &self.side_effects);
         apply::changes(page, "Could not be put back:", &self.not_undone);
         match self.result {
             Outcome::Unchanged => page.line(GREEN.bold(), "Nothing to put back."),

@@ -117,3 +117,32 @@ fn ignoring_what_hid_the_cluster_does_not_hide_that_it_is_missing() {
     let findings = check("f", node_config("").replace("spec:", "Spec:").into_bytes(), &options);
     assert_eq!(alarms(&findings), ["cluster-missing"]);
 }
+
+#[test]
+fn lint_takes_and_refuses_what_the_gate_does() {
+    let with = |more: &str, script: &str| {
+        mime(&[("application/node.eks.aws", &(node_config("") + more)), ("text/x-shellscript", script)])
+    };
+    let gate = |text: &str| {
+        crate::userdata::find("f", text.as_bytes(), crate::userdata::Accept::Anything)?
+            .map(crate::userdata::Found::parse)
+            .transpose()
+    };
+    let fails = |text: &str| (gate(text).is_err(), lint(text).iter().any(|found| found.finding.is_error()));
+    let script = "#!/bin/sh\ntrue";
+    assert_eq!(
+        fails(&with("metadata:\n  annotations:\n    prejoin.io/rules: |\n      repair: all\n", script)),
+        (true, true)
+    );
+    assert_eq!(fails(&with("metadata:\n  annotations:\n    prejoin/config: '...'\n", script)), (false, false));
+    assert_eq!(fails("{}"), (false, false));
+    // To Go, a line that only starts as the boundary does is none.
+    let boundary = with("", script).lines().find(|line| line.starts_with("--")).unwrap().to_owned();
+    assert_eq!(fails(&with("", &format!("#!/bin/sh\nprejoin \\\n{boundary}ar \\\n --baz"))), (false, false));
+}
+
+#[test]
+fn a_node_config_part_in_utf_16_is_an_error() {
+    let utf_16: Vec<_> = node_config("").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(alarms(&lint(mime(&[("application/node.eks.aws", &base64(utf_16))]))), ["encoding"]);
+}

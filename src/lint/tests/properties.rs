@@ -51,13 +51,13 @@ proptest! {
     /// Each block has an MTU of its own, which lint names for the block that it takes to win.
     #[test]
     fn the_gate_and_lint_agree(
-        forms in prop::collection::vec((0..4_usize, any::<bool>()), 1..4),
+        forms in prop::collection::vec((0..5_usize, any::<bool>()), 1..4),
         edits in prop::collection::vec(any::<(Index, Index)>(), 0..3),
     ) {
         let parts = forms.iter().zip(3001..).map(|((form, is_encoded), mtu)| {
             let config = format!("{{interfaces: [{{match: {{driver: ena}}, mtu: {mtu}}}]}}");
             let annotation = format!("metadata:\n  annotations:\n    prejoin/config: |\n      {config}\n");
-            let block = [annotation, format!("spec:\n  prejoin: {config}\n"), "spec:\n  prejoin:\n".into(), String::new()];
+            let block = [annotation, format!("spec:\n  prejoin: {config}\n"), "spec:\n  prejoin:\n".into(), String::new(), format!("prejoin: {config}\n")];
             let text = format!("{HEAD}{}", block[*form]);
             if *is_encoded { base64(text) } else { text }
         });
@@ -68,7 +68,7 @@ proptest! {
         let context = format!("{}\n{findings:#?}", input.escape_ascii());
         let by_lint = findings.iter().find(|found| found.rule == "cni-mtu").map(|found| found.finding.message.clone());
         match find("f", &input, Accept::ExtensionBlockOnly).and_then(|found| found.map(Found::parse).transpose()) {
-            Err(LoadError::Input { .. }) => prop_assert!(findings.iter().any(|found| found.finding.is_error()), "{context}"),
+            Err(LoadError::Input { .. } | LoadError::Misplaced { is_in_node_config: true, .. }) => prop_assert!(findings.iter().any(|found| found.finding.is_error()), "{context}"),
             Ok(Some(loaded)) => {
                 let by_gate = crate::lint::extension::cni_advice(&loaded.config).map(|advice| advice.message);
                 let is_for_ena = loaded.text.contains("driver: ena") || by_lint.is_some();

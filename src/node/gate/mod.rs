@@ -70,6 +70,11 @@ pub fn run(host: &dyn Host, source: Option<&Source>, consent: &Consent) -> Resul
     let cannot_hold = consent.is_serving(host, deadline.within(timeout / 4)) || verdict::is_released(host);
     let verdict = if cannot_hold { OnFailure::Join } else { on_failure };
     verdict::write(host, verdict)?;
+    let due_hooks = loaded.iter().flatten().flat_map(|loaded| loaded.config.hooks_at(When::BeforeKubelet));
+    let mut earlier_failed_hooks = Vec::new();
+    if let Ok(Some(earlier)) = verdict::last_gate(host) {
+        add_new(&mut earlier_failed_hooks, earlier.failed_hooks().cloned());
+    }
     let report = GateReport {
         result: GateResult::Unfinished,
         on_failure,
@@ -81,6 +86,8 @@ pub fn run(host: &dyn Host, source: Option<&Source>, consent: &Consent) -> Resul
         hooks: Vec::new(),
         findings: Vec::new(),
         pid: std::process::id(),
+        due_hooks: due_hooks.map(|hook| hook.name.clone()).collect(),
+        earlier_failed_hooks,
     };
     // A gate that may yet be refused for want of consent must leave this boot's report alone.
     if consent.may_disturb(host) {
@@ -128,10 +135,12 @@ fn save(host: &dyn Host, report: &GateReport) -> Result<(), StoreError> {
     host.store().save(&public)
 }
 
-/// Each hook can raise the same warning.
-fn add_new(all: &mut Vec<Finding>, mut more: Vec<Finding>) {
-    more.retain(|finding| !all.contains(finding));
-    all.append(&mut more);
+fn add_new<T: PartialEq>(all: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if !all.contains(&item) {
+            all.push(item);
+        }
+    }
 }
 
 impl Gate<'_> {

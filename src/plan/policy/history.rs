@@ -60,6 +60,11 @@ impl Attempts {
         self.recent.truncate(REPAIRS_BEFORE_BACKING_OFF);
     }
 
+    pub fn take_back(&mut self) {
+        self.recent.drain(..self.recent.len().min(1));
+        self.failure = None;
+    }
+
     pub fn is_backing_off(&self, now: Duration) -> bool {
         let oldest = self.recent.get(REPAIRS_BEFORE_BACKING_OFF - 1);
         oldest.is_some_and(|oldest| now < Duration::from_secs(*oldest) + WINDOW)

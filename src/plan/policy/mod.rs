@@ -45,7 +45,8 @@ pub enum Event {
         plan: Plan,
         is_serving: bool,
     },
-    AwaitsName(u32),
+    /// udev has yet to rename it, or its queues restarted while it was read.
+    Unsettled(u32),
     Gone(u32),
     Applied(u32, Applied),
     ReloadsOwed {
@@ -128,7 +129,7 @@ impl Policy {
             Event::PassFailed => self.work.is_due = false,
             Event::Listed(links) => return self.take_listing(links, now),
             Event::Inspected { link, plan, is_serving } => return self.reconcile(link, plan, is_serving, now),
-            Event::AwaitsName(index) => self.look_at(index),
+            Event::Unsettled(index) => self.look_at(index),
             Event::Gone(index) => self.stop_watching(index),
             Event::Applied(index, applied) => return self.record(index, &applied, now),
             Event::ReloadsOwed { files, is_serving } => {
@@ -137,6 +138,11 @@ impl Policy {
             Event::Reloaded(file, failure) => return vec![self.end_reload(file, failure, now)],
         }
         Vec::new()
+    }
+
+    /// Whether [`Self::watched`] may lack links, because a listing is still to come.
+    pub fn is_unlisted(&self) -> bool {
+        self.work.listing.or(self.postponed_listing).is_some()
     }
 
     pub fn has_work(&self) -> bool {

@@ -7,7 +7,7 @@ use super::drift::{Drift, Objection, Past, Situation};
 use super::history::{Attempts, LinkHistory, Repairable};
 use crate::driver;
 use crate::finding::{Explain, Finding, Severity};
-use crate::model::{Applied, Link};
+use crate::model::{Applied, Kind, Link};
 use crate::plan::{LinkPlan, Plan};
 
 /// An interface, or a virtual link that a rule names.
@@ -22,6 +22,8 @@ pub struct Watched {
     tuned: BTreeSet<Repairable>,
     /// A write that fails makes events of its own, so only the periodic check tries it again.
     failed: BTreeSet<Repairable>,
+    /// Failures that did not count, since each setting last had its value.
+    excused: BTreeSet<Repairable>,
     /// What is being written now, and whether a restart of the queues had reset it.
     pending: Vec<(Repairable, bool)>,
     /// What has been logged, and still holds.
@@ -64,11 +66,12 @@ impl Watched {
         let mut findings = std::mem::take(&mut plan.findings);
         (self.mtu_is_the_cnis, self.pending) = (false, Vec::new());
         if let Some(link) = plan.links.first_mut() {
-            self.note_what_holds(link);
-            self.hold_back(link, context, &mut findings);
             let has_restarted =
                 std::mem::replace(&mut self.carrier_changes, self.link.carrier_changes) != self.link.carrier_changes;
             let reset = if has_restarted { driver::of(&self.link.driver).reset_by_restart } else { &[] };
+            self.excuse_failures(reset);
+            self.note_what_holds(link);
+            self.hold_back(link, context, &mut findings);
             self.pending.extend(
                 link.changes().map(|change| ((&change.setting).into(), reset.contains(&change.setting.kind()))),
             );
@@ -111,11 +114,25 @@ impl Watched {
         failures
     }
 
+    /// A write that a restart of the queues overtook is tried again at once, and does not count toward the back-off.
+    /// That goes only once in a row, in case the write itself causes the restart.
+    fn excuse_failures(&mut self, reset: &[Kind]) {
+        let is_overtaken = |subject: &Repairable| {
+            matches!(subject, Repairable::Setting(key) if reset.contains(&key.kind()))
+                && self.excused.insert(subject.clone())
+        };
+        for subject in self.failed.clone().into_iter().filter(is_overtaken) {
+            self.failed.remove(&subject);
+            self.history.settings.entry(subject).or_default().take_back();
+        }
+    }
+
     fn note_what_holds(&mut self, link: &LinkPlan) {
         let differing: BTreeSet<_> = link.changes().map(|change| &change.setting).collect();
         for target in link.targets.values().flatten().filter(|target| !differing.contains(&target.setting)) {
             let subject = Repairable::from(&target.setting);
             self.failed.remove(&subject);
+            self.excused.remove(&subject);
             // The entry also makes each counter start from a zero that Prometheus has seen.
             self.history.settings.entry(subject.clone()).or_default().failure = None;
             self.tuned.insert(subject);

@@ -223,6 +223,21 @@ fn what_other_peoples_restarts_reset_is_repaired_every_time_even_while_serving()
 }
 
 #[test]
+fn a_write_that_a_restart_overtook_is_tried_again_at_once_but_not_without_end() {
+    let mut bench = Bench::new("interfaces: [{match: {driver: ena}, coalesce: {adaptive-rx: false}}]", true);
+    let mut tries_after_a_restart = |is_refused: bool| {
+        bench.refused = Vec::from_iter(is_refused.then(|| crate::testing::key("coalesce.adaptive-rx")));
+        restart(&mut bench.links[0]);
+        bench.look_at(100);
+        let has_tried = bench.applies();
+        bench.look_at(100);
+        has_tried
+    };
+    assert_eq!([true, false, true, false, true, false, true, false].map(&mut tries_after_a_restart), [true; 8]);
+    assert_eq!([true; 4].map(tries_after_a_restart), [true, true, false, false]);
+}
+
+#[test]
 fn networkd_is_not_reloaded_for_a_new_link_that_shares_its_file_with_one_that_serves() {
     let mut bench = Bench { files: vec![file_for(&[5, 6])], ..Bench::serving("safe") };
     bench.links.push(ena(6, IN_TREE, 4));

@@ -11,7 +11,6 @@ use crate::text::redact::{name, quoted};
 pub struct Framing {
     /// Each from its first header to the end of its body.
     pub parts: Vec<Range<usize>>,
-    pub as_meant: Vec<Range<usize>>,
     /// What was meant for a part and is none.
     pub lost: Vec<MimeFault>,
     /// What nodeadm stops at.
@@ -37,15 +36,15 @@ impl Framing {
             Splitter { document, delimiter, newline: None, open: None, is_closed: false, framing: Self::default() };
         let split = lines(&document[body..]).try_for_each(|(offset, line)| splitter.take(body + offset, line));
         let fatal = split.and_then(|()| splitter.finish(body)).err();
-        Self { fatal, as_meant: as_meant(document, splitter.delimiter.as_bytes(), body), ..splitter.framing }
+        Self { fatal, ..splitter.framing }
     }
 }
 
 /// The parts by RFC 2046's laxer rule, under which a boundary need only start its line. The last may be left open.
-fn as_meant(document: &[u8], delimiter: &[u8], body: usize) -> Vec<Range<usize>> {
-    let (mut parts, mut open) = (Vec::new(), None);
+pub fn lenient_parts(document: &[u8], boundary: &str, body: usize) -> Vec<Range<usize>> {
+    let (delimiter, mut parts, mut open) = (format!("--{boundary}"), Vec::new(), None);
     for (offset, line) in lines(&document[body..]) {
-        let Some(rest) = line.strip_prefix(delimiter) else { continue };
+        let Some(rest) = line.strip_prefix(delimiter.as_bytes()) else { continue };
         if let Some(start) = open.take() {
             let part = &document[start..body + offset];
             let part = part.strip_suffix(b"\r\n").or(part.strip_suffix(b"\n")).unwrap_or(part);

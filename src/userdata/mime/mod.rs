@@ -21,8 +21,8 @@ const TOP_HEADER: &str = r#"`Content-Type: multipart/mixed; boundary="…"`"#;
 pub struct Multipart {
     /// As far as nodeadm gets.
     pub parts: Vec<Part>,
-    /// The same, unless a boundary is flawed: here every line that starts as one ends a part.
-    pub(super) as_meant: Vec<Part>,
+    /// Only where a boundary is flawed: here every line that starts as one ends a part.
+    lenient: Option<Vec<Part>>,
     /// Those of the boundaries. Each part has its own.
     pub faults: Vec<MimeFault>,
 }
@@ -102,10 +102,15 @@ pub(super) fn start_fault(document: &[u8]) -> Option<MimeFault> {
 impl Multipart {
     /// `body` is the offset after the headers.
     pub fn split(document: &SourceText<Vec<u8>>, boundary: &str, body: usize) -> Self {
-        let Framing { parts, as_meant, lost, fatal } = Framing::of(&document.content, boundary, body);
-        let [parts, as_meant] =
-            [parts, as_meant].map(|ranges| ranges.into_iter().map(|range| Part::read(document.slice(range))).collect());
-        Self { parts, as_meant, faults: fatal.into_iter().chain(lost).collect() }
+        let Framing { parts, lost, fatal } = Framing::of(&document.content, boundary, body);
+        let read = |ranges: Vec<_>| ranges.into_iter().map(|range| Part::read(document.slice(range))).collect();
+        let faults: Vec<_> = fatal.into_iter().chain(lost).collect();
+        let lenient = faults.first().map(|_| read(boundary::lenient_parts(&document.content, boundary, body)));
+        Self { parts: read(parts), lenient, faults }
+    }
+
+    pub(super) fn as_meant(&self) -> &[Part] {
+        self.lenient.as_ref().unwrap_or(&self.parts)
     }
 }
 
