@@ -69,7 +69,7 @@ def compare(links: int, with_probe: bool) -> None:
     row(job, links, f"{shell:.1f} ms", f"{prejoin:.1f} ms, {prejoin / shell:.2f}x")
 
 
-heading("Job", "Links", "`ip` and `ethtool`", "prejoin")
+heading("Job", "Interfaces", "`ip` and `ethtool`", "prejoin")
 for with_probe in False, True:
     for links in 1, 16:
         isolated(compare, links, with_probe)

@@ -101,6 +101,6 @@ def report(links, daemon, pairs):
     row(f"{pairs:,}", f"{p99(drift):.1f} ms", f"{p99(new):.1f} ms", f"{per_event:.0f} µs", memory, idle, touched)
 
 
-heading("Pod pairs", "Drift, p99", "New link, p99", "CPU per pod event", "Resident before, after", "Idle CPU", "Pod links touched")
+heading("Pod pairs", "Drift, p99", "New interface, p99", "CPU per pod event", "Resident before, after", "Idle CPU", "Pod interfaces touched")
 for pairs in POD_PAIRS:
     isolated(measure, pairs)
