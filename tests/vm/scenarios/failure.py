@@ -71,7 +71,7 @@ def under_block_a_bad_hook_or_config_holds_the_join_until_release():
         # A release is for one boot.
         node.reboot()
         _assert_held(node, "prejoin: error: hook hangs was killed")
-        node.sh(f"echo {quote(SMALLEST)} >/etc/prejoin/config.yaml; {from_the_manual('Try a mended config')}")
+        node.sh(f"echo {quote(SMALLEST)} >/etc/prejoin/config.yaml; {from_the_manual('Try a corrected config')}")
         node.wait_until("systemctl is-active kubelet")
 
 
