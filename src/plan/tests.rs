@@ -188,6 +188,15 @@ fn roles_pass_over_pod_links_and_secondary_cards_may_come_later() {
 }
 
 #[test]
+fn the_primary_stays_so_when_a_reload_of_its_driver_gives_it_a_new_index() {
+    let config = Config::parse("interfaces: [{match: {role: primary}, mtu: 1500}]").unwrap();
+    let links = [ena(5, IN_TREE, 4), ena(6, IN_TREE, 4)];
+    let primary = Some(crate::model::LinkId { index: 6, ..links[0].link.id });
+    let governed = links.map(|each| config.rule_for(&each.link, primary).is_some());
+    assert_eq!(governed, [true, false]);
+}
+
+#[test]
 fn a_rule_that_matches_nothing_lists_the_links_unless_optional() {
     assert!(error(&plan_for(with_driver("vif"), SMALLEST)).contains("the interfaces here are ens5 (vif)"));
     assert!(plan_for(with_driver("vif"), "interfaces: [{match: {driver: ena}, required: false}]").findings.is_empty());
