@@ -4,6 +4,7 @@
 %global __os_install_post %{nil}
 %global _build_id_links none
 %global drop_in /etc/systemd/system/nodeadm-run.service.d/prejoin.conf
+%global kubelet_drop_in /etc/systemd/system/kubelet.service.d/zz-prejoin.conf
 
 Name: prejoin
 Version: %{crate_version}
@@ -24,13 +25,13 @@ cp -a %{stage}/. %{buildroot}
 # An upgrade does not bring back a gate that `prejoin uninstall` took away.
 if [ "$1" = 1 ] || [ -e %{drop_in} ]; then
     /usr/bin/prejoin install >/dev/null || exit
-    [ ! -d /run/systemd/system ] || systemctl try-restart --no-block prejoin-daemon.service
+    [ ! -d /run/systemd/system ] || systemctl try-restart --no-block prejoin-daemon.service prejoin-publish.service
 fi
 
 %preun
 if [ "$1" = 0 ]; then
     # First, and without the binary, which may be what is broken: a gate that is left over could hold every join.
-    rm -f %{drop_in} || exit
+    rm -f %{drop_in} %{kubelet_drop_in} || exit
     /usr/bin/prejoin uninstall >/dev/null || :
 fi
 
@@ -39,7 +40,7 @@ fi
 
 %files
 /usr/bin/prejoin
-/usr/lib/systemd/system/prejoin*.service
+/usr/lib/systemd/system/prejoin*
 /usr/share/bash-completion/completions/prejoin
 /usr/share/fish/vendor_completions.d/prejoin.fish
 /usr/share/zsh/site-functions/_prejoin
@@ -48,5 +49,6 @@ fi
 %doc /usr/share/man/man1/prejoin*.1.gz
 %license /usr/share/licenses/prejoin
 %ghost %attr(644, root, root) %{drop_in}
+%ghost %attr(644, root, root) %{kubelet_drop_in}
 %ghost /etc/systemd/system/multi-user.target.wants/prejoin.service
 %ghost /etc/systemd/system/multi-user.target.wants/prejoin-daemon.service

@@ -60,7 +60,7 @@ impl From<OnFailure> for OnError {
     fn from(policy: OnFailure) -> Self {
         match policy {
             OnFailure::Block => Self::Undo,
-            OnFailure::Join => Self::KeepWhatWorks,
+            OnFailure::Join | OnFailure::Taint => Self::KeepWhatWorks,
         }
     }
 }

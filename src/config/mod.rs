@@ -1,6 +1,7 @@
 //! The config: typed settings that validate as they parse.
 
 mod error;
+mod fingerprint;
 mod hook;
 mod located;
 mod rule;
@@ -37,9 +38,12 @@ pub struct Config {
     /// The version of this format.
     #[serde(default)]
     version: Version,
-    /// When the gate fails: report it and let the node join (the default), or hold nodeadm-run.
+    /// When the gate fails: report it and let the node join (the default), hold nodeadm-run, or join with a taint.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     on_failure: Option<OnFailure>,
+    /// Whether to show readiness on the Node, as labels and a condition. Default: false.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    publish: Option<Flag>,
     /// For the whole gate. Default: 5m.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     timeout: Option<Span>,
@@ -74,6 +78,10 @@ impl Config {
 
     pub fn on_failure(&self) -> OnFailure {
         self.on_failure.unwrap_or(OnFailure::Join)
+    }
+
+    pub fn publishes(&self) -> bool {
+        self.publish == Some(Flag(true))
     }
 
     pub fn repair(&self) -> Repair {

@@ -48,7 +48,7 @@ fn a_fault_is_named_with_its_place_and_its_fix() {
         ("interfaces:\n- match: {name: , driver: ena}".to_owned(), "2:11 `interfaces[0].match.name` cannot be empty"),
         ("interfaces:\n- match: {mac: 02:00}".to_owned(), "2:11 `interfaces[0].match.mac` cannot be `02:00`"),
         ("interfaces:\n  match: {}".to_owned(), "2:3 `interfaces` must be a list"),
-        ("onFailure: stop".to_owned(), "1:1 `onFailure` cannot be `stop`; write join or block"),
+        ("onFailure: stop".to_owned(), "1:1 `onFailure` cannot be `stop`; write join, block or taint"),
         ("timeout: 0s".to_owned(), "1:1 `timeout` cannot be `0s`"),
         ("hooks:\n- {name: ../a, run: b}".to_owned(), "2:4 `hooks[0].name` cannot be `../a`"),
         ("hooks:\n- {name: a}".to_owned(), "2:3 hook a needs either a `run` or a `command`"),

@@ -23,7 +23,7 @@ use crate::plan::policy::Event;
 /// While the lock is someone else's, or udev has yet to name an interface.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 /// A burst of events is written out once.
-const PUBLISH_DELAY: Duration = Duration::from_millis(200);
+const REPORT_DELAY: Duration = Duration::from_millis(200);
 const WHILE_THE_GATE_RUNS: Duration = Duration::from_secs(2);
 const TIME_TO_RELOAD: Duration = Duration::from_secs(60);
 
@@ -48,11 +48,11 @@ async fn serve(machine: &Machine, metrics_file: &Path, check_interval: Duration)
     let (reloaded, mut reloads) = mpsc::unbounded_channel();
     let start_reload = |file| reload_in_the_background(file, &reloaded);
     let mut shell = Shell::new(machine, &start_reload);
-    let publish = |shell: &mut Shell<'_>| shell.publish(metrics_file).then(|| Instant::now() + WHILE_THE_GATE_RUNS);
+    let report = |shell: &mut Shell<'_>| shell.report(metrics_file).then(|| Instant::now() + WHILE_THE_GATE_RUNS);
 
     let mut checkup_due = checkup::due_in(machine).map(|delay| Instant::now() + delay);
     shell.pass();
-    let mut publish_due = publish(&mut shell);
+    let mut report_due = report(&mut shell);
     systemd::notify_ready();
     tracing::info!("watching the interfaces");
 
@@ -73,7 +73,7 @@ async fn serve(machine: &Machine, metrics_file: &Path, check_interval: Duration)
             }
             _ = heartbeat.tick() => systemd::notify_alive(),
             () = sleep(RETRY_INTERVAL), if shell.policy.has_work() => {}
-            () = until(publish_due) => publish_due = publish(&mut shell),
+            () = until(report_due) => report_due = report(&mut shell),
             () = until(checkup_due) => {
                 checkup_due = None;
                 checkup::start();
@@ -81,11 +81,11 @@ async fn serve(machine: &Machine, metrics_file: &Path, check_interval: Duration)
         }
         if shell.policy.has_work() {
             shell.pass();
-            let soon = Instant::now() + PUBLISH_DELAY;
-            publish_due = Some(publish_due.map_or(soon, |due| due.min(soon)));
+            let soon = Instant::now() + REPORT_DELAY;
+            report_due = Some(report_due.map_or(soon, |due| due.min(soon)));
         }
     }
-    shell.publish(metrics_file);
+    shell.report(metrics_file);
     Ok(())
 }
 

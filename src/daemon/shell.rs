@@ -10,8 +10,8 @@ use crate::file::replace_file;
 use crate::finding::{Explain, Finding};
 use crate::linux::{Host, KernelError, Lock, log, systemd};
 use crate::model::{GateResult, Link, NetworkFile};
-use crate::node::is_serving;
 use crate::node::status::{self, Known};
+use crate::node::{is_serving, publish};
 use crate::plan::policy::{Action, Event, Policy, RepairHistory};
 use crate::plan::{self, Plan};
 
@@ -27,7 +27,7 @@ pub struct Shell<'a> {
     /// When the links were last looked at, which a lock that is stuck prevents.
     last_check: SystemTime,
     pass_trouble: Recurring,
-    publish_trouble: Recurring,
+    report_trouble: Recurring,
 }
 
 /// Trouble that may come up at every check, and is logged only when it is new.
@@ -38,7 +38,7 @@ impl<'a> Shell<'a> {
     pub fn new(host: &'a dyn Host, start_reload: &'a dyn Fn(NetworkFile)) -> Self {
         let mut policy = Policy::new(status::repair_history(host));
         policy.handle(Event::RecordsRead(apply::recorded_links(host)), host.since_boot());
-        let (pass_trouble, publish_trouble) = Default::default();
+        let (pass_trouble, report_trouble) = Default::default();
         Self {
             host,
             policy,
@@ -46,7 +46,7 @@ impl<'a> Shell<'a> {
             has_served: false,
             last_check: SystemTime::UNIX_EPOCH,
             pass_trouble,
-            publish_trouble,
+            report_trouble,
         }
     }
 
@@ -78,7 +78,7 @@ impl<'a> Shell<'a> {
 
     /// Tuning matters more than telling of it, so a failure here is only logged. Says whether the gate is running:
     /// nothing announces its death, so it has to be watched.
-    pub fn publish(&mut self, metrics_file: &Path) -> bool {
+    pub fn report(&mut self, metrics_file: &Path) -> bool {
         let history = RepairHistory {
             pid: std::process::id(),
             written: self.host.since_boot().as_secs(),
@@ -96,7 +96,8 @@ impl<'a> Shell<'a> {
         let report = status::report(self.host, &known, None);
         let text = metrics::text(&report, &known.history, self.policy.active().is_some(), self.last_check);
         let written = replace_file(metrics_file, text.as_bytes(), 0o644).err().map(|error| error.warning());
-        self.publish_trouble.tell(saved.into_iter().chain(written).collect());
+        let handed_over = publish::hand_over(self.host, &report).err().map(|error| error.warning());
+        self.report_trouble.tell([saved, written, handed_over].into_iter().flatten().collect());
         report.gate.is_some_and(|gate| gate.result == GateResult::Unfinished && self.host.is_running(gate.pid, "gate"))
     }
 

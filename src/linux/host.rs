@@ -6,7 +6,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::install::Installation;
-use super::{Attachment, DefaultRoute, KernelError, NetworkdError, ProbeError, RunError, Store, UnitTimeout};
+use super::{
+    ApiError, ApiServer, Attachment, DefaultRoute, KernelError, NetworkdError, ProbeError, RunError, Store, UnitTimeout,
+};
 use crate::deadline::Deadline;
 use crate::file::FileError;
 use crate::model::{Kind, Link, NetworkFile, Peer, Platform, Readings, Values, XdpMode};
@@ -54,9 +56,12 @@ pub trait Host {
     fn age(&self, path: &Path) -> Option<Duration>;
     /// Takes a path or a pattern.
     fn exists(&self, pattern: &str) -> bool;
+    /// The paths that fit a pattern, in the order of a walk by name.
+    fn matching(&self, pattern: &str) -> Vec<String>;
     /// Shows `on_line` both of its outputs. Unless it succeeds, its whole group is killed.
     fn run(&self, command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError>;
     fn extend_unit_timeout(&self, allowed: Duration) -> Option<UnitTimeout>;
+    fn api_server(&self, kubeconfig: &Path, deadline: Deadline) -> Result<ApiServer, ApiError>;
     /// From IMDS, if it may be asked and answers in time.
     fn instance_metadata(&self, path: &'static str, deadline: Deadline) -> Option<String>;
 }

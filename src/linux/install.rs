@@ -1,4 +1,4 @@
-//! The files of an installation: the binary, the units and nodeadm-run's drop-in.
+//! The files of an installation: the binary, the units, and the drop-ins for nodeadm-run and kubelet.
 //!
 //! The RPM brings a binary and units of its own, and its scripts come here for the rest. Its files are never touched.
 
@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::LASTING_DIR;
-use super::systemd::{AFTER_KUBELET, DAEMON, GATE};
+use super::systemd::{AFTER_KUBELET, DAEMON, GATE, PUBLISHER, PUBLISHER_TRIGGER};
 use crate::file::{FileError, check_replaceable, create_dir, if_present, remove_file, replace_file};
 use crate::finding::Finding;
 use crate::model::OnFailure;
@@ -19,12 +19,18 @@ const PACKAGED_UNIT_DIR: &str = "/usr/lib/systemd/system";
 const WANTS_DIR: &str = "/etc/systemd/system/multi-user.target.wants";
 const DROP_IN: &str = "/etc/systemd/system/nodeadm-run.service.d/prejoin.conf";
 const DROP_IN_TEXT: &str = include_str!("../../units/nodeadm-run.service.d/prejoin.conf");
+/// Sorts last, so that its environment file is read after anyone else's.
+const KUBELET_DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/zz-prejoin.conf";
+const KUBELET_DROP_IN_TEXT: &str = include_str!("../../units/kubelet.service.d/zz-prejoin.conf");
 const POLICY_KEY: &str = "Environment=PREJOIN_ON_FAILURE=";
 
 pub const UNITS: &[(&str, &str)] = &[
     (GATE, include_str!("../../units/prejoin.service")),
     (DAEMON, include_str!("../../units/prejoin-daemon.service")),
     (AFTER_KUBELET, include_str!("../../units/prejoin-after-kubelet.service")),
+    // Before the unit that it would start again.
+    (PUBLISHER_TRIGGER, include_str!("../../units/prejoin-publish.path")),
+    (PUBLISHER, include_str!("../../units/prejoin-publish.service")),
 ];
 
 /// This machine's file system, or that of an image being built.
@@ -65,13 +71,15 @@ impl Installation {
             .find_map(|line| line.strip_prefix(POLICY_KEY)?.parse().ok())
     }
 
-    /// The drop-in goes last, so that an install which is cut off holds no join.
+    /// nodeadm-run's drop-in goes last, so that an install which is cut off holds no join.
     pub fn install(&mut self, policy: OnFailure) -> Result<Option<Finding>, FileError> {
         let binary = own_binary()?;
         let is_packaged = self.has_package() && fs::read(self.path(PACKAGED_BINARY)).is_ok_and(|found| found == binary);
-        check_replaceable(&self.path(DROP_IN))?;
+        [DROP_IN, KUBELET_DROP_IN].iter().try_for_each(|path| check_replaceable(&self.path(path)))?;
         let note = if is_packaged { self.use_package()? } else { self.use_copy(&binary).map(|()| None)? };
-        let drop_in = DROP_IN_TEXT.replace(&format!("{POLICY_KEY}join"), &format!("{POLICY_KEY}{policy}"));
+        let with_binary = |text: &str| text.replace(BINARY, if is_packaged { PACKAGED_BINARY } else { BINARY });
+        self.write(KUBELET_DROP_IN, with_binary(KUBELET_DROP_IN_TEXT).as_bytes(), 0o644)?;
+        let drop_in = with_binary(DROP_IN_TEXT).replace(&format!("{POLICY_KEY}join"), &format!("{POLICY_KEY}{policy}"));
         self.write(DROP_IN, drop_in.as_bytes(), 0o644).map(|()| note)
     }
 
@@ -95,10 +103,12 @@ impl Installation {
         Ok(remove_file(&self.path(BINARY))?.then_some(note))
     }
 
-    pub fn remove_drop_in(&mut self) -> Result<(), FileError> {
-        self.remove(DROP_IN)?;
-        // Fails, as it should, if others have drop-ins there too.
-        let _ = self.path(DROP_IN).parent().map(fs::remove_dir);
+    pub fn remove_drop_ins(&mut self) -> Result<(), FileError> {
+        for path in [DROP_IN, KUBELET_DROP_IN] {
+            self.remove(path)?;
+            // Fails, as it should, if others have drop-ins there too.
+            let _ = self.path(path).parent().map(fs::remove_dir);
+        }
         Ok(())
     }
 

@@ -13,8 +13,8 @@ use rustix::thread::CapabilitySet;
 use super::install::Installation;
 use super::probe::{self, Probe};
 use super::{
-    Attachment, DefaultRoute, Host, Kernel, KernelError, NetworkdError, Notifications, OsError, ProbeError, RunError,
-    Store, UnitTimeout, error, kernel, networkd, process, setting, systemd,
+    ApiError, ApiServer, Attachment, DefaultRoute, Host, Kernel, KernelError, NetworkdError, Notifications, OsError,
+    ProbeError, RunError, Store, UnitTimeout, error, kernel, networkd, process, setting, systemd,
 };
 use crate::deadline::Deadline;
 use crate::file::{FileError, read_if_present};
@@ -155,12 +155,22 @@ impl Host for Machine {
         Path::new(pattern).exists() || glob::glob(pattern).is_ok_and(|mut matches| matches.next().is_some())
     }
 
+    fn matching(&self, pattern: &str) -> Vec<String> {
+        let mut paths: Vec<_> = glob::glob(pattern).into_iter().flatten().flatten().collect();
+        paths.sort();
+        paths.iter().map(|path| path.display().to_string()).collect()
+    }
+
     fn run(&self, command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError> {
-        process::run(command, deadline, on_line)
+        process::run(command, None, deadline, on_line)
     }
 
     fn extend_unit_timeout(&self, allowed: Duration) -> Option<UnitTimeout> {
         UnitTimeout::extend(allowed)
+    }
+
+    fn api_server(&self, kubeconfig: &Path, deadline: Deadline) -> Result<ApiServer, ApiError> {
+        ApiServer::connect(kubeconfig, deadline)
     }
 
     fn instance_metadata(&self, path: &'static str, deadline: Deadline) -> Option<String> {

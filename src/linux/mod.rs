@@ -1,6 +1,7 @@
 //! The only code that talks to the machine, and the only code that may be `unsafe`. The layers above reach it
 //! through [`Host`].
 
+mod api_server;
 mod attribute;
 mod error;
 mod ethtool;
@@ -9,6 +10,7 @@ mod host;
 pub mod install;
 mod ioctl;
 mod kernel;
+mod kubeconfig;
 mod links;
 pub mod log;
 mod machine;
@@ -28,6 +30,7 @@ mod xdp;
 
 pub use nix::errno::Errno;
 
+pub use self::api_server::{ApiError, ApiServer};
 pub use self::error::{KernelError, OsError};
 pub use self::events::{Notification, Notifications};
 pub use self::host::Host;

@@ -1,5 +1,6 @@
 //! Runs another program under a deadline, in a process group of its own.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
@@ -40,9 +41,16 @@ pub struct ToolError {
     last_line: Option<String>,
 }
 
-pub fn run(mut command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError> {
+/// Shows `on_line` its stderr, and its stdout too unless that has a file.
+pub fn run(
+    mut command: Command,
+    stdout: Option<File>,
+    deadline: Deadline,
+    on_line: &mut dyn FnMut(&str),
+) -> Result<(), RunError> {
     let (reader, writer) = io::pipe()?;
-    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
+    let stdout: Stdio = if let Some(file) = stdout { file.into() } else { writer.try_clone()?.into() };
+    command.stdin(Stdio::null()).stdout(stdout).stderr(writer).process_group(0);
     let mut child = command.env_remove("NOTIFY_SOCKET").spawn()?;
     // It holds the pipe's other end.
     drop(command);

@@ -160,6 +160,11 @@ impl Store {
         replace_file(&self.path(name), text.as_bytes(), 0o644).map(drop)
     }
 
+    /// A plain file that only root can read.
+    pub fn write_private(&self, name: &str, text: &str) -> Result<(), FileError> {
+        replace_file(&self.path(name), text.as_bytes(), 0o600).map(drop)
+    }
+
     pub fn remove_plain(&self, name: &str) -> Result<(), FileError> {
         remove_file(&self.path(name)).map(drop)
     }

@@ -16,6 +16,8 @@ pub const KUBELET: &str = "kubelet.service";
 pub const GATE: &str = "prejoin.service";
 pub const DAEMON: &str = "prejoin-daemon.service";
 pub const AFTER_KUBELET: &str = "prejoin-after-kubelet.service";
+pub const PUBLISHER: &str = "prejoin-publish.service";
+pub const PUBLISHER_TRIGGER: &str = "prejoin-publish.path";
 
 /// Longer than any of our units takes to stop.
 const TIME_ALLOWED: Duration = Duration::from_secs(60);
@@ -39,6 +41,9 @@ pub struct Unit {
     pub has_exited: bool,
     /// Only those that it cannot start without.
     pub environment_files: Vec<String>,
+    pub optional_environment_files: Vec<String>,
+    /// The words of its `ExecStart=`, with no variable expanded.
+    pub command: String,
 }
 
 impl<'a> Systemd<'a> {
@@ -56,7 +61,7 @@ impl<'a> Systemd<'a> {
     }
 
     pub fn unit(self, name: &str) -> Result<Unit, ToolError> {
-        const PROPERTIES: &str = "--property=LoadState,ActiveState,Result,ExecMainStatus,EnvironmentFiles,\
+        const PROPERTIES: &str = "--property=LoadState,ActiveState,Result,ExecMainStatus,EnvironmentFiles,ExecStart,\
                                   ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic";
         let mut unit = Unit::default();
         for line in self.systemctl(&["show", PROPERTIES, name])? {
@@ -69,6 +74,12 @@ impl<'a> Systemd<'a> {
                 ("ExecMainExitTimestampMonotonic", time) => unit.has_exited = time != "0",
                 ("EnvironmentFiles", file) => {
                     unit.environment_files.extend(file.strip_suffix(" (ignore_errors=no)").map(str::to_owned));
+                    unit.optional_environment_files
+                        .extend(file.strip_suffix(" (ignore_errors=yes)").map(str::to_owned));
+                }
+                ("ExecStart", command) => {
+                    let words = command.split(" ; ").find_map(|field| field.strip_prefix("argv[]="));
+                    words.unwrap_or_default().clone_into(&mut unit.command);
                 }
                 _ => {}
             }

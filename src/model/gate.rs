@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Applied, Expected, Scalar, keywords, scalar};
 use crate::finding::Finding;
 
-keywords!(OnFailure, "join or block" { Join = "join", Block = "block" });
+keywords!(OnFailure, "join, block or taint" { Join = "join", Block = "block", Taint = "taint" });
 
 keywords!(When, "beforeKubelet or afterKubelet" { BeforeKubelet = "beforeKubelet", AfterKubelet = "afterKubelet" });
 
@@ -17,8 +17,11 @@ keywords!(When, "beforeKubelet or afterKubelet" { BeforeKubelet = "beforeKubelet
 pub struct GateReport {
     pub result: GateResult,
     pub on_failure: OnFailure,
-    /// What nodeadm-run is told: `block` only for a failure under `onFailure: block`.
+    /// What nodeadm-run is told: `join`, or after a failure the policy.
     pub verdict: OnFailure,
+    /// What the config says of `publish`, also if it is invalid.
+    #[serde(default)]
+    pub publish: bool,
     pub source: Option<String>,
     pub started_at: String,
     pub seconds: f64,

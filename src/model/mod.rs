@@ -6,6 +6,7 @@ mod gate;
 mod key;
 mod link;
 mod observed;
+mod publication;
 mod report;
 mod scalar;
 mod step;
@@ -14,4 +15,6 @@ mod xdp;
 
 pub use self::scalar::{Expected, Scalar, quote};
 pub(crate) use self::scalar::{keywords, scalar};
-pub use self::{applied::*, cpus::*, gate::*, key::*, link::*, observed::*, report::*, step::*, value::*, xdp::*};
+pub use self::{
+    applied::*, cpus::*, gate::*, key::*, link::*, observed::*, publication::*, report::*, step::*, value::*, xdp::*,
+};

@@ -1,4 +1,4 @@
-//! The one report on a node, from which `status`, the metrics and hooks all take their answer.
+//! The one report on a node, from which `status`, the metrics, hooks and the Node all take their answer.
 
 use std::collections::BTreeMap;
 
@@ -40,6 +40,10 @@ pub struct NodeReport {
     pub readiness: Readiness,
     pub in_sync: bool,
     pub source: Option<String>,
+    /// The fingerprint of the config in force.
+    pub config_hash: Option<String>,
+    /// What that config says of `publish`, or else the one that the gate could not put in force.
+    pub publish: Option<bool>,
     pub serving: bool,
     /// Whether the gate keeps nodeadm-run from starting.
     pub held: bool,

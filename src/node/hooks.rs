@@ -28,7 +28,7 @@ pub struct Hooks<'a> {
     pub host: &'a dyn Host,
     pub config: &'a Config,
     pub primary: &'a Primary,
-    /// Under `block` a required hook's failure skips the rest. Under `join` the node runs anyway, and so do they.
+    /// Under `block` a required hook's failure skips the rest. Otherwise the node runs anyway, and so do they.
     pub on_failure: OnFailure,
     pub deadline: Deadline,
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::gate::verdict::{self, RELEASED, VERDICT};
-use super::{Consent, METRICS_FILE, NodeError, is_serving, status, tune};
+use super::{Consent, METRICS_FILE, NodeError, is_serving, kubelet, publish, status, tune};
 use crate::apply::Restored;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, any_error};
 use crate::linux::install::{Installation, UNITS};
-use crate::linux::systemd::{DAEMON, GATE, Systemd};
+use crate::linux::systemd::{DAEMON, GATE, PUBLISHER, Systemd};
 use crate::linux::{Host, tool};
 use crate::model::OnFailure;
 
@@ -54,6 +54,7 @@ pub fn install(host: &dyn Host, root: &Path, policy: Option<OnFailure>, now: boo
         }
         if now {
             systemd.systemctl(&["restart", "--no-block", DAEMON])?;
+            systemd.systemctl(&["try-restart", "--no-block", PUBLISHER])?;
         }
     }
     Ok(Installed { on_failure, files: installation.files, findings })
@@ -71,12 +72,12 @@ pub fn uninstall(
     let was_held = installation.is_this_machines() && verdict::is_held(host) && !is_serving(host);
 
     // First, so that nothing which is left over can hold a later join.
-    installation.remove_drop_in()?;
+    installation.remove_drop_ins()?;
     systemd.map(stop_units).transpose()?;
     installation.remove_units()?;
     if let Some(systemd) = systemd {
         systemd.systemctl(&["daemon-reload"])?;
-        [VERDICT, RELEASED].iter().try_for_each(|name| host.store().remove_plain(name))?;
+        [VERDICT, RELEASED, kubelet::ADDITIONS_FILE].iter().try_for_each(|name| host.store().remove_plain(name))?;
     }
     // With no daemon to refresh them, they would go on saying that the node is ready.
     let named = status::repair_history(host).metrics_file.filter(|_| installation.is_this_machines());
@@ -86,8 +87,12 @@ pub fn uninstall(
         .chain([METRICS_FILE])
         .try_for_each(|path| installation.remove_metrics(path))?;
 
+    // Before the revert, which may take the network away for a moment.
+    let left_on_node = installation.is_this_machines().then(|| publish::withdraw(host).err()).flatten();
+
     let revert = revert.map(|consent| tune::revert(host, consent)).transpose()?;
-    let findings: Vec<_> = revert.iter().flat_map(|restored| restored.findings.clone()).collect();
+    let mut findings: Vec<_> = revert.iter().flat_map(|restored| restored.findings.clone()).collect();
+    findings.extend(left_on_node.map(|finding| *finding));
     // What could not be put back needs the binary for another try.
     if !any_error(&findings) {
         installation.remove_binary(purge)?;

@@ -7,8 +7,10 @@ pub mod gate;
 mod hook_environment;
 mod hooks;
 pub mod install;
+pub mod kubelet;
 mod primary;
 pub mod probe;
+pub mod publish;
 pub mod status;
 pub mod tune;
 

@@ -9,11 +9,9 @@ use crate::deadline::Deadline;
 use crate::driver::ena::Counter;
 use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::linux::{Host, KernelError, Record};
-use crate::model::{
-    Link, LinkStatus, NodeReport, OnFailure, Proof, Readiness, Reading, Reason, SettingStatus, Target, XdpStatus,
-};
+use crate::model::{Link, LinkStatus, NodeReport, Proof, Readiness, Reading, Reason, SettingStatus, Target, XdpStatus};
 use crate::plan::policy::{Drift, Objection, Past, RepairHistory, Repairable, Situation};
-use crate::plan::{Active, LinkPlan, NodeFacts, Plan};
+use crate::plan::{Active, LinkPlan, NodeFacts, Plan, pods_above};
 use crate::userdata::Loaded;
 
 impl Record for RepairHistory {
@@ -85,17 +83,25 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
     let in_sync = links.iter().all(|link| link.in_sync) && !differs && !any_error(&findings);
     findings.extend(shown.drop_ins.iter().map(NodeFacts::unpinned));
     findings.extend(facts.failed_hook().filter(|_| other.is_none()));
+    findings.extend(pods_above(&known.links, |link| shown.link(link.id).is_some() || plan.link(link.id).is_some()));
     let held = !known.is_serving && verdict::is_held(host);
     let release = "see `journalctl -u prejoin`; `prejoin release` lets the node join all the same";
     findings.extend(held.then(|| Finding::error("the gate failed, and holds the join", release)));
     findings.sort_by_key(|finding| finding.severity);
     let mut gate = gate.map(|run| run.report);
-    gate.iter_mut().filter(|_| verdict::is_released(host)).for_each(|gate| gate.verdict = OnFailure::Join);
+    if let Some(gate) = &mut gate {
+        gate.verdict = verdict::in_effect(host, gate.verdict);
+    }
     NodeReport {
         has_failed: differs || any_error(&findings),
         readiness,
         in_sync,
         source: source.cloned(),
+        config_hash: active.as_ref().map(Active::fingerprint),
+        publish: active
+            .as_ref()
+            .map(|active| active.config.0.publishes())
+            .or(gate.as_ref().and_then(|gate| gate.publish.then_some(true))),
         serving: known.is_serving,
         held,
         daemon_running: host.is_running(known.history.pid, "daemon"),

@@ -51,6 +51,7 @@ pub fn preview(host: &dyn Host, loaded: &Loaded) -> Result<Preview, NodeError> {
     for link in plan.links.iter().filter(|link| link.steps.iter().any(|step| step.kind == Kind::Queues)) {
         plan.side_effects.extend(link.lost_with_queues(apply::values_at_risk(host, link.link())));
     }
+    plan.findings.extend(plan.cni_advice().map(|advice| advice.finding(Severity::Note)));
     let consent =
         Consent::new(false).check(host, &plan.disruptions()).err().map(|error| error.finding.graded(Severity::Note));
     let link = |plan: &LinkPlan| PlannedLink {

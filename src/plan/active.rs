@@ -17,6 +17,8 @@ pub struct Active {
     /// This and the next may be missing from a stored record. The gate's report then stands in for them.
     pub required_hooks: Option<Vec<HookName>>,
     pub refusals: Option<Vec<Refusal>>,
+    /// Of the whole config, with its hooks. It may be missing from a stored record.
+    pub fingerprint: Option<String>,
 }
 
 /// A probe that was due, and did not attach.
@@ -58,7 +60,12 @@ impl Active {
             primary,
             required_hooks,
             refusals,
+            fingerprint: Some(config.fingerprint()),
         }
+    }
+
+    pub fn fingerprint(&self) -> String {
+        self.fingerprint.clone().unwrap_or_else(|| self.config.0.fingerprint())
     }
 
     pub fn wants_the_same_as(&self, other: &Self) -> bool {

@@ -1,6 +1,7 @@
 //! The planner: from a config and the observed links to steps. Pure, and sees every problem before the first write.
 
 mod active;
+pub mod cluster;
 mod cni;
 mod diff;
 mod disruption;
@@ -16,14 +17,14 @@ mod tests;
 use std::collections::BTreeSet;
 
 pub use self::active::{Active, Refusal, SavedConfig};
-pub use self::cni::CniAdvice;
+pub use self::cni::{CniAdvice, pods_above};
 pub use self::diff::diff;
 pub use self::disruption::{Disruption, disruptions, pod_mtu};
 pub use self::link::{LinkPlan, XdpPlan, occupied};
 pub use self::readiness::{GateRun, NodeFacts};
 use crate::config::{Config, Located, Role, Rule};
 use crate::driver;
-use crate::finding::{Explain, Finding, Severity, list};
+use crate::finding::{Finding, Severity, list};
 use crate::model::{
     Change, Conditions, DropIn, Key, Link, LinkId, NetworkFile, ObservedLink, Platform, Proof, Readiness, Reason,
     Value, XdpMode,
@@ -57,8 +58,6 @@ pub fn plan(config: &Config, observed: &Observed) -> Plan {
         plan.report(Reason::NoInterface, finding);
     }
     plan.add_links(config, observed);
-    let lowest_mtu = plan.links.iter().filter_map(|link| link.mtu_target()?.value.number()).min();
-    plan.findings.extend(lowest_mtu.and_then(CniAdvice::for_mtu).map(|advice| advice.finding(Severity::Note)));
     plan.findings.sort_by_key(|finding| finding.severity);
     plan
 }
@@ -158,6 +157,10 @@ impl Plan {
     /// How much a failure matters that concerns all of these links.
     pub fn severity_for(&self, indexes: &[u32]) -> Severity {
         Severity::of_failure(self.links_among(indexes).any(LinkPlan::is_required))
+    }
+
+    pub fn cni_advice(&self) -> Option<CniAdvice> {
+        CniAdvice::for_mtu(self.links.iter().filter_map(|link| link.mtu_target()?.value.number()).min()?)
     }
 
     pub fn disruptions(&self) -> Vec<Disruption> {

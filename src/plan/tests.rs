@@ -162,7 +162,8 @@ fn the_cni_is_told_the_smallest_managed_mtu() {
     let config = "interfaces: [{match: {name: ens6}, mtu: 1500}, {match: {driver: ena}, xdp: native}]";
     let plan = plan_of([ena(5, IN_TREE, 4), ena(6, IN_TREE, 8)], config);
     assert_eq!(changes(&plan), ["ens5 mtu 3498", "ens5 queues.combined 2", "ens6 mtu 1500"]);
-    assert!(plan.findings[0].fix.contains("AWS_VPC_ENI_MTU=1500"));
+    assert!(plan.findings.is_empty());
+    assert_eq!(plan.cni_advice().unwrap().mtu, 1500);
 }
 
 #[test]

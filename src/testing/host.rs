@@ -208,12 +208,20 @@ impl Host for FakeHost {
         false
     }
 
+    fn matching(&self, _: &str) -> Vec<String> {
+        Vec::new()
+    }
+
     fn run(&self, _: Command, _: Deadline, _: &mut dyn FnMut(&str)) -> Result<(), RunError> {
         Err(RunError::Start(Errno::ENOENT.into()))
     }
 
     fn extend_unit_timeout(&self, _: Duration) -> Option<UnitTimeout> {
         None
+    }
+
+    fn api_server(&self, _: &Path, _: Deadline) -> Result<ApiServer, ApiError> {
+        Err(ApiError::Unreachable("the fake host has no cluster".to_owned()))
     }
 
     fn instance_metadata(&self, _: &'static str, _: Deadline) -> Option<String> {

@@ -38,3 +38,7 @@ fn decode(bytes: &[u8]) -> (Cow<'_, str>, &'static Encoding) {
     };
     (encoding.decode_without_bom_handling(bytes).0, encoding)
 }
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat()
+}

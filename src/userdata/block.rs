@@ -8,10 +8,9 @@ use serde::de::IgnoredAny;
 use serde_saphyr::Spanned;
 
 use super::tree::{YamlNode, has_no_document};
-use super::{InputError, LoadError, policy};
+use super::{InputError, LoadError, StatedPolicy, policy};
 use crate::config::{Config, YamlError, given, yaml};
 use crate::finding::{Finding, Mark};
-use crate::model::OnFailure;
 use crate::text::{Growth, SourceText};
 
 pub const ANNOTATION: &str = "prejoin/config";
@@ -149,7 +148,7 @@ impl Block {
     }
 
     /// The policy of a config that may be invalid, or not even YAML.
-    pub fn on_failure(&self) -> Option<OnFailure> {
+    pub fn stated_policy(&self) -> StatedPolicy {
         self.text().map_or_else(|| policy::anywhere_in(&self.document.content), policy::of_config)
     }
 

@@ -2,13 +2,13 @@
 
 use std::io;
 
+use super::StatedPolicy;
 use super::encoding::MAX_LAYERS;
 use super::imds::ImdsError;
 use super::source::CONFIG_FILE;
 use crate::config::YamlError;
 use crate::file::FileError;
 use crate::finding::{Explain, Mark};
-use crate::model::OnFailure;
 use crate::text::{MAX_BYTES, SourceText};
 
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +25,7 @@ pub enum LoadError {
     Misplaced {
         file: String,
         mark: Mark,
-        policy: Option<OnFailure>,
+        policy: StatedPolicy,
         /// Elsewhere it may just as well be a line of some script.
         is_in_node_config: bool,
     },
@@ -52,7 +52,7 @@ pub enum InputError {
     #[error("this looks like MIME, but does not start with a `Content-Type: multipart/mixed` header")]
     DamagedMime,
     #[error("the NodeConfig has both the annotation prejoin/config and spec.prejoin")]
-    BothForms(Option<OnFailure>),
+    BothForms(StatedPolicy),
     #[error("the NodeConfig's extension block is empty")]
     EmptyBlock,
     #[error(transparent)]
@@ -67,10 +67,10 @@ impl InputError {
 
 impl LoadError {
     /// The policy of a block that was seen, although it cannot be used.
-    pub fn stated_policy(&self) -> Option<OnFailure> {
+    pub fn stated_policy(&self) -> StatedPolicy {
         match self {
             Self::Misplaced { policy, .. } | Self::Input { error: InputError::BothForms(policy), .. } => *policy,
-            _ => None,
+            _ => StatedPolicy::default(),
         }
     }
 

@@ -20,6 +20,7 @@ pub use self::document::Document;
 pub use self::encoding::GZIP_MAGIC;
 use self::encoding::Unwrapped;
 pub use self::error::{InputError, LoadError};
+pub use self::policy::StatedPolicy;
 pub use self::source::{CONFIG_FILE, SAVED_USER_DATA, Source, search};
 use crate::config::Config;
 use crate::file::{FileError, replace_file};

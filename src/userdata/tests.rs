@@ -218,7 +218,7 @@ fn bad_input_is_refused_by_its_cause() {
 
 #[test]
 fn the_policy_is_read_even_where_the_rest_is_broken() {
-    use crate::model::OnFailure::{Block, Join};
+    use crate::model::OnFailure::{Block, Join, Taint};
     for (text, expected) in [
         ("mut: 1\nonFailure: block", Some(Block)),
         ("interfaces: [{{\n\t\"onFailure\": 'block' # hold it", Some(Block)),
@@ -226,12 +226,13 @@ fn the_policy_is_read_even_where_the_rest_is_broken() {
         ("kind: NodeConfig\nspec:\n  prejoin: {onFailure: block, mut: 1}", Some(Block)),
         ("# onFailure: block\nmut: 1", None),
         ("onFailure: halt", None),
+        ("publish: perhaps\nonFailure: taint", Some(Taint)),
         ("hooks:\n- name: a\n  onFailure: block", None),
         ("hooks:\n- name: a\n  onFailure: block\nonFailure: join\n[", Some(Join)),
         ("kind: NodeConfig\nspec: {prejoin: {hooks: [{onFailure: join}], onFailure: block}}", Some(Block)),
     ] {
         assert_eq!(
-            find("input", text.as_bytes(), Accept::Anything).unwrap().unwrap().block.on_failure(),
+            find("input", text.as_bytes(), Accept::Anything).unwrap().unwrap().block.stated_policy().on_failure,
             expected,
             "{text}"
         );

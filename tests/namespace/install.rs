@@ -1,6 +1,7 @@
 use crate::lab::*;
 
 const DROP_IN: &str = "etc/systemd/system/nodeadm-run.service.d/prejoin.conf";
+const KUBELET_DROP_IN: &str = "etc/systemd/system/kubelet.service.d/zz-prejoin.conf";
 
 fn listing(root: &str) -> String {
     sh(&format!("cd {root}; find . -mindepth 1 ! -type d -printf '%m %P\\n' | sort -k2"))
@@ -88,7 +89,9 @@ fn a_packaged_binary_adds_only_the_gate_and_the_last_install_wins() {
     sh(&format!("cat '{BINARY}' > /run/image/usr/bin/prejoin"));
     prejoin("install --root /run/image").exits(0).says("the policy is: block").says("which are removed");
     assert_eq!(enabled(), "/usr/lib/systemd/system/prejoin.service\n");
-    assert_eq!(sh("find /run/image/etc /run/image/usr/local -type f"), format!("/run/image/{DROP_IN}\n"));
+    let drop_ins = format!("/run/image/{KUBELET_DROP_IN}\n/run/image/{DROP_IN}\n");
+    assert_eq!(sh("find /run/image/etc /run/image/usr/local -type f | sort"), drop_ins);
+    assert_eq!(sh("grep -rl ' /usr/bin/prejoin kubelet-flags' /run/image/etc | sort"), drop_ins);
 
     prejoin("uninstall --root /run/image").exits(0).says("left to rpm");
     assert_eq!((listing("/run/image/etc"), listing("/run/image/usr")), (String::new(), package));

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod apply;
+mod cluster;
 mod commands;
 mod consent;
 mod daemon;
@@ -14,11 +15,13 @@ mod gate;
 mod hooks;
 mod imds;
 mod install;
+mod kubelet;
 mod lab;
 mod logs;
 mod manual;
 mod networkd;
 mod probe;
+mod publish;
 mod ready;
 mod released;
 mod settings;

@@ -5,6 +5,7 @@ use crate::linux::log;
 use crate::model::{GateReport, GateResult, HookReport, HookResult, OnFailure};
 use crate::node::NodeError;
 use crate::node::gate::{self, LateHooks};
+use crate::plan::cluster::TAINT;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -86,9 +87,11 @@ pub fn verdict(report: &GateReport) -> Cell {
         (GateResult::Unfinished, _) => cell(RED, "has not finished: it is running, or was killed"),
         (GateResult::NeedsConsent, _) => cell(RED, "changed nothing on this serving node"),
         (_, OnFailure::Join) => cell(RED, "failed, and does not hold the join"),
-        (_, OnFailure::Block) => {
-            cell(RED, "failed under onFailure: block, so only `prejoin release` lets the node join")
-        }
+        (_, OnFailure::Taint) => cell(RED, format_args!("failed, so a new Node gets the taint {TAINT}")),
+        (_, OnFailure::Block) => cell(
+            RED,
+            format_args!("failed under onFailure: {}, so only `prejoin release` lets the node join", report.on_failure),
+        ),
     }
 }
 

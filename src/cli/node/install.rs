@@ -26,7 +26,8 @@ pub struct Command {
 }
 
 fn policy() -> impl TypedValueParser<Value = OnFailure> {
-    PossibleValuesParser::new(["join", "block"]).map(|word| word.parse().expect("each possible value is a policy"))
+    PossibleValuesParser::new(["join", "block", "taint"])
+        .map(|word| word.parse().expect("each possible value is a policy"))
 }
 
 impl Command {
@@ -40,11 +41,12 @@ impl Report for Installed {
     fn describe(&self, page: &mut Page) {
         files(page, "Written:", &self.files);
         page.put(GREEN.bold(), "Installed.");
+        let policy = self.on_failure;
+        let effect = if policy == OnFailure::Taint { ", which then holds the join" } else { "" };
         page.line(
             PLAIN,
             format_args!(
-                " The gate runs before nodeadm-run. If it leaves no verdict, the policy is: {}.",
-                self.on_failure
+                " The gate runs before nodeadm-run. If it leaves no verdict, the policy is: {policy}{effect}."
             ),
         );
     }

@@ -5,8 +5,10 @@ mod daemon;
 mod demo;
 mod gate;
 mod install;
+mod kubelet_flags;
 mod plan;
 mod probe;
+mod publish;
 mod release;
 mod revert;
 mod status;
@@ -66,13 +68,22 @@ pub enum Command {
     /// Follows the config that the gate or `apply` last put in force; with none, it only watches. It runs in the
     /// foreground, never probes or raises an interface, and leaves the interfaces as they are when it stops. Needs root.
     Daemon(daemon::Command),
-    /// Put this binary, the units and nodeadm-run's drop-in in place
+    /// Bring the Node's labels and its `PrejoinReady` condition up to date
+    ///
+    /// Uses kubelet's own kubeconfig and node name, and writes nothing if the Node is right already. Exits 0 when
+    /// the Node is up to date, whether or not it is ready. With `publish: true` in the config, a unit does this
+    /// at every change. Needs root.
+    Publish(publish::Command),
+    /// Add prejoin's labels and taint to kubelet's arguments (kubelet's drop-in runs this)
+    #[command(hide = true)]
+    KubeletFlags(kubelet_flags::Command),
+    /// Put this binary, the units, and the drop-ins for nodeadm-run and kubelet in place
     ///
     /// Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
     Install(install::Command),
-    /// Take away the drop-in, the units and the binary
+    /// Take away the drop-ins, the units, the binary, and the Node's labels and condition
     ///
-    /// The drop-in goes first, so that nothing left over can hold a later join. The interfaces stay as they are
+    /// The drop-ins go first, so that nothing left over can hold a later join. The interfaces stay as they are
     /// until the next boot, unless --revert is given. Needs root.
     Uninstall(uninstall::Command),
 }
@@ -97,6 +108,8 @@ impl Command {
             Self::Gate(command) => command.run(&machine),
             Self::Release(command) => command.run(&machine),
             Self::Daemon(command) => command.run(&machine),
+            Self::Publish(command) => command.run(&machine),
+            Self::KubeletFlags(command) => command.run(&machine),
             Self::Install(command) => command.run(&machine),
             Self::Uninstall(command) => command.run(&machine),
         }

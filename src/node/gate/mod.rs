@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::hooks::Hooks;
 use super::primary::Primary;
 use super::{Consent, NodeError, tune};
-use crate::config::Config;
+use crate::config::{Config, Flag};
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, any_error};
 use crate::linux::{Host, Record, StoreError, log};
@@ -56,19 +56,28 @@ pub fn run(host: &dyn Host, source: Option<&Source>, consent: &Consent) -> Resul
     let started = Instant::now();
     host.check_privilege()?;
     let found = source.map_or_else(userdata::search, |source| source.find().map(Some));
-    let stated_policy =
-        found.as_ref().map_or_else(LoadError::stated_policy, |found| found.as_ref()?.block.on_failure());
+    let as_written = found.as_ref().map_or_else(LoadError::stated_policy, |found| {
+        found.as_ref().map(|found| found.block.stated_policy()).unwrap_or_default()
+    });
     let loaded = found.and_then(|found| found.map(userdata::Found::parse).transpose());
     let installed_policy = || host.installation(Path::new("/")).ok()?.policy();
-    let (on_failure, timeout) = match &loaded {
-        Ok(Some(Loaded { config, .. })) => (config.on_failure(), config.timeout()),
-        _ => (stated_policy.or_else(installed_policy).unwrap_or(OnFailure::Join), Config::default().timeout()),
+    let (on_failure, publish, timeout) = match &loaded {
+        Ok(Some(Loaded { config, .. })) => (config.on_failure(), config.publishes(), config.timeout()),
+        _ => (
+            as_written.on_failure.or_else(installed_policy).unwrap_or(OnFailure::Join),
+            as_written.publish == Some(Flag(true)),
+            Config::default().timeout(),
+        ),
     };
     let (deadline, _extension) = (Deadline::after(timeout), host.extend_unit_timeout(timeout + TIME_TO_WIND_UP));
 
     // This stands if the process crashes or is killed. A node that serves has no join left to hold.
-    let cannot_hold = consent.is_serving(host, deadline.within(timeout / 4)) || verdict::is_released(host);
-    let verdict = if cannot_hold { OnFailure::Join } else { on_failure };
+    let verdict = match (on_failure, consent.is_serving(host, deadline.within(timeout / 4))) {
+        (OnFailure::Taint, true) if verdict::read(host) == Some(OnFailure::Taint) => OnFailure::Taint,
+        (_, true) => OnFailure::Join,
+        (OnFailure::Block, false) if verdict::is_released(host) => OnFailure::Join,
+        (policy, false) => policy,
+    };
     verdict::write(host, verdict)?;
     let due_hooks = loaded.iter().flatten().flat_map(|loaded| loaded.config.hooks_at(When::BeforeKubelet));
     let mut earlier_failed_hooks = Vec::new();
@@ -79,6 +88,7 @@ pub fn run(host: &dyn Host, source: Option<&Source>, consent: &Consent) -> Resul
         result: GateResult::Unfinished,
         on_failure,
         verdict,
+        publish,
         source: None,
         started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         seconds: 0.0,
@@ -150,7 +160,7 @@ impl Gate<'_> {
         let check = || preconditions::check(host, deadline.within(timeout / 2)).err();
         let (mut unmet, mut failure) = (check(), GateResult::Failed);
         match loaded {
-            Ok(Some(loaded)) if unmet.is_none() || self.report.on_failure == OnFailure::Join => {
+            Ok(Some(loaded)) if unmet.is_none() || self.report.on_failure != OnFailure::Block => {
                 let with_hooks =
                     unmet.is_none() || !preconditions::nodeadm_config_has_failed(host, deadline.within(timeout / 8));
                 if let Err(error) = self.tune_and_hook(&loaded, with_hooks) {
@@ -191,7 +201,7 @@ impl Gate<'_> {
             applied => applied?,
         };
         report.findings.append(&mut applied.findings);
-        let may_go_on = applied.succeeded() || on_failure == OnFailure::Join;
+        let may_go_on = applied.succeeded() || on_failure != OnFailure::Block;
         report.apply = Some(applied);
         save_config()?;
         save(host, report)?;

@@ -7,9 +7,8 @@ use crate::explain::CONFIG_FAILED;
 use crate::finding::{Explain, Finding, list};
 use crate::linux::Host;
 use crate::linux::systemd::{KUBELET, NODEADM_CONFIG, Systemd, Unit};
-use crate::node::explain_this_node;
+use crate::node::{explain_this_node, kubelet};
 
-const KUBELET_ENVIRONMENT: &str = "/etc/eks/kubelet/environment";
 /// nodeadm and the user's scripts have both ended by now, so only a straggler could still write a file.
 const TIME_FOR_FILES: Duration = Duration::from_secs(20);
 const UNIT_POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -17,7 +16,7 @@ const TIME_TO_DIAGNOSE: Duration = Duration::from_secs(15);
 
 /// Without systemd there is only the file to go by.
 pub fn check(host: &dyn Host, deadline: Deadline) -> Result<(), Box<Finding>> {
-    let mut files = vec![KUBELET_ENVIRONMENT.to_owned()];
+    let mut files = vec![kubelet::ENVIRONMENT_FILE.to_owned()];
     if let Some(systemd) = Systemd::of(host).map(|systemd| systemd.until(deadline)) {
         // The file is in /etc and may be left from an earlier boot, so the unit is asked first.
         nodeadm_config(host, systemd, deadline)?;

@@ -9,7 +9,7 @@ use crate::model::{GateReport, GateResult, OnFailure};
 use crate::node::{NodeError, is_serving};
 use crate::plan::GateRun;
 
-/// Holds one word, `join` or `block`, for a shell to read.
+/// Holds one word, `join`, `block` or `taint`, for a shell to read.
 pub const VERDICT: &str = "verdict";
 /// A file of its own, so that a gate which is still running cannot overwrite it.
 pub const RELEASED: &str = "released";
@@ -28,6 +28,10 @@ pub fn write(host: &dyn Host, verdict: OnFailure) -> Result<(), FileError> {
     host.store().write_plain(VERDICT, &format!("{verdict}\n"))
 }
 
+pub fn read(host: &dyn Host) -> Option<OnFailure> {
+    host.store().read_plain(VERDICT)?.parse().ok()
+}
+
 pub fn last_gate(host: &dyn Host) -> Result<Option<GateRun>, StoreError> {
     let is_running =
         |report: &GateReport| report.result == GateResult::Unfinished && host.is_running(report.pid, "gate");
@@ -38,9 +42,15 @@ pub fn is_released(host: &dyn Host) -> bool {
     host.store().read_plain(RELEASED).is_some()
 }
 
+/// What has become of the gate's verdict: a taint that cannot be set holds the join, and `release` ends a hold.
+pub fn in_effect(host: &dyn Host, of_gate: OnFailure) -> OnFailure {
+    let verdict = if of_gate == OnFailure::Taint { read(host).unwrap_or(of_gate) } else { of_gate };
+    if verdict == OnFailure::Block && is_released(host) { OnFailure::Join } else { verdict }
+}
+
 /// For a node that is not serving. While the gate runs, its verdict is only provisional.
 pub fn is_held(host: &dyn Host) -> bool {
-    host.store().read_plain(VERDICT).is_some_and(|verdict| verdict.trim() == "block")
+    read(host) == Some(OnFailure::Block)
         && !is_released(host)
         && !matches!(last_gate(host), Ok(Some(GateRun { is_running: true, .. })))
 }

@@ -1,0 +1,62 @@
+//! A short hash of what a config means, by which nodes with the same config are told from others.
+//!
+//! Defaults are left out, so that it does not matter whether they are written, and a new key changes no hash.
+
+use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
+
+use super::Config;
+use crate::text::hex;
+
+const BYTES: usize = 6;
+
+impl Config {
+    pub fn fingerprint(&self) -> String {
+        let mut meaning = serde_json::to_value(self).expect("a config holds only maps, lists and scalars");
+        let mut leave_out_of = |list: &str, defaults: &Json| {
+            let entries = meaning.get_mut(list).and_then(Json::as_array_mut);
+            entries.into_iter().flatten().for_each(|entry| leave_out(entry, defaults));
+        };
+        leave_out_of("interfaces", &json!({"required": true}));
+        leave_out_of(
+            "hooks",
+            &json!({"when": "beforeKubelet", "timeout": "1m", "retries": 0, "required": true, "once": false}),
+        );
+        leave_out(&mut meaning, &json!({"onFailure": "join", "publish": false, "timeout": "5m", "repair": "safe"}));
+        meaning.sort_all_objects();
+        hex(&Sha256::digest(meaning.to_string())[..BYTES])
+    }
+}
+
+fn leave_out(mapping: &mut Json, defaults: &Json) {
+    if let Json::Object(entries) = mapping {
+        entries.retain(|key, value| defaults.get(key) != Some(value));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(text: &str) -> String {
+        Config::parse(text).unwrap().fingerprint()
+    }
+
+    #[test]
+    fn only_a_change_of_meaning_changes_the_fingerprint() {
+        let short = "interfaces: [{match: {driver: ena}, mtu: 3498}]\nhooks: [{name: a, run: b}]";
+        let long = "# Comment\nversion: 1\nonFailure: join\npublish: no\ntimeout: 300\nrepair: safe\nhooks:\n\
+                    - {run: b, name: a, when: beforeKubelet, timeout: 60s, retries: 0, required: yes, once: no}\n\
+                    interfaces:\n- mtu: '3498'\n  required: true\n  match:\n    driver: ena\n";
+        assert_eq!(of(long), of(short));
+        for (from, to) in [("3498", "3497"), ("run: b", "run: c"), ("mtu", "required: false, mtu")] {
+            assert_ne!(of(&short.replace(from, to)), of(short), "{to}");
+        }
+    }
+
+    /// The start of `printf '{"interfaces":[],"version":1}' | sha256sum`. Selectors go by it, so it never changes.
+    #[test]
+    fn the_fingerprint_is_the_same_in_every_release() {
+        assert_eq!(of("interfaces: []"), "d7ee6406d3c0");
+    }
+}
