@@ -24,9 +24,9 @@ jobs:
           # cargo install --git cannot take a shallow clone.
           fetch-depth: 0
           persist-credentials: false
-      - uses: opentofu/setup-opentofu@v1
+      - uses: mamba-org/setup-micromamba@v2
         with:
-          tofu_wrapper: false
+          init-shell: none
       - run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           rustup component add clippy rustfmt

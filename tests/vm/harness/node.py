@@ -27,6 +27,7 @@ class Node:
 
     `card` holds further ena-lab properties for each of the `cards` present at boot. `files` maps paths
     in the guest to their content, and `bake` is a shell command that fills $ROOT as an image build would.
+    With `real_kubelet` it runs the real kubelet and containerd, and its user data should name a `Cluster`.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Node:
         card: dict | None = None,
         files: dict[str, str | bytes] | None = None,
         bake: str = "",
+        real_kubelet: bool = False,
     ):
         self._kernel = kernel
         self._queues = queues
@@ -47,7 +49,7 @@ class Node:
         self._directory = tempfile.TemporaryDirectory(dir=SCRATCH)
         directory = Path(self._directory.name)
         self._disk, self._console = directory / "disk.img", directory / "console"
-        self._overlay = overlay.build(directory, ami=ami, user_data=user_data, files=files or {}, bake=bake)
+        self._overlay = overlay.build(directory, layers=[ami] + real_kubelet * ["cluster"], user_data=user_data, files=files or {}, bake=bake)
 
     def __enter__(self) -> "Node":
         base = Path(os.environ["PREJOIN_VM_IMAGE"]) / "disk.img"

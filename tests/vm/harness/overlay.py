@@ -20,9 +20,9 @@ META_DATA = {
 }
 
 
-def build(directory: Path, *, ami: str, user_data: str | bytes, files: dict[str, str | bytes], bake: str) -> Path:
+def build(directory: Path, *, layers: list[str], user_data: str | bytes, files: dict[str, str | bytes], bake: str) -> Path:
     root = directory / "root"
-    for layer in "common", ami:
+    for layer in "common", *layers:
         shutil.copytree(VM_DIR / "guest" / layer, root, symlinks=True, dirs_exist_ok=True)
     generated = {
         f"{SEED}/user-data": user_data,

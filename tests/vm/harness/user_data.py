@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from textwrap import dedent, indent
 
 BOUNDARY = "BOUNDARY"
+PLACEHOLDER_CA = "Y2VydGlmaWNhdGU="
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ def mime(*parts: Part) -> str:
     return f"{top}{''.join(bodies)}--{BOUNDARY}--\n"
 
 
-def node_config(*, annotation: str = "", spec: str = "", cluster_name: str | None = "example") -> Part:
+def node_config(*, annotation: str = "", spec: str = "", cluster_name: str | None = "example", ca: str = PLACEHOLDER_CA) -> Part:
     """`annotation` is the value of prejoin/config, and `spec` is YAML to add under spec."""
     body = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\n"
     if annotation:
@@ -26,8 +27,8 @@ def node_config(*, annotation: str = "", spec: str = "", cluster_name: str | Non
     body += "spec:\n  cluster:\n"
     if cluster_name:
         body += f"    name: {cluster_name}\n"
-    body += "    apiServerEndpoint: https://eks.example.com\n"
-    body += "    certificateAuthority: Y2VydGlmaWNhdGU=\n"
+    body += "    apiServerEndpoint: https://eks.example.com:6443\n"
+    body += f"    certificateAuthority: {ca}\n"
     body += "    cidr: 198.51.100.0/24\n"
     return Part("application/node.eks.aws", body + _block(spec, 2))
 

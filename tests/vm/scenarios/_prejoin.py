@@ -11,7 +11,7 @@ from textwrap import dedent
 from harness import BINARY_URL, GATEWAY, Node, mime, node_config, script
 from harness.network import CERTIFICATE, SECURE_BINARY_URL
 from harness.paths import CHECKOUT, SCRATCH
-from harness.user_data import Part
+from harness.user_data import PLACEHOLDER_CA, Part
 
 SMALLEST = "interfaces: [{match: {driver: ena}, xdp: native}]\n"
 METRICS = "/run/prejoin/metrics/prejoin.prom"
@@ -52,9 +52,9 @@ def generated_parts(config: str, *, url: str = SECURE_BINARY_URL, checksum: str 
     return [Part(part.get_content_type(), part.get_payload()) for part in email.message_from_string(document).get_payload()]
 
 
-def launched_with(parts: list[Part], **node) -> Node:
+def launched_with(parts: list[Part], *, ca: str = PLACEHOLDER_CA, **node) -> Node:
     """The cluster's NodeConfig comes first, as in a managed node group."""
-    return Node(mime(node_config(), *parts), files={"/etc/ssl/certs/ca-certificates.crt": CERTIFICATE.read_text()}, **node)
+    return Node(mime(node_config(ca=ca), *parts), files={"/etc/ssl/certs/ca-certificates.crt": CERTIFICATE.read_text()}, **node)
 
 
 def rpm() -> bytes:

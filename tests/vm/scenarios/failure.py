@@ -142,6 +142,7 @@ def under_join_a_missing_or_hung_binary_does_not_hold_the_join():
             timeout=300,
         )
         assert node.unit("prejoin.service")["Result"] == "timeout"
+        # kubelet's drop-in has run the hung binary too.
         assert node.unit("kubelet.service")["ActiveState"] == "active"
 
 

@@ -53,7 +53,9 @@ def _decode(text: bytes) -> dict:
     return document
 
 
-def _merge(earlier, later):
+def _merge(earlier, later, name=None):
+    if name == "flags":
+        return (earlier or []) + later
     if isinstance(earlier, dict) and isinstance(later, dict):
-        return earlier | {key: _merge(earlier.get(key), value) for key, value in later.items()}
+        return earlier | {key: _merge(earlier.get(key), value, key) for key, value in later.items()}
     return later or earlier

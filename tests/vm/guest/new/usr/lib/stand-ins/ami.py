@@ -7,9 +7,10 @@ import node_config
 from files import meta_data, user_data, write
 
 MAIN = "cli/main.go:35"
+KUBELET_DROP_IN = "40-nodeadm.conf"
 
 
-def log(level: str, caller: str, message: str, **fields: str) -> None:
+def log(level: str, caller: str, message: str, **fields: object) -> None:
     print(level, caller, message, *([json.dumps(fields)] if fields else []), file=sys.stderr)
 
 
@@ -28,7 +29,7 @@ def end_config_phase(config: dict) -> None:
     cache = {
         "metadata": config.get("metadata", {}),
         "spec": {key: value for key, value in config["spec"].items() if key in known},
-        "status": {"instance": {"id": meta_data()["instance-id"], "mac": meta_data()["mac"]}},
+        "status": {"instance": {"id": meta_data()["instance-id"], "type": "m5n.xlarge", "mac": meta_data()["mac"]}},
     }
     write("/run/eks/nodeadm/config.json", json.dumps(cache))
 

@@ -10,10 +10,11 @@ import node_config
 from files import meta_data, user_data, write
 
 MAIN = "nodeadm/main.go:36"
+KUBELET_DROP_IN = "00-nodeadm.conf"
 PRIMARY_ONLY = "/etc/systemd/network/80-ec2.network.d/10-eks_primary_eni_only.conf"
 
 
-def log(level: str, caller: str, message: str, **fields: str) -> None:
+def log(level: str, caller: str, message: str, **fields: object) -> None:
     line = {"level": level, "ts": time.time(), "caller": caller, "msg": message, **fields}
     print(json.dumps(line, separators=(",", ":")), file=sys.stderr)
 
