@@ -123,6 +123,7 @@ fn tls(kubeconfig: &Path, cluster: &Cluster, user: &User) -> Result<TlsConfig, S
     if authorities.is_empty() && !cluster.insecure_skip_tls_verify {
         return Err("it has no certificate authority for its cluster".to_owned());
     }
+    #[expect(deprecated, reason = "the provider with post-quantum key exchange is a far larger C library")]
     let mut tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
         .root_certs(RootCerts::new_with_certs(&authorities))
