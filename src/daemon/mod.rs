@@ -24,7 +24,7 @@ use crate::plan::policy::Event;
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 /// A burst of events is written out once.
 const REPORT_DELAY: Duration = Duration::from_millis(200);
-const WHILE_THE_GATE_RUNS: Duration = Duration::from_secs(2);
+const WHILE_ANOTHER_RUNS: Duration = Duration::from_secs(2);
 const TIME_TO_RELOAD: Duration = Duration::from_secs(60);
 
 /// Returns on SIGTERM or SIGINT, having touched no link on the way out.
@@ -48,7 +48,7 @@ async fn serve(machine: &Machine, metrics_file: &Path, check_interval: Duration)
     let (reloaded, mut reloads) = mpsc::unbounded_channel();
     let start_reload = |file| reload_in_the_background(file, &reloaded);
     let mut shell = Shell::new(machine, &start_reload);
-    let report = |shell: &mut Shell<'_>| shell.report(metrics_file).then(|| Instant::now() + WHILE_THE_GATE_RUNS);
+    let report = |shell: &mut Shell<'_>| shell.report(metrics_file).then(|| Instant::now() + WHILE_ANOTHER_RUNS);
 
     let mut checkup_due = checkup::due_in(machine).map(|delay| Instant::now() + delay);
     shell.pass();

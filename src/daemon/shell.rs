@@ -76,8 +76,8 @@ impl<'a> Shell<'a> {
         self.pass_trouble.tell(trouble);
     }
 
-    /// Tuning matters more than telling of it, so a failure here is only logged. Says whether the gate is running:
-    /// nothing announces its death, so it has to be watched.
+    /// Tuning matters more than telling of it, so a failure here is only logged. Says whether another report is due:
+    /// nothing announces the death of a gate, or the end of a run that changed no record.
     pub fn report(&mut self, metrics_file: &Path) -> bool {
         let history = RepairHistory {
             pid: std::process::id(),
@@ -86,6 +86,9 @@ impl<'a> Shell<'a> {
             links: self.policy.history(),
         };
         let saved = self.host.store().save(&history).err().map(|error| error.warning());
+        // Halfway through `apply`, the links match neither config. Pods must not be evicted for that.
+        let lock = self.host.store().try_lock();
+        let is_halfway = matches!(lock, Ok(None));
         let links = self
             .policy
             .is_unlisted()
@@ -96,9 +99,13 @@ impl<'a> Shell<'a> {
         let report = status::report(self.host, &known, None);
         let text = metrics::text(&report, &known.history, self.policy.active().is_some(), self.last_check);
         let written = replace_file(metrics_file, text.as_bytes(), 0o644).err().map(|error| error.warning());
-        let handed_over = publish::hand_over(self.host, &report).err().map(|error| error.warning());
+        let handed_over =
+            (!is_halfway).then(|| publish::hand_over(self.host, &report).err()).flatten().map(|error| error.warning());
         self.report_trouble.tell([saved, written, handed_over].into_iter().flatten().collect());
-        report.gate.is_some_and(|gate| gate.result == GateResult::Unfinished && self.host.is_running(gate.pid, "gate"))
+        is_halfway
+            || report
+                .gate
+                .is_some_and(|gate| gate.result == GateResult::Unfinished && self.host.is_running(gate.pid, "gate"))
     }
 
     fn dispatch(&mut self, event: Event, lock: Option<&Lock>, trouble: &mut Vec<Finding>) {

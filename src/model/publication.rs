@@ -17,7 +17,9 @@ pub struct Publication {
 
 impl Publication {
     pub fn of(report: &NodeReport) -> Self {
-        let takes_xdp = |link: &LinkStatus| !link.xdp.refused && (link.xdp.proved || link.in_sync);
+        let is_within_limits =
+            |link: &LinkStatus| link.settings.iter().all(|each| each.in_sync || !each.setting.kind().limits_xdp());
+        let takes_xdp = |link: &LinkStatus| !link.xdp.refused && (link.xdp.proved || is_within_limits(link));
         let modes = report.links.iter().filter_map(|link| link.xdp.wanted.map(|mode| takes_xdp(link).then_some(mode)));
         // `frags` promises less than `native`, and sorts after it.
         let xdp = modes.collect::<Option<Vec<_>>>().and_then(|modes| modes.into_iter().max());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::gate::verdict::{self, RELEASED, VERDICT};
+use super::gate::verdict::{self, RELEASED, TAINT_MISSING, VERDICT};
 use super::{Consent, METRICS_FILE, NodeError, is_serving, kubelet, publish, status, tune};
 use crate::apply::Restored;
 use crate::deadline::Deadline;
@@ -77,7 +77,9 @@ pub fn uninstall(
     installation.remove_units()?;
     if let Some(systemd) = systemd {
         systemd.systemctl(&["daemon-reload"])?;
-        [VERDICT, RELEASED, kubelet::ADDITIONS_FILE].iter().try_for_each(|name| host.store().remove_plain(name))?;
+        [VERDICT, RELEASED, TAINT_MISSING, kubelet::ADDITIONS_FILE]
+            .iter()
+            .try_for_each(|name| host.store().remove_plain(name))?;
     }
     // With no daemon to refresh them, they would go on saying that the node is ready.
     let named = status::repair_history(host).metrics_file.filter(|_| installation.is_this_machines());

@@ -13,6 +13,8 @@ use crate::plan::GateRun;
 pub const VERDICT: &str = "verdict";
 /// A file of its own, so that a gate which is still running cannot overwrite it.
 pub const RELEASED: &str = "released";
+/// Left by kubelet's drop-in when it keeps kubelet from starting without the taint.
+pub const TAINT_MISSING: &str = "taint-missing";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -50,7 +52,8 @@ pub fn in_effect(host: &dyn Host, of_gate: OnFailure) -> OnFailure {
 
 /// For a node that is not serving. While the gate runs, its verdict is only provisional.
 pub fn is_held(host: &dyn Host) -> bool {
-    read(host) == Some(OnFailure::Block)
+    let lacks_taint = || host.store().read_plain(TAINT_MISSING).is_some();
+    read(host).is_some_and(|verdict| verdict == OnFailure::Block || verdict == OnFailure::Taint && lacks_taint())
         && !is_released(host)
         && !matches!(last_gate(host), Ok(Some(GateRun { is_running: true, .. })))
 }
