@@ -1,43 +1,54 @@
-//! Two XDP programs that pass every packet, and count them by link and RX queue.
+//! Two XDP programs that count every packet by RX queue. Each interface gets a copy of its own.
 //!
-//! The section name is what sets `BPF_F_XDP_HAS_FRAGS`, so each mode needs its own program.
+//! They pass every packet, unless built with the feature `acting`. The section name is what sets
+//! `BPF_F_XDP_HAS_FRAGS`, so each mode needs its own program.
 
 #![no_std]
 
+#[cfg(feature = "acting")]
+mod act;
+#[cfg_attr(not(feature = "acting"), expect(dead_code, reason = "only the acting probe takes orders"))]
+#[path = "../../src/linux/bpf/orders.rs"]
+mod orders;
+
 use aya_ebpf::{
-    bindings::{BPF_F_NO_PREALLOC, xdp_action::XDP_PASS},
+    bindings::xdp_action::XDP_PASS,
     helpers::bpf_xdp_get_buff_len,
     macros::{map, xdp},
-    maps::PerCpuHashMap,
+    maps::PerCpuArray,
     programs::XdpContext,
 };
 
-/// `[ifindex, RX queue]` to `[packets, largest frame]`, as `src/linux/probe.rs` reads it.
+use crate::orders::{Counts, MOST_QUEUES};
+
 #[map]
-static SEEN: PerCpuHashMap<[u32; 2], [u64; 2]> = PerCpuHashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
+static SEEN: PerCpuArray<Counts> = PerCpuArray::with_max_entries(MOST_QUEUES, 0);
 
 #[xdp]
 fn prejoin_native(context: XdpContext) -> u32 {
-    count(&context, (context.data_end() - context.data()) as u64)
+    handle(&context, (context.data_end() - context.data()) as u64)
 }
 
 #[xdp(frags)]
 fn prejoin_frags(context: XdpContext) -> u32 {
     // SAFETY: the pointer is the context that the kernel passed in.
-    count(&context, unsafe { bpf_xdp_get_buff_len(context.ctx) })
+    handle(&context, unsafe { bpf_xdp_get_buff_len(context.ctx) })
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "an ifindex is 32 bits")]
-fn count(context: &XdpContext, length: u64) -> u32 {
-    let key = [context.ingress_ifindex() as u32, context.rx_queue_index()];
-    if let Some(seen) = SEEN.get_ptr_mut(key) {
-        // SAFETY: the value is this CPU's own, and XDP programs do not nest on a CPU.
-        let [packets, largest] = unsafe { &mut *seen };
-        *packets += 1;
-        *largest = length.max(*largest);
-    } else {
-        // A full map loses a count, never a packet.
-        let _ = SEEN.insert(key, [1, length], 0);
+#[expect(clippy::inline_always, reason = "a call would cost every packet")]
+#[inline(always)]
+fn handle(context: &XdpContext, length: u64) -> u32 {
+    let Some(counts) = SEEN.get_ptr_mut(context.rx_queue_index()) else { return XDP_PASS };
+    // SAFETY: the value is this CPU's own, and XDP programs do not nest on a CPU.
+    let counts = unsafe { &mut *counts };
+    counts.packets += 1;
+    counts.bytes += length;
+    if length > counts.largest_frame {
+        counts.largest_frame = length;
+    }
+    #[cfg(feature = "acting")]
+    if let Some(verdict) = act::on(context, counts) {
+        return verdict;
     }
     XDP_PASS
 }

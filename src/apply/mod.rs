@@ -1,8 +1,10 @@
 //! Carries out a plan: writes, probes, reads back, and undoes it all if a required part fails.
 
+mod checks;
 mod observe;
 mod originals;
 mod probe;
+mod program;
 mod restore;
 mod revert;
 mod run;
@@ -10,9 +12,11 @@ mod run;
 mod tests;
 mod write;
 
+pub use self::checks::findings as check_findings;
 pub use self::observe::{observe, read_link, values_at_risk, with_program_name};
 pub use self::originals::{Originals, forget, recorded_links};
-pub use self::probe::{Proofs, probe};
+pub use self::probe::{Proofs, probe, try_object};
+pub use self::program::{changed_objects, inspect_objects, objects_in_force};
 pub use self::restore::Restored;
 pub use self::revert::Revert;
 pub use self::run::apply;

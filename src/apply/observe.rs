@@ -4,7 +4,7 @@ use super::Proofs;
 use crate::config::Config;
 use crate::driver;
 use crate::linux::{Host, KernelError};
-use crate::model::{CpuList, Key, Kind, Link, LinkId, ObservedLink, Value, Values};
+use crate::model::{CpuList, Key, Kind, Link, LinkId, Objects, ObservedLink, Value, Values};
 use crate::plan::Observed;
 
 pub fn observe(
@@ -12,6 +12,7 @@ pub fn observe(
     links: &[Link],
     config: &Config,
     primary: Option<LinkId>,
+    objects: Objects,
 ) -> Result<Observed, KernelError> {
     let stack: Vec<_> = links.iter().filter(|link| driver::may_follow(link)).collect();
     let governed = links.iter().filter(|link| config.rule_for(link, primary).is_some());
@@ -22,7 +23,7 @@ pub fn observe(
         if rule.is_some() || link.hardware {
             observed.link = with_program_name(host, observed.link);
         }
-        observed.peer = rule.and_then(|rule| rule.xdp).and_then(|_| host.peer(link));
+        observed.peer = rule.filter(|rule| rule.wants_xdp()).and_then(|_| host.peer(link));
         if followers.iter().any(|follower| follower.link.id == link.id) {
             observed.readings.insert(Kind::Mtu, host.read(link, Kind::Mtu)?);
         }
@@ -32,6 +33,7 @@ pub fn observe(
     Ok(Observed {
         platform: host.platform(),
         primary,
+        objects,
         links: found.collect::<Result<_, _>>()?,
         proofs: Proofs::load(host.store()).proofs,
         network_files: host.network_files(&links.iter().map(|link| link.id.index).collect::<Vec<_>>()),

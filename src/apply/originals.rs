@@ -53,7 +53,11 @@ impl Original {
     }
 
     pub fn with_only(&self, kind: Kind) -> Self {
-        Self { values: self.values.clone().into_iter().filter(|(each, _)| *each == kind).collect(), ..self.clone() }
+        self.with_kinds(|each| each == kind)
+    }
+
+    pub fn with_kinds(&self, is_kept: impl Fn(Kind) -> bool) -> Self {
+        Self { values: self.values.clone().into_iter().filter(|(kind, _)| is_kept(*kind)).collect(), ..self.clone() }
     }
 
     fn is_of(&self, id: LinkId, driver: Option<&String>) -> bool {
@@ -173,6 +177,8 @@ pub fn forget(host: &dyn Host, _: &Lock, indexes: &BTreeSet<u32>) -> Result<(), 
         originals.links.retain(|original| !is_deleted(original.id));
         host.store().save(&originals)?;
     }
+    // What is left pinned is tried again by the next run.
+    let _ = super::program::tidy_pins(host);
     let mut proofs = Proofs::load(host.store());
     proofs.proofs.retain(|proof| !is_deleted(proof.conditions.link));
     host.store().save(&proofs)

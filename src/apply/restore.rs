@@ -53,7 +53,11 @@ pub fn restore(host: &dyn Host, originals: &Originals, drop_ins: Vec<DropIn>) ->
     // values. But a link that follows another's MTU can be raised only after that one.
     let mut in_order: Vec<_> = originals.links.iter().rev().collect();
     in_order.sort_by_key(|original| original.depth);
-    in_order.iter().for_each(|original| restorer.put_back(original));
+    // A program narrows what its own link takes, and its peer too.
+    let with_program = in_order.iter().filter(|original| original.values.contains_key(&Kind::Program));
+    with_program.for_each(|original| restorer.put_back(&original.with_only(Kind::Program)));
+    let others = in_order.iter().map(|original| original.with_kinds(|kind| kind != Kind::Program));
+    others.for_each(|original| restorer.put_back(&original));
 
     let links = DropIn::links_of(&drop_ins);
     let is_reloaded = restorer.put_back_drop_ins(drop_ins);

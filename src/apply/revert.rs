@@ -36,6 +36,7 @@ impl Revert {
             let message = format!("{} has left this network namespace, or was deleted", away.name);
             restored.findings.push(Finding::note(message, "if it comes back, run `prejoin revert` again"));
         }
+        restored.findings.extend(super::program::tidy_pins(host));
         let left = self.of_other_namespaces.and(&restored.left);
         let saved = if left.is_empty() { host.store().remove::<Originals>() } else { host.store().save(&left) };
         restored.findings.extend(saved.err().map(|error| error.error()));

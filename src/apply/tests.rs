@@ -39,8 +39,9 @@ impl Bench {
 
     fn apply_as(&self, config: &str, on_error: OnError, allowed: Duration) -> Applied {
         let config = Config::parse(config).unwrap();
-        let plan = crate::plan::plan(&config, &observe(&self.host, &self.links(), &config, None).unwrap());
-        let (active, deadline) = (Some(Active::new("", &config, None)), Deadline::after(allowed));
+        let plan =
+            crate::plan::plan(&config, &observe(&self.host, &self.links(), &config, None, Objects::new()).unwrap());
+        let (active, deadline) = (Some(Active::new("", &config, None, Objects::new())), Deadline::after(allowed));
         apply(
             &self.host,
             &self.lock(),

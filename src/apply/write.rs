@@ -1,7 +1,9 @@
 //! One step: write it, and believe only what the kernel then reports.
 
+use super::observe::read_for_xdp;
+use super::probe::refusal;
 use crate::finding::{Explain, Finding, list};
-use crate::linux::Host;
+use crate::linux::{Errno, Host, KernelError, PinnedPrograms};
 use crate::model::{Change, Key, Kind, Link, ObservedLink, Step, Target, Values};
 use crate::plan::diff;
 
@@ -19,12 +21,18 @@ pub fn write(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> R
     }
     let values = host.write(link, step.kind, &step.values()).and_then(|()| host.values(link, step.kind));
     let keys = targets.iter().map(|target| target.setting.clone());
-    check(
-        link,
-        step.kind,
-        &values.map_err(|error| StepFailure { keys: keys.collect(), finding: error.error().into() })?,
-        targets,
-    )
+    let failure = |error| StepFailure { keys: keys.collect(), finding: explain(host, link, step, &error).into() };
+    check(link, step.kind, &values.map_err(failure)?, targets)
+}
+
+/// A driver refuses the operator's program for the reasons that it refuses the probe.
+fn explain(host: &dyn Host, link: &Link, step: &Step, error: &KernelError) -> Finding {
+    let is_by_driver = matches!(error.cause.errno, Errno::EINVAL | Errno::ERANGE | Errno::ENOSPC | Errno::EOPNOTSUPP);
+    let with_numbers = || {
+        let mode = PinnedPrograms::load(host.store()).labelled(&step.changes.first()?.to.to_string())?.mode;
+        Some(refusal(&read_for_xdp(host, link.id.index).ok()?, host.platform(), mode, &error.cause))
+    };
+    (step.kind == Kind::Program && is_by_driver).then(with_numbers).flatten().unwrap_or_else(|| error.error())
 }
 
 pub fn check(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Result<(), StepFailure> {

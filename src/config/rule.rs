@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::setting::{
-    Coalesce, Context, Irq, Mtu, Offloads, Queues, Resolved, Rings, Rps, Setting, TxQueueLength, Xps,
+    Coalesce, Context, Irq, Mtu, Offloads, Program, Queues, Resolved, Rings, Rps, Setting, TxQueueLength, Xps,
 };
 use super::{Flag, Located, given, non_empty};
 use crate::finding::Mark;
-use crate::model::{Expected, Kind, Link, LinkId, Mac, Scalar, XdpMode, keywords, scalar};
+use crate::model::{Check, Expected, Inspection, Kind, Link, LinkId, Mac, Scalar, XdpMode, keywords, scalar};
 
 /// Ties each key of a rule to the [`Kind`] and the [`Setting`] of one name.
 macro_rules! declare_rule {
@@ -25,6 +25,9 @@ macro_rules! declare_rule {
             /// Make this kind of XDP program attachable in driver mode, and prove it.
             #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
             pub xdp: Option<XdpMode>,
+            /// What must be seen to work on the wire, beyond the attach. Implies `xdp`.
+            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            prove: Vec<CheckName>,
             $(
                 $(#[$doc])*
                 #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
@@ -39,7 +42,7 @@ macro_rules! declare_rule {
             /// In the order in which they are applied.
             pub fn managed_kinds(&self) -> impl Iterator<Item = Kind> {
                 let all = [$((Kind::$kind, self.$key.is_some())),+].into_iter();
-                all.filter(|(kind, is_given)| *is_given || self.xdp.is_some() && kind.limits_xdp()).map(|(kind, _)| kind)
+                all.filter(|(kind, is_given)| *is_given || self.wants_xdp() && kind.limits_xdp()).map(|(kind, _)| kind)
             }
 
             /// What the rule wants of one kind, and where it says so.
@@ -70,6 +73,8 @@ declare_rule! {
     offloads: Offloads,
     /// The length of the transmit queue, in packets.
     tx_queue_length: TxQueueLength,
+    /// Your own XDP program, to attach in driver mode and keep attached. Implies `xdp`.
+    program: Program,
     /// Interrupt moderation, by the names of `ethtool -C`.
     coalesce: Coalesce,
     /// The CPUs that take the queues' interrupts: one for each queue, round robin.
@@ -107,6 +112,9 @@ struct Glob(glob::Pattern);
 #[derive(Clone, Debug, PartialEq)]
 struct DriverName(String);
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct CheckName(Check);
+
 fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::Error> {
     non_empty(deserializer, "at least one of name, driver, mac and role, as in {driver: ena}")
 }
@@ -114,6 +122,21 @@ fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::E
 impl Rule {
     pub fn is_required(&self) -> bool {
         self.required != Some(Flag(false))
+    }
+
+    pub fn wants_xdp(&self) -> bool {
+        self.xdp.is_some() || self.program.is_some() || !self.prove.is_empty()
+    }
+
+    /// Without `xdp`, the mode is that of the rule's program.
+    pub fn xdp_mode(&self, object: Option<&Inspection>) -> Option<XdpMode> {
+        let of_program = || Some(object?.as_ref().ok()?.mode);
+        self.xdp.or_else(of_program).or(self.wants_xdp().then_some(XdpMode::Native))
+    }
+
+    /// Each once, in the order in which they are run.
+    pub fn checks(&self) -> Vec<Check> {
+        Check::OPTIONAL.into_iter().filter(|check| self.prove.contains(&CheckName(*check))).collect()
     }
 }
 
@@ -194,3 +217,27 @@ impl Scalar for DriverName {
     }
 }
 scalar!(DriverName);
+
+impl FromStr for CheckName {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        Check::named(text).map(Self).ok_or(Expected)
+    }
+}
+
+impl fmt::Display for CheckName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Scalar for CheckName {
+    const EXPECTED: &str = Check::NAMES;
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"enum": Check::OPTIONAL.map(|check| check.to_string())})
+    }
+}
+
+scalar!(CheckName);

@@ -176,7 +176,8 @@ impl<'a> Shell<'a> {
         }
         let mut plan = Plan::default();
         if let Some(active) = self.policy.active() {
-            let observed = apply::observe(host, &self.with_related(link.clone()), &active.config.0, active.primary)?;
+            let (links, objects) = (self.with_related(link.clone()), apply::objects_in_force(host, active));
+            let observed = apply::observe(host, &links, &active.config.0, active.primary, objects)?;
             plan = plan::plan_for(index, &active.config.0, &observed);
         }
         if plan.changes().next().is_some() && host.link(index)?.carrier_changes != link.carrier_changes {

@@ -27,6 +27,10 @@ pub(super) const RULES: DriverRules = DriverRules {
     },
     frees_idle_irqs: true,
     has_counters: true,
+    // Twice what its 128 queues can have.
+    most_counters: Some(1 << 14),
+    // AWS's commit 3575da0 brought a double completion of NAPI, and 2.13.1 mended it.
+    crashes_on_xdp_tx: |driver| aws_release(driver) == Some(Release(2, 13, 0)),
     ..GENERIC
 };
 
@@ -62,12 +66,15 @@ const fn mtu_ceiling(buffer: u32) -> u32 {
     buffer - BUFFER_OVERHEAD - VLAN_TAG - FCS
 }
 
-/// Follows `ena_xdp_set`.
-fn xdp_limits(Driver { version, .. }: &Driver, platform: Platform, mode: XdpMode) -> XdpLimits {
-    // AWS's own releases end in `g`. The in-tree driver reports the kernel's release, and is the strictest.
-    let is_aws =
-        version.strip_suffix('g').is_some_and(|numbers| numbers.split('.').all(|number| number.parse::<u32>().is_ok()));
-    let since = |release| is_aws && Release::parse(version) >= release;
+/// AWS's own releases end in `g`. The in-tree driver reports the kernel's release.
+fn aws_release(Driver { version, .. }: &Driver) -> Option<Release> {
+    let is_numbers = |text: &&str| text.split('.').all(|number| number.parse::<u32>().is_ok());
+    version.strip_suffix('g').filter(is_numbers).map(Release::parse)
+}
+
+/// Follows `ena_xdp_set`. The in-tree driver is the strictest.
+fn xdp_limits(driver: &Driver, platform: Platform, mode: XdpMode) -> XdpLimits {
+    let since = |release| aws_release(driver) >= Some(release);
     let ceiling = mtu_ceiling(platform.page_size.min(LARGEST_PAGE));
     let mtu = Cap { ceiling, limit: if since(Release(2, 13, 3)) { ceiling + FCS } else { ceiling } };
     XdpLimits { doubles_queues: !since(Release(2, 17, 0)), ..XdpLimits::new(mode, mtu, since(Release(2, 14, 0))) }

@@ -9,7 +9,9 @@ mod xdp;
 pub use self::stacked::{Coupling, Follower, followers, may_follow};
 pub use self::xdp::{Cap, Obstacle, XdpLimits};
 use crate::finding::Finding;
-use crate::model::{Driver, Key, Kind, Link, Mac, ObservedLink, Platform, XdpMode};
+use crate::model::{Check, Driver, Key, Kind, Link, Mac, ObservedLink, Platform, XdpMode};
+
+pub const FIX_FOR_A_CRASH: &str = "use an AMI with ENA 2.13.1 or later";
 
 #[expect(clippy::struct_excessive_bools, reason = "a table of unrelated facts")]
 pub struct DriverRules {
@@ -33,6 +35,14 @@ pub struct DriverRules {
     pub frees_idle_irqs: bool,
     /// Whether it has the device counters of [`ena::Counter`].
     pub has_counters: bool,
+    /// Ample room for `ethtool -S` with the most queues. Without it, no counter is read.
+    pub most_counters: Option<usize>,
+    /// Whether the counter of this name is one of what XDP programs did.
+    pub counts_xdp: fn(&str) -> bool,
+    /// Whether this release can crash the kernel when an XDP program transmits.
+    crashes_on_xdp_tx: fn(&Driver) -> bool,
+    /// What to try where frames that an XDP program transmits are lost.
+    pub fix_for_lost_frames: &'static str,
     pub has_peer: bool,
     pub coupling: Option<Coupling>,
     /// Whether it takes its address from another link.
@@ -41,7 +51,7 @@ pub struct DriverRules {
 
 /// For a driver that is not known: the careful guess, and no ceilings.
 const GENERIC: DriverRules = DriverRules {
-    restarting: &[Kind::Queues, Kind::Rings],
+    restarting: &[Kind::Queues, Kind::Rings, Kind::Program],
     reset_by_restart: &[Kind::Coalesce, Kind::Irq, Kind::Rps, Kind::Xps, Kind::FlowSteering],
     probe_restarts_queues: false,
     hazard: |_, _| None,
@@ -51,6 +61,10 @@ const GENERIC: DriverRules = DriverRules {
     irq_key: |_, _| None,
     frees_idle_irqs: false,
     has_counters: false,
+    most_counters: None,
+    counts_xdp: |name| name.contains("xdp"),
+    crashes_on_xdp_tx: |_| false,
+    fix_for_lost_frames: "look for errors in `ethtool -S` and `dmesg`, and try a newer release of the driver",
     has_peer: false,
     coupling: None,
     borrows_mac: false,
@@ -64,6 +78,12 @@ pub fn of(driver: &Driver) -> DriverRules {
         "netkit" => DriverRules { has_peer: true, ..GENERIC },
         other => stacked::rules(other),
     }
+}
+
+/// The driver and its release, if they must not be put through this check.
+pub fn known_to_crash(driver: &Driver, check: Check) -> Option<String> {
+    let crashes = matches!(check, Check::Tx | Check::Redirect) && (of(driver).crashes_on_xdp_tx)(driver);
+    crashes.then(|| format!("{} {}", driver.name, driver.version))
 }
 
 /// Whether it is the host's end of a pair that leads into a pod.

@@ -1,12 +1,17 @@
 //! One end of a pair. `veth_xdp_set` weighs the other end's MTU and queues.
 
 use super::{Cap, DriverRules, GENERIC, Obstacle, XdpLimits};
-use crate::model::{Direction, Key, ObservedLink};
+use crate::model::{Direction, Key, Kind, ObservedLink};
 
 pub(super) const RULES: DriverRules = DriverRules {
     // The limit is the peer's, but the two ends of a pair want the same MTU.
     xdp_limits: |_, platform, mode| Some(XdpLimits::new(mode, Cap::one_page(platform), true)),
     xdp_obstacles,
+    restarting: &[Kind::Queues, Kind::Rings],
+    // Ten for each of 4096 queues.
+    most_counters: Some(1 << 16),
+    counts_xdp: |name| name.contains("xdp") || name.ends_with("_drops"),
+    fix_for_lost_frames: "a veth's peer takes such frames only with GRO or an XDP program: run `ethtool -K PEER gro on`",
     has_peer: true,
     ..GENERIC
 };

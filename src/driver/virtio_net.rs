@@ -12,5 +12,7 @@ pub(super) const RULES: DriverRules = DriverRules {
         let key = |marker, role| Some(Key::Irq(number_after(marker, handler)?, Some(role)));
         key("-input.", IrqRole::Rx).or_else(|| key("-output.", IrqRole::Tx))
     },
+    // Under 64 for each of the 1024 queues that hypervisors give at most.
+    most_counters: Some(1 << 16),
     ..GENERIC
 };

@@ -48,6 +48,10 @@ pub trait Explain: fmt::Display {
         None
     }
 
+    fn output(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn place(&self) -> Option<(&str, Option<Mark>)> {
         None
     }
@@ -56,6 +60,7 @@ pub trait Explain: fmt::Display {
         let (file, mark) = self.place().unzip();
         Finding {
             kernel: self.kernel_text().map(str::to_owned),
+            output: self.output(),
             file: file.map(str::to_owned),
             mark: mark.flatten(),
             ..Finding::new(severity, self.to_string(), self.fix())

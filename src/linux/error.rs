@@ -17,11 +17,12 @@ pub struct OsError {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot {operation}: {}", cause.errno.desc())]
+#[error("cannot {operation}: {}", reason.as_deref().unwrap_or(cause.errno.desc()))]
 pub struct KernelError {
     operation: String,
     pub cause: OsError,
-    /// Where the caller knows better than the errno alone.
+    /// These two are set where the caller knows better than the errno alone.
+    reason: Option<String>,
     fix: Option<String>,
 }
 
@@ -51,7 +52,7 @@ pub fn lacks(wanted: CapabilitySet) -> bool {
 
 impl OsError {
     pub fn during(self, operation: impl Into<String>) -> KernelError {
-        KernelError { operation: operation.into(), cause: self, fix: None }
+        KernelError { operation: operation.into(), cause: self, reason: None, fix: None }
     }
 
     /// For an errno that means the same whatever the request was.
@@ -89,6 +90,10 @@ impl From<io::Error> for OsError {
 impl KernelError {
     pub fn with_fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
+    }
+
+    pub fn because(self, reason: String) -> Self {
+        Self { reason: Some(reason), ..self }
     }
 
     pub fn link_is_gone(&self) -> bool {

@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use super::install::Installation;
 use super::{
-    ApiError, ApiServer, Attachment, DefaultRoute, KernelError, NetworkdError, ProbeError, RunError, Store, UnitTimeout,
+    ApiError, ApiServer, Attachment, DefaultRoute, KernelError, NetworkdError, ObjectError, ProbeError, ProbeTask,
+    RunError, Store, StoreError, UnitTimeout,
 };
 use crate::deadline::Deadline;
 use crate::file::FileError;
-use crate::model::{Kind, Link, NetworkFile, Peer, Platform, Readings, Values, XdpMode};
+use crate::model::{Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values};
+
+pub type Attacher<'a> = Box<dyn Fn(&Link) -> Result<Attachment<'a>, ProbeError> + 'a>;
 
 pub trait Host {
     fn platform(&self) -> Platform;
@@ -26,6 +29,9 @@ pub trait Host {
     fn stacked_on(&self, link: &Link) -> Vec<u32>;
     fn peer(&self, link: &Link) -> Option<Peer>;
     fn counters(&self, link: &Link) -> BTreeMap<String, u64>;
+    /// The driver's own counts of what XDP programs did.
+    fn xdp_counters(&self, link: &Link) -> BTreeMap<String, u64>;
+
     fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError>;
 
     fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError>;
@@ -35,8 +41,25 @@ pub trait Host {
 
     fn program_name(&self, id: u32) -> Option<String>;
     /// Does the part of [`Self::attach_probe`] that touches no link, so that it can fail before the first write.
-    fn load_probe(&self, mode: XdpMode) -> Result<(), ProbeError>;
-    fn attach_probe(&self, link: &Link, mode: XdpMode) -> Result<Attachment<'_>, ProbeError>;
+    fn load_probe(&self, task: &ProbeTask) -> Result<(), ProbeError>;
+
+    fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, ProbeError>;
+
+    fn inspect_object(
+        &self,
+        path: &str,
+        name: Option<&str>,
+        sha256: Option<&str>,
+    ) -> Result<ObjectProgram, ObjectError>;
+
+    /// Loads it without pinning anything, and gives what attaches it for a trial.
+    fn load_object(&self, program: &ObjectProgram) -> Result<Attacher<'_>, ObjectError>;
+
+    /// Makes it ready to be written as a link's `program`, with the maps of the one that it has `replaced`.
+    fn pin_object(&self, program: &ObjectProgram, replaced: Option<&str>) -> Result<(), ObjectError>;
+
+    /// Unpins the programs that are neither attached nor among these labels.
+    fn tidy_pins(&self, wanted: &[String]) -> Result<(), StoreError>;
 
     /// False where systemd's and networkd's files are those of another network namespace.
     fn owns_run(&self) -> bool;

@@ -2,24 +2,20 @@
 
 #![expect(unsafe_code, reason = "no crate wraps SIOCETHTOOL")]
 
-use std::collections::BTreeMap;
 use std::os::fd::{AsFd, AsRawFd};
 
 use nix::errno::Errno;
 use nix::libc;
 
 use super::attribute::c_text;
-use crate::model::Driver;
+use crate::driver;
+use crate::model::{Driver, Link};
 
 const ETHTOOL_GDRVINFO: u32 = 0x03;
 const ETHTOOL_GSTRINGS: u32 = 0x1b;
 const ETHTOOL_GSTATS: u32 = 0x1d;
 const ETH_SS_STATS: u32 = 1;
 const NAME_SIZE: usize = 32;
-/// The kernel writes as many statistics as there are at that moment, whatever room it was told of, and an XDP attach
-/// can double ENA's. This is room for twice what its 128 queues can have.
-const MOST_STATISTICS: usize = 1 << 14;
-
 /// `struct ethtool_drvinfo`.
 #[repr(C)]
 #[derive(Default)]
@@ -41,22 +37,24 @@ pub fn driver(socket: &impl AsFd, link: &str) -> Result<Driver, Errno> {
     Ok(Driver { name: c_text(&info.driver), version: c_text(&info.version) })
 }
 
-/// ENA's counters that are not per queue. The list changes with the queue count, but these come first.
-pub fn ena_statistics(socket: &impl AsFd, link: &str) -> Result<BTreeMap<String, u64>, Errno> {
+/// The kernel writes as many statistics as there are at that moment, whatever room it was told of, and a change of
+/// queues can add to them. So this takes only a driver whose most is known.
+pub fn statistics(socket: &impl AsFd, link: &Link) -> Result<Vec<(String, u64)>, Errno> {
+    let (most, link) = (driver::of(&link.driver).most_counters.ok_or(Errno::EOPNOTSUPP)?, &link.name);
     let ask = |header: &[u32], entry_size: usize| {
         let header: Vec<u8> = header.iter().flat_map(|word| word.to_ne_bytes()).collect();
-        let mut buffer = vec![0; header.len() + MOST_STATISTICS * entry_size];
+        let mut buffer = vec![0; header.len() + most * entry_size];
         buffer[..header.len()].copy_from_slice(&header);
-        // SAFETY: ENA has far fewer statistics than there is room for.
+        // SAFETY: the driver has fewer statistics than there is room for.
         unsafe { ethtool(socket, link, buffer.as_mut_ptr().cast())? };
         // The header's last word is the number of entries.
         let count = buffer[..header.len()].last_chunk().map_or(0, |count| u32::from_ne_bytes(*count)) as usize;
-        Ok::<_, Errno>(buffer[header.len()..][..count.min(MOST_STATISTICS) * entry_size].to_vec())
+        Ok::<_, Errno>(buffer[header.len()..][..count.min(most) * entry_size].to_vec())
     };
     let names = ask(&[ETHTOOL_GSTRINGS, ETH_SS_STATS, 0], NAME_SIZE)?;
     let values = ask(&[ETHTOOL_GSTATS, 0], size_of::<u64>())?;
     let values = values.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes));
-    Ok(names.chunks(NAME_SIZE).map(c_text).zip(values).take_while(|(name, _)| !name.starts_with("queue_")).collect())
+    Ok(names.chunks(NAME_SIZE).map(c_text).zip(values).collect())
 }
 
 /// # Safety

@@ -75,14 +75,20 @@ impl Kernel {
         })
     }
 
-    /// Empty for a driver without them, and for a link that is in the middle of a rename.
+    /// ENA's counters that are not per queue. The list changes with the queue count, but these come first.
     pub fn counters(&self, link: &Link) -> BTreeMap<String, u64> {
-        let read = || {
-            ask(format_args!("read the counters of {}", link.name), || {
-                Ok(ioctl::ena_statistics(&self.route, &link.name)?)
-            })
-        };
-        driver::of(&link.driver).has_counters.then(read).and_then(Result::ok).unwrap_or_default()
+        let all = if driver::of(&link.driver).has_counters { self.statistics(link) } else { Vec::new() };
+        all.into_iter().take_while(|(name, _)| !name.starts_with("queue_")).collect()
+    }
+
+    pub fn xdp_counters(&self, link: &Link) -> BTreeMap<String, u64> {
+        self.statistics(link).into_iter().filter(|(name, _)| (driver::of(&link.driver).counts_xdp)(name)).collect()
+    }
+
+    /// Empty for a driver without them, and for a link that is in the middle of a rename.
+    fn statistics(&self, link: &Link) -> Vec<(String, u64)> {
+        ask(format_args!("read the counters of {}", link.name), || Ok(ioctl::statistics(&self.route, link)?))
+            .unwrap_or_default()
     }
 
     /// Only the ioctl knows a hardware link's driver, and it goes by name, which udev may be changing right now.

@@ -10,15 +10,16 @@ use nix::errno::Errno;
 use nix::time::{ClockId, clock_gettime};
 use rustix::thread::CapabilitySet;
 
+use super::bpf::{self, ProbeLoader};
 use super::install::Installation;
-use super::probe::{self, Probe};
 use super::{
-    ApiError, ApiServer, Attachment, DefaultRoute, Host, Kernel, KernelError, NetworkdError, Notifications, OsError,
-    ProbeError, RunError, Store, UnitTimeout, error, kernel, networkd, process, setting, systemd,
+    ApiError, ApiServer, Attacher, Attachment, DefaultRoute, Host, Kernel, KernelError, NetworkdError, Notifications,
+    ObjectError, OsError, ProbeError, ProbeTask, RunError, Store, StoreError, UnitTimeout, error, kernel, networkd,
+    process, setting, systemd,
 };
 use crate::deadline::Deadline;
 use crate::file::{FileError, read_if_present};
-use crate::model::{Kind, Link, NetworkFile, Peer, Platform, Readings, Values, XdpMode};
+use crate::model::{Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values};
 use crate::userdata::imds::Imds;
 
 /// Opens each thing when it is first needed: an image build has no use for netlink.
@@ -27,8 +28,7 @@ pub struct Machine {
     store: Store,
     platform: OnceCell<Platform>,
     kernel: OnceCell<Kernel>,
-    native_probe: OnceCell<Probe>,
-    frags_probe: OnceCell<Probe>,
+    probes: OnceCell<ProbeLoader>,
 }
 
 fn opened<T, E>(cell: &OnceCell<T>, open: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
@@ -44,8 +44,8 @@ impl Machine {
         opened(&self.kernel, || Kernel::open(self.platform().namespace))
     }
 
-    fn probe(&self, mode: XdpMode) -> Result<&Probe, ProbeError> {
-        opened(if mode == XdpMode::Frags { &self.frags_probe } else { &self.native_probe }, || Probe::load(mode))
+    fn probes(&self) -> &ProbeLoader {
+        self.probes.get_or_init(ProbeLoader::default)
     }
 }
 
@@ -83,6 +83,10 @@ impl Host for Machine {
         self.kernel().map(|kernel| kernel.counters(link)).unwrap_or_default()
     }
 
+    fn xdp_counters(&self, link: &Link) -> BTreeMap<String, u64> {
+        self.kernel().map(|kernel| kernel.xdp_counters(link)).unwrap_or_default()
+    }
+
     fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError> {
         self.kernel()?.default_routes()
     }
@@ -100,15 +104,37 @@ impl Host for Machine {
     }
 
     fn program_name(&self, id: u32) -> Option<String> {
-        probe::program_name(id)
+        bpf::program_name(id)
     }
 
-    fn load_probe(&self, mode: XdpMode) -> Result<(), ProbeError> {
-        self.probe(mode).map(drop)
+    fn load_probe(&self, task: &ProbeTask) -> Result<(), ProbeError> {
+        self.probes().load(task).map(drop)
     }
 
-    fn attach_probe(&self, link: &Link, mode: XdpMode) -> Result<Attachment<'_>, ProbeError> {
-        self.probe(mode)?.attach(self.kernel()?, link)
+    fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, ProbeError> {
+        self.probes().load(task)?.attach(self.kernel()?, link, task)
+    }
+
+    fn inspect_object(
+        &self,
+        path: &str,
+        name: Option<&str>,
+        sha256: Option<&str>,
+    ) -> Result<ObjectProgram, ObjectError> {
+        bpf::object::inspect(path, name, sha256)
+    }
+
+    fn load_object(&self, program: &ObjectProgram) -> Result<Attacher<'_>, ObjectError> {
+        let loaded = bpf::object::load_for_a_trial(program)?;
+        Ok(Box::new(move |link| self.kernel()?.try_object(link, &loaded)))
+    }
+
+    fn pin_object(&self, program: &ObjectProgram, replaced: Option<&str>) -> Result<(), ObjectError> {
+        bpf::object::load_and_pin(&self.store, program, replaced)
+    }
+
+    fn tidy_pins(&self, wanted: &[String]) -> Result<(), StoreError> {
+        bpf::pins::tidy(&self.store, wanted)
     }
 
     fn owns_run(&self) -> bool {

@@ -3,6 +3,7 @@
 
 mod api_server;
 mod attribute;
+mod bpf;
 mod error;
 mod ethtool;
 mod events;
@@ -16,28 +17,26 @@ pub mod log;
 mod machine;
 mod netlink;
 mod networkd;
-mod probe;
 mod process;
 mod routes;
 pub mod sandbox;
 mod setting;
-mod solicit;
 mod store;
 mod sysfs;
 pub mod systemd;
 mod unit_timeout;
-mod xdp;
 
 pub use nix::errno::Errno;
 
 pub use self::api_server::{ApiError, ApiServer};
+pub use self::bpf::pins::PASS_REPLIES;
+pub use self::bpf::{Attached, Attachment, ObjectError, PinnedPrograms, ProbeError, ProbeTask};
 pub use self::error::{KernelError, OsError};
 pub use self::events::{Notification, Notifications};
-pub use self::host::Host;
+pub use self::host::{Attacher, Host};
 use self::kernel::Kernel;
 pub use self::machine::Machine;
 pub use self::networkd::{NetworkdError, OWED_PREFIX};
-pub use self::probe::{Attachment, ProbeError};
 pub use self::process::{RunError, tool};
 pub use self::routes::DefaultRoute;
 pub use self::store::{LASTING_DIR, Lock, Record, Store, StoreError};

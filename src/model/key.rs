@@ -16,6 +16,7 @@ pub enum Kind {
     Rings,
     Offloads,
     TxQueueLength,
+    Program,
     Coalesce,
     Irq,
     Rps,
@@ -33,6 +34,7 @@ pub enum Key {
     /// By the kernel's name for the feature.
     Offload(String),
     TxQueueLength,
+    Program,
     /// By the name that `ethtool -C` takes.
     Coalesce(String),
     /// The role tells a queue's interrupts apart, where it has several.
@@ -66,6 +68,7 @@ impl Key {
             Self::Rings(_) => Kind::Rings,
             Self::Offload(_) => Kind::Offloads,
             Self::TxQueueLength => Kind::TxQueueLength,
+            Self::Program => Kind::Program,
             Self::Coalesce(_) => Kind::Coalesce,
             Self::Irq(..) => Kind::Irq,
             Self::Rps(_) => Kind::Rps,
@@ -101,6 +104,7 @@ impl fmt::Display for Key {
             Self::Rings(direction) => write!(f, "rings.{direction}"),
             Self::Offload(name) => write!(f, "offloads.{name}"),
             Self::TxQueueLength => f.write_str("txQueueLength"),
+            Self::Program => f.write_str("program"),
             Self::Coalesce(name) => write!(f, "coalesce.{name}"),
             Self::Irq(queue, None) => write!(f, "irq.{queue}"),
             Self::Irq(queue, Some(role)) => write!(f, "irq.{queue}.{role}"),
@@ -123,6 +127,7 @@ impl FromStr for Key {
             ("rings", direction) => Self::Rings(direction.parse()?),
             ("offloads", name) => Self::Offload(name.to_owned()),
             ("txQueueLength", "") => Self::TxQueueLength,
+            ("program", "") => Self::Program,
             ("coalesce", name) => Self::Coalesce(name.to_owned()),
             ("irq", rest) => match rest.split_once('.') {
                 Some((digits, role)) => Self::Irq(queue(digits)?, Some(role.parse()?)),
@@ -148,7 +153,7 @@ proptest::proptest! {
 
     #[test]
     fn a_stored_key_keeps_its_text(
-        text in "mtu|txQueueLength|(queues|rings)\\.(rx|tx|combined)|(offloads|coalesce)\\.[a-z.-]{1,9}\
+        text in "mtu|program|txQueueLength|(queues|rings)\\.(rx|tx|combined)|(offloads|coalesce)\\.[a-z.-]{1,9}\
                  |irq\\.[1-9]0?(\\.(rx|tx|xdp))?|(rps|xps|rpsFlowCount|xpsRxQueues)\\.[0-9]",
     ) {
         proptest::prop_assert_eq!(text.parse::<Key>().unwrap().to_string(), text);

@@ -1,10 +1,12 @@
 //! Plain data that every layer shares: links, settings' keys and values, steps and reports.
 
 mod applied;
+mod check;
 mod cpus;
 mod gate;
 mod key;
 mod link;
+mod object;
 mod observed;
 mod publication;
 mod report;
@@ -16,5 +18,6 @@ mod xdp;
 pub use self::scalar::{Expected, Scalar, quote};
 pub(crate) use self::scalar::{keywords, scalar};
 pub use self::{
-    applied::*, cpus::*, gate::*, key::*, link::*, observed::*, publication::*, report::*, step::*, value::*, xdp::*,
+    applied::*, check::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*, publication::*, report::*,
+    step::*, value::*, xdp::*,
 };

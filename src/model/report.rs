@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CpuList, Driver, DropIn, GateReport, Key, LinkId, Program, Proof, Value, XdpMode, keywords};
+use super::{CheckResults, CpuList, Driver, DropIn, GateReport, Key, LinkId, Program, Proof, Value, XdpMode, keywords};
 use crate::finding::Finding;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +27,9 @@ keywords!(
         ReloadOwed = "ReloadOwed",
         SettingDrifted = "SettingDrifted",
         MtuNotPinned = "MtuNotPinned",
+        ProgramMissing = "ProgramMissing",
         XdpRefused = "XdpRefused",
+        CheckFailed = "CheckFailed",
         HookFailed = "HookFailed",
     }
 );
@@ -98,6 +100,9 @@ pub struct XdpStatus {
     pub proved: bool,
     /// Whether a probe that was due did not attach, and no later `apply` or gate has proved XDP.
     pub refused: bool,
+    /// Those that the rule names, under the conditions that the link has now.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub checks: CheckResults,
 }
 
 impl Readiness {

@@ -25,6 +25,8 @@ pub enum Value {
     /// An offload that comes on by itself with the one that it depends on. Undo must keep that apart from off.
     Dormant,
     Cpus(CpuList),
+    /// Never one that reads as a list of CPUs.
+    Text(String),
     List(Vec<u32>),
     Bytes(Vec<u8>),
     /// The link has no such value, as after its queue was removed.
@@ -100,6 +102,7 @@ impl fmt::Display for Value {
             Self::Switch(is_on) => is_on.fmt(f),
             Self::Dormant => f.pad(DORMANT),
             Self::Cpus(cpus) => cpus.fmt(f),
+            Self::Text(text) => f.pad(text),
             Self::List(numbers) => f.pad(&list(numbers)),
             Self::Bytes(bytes) => bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
             Self::Absent => f.pad("absent"),
@@ -112,7 +115,7 @@ impl From<Value> for Json {
         match value {
             Value::Number(number) => json!(number),
             Value::Switch(is_on) => json!(is_on),
-            Value::Dormant | Value::Cpus(_) => json!(value.to_string()),
+            Value::Dormant | Value::Cpus(_) | Value::Text(_) => json!(value.to_string()),
             Value::List(numbers) => json!(numbers),
             Value::Bytes(bytes) => json!({"bytes": bytes}),
             Value::Absent => Self::Null,
@@ -128,7 +131,7 @@ impl TryFrom<Json> for Value {
             Json::Number(_) => Deserialize::deserialize(json).map(Self::Number),
             Json::Bool(is_on) => Ok(Self::Switch(*is_on)),
             Json::String(text) if text == DORMANT => Ok(Self::Dormant),
-            Json::String(_) => Deserialize::deserialize(json).map(Self::Cpus),
+            Json::String(text) => Ok(text.parse().map_or_else(|_| Self::Text(text.clone()), Self::Cpus)),
             Json::Array(_) => Deserialize::deserialize(json).map(Self::List),
             Json::Object(_) => Deserialize::deserialize(&json["bytes"]).map(Self::Bytes),
             Json::Null => Ok(Self::Absent),
@@ -138,8 +141,8 @@ impl TryFrom<Json> for Value {
 
 #[test]
 fn every_kind_of_value_comes_back_from_json_as_itself() {
-    let text = r#"[3498,true,"off, requested on","0-1",[0,1],{"bytes":[0,255]},null]"#;
+    let text = r#"[3498,true,"off, requested on","0-1","lb@00ff",[0,1],{"bytes":[0,255]},null]"#;
     let values: Vec<Value> = serde_json::from_str(text).unwrap();
-    assert_eq!(list(&values), "3498, true, off, requested on, 0-1, 0, 1, 00ff, absent");
+    assert_eq!(list(&values), "3498, true, off, requested on, 0-1, lb@00ff, 0, 1, 00ff, absent");
     assert_eq!(serde_json::to_string(&values).unwrap(), text);
 }

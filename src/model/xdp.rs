@@ -1,10 +1,14 @@
 //! What is known of XDP on one link. Its JSON is part of the interface.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Driver, Kind, LinkId, ObservedLink, Peer, Program, Values, keywords};
+use super::{
+    Check, CheckResult, CheckResults, Driver, Kind, LinkId, ObjectReport, Observation, ObservedLink, Peer, Program,
+    Values, keywords,
+};
 
 keywords!(XdpMode, "native or frags" {
     /// A program that needs each packet in one buffer.
@@ -28,9 +32,11 @@ pub struct Conditions {
 pub struct Proof {
     pub at: String,
     pub conditions: Conditions,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checks: CheckResults,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct XdpReport {
     pub link: String,
@@ -45,6 +51,17 @@ pub struct XdpReport {
     /// The other program that is attached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub program: Option<Program>,
+    /// Every check, if any was asked for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checks: CheckResults,
+    /// Of the checks that this run set out to make.
+    #[serde(skip)]
+    pub observations: BTreeMap<Check, Observation>,
+    /// Set where the operator's program was tried in place of the probe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectReport>,
+    #[serde(flatten)]
+    pub growth: Option<Growth>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,9 +70,11 @@ pub enum Evidence {
     Probe,
     EarlierProbe,
     OtherProgram,
+    /// The rule's `program` is attached.
+    Program,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Traffic {
     /// The gateway or neighbour that was asked for a reply.
@@ -65,12 +84,37 @@ pub struct Traffic {
     pub queues: Vec<QueueCount>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct QueueCount {
     pub queue: u32,
     pub packets: u64,
+    #[serde(default)]
+    pub bytes: u64,
     pub largest_frame: u64,
+    /// Those that an action on a port dropped or reflected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched: Option<u64>,
+    #[serde(flatten)]
+    pub rate: Option<Rate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rate {
+    pub packets_per_second: f64,
+    pub bits_per_second: f64,
+}
+
+/// How much the driver's counters grew while traffic was counted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Growth {
+    pub seconds: f64,
+    /// Packets that EC2 queued or dropped, by allowance. Only ENA has these.
+    pub allowances_exceeded: BTreeMap<String, u64>,
+    /// What XDP did, where the program is not the probe.
+    pub driver_counters: BTreeMap<String, u64>,
 }
 
 impl Conditions {
@@ -85,12 +129,39 @@ impl Traffic {
     pub fn packets(&self) -> u64 {
         self.queues.iter().map(|queue| queue.packets).sum()
     }
+
+    /// Gives each queue its rate in the `seconds` since `earlier`.
+    #[expect(clippy::cast_precision_loss, reason = "a rate needs no more than 15 digits")]
+    pub fn with_rates(mut self, earlier: &Self, seconds: f64) -> Self {
+        let rate = |count: u64| (count as f64 / seconds * 10.0).round() / 10.0;
+        for now in &mut self.queues {
+            let then = earlier.queues.iter().find(|then| then.queue == now.queue);
+            let (packets, bytes) = then.map_or((0, 0), |then| (then.packets, then.bytes));
+            now.rate = Some(Rate {
+                packets_per_second: rate(now.packets.saturating_sub(packets)),
+                bits_per_second: rate(8 * now.bytes.saturating_sub(bytes)),
+            });
+        }
+        self
+    }
 }
 
 impl XdpReport {
     pub fn unproved(link: &str, mode: XdpMode) -> Self {
         let traffic = Traffic::default();
-        Self { link: link.to_owned(), mode, proof: None, attached: false, saw_traffic: false, traffic, program: None }
+        Self {
+            link: link.to_owned(),
+            mode,
+            proof: None,
+            attached: false,
+            saw_traffic: false,
+            traffic,
+            program: None,
+            checks: BTreeMap::new(),
+            observations: BTreeMap::new(),
+            object: None,
+            growth: None,
+        }
     }
 
     pub fn probed(self, traffic: Traffic) -> Self {
@@ -99,6 +170,20 @@ impl XdpReport {
 
     pub fn proved_earlier(self) -> Self {
         Self { proof: Some(Evidence::EarlierProbe), ..self }
+    }
+
+    /// A check that is not among the results was not tried.
+    pub fn with_results(self, results: &CheckResults) -> Self {
+        let all = std::iter::once(Check::Pass).chain(Check::OPTIONAL).filter(|_| !results.is_empty());
+        Self {
+            checks: all.map(|check| (check, *results.get(&check).unwrap_or(&CheckResult::NotTried))).collect(),
+            ..self
+        }
+    }
+
+    pub fn checked(self, observations: BTreeMap<Check, Observation>) -> Self {
+        let results = observations.iter().map(|(check, seen)| (*check, seen.result())).collect();
+        Self { observations, ..self }.with_results(&results)
     }
 
     pub fn in_use(self, program: Program) -> Self {

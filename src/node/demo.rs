@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::probe::{self, Probed};
+use super::probe::{self, Probed, Request};
 use super::{Consent, NodeError, tune};
 use crate::config::Config;
 use crate::finding::any_error;
 use crate::linux::sandbox::{self, End};
-use crate::model::{Applied, Mac, Outcome, XdpMode};
+use crate::linux::{Host, ProbeTask};
+use crate::model::{Applied, Check, Key, Kind, Mac, Outcome, Value, XdpMode};
 use crate::plan::Plan;
 use crate::userdata::Loaded;
 
@@ -42,6 +43,7 @@ pub struct Demo {
     pub plan: Plan,
     pub apply: Applied,
     pub after: Probed,
+    pub checked: Probed,
     pub second_apply: Applied,
 }
 
@@ -49,8 +51,21 @@ pub fn run() -> Result<Demo, NodeError> {
     let (host, consent) = (sandbox::enter()?, Consent::new(false));
     sandbox::add_pair(&host, &ENDS, BOOT_MTU, BOOT_QUEUES)?;
     let [primary, other] = &ENDS;
-    let probe = |duration, watch: &mut dyn FnMut(&[_])| {
-        probe::run(&host, &[primary.name.to_owned()], XdpMode::Native, duration, &consent, watch)
+    // A veth takes the frames that its peer's program transmits only if it has GRO on.
+    host.write(
+        &host.link(other.index)?,
+        Kind::Offloads,
+        &[(Key::Offload("rx-gro".into()), Value::Switch(true))].into(),
+    )?;
+    let probe = |checks: &[Check], duration, watch: &mut dyn FnMut(&[_])| {
+        let (links, task) =
+            (&[primary.name.to_owned()], ProbeTask { checks: checks.into(), ..ProbeTask::plain(XdpMode::Native) });
+        probe::run(
+            &host,
+            &Request { links, task, required_checks: Vec::new(), object: None, duration },
+            &consent,
+            watch,
+        )
     };
     let config = Config::parse(CONFIG).expect("the demo's config is valid");
     let loaded = Loaded {
@@ -62,15 +77,16 @@ pub fn run() -> Result<Demo, NodeError> {
     };
     let apply = || tune::apply(&host, &loaded, &consent, false);
 
-    let before = probe(None, &mut |_| {})?;
+    let before = probe(&[], None, &mut |_| {})?;
     let plan = tune::preview(&host, &loaded)?.plan;
     let first_apply = apply()?;
     let mut sent = None;
-    let after = probe(Some(Duration::from_millis(200)), &mut |_| {
+    let after = probe(&[], Some(Duration::from_millis(200)), &mut |_| {
         sent.get_or_insert_with(|| sandbox::send_flows(other, TUNED_MTU, FLOWS));
     })?;
     sent.transpose()?;
-    Ok(Demo { before, plan, apply: first_apply, after, second_apply: apply()? })
+    let checked = probe(&Check::OPTIONAL, None, &mut |_| {})?;
+    Ok(Demo { before, plan, apply: first_apply, after, checked, second_apply: apply()? })
 }
 
 impl Demo {
@@ -79,6 +95,7 @@ impl Demo {
         any_error(&self.before.findings)
             && self.apply.result == Outcome::Changed
             && self.after.links.iter().any(|link| link.saw_traffic)
+            && !any_error(&self.checked.findings)
             && self.second_apply.result == Outcome::Unchanged
     }
 }

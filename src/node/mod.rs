@@ -8,6 +8,7 @@ mod hook_environment;
 mod hooks;
 pub mod install;
 pub mod kubelet;
+mod meter;
 mod primary;
 pub mod probe;
 pub mod publish;

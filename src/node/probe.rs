@@ -1,68 +1,143 @@
-//! `probe`: attaches to links as they are, with no config, and counts what arrives.
+//! `probe`: attaches to links as they are, with no config, checks the data path, and counts what arrives.
 
 use std::time::Duration;
 
 use serde::Serialize;
 
+use super::meter::Meter;
 use super::{Consent, NodeError};
 use crate::apply;
 use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding, list};
-use crate::linux::Host;
-use crate::model::{AttachMode, Link, XdpMode, XdpReport};
+use crate::driver;
+use crate::finding::{Explain, Finding, Severity, list};
+use crate::linux::{Attachment, Host, ProbeTask};
+use crate::model::{AttachMode, Check, CheckResult, Link, PortAction, XdpReport};
 use crate::plan::Disruption;
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(250);
 
+#[derive(Clone, Debug)]
+pub struct Request<'a> {
+    /// Without any, every hardware link.
+    pub links: &'a [String],
+    pub task: ProbeTask,
+    /// Those that were named. For another, not being supported is no failure.
+    pub required_checks: Vec<Check>,
+    /// The operator's object and the program in it, to try in place of the probe.
+    pub object: Option<(&'a str, Option<&'a str>)>,
+    pub duration: Option<Duration>,
+}
+
 #[derive(Debug, Default, Serialize)]
 pub struct Probed {
     pub links: Vec<XdpReport>,
+    /// For how long traffic was counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
     pub findings: Vec<Finding>,
 }
 
-/// Probes the named links, or else every hardware link. With a `duration`, stays attached and shows `watch` the
-/// counts as they grow.
+/// With a duration, stays attached and shows `watch` the counts as they grow, with their latest rates.
 pub fn run(
     host: &dyn Host,
-    names: &[String],
-    mode: XdpMode,
-    duration: Option<Duration>,
+    request: &Request<'_>,
     consent: &Consent,
     watch: &mut dyn FnMut(&[XdpReport]),
 ) -> Result<Probed, NodeError> {
-    let links = choose(host, names)?;
+    let (links, task) = (choose(host, request.links)?, &request.task);
+    let program = request.object.map(|(path, name)| host.inspect_object(path, name, None)).transpose()?;
+    if task.port.is_some() {
+        links.iter().try_for_each(|link| check_room_for_action(host, link, task))?;
+    }
     let free =
         links.iter().filter(|link| link.program.as_ref().is_none_or(|program| program.mode == AttachMode::Offload));
     consent.check(host, &free.map(|link| Disruption::Probe(link.name.clone())).collect::<Vec<_>>())?;
-    if let Err(error) = host.load_probe(mode) {
-        return Ok(Probed { links: Vec::new(), findings: vec![error.error()] });
-    }
+    let loaded = match &program {
+        Some(program) => host.load_object(program).map(|attach| Some((program, attach))).map_err(|error| error.error()),
+        None => host.load_probe(task).map(|()| None).map_err(|error| error.error()),
+    };
+    let object = match loaded {
+        Ok(object) => object,
+        Err(finding) => return Ok(Probed { findings: vec![finding], ..Probed::default() }),
+    };
 
-    let (mut probed, mut attachments) = (Probed::default(), Vec::new());
+    let (mut probed, mut counted) = (Probed::default(), Vec::new());
     for link in &links {
-        let (report, attachment) = apply::probe(host, link, mode).unwrap_or_else(|finding| {
-            probed.findings.push(*finding);
-            (XdpReport::unproved(&link.name, mode), None)
-        });
-        if duration.is_some() && report.program.is_some() {
-            let message = format!("packets on {} cannot be counted while another program is attached", link.name);
-            let fix = "read that program's own counters, or `ethtool -S`; prejoin never displaces a program";
-            probed.findings.push(Finding::warning(message, fix));
-        }
+        let (report, attachment) = match &object {
+            Some((program, attach)) => apply::try_object(host, link, program, attach, &mut probed.findings),
+            None => probe(host, link, request, &mut probed.findings),
+        };
         // Without a duration there is no reason to keep a link's XDP hook taken.
-        attachments.extend(attachment.filter(|_| duration.is_some()).map(|traffic| (probed.links.len(), traffic)));
+        if request.duration.is_some() && (attachment.is_some() || report.program.is_some()) {
+            counted.push((probed.links.len(), link, attachment));
+        }
         probed.links.push(report);
     }
+    if let Some(duration) = request.duration {
+        count(host, counted, duration, &mut probed, watch);
+    }
+    Ok(probed)
+}
 
-    let mut deadline = duration.filter(|_| !attachments.is_empty()).map(Deadline::after);
+fn probe<'a>(
+    host: &'a dyn Host,
+    link: &Link,
+    request: &Request<'_>,
+    findings: &mut Vec<Finding>,
+) -> (XdpReport, Option<Attachment<'a>>) {
+    let (report, attachment) = apply::probe(host, link, &request.task).unwrap_or_else(|finding| {
+        findings.push(*finding);
+        let results = request.task.checks.iter().map(|check| (*check, CheckResult::NotTried)).collect();
+        (XdpReport::unproved(&link.name, request.task.mode).with_results(&results), None)
+    });
+    findings.extend(apply::check_findings(link, &report, |check, result| {
+        (result != CheckResult::Unsupported || request.required_checks.contains(&check)).then_some(Severity::Error)
+    }));
+    (report, attachment)
+}
+
+/// Each of `counted` has its position in the report.
+fn count(
+    host: &dyn Host,
+    counted: Vec<(usize, &Link, Option<Attachment<'_>>)>,
+    duration: Duration,
+    probed: &mut Probed,
+    watch: &mut dyn FnMut(&[XdpReport]),
+) {
+    let mut meters = Vec::new();
+    for (position, link, attachment) in counted {
+        let meter = Meter::start(host, link, attachment, &probed.links[position]);
+        if meter.has_something_to_count() {
+            meters.push((position, meter));
+        } else {
+            let message = format!("packets on {} cannot be counted: its driver has no XDP counters", link.name);
+            probed.findings.push(Finding::warning(message, "read the attached program's own counters"));
+        }
+    }
+    tracing::debug!("counting traffic on {}", crate::finding::count(meters.len(), "interface"));
+    let mut deadline = (!meters.is_empty()).then(|| Deadline::after(duration));
     while let Some(running) = deadline {
         watch(&probed.links);
         deadline = running.sleep(REFRESH_INTERVAL).is_ok().then_some(running);
-        for (position, traffic) in &attachments {
-            probed.links[*position] = probed.links[*position].clone().probed(traffic());
+        for (position, meter) in &mut meters {
+            meter.read_into(&mut probed.links[*position], deadline.is_none());
         }
     }
-    Ok(probed)
+    probed.seconds = probed.links.iter().find_map(|link| Some(link.growth.as_ref()?.seconds));
+}
+
+/// Counting alone would pass for a test that had dropped or reflected the port.
+fn check_room_for_action(host: &dyn Host, link: &Link, task: &ProbeTask) -> Result<(), NodeError> {
+    let transmits = task.port.is_some_and(|(action, _)| action == PortAction::Tx);
+    if let Some(release) = driver::known_to_crash(&link.driver, Check::Tx).filter(|_| transmits) {
+        let message = format!("{} has {release}, which can crash the kernel when XDP transmits", link.name);
+        return Err(Finding::error(message, driver::FIX_FOR_A_CRASH).into());
+    }
+    apply::with_program_name(host, link.clone()).native_program().map_or(Ok(()), |program| {
+        let message = format!("{} runs XDP {program}, so the probe cannot act on a port there", link.name);
+        Err(Finding::error(message, "leave out --action, or have that program detached; prejoin never displaces one")
+            .into())
+    })
 }
 
 fn choose(host: &dyn Host, names: &[String]) -> Result<Vec<Link>, NodeError> {

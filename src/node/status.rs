@@ -3,7 +3,7 @@
 use super::gate::verdict;
 use super::primary::Primary;
 use super::{NodeError, is_serving, tune};
-use crate::apply::{Proofs, with_program_name};
+use crate::apply::{self, Proofs, with_program_name};
 use crate::config::Repair;
 use crate::deadline::Deadline;
 use crate::driver::ena::Counter;
@@ -37,9 +37,13 @@ pub fn status(host: &dyn Host, other: Option<&Loaded>) -> Result<NodeReport, Nod
     let known = Known { links: host.links()?, history: repair_history(host), is_serving: is_serving(host) };
     let other = other.map(|loaded @ Loaded { config, .. }| {
         let primary = tune::primary_for(host, config, &Primary::default(), Deadline::after(config.timeout()));
-        tune::plan(host, &known.links, config, &primary).map(|plan| (loaded, plan))
+        tune::plan(host, &known.links, config, apply::inspect_objects(host, config), &primary)
+            .map(|plan| (loaded, plan))
     });
-    Ok(report(host, &known, other.transpose()?.as_ref()))
+    let mut report = report(host, &known, other.transpose()?.as_ref());
+    let active = host.store().load().ok().flatten();
+    report.findings.extend(active.iter().flat_map(|active| apply::changed_objects(host, active)));
+    Ok(report)
 }
 
 /// It cannot fail: what cannot be read is a reason for not being ready.
@@ -112,11 +116,21 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
     }
 }
 
-fn plan_for(host: &dyn Host, links: &[Link], Active { config, primary, .. }: &Active) -> Result<Plan, KernelError> {
+fn plan_for(
+    host: &dyn Host,
+    links: &[Link],
+    active @ Active { config, primary, .. }: &Active,
+) -> Result<Plan, KernelError> {
     let unknown = || {
         Finding::error("the primary interface was not known when the config was put in force", "run `prejoin apply`")
     };
-    tune::plan(host, links, &config.0, &tune::if_needed(&config.0, || primary.ok_or_else(|| unknown().into())))
+    tune::plan(
+        host,
+        links,
+        &config.0,
+        apply::objects_in_force(host, active),
+        &tune::if_needed(&config.0, || primary.ok_or_else(|| unknown().into())),
+    )
 }
 
 fn without_a_config(Readiness { reason, message, .. }: &Readiness) -> Finding {
@@ -140,7 +154,9 @@ impl Reader<'_> {
     fn link(&mut self, link: &Link, plan: Option<&LinkPlan>) -> LinkStatus {
         let refusal = plan.and_then(|plan| self.facts.refusal(plan));
         let refused = refusal.is_some() || plan.is_some_and(LinkPlan::is_xdp_impossible);
-        self.findings.extend(refusal);
+        let failed_check = plan.and_then(LinkPlan::failed_check);
+        let is_sound = !refused && failed_check.is_none();
+        self.findings.extend(refusal.into_iter().chain(failed_check));
         let targets =
             plan.into_iter().flat_map(|plan| plan.targets.values().flatten().map(move |target| (plan, target)));
         LinkStatus {
@@ -149,7 +165,7 @@ impl Reader<'_> {
             driver: link.driver.clone(),
             up: link.is_up(),
             managed: plan.is_some(),
-            in_sync: !refused && plan.is_none_or(|plan| plan.steps.is_empty() && !plan.is_refused()),
+            in_sync: is_sound && plan.is_none_or(|plan| plan.steps.is_empty() && !plan.is_refused()),
             settings: targets.map(|(plan, target)| self.setting(plan, target)).collect(),
             xdp: XdpStatus {
                 wanted: plan.and_then(|plan| Some(plan.xdp.as_ref()?.0)),
@@ -157,6 +173,7 @@ impl Reader<'_> {
                 last_proof: self.proofs.iter().rfind(|proof| proof.conditions.link == link.id).cloned(),
                 proved: link.native_program().is_some() || plan.is_some_and(|plan| plan.is_proved),
                 refused,
+                checks: plan.map(|plan| plan.check_results.clone()).unwrap_or_default(),
             },
             counters: self.host.counters(link).into_iter().filter(|(name, _)| Counter::named(name).is_some()).collect(),
         }

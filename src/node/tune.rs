@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::linux::{Host, KernelError, Lock};
-use crate::model::{Applied, Change, Driver, DropIn, Kind, Link, LinkId, Reason, Target, XdpMode};
+use crate::model::{Applied, Change, Check, Driver, DropIn, Kind, Link, LinkId, Objects, Reason, Target, XdpMode};
 use crate::plan::{self, Active, LinkPlan, Plan, XdpPlan};
 use crate::userdata::Loaded;
 
@@ -35,6 +35,8 @@ struct PlannedLink {
     wanted: Vec<Target>,
     xdp: Option<XdpMode>,
     probe: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    prove: Vec<Check>,
 }
 
 /// The primary interface if the config needs it, or why it is not known.
@@ -46,6 +48,7 @@ pub fn preview(host: &dyn Host, loaded: &Loaded) -> Result<Preview, NodeError> {
         host,
         &host.links()?,
         config,
+        apply::inspect_objects(host, config),
         &primary_for(host, config, &Primary::default(), Deadline::after(config.timeout())),
     )?;
     for link in plan.links.iter().filter(|link| link.steps.iter().any(|step| step.kind == Kind::Queues)) {
@@ -60,6 +63,7 @@ pub fn preview(host: &dyn Host, loaded: &Loaded) -> Result<Preview, NodeError> {
         wanted: plan.targets.values().flatten().cloned().collect(),
         xdp: plan.xdp.as_ref().map(|(mode, _)| *mode),
         probe: matches!(plan.xdp, Some((_, XdpPlan::Probe))),
+        prove: plan.checks(),
     };
     Ok(Preview {
         source: loaded.source.clone(),
@@ -96,11 +100,12 @@ pub(super) fn tune(
     // IMDS can be slow, so it is asked before the lock is taken.
     let primary = primary_for(host, &loaded.config, primary, deadline);
     let lock = lock(host, deadline)?;
-    let plan = plan(host, &host.links()?, &loaded.config, &primary)?;
+    let objects = apply::inspect_objects(host, &loaded.config);
+    let plan = plan(host, &host.links()?, &loaded.config, objects.clone(), &primary)?;
     if on_error == OnError::KeepWhatWorks || !any_error(&plan.findings) {
         consent.check(host, &plan.disruptions())?;
     }
-    let active = Some(Active::new(&loaded.source, &loaded.config, primary.ok().flatten()));
+    let active = Some(Active::new(&loaded.source, &loaded.config, primary.ok().flatten(), objects));
     let terms = Terms { on_error, may_disturb: consent.may_disturb(host), reloads_networkd: true, active, deadline };
     Ok(apply::apply(host, &lock, &plan, terms))
 }
@@ -117,8 +122,14 @@ pub fn revert(host: &dyn Host, consent: &Consent) -> Result<Restored, NodeError>
     Ok(prepare_revert(host, consent)?.run(host, &lock)?)
 }
 
-pub(super) fn plan(host: &dyn Host, links: &[Link], config: &Config, primary: &PrimaryId) -> Result<Plan, KernelError> {
-    let mut plan = plan::plan(config, &apply::observe(host, links, config, primary.clone().ok().flatten())?);
+pub(super) fn plan(
+    host: &dyn Host,
+    links: &[Link],
+    config: &Config,
+    objects: Objects,
+    primary: &PrimaryId,
+) -> Result<Plan, KernelError> {
+    let mut plan = plan::plan(config, &apply::observe(host, links, config, primary.clone().ok().flatten(), objects)?);
     if let Err(unknown) = primary {
         plan.report(Reason::NoInterface, *unknown.clone());
         plan.findings.rotate_right(1);

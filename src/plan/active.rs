@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::config::Config;
 use crate::driver;
 use crate::finding::Finding;
-use crate::model::{HookName, Link, LinkId, Mac};
+use crate::model::{HookName, Link, LinkId, Mac, Objects};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Active {
@@ -19,6 +19,9 @@ pub struct Active {
     pub refusals: Option<Vec<Refusal>>,
     /// Of the whole config, with its hooks. It may be missing from a stored record.
     pub fingerprint: Option<String>,
+    /// As found at the time: the daemon attaches these, and reads no object file.
+    #[serde(default)]
+    pub objects: Objects,
 }
 
 /// A probe that was due, and did not attach.
@@ -52,7 +55,7 @@ impl Refusal {
 }
 
 impl Active {
-    pub fn new(source: &str, config: &Config, primary: Option<LinkId>) -> Self {
+    pub fn new(source: &str, config: &Config, primary: Option<LinkId>, objects: Objects) -> Self {
         let (required_hooks, refusals) = (Some(config.required_hooks()), Some(Vec::new()));
         Self {
             source: source.to_owned(),
@@ -61,6 +64,7 @@ impl Active {
             required_hooks,
             refusals,
             fingerprint: Some(config.fingerprint()),
+            objects,
         }
     }
 
@@ -69,7 +73,8 @@ impl Active {
     }
 
     pub fn wants_the_same_as(&self, other: &Self) -> bool {
-        (&self.source, &self.config, self.primary) == (&other.source, &other.config, other.primary)
+        (&self.source, &self.config, self.primary, &self.objects)
+            == (&other.source, &other.config, other.primary, &other.objects)
     }
 }
 

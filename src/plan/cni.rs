@@ -19,7 +19,7 @@ pub struct CniAdvice {
 impl CniAdvice {
     /// With no interface to look at, for ENA on 4K pages. Whether `frags` lowers the MTU depends on the driver's release.
     pub fn for_config(config: &Config) -> Option<Self> {
-        let derived = |rule: &Rule| (rule.xdp == Some(XdpMode::Native)).then_some(ena::MTU_ON_4K_PAGES);
+        let derived = |rule: &Rule| (rule.xdp_mode(None) == Some(XdpMode::Native)).then_some(ena::MTU_ON_4K_PAGES);
         config
             .interfaces
             .iter()

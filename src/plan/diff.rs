@@ -1,7 +1,7 @@
 //! The one diff. Plan, read-back, undo and `revert` all ask it what is left to do.
 
 use crate::driver;
-use crate::model::{Change, Kind, Link, Step, Target, Value, Values};
+use crate::model::{Change, Key, Kind, Link, Step, Target, Value, Values};
 
 /// What takes a link from `values` to `targets`, if it is not there already. A value that has vanished differs.
 pub fn diff(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Option<Step> {
@@ -14,9 +14,14 @@ pub fn diff(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Opt
             from: present.clone(),
             to: target.value.clone(),
             why: target.why.to_string(),
-            restarts_queues,
+            restarts_queues: restarts_queues && !is_swap(present, target),
         })
     };
     let changes: Vec<_> = targets.iter().filter_map(change).collect();
     (!changes.is_empty()).then_some(Step { kind, changes })
+}
+
+/// A driver exchanges one program for another without touching its queues.
+fn is_swap(present: &Value, target: &Target) -> bool {
+    target.setting == Key::Program && ![present, &target.value].contains(&&Value::Absent)
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::driver;
-use crate::model::{Change, DropIn, HookName, Key, Link};
+use crate::model::{Change, DropIn, HookName, Key, Link, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Disruption {
@@ -16,6 +16,8 @@ pub enum Disruption {
     },
     Reload,
     Probe(String),
+    /// Of the first program, or of the last.
+    AttachOrDetach(String),
     /// It may format a disk or restart containerd, trusting that no pod runs yet.
     EarlyHook(HookName),
 }
@@ -28,6 +30,9 @@ pub fn disruptions<'a>(
 ) -> Vec<Disruption> {
     let of_change = |Change { link, setting, from, to, restarts_queues, .. }: &Change| match (to.number(), pod_mtu) {
         _ if *restarts_queues => Some(Disruption::QueueRestart(link.clone())),
+        _ if *setting == Key::Program && [from, to].contains(&&Value::Absent) => {
+            Some(Disruption::AttachOrDetach(link.clone()))
+        }
         (Some(mtu), Some(pod_mtu)) if *setting == Key::Mtu && mtu < pod_mtu && Some(mtu) < from.number() => {
             Some(Disruption::MtuBelowPods { link: link.clone(), mtu, pod_mtu })
         }
@@ -53,6 +58,7 @@ impl fmt::Display for Disruption {
             }
             Self::Reload => f.write_str("a reload of networkd"),
             Self::Probe(link) => write!(f, "a probe of {link}"),
+            Self::AttachOrDetach(link) => write!(f, "attaching or detaching the program of {link}"),
             Self::EarlyHook(name) => write!(f, "the beforeKubelet hook {name}"),
         }
     }

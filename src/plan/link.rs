@@ -1,16 +1,15 @@
 //! The plan for one link under one rule.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
-use super::{Observed, diff};
+use super::{XdpPlan, diff};
 use crate::config::setting::{Context, SettingIssue, Weight, below_ipv6};
 use crate::config::{Located, Rule};
 use crate::driver::{self, Follower, XdpLimits};
 use crate::finding::{Finding, Severity, any_error};
 use crate::model::{
-    AttachMode, Change, Conditions, Direction, Key, Kind, Link, ObservedLink, Platform, Program, Step, Target, Value,
-    Values, XdpMode,
+    Change, CheckResults, Inspection, Key, Kind, Link, ObservedLink, Platform, Reason, Step, Target, Value, Values,
+    XdpMode,
 };
 
 #[derive(Clone, Debug)]
@@ -24,28 +23,23 @@ pub struct LinkPlan {
     pub xdp: Option<(XdpMode, XdpPlan)>,
     /// Whether a program or a proof covers the link as it is now.
     pub is_proved: bool,
+    /// Of the rule's checks, for the link as it is now.
+    pub check_results: CheckResults,
     /// Each has its mark, but not yet its file.
     pub findings: Vec<Finding>,
-    rule: Located<Rule>,
+    pub(super) rule: Located<Rule>,
+    object: Option<Inspection>,
+    /// Those of the findings that keep the program from being attached.
+    against_program: Vec<Finding>,
     platform: Platform,
     left_alone: BTreeSet<Key>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum XdpPlan {
-    Probe,
-    /// The probe has attached under the conditions that the plan leads to.
-    Proved,
-    /// Someone's program runs in driver mode, which is proof enough.
-    InUse(Program),
-    /// A finding says why.
-    Impossible,
 }
 
 impl LinkPlan {
     /// `stack` has the links that may follow another's MTU.
     pub(super) fn new(
         rule: &Located<Rule>,
+        object: Option<Inspection>,
         observed: ObservedLink,
         platform: Platform,
         stack: &[&ObservedLink],
@@ -56,10 +50,13 @@ impl LinkPlan {
             targets: BTreeMap::new(),
             steps: Vec::new(),
             followers: Vec::new(),
-            xdp: rule.xdp.map(|mode| (mode, XdpPlan::Probe)),
+            xdp: rule.xdp_mode(object.as_ref()).map(|mode| (mode, XdpPlan::Probe)),
             is_proved: false,
             findings: Vec::new(),
             rule: rule.clone(),
+            object,
+            against_program: Vec::new(),
+            check_results: CheckResults::new(),
             platform,
             left_alone: BTreeSet::new(),
         };
@@ -69,7 +66,7 @@ impl LinkPlan {
 
     /// The same rule, for the kinds that a fresh reading has.
     pub fn again_for(&self, observed: ObservedLink) -> Self {
-        let mut plan = Self::new(&self.rule, observed, self.platform, &[]);
+        let mut plan = Self::new(&self.rule, self.object.clone(), observed, self.platform, &[]);
         plan.leave_alone(self.left_alone.clone());
         plan
     }
@@ -102,6 +99,16 @@ impl LinkPlan {
         matches!(self.xdp, Some((_, XdpPlan::Impossible)))
     }
 
+    pub(super) fn reason_for(&self, finding: &Finding) -> Reason {
+        if self.against_program.contains(finding) {
+            Reason::ProgramMissing
+        } else if self.is_xdp_impossible() {
+            Reason::XdpRefused
+        } else {
+            Reason::SettingRefused
+        }
+    }
+
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         self.steps.iter().flat_map(|step| &step.changes)
     }
@@ -127,39 +134,11 @@ impl LinkPlan {
         lost.map(|(key, value)| Change::side_effect(&self.link().name, key, value, Value::Absent))
     }
 
-    /// Decides on a probe by the conditions that all of `plans` lead to: a veth's depend on its peer.
-    pub(super) fn plan_xdp(&self, plans: &[Self], all: &Observed) -> Option<(XdpMode, XdpPlan)> {
-        let (mode, so_far) = self.xdp.clone()?;
-        let mut conditions = Conditions::of(&self.observed, mode);
-        conditions.values.extend(self.steps.iter().filter(|step| step.kind.limits_xdp()).flat_map(Step::values));
-        if let Some(peer) = &mut conditions.peer
-            && let Some(plan) = plans.iter().find(|plan| plan.link().name == peer.name)
-        {
-            let planned = |key| plan.target(&key).and_then(|target| target.value.number());
-            peer.mtu = planned(Key::Mtu).unwrap_or(peer.mtu);
-            peer.tx_queues = planned(Key::Queues(Direction::Tx)).or(peer.tx_queues);
-        }
-        let xdp = match self.link().native_program() {
-            Some(program) => XdpPlan::InUse(program.clone()),
-            None if so_far == XdpPlan::Probe && all.has_proof_of(&conditions) => XdpPlan::Proved,
-            None => so_far,
-        };
-        Some((mode, xdp))
-    }
-
-    pub(super) fn check_program(&mut self, all: &Observed) {
-        let is_covered = |mode| all.has_proof_of(&Conditions::of(&self.observed, mode));
-        self.is_proved = self.link().native_program().is_some() || self.rule.xdp.is_some_and(is_covered);
-        if let (Some((_, xdp)), Some(finding)) = (&mut self.xdp, occupied(&self.observed.link)) {
-            *xdp = XdpPlan::Impossible;
-            self.findings.push(Finding { mark: self.rule.mark, ..finding.graded(self.severity()) });
-        }
-    }
-
     fn add(&mut self, kind: Kind, stack: &[&ObservedLink]) {
         let link = &self.observed.link;
-        let xdp = self.rule.xdp.and_then(|mode| XdpLimits::of(&link.driver, self.platform, mode));
-        let context = Context { link, readings: &self.observed.readings[&kind], xdp, earlier: &self.targets };
+        let xdp = self.xdp.as_ref().and_then(|(mode, _)| XdpLimits::of(&link.driver, self.platform, *mode));
+        let object = self.object.as_ref().filter(|_| !self.is_xdp_impossible());
+        let context = Context { link, readings: &self.observed.readings[&kind], xdp, object, earlier: &self.targets };
         let (resolved, mark) = self.rule.resolve(kind, &context);
         let (mut targets, mut issues) = (Vec::new(), Vec::new());
         for outcome in resolved {
@@ -185,7 +164,9 @@ impl LinkPlan {
                 Weight::Warning => Severity::Warning,
                 Weight::Wait => Severity::Note,
             };
-            self.findings.push(Finding { mark: mark.or(self.rule.mark), ..finding.graded(severity) });
+            let finding = Finding { mark: mark.or(self.rule.mark), ..finding.graded(severity) };
+            self.against_program.extend((kind == Kind::Program).then(|| finding.clone()));
+            self.findings.push(finding);
             if let (Weight::RulesOutXdp, Some((_, xdp))) = (weight, &mut self.xdp) {
                 *xdp = XdpPlan::Impossible;
             }
@@ -209,24 +190,4 @@ impl LinkPlan {
     fn step_toward(&self, kind: Kind, targets: &[Target]) -> Option<Step> {
         diff(self.link(), kind, &self.observed.values(kind), targets)
     }
-}
-
-impl fmt::Display for XdpPlan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Probe => f.write_str("to be proved by a probe"),
-            Self::Proved => f.write_str("proved earlier"),
-            Self::InUse(program) => write!(f, "in use by {program}"),
-            Self::Impossible => f.write_str("not possible"),
-        }
-    }
-}
-
-/// Why no program can attach in driver mode, where another is in the way.
-pub fn occupied(Link { name, program, .. }: &Link) -> Option<Finding> {
-    let program = program.as_ref().filter(|program| program.mode == AttachMode::Generic)?;
-    Some(Finding::error(
-        format!("{name} runs XDP {program} in generic mode, and the kernel allows none in driver mode beside it"),
-        "have its owner detach it, or attach it in driver mode; prejoin never displaces a program",
-    ))
 }

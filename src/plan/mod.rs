@@ -8,11 +8,13 @@ mod disruption;
 mod drop_in;
 mod link;
 pub mod policy;
+mod program;
 mod readiness;
 #[cfg(test)]
 mod setting_tests;
 #[cfg(test)]
 mod tests;
+mod xdp;
 
 use std::collections::BTreeSet;
 
@@ -20,14 +22,16 @@ pub use self::active::{Active, Refusal, SavedConfig};
 pub use self::cni::{CniAdvice, pods_above};
 pub use self::diff::diff;
 pub use self::disruption::{Disruption, disruptions, pod_mtu};
-pub use self::link::{LinkPlan, XdpPlan, occupied};
+pub use self::link::LinkPlan;
+pub use self::program::WantedProgram;
 pub use self::readiness::{GateRun, NodeFacts};
+pub use self::xdp::{XdpPlan, occupied};
 use crate::config::{Config, Located, Role, Rule};
 use crate::driver;
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    Change, Conditions, DropIn, Key, Link, LinkId, NetworkFile, ObservedLink, Platform, Proof, Readiness, Reason,
-    Value, XdpMode,
+    Change, Conditions, DropIn, Key, Link, LinkId, NetworkFile, Objects, ObservedLink, Platform, Proof, Readiness,
+    Reason, Value, XdpMode,
 };
 
 #[derive(Clone, Debug)]
@@ -35,6 +39,7 @@ pub struct Observed {
     pub platform: Platform,
     /// Looked up only for a config that uses roles.
     pub primary: Option<LinkId>,
+    pub objects: Objects,
     pub links: Vec<ObservedLink>,
     pub proofs: Vec<Proof>,
     pub network_files: Vec<NetworkFile>,
@@ -44,6 +49,8 @@ pub struct Observed {
 pub struct Plan {
     pub links: Vec<LinkPlan>,
     pub drop_ins: Vec<DropIn>,
+    /// To be loaded, whether or not a link wants them yet.
+    pub programs: Vec<WantedProgram>,
     /// What the kernel is expected to change along with the steps.
     pub side_effects: Vec<Change>,
     pub findings: Vec<Finding>,
@@ -58,6 +65,7 @@ pub fn plan(config: &Config, observed: &Observed) -> Plan {
         plan.report(Reason::NoInterface, finding);
     }
     plan.add_links(config, observed);
+    plan.add_programs(config, observed);
     plan.findings.sort_by_key(|finding| finding.severity);
     plan
 }
@@ -96,8 +104,8 @@ fn check_reach(rule: &Located<Rule>, config: &Config, observed: &Observed) -> Op
 }
 
 impl Observed {
-    pub fn has_proof_of(&self, conditions: &Conditions) -> bool {
-        self.proofs.iter().any(|proof| proof.conditions == *conditions)
+    pub fn proof_of(&self, conditions: &Conditions) -> Option<&Proof> {
+        self.proofs.iter().find(|proof| proof.conditions == *conditions)
     }
 }
 
@@ -110,12 +118,13 @@ impl Plan {
         let stack: Vec<_> = observed.links.iter().filter(|other| driver::may_follow(&other.link)).collect();
         for each in &observed.links {
             let Some(rule) = config.rule_for(&each.link, observed.primary) else { continue };
-            let mut link = LinkPlan::new(rule, each.clone(), observed.platform, &stack);
+            let position = config.interfaces.iter().position(|each| std::ptr::eq(each, rule));
+            let object = position.and_then(|position| observed.objects.get(&position)).cloned();
+            let mut link = LinkPlan::new(rule, object, each.clone(), observed.platform, &stack);
             link.check_program(observed);
-            let reason = if link.is_xdp_impossible() { Reason::XdpRefused } else { Reason::SettingRefused };
-            link.findings
-                .iter()
-                .for_each(|finding| self.report(reason, finding.clone().at(&config.file, finding.mark)));
+            for finding in &link.findings {
+                self.report(link.reason_for(finding), finding.clone().at(&config.file, finding.mark));
+            }
             self.links.push(link);
         }
         for position in 0..self.links.len() {
@@ -143,7 +152,10 @@ impl Plan {
 
     pub fn report(&mut self, reason: Reason, finding: Finding) {
         self.errors.extend(finding.is_error().then(|| Readiness::not(reason, &finding.message)));
-        self.findings.push(finding);
+        // The links of one rule share what is wrong with its object.
+        if reason != Reason::ProgramMissing || !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
     }
 
     pub fn link(&self, id: LinkId) -> Option<&LinkPlan> {

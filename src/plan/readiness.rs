@@ -2,7 +2,7 @@
 
 use super::{Active, LinkPlan, Plan};
 use crate::finding::Finding;
-use crate::model::{Applied, Change, DropIn, GateReport, GateResult, HookName, Readiness, Reason, When};
+use crate::model::{Applied, Change, DropIn, GateReport, GateResult, HookName, Key, Readiness, Reason, When};
 
 /// All that the answer depends on.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,8 @@ impl NodeFacts<'_> {
         }
         let required = || self.plan.links.iter().filter(|link| link.is_required());
         let drifted = required().flat_map(LinkPlan::changes).map(|Change { link, setting, from, to, .. }| {
-            Readiness::not(Reason::SettingDrifted, format!("{setting} on {link} is {from}, not {to}"))
+            let reason = if *setting == Key::Program { Reason::ProgramMissing } else { Reason::SettingDrifted };
+            Readiness::not(reason, format!("{setting} on {link} is {from}, not {to}"))
         });
         let unpinned = self.plan.drop_ins.iter().filter_map(|drop_in| {
             let is_required = self.plan.links_among(&drop_in.links).any(LinkPlan::is_required);
@@ -50,8 +51,11 @@ impl NodeFacts<'_> {
         });
         let refused =
             required().filter_map(|link| Some(Readiness::not(Reason::XdpRefused, self.refusal(link)?.message)));
+        let unchecked =
+            required().filter_map(|link| Some(Readiness::not(Reason::CheckFailed, link.failed_check()?.message)));
         let hook = self.failed_hook().map(|finding| Readiness::not(Reason::HookFailed, finding.message));
-        let all = self.plan.errors.iter().cloned().chain(drifted).chain(unpinned).chain(refused).chain(hook);
+        let all =
+            self.plan.errors.iter().cloned().chain(drifted).chain(unpinned).chain(refused).chain(unchecked).chain(hook);
         all.min_by_key(|readiness| readiness.reason).unwrap_or_else(Readiness::ready)
     }
 
@@ -103,14 +107,14 @@ impl NodeFacts<'_> {
                 "there is no active config: neither the gate nor `prejoin apply` has put one in force in this boot";
             return Readiness::not(Reason::NoConfig, message);
         };
+        let xdp = || gate.apply.iter().flat_map(|applied| &applied.xdp);
         let reason = match gate.result {
             _ if self.gate.is_some_and(|run| run.is_running) => {
                 return Readiness::not(Reason::GateRunning, "the gate is running, and no config is in force yet");
             }
             GateResult::InvalidConfig => Reason::InvalidConfig,
-            _ if gate.apply.iter().flat_map(|applied| &applied.xdp).any(|xdp| xdp.proof.is_none()) => {
-                Reason::XdpRefused
-            }
+            _ if xdp().any(|xdp| xdp.proof.is_none()) => Reason::XdpRefused,
+            _ if xdp().any(|xdp| xdp.checks.values().any(|result| result.is_failure())) => Reason::CheckFailed,
             _ => Reason::GateFailed,
         };
         let cause = gate.findings.iter().find(|finding| finding.is_error());

@@ -176,6 +176,7 @@ fn roles_pass_over_pod_links_and_secondary_cards_may_come_later() {
         plan(
             &config,
             &Observed {
+                objects: Objects::new(),
                 platform: PLATFORM,
                 primary,
                 links: cards.to_vec(),
@@ -210,8 +211,10 @@ fn a_proof_holds_only_for_its_own_conditions() {
     set(&mut tuned, MTU, Value::Number(3498));
     set(&mut tuned, COMBINED, Value::Number(2));
     let probes = |conditions| {
-        let observed =
-            Observed { proofs: vec![Proof { at: String::new(), conditions }], ..observed(&config, [tuned.clone()]) };
+        let observed = Observed {
+            proofs: vec![Proof { at: String::new(), conditions, checks: [].into() }],
+            ..observed(&config, [tuned.clone()])
+        };
         plan(&config, &observed).probes().count()
     };
     assert_eq!(probes(Conditions::of(&tuned, XdpMode::Native)), 0);

@@ -59,6 +59,14 @@ impl FakeHost {
     }
 }
 
+struct Idle;
+
+impl Attached for Idle {
+    fn traffic(&self) -> Traffic {
+        Traffic::default()
+    }
+}
+
 fn refusal() -> OsError {
     OsError { errno: Errno::EINVAL, text: Some("fake: no".to_owned()) }
 }
@@ -93,6 +101,10 @@ impl Host for FakeHost {
     }
 
     fn counters(&self, _: &Link) -> BTreeMap<String, u64> {
+        BTreeMap::new()
+    }
+
+    fn xdp_counters(&self, _: &Link) -> BTreeMap<String, u64> {
         BTreeMap::new()
     }
 
@@ -133,12 +145,12 @@ impl Host for FakeHost {
         Some("cil_xdp_entry".to_owned())
     }
 
-    fn load_probe(&self, _: XdpMode) -> Result<(), ProbeError> {
+    fn load_probe(&self, _: &ProbeTask) -> Result<(), ProbeError> {
         if self.cannot_load { Err(ProbeError::Load(std::io::Error::from(Errno::EPERM).into())) } else { Ok(()) }
     }
 
-    fn attach_probe(&self, link: &Link, mode: XdpMode) -> Result<Attachment<'_>, ProbeError> {
-        self.load_probe(mode)?;
+    fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, ProbeError> {
+        self.load_probe(task)?;
         let is_refused = self.refused_probes.contains(&self.probes.replace(self.probes.get() + 1));
         let fits = self.with_link(link.id.index, |each| {
             let queues = each.reading(&Key::COMBINED_QUEUES).unwrap();
@@ -147,7 +159,23 @@ impl Host for FakeHost {
             self.meddling.iter().for_each(|meddle| meddle(each));
             fits
         })?;
-        if fits && !is_refused { Ok(Box::new(Traffic::default)) } else { Err(ProbeError::Refused(refusal())) }
+        if fits && !is_refused { Ok(Box::new(Idle)) } else { Err(ProbeError::Refused(refusal())) }
+    }
+
+    fn inspect_object(&self, path: &str, _: Option<&str>, _: Option<&str>) -> Result<ObjectProgram, ObjectError> {
+        Err(ObjectError::NotAFile(path.to_owned()))
+    }
+
+    fn load_object(&self, _: &ObjectProgram) -> Result<Attacher<'_>, ObjectError> {
+        Err(ObjectError::NoFileSystem)
+    }
+
+    fn pin_object(&self, _: &ObjectProgram, _: Option<&str>) -> Result<(), ObjectError> {
+        Err(ObjectError::NoFileSystem)
+    }
+
+    fn tidy_pins(&self, _: &[String]) -> Result<(), StoreError> {
+        Ok(())
     }
 
     fn owns_run(&self) -> bool {

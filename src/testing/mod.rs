@@ -87,7 +87,14 @@ pub fn observed(config: &Config, links: impl Into<Vec<ObservedLink>>) -> Observe
                 rule.managed_kinds().map(|kind| (kind, each.readings.remove(&kind).unwrap_or_default())).collect();
         }
     }
-    Observed { platform: PLATFORM, primary: None, links, proofs: Vec::new(), network_files: Vec::new() }
+    Observed {
+        platform: PLATFORM,
+        primary: None,
+        objects: Objects::new(),
+        links,
+        proofs: Vec::new(),
+        network_files: Vec::new(),
+    }
 }
 
 pub fn plan_of(links: impl Into<Vec<ObservedLink>>, config: &str) -> Plan {

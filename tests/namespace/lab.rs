@@ -69,6 +69,15 @@ pub fn enter() {
     wait_until("ens5 is up", || link("ens5")["operstate"] == "UP");
 }
 
+pub fn use_only_ipv6() {
+    sh("ip address flush ens5
+        echo 0 > /proc/sys/net/ipv6/conf/ens5/disable_ipv6
+        ip address add 2001:db8::5/64 dev ens5 nodad
+        ip netns exec vpc sh -c 'echo 0 > /proc/sys/net/ipv6/conf/far/disable_ipv6'
+        ip -n vpc address add 2001:db8::1/64 dev far nodad
+        ip route add default via 2001:db8::1");
+}
+
 pub fn add_pair(name: &str, peer: &str) {
     let like_ens5 = "mtu 9001 numrxqueues 8 numtxqueues 8";
     sh(&format!(

@@ -20,12 +20,7 @@ fn the_probe_sees_the_gateways_reply() {
 #[test]
 fn the_probe_draws_a_reply_over_ipv6_too() {
     enter();
-    sh("ip address flush ens5
-        echo 0 > /proc/sys/net/ipv6/conf/ens5/disable_ipv6
-        ip address add 2001:db8::5/64 dev ens5 nodad
-        ip netns exec vpc sh -c 'echo 0 > /proc/sys/net/ipv6/conf/far/disable_ipv6'
-        ip -n vpc address add 2001:db8::1/64 dev far nodad
-        ip route add default via 2001:db8::1");
+    use_only_ipv6();
     prejoin("probe ens5").exits(0).says("with a reply from 2001:db8::1");
 }
 
@@ -100,7 +95,7 @@ fn another_program_in_driver_mode_is_named_as_proof_and_never_displaced() {
     let id = program_id("ens5").unwrap();
     let named = format!("program prejoin_native (id {id})");
     prejoin("probe ens5").exits(0).says(&named);
-    prejoin("probe ens5 --duration 1s").exits(0).says("cannot be counted");
+    prejoin("probe ens5 --duration 1s").exits(0).says("the driver's XDP counters");
     with_config("apply", CONFIG).exits(0).says(&named);
     assert_eq!((state("ens5"), program_id("ens5")), (TUNED, Some(id)));
 }

@@ -197,3 +197,34 @@ fn a_config_without_publish_leaves_nothing_for_the_publisher() {
     assert!(!fs::exists("/run/prejoin/publish.json").unwrap());
     prejoin("publish --follow").exits(0).says("nothing to publish");
 }
+
+#[test]
+fn what_is_seen_halfway_through_an_apply_is_not_published() {
+    enter();
+    with_config("apply", PUBLISHED).exits(0);
+    let _daemon = daemon::start();
+    let handed_over =
+        || serde_json::from_str::<Value>(&read("/run/prejoin/publish.json")).unwrap()["publication"].take();
+    let (before, lock) = (handed_over(), File::open("/run/prejoin/lock").unwrap());
+    lock.lock().unwrap();
+    sh("ip link set ens5 mtu 3400");
+    daemon::wait_for_metric("prejoin_ready 0");
+    std::thread::sleep(Duration::from_millis(500));
+    assert_eq!(handed_over(), before);
+    lock.unlock().unwrap();
+    wait_until("the drift is handed over", || handed_over()["readiness"]["reason"] == "SettingDrifted");
+}
+
+#[test]
+fn the_xdp_label_of_a_late_interface_outlasts_the_drift_of_another_setting() {
+    enter();
+    with_config("apply", PUBLISHED.replace("mtu:", "txQueueLength: 50, mtu:")).exits(0);
+    add_pair("ens6", "far6");
+    sh("ip link set ens6 mtu 3498");
+    let _daemon = daemon::start();
+    let publication = serde_json::from_str::<Value>(&read("/run/prejoin/publish.json")).unwrap()["publication"].take();
+    assert_eq!(
+        (&publication["readiness"]["reason"], &publication["xdp"]),
+        (&json!("SettingDrifted"), &json!("native"))
+    );
+}

@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use super::output::{BOLD, DIM, Failure, Format, GREEN, Page, RED, Report, cell};
-use super::{ConfigArg, ConsentArg, Exit, Machine, plan, probe};
+use super::{ConfigArg, ConsentArg, Exit, Machine, plan, xdp};
 use crate::finding::{Finding, any_error, count};
 use crate::model::{Applied, Change, Outcome};
 use crate::node::tune;
@@ -70,8 +70,9 @@ pub fn describe(applied: &Applied, page: &mut Page) {
     changes(page, "Changed along with those:", &applied.side_effects);
     changes(page, "Put back:", &applied.undone);
     changes(page, "Could not be put back:", &applied.not_undone);
-    if applied.succeeded() && !applied.xdp.is_empty() {
-        page.line(BOLD, "XDP:").table(&applied.xdp.iter().map(probe::row).collect::<Vec<_>>()).gap();
+    if applied.xdp.iter().any(|link| applied.succeeded() || !link.observations.is_empty()) {
+        xdp::summarize(&applied.xdp, page.line(BOLD, "XDP:"));
+        page.gap();
     }
     match applied.result {
         Outcome::Unchanged => page.line(GREEN.bold(), "Unchanged."),

@@ -52,6 +52,10 @@ impl Report for Demo {
         self.after.describe(page);
         trouble(page, &self.after.findings);
 
+        act(page, "An attach proves little. Each of these is judged by its effect.", "probe ens5 --prove all");
+        self.checked.describe(page);
+        trouble(page, &self.checked.findings);
+
         act(page, "A second apply writes nothing, and restarts nothing.", "apply");
         apply::describe(&self.second_apply, page);
         trouble(page, &self.second_apply.findings);

@@ -13,6 +13,7 @@ mod release;
 mod revert;
 mod status;
 mod uninstall;
+mod xdp;
 
 use std::time::Duration;
 
@@ -45,9 +46,9 @@ pub enum Command {
     /// Exits 1 if the node is not ready, any setting differs, or the join is held. With no config at all it only
     /// warns. Needs neither root nor the daemon.
     Status(status::Command),
-    /// Prove that XDP attaches in driver mode, and count what it sees
+    /// Prove that XDP attaches and works, measure its traffic, or try your own program
     ///
-    /// The probe passes every packet, never displaces another program, and is gone when prejoin is.
+    /// The probe passes every packet unless told otherwise, never displaces a program, and is gone when prejoin is.
     /// On ENA, attaching and detaching each restart the queues. Needs root, and no config.
     Probe(probe::Command),
     /// Show the main job on throw-away interfaces

@@ -1,8 +1,8 @@
 use super::output::{BOLD, CYAN, Cell, DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{ConfigArg, Exit, Machine, apply};
 use crate::driver;
-use crate::finding::{Finding, any_error, count};
-use crate::model::{Change, Driver, DropIn, Target};
+use crate::finding::{Finding, any_error, count, list};
+use crate::model::{Change, Driver, DropIn, Key, Target};
 use crate::node::tune::{self, Preview};
 use crate::plan::{LinkPlan, Plan, XdpPlan};
 
@@ -67,13 +67,15 @@ fn rows(link: &LinkPlan) -> Vec<Vec<Cell>> {
     let xdp = link.xdp.as_ref().map(|(mode, xdp)| {
         let (style, sign) = match xdp {
             XdpPlan::Probe => (CYAN, "?"),
-            XdpPlan::Proved | XdpPlan::InUse(_) => (DIM, "="),
+            XdpPlan::Proved | XdpPlan::ByProgram | XdpPlan::InUse(_) => (DIM, "="),
             XdpPlan::Impossible => (RED, "!"),
         };
         let restarts =
             *xdp == XdpPlan::Probe && driver::of(&link.link().driver).probe_restarts_queues && link.link().is_up();
-        let cost = if restarts { "; restarts the queues twice" } else { "" };
-        vec![cell(style, sign), cell(style, "xdp"), cell(style, format_args!("{mode}, {xdp}{cost}"))]
+        let cost = if restarts && link.target(&Key::Program).is_none() { "; restarts the queues twice" } else { "" };
+        let checks = link.checks();
+        let checks = if checks.is_empty() { String::new() } else { format!("; checks: {}", list(checks)) };
+        vec![cell(style, sign), cell(style, "xdp"), cell(style, format_args!("{mode}, {xdp}{checks}{cost}"))]
     });
     link.targets.values().flatten().map(target).chain(xdp).collect()
 }

@@ -1,16 +1,25 @@
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
-use super::output::{BOLD, CYAN, Cell, DIM, Format, GREEN, PLAIN, Page, RED, Report, cell};
+use super::output::{DIM, Format, Page, Report};
+use super::xdp::describe;
 use super::{ConsentArg, Exit, Machine};
 use crate::config::Span;
-use crate::finding::{Finding, any_error, count};
-use crate::model::{Evidence, QueueCount, Traffic, XdpMode, XdpReport};
+use crate::finding::{Finding, any_error};
+use crate::linux::ProbeTask;
+use crate::model::{Check, PortAction, XdpMode, XdpReport};
 use crate::node::NodeError;
-use crate::node::probe::{self, Probed};
+use crate::node::probe::{self, Probed, Request};
+
+const ALL: &str = "all";
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  prejoin probe\n  prejoin probe ens5 --duration 10s")]
+#[command(after_help = "Examples:
+  prejoin probe
+  prejoin probe ens5 --prove all
+  prejoin probe ens5 --duration 10s
+  prejoin probe ens5 --duration 1m --action drop --udp-port 9000
+  prejoin probe ens5 --object lb.o")]
 pub struct Command {
     /// The interfaces to probe [default: every interface with hardware behind it]
     #[arg(value_name = "IFACE")]
@@ -18,9 +27,24 @@ pub struct Command {
     /// Use a program that takes packets in several buffers
     #[arg(long)]
     frags: bool,
-    /// Stay attached this long, such as 10s or 2m, and count packets per RX queue
+    /// Check that these work on the wire. Exits 1 if one does not; under `all`, unsupported is no failure
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_names())]
+    prove: Vec<String>,
+    /// Stay attached this long, such as 10s or 2m, and show packets and bits per second for each RX queue
     #[arg(long, value_parser = Span::parse_argument)]
     duration: Option<Duration>,
+    /// Drop the packets for --udp-port, or send them back, for a load test from another machine
+    #[arg(long, requires_all = ["udp_port", "duration"], value_parser = ["drop", "tx"])]
+    action: Option<String>,
+    /// The destination port that --action applies to
+    #[arg(long, value_name = "N", requires = "action", value_parser = clap::value_parser!(u16).range(1..))]
+    udp_port: Option<u16>,
+    /// Load and attach the XDP program in this object file, in place of the probe, and take it off again
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["frags", "prove", "action"])]
+    object: Option<String>,
+    /// The program to try, if the object has several
+    #[arg(long, value_name = "NAME", requires = "object")]
+    program: Option<String>,
     #[command(flatten)]
     consent: ConsentArg,
     #[command(flatten)]
@@ -43,8 +67,23 @@ impl Command {
                 screen.draw(links);
             }
         };
-        probe::run(host, &self.links, mode, self.duration, &self.consent.get(), &mut watch)
+        let is_named = |word: &str| self.prove.iter().any(|given| given == word);
+        let checks = Check::OPTIONAL.into_iter().filter(|check| is_named(ALL) || is_named(check.name())).collect();
+        let action = self.action.as_ref().and_then(|action| action.parse::<PortAction>().ok());
+        let request = Request {
+            links: &self.links,
+            task: ProbeTask { checks, port: action.zip(self.udp_port), ..ProbeTask::plain(mode) },
+            required_checks: self.prove.iter().filter_map(|name| Check::named(name)).collect(),
+            object: self.object.as_deref().map(|path| (path, self.program.as_deref())),
+            duration: self.duration,
+        };
+        probe::run(host, &request, &self.consent.get(), &mut watch)
     }
+}
+
+fn check_names() -> [&'static str; 6] {
+    let [drop, tx, redirect, af_xdp, zero_copy] = Check::OPTIONAL.map(Check::name);
+    [drop, tx, redirect, af_xdp, zero_copy, ALL]
 }
 
 /// Draws on the terminal's alternate screen, so that any number of queues fits and no history is lost.
@@ -85,54 +124,5 @@ impl Report for Probed {
 
     fn exit(&self) -> Exit {
         Exit::unless(any_error(&self.findings))
-    }
-}
-
-fn describe(links: &[XdpReport], page: &mut Page) {
-    const BAR_WIDTH: u64 = 30;
-    for link in links {
-        let (attached, traffic) = verdicts(link);
-        page.put(BOLD, &link.link).put(PLAIN, ": ").line(attached.0, attached.1);
-        if let Some((style, text)) = traffic {
-            page.put(PLAIN, "  ").line(style, text);
-        }
-        let busiest = link.traffic.queues.iter().map(|queue| queue.packets).max().unwrap_or(0).max(1);
-        let row = |queue: &QueueCount| {
-            vec![
-                cell(PLAIN, format_args!("RX queue {}", queue.queue)),
-                cell(PLAIN, count(queue.packets, "packet")),
-                cell(DIM, format_args!("largest frame {}", queue.largest_frame)),
-                cell(CYAN, (0..(queue.packets * BAR_WIDTH).div_ceil(busiest)).map(|_| '#').collect::<String>()),
-            ]
-        };
-        page.table(&link.traffic.queues.iter().map(row).collect::<Vec<_>>());
-    }
-}
-
-pub fn row(link: &XdpReport) -> Vec<Cell> {
-    let (attached, traffic) = verdicts(link);
-    [cell(BOLD, &link.link), attached].into_iter().chain(traffic).collect()
-}
-
-/// Whether a program attached, and, apart from that, whether it saw traffic.
-fn verdicts(link: &XdpReport) -> (Cell, Option<Cell>) {
-    let mode = link.mode;
-    let attached = match (link.proof, &link.program) {
-        (Some(Evidence::Probe), _) => cell(GREEN, format_args!("{mode} XDP attached in driver mode")),
-        (Some(Evidence::EarlierProbe), _) => cell(GREEN, format_args!("{mode} XDP was proved earlier")),
-        (_, Some(program)) => cell(GREEN, format_args!("XDP {program} is attached in driver mode, and was left alone")),
-        _ => cell(RED, format_args!("{mode} XDP is not proved")),
-    };
-    (attached, link.attached.then(|| traffic(&link.traffic)))
-}
-
-fn traffic(traffic: &Traffic) -> Cell {
-    let packets = count(traffic.packets(), "packet");
-    match (traffic.packets(), traffic.asked, traffic.replied) {
-        (0, None, _) => cell(DIM, "saw no traffic: the interface is down, or has no gateway or neighbour to ask"),
-        (0, Some(asked), false) => cell(DIM, format_args!("saw no traffic: {asked} did not reply")),
-        (0, Some(asked), true) => cell(RED, format_args!("saw no traffic, although {asked} replied")),
-        (_, Some(asked), true) => cell(GREEN, format_args!("saw traffic: {packets}, with a reply from {asked}")),
-        _ => cell(GREEN, format_args!("saw traffic: {packets}")),
     }
 }

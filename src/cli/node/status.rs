@@ -68,7 +68,14 @@ fn describe_link(link: &LinkStatus, page: &mut Page) {
     let header = (!link.settings.is_empty())
         .then(|| ["setting", "wanted", "actual", "state"].map(|word| cell(DIM, word)).into());
     let xdp = xdp(&link.xdp).map(|state| vec![cell(PLAIN, "xdp"), state]);
-    page.table(&header.into_iter().chain(link.settings.iter().map(setting)).chain(xdp).collect::<Vec<_>>());
+    let checks = link
+        .xdp
+        .checks
+        .iter()
+        .map(|(check, result)| vec![cell(PLAIN, format_args!("xdp.{check}")), super::xdp::result(*result)]);
+    page.table(
+        &header.into_iter().chain(link.settings.iter().map(setting)).chain(xdp).chain(checks).collect::<Vec<_>>(),
+    );
 
     let counter =
         |(name, value): (&String, &u64)| vec![cell(DIM, name), cell(if *value > 0 { PLAIN } else { DIM }, value)];

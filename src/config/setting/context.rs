@@ -7,7 +7,7 @@ use super::{SettingIssue, Weight};
 use crate::config::Amount;
 use crate::driver::{Cap, XdpLimits};
 use crate::finding::list;
-use crate::model::{Direction, Key, Kind, Link, Reading, Readings, Target, Value, Why};
+use crate::model::{Direction, Inspection, Key, Kind, Link, Reading, Readings, Target, Value, Why};
 
 #[derive(Debug)]
 pub struct Context<'a> {
@@ -16,6 +16,8 @@ pub struct Context<'a> {
     pub readings: &'a Readings,
     /// Set where the rule asks for XDP and the driver's limits are known.
     pub xdp: Option<XdpLimits>,
+    /// What was found for the rule's `program`. Not known away from a node.
+    pub object: Option<&'a Inspection>,
     /// What the kinds before this one have resolved to.
     pub earlier: &'a BTreeMap<Kind, Vec<Target>>,
 }

@@ -4,6 +4,7 @@ mod coalesce;
 mod irq;
 mod mtu;
 mod offloads;
+mod program;
 mod queues;
 mod rings;
 mod steering;
@@ -30,6 +31,7 @@ pub fn access(kind: Kind) -> Access {
         Kind::Rings => rings::ACCESS,
         Kind::Offloads => offloads::ACCESS,
         Kind::TxQueueLength => tx_queue_length::ACCESS,
+        Kind::Program => program::ACCESS,
         Kind::Coalesce => coalesce::ACCESS,
         Kind::Irq => irq::ACCESS,
         Kind::Rps => steering::RPS,

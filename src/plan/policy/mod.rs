@@ -279,6 +279,10 @@ impl Policy {
             return Vec::new();
         }
         let known = self.links.remove(&index).filter(|watched| watched.link.id == link.id);
+        // Its first start is the moment for what had to wait for that, however long ago it arrived.
+        if link.is_up() && known.as_ref().is_some_and(|watched| watched.link.state == AdminState::NeverUp) {
+            self.arrivals.insert(index, now);
+        }
         let situation = Situation {
             repair: self.repair(),
             is_new: link.state == AdminState::NeverUp

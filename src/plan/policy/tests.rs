@@ -27,7 +27,7 @@ impl Bench {
             is_serving,
             ..Self::default()
         };
-        bench.send(0, Event::ConfigRead(Some(Active::new("", &Config::parse(config).unwrap(), None))));
+        bench.send(0, Event::ConfigRead(Some(Active::new("", &Config::parse(config).unwrap(), None, [].into()))));
         bench
     }
 

@@ -1,19 +1,19 @@
 //! One run of a plan, step by step.
 
+mod xdp;
+
 use tracing::debug;
 
 use super::observe::{read_for_xdp, read_link, values_at_risk};
+use super::program::tidy_pins;
 use super::restore::{Restored, pending_drop_ins, restore};
 use super::write::{self, StepFailure};
-use super::{OnError, Originals, Proofs, Terms, probe, reload};
+use super::{OnError, Originals, Terms, reload};
 use crate::driver;
 use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::linux::{Host, KernelError, Lock, StoreError};
-use crate::model::{
-    Applied, Change, Conditions, DropIn, Key, Kind, Link, LinkId, ObservedLink, Outcome, Step, Value, XdpMode,
-    XdpReport,
-};
-use crate::plan::{Active, LinkPlan, Plan, Refusal, XdpPlan};
+use crate::model::{Applied, Change, Conditions, DropIn, Key, Kind, Link, LinkId, ObservedLink, Outcome, Step, Value};
+use crate::plan::{Active, LinkPlan, Plan, Refusal};
 
 /// The plan must have been made under the same lock.
 pub fn apply(host: &dyn Host, _: &Lock, plan: &Plan, terms: Terms) -> Applied {
@@ -38,6 +38,7 @@ pub fn apply(host: &dyn Host, _: &Lock, plan: &Plan, terms: Terms) -> Applied {
         }
     };
     run.report.result = if is_undone { run.undo() } else { run.keep() };
+    run.report.findings.extend(tidy_pins(host));
     if !run.report.succeeded() && run.report.changes.is_empty() {
         // Advice on values that are not in force would mislead.
         run.report.findings.retain(|finding| finding.severity != Severity::Note);
@@ -84,19 +85,18 @@ impl Run<'_> {
                 return Err(Abort);
             }
             host.store().check_writable::<Active>().map_err(|error| self.abort(&error))?;
-            for (_, mode) in plan.probes().filter(|(link, _)| link.is_required()) {
-                host.load_probe(mode).map_err(|error| self.abort(&error))?;
-            }
         }
+        self.load_programs()?;
         // A veth's limits depend on its peer, so every link changes before any is probed.
         for link in &plan.links {
             let wanted = link.targets.values().flatten().count();
             debug!("{}: {} of {wanted} values differ from the config", link.link(), link.changes().count());
-            let mut early = link.steps.iter().filter(|step| !is_reset_by_restart(link, step.kind));
+            let mut early =
+                link.steps.iter().filter(|step| !is_reset_by_restart(link, step.kind) && step.kind != Kind::Program);
             early.try_for_each(|step| self.perform(link, step))?;
         }
         self.pin_mtus()?;
-        plan.links.iter().try_for_each(|link| self.prove(link))?;
+        plan.links.iter().try_for_each(|link| self.attach_and_prove(link))?;
         plan.links.iter().try_for_each(|link| {
             let late = self.follow_queues(link)?;
             self.read_back(link, late.as_ref())
@@ -182,55 +182,6 @@ impl Run<'_> {
         let reloaded =
             self.terms.reloads_networkd.then(|| reload(self.host, &self.report.drop_ins, self.terms.deadline));
         reloaded.unwrap_or(Ok(())).or_else(|finding| self.fail(finding.graded(severity)))
-    }
-
-    fn prove(&mut self, plan: &LinkPlan) -> Result<(), Abort> {
-        let Some((mode, xdp)) = &plan.xdp else { return Ok(()) };
-        debug!("{}: whether to probe: {mode} XDP is {xdp}", plan.link().name);
-        let unproved = XdpReport::unproved(&plan.link().name, *mode);
-        let proved = match xdp {
-            XdpPlan::Impossible => Ok(None),
-            XdpPlan::InUse(program) => Ok(Some(unproved.clone().in_use(program.clone()))),
-            XdpPlan::Proved | XdpPlan::Probe => self.probe_unless_proved(plan, *mode, *xdp == XdpPlan::Probe),
-        };
-        self.report.xdp.push(proved.as_ref().ok().cloned().flatten().unwrap_or(unproved));
-        proved.map(drop)
-    }
-
-    /// Goes by the link as it is now, which a failed step or another program may have made other than planned.
-    fn probe_unless_proved(
-        &mut self,
-        plan: &LinkPlan,
-        mode: XdpMode,
-        is_planned: bool,
-    ) -> Result<Option<XdpReport>, Abort> {
-        let Some(observed) = self.found(plan, read_for_xdp(self.host, plan.link().id.index))? else { return Ok(None) };
-        let (link, conditions) = (&observed.link, Conditions::of(&observed, mode));
-        let mut proofs = Proofs::load(self.host.store());
-        if proofs.proofs.iter().any(|earlier| earlier.conditions == conditions) {
-            return Ok(Some(XdpReport::unproved(&link.name, mode).proved_earlier()));
-        }
-        let probed = if is_planned || self.terms.may_disturb {
-            let found = self.at_risk(link);
-            self.before_writing(&found)?;
-            probe(self.host, link, mode).map(|(report, _)| report)
-        } else {
-            let message =
-                format!("{} has changed since the plan, and a probe would disturb this serving node", link.name);
-            Err(Finding::error(message, "run prejoin again with --allow-disruption").into())
-        };
-        match probed {
-            Ok(report) => {
-                proofs.add(conditions);
-                let saved = report.attached.then(|| self.host.store().save(&proofs).err()).flatten();
-                self.report.findings.extend(saved.map(|error| error.warning()));
-                Ok(Some(report))
-            }
-            Err(finding) => {
-                self.refused.push((conditions, *finding.clone()));
-                self.fail(finding.graded(plan.severity())).map(|()| None)
-            }
-        }
     }
 
     /// Sets what the restarts may have reset, for the queues that there are now.

@@ -1,0 +1,63 @@
+//! Runs the checks of the data path on an attached probe, and words what did not work.
+
+use std::collections::BTreeMap;
+
+use crate::driver;
+use crate::finding::{Finding, Severity};
+use crate::linux::Attached;
+use crate::model::{Check, CheckResult, Link, Observation, XdpReport};
+
+/// `pass` comes first, unless there is no check at all.
+pub fn each(checks: &[Check], mut observe: impl FnMut(Check) -> Observation) -> BTreeMap<Check, Observation> {
+    checks.first().map(|_| &Check::Pass).into_iter().chain(checks).map(|check| (*check, observe(*check))).collect()
+}
+
+pub fn run(probe: &dyn Attached, link: &Link, checks: &[Check]) -> BTreeMap<Check, Observation> {
+    each(checks, |check| {
+        driver::known_to_crash(&link.driver, check).map_or_else(|| probe.check(check), Observation::Dangerous)
+    })
+}
+
+/// `weigh` says how much each result matters, if at all. Checks that were not tried for one reason share a finding.
+pub fn findings(
+    link: &Link,
+    report: &XdpReport,
+    weigh: impl Fn(Check, CheckResult) -> Option<Severity>,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (&check, seen) in &report.observations {
+        let (name, reason) = (&link.name, seen.reason(check));
+        let message = match seen.result() {
+            CheckResult::Works => continue,
+            _ if *seen == Observation::NothingToRestOn => continue,
+            CheckResult::NotTried => format!("XDP's data path on {name} was not checked: {reason}"),
+            CheckResult::Failed => format!("the {check} check failed on {name}: {reason}"),
+            CheckResult::Unsupported => format!("{check} is not supported on {name}: {reason}"),
+        };
+        let finding =
+            weigh(check, seen.result()).map(|severity| Finding::new(severity, message, fix(link, check, seen)));
+        findings.extend(finding.filter(|finding| !findings.contains(finding)));
+    }
+    findings
+}
+
+fn fix(link: &Link, check: Check, seen: &Observation) -> &'static str {
+    match (seen, check) {
+        (Observation::Dangerous(_), _) => driver::FIX_FOR_A_CRASH,
+        (Observation::Unsupported(_), Check::ZeroCopy) => {
+            "use AF_XDP in copy mode, or a driver with zero-copy: for ENA, AWS's own release 2.13.1 or later"
+        }
+        (Observation::Unsupported(_), _) => "use a kernel that is built with CONFIG_XDP_SOCKETS",
+        (Observation::Error(_), _) => {
+            "run prejoin as root, and stop whatever else has an AF_XDP socket on the interface"
+        }
+        (Observation::Occupied(_), _) => {
+            "check before that program is attached; if it is a rule's `program`, add `prove` to that rule"
+        }
+        (Observation::EffectMissing, Check::Tx | Check::Redirect) => driver::of(&link.driver).fix_for_lost_frames,
+        (Observation::EffectMissing, _) => {
+            "look for errors in `ethtool -S` and `dmesg`, and try a newer release of the driver"
+        }
+        _ => "run it again once the interface is up, and its gateway or a neighbour answers",
+    }
+}

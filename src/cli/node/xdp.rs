@@ -1,0 +1,138 @@
+//! How `probe` and `apply` show what is known of XDP on each interface.
+
+use super::output::{BOLD, CYAN, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
+use crate::finding::count;
+use crate::model::{CheckResult, Evidence, Growth, ObjectReport, QueueCount, Traffic, XdpReport};
+
+const BAR_WIDTH: u64 = 24;
+
+pub fn describe(links: &[XdpReport], page: &mut Page) {
+    for link in links {
+        let (style, attached) = attachment(link);
+        page.put(BOLD, &link.link).put(PLAIN, ": ").line(style, attached);
+        page.table(&remarks(link).into_iter().map(|remark| vec![remark]).collect::<Vec<_>>());
+        if link.observations.is_empty() || link.growth.is_some() {
+            queues(&link.traffic.queues, page);
+        }
+        link.growth.iter().for_each(|growth| counters(growth, page));
+        checks(link, page);
+    }
+}
+
+/// For `apply`: one line for each interface, and then its checks.
+pub fn summarize(links: &[XdpReport], page: &mut Page) {
+    for link in links {
+        page.table(&[[cell(BOLD, &link.link), attachment(link)].into_iter().chain(remarks(link)).collect()]);
+        checks(link, page);
+    }
+}
+
+pub fn result(result: CheckResult) -> Cell {
+    let style = match result {
+        CheckResult::Works => GREEN,
+        CheckResult::Failed => RED,
+        CheckResult::Unsupported | CheckResult::NotTried => YELLOW,
+    };
+    cell(style, result)
+}
+
+fn attachment(link: &XdpReport) -> Cell {
+    let mode = link.mode;
+    match (link.proof, &link.program, &link.object) {
+        (Some(_), _, Some(object)) => {
+            cell(GREEN, format_args!("program {} loaded, and attached in driver mode", object.name))
+        }
+        (None, _, Some(object)) => cell(RED, format_args!("program {} loaded, and did not attach", object.name)),
+        (Some(Evidence::Probe), ..) => cell(GREEN, format_args!("{mode} XDP attached in driver mode")),
+        (Some(Evidence::EarlierProbe), ..) => cell(GREEN, format_args!("{mode} XDP was proved earlier")),
+        (Some(Evidence::Program), Some(program), _) => {
+            cell(GREEN, format_args!("XDP {program} is attached in driver mode"))
+        }
+        (_, Some(program), _) => {
+            cell(GREEN, format_args!("XDP {program} is attached in driver mode, and was left alone"))
+        }
+        _ => cell(RED, format_args!("{mode} XDP is not proved")),
+    }
+}
+
+fn remarks(link: &XdpReport) -> Vec<Cell> {
+    let Some(object) = &link.object else {
+        return (link.proof == Some(Evidence::Probe)).then(|| traffic(&link.traffic)).into_iter().collect();
+    };
+    let gateway = link.attached.then(|| match (link.traffic.asked, link.traffic.replied) {
+        (Some(gateway), true) => cell(GREEN, format_args!("{gateway} still answers through it")),
+        (Some(gateway), false) => cell(RED, format_args!("{gateway} stopped answering")),
+        (None, _) => cell(DIM, "no gateway or neighbour answered before, so it is not known to pass any packet"),
+    });
+    gateway.into_iter().chain([frags(object)]).collect()
+}
+
+fn frags(object: &ObjectReport) -> Cell {
+    match (object.needs_frags, object.has_frags) {
+        (Some(true), true) => cell(PLAIN, "it needs frags at this MTU, and is built for them"),
+        (Some(true), false) => cell(RED, "it needs frags at this MTU, and is not built for them (section xdp.frags)"),
+        (Some(false), _) => cell(PLAIN, "it does not need frags at this MTU"),
+        (None, _) => cell(DIM, "whether it needs frags at this MTU is not known for this driver"),
+    }
+}
+
+fn traffic(traffic: &Traffic) -> Cell {
+    let packets = count(traffic.packets(), "packet");
+    match (traffic.packets(), traffic.asked, traffic.replied) {
+        (0, None, _) => cell(DIM, "saw no traffic: the interface is down, or has no gateway or neighbour to ask"),
+        (0, Some(asked), false) => cell(DIM, format_args!("saw no traffic: {asked} did not reply")),
+        (0, Some(asked), true) => cell(RED, format_args!("saw no traffic, although {asked} replied")),
+        (_, Some(asked), true) => cell(GREEN, format_args!("saw traffic: {packets}, with a reply from {asked}")),
+        _ => cell(GREEN, format_args!("saw traffic: {packets}")),
+    }
+}
+
+fn checks(link: &XdpReport, page: &mut Page) {
+    let rows = link.checks.iter().filter_map(|(check, found)| {
+        let reason = link.observations.get(check).map(|seen| cell(DIM, seen.reason(*check)));
+        (reason.is_some() || *found != CheckResult::NotTried)
+            .then(|| [cell(PLAIN, format_args!("  {check}")), result(*found)].into_iter().chain(reason).collect())
+    });
+    page.table(&rows.collect::<Vec<_>>());
+}
+
+fn queues(queues: &[QueueCount], page: &mut Page) {
+    let busiest = queues.iter().map(|queue| queue.packets).max().unwrap_or(0).max(1);
+    let row = |queue: &QueueCount| {
+        let mut row =
+            vec![cell(PLAIN, format_args!("RX queue {}", queue.queue)), cell(PLAIN, count(queue.packets, "packet"))];
+        if let Some(rate) = queue.rate {
+            row.extend([scaled(rate.packets_per_second, "pps"), scaled(rate.bits_per_second, "bit/s")]);
+        }
+        row.extend(queue.matched.map(|matched| cell(PLAIN, format_args!("{matched} for the port"))));
+        row.push(cell(DIM, format_args!("largest frame {}", queue.largest_frame)));
+        row.push(cell(CYAN, (0..(queue.packets * BAR_WIDTH).div_ceil(busiest)).map(|_| '#').collect::<String>()));
+        row
+    };
+    page.table(&queues.iter().map(row).collect::<Vec<_>>());
+}
+
+#[expect(clippy::cast_precision_loss, reason = "only three digits are shown")]
+fn counters(Growth { seconds, allowances_exceeded, driver_counters }: &Growth, page: &mut Page) {
+    let mut section = |heading: &str, style, counters: &std::collections::BTreeMap<String, u64>| {
+        let row = |(name, grown): (&String, &u64)| {
+            vec![
+                cell(style, format_args!("  {name}")),
+                cell(style, format_args!("+{grown}")),
+                scaled(*grown as f64 / seconds, "pps"),
+            ]
+        };
+        let rows: Vec<_> = counters.iter().filter(|(_, grown)| **grown > 0).map(row).collect();
+        if !counters.is_empty() {
+            page.line(PLAIN, format_args!("  {heading}:{}", if rows.is_empty() { " none" } else { "" })).table(&rows);
+        }
+    };
+    section("the driver's XDP counters that grew", PLAIN, driver_counters);
+    section("EC2's allowances that were exceeded", RED, allowances_exceeded);
+}
+
+fn scaled(rate: f64, unit: &str) -> Cell {
+    let (size, prefix) =
+        [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|(size, _)| rate >= *size).unwrap_or((1.0, ""));
+    cell(PLAIN, format_args!("{:.1} {prefix}{unit}", rate / size))
+}
