@@ -61,3 +61,25 @@ fn fix(link: &Link, check: Check, seen: &Observation) -> &'static str {
         _ => "run it again once the interface is up, and its gateway or a neighbour answers",
     }
 }
+
+#[test]
+fn a_release_that_is_known_to_crash_is_not_made_to_transmit() {
+    struct Working;
+
+    impl Attached for Working {
+        fn traffic(&self) -> crate::model::Traffic {
+            crate::model::Traffic::default()
+        }
+
+        fn check(&self, _: Check) -> Observation {
+            Observation::EffectSeen
+        }
+    }
+    let spared = |version| {
+        let seen = run(&Working, &crate::testing::ena(5, version, 4).link, &Check::OPTIONAL);
+        let is_named = |seen: &Observation| *seen == Observation::Dangerous(format!("ena {version}"));
+        seen.into_iter().filter(|(_, seen)| is_named(seen)).map(|(check, _)| check).collect::<Vec<_>>()
+    };
+    assert_eq!(spared("2.13.0g"), [Check::Tx, Check::Redirect]);
+    assert_eq!([spared("2.13.1g"), spared("2.12.3g"), spared("2.13.0")], [[], [], []]);
+}

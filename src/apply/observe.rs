@@ -55,13 +55,14 @@ pub fn read_for_xdp(host: &dyn Host, index: u32) -> Result<ObservedLink, KernelE
         .map(|observed| ObservedLink { peer: host.peer(&observed.link), ..observed })
 }
 
-/// What a restart of the link's queues could take from it. A kind that cannot be read is let go.
+/// What a restart of the link's queues could take from it. A kind that cannot be read is let go, and RSS is read
+/// only where a rule asks for it.
 pub fn values_at_risk(host: &dyn Host, link: &Link) -> Values {
     let is_unset = |key: &Key, value: &Value| {
         value.cpus().is_some_and(CpuList::is_empty)
             || key.kind() == Kind::FlowSteering && [Value::Number(0), Value::List(Vec::new())].contains(value)
     };
-    let kinds = driver::of(&link.driver).reset_by_restart.iter();
+    let kinds = driver::of(&link.driver).reset_by_restart.iter().filter(|kind| **kind != Kind::Rss);
     kinds
         .filter_map(|kind| host.values(link, *kind).ok())
         .flatten()

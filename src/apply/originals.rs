@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Proofs;
 use crate::driver;
 use crate::linux::{Host, KernelError, Lock, Record, StoreError};
-use crate::model::{Change, Kind, Link, LinkId, Mac, Value, Values};
+use crate::model::{Change, Key, Kind, Link, LinkId, Mac, Value, Values};
 use crate::plan::Plan;
 
 /// A link that is not here may be in another namespace, and come back. Past this many, the oldest such are dropped.
@@ -50,6 +50,10 @@ impl Original {
             Err(error) if error.link_is_gone() => Ok(None),
             link => Ok(Some(link?).filter(|link| self.is_of(link.id, Some(&link.driver.name)))),
         }
+    }
+
+    pub fn value(&self, key: &Key) -> Option<&Value> {
+        self.values.get(&key.kind())?.get(key)
     }
 
     pub fn with_only(&self, kind: Kind) -> Self {
@@ -154,7 +158,11 @@ impl Originals {
     }
 
     pub fn has_mtu_of(&self, link: &Link) -> bool {
-        self.links.iter().any(|original| original.id == link.id && original.values.contains_key(&Kind::Mtu))
+        self.has(link, &Key::Mtu)
+    }
+
+    pub fn has(&self, link: &Link, key: &Key) -> bool {
+        self.links.iter().any(|original| original.id == link.id && original.value(key).is_some())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -11,6 +11,7 @@ pub fn inspect_objects(host: &dyn Host, config: &Config) -> Objects {
     let with_program =
         config.interfaces.iter().enumerate().filter_map(|(at, rule)| Some((at, rule, rule.program.as_ref()?)));
     with_program
+        .filter(|(_, rule, _)| config.applies(rule))
         .map(|(position, rule, given)| {
             let (name, sha256) = (given.name.as_ref().map(|name| &*name.0), given.sha256.as_ref().map(|sum| &*sum.0));
             let found = host.inspect_object(&given.object.0, name, sha256).map_err(|error| error.error());

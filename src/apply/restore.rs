@@ -6,13 +6,13 @@ use serde::Serialize;
 
 use super::originals::{Original, Originals};
 use super::reload;
-use super::write::write;
+use super::write::{release_rss_table, write};
 use crate::config::setting::below_ipv6;
 use crate::deadline::Deadline;
 use crate::driver::{self, Follower};
 use crate::finding::{Explain, Finding, any_error};
 use crate::linux::{Host, KernelError};
-use crate::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, Step, Target, Value, Why};
+use crate::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, RssTable, Step, Target, Value, Why};
 use crate::plan::diff;
 
 /// Restoring has a deadline of its own: it is most needed when the run's has passed.
@@ -133,9 +133,8 @@ impl Restorer<'_> {
                 return self.report.left.keep(original.clone());
             }
         };
-        // What a restart of the queues resets comes last.
-        let is_reset = |kind: &Kind| driver::of(&link.driver).reset_by_restart.contains(kind);
-        let (late, early): (Vec<Kind>, Vec<_>) = original.values.keys().copied().partition(is_reset);
+        let is_last = |kind: &Kind| driver::is_set_last(&link.driver, *kind);
+        let (late, early): (Vec<Kind>, Vec<_>) = original.values.keys().copied().partition(is_last);
         for kind in early.into_iter().rev().chain(late) {
             if let Err(finding) = self.put_back_kind(&link, original, kind) {
                 self.report.findings.push(*finding);
@@ -146,10 +145,18 @@ impl Restorer<'_> {
 
     fn put_back_kind(&mut self, link: &Link, original: &Original, kind: Kind) -> Result<(), Box<Finding>> {
         let (host, lacks_queues) = (self.host, self.is_left(original, Kind::Queues));
+        if kind == Kind::Rss && !link.is_up() {
+            let message = format!("rss cannot be put back on {} while it is down", link.name);
+            return Err(Finding::error(message, "bring it up, then run `prejoin revert`").into());
+        }
+        let table = original.value(&Key::RssQueues);
         let step_back =
             |with_absent| step_back(host, link, original, kind, with_absent).map_err(|error| Box::new(error.error()));
         let written = step_back(false)?.map_or(Ok(()), |(step, targets)| {
             let followers = self.foresee(link, &step)?;
+            if kind == Kind::Queues && table.is_some() {
+                release_rss_table(host, link);
+            }
             write(host, link, &step, &targets).map_err(|failure| failure.finding)?;
             self.report.changes.extend(step.changes);
             for Follower { link, .. } in followers.iter().filter(|other| !self.originals.has_mtu_of(&other.link)) {
@@ -161,6 +168,9 @@ impl Restorer<'_> {
             }
             Ok::<_, Box<Finding>>(())
         });
+        if kind == Kind::Rss && table == Some(&RssTable::default_value()) {
+            release_rss_table(host, link);
+        }
         if (written.is_err() || lacks_queues)
             && let Some((left, _)) = step_back(lacks_queues)?
         {

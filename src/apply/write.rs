@@ -4,7 +4,7 @@ use super::observe::read_for_xdp;
 use super::probe::refusal;
 use crate::finding::{Explain, Finding, list};
 use crate::linux::{Errno, Host, KernelError, PinnedPrograms};
-use crate::model::{Change, Key, Kind, Link, ObservedLink, Step, Target, Values};
+use crate::model::{Change, Key, Kind, Link, ObservedLink, RssTable, Step, Target, Values};
 use crate::plan::diff;
 
 #[derive(Debug)]
@@ -23,6 +23,13 @@ pub fn write(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> R
     let keys = targets.iter().map(|target| target.setting.clone());
     let failure = |error| StepFailure { keys: keys.collect(), finding: explain(host, link, step, &error).into() };
     check(link, step.kind, &values.map_err(failure)?, targets)
+}
+
+/// The kernel refuses to remove a queue that the RSS table uses, once anyone has set a table. It goes on doing so
+/// after a change of queues has wiped that table, until it is told to use the default.
+pub fn release_rss_table(host: &dyn Host, link: &Link) {
+    // If this fails and that matters, the change of queues says so.
+    let _ = host.write(link, Kind::Rss, &[(Key::RssQueues, RssTable::default_value())].into());
 }
 
 /// A driver refuses the operator's program for the reasons that it refuses the probe.

@@ -9,9 +9,8 @@ use crate::finding::Severity;
 pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {
     let Diagnosis { rule, finding, effect, evidence } = diagnosis;
     let style = style(finding.severity);
-    page.gap()
-        .put(style, format_args!("{}[{rule}]", finding.severity))
-        .line(BOLD, format_args!(": {}", finding.message));
+    let heading = format!("{}[{rule}]", finding.severity);
+    page.gap().put(style, &heading).put(BOLD, ": ").paragraph(BOLD, &finding.message, heading.len() + 2);
 
     let width = evidence.iter().map(|excerpt| excerpt.line.to_string().len()).max().unwrap_or(1);
     let margin = " ".repeat(width);
@@ -31,7 +30,8 @@ pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {
         }
     }
     for (label, text) in [("effect", *effect), ("fix", &finding.fix)] {
-        page.put(DIM, format_args!("{margin} = ")).put(BOLD, label).line(PLAIN, format_args!(": {text}"));
+        let indent = format!("{margin} = {label}: ").len();
+        page.put(DIM, format_args!("{margin} = ")).put(BOLD, label).put(PLAIN, ": ").paragraph(PLAIN, text, indent);
     }
 }
 

@@ -4,6 +4,7 @@ mod completions;
 mod config;
 mod diagnosis;
 mod explain;
+mod help;
 mod lint;
 mod man;
 #[cfg(target_os = "linux")]
@@ -11,10 +12,11 @@ mod node;
 mod output;
 mod schema;
 mod user_data;
+mod wrap;
 
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 
 use self::output::Failure;
 use crate::finding::Explain;
@@ -25,11 +27,11 @@ Exit codes:
   0  done, perhaps with warnings
   1  the work failed, or an error was found
   2  bad usage or an invalid config
-  3  the node is serving: needs --allow-disruption, and nothing was changed";
+  3  running pods could be disturbed, so nothing was changed: see --allow-disruption";
 
 /// Prepares a Kubernetes node's network interfaces for XDP, and proves it.
 ///
-/// Start with `prejoin demo`, which touches nothing of this machine.
+/// Start with `prejoin demo`, which changes nothing on this machine.
 #[derive(Debug, Parser)]
 #[command(version, after_help = EXIT_CODES, max_term_width = 110)]
 struct Cli {
@@ -46,21 +48,21 @@ enum Command {
     #[cfg(target_os = "linux")]
     #[command(flatten)]
     Node(node::Command),
-    /// Print paste-ready user data that carries a config and installs prejoin
+    /// Make user data that installs prejoin with your config
     ///
     /// The same input gives the same bytes in every release. The installer has the config's `timeout` to
     /// download the binary, and follows its `onFailure` if it cannot. Advice for the CNI goes to stderr.
     UserData(user_data::Command),
-    /// Check user data for what would keep a node from joining, offline
+    /// Find what in user data would keep a node from joining
     ///
     /// An error means that the node will not join, or that no script will run. A warning means that something is
     /// silently dropped, or is likely trouble. A note is a guess, or advice.
     Lint(lint::Command),
-    /// Say why a node did not join: this node, or the one whose logs are given
+    /// Say why a node did not join
     ///
-    /// Exits 0 only if there is evidence that the node registered, and none against it.
+    /// Reads this node's journal, or the logs that you give. Exits 0 only if there is evidence that the node registered, and none against it.
     Explain(explain::Command),
-    /// Check the config in force, and print it with its source
+    /// Check a config, and print it with its source
     ///
     /// Prints nothing of the user data around it. The output is itself a valid config.
     Config(config::Command),
@@ -85,7 +87,7 @@ enum Exit {
 struct ConfigArg {
     /// A config, a NodeConfig or whole user data: a path, -, file://PATH or imds://user-data
     ///
-    /// Without this: /etc/prejoin/config.yaml, else the extension block of the node's user data.
+    /// Default: /etc/prejoin/config.yaml if it exists, and otherwise the config in the node's user data.
     #[expect(clippy::doc_markdown, reason = "this is help text")]
     #[arg(short, long = "config", value_name = "SOURCE", value_hint = clap::ValueHint::FilePath)]
     config: Option<Source>,
@@ -94,7 +96,7 @@ struct ConfigArg {
 /// Runs the command that the process's arguments name.
 #[must_use]
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
     #[cfg(target_os = "linux")]
     crate::linux::log::start(cli.verbose);
     let exit = match cli.command {

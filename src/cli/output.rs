@@ -8,7 +8,7 @@ use clap::Args;
 use rustix::io::Errno;
 use serde::Serialize;
 
-use super::Exit;
+use super::{Exit, wrap};
 use crate::file::FileError;
 use crate::finding::{Explain, Finding, Severity, drives_terminal, printable};
 
@@ -159,8 +159,26 @@ impl Page {
             Severity::Warning => YELLOW,
             Severity::Note => CYAN,
         };
-        self.put(style.bold(), finding.severity);
-        let _ = writeln!(self.text, ": {finding}");
+        let (severity, shown) = (finding.severity.to_string(), finding.to_string());
+        self.put(style.bold(), &severity).put(PLAIN, ": ");
+        for (number, line) in shown.lines().enumerate() {
+            match line.split_inclusive(": ").next() {
+                _ if number == 0 => self.paragraph(PLAIN, line, severity.len() + 2),
+                Some(label @ ("  fix: " | "  kernel: ")) => {
+                    self.put(PLAIN, label).paragraph(PLAIN, &line[label.len()..], label.len())
+                }
+                _ => self.line(PLAIN, line),
+            };
+        }
+        self
+    }
+
+    /// Ends a line that already has `indent` columns. On a terminal, further lines are indented to match.
+    pub fn paragraph(&mut self, style: Style, text: &str, indent: usize) -> &mut Self {
+        let Some(width) = wrap::terminal_width() else { return self.line(style, text) };
+        for (number, line) in wrap::lines(text, indent, width).iter().enumerate() {
+            self.put(PLAIN, " ".repeat(if number == 0 { 0 } else { indent })).line(style, line);
+        }
         self
     }
 

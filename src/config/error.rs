@@ -8,6 +8,10 @@ use super::yaml::{self, MAX_ALIASES, MAX_DEPTH, MAX_NODES};
 use crate::finding::{Explain, Mark, list, nearest};
 use crate::model::quote;
 
+/// How the names begin, in lower case and without `-` and `_`.
+const FEATURES_WITHOUT_A_KEY: &str = "ntuple flowsteering flowdirector flowrule privflag privateflag txpush rxpush \
+    pushbuf llq largellq qdisc bql bytequeuelimit pause flowcontrol tunable rxcopybreak ethtool";
+
 #[derive(Debug, thiserror::Error)]
 #[error("{error}")]
 pub struct YamlError {
@@ -31,6 +35,8 @@ pub enum ConfigError {
     DuplicateHook { name: String },
     #[error("hook {name} needs either a `run` or a `command`, and not an empty one")]
     HookAction { name: String },
+    #[error("hook {name} cannot have both `once` and `when: eachLink`")]
+    OnceForEachLink { name: String },
     #[error("there is more than one YAML document")]
     SecondDocument,
     #[error("the YAML is nested more than {MAX_DEPTH} deep")]
@@ -107,6 +113,11 @@ fn show(segments: &[&Segment]) -> String {
     if path.is_empty() { "the config".to_owned() } else { format!("`{path}`") }
 }
 
+fn is_for_a_hook(key: &str) -> bool {
+    let plain = key.to_ascii_lowercase().replace(['-', '_'], "");
+    FEATURES_WITHOUT_A_KEY.split(' ').any(|feature| plain.starts_with(feature)) || plain == "tc"
+}
+
 /// The parser quotes input in backticks and double quotes; single quotes hold one character.
 fn without_quotations(message: &str) -> String {
     message.split(['`', '"']).next().unwrap_or_default().trim_end().to_owned()
@@ -115,6 +126,11 @@ fn without_quotations(message: &str) -> String {
 impl Explain for YamlError {
     fn fix(&self) -> String {
         match &*self.error {
+            ConfigError::UnknownKey { key, parent, .. } if parent.contains("interfaces") && is_for_a_hook(key) => {
+                "prejoin has no key for that. Set it in a hook with `when: eachLink`, which runs for each interface, \
+                 with its name in PREJOIN_INTERFACE"
+                    .to_owned()
+            }
             ConfigError::UnknownKey { key, known, .. } => match nearest(key, known.iter().copied()) {
                 Some(nearest) => format!("did you mean `{nearest}`?"),
                 None => format!("remove it, or check its indentation; the keys here are {}", list(known)),
@@ -129,6 +145,9 @@ impl Explain for YamlError {
             ConfigError::DuplicateHook { .. } => "rename one of them".to_owned(),
             ConfigError::HookAction { .. } => {
                 "give a script as `run: |`, or a program as `command: [program, argument]`".to_owned()
+            }
+            ConfigError::OnceForEachLink { .. } => {
+                "remove `once`, and put what must happen only once in a hook of its own".to_owned()
             }
             ConfigError::SecondDocument => "merge the documents, or remove the `---` and what follows it".to_owned(),
             ConfigError::TooDeep | ConfigError::TooManyAliases | ConfigError::TooLarge => {

@@ -5,7 +5,7 @@
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
-use super::Config;
+use super::{Config, Hook};
 use crate::text::hex;
 
 const BYTES: usize = 6;
@@ -25,6 +25,13 @@ impl Config {
         leave_out(&mut meaning, &json!({"onFailure": "join", "publish": false, "timeout": "5m", "repair": "safe"}));
         meaning.sort_all_objects();
         hex(&Sha256::digest(meaning.to_string())[..BYTES])
+    }
+}
+
+impl Hook {
+    /// Tells a hook that has changed from one that has run already.
+    pub fn fingerprint(&self) -> String {
+        hex(&Sha256::digest(serde_json::to_string(self).expect("a hook holds only text and numbers"))[..BYTES])
     }
 }
 

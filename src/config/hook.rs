@@ -12,14 +12,14 @@ use crate::model::{HookName, When};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A script or a command that runs as root at boot.
+/// A script or a command that runs as root.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(extend("oneOf" = [{"required": ["run"]}, {"required": ["command"]}]))]
 pub struct Hook {
     /// Its output is in the journal under this name.
     pub name: HookName,
-    /// After tuning and before the join (the default), or once nodeadm-run has succeeded.
+    /// After tuning and before the join (the default), once nodeadm-run has succeeded, or for each interface.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     when: Option<When>,
     /// A script. A #! line is honoured; without one it runs in `bash -euo pipefail`.
@@ -91,6 +91,8 @@ pub(super) fn check(hooks: &[Located<Hook>]) -> Result<(), YamlError> {
             ConfigError::DuplicateHook { name }
         } else if !hook.has_one_action() {
             ConfigError::HookAction { name }
+        } else if hook.is_once() && hook.when() == When::EachLink {
+            ConfigError::OnceForEachLink { name }
         } else {
             continue;
         };

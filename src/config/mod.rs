@@ -6,6 +6,7 @@ mod hook;
 mod located;
 mod rule;
 mod scalar;
+mod selector;
 pub mod setting;
 #[cfg(test)]
 mod tests;
@@ -23,8 +24,9 @@ use serde_json::Value as Json;
 pub use self::error::YamlError;
 pub use self::hook::{Action, Hook};
 pub use self::located::Located;
-pub use self::rule::{Role, Rule};
+pub use self::rule::Rule;
 pub use self::scalar::{Amount, Count, Flag, Span, given, non_empty, unique_keys};
+pub use self::selector::Role;
 use crate::finding::Mark;
 use crate::model::{Expected, HookName, Link, LinkId, OnFailure, Scalar, When, keywords, scalar};
 
@@ -38,27 +40,30 @@ pub struct Config {
     /// The version of this format.
     #[serde(default)]
     version: Version,
-    /// When the gate fails: report it and let the node join (the default), hold nodeadm-run, or join with a taint.
+    /// After a failure at boot: let the node join (the default), keep it from joining, or join with a taint.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     on_failure: Option<OnFailure>,
     /// Whether to show readiness on the Node, as labels and a condition. Default: false.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     publish: Option<Flag>,
-    /// For the whole gate. Default: 5m.
+    /// For all the work at boot, or for one apply. Default: 5m.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     timeout: Option<Span>,
-    /// What drift the daemon repairs: what disturbs no serving node (the default), all, or none.
+    /// What drift the daemon repairs: what cannot disturb running pods (the default), all, or none.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     repair: Option<Repair>,
-    /// The first rule that matches an interface governs it.
+    /// The first rule that matches an interface applies to it.
     #[serde(default)]
     pub interfaces: Vec<Located<Rule>>,
-    /// Run by the gate, in order.
+    /// Scripts and commands that run as root, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<Located<Hook>>,
     /// The file that marks count in.
     #[serde(skip)]
     pub file: String,
+    /// That of the node which the config is for, if a rule goes by it and it could be told.
+    #[serde(skip)]
+    pub instance_type: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -122,7 +127,18 @@ impl Config {
     }
 
     pub fn rule_for(&self, link: &Link, primary: Option<LinkId>) -> Option<&Located<Rule>> {
-        self.interfaces.iter().find(|rule| rule.selector.matches(link, primary))
+        let mut matching = self.interfaces.iter().filter(|rule| rule.selector.matches(link, primary));
+        // Where the first might be for this type, to take a later one would be a guess.
+        matching.find(|rule| self.is_for_this_type(rule) != Some(false)).filter(|rule| self.applies(rule))
+    }
+
+    /// Whether the rule is known to be for this type of instance.
+    pub fn applies(&self, rule: &Rule) -> bool {
+        self.is_for_this_type(rule) == Some(true)
+    }
+
+    pub fn is_for_this_type(&self, rule: &Rule) -> Option<bool> {
+        rule.selector.is_for(self.instance_type.as_deref())
     }
 
     /// Moves every mark from the text that was parsed to the file that it came from.

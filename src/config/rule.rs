@@ -4,14 +4,16 @@ use std::fmt;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
+use super::selector::{Selector, selector};
 use super::setting::{
-    Coalesce, Context, Irq, Mtu, Offloads, Program, Queues, Resolved, Rings, Rps, Setting, TxQueueLength, Xps,
+    Coalesce, Context, Irq, Mtu, Napi, Offloads, Program, Queues, Resolved, Rings, Rps, Rss, Setting, Sysctl,
+    TxQueueLength, Xps,
 };
-use super::{Flag, Located, given, non_empty};
+use super::{Flag, Located, given};
 use crate::finding::Mark;
-use crate::model::{Check, Expected, Inspection, Kind, Link, LinkId, Mac, Scalar, XdpMode, keywords, scalar};
+use crate::model::{Check, Expected, Inspection, Kind, Scalar, XdpMode, scalar};
 
 /// Ties each key of a rule to the [`Kind`] and the [`Setting`] of one name.
 macro_rules! declare_rule {
@@ -75,6 +77,12 @@ declare_rule! {
     tx_queue_length: TxQueueLength,
     /// Your own XDP program, to attach in driver mode and keep attached. Implies `xdp`.
     program: Program,
+    /// When the kernel polls the queues, as busy polling needs it.
+    napi: Napi,
+    /// The interface's own keys under net.ipv4.conf and net.ipv6.conf, as in {ipv4.rp_filter: 0}.
+    sysctl: Sysctl,
+    /// How received flows are spread over the queues.
+    rss: Rss,
     /// Interrupt moderation, by the names of `ethtool -C`.
     coalesce: Coalesce,
     /// The CPUs that take the queues' interrupts: one for each queue, round robin.
@@ -85,39 +93,8 @@ declare_rule! {
     xps: Xps,
 }
 
-/// Every key that is given must hold. `role` alone never matches an interface with no hardware behind it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(extend("minProperties" = 1))]
-pub struct Selector {
-    /// The interface's name, or a pattern with *, ? and [].
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    name: Option<Glob>,
-    /// The driver, as `ethtool -i` names it.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    driver: Option<DriverName>,
-    /// The present or the permanent address.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    mac: Option<Mac>,
-    /// The interface that the instance was launched on, or any other.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub role: Option<Role>,
-}
-
-keywords!(Role, "primary or secondary" { Primary = "primary", Secondary = "secondary" });
-
-#[derive(Clone, Debug, PartialEq)]
-struct Glob(glob::Pattern);
-
-#[derive(Clone, Debug, PartialEq)]
-struct DriverName(String);
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct CheckName(Check);
-
-fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::Error> {
-    non_empty(deserializer, "at least one of name, driver, mac and role, as in {driver: ena}")
-}
 
 impl Rule {
     pub fn is_required(&self) -> bool {
@@ -139,84 +116,6 @@ impl Rule {
         Check::OPTIONAL.into_iter().filter(|check| self.prove.contains(&CheckName(*check))).collect()
     }
 }
-
-impl Selector {
-    pub fn goes_by_name(&self) -> bool {
-        self.name.is_some()
-    }
-
-    pub fn matches(&self, link: &Link, primary: Option<LinkId>) -> bool {
-        let names_the_link = self.name.is_some() || self.mac.is_some() || self.driver.is_some();
-        let role = primary.map(|primary| if primary.is_same_device(link.id) { Role::Primary } else { Role::Secondary });
-        (link.hardware || names_the_link)
-            && self.name.as_ref().is_none_or(|Glob(pattern)| pattern.matches(&link.name))
-            && self.driver.as_ref().is_none_or(|DriverName(name)| *name == link.driver.name)
-            && self.mac.is_none_or(|mac| link.has_mac(mac))
-            && self.role.is_none_or(|wanted| role == Some(wanted))
-    }
-}
-
-impl fmt::Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys = [
-            self.name.as_ref().map(|name| format!("name: {name}")),
-            self.driver.as_ref().map(|driver| format!("driver: {driver}")),
-            self.mac.map(|mac| format!("mac: {mac}")),
-            self.role.map(|role| format!("role: {role}")),
-        ];
-        write!(f, "{{{}}}", keys.into_iter().flatten().collect::<Vec<_>>().join(", "))
-    }
-}
-
-impl FromStr for Glob {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        // The length bounds the time that matching can take.
-        glob::Pattern::new(text.trim()).ok().filter(|_| text.len() <= 64).map(Self).ok_or(Expected)
-    }
-}
-
-impl fmt::Display for Glob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for Glob {
-    const EXPECTED: &str = r#"a link name, or a pattern such as "ens*" or "ens[5-8]", of up to 64 characters"#;
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "minLength": 1, "maxLength": 64})
-    }
-}
-scalar!(Glob);
-
-impl FromStr for DriverName {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        let name = text.trim();
-        let is_name =
-            (1..32).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-        if is_name { Ok(Self(name.to_owned())) } else { Err(Expected) }
-    }
-}
-
-impl fmt::Display for DriverName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for DriverName {
-    const EXPECTED: &str = "one driver's name, such as ena";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "pattern": "^[A-Za-z0-9_.-]{1,31}$"})
-    }
-}
-scalar!(DriverName);
 
 impl FromStr for CheckName {
     type Err = Expected;

@@ -28,24 +28,28 @@ where
 }
 
 /// Reads a mapping whose keys are not known beforehand. A plain map would keep the last of two equal keys.
-pub fn unique_keys<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<BTreeMap<String, T>, D::Error> {
-    struct Entries<T>(BTreeMap<String, T>);
+pub fn unique_keys<'de, D, K, T>(deserializer: D) -> Result<BTreeMap<K, T>, D::Error>
+where
+    D: Deserializer<'de>,
+    K: Deserialize<'de> + Ord + fmt::Display,
+    T: Deserialize<'de>,
+{
+    struct Entries<K, T>(BTreeMap<K, T>);
 
-    impl<'de, T: Deserialize<'de>> Visitor<'de> for Entries<T> {
-        type Value = BTreeMap<String, T>;
+    impl<'de, K: Deserialize<'de> + Ord + fmt::Display, T: Deserialize<'de>> Visitor<'de> for Entries<K, T> {
+        type Value = BTreeMap<K, T>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.write_str("a mapping")
         }
 
         fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
-            while let Some((key, value)) = map.next_entry::<String, T>()? {
-                if self.0.insert(key.clone(), value).is_some() {
+            while let Some((key, value)) = map.next_entry::<K, T>()? {
+                if self.0.contains_key(&key) {
                     // In serde's words for a struct, so that both are reported alike.
-                    return Err(A::Error::custom(format_args!("duplicate field {}", quote(&key))));
+                    return Err(A::Error::custom(format_args!("duplicate field {}", quote(&key.to_string()))));
                 }
+                self.0.insert(key, value);
             }
             Ok(self.0)
         }

@@ -20,6 +20,7 @@ const REPAIRS: Family = ("repairs_total", "Times that the daemon has put a setti
 const CONTESTED: Family = ("setting_contested", "Whether the setting differs, and the daemon has backed off from it.");
 const GATE_SUCCESS: Family = ("gate_success", "Whether the gate passed in this boot.");
 const GATE_DURATION: Family = ("gate_duration_seconds", "How long the gate took, hooks included.");
+const LINK_HOOK_SUCCESS: Family = ("link_hook_success", "Whether the eachLink hook succeeded the last time.");
 const HOOK_SUCCESS: Family = ("hook_success", "Whether the hook has succeeded.");
 const ALLOWANCE: Family =
     ("ena_allowance_exceeded_total", "Packets that EC2 queued or dropped for passing an allowance.");
@@ -47,12 +48,15 @@ pub fn text(report: &NodeReport, history: &RepairHistory, has_config: bool, last
             metrics.add(REPAIRS, &labels, attempts.repairs);
             metrics.add(CONTESTED, &labels, u8::from(is_contested));
         }
+        for (hook, has_succeeded) in &status.hooks {
+            metrics.add(LINK_HOOK_SUCCESS, &[link, ("hook", &hook.to_string())], u8::from(*has_succeeded));
+        }
         status.counters.iter().for_each(|(name, value)| metrics.add_counter(&status.name, name, *value));
     }
     if let Some(gate) = &report.gate {
         metrics.add(GATE_SUCCESS, &[], u8::from(gate.result == GateResult::Passed));
         metrics.add(GATE_DURATION, &[], gate.seconds);
-        for hook in &gate.hooks {
+        for hook in gate.hooks.iter().filter(|hook| hook.link.is_none()) {
             metrics.add(HOOK_SUCCESS, &[("hook", &hook.name.to_string())], u8::from(hook.has_succeeded()));
         }
     }

@@ -1,6 +1,7 @@
 //! The daemon's loop: waits for something to happen, and hands it to the policy in `plan`.
 
 mod checkup;
+mod hooks;
 mod metrics;
 mod shell;
 
@@ -17,8 +18,8 @@ use crate::finding::{Explain, Finding};
 use crate::linux::{Host, Machine, Notification, OWED_PREFIX, OsError, Record, systemd};
 use crate::model::{GateReport, NetworkFile};
 use crate::node::NodeError;
-use crate::plan::Active;
 use crate::plan::policy::Event;
+use crate::plan::{Active, HookRuns};
 
 /// While the lock is someone else's, or udev has yet to name an interface.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
@@ -92,7 +93,7 @@ async fn serve(machine: &Machine, metrics_file: &Path, check_interval: Duration)
 fn event_for(host: &dyn Host, changed_file: &str) -> Option<Event> {
     match changed_file {
         Originals::FILE | Proofs::FILE => Some(Event::RecordsRead(apply::recorded_links(host))),
-        Active::FILE | GateReport::FILE => Some(Event::StateChanged),
+        Active::FILE | GateReport::FILE | HookRuns::FILE => Some(Event::StateChanged),
         other => other.starts_with(OWED_PREFIX).then_some(Event::StateChanged),
     }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use super::hooks::HookStarter;
 use super::metrics;
 use crate::apply::{self, OnError, Terms};
 use crate::deadline::Deadline;
@@ -11,7 +12,7 @@ use crate::finding::{Explain, Finding};
 use crate::linux::{Host, KernelError, Lock, log, systemd};
 use crate::model::{GateResult, Link, NetworkFile};
 use crate::node::status::{self, Known};
-use crate::node::{is_serving, publish};
+use crate::node::{is_serving, link_hooks, publish};
 use crate::plan::policy::{Action, Event, Policy, RepairHistory};
 use crate::plan::{self, Plan};
 
@@ -26,6 +27,7 @@ pub struct Shell<'a> {
     has_served: bool,
     /// When the links were last looked at, which a lock that is stuck prevents.
     last_check: SystemTime,
+    hooks: HookStarter,
     pass_trouble: Recurring,
     report_trouble: Recurring,
 }
@@ -45,6 +47,7 @@ impl<'a> Shell<'a> {
             start_reload,
             has_served: false,
             last_check: SystemTime::UNIX_EPOCH,
+            hooks: HookStarter::default(),
             pass_trouble,
             report_trouble,
         }
@@ -77,7 +80,7 @@ impl<'a> Shell<'a> {
     }
 
     /// Tuning matters more than telling of it, so a failure here is only logged. Says whether another report is due:
-    /// nothing announces the death of a gate, or the end of a run that changed no record.
+    /// nothing announces the death of a gate or a hook, or the end of a run that changed no record.
     pub fn report(&mut self, metrics_file: &Path) -> bool {
         let history = RepairHistory {
             pid: std::process::id(),
@@ -102,10 +105,13 @@ impl<'a> Shell<'a> {
         let handed_over =
             (!is_halfway).then(|| publish::hand_over(self.host, &report).err()).flatten().map(|error| error.warning());
         self.report_trouble.tell([saved, written, handed_over].into_iter().flatten().collect());
-        is_halfway
-            || report
-                .gate
-                .is_some_and(|gate| gate.result == GateResult::Unfinished && self.host.is_running(gate.pid, "gate"))
+        let gate = report.gate.filter(|gate| gate.result == GateResult::Unfinished);
+        let is_another_at_work = is_halfway || gate.is_some_and(|gate| self.host.is_running(gate.pid, "gate"));
+        self.hooks.reap(self.host.since_boot());
+        if let Some(active) = self.policy.active().filter(|_| !is_another_at_work) {
+            self.hooks.start_due(self.host, active, known.links.iter().filter(|link| self.policy.is_settled(link)));
+        }
+        self.hooks.reap(self.host.since_boot()) || is_another_at_work
     }
 
     fn dispatch(&mut self, event: Event, lock: Option<&Lock>, trouble: &mut Vec<Finding>) {
@@ -143,7 +149,7 @@ impl<'a> Shell<'a> {
             Action::Apply(index, plan) => {
                 let (on_error, deadline) = (OnError::KeepWhatWorks, Deadline::after(TIME_TO_APPLY));
                 let terms = Terms { on_error, may_disturb: false, reloads_networkd: false, active: None, deadline };
-                let applied = apply::apply(host, lock, &plan, terms);
+                let applied = link_hooks::excusing_restarts(host, lock, || apply::apply(host, lock, &plan, terms));
                 // A pass over many links can outlast the watchdog.
                 systemd::notify_alive();
                 // A link that has vanished is no failure.

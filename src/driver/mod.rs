@@ -52,7 +52,7 @@ pub struct DriverRules {
 /// For a driver that is not known: the careful guess, and no ceilings.
 const GENERIC: DriverRules = DriverRules {
     restarting: &[Kind::Queues, Kind::Rings, Kind::Program],
-    reset_by_restart: &[Kind::Coalesce, Kind::Irq, Kind::Rps, Kind::Xps, Kind::FlowSteering],
+    reset_by_restart: &[Kind::Rss, Kind::Coalesce, Kind::Irq, Kind::Rps, Kind::Xps, Kind::FlowSteering],
     probe_restarts_queues: false,
     hazard: |_, _| None,
     xdp_limits: |_, _, _| None,
@@ -80,6 +80,11 @@ pub fn of(driver: &Driver) -> DriverRules {
     }
 }
 
+/// Whether the kind is set after everything that could undo it. networkd writes some sysctls at each reload.
+pub fn is_set_last(driver: &Driver, kind: Kind) -> bool {
+    kind == Kind::Sysctl || of(driver).reset_by_restart.contains(&kind)
+}
+
 /// The driver and its release, if they must not be put through this check.
 pub fn known_to_crash(driver: &Driver, check: Check) -> Option<String> {
     let crashes = matches!(check, Check::Tx | Check::Redirect) && (of(driver).crashes_on_xdp_tx)(driver);
@@ -89,6 +94,11 @@ pub fn known_to_crash(driver: &Driver, check: Check) -> Option<String> {
 /// Whether it is the host's end of a pair that leads into a pod.
 pub fn is_pod_link(link: &Link) -> bool {
     link.reaches_other_namespace && of(&link.driver).has_peer
+}
+
+/// As the VPC CNI, Cilium, Calico and the reference plugins name the host's end of a pod's link.
+pub fn is_named_by_a_cni(link: &Link) -> bool {
+    ["eni", "vlan", "lxc", "cali", "veth"].iter().any(|prefix| link.name.starts_with(prefix))
 }
 
 /// The address that tells the link from others when it returns from another namespace, perhaps with a new index.

@@ -38,7 +38,7 @@ pub fn ask<T>(operation: impl fmt::Display, request: impl FnOnce() -> Result<T, 
 pub fn set(operation: impl fmt::Display, request: impl FnOnce() -> Result<(), OsError>) -> Result<(), KernelError> {
     ask(operation, request).map_err(|error| match error.cause.errno {
         Errno::EINVAL | Errno::ERANGE | Errno::ENOSPC | Errno::EOVERFLOW => error.with_fix(
-            "choose a value that the driver takes; an attached XDP program narrows the choice, and `dmesg` may give the limit",
+            "choose a value that the driver accepts; an attached XDP program lowers some limits, and `dmesg` may give the limit",
         ),
         Errno::EOPNOTSUPP => error.with_fix("the driver does not support this; leave it out of the interface's rule"),
         _ => error,
@@ -66,7 +66,7 @@ impl OsError {
             }
             Errno::ENODEV => "the interface was removed meanwhile; run prejoin again",
             Errno::EAGAIN | Errno::EINTR => {
-                "links or routes kept changing; run prejoin again when fewer pods come and go"
+                "interfaces or routes kept changing; run prejoin again when fewer pods come and go"
             }
             Errno::EROFS => "mount /sys and /proc writable, as they are outside a container",
             Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE => fix_for(&self.errno.into())?,

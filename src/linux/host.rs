@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command};
 use std::time::Duration;
 
 use super::install::Installation;
@@ -83,6 +83,8 @@ pub trait Host {
     fn matching(&self, pattern: &str) -> Vec<String>;
     /// Shows `on_line` both of its outputs. Unless it succeeds, its whole group is killed.
     fn run(&self, command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError>;
+    /// With this process's outputs, and without waiting for it.
+    fn start(&self, command: Command) -> std::io::Result<Child>;
     fn extend_unit_timeout(&self, allowed: Duration) -> Option<UnitTimeout>;
     fn api_server(&self, kubeconfig: &Path, deadline: Deadline) -> Result<ApiServer, ApiError>;
     /// From IMDS, if it may be asked and answers in time.

@@ -2,7 +2,7 @@
 
 #![expect(unsafe_code, reason = "no crate wraps SIOCETHTOOL")]
 
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use nix::errno::Errno;
 use nix::libc;
@@ -14,6 +14,14 @@ use crate::model::{Driver, Link};
 const ETHTOOL_GDRVINFO: u32 = 0x03;
 const ETHTOOL_GSTRINGS: u32 = 0x1b;
 const ETHTOOL_GSTATS: u32 = 0x1d;
+const ETHTOOL_GRXFH: u32 = 0x29;
+const ETHTOOL_SRXFH: u32 = 0x2a;
+const ETHTOOL_GRXRINGS: u32 = 0x2d;
+const ETHTOOL_GRSSH: u32 = 0x46;
+const ETHTOOL_SRSSH: u32 = 0x47;
+const ETH_RXFH_INDIR_NO_CHANGE: u32 = u32::MAX;
+/// Of `struct ethtool_rxfh`: the command, the context, the table's size, the key's, the function, and padding.
+const RXFH_HEADER_WORDS: usize = 6;
 const ETH_SS_STATS: u32 = 1;
 const NAME_SIZE: usize = 32;
 /// `struct ethtool_drvinfo`.
@@ -28,6 +36,81 @@ struct DriverInfo {
     counts: [u32; 5],
 }
 const _: () = assert!(size_of::<DriverInfo>() == 196);
+
+/// `struct ethtool_rxnfc`.
+#[repr(C)]
+#[derive(Default)]
+struct FlowRequest {
+    command: u32,
+    flow: u32,
+    data: u64,
+    filter: [u64; 22],
+}
+const _: () = assert!(size_of::<FlowRequest>() == 192);
+
+/// The RSS of the link with this name.
+pub struct Rss<'a> {
+    socket: BorrowedFd<'a>,
+    link: String,
+}
+
+impl<'a> Rss<'a> {
+    pub fn new(socket: &'a impl AsFd, link: String) -> Self {
+        Self { socket: socket.as_fd(), link }
+    }
+
+    pub fn queue_count(&self) -> Result<u32, Errno> {
+        self.flow_request(ETHTOOL_GRXRINGS, 0, 0)?.try_into().map_err(|_| Errno::EBADMSG)
+    }
+
+    pub fn fields(&self, flow: u32) -> Result<u64, Errno> {
+        self.flow_request(ETHTOOL_GRXFH, flow, 0)
+    }
+
+    pub fn set_fields(&self, flow: u32, fields: u64) -> Result<(), Errno> {
+        self.flow_request(ETHTOOL_SRXFH, flow, fields).map(drop)
+    }
+
+    /// Of the table, in entries, and of the key, in bytes.
+    pub fn sizes(&self) -> Result<(usize, usize), Errno> {
+        self.hash_request(ETHTOOL_GRSSH, Some(&[]), &[]).map(|answer| (answer[2] as usize, answer[3] as usize))
+    }
+
+    pub fn table_and_key(&self) -> Result<(Vec<u32>, Vec<u8>), Errno> {
+        let (entries, bytes) = self.sizes()?;
+        let answer = self.hash_request(ETHTOOL_GRSSH, Some(&vec![0; entries]), &vec![0; bytes])?;
+        let (table, key) = answer[RXFH_HEADER_WORDS..].split_at(entries);
+        Ok((table.to_vec(), key.iter().flat_map(|word| word.to_ne_bytes()).take(bytes).collect()))
+    }
+
+    /// An empty table stands for the default, and makes the kernel forget that one was ever set.
+    pub fn set_table(&self, table: &[u32]) -> Result<(), Errno> {
+        self.hash_request(ETHTOOL_SRSSH, Some(table), &[]).map(drop)
+    }
+
+    pub fn set_key(&self, key: &[u8]) -> Result<(), Errno> {
+        self.hash_request(ETHTOOL_SRSSH, None, key).map(drop)
+    }
+
+    fn flow_request(&self, command: u32, flow: u32, data: u64) -> Result<u64, Errno> {
+        let mut request = FlowRequest { command, flow, data, ..FlowRequest::default() };
+        // SAFETY: these commands read and write at most one `ethtool_rxnfc`, for which any bytes are valid.
+        unsafe { ethtool(&self.socket, &self.link, (&raw mut request).cast())? };
+        Ok(request.data)
+    }
+
+    fn hash_request(&self, command: u32, table: Option<&[u32]>, key: &[u8]) -> Result<Vec<u32>, Errno> {
+        let size = |length: usize| u32::try_from(length).map_err(|_| Errno::E2BIG);
+        let entries = table.map_or(Ok(ETH_RXFH_INDIR_NO_CHANGE), |table| size(table.len()))?;
+        let mut request = vec![command, 0, entries, size(key.len())?, 0, 0];
+        request.extend(table.unwrap_or_default());
+        let word = |bytes: &[u8]| u32::from_ne_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
+        request.extend(key.chunks(size_of::<u32>()).map(word));
+        // SAFETY: the kernel refuses sizes other than its own or zero, and the buffer has room for those it gives.
+        unsafe { ethtool(&self.socket, &self.link, request.as_mut_ptr().cast())? };
+        Ok(request)
+    }
+}
 
 /// Any socket will do: it only selects the namespace.
 pub fn driver(socket: &impl AsFd, link: &str) -> Result<Driver, Errno> {

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -189,6 +189,10 @@ impl Host for Machine {
 
     fn run(&self, command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError> {
         process::run(command, None, deadline, on_line)
+    }
+
+    fn start(&self, mut command: Command) -> std::io::Result<Child> {
+        command.stdin(Stdio::null()).spawn()
     }
 
     fn extend_unit_timeout(&self, allowed: Duration) -> Option<UnitTimeout> {

@@ -10,7 +10,16 @@ use crate::finding::Finding;
 
 keywords!(OnFailure, "join, block or taint" { Join = "join", Block = "block", Taint = "taint" });
 
-keywords!(When, "beforeKubelet or afterKubelet" { BeforeKubelet = "beforeKubelet", AfterKubelet = "afterKubelet" });
+keywords!(When, "beforeKubelet, afterKubelet or eachLink" {
+    BeforeKubelet = "beforeKubelet",
+    AfterKubelet = "afterKubelet",
+    EachLink = "eachLink",
+});
+
+keywords!(
+    /// Why an `eachLink` hook runs.
+    HookEvent, "boot, new or restart" { Boot = "boot", New = "new", Restart = "restart" }
+);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,6 +64,9 @@ pub enum GateResult {
 pub struct HookReport {
     pub name: HookName,
     pub when: When,
+    /// The interface that an `eachLink` hook ran for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
     pub result: HookResult,
     pub attempts: u32,
     pub seconds: f64,
@@ -71,7 +83,7 @@ pub enum HookResult {
 }
 
 /// Safe as it is in a file name, a journal field and a metric's label.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HookName(String);
 
 impl HookReport {

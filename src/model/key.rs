@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Expected, Scalar, keywords, scalar};
+use super::{Expected, Flow, Scalar, keywords, scalar};
 
 /// A group of values that are read and written together, in the order in which they are applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub enum Kind {
     Offloads,
     TxQueueLength,
     Program,
+    Napi,
+    Sysctl,
+    Rss,
     Coalesce,
     Irq,
     Rps,
@@ -35,6 +38,11 @@ pub enum Key {
     Offload(String),
     TxQueueLength,
     Program,
+    Napi(NapiKey),
+    Sysctl(SysctlName),
+    RssQueues,
+    RssKey,
+    RssFields(Flow),
     /// By the name that `ethtool -C` takes.
     Coalesce(String),
     /// The role tells a queue's interrupts apart, where it has several.
@@ -48,6 +56,32 @@ pub enum Key {
 keywords!(Direction, "combined, rx or tx" { Combined = "combined", Rx = "rx", Tx = "tx" });
 
 keywords!(IrqRole, "rx, tx or xdp" { Rx = "rx", Tx = "tx", Xdp = "xdp" });
+
+keywords!(NapiKey, "deferHardIrqs, groFlushTimeout or threaded" {
+    DeferHardIrqs = "deferHardIrqs",
+    GroFlushTimeout = "groFlushTimeout",
+    Threaded = "threaded",
+});
+
+/// A protocol and one plain word, so that it can name nothing but a file in an interface's own directory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SysctlName {
+    pub protocol: Protocol,
+    word: String,
+}
+
+keywords!(Protocol, "ipv4 or ipv6" { Ipv4 = "ipv4", Ipv6 = "ipv6" });
+
+impl SysctlName {
+    pub fn new(protocol: Protocol, word: &str) -> Option<Self> {
+        let is_word = (1..=64).contains(&word.len()) && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        is_word.then(|| Self { protocol, word: word.to_owned() })
+    }
+
+    pub fn word(&self) -> &str {
+        &self.word
+    }
+}
 
 impl Kind {
     /// What drivers weigh before they take an XDP program, so that `xdp` alone manages it.
@@ -69,6 +103,9 @@ impl Key {
             Self::Offload(_) => Kind::Offloads,
             Self::TxQueueLength => Kind::TxQueueLength,
             Self::Program => Kind::Program,
+            Self::Napi(_) => Kind::Napi,
+            Self::Sysctl(_) => Kind::Sysctl,
+            Self::RssQueues | Self::RssKey | Self::RssFields(_) => Kind::Rss,
             Self::Coalesce(_) => Kind::Coalesce,
             Self::Irq(..) => Kind::Irq,
             Self::Rps(_) => Kind::Rps,
@@ -91,6 +128,11 @@ impl Key {
         match self {
             Self::Queues(direction) | Self::Rings(direction) => direction.to_string(),
             Self::Offload(name) | Self::Coalesce(name) => name.clone(),
+            Self::Napi(name) => name.to_string(),
+            Self::Sysctl(name) => name.to_string(),
+            Self::RssQueues => "queues".to_owned(),
+            Self::RssKey => "key".to_owned(),
+            Self::RssFields(flow) => format!("fields.{flow}"),
             whole => whole.to_string(),
         }
     }
@@ -105,6 +147,9 @@ impl fmt::Display for Key {
             Self::Offload(name) => write!(f, "offloads.{name}"),
             Self::TxQueueLength => f.write_str("txQueueLength"),
             Self::Program => f.write_str("program"),
+            Self::Napi(name) => write!(f, "napi.{name}"),
+            Self::Sysctl(name) => write!(f, "sysctl.{name}"),
+            Self::RssQueues | Self::RssKey | Self::RssFields(_) => write!(f, "rss.{}", self.short_name()),
             Self::Coalesce(name) => write!(f, "coalesce.{name}"),
             Self::Irq(queue, None) => write!(f, "irq.{queue}"),
             Self::Irq(queue, Some(role)) => write!(f, "irq.{queue}.{role}"),
@@ -128,6 +173,11 @@ impl FromStr for Key {
             ("offloads", name) => Self::Offload(name.to_owned()),
             ("txQueueLength", "") => Self::TxQueueLength,
             ("program", "") => Self::Program,
+            ("napi", name) => Self::Napi(name.parse()?),
+            ("sysctl", name) => Self::Sysctl(name.parse()?),
+            ("rss", "queues") => Self::RssQueues,
+            ("rss", "key") => Self::RssKey,
+            ("rss", rest) => Self::RssFields(rest.strip_prefix("fields.").ok_or(Expected)?.parse()?),
             ("coalesce", name) => Self::Coalesce(name.to_owned()),
             ("irq", rest) => match rest.split_once('.') {
                 Some((digits, role)) => Self::Irq(queue(digits)?, Some(role.parse()?)),
@@ -147,6 +197,31 @@ impl Scalar for Key {
 }
 scalar!(Key);
 
+impl FromStr for SysctlName {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        let (protocol, word) = text.split_once('.').ok_or(Expected)?;
+        Self::new(protocol.parse()?, word).ok_or(Expected)
+    }
+}
+
+impl fmt::Display for SysctlName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.protocol, self.word)
+    }
+}
+
+impl Scalar for SysctlName {
+    const EXPECTED: &str = "ipv4.NAME or ipv6.NAME, such as ipv4.rp_filter for net.ipv4.conf.INTERFACE.rp_filter; \
+                            set a key of the whole machine in a hook";
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "pattern": "^ipv[46]\\.[A-Za-z0-9_]{1,64}$"})
+    }
+}
+scalar!(SysctlName);
+
 #[cfg(test)]
 proptest::proptest! {
     #![proptest_config(crate::testing::seeded())]
@@ -154,8 +229,17 @@ proptest::proptest! {
     #[test]
     fn a_stored_key_keeps_its_text(
         text in "mtu|program|txQueueLength|(queues|rings)\\.(rx|tx|combined)|(offloads|coalesce)\\.[a-z.-]{1,9}\
-                 |irq\\.[1-9]0?(\\.(rx|tx|xdp))?|(rps|xps|rpsFlowCount|xpsRxQueues)\\.[0-9]",
+                 |irq\\.[1-9]0?(\\.(rx|tx|xdp))?|(rps|xps|rpsFlowCount|xpsRxQueues)\\.[0-9]\
+                 |napi\\.(threaded|deferHardIrqs)|sysctl\\.ipv[46]\\.[a-z_]{1,9}|rss\\.(queues|key|fields\\.udp[46])",
     ) {
         proptest::prop_assert_eq!(text.parse::<Key>().unwrap().to_string(), text);
+    }
+
+    #[test]
+    fn a_sysctls_name_is_one_file_name_whatever_is_written(text in "(net\\.)?ipv[456]\\.[a-c_./ \n\0]{0,6}") {
+        if let Ok(name) = text.parse::<SysctlName>() {
+            let parts: Vec<_> = std::path::Path::new(name.word()).components().collect();
+            proptest::prop_assert_eq!(parts, [std::path::Component::Normal(name.word().as_ref())]);
+        }
     }
 }

@@ -10,6 +10,7 @@ mod object;
 mod observed;
 mod publication;
 mod report;
+mod rss;
 mod scalar;
 mod step;
 mod value;
@@ -18,6 +19,6 @@ mod xdp;
 pub use self::scalar::{Expected, Scalar, quote};
 pub(crate) use self::scalar::{keywords, scalar};
 pub use self::{
-    applied::*, check::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*, publication::*, report::*,
+    applied::*, check::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*, publication::*, report::*, rss::*,
     step::*, value::*, xdp::*,
 };

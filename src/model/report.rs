@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckResults, CpuList, Driver, DropIn, GateReport, Key, LinkId, Program, Proof, Value, XdpMode, keywords};
+use super::{
+    CheckResults, CpuList, Driver, DropIn, GateReport, HookName, Key, LinkId, Program, Proof, Value, XdpMode, keywords,
+};
 use crate::finding::Finding;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +76,9 @@ pub struct LinkStatus {
     pub settings: Vec<SettingStatus>,
     pub xdp: XdpStatus,
     pub counters: BTreeMap<String, u64>,
+    /// Whether each `eachLink` hook that has run for it succeeded the last time.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hooks: BTreeMap<HookName, bool>,
 }
 
 #[derive(Debug, Serialize)]

@@ -24,6 +24,7 @@ pub enum Value {
     Switch(bool),
     /// An offload that comes on by itself with the one that it depends on. Undo must keep that apart from off.
     Dormant,
+    /// Also a set of queues, which the kernel writes in the same way.
     Cpus(CpuList),
     /// Never one that reads as a list of CPUs.
     Text(String),
@@ -64,6 +65,11 @@ pub fn values_of(readings: &Readings) -> Values {
 }
 
 impl Value {
+    /// Only a few sysctls can be negative, which is not worth a variant.
+    pub fn signed(number: i32) -> Self {
+        number.try_into().map_or_else(|_| Self::Text(number.to_string()), Self::Number)
+    }
+
     pub fn number(&self) -> Option<u32> {
         if let Self::Number(number) = self { Some(*number) } else { None }
     }

@@ -54,7 +54,10 @@ impl Consent {
         if disruptions.is_empty() || self.may_disturb(host) {
             return Ok(());
         }
-        let message = format!("this node is serving, and its pods could be disturbed by {}", list(disruptions));
+        let message = format!(
+            "this node is serving (kubelet has started), and its pods could be disturbed by {}",
+            list(disruptions)
+        );
         let fix = "drain the node if a short interruption matters, then pass --allow-disruption";
         Err(NodeError { finding: Finding::error(message, fix).into(), needs_consent: true })
     }

@@ -13,7 +13,7 @@ use crate::deadline::{Deadline, Stopped};
 use crate::file::FileError;
 use crate::finding::{Explain, Finding, Severity, count};
 use crate::linux::{Host, Lock, Record, RunError, StoreError};
-use crate::model::{HookName, HookReport, HookResult, OnFailure, When};
+use crate::model::{HookEvent, HookName, HookReport, HookResult, Link, OnFailure, When};
 
 const LINES_KEPT: usize = 10;
 /// The console is slow, and EC2 keeps only its last 64 KiB.
@@ -22,6 +22,8 @@ const PAUSE_BEFORE_RETRY: Duration = Duration::from_secs(1);
 /// Both of the first two give EC2's instance ID.
 const INSTANCE_ID_FILES: [&str; 3] =
     ["/var/lib/cloud/data/instance-id", "/sys/class/dmi/id/board_asset_tag", "/etc/machine-id"];
+/// Each hook has its own timeout, and after the gate nothing waits for them.
+pub const NO_OVERALL_LIMIT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 const ONCE_LOCK: &str = "once.lock";
 
 pub struct Hooks<'a> {
@@ -47,12 +49,33 @@ impl Record for DoneOnce {
 impl Hooks<'_> {
     /// Gives `record` each result as it comes, so that the next hook is told of it.
     pub fn run(&self, when: When, record: &mut dyn FnMut(HookReport, Vec<Finding>)) {
+        self.run_with(when, &[], record);
+    }
+
+    pub fn run_for(&self, link: &Link, event: HookEvent, record: &mut dyn FnMut(HookReport, Vec<Finding>)) {
+        tracing::info!("running the eachLink hooks for {} ({event})", link.name);
+        let variables = [("PREJOIN_INTERFACE", link.name.clone()), ("PREJOIN_EVENT", event.to_string())];
+        self.run_with(When::EachLink, &variables, &mut |report, mut findings| {
+            if let Some(failure) = findings.last_mut().filter(|_| !report.has_succeeded()) {
+                failure.message = format!("on {}, {}", link.name, failure.message);
+            }
+            record(HookReport { link: Some(link.name.clone()), ..report }, findings);
+        });
+    }
+
+    fn run_with(&self, when: When, variables: &[(&str, String)], record: &mut dyn FnMut(HookReport, Vec<Finding>)) {
         let mut is_stopped = false;
         for hook in self.config.hooks_at(when) {
             let (started, mut findings) = (Instant::now(), Vec::new());
-            let mut report =
-                HookReport { name: hook.name.clone(), when, result: HookResult::Skipped, attempts: 0, seconds: 0.0 };
-            if let Err(finding) = self.run_if_due(hook, is_stopped, &mut report, &mut findings) {
+            let mut report = HookReport {
+                name: hook.name.clone(),
+                when,
+                link: None,
+                result: HookResult::Skipped,
+                attempts: 0,
+                seconds: 0.0,
+            };
+            if let Err(finding) = self.run_if_due(hook, variables, is_stopped, &mut report, &mut findings) {
                 findings
                     .push(finding.graded(Severity::of_failure(hook.is_required())).at(&self.config.file, hook.mark));
                 is_stopped |=
@@ -65,6 +88,7 @@ impl Hooks<'_> {
     fn run_if_due(
         &self,
         hook: &Hook,
+        variables: &[(&str, String)],
         is_stopped: bool,
         report: &mut HookReport,
         warnings: &mut Vec<Finding>,
@@ -77,12 +101,13 @@ impl Hooks<'_> {
         if once.as_ref().is_some_and(|(done, _)| done.hooks.contains(&hook.name)) {
             report.result = HookResult::AlreadyDone;
         } else if !is_stopped {
-            let fix = "see what took the time before it; the config's `timeout` covers the whole gate";
+            let fix =
+                "see what took the time before it, or raise the config's `timeout`, which covers all the work at boot";
             self.deadline.check().map_err(|stopped| not_run(&stopped, fix.to_owned()))?;
-            let variables =
+            let common =
                 hook_environment::prepare(self.host, self.config, self.primary.get(self.host, self.deadline), warnings);
             report.result = HookResult::Failed;
-            self.run_with_retries(hook, &variables, &mut report.attempts)?;
+            self.run_with_retries(hook, &[&common, variables].concat(), &mut report.attempts)?;
             if let Some((mut done, _lock)) = once {
                 done.hooks.push(hook.name.clone());
                 self.host.store().lasting().save(&done).map_err(|error| error.error())?;
@@ -166,7 +191,7 @@ fn failure(name: &HookName, cause: &RunError, attempts: u32) -> Finding {
         RunError::Start(_) => cause.fix_for_start().unwrap_or_default().to_owned(),
         RunError::Stopped(Stopped::TimedOut(_)) => {
             format!(
-                "see where it hangs with `journalctl -t {name}`, or raise its `timeout`, and the gate's if that is shorter"
+                "see where it hangs with `journalctl -t {name}`, or raise its `timeout`, and the config's if that is shorter"
             )
         }
         RunError::Stopped(stopped) => stopped.fix(),

@@ -39,7 +39,7 @@ pub struct Uninstalled {
 pub fn install(host: &dyn Host, root: &Path, policy: Option<OnFailure>, now: bool) -> Result<Installed, NodeError> {
     let (mut installation, systemd) = open(host, root)?;
     if now && systemd.is_none() {
-        let fix = "leave out --now: the gate then runs at the next boot";
+        let fix = "leave out --now: prejoin then runs at the next boot";
         return Err(Finding::error("--now needs a running systemd, and there is none here", fix).into());
     }
     let on_failure = policy.or_else(|| installation.policy()).unwrap_or(OnFailure::Join);
@@ -111,7 +111,9 @@ fn open<'a>(host: &'a dyn Host, root: &Path) -> Result<(Installation, Option<Sys
 fn stop_units(systemd: Systemd<'_>) -> Result<(), NodeError> {
     systemd.systemctl(&["daemon-reload"])?;
     for (name, _) in UNITS {
-        if systemd.unit(name)?.exists {
+        if name.contains('@') {
+            systemd.systemctl(&["stop", &name.replace('@', "@*")])?;
+        } else if systemd.unit(name)?.exists {
             systemd.systemctl(&["stop", name])?;
             // Only a unit that has failed is still there to be reset.
             let _ = systemd.systemctl(&["reset-failed", name]);

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, list};
 use crate::linux::{DefaultRoute, Host};
-use crate::model::{Link, Mac};
+use crate::model::Link;
 
 /// Written by nodeadm since v20251023.
 const NODEADM_CACHE: &str = "/run/eks/nodeadm/config.json";
@@ -28,7 +28,7 @@ fn find(host: &dyn Host, deadline: Deadline) -> Result<Link, Box<Finding>> {
     let from_imds = host.instance_metadata("meta-data/mac", deadline.within(deadline.left() / 3));
     let witnessed = from_imds
         .and_then(|mac| Some(("IMDS", mac.parse().ok()?)))
-        .or_else(|| Some((NODEADM_CACHE, from_cache(host)?)));
+        .or_else(|| Some((NODEADM_CACHE, from_nodeadm_cache(host, "mac")?.parse().ok()?)));
     let mut links = host.links().map_err(|error| error.error())?;
     if let Some((witness, mac)) = witnessed {
         links.retain(|link| link.has_mac(mac));
@@ -52,9 +52,9 @@ fn find(host: &dyn Host, deadline: Deadline) -> Result<Link, Box<Finding>> {
     unknown(format!("cannot tell which interface is the primary: {doubt}"))
 }
 
-fn from_cache(host: &dyn Host) -> Option<Mac> {
+pub(super) fn from_nodeadm_cache(host: &dyn Host, field: &str) -> Option<String> {
     let cache: serde_json::Value = serde_json::from_str(&host.text_of(NODEADM_CACHE)?).ok()?;
-    cache.pointer("/status/instance/mac")?.as_str()?.parse().ok()
+    cache["status"]["instance"][field].as_str().map(str::to_owned)
 }
 
 /// The links with the lowest metric. Those of IPv4 and IPv6 cannot be compared, so IPv4 goes first.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::link_hooks::excusing_probe;
 use super::meter::Meter;
 use super::{Consent, NodeError};
 use crate::apply;
@@ -62,17 +63,19 @@ pub fn run(
     };
 
     let (mut probed, mut counted) = (Probed::default(), Vec::new());
-    for link in &links {
-        let (report, attachment) = match &object {
-            Some((program, attach)) => apply::try_object(host, link, program, attach, &mut probed.findings),
-            None => probe(host, link, request, &mut probed.findings),
-        };
-        // Without a duration there is no reason to keep a link's XDP hook taken.
-        if request.duration.is_some() && (attachment.is_some() || report.program.is_some()) {
-            counted.push((probed.links.len(), link, attachment));
+    excusing_probe(host, || {
+        for link in &links {
+            let (report, attachment) = match &object {
+                Some((program, attach)) => apply::try_object(host, link, program, attach, &mut probed.findings),
+                None => probe(host, link, request, &mut probed.findings),
+            };
+            // Without a duration there is no reason to keep a link's XDP hook taken.
+            if request.duration.is_some() && (attachment.is_some() || report.program.is_some()) {
+                counted.push((probed.links.len(), link, attachment));
+            }
+            probed.links.push(report);
         }
-        probed.links.push(report);
-    }
+    });
     if let Some(duration) = request.duration {
         count(host, counted, duration, &mut probed, watch);
     }
@@ -123,6 +126,7 @@ fn count(
             meter.read_into(&mut probed.links[*position], deadline.is_none());
         }
     }
+    excusing_probe(host, || drop(meters));
     probed.seconds = probed.links.iter().find_map(|link| Some(link.growth.as_ref()?.seconds));
 }
 

@@ -2,7 +2,7 @@
 
 use super::gate::verdict;
 use super::primary::Primary;
-use super::{NodeError, is_serving, tune};
+use super::{NodeError, instance, is_serving, link_hooks, tune};
 use crate::apply::{self, Proofs, with_program_name};
 use crate::config::Repair;
 use crate::deadline::Deadline;
@@ -36,7 +36,9 @@ pub fn repair_history(host: &dyn Host) -> RepairHistory {
 pub fn status(host: &dyn Host, other: Option<&Loaded>) -> Result<NodeReport, NodeError> {
     let known = Known { links: host.links()?, history: repair_history(host), is_serving: is_serving(host) };
     let other = other.map(|loaded @ Loaded { config, .. }| {
-        let primary = tune::primary_for(host, config, &Primary::default(), Deadline::after(config.timeout()));
+        let deadline = Deadline::after(config.timeout());
+        let config = &instance::for_this_node(host, config, deadline);
+        let primary = tune::primary_for(host, config, &Primary::default(), deadline);
         tune::plan(host, &known.links, config, apply::inspect_objects(host, config), &primary)
             .map(|plan| (loaded, plan))
     });
@@ -62,7 +64,8 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
         }
         None
     });
-    let facts = NodeFacts { active: active.as_ref(), plan: &plan, gate: gate.as_ref() };
+    let hook_runs = &link_hooks::runs(host);
+    let facts = NodeFacts { active: active.as_ref(), plan: &plan, gate: gate.as_ref(), hook_runs };
     let readiness = unreadable
         .as_ref()
         .map_or_else(|| facts.readiness(), |error| Readiness::not(Reason::StateUnreadable, &error.message));
@@ -86,11 +89,12 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
     let differs = shown.changes().next().is_some() || !shown.drop_ins.is_empty();
     let in_sync = links.iter().all(|link| link.in_sync) && !differs && !any_error(&findings);
     findings.extend(shown.drop_ins.iter().map(NodeFacts::unpinned));
-    findings.extend(facts.failed_hook().filter(|_| other.is_none()));
+    findings.extend(facts.failed_hooks().filter(|_| other.is_none()));
     findings.extend(pods_above(&known.links, |link| shown.link(link.id).is_some() || plan.link(link.id).is_some()));
     let held = !known.is_serving && verdict::is_held(host);
-    let release = "see `journalctl -u prejoin`; `prejoin release` lets the node join all the same";
-    findings.extend(held.then(|| Finding::error("the gate failed, and holds the join", release)));
+    let release = "see `journalctl -u prejoin`; `prejoin release` lets the node join anyway";
+    findings
+        .extend(held.then(|| Finding::error("the gate failed, and holds the join: kubelet will not start", release)));
     findings.sort_by_key(|finding| finding.severity);
     let mut gate = gate.map(|run| run.report);
     if let Some(gate) = &mut gate {
@@ -121,9 +125,8 @@ fn plan_for(
     links: &[Link],
     active @ Active { config, primary, .. }: &Active,
 ) -> Result<Plan, KernelError> {
-    let unknown = || {
-        Finding::error("the primary interface was not known when the config was put in force", "run `prejoin apply`")
-    };
+    let unknown =
+        || Finding::error("the primary interface was not known when the config was applied", "run `prejoin apply`");
     tune::plan(
         host,
         links,
@@ -159,6 +162,8 @@ impl Reader<'_> {
         self.findings.extend(refusal.into_iter().chain(failed_check));
         let targets =
             plan.into_iter().flat_map(|plan| plan.targets.values().flatten().map(move |target| (plan, target)));
+        let NodeFacts { active, hook_runs, .. } = self.facts;
+        let hooks = active.into_iter().flat_map(|active| hook_runs.outcomes(active, link));
         LinkStatus {
             id: link.id,
             name: link.name.clone(),
@@ -176,6 +181,7 @@ impl Reader<'_> {
                 checks: plan.map(|plan| plan.check_results.clone()).unwrap_or_default(),
             },
             counters: self.host.counters(link).into_iter().filter(|(name, _)| Counter::named(name).is_some()).collect(),
+            hooks: hooks.map(|(hook, has_succeeded)| (hook.name.clone(), has_succeeded)).collect(),
         }
     }
 

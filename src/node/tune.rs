@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::primary::Primary;
-use super::{Consent, NodeError};
+use super::{Consent, NodeError, instance, link_hooks};
 use crate::apply::{self, OnError, Restored, Revert, Terms};
 use crate::config::Config;
 use crate::deadline::Deadline;
@@ -43,20 +43,21 @@ struct PlannedLink {
 pub type PrimaryId = Result<Option<LinkId>, Box<Finding>>;
 
 pub fn preview(host: &dyn Host, loaded: &Loaded) -> Result<Preview, NodeError> {
-    let config = &loaded.config;
+    let deadline = Deadline::after(loaded.config.timeout());
+    let config = &instance::for_this_node(host, &loaded.config, deadline);
     let mut plan = plan(
         host,
         &host.links()?,
         config,
         apply::inspect_objects(host, config),
-        &primary_for(host, config, &Primary::default(), Deadline::after(config.timeout())),
+        &primary_for(host, config, &Primary::default(), deadline),
     )?;
     for link in plan.links.iter().filter(|link| link.steps.iter().any(|step| step.kind == Kind::Queues)) {
         plan.side_effects.extend(link.lost_with_queues(apply::values_at_risk(host, link.link())));
     }
     plan.findings.extend(plan.cni_advice().map(|advice| advice.finding(Severity::Note)));
-    let consent =
-        Consent::new(false).check(host, &plan.disruptions()).err().map(|error| error.finding.graded(Severity::Note));
+    let disruptions = [plan.disruptions(), link_hooks::disruptions(host, config)].concat();
+    let consent = Consent::new(false).check(host, &disruptions).err().map(|error| error.finding.graded(Severity::Note));
     let link = |plan: &LinkPlan| PlannedLink {
         name: plan.link().name.clone(),
         driver: plan.link().driver.clone(),
@@ -80,7 +81,8 @@ pub fn preview(host: &dyn Host, loaded: &Loaded) -> Result<Preview, NodeError> {
 /// All or nothing. With `save`, a config that has worked is kept for later boots.
 pub fn apply(host: &dyn Host, loaded: &Loaded, consent: &Consent, save: bool) -> Result<Applied, NodeError> {
     let deadline = Deadline::after(loaded.config.timeout());
-    let mut applied = tune(host, loaded, &Primary::default(), OnError::Undo, consent, deadline)?;
+    let config = instance::for_this_node(host, &loaded.config, deadline);
+    let mut applied = tune(host, &loaded.source, &config, &Primary::default(), OnError::Undo, consent, deadline)?;
     if save && applied.succeeded() {
         applied.findings.extend(loaded.save().err().map(|error| error.error()));
     }
@@ -91,23 +93,28 @@ pub fn apply(host: &dyn Host, loaded: &Loaded, consent: &Consent, save: bool) ->
 /// An `Err` has changed nothing.
 pub(super) fn tune(
     host: &dyn Host,
-    loaded: &Loaded,
+    source: &str,
+    config: &Config,
     primary: &Primary,
     on_error: OnError,
     consent: &Consent,
     deadline: Deadline,
 ) -> Result<Applied, NodeError> {
     // IMDS can be slow, so it is asked before the lock is taken.
-    let primary = primary_for(host, &loaded.config, primary, deadline);
+    let primary = primary_for(host, config, primary, deadline);
     let lock = lock(host, deadline)?;
-    let objects = apply::inspect_objects(host, &loaded.config);
-    let plan = plan(host, &host.links()?, &loaded.config, objects.clone(), &primary)?;
+    let objects = apply::inspect_objects(host, config);
+    let plan = plan(host, &host.links()?, config, objects.clone(), &primary)?;
     if on_error == OnError::KeepWhatWorks || !any_error(&plan.findings) {
-        consent.check(host, &plan.disruptions())?;
+        consent.check(host, &[plan.disruptions(), link_hooks::disruptions(host, config)].concat())?;
     }
-    let active = Some(Active::new(&loaded.source, &loaded.config, primary.ok().flatten(), objects));
+    let active = Some(Active::new(source, config, primary.ok().flatten(), objects));
     let terms = Terms { on_error, may_disturb: consent.may_disturb(host), reloads_networkd: true, active, deadline };
-    Ok(apply::apply(host, &lock, &plan, terms))
+    let mut applied = link_hooks::excusing_restarts(host, &lock, || apply::apply(host, &lock, &plan, terms));
+    if on_error == OnError::KeepWhatWorks || applied.succeeded() {
+        applied.findings.extend(link_hooks::put_in_force(host, &lock, config).err().map(|error| error.error()));
+    }
+    Ok(applied)
 }
 
 /// Fails where [`revert`] would before it changes anything.
@@ -143,7 +150,7 @@ pub(super) fn primary_for(host: &dyn Host, config: &Config, primary: &Primary, d
 
 /// Only a config that goes by role needs it, and its being unknown matters as much as those rules do.
 pub(super) fn if_needed(config: &Config, primary: impl FnOnce() -> Result<LinkId, Box<Finding>>) -> PrimaryId {
-    let by_role = || config.interfaces.iter().filter(|rule| rule.selector.role.is_some());
+    let by_role = || config.interfaces.iter().filter(|rule| rule.selector.role.is_some() && config.applies(rule));
     let Some(first) = by_role().next() else { return Ok(None) };
     let severity = Severity::of_failure(by_role().any(|rule| rule.is_required()));
     primary().map(Some).map_err(|unknown| unknown.graded(severity).at(&config.file, first.mark).into())

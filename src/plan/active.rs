@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::LinkHook;
 use crate::config::Config;
 use crate::driver;
 use crate::finding::Finding;
@@ -22,6 +23,8 @@ pub struct Active {
     /// As found at the time: the daemon attaches these, and reads no object file.
     #[serde(default)]
     pub objects: Objects,
+    #[serde(default)]
+    pub link_hooks: Vec<LinkHook>,
 }
 
 /// A probe that was due, and did not attach.
@@ -38,9 +41,11 @@ pub struct Refusal {
 pub struct SavedConfig(pub Config);
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Stored {
     file: String,
     yaml: String,
+    instance_type: Option<String>,
 }
 
 impl Refusal {
@@ -65,6 +70,7 @@ impl Active {
             refusals,
             fingerprint: Some(config.fingerprint()),
             objects,
+            link_hooks: LinkHook::all_of(config),
         }
     }
 
@@ -73,23 +79,25 @@ impl Active {
     }
 
     pub fn wants_the_same_as(&self, other: &Self) -> bool {
-        (&self.source, &self.config, self.primary, &self.objects)
-            == (&other.source, &other.config, other.primary, &other.objects)
+        (&self.source, &self.config, self.primary, &self.objects, &self.link_hooks)
+            == (&other.source, &other.config, other.primary, &other.objects, &other.link_hooks)
     }
 }
 
 impl Serialize for SavedConfig {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Stored { file: self.0.file.clone(), yaml: self.0.to_yaml() }.serialize(serializer)
+        Stored { file: self.0.file.clone(), yaml: self.0.to_yaml(), instance_type: self.0.instance_type.clone() }
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for SavedConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Stored { file, yaml } = Stored::deserialize(deserializer)?;
+        let Stored { file, yaml, instance_type } = Stored::deserialize(deserializer)?;
         let mut config = Config::parse(&yaml).map_err(serde::de::Error::custom)?;
         // Lines in the stored text are not the user's.
         config.relocate(&file, &|_| None);
+        config.instance_type = instance_type;
         Ok(Self(config))
     }
 }

@@ -20,6 +20,8 @@ pub enum Disruption {
     AttachOrDetach(String),
     /// It may format a disk or restart containerd, trusting that no pod runs yet.
     EarlyHook(HookName),
+    /// It may restart the queues of interfaces that carry traffic.
+    LinkHook(HookName),
 }
 
 /// `pod_mtu` is the largest that a running pod has.
@@ -60,6 +62,7 @@ impl fmt::Display for Disruption {
             Self::Probe(link) => write!(f, "a probe of {link}"),
             Self::AttachOrDetach(link) => write!(f, "attaching or detaching the program of {link}"),
             Self::EarlyHook(name) => write!(f, "the beforeKubelet hook {name}"),
+            Self::LinkHook(name) => write!(f, "the eachLink hook {name}"),
         }
     }
 }

@@ -7,6 +7,7 @@ mod diff;
 mod disruption;
 mod drop_in;
 mod link;
+mod link_hooks;
 pub mod policy;
 mod program;
 mod readiness;
@@ -23,6 +24,7 @@ pub use self::cni::{CniAdvice, pods_above};
 pub use self::diff::diff;
 pub use self::disruption::{Disruption, disruptions, pod_mtu};
 pub use self::link::LinkPlan;
+pub use self::link_hooks::{DueHooks, HookRuns, LinkHook};
 pub use self::program::WantedProgram;
 pub use self::readiness::{GateRun, NodeFacts};
 pub use self::xdp::{XdpPlan, occupied};
@@ -61,7 +63,9 @@ pub struct Plan {
 
 pub fn plan(config: &Config, observed: &Observed) -> Plan {
     let mut plan = Plan::default();
-    for finding in config.interfaces.iter().filter_map(|rule| check_reach(rule, config, observed)) {
+    let own_rules = config.interfaces.iter().filter(|rule| config.applies(rule));
+    let unreached = own_rules.filter_map(|rule| check_reach(rule, config, observed));
+    for finding in check_instance_type(config).into_iter().chain(unreached) {
         plan.report(Reason::NoInterface, finding);
     }
     plan.add_links(config, observed);
@@ -81,6 +85,16 @@ pub fn plan_for(index: u32, config: &Config, observed: &Observed) -> Plan {
     plan
 }
 
+fn check_instance_type(config: &Config) -> Option<Finding> {
+    let undecided = || config.interfaces.iter().filter(|rule| config.is_for_this_type(rule).is_none());
+    let finding = Finding::error(
+        "cannot tell this instance's type: neither nodeadm's cache, the firmware nor IMDS gives it",
+        "match without `instanceType`; until then, the interfaces that such a rule might apply to are left alone",
+    );
+    let severity = Severity::of_failure(undecided().any(|rule| rule.is_required()));
+    Some(finding.graded(severity).at(&config.file, undecided().next()?.mark))
+}
+
 fn check_reach(rule: &Located<Rule>, config: &Config, observed: &Observed) -> Option<Finding> {
     let mut links: Vec<_> = observed.links.iter().map(|observed| &observed.link).collect();
     let matched: Vec<_> = links.iter().copied().filter(|link| rule.selector.matches(link, observed.primary)).collect();
@@ -95,8 +109,9 @@ fn check_reach(rule: &Located<Rule>, config: &Config, observed: &Observed) -> Op
         (rule.is_required() && !role_is_open).then(|| Finding::error(message, fix))
     } else {
         // Only a note: a general rule after a specific one is there for interfaces still to come.
-        let message =
-            format!("the rule for {selector} governs nothing now: earlier rules take every interface that it matches");
+        let message = format!(
+            "the rule for {selector} applies to nothing now: every interface that it matches has an earlier rule"
+        );
         (!matched.iter().any(governs))
             .then(|| Finding::note(message, "if it is meant for these interfaces, move it up"))
     };

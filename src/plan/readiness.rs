@@ -1,6 +1,6 @@
 //! The one answer to whether a node is ready.
 
-use super::{Active, LinkPlan, Plan};
+use super::{Active, HookRuns, LinkPlan, Plan};
 use crate::finding::Finding;
 use crate::model::{Applied, Change, DropIn, GateReport, GateResult, HookName, Key, Readiness, Reason, When};
 
@@ -11,6 +11,7 @@ pub struct NodeFacts<'a> {
     /// What is left to do for the active config.
     pub plan: &'a Plan,
     pub gate: Option<&'a GateRun>,
+    pub hook_runs: &'a HookRuns,
 }
 
 #[derive(Debug)]
@@ -53,7 +54,10 @@ impl NodeFacts<'_> {
             required().filter_map(|link| Some(Readiness::not(Reason::XdpRefused, self.refusal(link)?.message)));
         let unchecked =
             required().filter_map(|link| Some(Readiness::not(Reason::CheckFailed, link.failed_check()?.message)));
-        let hook = self.failed_hook().map(|finding| Readiness::not(Reason::HookFailed, finding.message));
+        let hook = self
+            .failed_hooks()
+            .filter(Finding::is_error)
+            .map(|finding| Readiness::not(Reason::HookFailed, finding.message));
         let all =
             self.plan.errors.iter().cloned().chain(drifted).chain(unpinned).chain(refused).chain(unchecked).chain(hook);
         all.min_by_key(|readiness| readiness.reason).unwrap_or_else(Readiness::ready)
@@ -75,8 +79,13 @@ impl NodeFacts<'_> {
         Some(Finding { fix: format!("{}; then run `prejoin apply`", finding.fix), ..finding.graded(plan.severity()) })
     }
 
+    pub fn failed_hooks(&self) -> impl Iterator<Item = Finding> {
+        let of_link = |plan: &LinkPlan| self.active.map(|active| self.hook_runs.failures(active, plan.link()));
+        self.failed_early_hook().into_iter().chain(self.plan.links.iter().filter_map(of_link).flatten())
+    }
+
     /// `apply` runs no hooks, so a failure stands for as long as the config in force requires that hook.
-    pub fn failed_hook(&self) -> Option<Finding> {
+    fn failed_early_hook(&self) -> Option<Finding> {
         let (gate, required) = (self.gate?, &self.active?.required_hooks);
         let is_required =
             |name: &&_| required.as_ref().map_or(gate.report.result != GateResult::Passed, |all| all.contains(name));
@@ -91,7 +100,7 @@ impl NodeFacts<'_> {
         let message = if drop_in.only_reloads() {
             format!("networkd may not have read prejoin's change to {file}: its reload has not finished")
         } else {
-            format!("networkd has no drop-in of prejoin's with the wanted MTU for {file}, and will set its own again")
+            format!("networkd will set its own MTU again: prejoin's drop-in for {file} is missing or out of date")
         };
         let fix =
             "run `prejoin apply` or `prejoin revert`, which reload networkd; a serving node needs --allow-disruption";
@@ -104,13 +113,13 @@ impl NodeFacts<'_> {
         };
         let Some(gate) = self.gate.map(|run| &run.report).filter(has_not_tuned) else {
             let message =
-                "there is no active config: neither the gate nor `prejoin apply` has put one in force in this boot";
+                "there is no active config: neither the gate nor `prejoin apply` has applied one in this boot";
             return Readiness::not(Reason::NoConfig, message);
         };
         let xdp = || gate.apply.iter().flat_map(|applied| &applied.xdp);
         let reason = match gate.result {
             _ if self.gate.is_some_and(|run| run.is_running) => {
-                return Readiness::not(Reason::GateRunning, "the gate is running, and no config is in force yet");
+                return Readiness::not(Reason::GateRunning, "the gate is running, and has not applied a config yet");
             }
             GateResult::InvalidConfig => Reason::InvalidConfig,
             _ if xdp().any(|xdp| xdp.proof.is_none()) => Reason::XdpRefused,
@@ -119,6 +128,6 @@ impl NodeFacts<'_> {
         };
         let cause = gate.findings.iter().find(|finding| finding.is_error());
         let cause = cause.map(|finding| format!(": {}", finding.message)).unwrap_or_default();
-        Readiness::not(reason, format!("the gate has not passed, and no config is in force{cause}"))
+        Readiness::not(reason, format!("the gate has not passed, and there is no active config{cause}"))
     }
 }

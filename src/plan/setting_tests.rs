@@ -37,6 +37,14 @@ fn card(local: Option<&str>, is_balanced: bool) -> ObservedLink {
     let mut card = ena(5, IN_TREE, 8);
     card.readings.extend([
         (Kind::Offloads, features.map(feature).into()),
+        (
+            Kind::Rss,
+            [
+                (Key::RssQueues, Reading::new(RssTable::default_value(), Allowed::Between(0..=7))),
+                (Key::RssKey, Reading::new(Value::Bytes(vec![1; 40]), Allowed::Any)),
+            ]
+            .into(),
+        ),
         (Kind::Irq, per_queue("irq")),
         (Kind::Rps, per_queue("rps")),
         (Kind::Xps, per_queue("xps")),
@@ -69,6 +77,9 @@ fn what_a_card_cannot_do_is_refused_by_name_with_what_it_can() {
         ("offloads: {tx-checksum-ip4: true}", "has no offloads.tx-checksum-ip4", "did you mean `tx-checksum-ipv4`?"),
         ("offloads: {gr0: true}", "has no offloads.gr0", "did you mean `gro`?"),
         ("offloads: {gro: true, rx-gro: false}", "different values", "keep one"),
+        ("xdp: native, rss: {queues: 3-5}", "names queue 4-5, and ens5 has only 0-3", "raise `queues`"),
+        ("rss: {key: 'be:ef'}", "rss.key has 2 bytes, and ens5 takes 40", "80 hexadecimal digits"),
+        ("rss: {fields: {udp4: sd}}", "has no rss.fields.udp4", "queues, key"),
         ("irq: {cpus: 90-99}", "names CPU 96-99, and this machine has 0-95", "local"),
         ("rps: {cpus: '3,70'}", "only CPUs that are offline", "local"),
     ] {
@@ -92,6 +103,7 @@ fn cpus_go_only_to_the_queues_that_will_be_there_and_offline_ones_are_passed_ove
     let tuned = |settings| changes(&format!("xdp: native, {settings}")).split_off(2);
     assert_eq!(tuned("irq: {cpus: '2-3,69-70,95'}"), ["irq.0 2", "irq.1 69", "irq.2 95", "irq.3 2"]);
     assert_eq!(tuned("irq: {cpus: local}"), ["irq.0 24", "irq.1 25", "irq.2 71", "irq.3 24"]);
+    assert_eq!(tuned("rps: {cpus: all}")[3], "rps.3 0-2,4-69,71-95");
     assert_eq!(tuned("rps: {cpus: 64-71}"), [0, 1, 2, 3].map(|queue| format!("rps.{queue} 64-69,71")));
     assert_eq!(tuned("xps: {cpus: 4-9}"), ["xps.0 4,8", "xps.1 5,9", "xps.2 6", "xps.3 7"]);
     assert_eq!(tuned("xps: {cpus: 0-1}"), ["xps.0 0", "xps.1 1", "xps.2 0", "xps.3 1"]);
@@ -103,6 +115,12 @@ fn local_is_every_online_cpu_where_there_is_no_numa_node() {
         plan_for(card(None, false), "rps: {cpus: local}").changes().next().unwrap().to.to_string(),
         "0-2,4-69,71-95"
     );
+}
+
+#[test]
+fn an_rss_table_over_every_queue_is_the_kernels_default_and_needs_no_write() {
+    assert_eq!([changes("rss: {queues: all}"), changes("rss: {queues: 0-7}")], [Vec::<String>::new(), Vec::new()]);
+    assert_eq!(changes("rss: {queues: 1-7}"), ["rss.queues 1-7"]);
 }
 
 #[test]

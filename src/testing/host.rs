@@ -244,6 +244,10 @@ impl Host for FakeHost {
         Err(RunError::Start(Errno::ENOENT.into()))
     }
 
+    fn start(&self, _: Command) -> std::io::Result<std::process::Child> {
+        Err(std::io::ErrorKind::NotFound.into())
+    }
+
     fn extend_unit_timeout(&self, _: Duration) -> Option<UnitTimeout> {
         None
     }

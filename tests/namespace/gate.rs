@@ -29,7 +29,7 @@ fn with_no_config_the_gate_passes_with_a_warning() {
 fn status_fails_after_a_gate_that_tuned_nothing_until_a_config_is_in_force() {
     enter_node();
     with_config("gate", "interfaces: [{match: {name: ens5}, mut: 3498}]").exits(2);
-    assert_eq!(prejoin("status --json").exits(1).says("no config is in force").json()["inSync"], false);
+    assert_eq!(prejoin("status --json").exits(1).says("there is no active config").json()["inSync"], false);
     with_config("apply", CONFIG).exits(0);
     prejoin("status").exits(0).says("In sync.");
 

@@ -14,6 +14,7 @@ const WORKING_DIRECTORY: &str = r#"
     cp "$CHECKOUT/tests/cases/logs/config-name-missing-json.log" journal.txt
     sed 's/^    cidr:/  cidr:/' "$CHECKOUT/tests/cases/userdata/nodeconfig-cidr-is-vpc.txt" >user-data.txt
     install -D config.yaml /etc/prejoin/config.yaml
+    (cd "$CHECKOUT/tests/programs" && ./compile count.c /run/home/lb.o)
     touch dist/prejoin-x86_64 dist/prejoin-aarch64
     ln -s "$BINARY" bin/prejoin
     printf '#!/bin/sh\n[ "$2" != get-console-output ] || cat %s\n' "$CHECKOUT/tests/cases/logs/healthy-with-noise.log" >bin/aws
@@ -102,10 +103,10 @@ fn every_command_in_the_prose_is_understood() {
 fn every_command_is_in_the_manual_and_the_examples_in_its_help_are_understood() {
     enter_empty();
     let overview = prejoin("-h").exits(0).stdout;
-    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names = listed.filter(|line| !line.starts_with("   ")).map_while(|line| line.split_whitespace().next());
+    let listed = overview.lines().take_while(|line| *line != "Options:");
+    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let mut examples = 0;
-    for name in names.filter(|name| *name != "help") {
+    for name in names {
         assert!(read(&format!("{CHECKOUT}/docs/commands.md")).contains(&format!("`{name}")), "{name}");
         let help = prejoin(&format!("{name} --help")).exits(0).stdout.replace("\\\n", "");
         for example in help.lines().filter(|line| line.starts_with("  prejoin ")) {

@@ -59,6 +59,78 @@ fn xps_is_applied_repaired_and_reverted() {
 }
 
 #[test]
+fn napi_is_applied_repaired_and_reverted() {
+    lives_its_whole_life(
+        "offloads: {gro: true}, napi: {deferHardIrqs: 2, groFlushTimeout: 200us, threaded: true}",
+        "cd /sys/class/net/ens5; cat napi_defer_hard_irqs gro_flush_timeout threaded",
+        "2\n200000\n1",
+        "cd /sys/class/net/ens5; echo 0 | tee napi_defer_hard_irqs gro_flush_timeout threaded",
+    );
+}
+
+#[test]
+fn sysctls_are_applied_repaired_and_reverted_and_no_other_interfaces_change() {
+    lives_its_whole_life(
+        "mtu: 9001, sysctl: {ipv4.arp_announce: 2, ipv6.accept_dad: -1}",
+        "cd /proc/sys/net; cat ipv4/conf/ens5/arp_announce ipv6/conf/ens5/accept_dad ipv4/conf/all/arp_announce",
+        "2\n-1\n0",
+        "echo 1 > /proc/sys/net/ipv6/conf/ens5/accept_dad",
+    );
+}
+
+#[test]
+fn a_sysctl_follows_its_interface_through_a_rename_and_leaves_the_new_holder_of_the_name_alone() {
+    enter();
+    let announce = |name: &str| read(&format!("/proc/sys/net/ipv4/conf/{name}/arp_announce"));
+    with_config("apply", "interfaces: [{match: {mac: '02:00:00:00:00:05'}, sysctl: {ipv4.arp_announce: 2}}]").exits(0);
+    sh("ip link set ens5 down; ip link set ens5 name new.5; ip link add ens5 type veth peer name other
+        echo 1 | tee /proc/sys/net/ipv4/conf/ens5/arp_announce /proc/sys/net/ipv4/conf/new.5/arp_announce");
+    let _daemon = daemon::start();
+    assert_eq!([announce("new.5"), announce("ens5")], ["2\n", "1\n"]);
+    prejoin("revert").exits(0);
+    assert_eq!([announce("new.5"), announce("ens5")], ["0\n", "1\n"]);
+}
+
+#[test]
+fn undo_puts_back_napi_and_sysctls_and_leaves_ipv6_its_mtu() {
+    enter();
+    let all = || sh("cd /proc/sys/net; grep -rs . ipv4/conf ipv6/conf /sys/class/net/ens5/gro_flush_timeout || true");
+    let original = all();
+    let settings = "mtu: 3000, napi: {groFlushTimeout: 1ms}, sysctl: {ipv4.arp_announce: 2, ipv6.hop_limit: 999}";
+    with_config("apply", rule(settings)).exits(1).says("sysctl.ipv6.hop_limit 999").says("Rolled back");
+    assert_eq!(all(), original);
+}
+
+#[test]
+fn a_value_or_a_key_that_cannot_be_right_is_refused_as_the_config_is_read() {
+    enter_empty();
+    for (settings, fix) in [
+        ("sysctl: {ipv4.../all/forwarding: 1}", "ipv4.NAME"),
+        ("sysctl: {net.core.busy_poll: 50}", "in a hook"),
+        ("sysctl: {ipv4.rp_filter: '0 1'}", "a whole number"),
+        ("napi: {groFlushTimeout: 200000}", "with its unit"),
+        ("rss: {key: abc}", "two hexadecimal digits"),
+        ("rss: {fields: {udp: sdfn}}", "udp4"),
+        ("rss: {fields: {udp4: ports}}", "sdfn"),
+        ("ntuple: []", "when: eachLink"),
+        ("privFlags: {}", "when: eachLink"),
+        ("rings: {tx-push-buf-len: 224}", "when: eachLink"),
+    ] {
+        with_config("config", rule(settings)).exits(2).says(fix);
+    }
+}
+
+#[test]
+fn rss_is_not_asked_for_without_a_rule_or_on_an_interface_that_is_down() {
+    enter();
+    let asks = |settings| with_config("apply -v", rule(settings)).stderr.contains("RSS of ens5");
+    assert!(!asks("queues: {rx: 2}") && asks("rss: {queues: all}"));
+    sh("ip link set ens5 down");
+    assert!(!asks("rss: {queues: all}"));
+    prejoin("status").exits(0);
+}
+
+#[test]
 fn offloads_that_changed_as_a_side_effect_come_back_with_undo_and_revert() {
     enter();
     let offloads = || sh("ethtool -k ens5");
@@ -95,6 +167,11 @@ fn what_veth_lacks_is_refused_before_any_write() {
         ("irq: {cpus: 0}", "ens5 has no irq"),
         ("offloads: {lro: true}", "offloads.lro is fixed at false"),
         ("offloads: {turbo: true}", "ens5 has no offloads.turbo"),
+        ("rss: {queues: 1}", "ens5 has no rss.queues"),
+        ("sysctl: {ipv4.rp_filtr: 0}", "did you mean `ipv4.rp_filter`"),
+        ("sysctl: {ipv4.mc_forwarding: 1}", "can only be read"),
+        ("sysctl: {ipv6.mtu: 1400}", "set `mtu`"),
+        ("napi: {deferHardIrqs: 4000000000}", "takes 0 to 2147483647"),
         ("rps: {cpus: 8000}", "names CPU 8000"),
     ] {
         with_config("apply", rule(&format!("mtu: 1500, {settings}"))).exits(1).says(cause).says("nothing was changed");

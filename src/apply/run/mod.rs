@@ -66,8 +66,8 @@ struct Run<'a> {
 /// The run cannot go on. A finding says why.
 struct Abort;
 
-fn is_reset_by_restart(link: &LinkPlan, kind: Kind) -> bool {
-    driver::of(&link.link().driver).reset_by_restart.contains(&kind)
+fn is_set_last(link: &LinkPlan, kind: Kind) -> bool {
+    driver::is_set_last(&link.link().driver, kind)
 }
 
 impl Run<'_> {
@@ -92,7 +92,7 @@ impl Run<'_> {
             let wanted = link.targets.values().flatten().count();
             debug!("{}: {} of {wanted} values differ from the config", link.link(), link.changes().count());
             let mut early =
-                link.steps.iter().filter(|step| !is_reset_by_restart(link, step.kind) && step.kind != Kind::Program);
+                link.steps.iter().filter(|step| !is_set_last(link, step.kind) && step.kind != Kind::Program);
             early.try_for_each(|step| self.perform(link, step))?;
         }
         self.pin_mtus()?;
@@ -116,7 +116,14 @@ impl Run<'_> {
                 [(Key::Mtu, Value::Number(follower.link.mtu))].into(),
             ));
         }
+        let has_own_table = plan.target(&Key::RssQueues).is_some() || self.earlier.has(link, &Key::RssQueues);
+        if step.kind == Kind::Queues && (has_own_table || plan.targets.contains_key(&Kind::Rss)) {
+            found.add(Originals::of(link, 0, self.host.values(link, Kind::Rss).unwrap_or_default()));
+        }
         self.before_writing(&found)?;
+        if step.kind == Kind::Queues && has_own_table {
+            write::release_rss_table(self.host, link);
+        }
         let Err(failure) = write::write(self.host, link, step, &plan.targets[&step.kind]) else {
             self.report.changes.extend_from_slice(&step.changes);
             return Ok(());
@@ -186,7 +193,7 @@ impl Run<'_> {
 
     /// Sets what the restarts may have reset, for the queues that there are now.
     fn follow_queues(&mut self, plan: &LinkPlan) -> Result<Option<LinkPlan>, Abort> {
-        let kinds: Vec<_> = plan.targets.keys().copied().filter(|kind| is_reset_by_restart(plan, *kind)).collect();
+        let kinds: Vec<_> = plan.targets.keys().copied().filter(|kind| is_set_last(plan, *kind)).collect();
         let read = (!kinds.is_empty()).then(|| self.found(plan, read_link(self.host, plan.link().id.index, kinds)));
         let Some(late) = read.transpose()?.flatten().map(|observed| plan.again_for(observed)) else { return Ok(None) };
         // A setting that has vanished since the plan must not pass for one that is as wanted.

@@ -85,8 +85,8 @@ pub fn verdict(report: &GateReport) -> Cell {
     match (report.result, report.verdict) {
         (GateResult::Passed, _) => cell(GREEN, format_args!("passed in {:.1} s", report.seconds)),
         (GateResult::Unfinished, _) => cell(RED, "has not finished: it is running, or was killed"),
-        (GateResult::NeedsConsent, _) => cell(RED, "changed nothing on this serving node"),
-        (_, OnFailure::Join) => cell(RED, "failed, and does not hold the join"),
+        (GateResult::NeedsConsent, _) => cell(RED, "changed nothing, because kubelet has started already"),
+        (_, OnFailure::Join) => cell(RED, "failed, but the node may still join"),
         (_, OnFailure::Taint) => cell(RED, format_args!("failed, so a new Node gets the taint {TAINT}")),
         (_, OnFailure::Block) => cell(
             RED,
@@ -98,13 +98,14 @@ pub fn verdict(report: &GateReport) -> Cell {
 pub fn hooks(hooks: &[HookReport], page: &mut Page) {
     let row = |hook: &HookReport| {
         let effort = format!("in {:.1} s, {}", hook.seconds, count(hook.attempts, "attempt"));
+        let when = hook.link.as_ref().map_or(hook.when.to_string(), |link| format!("on {link}"));
         let result = match hook.result {
             HookResult::Succeeded => cell(GREEN, format_args!("succeeded {effort}")),
             HookResult::Failed => cell(RED, format_args!("failed {effort}")),
             HookResult::AlreadyDone => cell(DIM, "done in an earlier run"),
             HookResult::Skipped => cell(DIM, "skipped after a failure"),
         };
-        vec![cell(PLAIN, &hook.name), cell(DIM, hook.when), result]
+        vec![cell(PLAIN, &hook.name), cell(DIM, when), result]
     };
     if !hooks.is_empty() {
         page.line(BOLD, "Hooks:").table(&hooks.iter().map(row).collect::<Vec<_>>()).gap();

@@ -11,10 +11,10 @@ use crate::node::install::{Installed, install};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image")]
 pub struct Command {
-    /// Also queue the gate, if it has not run in this boot, and start or restart the daemon. Use this in user data
+    /// Also prepare the node in this boot, unless that has happened, and (re)start the daemon. Use this in user data
     #[arg(long, conflicts_with = "root")]
     now: bool,
-    /// What happens when the config's own policy cannot be had, as when the binary is missing
+    /// What happens at boot if the config's `onFailure` cannot be read, as when the binary is missing
     /// [default: as installed before, else join]
     #[arg(long, value_name = "POLICY", value_parser = policy())]
     on_failure: Option<OnFailure>,
@@ -42,11 +42,11 @@ impl Report for Installed {
         files(page, "Written:", &self.files);
         page.put(GREEN.bold(), "Installed.");
         let policy = self.on_failure;
-        let effect = if policy == OnFailure::Taint { ", which then holds the join" } else { "" };
+        let effect = if policy == OnFailure::Taint { ", which then keeps the node from joining" } else { "" };
         page.line(
             PLAIN,
             format_args!(
-                " The gate runs before nodeadm-run. If it leaves no verdict, the policy is: {policy}{effect}."
+                " prejoin runs at boot, before nodeadm-run. If it cannot run, the policy is: {policy}{effect}."
             ),
         );
     }

@@ -6,6 +6,7 @@ mod demo;
 mod gate;
 mod install;
 mod kubelet_flags;
+mod link_hooks;
 mod plan;
 mod probe;
 mod publish;
@@ -34,42 +35,45 @@ pub enum Command {
     Plan(plan::Command),
     /// Change the interfaces, read them back, and prove XDP
     ///
-    /// It is all or nothing: a value past an interface's limits is refused before the first write, and a later
-    /// failure puts back what this run changed. A second run changes nothing. Needs root.
+    /// It is all or nothing. A value past an interface's limits is refused before anything is changed, and a later
+    /// failure undoes what this run changed. A second run changes nothing. Needs root.
     Apply(apply::Command),
-    /// Put back what the interfaces had before prejoin first changed them in this boot
+    /// Undo every change that prejoin has made in this boot
     ///
-    /// Needs no config, and works after an apply that was killed halfway. Needs root.
+    /// Needs no config, and also works after an apply that was killed halfway. Needs root.
     Revert(revert::Command),
-    /// Say whether the node is ready, and compare its interfaces with the active config
+    /// Say whether the node is ready, and which settings differ
     ///
-    /// Exits 1 if the node is not ready, any setting differs, or the join is held. With no config at all it only
-    /// warns. Needs neither root nor the daemon.
+    /// Compares the interfaces with the config that was last applied. Exits 1 if the node is not ready, any
+    /// setting differs, or a failure at boot keeps the node from joining. If no config has been applied, it
+    /// only warns. Needs neither root nor the daemon.
     Status(status::Command),
-    /// Prove that XDP attaches and works, measure its traffic, or try your own program
+    /// Test that XDP works, measure traffic, or try your own program
     ///
-    /// The probe passes every packet unless told otherwise, never displaces a program, and is gone when prejoin is.
+    /// Attaches a small XDP program, which passes every packet unless you give --action. It never replaces
+    /// another program, and is removed when prejoin exits.
     /// On ENA, attaching and detaching each restart the queues. Needs root, and no config.
     Probe(probe::Command),
-    /// Show the main job on throw-away interfaces
+    /// See prejoin work, on throw-away interfaces
     ///
-    /// Runs in a private network namespace, and touches nothing of this machine. Needs root.
+    /// Runs in a private network namespace, and changes nothing on this machine. Needs root.
     Demo(demo::Command),
-    /// Check, tune, run the hooks, and decide whether the node may join (boot runs this)
+    /// Prepare the node, and decide whether it may join
     ///
-    /// The exit code says whether it worked. Whether a failure holds the join is up to `onFailure`.
+    /// systemd runs this at boot, before kubelet starts. It applies the config and runs the hooks. The exit code
+    /// says whether that worked, and the config's `onFailure` says whether the node joins after a failure.
     /// To run it again by hand, use `systemctl restart prejoin`.
     Gate(gate::Command),
-    /// Let a held node join, for this boot
+    /// Let a node join although preparing it failed
     ///
-    /// Stops the gate if it is still running, and starts nodeadm-run. Needs root.
+    /// This lasts until the next boot. It stops `prejoin gate` if that is still running, and starts nodeadm-run. Needs root.
     Release(release::Command),
     /// Tune new interfaces, repair drift, and write metrics
     ///
-    /// Follows the config that the gate or `apply` last put in force; with none, it only watches. It runs in the
-    /// foreground, never probes or raises an interface, and leaves the interfaces as they are when it stops. Needs root.
+    /// Follows the config that `gate` or `apply` last applied, and only watches if there is none. It runs in the
+    /// foreground, never probes an interface or brings one up, and leaves the interfaces as they are when it stops. Needs root.
     Daemon(daemon::Command),
-    /// Bring the Node's labels and its `PrejoinReady` condition up to date
+    /// Update the Node's labels and its `PrejoinReady` condition
     ///
     /// Uses kubelet's own kubeconfig and node name, and writes nothing if the Node is right already. Exits 0 when
     /// the Node is up to date, whether or not it is ready. With `publish: true` in the config, a unit does this
@@ -78,20 +82,24 @@ pub enum Command {
     /// Add prejoin's labels and taint to kubelet's arguments (kubelet's drop-in runs this)
     #[command(hide = true)]
     KubeletFlags(kubelet_flags::Command),
-    /// Put this binary, the units, and the drop-ins for nodeadm-run and kubelet in place
+    /// Run the eachLink hooks that are due on one interface (the daemon starts this)
+    #[command(hide = true)]
+    LinkHooks(link_hooks::Command),
+    /// Install this binary and its systemd units
     ///
-    /// Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
+    /// Also adds drop-ins to nodeadm-run and kubelet. Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
     Install(install::Command),
-    /// Take away the drop-ins, the units, the binary, and the Node's labels and condition
+    /// Remove prejoin from a node, and its labels from the Node
     ///
-    /// The drop-ins go first, so that nothing left over can hold a later join. The interfaces stay as they are
+    /// The drop-ins are removed first, so that nothing left over can keep the node from joining later.
+    /// The interfaces stay as they are
     /// until the next boot, unless --revert is given. Needs root.
     Uninstall(uninstall::Command),
 }
 
 #[derive(Clone, Copy, Debug, Args)]
 struct ConsentArg {
-    /// Once kubelet has started, allow queue restarts, probes, networkd reloads, an MTU below the pods', and early hooks
+    /// Allow what could interrupt running pods: queue restarts, probes, networkd reloads, hooks, an MTU below theirs
     #[arg(long)]
     allow_disruption: bool,
 }
@@ -111,6 +119,7 @@ impl Command {
             Self::Daemon(command) => command.run(&machine),
             Self::Publish(command) => command.run(&machine),
             Self::KubeletFlags(command) => command.run(&machine),
+            Self::LinkHooks(command) => command.run(&machine),
             Self::Install(command) => command.run(&machine),
             Self::Uninstall(command) => command.run(&machine),
         }

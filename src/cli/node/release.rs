@@ -28,7 +28,7 @@ impl Report for Released {
         let text = match self.result {
             Release::Released => "Released, and nodeadm-run is starting. Follow it with: journalctl -fu nodeadm-run",
             Release::Recorded => "Released. There is no systemd here to start nodeadm-run.",
-            Release::AlreadyJoined => "Nothing is held: kubelet has started already.",
+            Release::AlreadyJoined => "Nothing is held: kubelet has started already, so there is nothing to release.",
         };
         page.line(GREEN.bold(), text);
     }

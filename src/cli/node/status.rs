@@ -34,7 +34,8 @@ impl Report for NodeReport {
                 .line(PLAIN, format_args!(": {}", self.readiness.message)),
         };
         page.put(BOLD, "Config: ").line(PLAIN, self.source.as_deref().unwrap_or("none is active"));
-        page.put(BOLD, "Node:   ").line(PLAIN, if self.serving { "serving" } else { "kubelet has not started" });
+        page.put(BOLD, "Node:   ")
+            .line(PLAIN, if self.serving { "serving (kubelet has started)" } else { "kubelet has not started" });
         page.put(BOLD, "Daemon: ").line(PLAIN, if self.daemon_running { "running" } else { "not running" });
         let (style, verdict) = self.gate.as_ref().map_or(cell(PLAIN, "has not run in this boot"), gate::verdict);
         page.put(BOLD, "Gate:   ").line(style, verdict);
@@ -63,7 +64,7 @@ impl Report for NodeReport {
 }
 
 fn describe_link(link: &LinkStatus, page: &mut Page) {
-    let remarks = [(!link.up).then_some("down"), (!link.managed).then_some("no rule governs it")];
+    let remarks = [(!link.up).then_some("down"), (!link.managed).then_some("no rule matches it")];
     plan::heading(page, &link.name, &link.driver, remarks.into_iter().flatten());
     let header = (!link.settings.is_empty())
         .then(|| ["setting", "wanted", "actual", "state"].map(|word| cell(DIM, word)).into());
@@ -73,9 +74,12 @@ fn describe_link(link: &LinkStatus, page: &mut Page) {
         .checks
         .iter()
         .map(|(check, result)| vec![cell(PLAIN, format_args!("xdp.{check}")), super::xdp::result(*result)]);
-    page.table(
-        &header.into_iter().chain(link.settings.iter().map(setting)).chain(xdp).chain(checks).collect::<Vec<_>>(),
-    );
+    let hooks = link.hooks.iter().map(|(name, has_succeeded)| {
+        let result = if *has_succeeded { cell(GREEN, "succeeded") } else { cell(RED, "failed") };
+        vec![cell(PLAIN, format_args!("hook {name}")), result]
+    });
+    let settings = header.into_iter().chain(link.settings.iter().map(setting));
+    page.table(&settings.chain(xdp).chain(checks).chain(hooks).collect::<Vec<_>>());
 
     let counter =
         |(name, value): (&String, &u64)| vec![cell(DIM, name), cell(if *value > 0 { PLAIN } else { DIM }, value)];

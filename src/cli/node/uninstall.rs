@@ -7,7 +7,7 @@ use crate::node::install::{Uninstalled, uninstall};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
-    /// Also put back what the interfaces had
+    /// Also restore the settings that the interfaces had before
     #[arg(long, conflicts_with = "root")]
     revert: bool,
     /// Also delete /etc/prejoin, and the record of hooks that run once
@@ -40,7 +40,7 @@ impl Report for Uninstalled {
             page.line(GREEN.bold(), if self.files.is_empty() { "prejoin was not installed." } else { "Uninstalled." });
         }
         if self.has_package {
-            page.line(PLAIN, "The package's own files are left to rpm. Without the gate, they do nothing.");
+            page.line(PLAIN, "The package's own files are left for rpm to remove. They no longer do anything at boot.");
         }
         if self.was_held {
             page.line(

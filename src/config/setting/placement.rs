@@ -12,12 +12,13 @@ use crate::model::{Allowed, CpuList, Expected, Key, Scalar, Target, Topology, Va
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Placement {
-    /// A list such as 2-7 or "0-3,8", or local: those of the interface's NUMA node. Offline CPUs are passed over.
+    /// A list such as 2-7 or "0-3,8", all, or local: those of the interface's NUMA node. Offline CPUs are passed over.
     cpus: Cpus,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Cpus {
+    All,
     Local,
     Listed(CpuList),
 }
@@ -56,9 +57,14 @@ impl Placement {
     }
 
     fn choose(&self, kind: &str, Topology { present, online, local }: &Topology) -> Result<CpuList, SettingIssue> {
-        let refuse =
-            |message| Err(SettingIssue::refusal(message, "name CPUs that are there and online, or use `cpus: local`"));
+        let refuse = |message| {
+            Err(SettingIssue::refusal(
+                message,
+                "name CPUs that are there and online, or use `cpus: all` or `cpus: local`",
+            ))
+        };
         match &self.cpus {
+            Cpus::All => Ok(online.clone()),
             Cpus::Local => {
                 let local = local.as_ref().map(|local| local.within(online)).filter(|cpus| !cpus.is_empty());
                 Ok(local.unwrap_or_else(|| online.clone()))
@@ -84,6 +90,7 @@ impl FromStr for Cpus {
 
     fn from_str(text: &str) -> Result<Self, Expected> {
         match text.trim() {
+            "all" => Ok(Self::All),
             "local" => Ok(Self::Local),
             list => list.parse().ok().filter(|cpus: &CpuList| !cpus.is_empty()).map(Self::Listed).ok_or(Expected),
         }
@@ -93,6 +100,7 @@ impl FromStr for Cpus {
 impl fmt::Display for Cpus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::All => f.write_str("all"),
             Self::Local => f.write_str("local"),
             Self::Listed(cpus) => cpus.fmt(f),
         }
@@ -100,10 +108,10 @@ impl fmt::Display for Cpus {
 }
 
 impl Scalar for Cpus {
-    const EXPECTED: &str = r#"local, or CPUs as the kernel lists them, such as 2-7 or "0-3,8""#;
+    const EXPECTED: &str = r#"all, local, or CPUs as the kernel lists them, such as 2-7 or "0-3,8""#;
 
     fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "pattern": "^(local|[0-9]+(-[0-9]+)?(, ?[0-9]+(-[0-9]+)?)*)$"})
+        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "pattern": "^(all|local|[0-9]+(-[0-9]+)?(, ?[0-9]+(-[0-9]+)?)*)$"})
     }
 }
 scalar!(Cpus);

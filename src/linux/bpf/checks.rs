@@ -120,9 +120,7 @@ impl Controls {
             if let Entry::Vacant(vacant) = sockets.entry(queue) {
                 let socket = match bind(link, queue, zero_copy) {
                     Err(errno @ (Errno::OPNOTSUPP | Errno::AFNOSUPPORT)) => {
-                        return Ok(Observation::Unsupported(
-                            nix::errno::Errno::from_raw(errno.raw_os_error()).desc().into(),
-                        ));
+                        return Ok(Observation::Unsupported(errno.to_string()));
                     }
                     Err(errno) => {
                         return Ok(Observation::Error(format!("cannot bind a socket to queue {queue}: {errno}")));

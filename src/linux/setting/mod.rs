@@ -3,11 +3,14 @@
 mod coalesce;
 mod irq;
 mod mtu;
+mod napi;
 mod offloads;
 mod program;
 mod queues;
 mod rings;
+mod rss;
 mod steering;
+mod sysctl;
 mod tx_queue_length;
 
 use super::{Kernel, KernelError};
@@ -32,6 +35,9 @@ pub fn access(kind: Kind) -> Access {
         Kind::Offloads => offloads::ACCESS,
         Kind::TxQueueLength => tx_queue_length::ACCESS,
         Kind::Program => program::ACCESS,
+        Kind::Napi => napi::ACCESS,
+        Kind::Sysctl => sysctl::ACCESS,
+        Kind::Rss => rss::ACCESS,
         Kind::Coalesce => coalesce::ACCESS,
         Kind::Irq => irq::ACCESS,
         Kind::Rps => steering::RPS,

@@ -29,8 +29,8 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
     let name = &link.name;
     table().write(kernel, link, values).map_err(|error| match error.kernel_text().unwrap_or_default() {
         text if text.contains("indirection table") => error.with_fix(format!(
-            "someone has set an RSS table that uses the queues to be removed, and prejoin never touches RSS. \
-             While the link is up, run `ethtool -X {name} default`, apply again, and then set the table anew"
+            "someone has set an RSS table that uses the queues to be removed, and the rule has no `rss`. \
+             Give it `rss.queues`; or, while the interface is up, run `ethtool -X {name} default` and apply again"
         )),
         text if text.contains("ntuple") => {
             error.with_fix(format!("delete the filters that use the queues to be removed: see `ethtool -n {name}`"))

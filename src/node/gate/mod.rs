@@ -8,9 +8,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::hooks::Hooks;
+use super::hooks::{Hooks, NO_OVERALL_LIMIT};
 use super::primary::Primary;
-use super::{Consent, NodeError, tune};
+use super::{Consent, NodeError, instance, link_hooks, tune};
 use crate::config::{Config, Flag};
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, any_error};
@@ -21,8 +21,6 @@ use crate::userdata::{self, LoadError, Loaded, Source};
 
 /// What systemd allows past the gate's own deadline, for it to undo and report.
 const TIME_TO_WIND_UP: Duration = Duration::from_secs(45);
-/// Each `afterKubelet` hook has its own timeout, and nothing waits for them.
-const NO_OVERALL_LIMIT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// The config that the gate ran with, for the hooks that come later. Only root may read their text.
 #[derive(Serialize, Deserialize)]
@@ -187,31 +185,45 @@ impl Gate<'_> {
 
     fn tune_and_hook(&mut self, loaded: &Loaded, with_hooks: bool) -> Result<(), NodeError> {
         let Self { host, consent, deadline, ref mut report } = *self;
-        let (config, primary, on_failure) = (&loaded.config, &Primary::default(), report.on_failure);
+        let (config, primary, on_failure) =
+            (&instance::for_this_node(host, &loaded.config, deadline), &Primary::default(), report.on_failure);
         report.source = Some(loaded.source.clone());
         report.findings.extend_from_slice(&loaded.warnings);
         let early_hooks = config.hooks_at(When::BeforeKubelet).map(|hook| Disruption::EarlyHook(hook.name.clone()));
-        consent.check(host, &early_hooks.collect::<Vec<_>>())?;
+        let link_hooks = config.hooks_at(When::EachLink).map(|hook| Disruption::LinkHook(hook.name.clone()));
+        consent.check(host, &link_hooks.chain(early_hooks).collect::<Vec<_>>())?;
 
         // As early as it is certain that consent will not be refused, so that later hooks run even after a crash.
         let save_config = || host.store().save(&GateConfig { config: SavedConfig(config.clone()) });
         consent.may_disturb(host).then(save_config).transpose()?;
-        let mut applied = match tune::tune(host, loaded, primary, on_failure.into(), consent, deadline) {
-            Err(error) if !error.needs_consent => Applied::refused(vec![*error.finding]),
-            applied => applied?,
+        let tune = || match tune::tune(host, &loaded.source, config, primary, on_failure.into(), consent, deadline) {
+            Err(error) if !error.needs_consent => Ok(Applied::refused(vec![*error.finding])),
+            applied => applied,
         };
+        let mut applied = tune()?;
         report.findings.append(&mut applied.findings);
         let may_go_on = applied.succeeded() || on_failure != OnFailure::Block;
         report.apply = Some(applied);
         save_config()?;
         save(host, report)?;
-        if with_hooks && may_go_on {
-            Hooks { host, config, primary, on_failure, deadline }.run(When::BeforeKubelet, &mut |hook, findings| {
-                report.hooks.push(hook);
-                add_new(&mut report.findings, findings);
-                // The last save says so if this cannot work.
-                let _ = save(host, report);
-            });
+        if !(with_hooks && may_go_on) {
+            return Ok(());
+        }
+        let hooks = Hooks { host, config, primary, on_failure, deadline };
+        let record = |report: &mut GateReport, hook, findings| {
+            report.hooks.push(hook);
+            add_new(&mut report.findings, findings);
+            // The last save says so if this cannot work.
+            let _ = save(host, report);
+        };
+        let errors = |report: &GateReport| report.findings.iter().filter(|finding| finding.is_error()).count();
+        let errors_before = errors(report);
+        // A restart resets some settings, and the daemon starts too late to have them back before kubelet.
+        if link_hooks::run_at_boot(&hooks, &mut |hook, findings| record(report, hook, findings))? {
+            add_new(&mut report.findings, tune()?.findings);
+        }
+        if errors(report) == errors_before || on_failure != OnFailure::Block {
+            hooks.run(When::BeforeKubelet, &mut |hook, findings| record(report, hook, findings));
         }
         Ok(())
     }

@@ -75,7 +75,7 @@ pub fn publish(host: &dyn Host) -> Result<Published, NodeError> {
     findings.extend(host.store().lasting().write_plain(BY_HAND, "").err().map(|error| error.warning()));
     findings.extend(hand_over(host, &report).err().map(|error| error.warning()));
     if report.publish != Some(true) {
-        let message = "the config in force does not say `publish: true`, so nothing keeps the Node up to date";
+        let message = "the active config does not say `publish: true`, so nothing keeps the Node up to date";
         findings.push(Finding::warning(message, "add `publish: true` to it, and run `prejoin apply`"));
     }
     let labels = publication.labels().collect();

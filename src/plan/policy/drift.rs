@@ -79,11 +79,15 @@ impl fmt::Display for Drift<'_> {
         f.write_str(match self.objection {
             None => "",
             Some(Objection::RepairIsOff) => ", and the config says `repair: none`",
-            Some(Objection::WouldRestartQueues) => ", and a repair would restart the queues of a serving node",
+            Some(Objection::WouldRestartQueues) => {
+                ", and a repair would restart the queues of a serving node, which may have pods"
+            }
             Some(Objection::BelongsToCni) => {
                 "; most likely the CNI set it, and changing it back would leave pods with another MTU"
             }
-            Some(Objection::Contested) => ", and is contested: it has needed three repairs in ten minutes",
+            Some(Objection::Contested) => {
+                ", and is contested: something keeps changing it, so repairs stopped after three in ten minutes"
+            }
         })
     }
 }

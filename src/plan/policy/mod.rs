@@ -157,6 +157,14 @@ impl Policy {
         self.links.keys().copied().collect()
     }
 
+    /// Whether the daemon has done all that it may for the link.
+    pub fn is_settled(&self, link: &Link) -> bool {
+        !self.work.dirty.contains(&link.id.index)
+            && self.links.get(&link.id.index).is_some_and(|watched| {
+                (watched.link.state, watched.link.carrier_changes) == (link.state, link.carrier_changes)
+            })
+    }
+
     pub fn is_of_interest(&self, link: &Link) -> bool {
         link.hardware || self.active().is_some_and(|active| active.config.0.rule_for(link, active.primary).is_some())
     }

@@ -51,7 +51,8 @@ impl Reloads {
                 _ if may_disturb || reload.is_allowed => (ReloadState::Running, Action::Reload(file)),
                 ReloadState::NeedsConsent => return None,
                 ReloadState::Due => {
-                    let message = format!("a reload of networkd is owed for {}, and the node is serving", file.name);
+                    let message =
+                        format!("a reload of networkd is still due for {}, and could disturb running pods", file.name);
                     let fix = "run `prejoin apply --allow-disruption`, or set `repair: all`";
                     (ReloadState::NeedsConsent, Action::Report(Finding::warning(message, fix)))
                 }

@@ -18,7 +18,7 @@ def prepare() -> dict[str, str]:
 
 def prepare_vm() -> dict[str, str]:
     """All but prejoin itself."""
-    subprocess.run([CHECKOUT / "scripts/need-packages", "dnsmasq-base", "iproute2", "openssl", "rpm"], check=True)
+    subprocess.run([CHECKOUT / "scripts/need-packages", "clang", "dnsmasq-base", "iproute2", "libbpf-dev", "openssl", "rpm"], check=True)
     kubernetes = subprocess.check_output([CHECKOUT / "scripts/need-conda", "kubernetes"], text=True).strip()
     return {"KUBERNETES_BIN": kubernetes, "PREJOIN_VM_QEMU": str(_qemu()), "PREJOIN_VM_IMAGE": str(_image())}
 

@@ -61,7 +61,7 @@ def under_block_a_bad_hook_or_config_holds_the_join_until_release():
         node.sh("! pgrep -xf 'sleep 3600' && ! test -e /run/late")
 
         assert "hook hangs was killed" in node.sh(from_the_manual("See why")).stdout
-        node.sh(from_the_manual("Join all the same"))
+        node.sh(from_the_manual("Join anyway"))
         node.wait_for_boot()
         assert node.joined
         assert node.nodeadm_runs == ["config", "run"]

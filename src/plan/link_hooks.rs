@@ -1,0 +1,211 @@
+//! Which `eachLink` hooks are due on a link. It goes by what is on record, so no event can be missed.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Active;
+use crate::config::Config;
+use crate::driver;
+use crate::finding::{Finding, Severity};
+use crate::model::{HookEvent, HookName, Link, LinkId, When};
+
+/// The carrier goes off and on. One change alone is the late end of a restart that is on record.
+const CHANGES_PER_RESTART: u32 = 2;
+const FIRST_RETRY: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
+
+/// What anyone may know of an `eachLink` hook.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkHook {
+    pub name: HookName,
+    fingerprint: String,
+    required: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HookRuns {
+    links: Vec<LastRun>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LastRun {
+    id: LinkId,
+    event: HookEvent,
+    /// As the hooks left it, so that a restart which they caused is no reason to run them again.
+    carrier_changes: u32,
+    /// By each hook's fingerprint.
+    succeeded: BTreeMap<String, bool>,
+    /// Since boot.
+    ended: Duration,
+    failures_in_a_row: u32,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct DueHooks {
+    pub event: HookEvent,
+    pub hooks: Vec<LinkHook>,
+}
+
+impl LinkHook {
+    pub fn all_of(config: &Config) -> Vec<Self> {
+        let hooks = config.hooks_at(When::EachLink);
+        hooks
+            .map(|hook| Self { name: hook.name.clone(), fingerprint: hook.fingerprint(), required: hook.is_required() })
+            .collect()
+    }
+}
+
+impl Active {
+    /// Those that the link is to run. A pair into another namespace counts as a pod's unless a rule names it.
+    pub fn hooks_for(&self, link: &Link) -> &[LinkHook] {
+        let runs_hooks = self.config.0.rule_for(link, self.primary).is_some_and(|rule| {
+            let is_named = rule.selector.goes_by_name() && !driver::is_named_by_a_cni(link);
+            link.is_up() && (is_named || !driver::is_pod_link(link))
+        });
+        if runs_hooks { &self.link_hooks } else { &[] }
+    }
+}
+
+impl HookRuns {
+    pub fn due(&self, active: &Active, link: &Link, now: Duration) -> Option<DueHooks> {
+        let due = |event, is_due: &dyn Fn(&LinkHook) -> bool| {
+            let hooks: Vec<_> = active.hooks_for(link).iter().filter(|hook| is_due(hook)).cloned().collect();
+            (!hooks.is_empty()).then_some(DueHooks { event, hooks })
+        };
+        let Some(last) = self.of(link) else { return due(HookEvent::New, &|_| true) };
+        if last.has_restarted(link) {
+            return due(HookEvent::Restart, &|_| true);
+        }
+        let has_failed = |hook: &LinkHook| hook.required && last.outcome(hook) == Some(false);
+        due(HookEvent::New, &|hook| last.outcome(hook).is_none())
+            .or_else(|| due(last.event, &has_failed).filter(|_| now >= last.retry_at()))
+    }
+
+    /// `link` is as the hooks left it. Those that are not among `succeeded` have failed.
+    pub fn record(&mut self, link: &Link, due: &DueHooks, succeeded: &[HookName], now: Duration) {
+        let earlier = self.links.extract_if(.., |run| run.id == link.id).next();
+        let (mut outcomes, failures) = earlier.map(|run| (run.succeeded, run.failures_in_a_row)).unwrap_or_default();
+        outcomes.extend(due.hooks.iter().map(|hook| (hook.fingerprint.clone(), succeeded.contains(&hook.name))));
+        let has_failed = due.hooks.iter().any(|hook| hook.required && !succeeded.contains(&hook.name));
+        self.links.push(LastRun {
+            id: link.id,
+            event: due.event,
+            carrier_changes: link.carrier_changes,
+            succeeded: outcomes,
+            ended: now,
+            failures_in_a_row: if has_failed { failures.saturating_add(1) } else { 0 },
+        });
+    }
+
+    /// Forgets the links that are gone, and the hooks that are no longer in force.
+    pub fn keep_only(&mut self, hooks: &[LinkHook], exists: impl Fn(LinkId) -> bool) {
+        self.links.retain(|run| exists(run.id));
+        for run in &mut self.links {
+            run.succeeded.retain(|fingerprint, _| hooks.iter().any(|hook| hook.fingerprint == *fingerprint));
+        }
+    }
+
+    pub fn indexes(&self) -> impl Iterator<Item = u32> {
+        self.links.iter().map(|run| run.id.index)
+    }
+
+    /// Takes the restarts between two readings of a link as prejoin's own. One from before still counts.
+    pub fn excuse(&mut self, before: &Link, after: &Link) {
+        for run in self.links.iter_mut().filter(|run| run.id == before.id) {
+            run.carrier_changes += after.carrier_changes.saturating_sub(before.carrier_changes);
+        }
+    }
+
+    /// Whether each hook that has run succeeded the last time.
+    pub fn outcomes<'a>(&'a self, active: &'a Active, link: &Link) -> impl Iterator<Item = (&'a LinkHook, bool)> {
+        let last = self.of(link);
+        active.hooks_for(link).iter().filter_map(move |hook| Some((hook, last?.outcome(hook)?)))
+    }
+
+    pub fn failures(&self, active: &Active, link: &Link) -> Vec<Finding> {
+        let failure = |(LinkHook { name, required, .. }, _): (&LinkHook, _)| {
+            let again = if *required { "the daemon tries it again" } else { "it runs again after a queue restart" };
+            let fix = format!("see `journalctl -t {name}`; {again}, and at once when you apply a corrected hook");
+            Finding::error(format!("hook {name} has failed on {}", link.name), fix)
+                .graded(Severity::of_failure(*required))
+        };
+        self.outcomes(active, link).filter(|(_, has_succeeded)| !has_succeeded).map(failure).collect()
+    }
+
+    fn of(&self, link: &Link) -> Option<&LastRun> {
+        self.links.iter().find(|run| run.id == link.id)
+    }
+}
+
+impl LastRun {
+    fn has_restarted(&self, link: &Link) -> bool {
+        link.carrier_changes.abs_diff(self.carrier_changes) >= CHANGES_PER_RESTART
+    }
+
+    fn outcome(&self, hook: &LinkHook) -> Option<bool> {
+        self.succeeded.get(&hook.fingerprint).copied()
+    }
+
+    fn retry_at(&self) -> Duration {
+        let doublings = self.failures_in_a_row.saturating_sub(1);
+        self.ended + FIRST_RETRY.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_WAIT)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Driver, Objects};
+
+    fn active(selector: &str, hooks: &str) -> Active {
+        let config = Config::parse(&format!("interfaces: [{{match: {selector}}}]\nhooks: {hooks}")).unwrap();
+        Active::new("test", &config, None, Objects::new())
+    }
+
+    fn restarted(carrier_changes: u32) -> Link {
+        Link { name: "ens5".to_owned(), carrier_changes, ..Link::default() }
+    }
+
+    #[test]
+    fn only_a_restart_that_neither_the_hook_nor_prejoin_caused_makes_it_due_again() {
+        let (active, mut runs) = (active("{name: ens5}", "[{name: a, when: eachLink, run: b}]"), HookRuns::default());
+        let event =
+            |runs: &HookRuns, changes| runs.due(&active, &restarted(changes), Duration::MAX).map(|due| due.event);
+        let first = runs.due(&active, &restarted(1), Duration::ZERO).unwrap();
+        runs.record(&restarted(4), &first, &["a".parse().unwrap()], Duration::ZERO);
+        assert_eq!([4, 5, 7].map(|changes| event(&runs, changes)), [None, None, Some(HookEvent::Restart)]);
+        runs.excuse(&restarted(5), &restarted(9));
+        assert_eq!(event(&runs, 9), None);
+        runs.excuse(&restarted(11), &restarted(13));
+        assert_eq!(event(&runs, 13), Some(HookEvent::Restart));
+    }
+
+    #[test]
+    fn a_required_hook_that_fails_is_tried_ever_less_often_and_no_other_with_it() {
+        let hooks = "[{name: a, when: eachLink, run: b}, {name: c, when: eachLink, run: d, required: false}]";
+        let (active, link, mut runs) = (active("{name: ens5}", hooks), restarted(1), HookRuns::default());
+        let mut tries = Vec::new();
+        for second in 0..2000 {
+            if let Some(due) = runs.due(&active, &link, Duration::from_secs(second)) {
+                assert_eq!(due.hooks.len(), if second == 0 { 2 } else { 1 });
+                runs.record(&link, &due, &[], Duration::from_secs(second));
+                tries.push(second);
+            }
+        }
+        assert_eq!(tries, [0, 10, 30, 70, 150, 310, 630, 1230, 1830]);
+    }
+
+    #[test]
+    fn a_pods_link_runs_no_hook_even_under_a_rule() {
+        let hooks_for = |selector, name: &str| {
+            let driver = Driver { name: "veth".to_owned(), version: String::new() };
+            let link = Link { name: name.to_owned(), driver, reaches_other_namespace: true, ..Link::default() };
+            active(selector, "[{name: a, when: eachLink, run: b}]").hooks_for(&link).len()
+        };
+        assert_eq!([hooks_for("{driver: veth}", "pod0"), hooks_for("{name: 'en*'}", "eni1a2b")], [0, 0]);
+        assert_eq!(hooks_for("{name: 'en*'}", "ens5"), 1);
+    }
+}
