@@ -61,7 +61,8 @@ impl ConfigError {
     fn new(error: &Saphyr, path: &Path) -> Self {
         // `Located` shows up in the path as a mapping with the key `value`.
         let is_wrapper = |segment: &&Segment| matches!(segment, Segment::Map { key } if key == "value");
-        let segments: Vec<_> = path.iter().filter(|segment| !is_wrapper(segment)).collect();
+        let segments: Vec<_> =
+            path.iter().filter(|segment| !is_wrapper(segment) && !matches!(segment, Segment::Unknown)).collect();
         let path = show(&segments);
         let wrong_shape = |shape| Self::WrongShape { path: show(&segments), shape };
         match error {

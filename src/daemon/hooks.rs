@@ -2,57 +2,56 @@
 
 use std::collections::BTreeMap;
 use std::process::{Child, Command};
-use std::time::Duration;
 
-use crate::finding::Finding;
+use crate::finding::{Explain, Finding};
 use crate::linux::systemd::{LINK_HOOKS, Systemd};
-use crate::linux::{Host, log};
+use crate::linux::{Host, Lock};
 use crate::model::Link;
 use crate::node::link_hooks;
 use crate::plan::Active;
 
-/// After a run that could not record its result, and so is still due.
-const PAUSE_AFTER_TROUBLE: Duration = Duration::from_secs(60);
-
 #[derive(Debug, Default)]
 pub struct HookStarter {
     running: BTreeMap<u32, Child>,
-    /// Since boot.
-    paused_until: BTreeMap<u32, Duration>,
 }
 
 impl HookStarter {
-    /// Says whether any is still running.
-    pub fn reap(&mut self, now: Duration) -> bool {
-        self.paused_until.retain(|_, until| now < *until);
-        self.running.retain(|index, child| {
-            let Ok(Some(status)) = child.try_wait() else { return true };
-            if !status.success() {
-                self.paused_until.insert(*index, now + PAUSE_AFTER_TROUBLE);
-                complain(*index, &status);
-            }
-            false
-        });
+    pub fn is_any_running(&self) -> bool {
         !self.running.is_empty()
     }
 
-    pub fn start_due<'a>(&mut self, host: &dyn Host, active: &Active, links: impl Iterator<Item = &'a Link>) {
-        if active.link_hooks.is_empty() {
-            return;
-        }
+    /// Hooks that cannot be started count as failed, so the node is not ready, and the tries slow down.
+    pub fn start_due(
+        &mut self,
+        host: &dyn Host,
+        lock: &Lock,
+        active: Option<&Active>,
+        links: &[&Link],
+    ) -> Vec<Finding> {
+        let mut failures = Vec::new();
+        self.running.retain(|index, child| {
+            let Ok(Some(status)) = child.try_wait() else { return true };
+            failures.extend((!status.success()).then(|| (*index, status.to_string())));
+            false
+        });
+        let Some(active) = active.filter(|active| !active.link_hooks.is_empty()) else { return Vec::new() };
         let (runs, now) = (link_hooks::runs(host), host.since_boot());
-        for index in links.filter(|link| runs.due(active, link, now).is_some()).map(|link| link.id.index) {
-            if self.running.contains_key(&index) || self.paused_until.contains_key(&index) {
-                continue;
-            }
-            match host.start(command(host, index)) {
-                Ok(child) => drop(self.running.insert(index, child)),
-                Err(error) => {
-                    self.paused_until.insert(index, now + PAUSE_AFTER_TROUBLE);
-                    complain(index, &error);
+        for index in links.iter().filter(|link| runs.due(active, link, now).is_some()).map(|link| link.id.index) {
+            if !self.running.contains_key(&index) && failures.iter().all(|(failed, _)| *failed != index) {
+                match host.start(command(host, index)) {
+                    Ok(child) => drop(self.running.insert(index, child)),
+                    Err(error) => failures.push((index, error.to_string())),
                 }
             }
         }
+        let record = |(index, cause): (u32, String)| {
+            let link = links.iter().find(|link| link.id.index == index)?;
+            let message = format!("cannot run the eachLink hooks for {}: {cause}", link.name);
+            let fix = format!("see `journalctl -u {}`; `prejoin install` puts that unit in place", unit(index));
+            let unsaved = link_hooks::record_as_failed(host, lock, active, link).err();
+            Some(unsaved.map_or(Finding::error(message, fix), |error| error.error()))
+        };
+        failures.into_iter().filter_map(record).collect()
     }
 }
 
@@ -69,10 +68,4 @@ fn command(host: &dyn Host, index: u32) -> Command {
 
 fn unit(index: u32) -> String {
     LINK_HOOKS.replace('@', &format!("@{index}"))
-}
-
-fn complain(index: u32, cause: &dyn std::fmt::Display) {
-    let message = format!("cannot run the eachLink hooks for the interface with index {index}: {cause}");
-    let fix = format!("see `journalctl -u {}`; `prejoin install` puts that unit in place", unit(index));
-    log::finding(&Finding::error(message, fix));
 }

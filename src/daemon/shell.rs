@@ -107,11 +107,11 @@ impl<'a> Shell<'a> {
         self.report_trouble.tell([saved, written, handed_over].into_iter().flatten().collect());
         let gate = report.gate.filter(|gate| gate.result == GateResult::Unfinished);
         let is_another_at_work = is_halfway || gate.is_some_and(|gate| self.host.is_running(gate.pid, "gate"));
-        self.hooks.reap(self.host.since_boot());
-        if let Some(active) = self.policy.active().filter(|_| !is_another_at_work) {
-            self.hooks.start_due(self.host, active, known.links.iter().filter(|link| self.policy.is_settled(link)));
+        if let (Ok(Some(lock)), false) = (&lock, is_another_at_work) {
+            let settled: Vec<_> = known.links.iter().filter(|link| self.policy.is_settled(link)).collect();
+            self.hooks.start_due(self.host, lock, self.policy.active(), &settled).iter().for_each(log::finding);
         }
-        self.hooks.reap(self.host.since_boot()) || is_another_at_work
+        self.hooks.is_any_running() || is_another_at_work
     }
 
     fn dispatch(&mut self, event: Event, lock: Option<&Lock>, trouble: &mut Vec<Finding>) {

@@ -64,6 +64,7 @@ impl OsError {
             Errno::EPERM | Errno::EACCES => {
                 "prejoin has its capabilities, so run it outside any user namespace or sandbox, and check SELinux's log"
             }
+            Errno::ENETDOWN => "bring the interface up, and run prejoin again",
             Errno::ENODEV => "the interface was removed meanwhile; run prejoin again",
             Errno::EAGAIN | Errno::EINTR => {
                 "interfaces or routes kept changing; run prejoin again when fewer pods come and go"

@@ -48,15 +48,16 @@ struct FlowRequest {
 }
 const _: () = assert!(size_of::<FlowRequest>() == 192);
 
-/// The RSS of the link with this name.
+/// One link's RSS.
 pub struct Rss<'a> {
     socket: BorrowedFd<'a>,
-    link: String,
+    /// Asked just before each request, which it can refuse.
+    link_name: Box<dyn Fn() -> Result<String, Errno> + 'a>,
 }
 
 impl<'a> Rss<'a> {
-    pub fn new(socket: &'a impl AsFd, link: String) -> Self {
-        Self { socket: socket.as_fd(), link }
+    pub fn new(socket: &'a impl AsFd, link_name: impl Fn() -> Result<String, Errno> + 'a) -> Self {
+        Self { socket: socket.as_fd(), link_name: Box::new(link_name) }
     }
 
     pub fn queue_count(&self) -> Result<u32, Errno> {
@@ -95,7 +96,7 @@ impl<'a> Rss<'a> {
     fn flow_request(&self, command: u32, flow: u32, data: u64) -> Result<u64, Errno> {
         let mut request = FlowRequest { command, flow, data, ..FlowRequest::default() };
         // SAFETY: these commands read and write at most one `ethtool_rxnfc`, for which any bytes are valid.
-        unsafe { ethtool(&self.socket, &self.link, (&raw mut request).cast())? };
+        unsafe { ethtool(&self.socket, &(self.link_name)()?, (&raw mut request).cast())? };
         Ok(request.data)
     }
 
@@ -107,7 +108,7 @@ impl<'a> Rss<'a> {
         let word = |bytes: &[u8]| u32::from_ne_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
         request.extend(key.chunks(size_of::<u32>()).map(word));
         // SAFETY: the kernel refuses sizes other than its own or zero, and the buffer has room for those it gives.
-        unsafe { ethtool(&self.socket, &self.link, request.as_mut_ptr().cast())? };
+        unsafe { ethtool(&self.socket, &(self.link_name)()?, request.as_mut_ptr().cast())? };
         Ok(request)
     }
 }

@@ -34,7 +34,16 @@ impl Record for HookRuns {
 
 /// One that is damaged only makes the hooks run again.
 pub fn runs(host: &dyn Host) -> HookRuns {
-    host.store().load().ok().flatten().unwrap_or_default()
+    let mut runs: HookRuns = host.store().load().ok().flatten().unwrap_or_default();
+    runs.fail_abandoned(|pid| ["gate", "link-hooks"].iter().any(|command| host.is_running(pid, command)));
+    runs
+}
+
+/// For the daemon: what is due on the link could not be started.
+pub fn record_as_failed(host: &dyn Host, _: &Lock, active: &Active, link: &Link) -> Result<(), StoreError> {
+    let (mut runs, now) = (runs(host), host.since_boot());
+    runs.due(active, link, now).inspect(|due| runs.record(link, due, &[], now));
+    host.store().save(&runs)
 }
 
 /// The hooks that the daemon would run on the present links if this config were put in force.
@@ -85,7 +94,7 @@ pub(super) fn run_at_boot(
     let Some(active) = host.store().load::<Active>()? else { return Ok(false) };
     for link in host.links_where(&|link| link.hardware || !active.hooks_for(link).is_empty())? {
         let due = DueHooks { event: HookEvent::Boot, hooks: active.hooks_for(&link).to_vec() };
-        if !due.hooks.is_empty() {
+        if link.is_up() && !due.hooks.is_empty() {
             let _only_one = lock_link(host, link.id.index, hooks.deadline)?;
             has_restarted |= run(hooks, &link, &due, record)?;
         }
@@ -119,6 +128,11 @@ fn run(
     record: &mut dyn FnMut(HookReport, Vec<Finding>),
 ) -> Result<bool, NodeError> {
     let (host, mut succeeded) = (hooks.host, Vec::<HookName>::new());
+    lock_store(host).and_then(|_lock| {
+        let mut runs = runs(host);
+        runs.begin(link, due, std::process::id(), host.since_boot());
+        host.store().save(&runs)
+    })?;
     hooks.run_for(link, due.event, &mut |report, findings| {
         succeeded.extend(report.has_succeeded().then(|| report.name.clone()));
         record(report, findings);
@@ -128,6 +142,10 @@ fn run(
         return Ok(false);
     };
     let mut runs = runs(host);
+    for index in runs.indexes().filter(|index| host.link(*index).is_err_and(|error| error.link_is_gone())) {
+        // An empty file that is left does no harm.
+        let _ = host.store().remove_plain(&lock_name(index));
+    }
     runs.record(&after, due, &succeeded, host.since_boot());
     runs.keep_only(&active.link_hooks, |id: LinkId| host.link(id.index).is_ok_and(|link| link.id == id));
     host.store().save(&runs).map_err(|error| error.error())?;
@@ -139,5 +157,9 @@ fn lock_store(host: &dyn Host) -> Result<Lock, StoreError> {
 }
 
 fn lock_link(host: &dyn Host, index: u32, deadline: Deadline) -> Result<Lock, StoreError> {
-    host.store().lock_named(&format!("link-{index}.lock"), deadline)
+    host.store().lock_named(&lock_name(index), deadline)
+}
+
+fn lock_name(index: u32) -> String {
+    format!("link-{index}.lock")
 }

@@ -13,6 +13,10 @@ use crate::model::{HookEvent, HookName, Link, LinkId, When};
 
 /// The carrier goes off and on. One change alone is the late end of a restart that is on record.
 const CHANGES_PER_RESTART: u32 = 2;
+/// A hook may leave work behind that restarts the queues after it has ended. Past this many runs, each waits longer.
+const RESTARTS_WITHOUT_A_WAIT: u32 = 3;
+/// A restart that comes this long after the hooks were free to run is not of their making.
+const QUIET_TIME: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
 
@@ -27,6 +31,17 @@ pub struct LinkHook {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HookRuns {
     links: Vec<LastRun>,
+    begun: Vec<BegunRun>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BegunRun {
+    id: LinkId,
+    carrier_changes: u32,
+    due: DueHooks,
+    pid: u32,
+    at: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,9 +56,10 @@ struct LastRun {
     /// Since boot.
     ended: Duration,
     failures_in_a_row: u32,
+    restarts_in_a_row: u32,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DueHooks {
     pub event: HookEvent,
     pub hooks: Vec<LinkHook>,
@@ -59,11 +75,11 @@ impl LinkHook {
 }
 
 impl Active {
-    /// Those that the link is to run. A pair into another namespace counts as a pod's unless a rule names it.
+    /// Those that the link is to run when it is up. A pair into another namespace counts as a pod's unless a rule names it.
     pub fn hooks_for(&self, link: &Link) -> &[LinkHook] {
         let runs_hooks = self.config.0.rule_for(link, self.primary).is_some_and(|rule| {
             let is_named = rule.selector.goes_by_name() && !driver::is_named_by_a_cni(link);
-            link.is_up() && (is_named || !driver::is_pod_link(link))
+            is_named || !driver::is_pod_link(link)
         });
         if runs_hooks { &self.link_hooks } else { &[] }
     }
@@ -73,20 +89,37 @@ impl HookRuns {
     pub fn due(&self, active: &Active, link: &Link, now: Duration) -> Option<DueHooks> {
         let due = |event, is_due: &dyn Fn(&LinkHook) -> bool| {
             let hooks: Vec<_> = active.hooks_for(link).iter().filter(|hook| is_due(hook)).cloned().collect();
-            (!hooks.is_empty()).then_some(DueHooks { event, hooks })
+            (link.is_up() && !hooks.is_empty()).then_some(DueHooks { event, hooks })
         };
         let Some(last) = self.of(link) else { return due(HookEvent::New, &|_| true) };
         if last.has_restarted(link) {
-            return due(HookEvent::Restart, &|_| true);
+            return due(HookEvent::Restart, &|_| true).filter(|_| now >= last.next_restart_at());
         }
         let has_failed = |hook: &LinkHook| hook.required && last.outcome(hook) == Some(false);
         due(HookEvent::New, &|hook| last.outcome(hook).is_none())
             .or_else(|| due(last.event, &has_failed).filter(|_| now >= last.retry_at()))
     }
 
+    pub fn begin(&mut self, link: &Link, due: &DueHooks, pid: u32, at: Duration) {
+        self.begun.push(BegunRun { id: link.id, carrier_changes: link.carrier_changes, due: due.clone(), pid, at });
+    }
+
+    /// The hooks of a process that was killed have failed.
+    pub fn fail_abandoned(&mut self, is_running: impl Fn(u32) -> bool) {
+        for BegunRun { id, carrier_changes, due, at, .. } in
+            self.begun.clone().into_iter().filter(|run| !is_running(run.pid))
+        {
+            self.record(&Link { id, carrier_changes, ..Link::default() }, &due, &[], at);
+        }
+    }
+
     /// `link` is as the hooks left it. Those that are not among `succeeded` have failed.
     pub fn record(&mut self, link: &Link, due: &DueHooks, succeeded: &[HookName], now: Duration) {
         let earlier = self.links.extract_if(.., |run| run.id == link.id).next();
+        self.begun.retain(|run| run.id != link.id);
+        let is_in_a_row = |run: &&LastRun| due.event == HookEvent::Restart && now < run.next_restart_at() + QUIET_TIME;
+        let restarts_in_a_row =
+            earlier.as_ref().filter(is_in_a_row).map_or(0, |run| run.restarts_in_a_row.saturating_add(1));
         let (mut outcomes, failures) = earlier.map(|run| (run.succeeded, run.failures_in_a_row)).unwrap_or_default();
         outcomes.extend(due.hooks.iter().map(|hook| (hook.fingerprint.clone(), succeeded.contains(&hook.name))));
         let has_failed = due.hooks.iter().any(|hook| hook.required && !succeeded.contains(&hook.name));
@@ -96,6 +129,7 @@ impl HookRuns {
             carrier_changes: link.carrier_changes,
             succeeded: outcomes,
             ended: now,
+            restarts_in_a_row,
             failures_in_a_row: if has_failed { failures.saturating_add(1) } else { 0 },
         });
     }
@@ -103,6 +137,7 @@ impl HookRuns {
     /// Forgets the links that are gone, and the hooks that are no longer in force.
     pub fn keep_only(&mut self, hooks: &[LinkHook], exists: impl Fn(LinkId) -> bool) {
         self.links.retain(|run| exists(run.id));
+        self.begun.retain(|run| exists(run.id));
         for run in &mut self.links {
             run.succeeded.retain(|fingerprint, _| hooks.iter().any(|hook| hook.fingerprint == *fingerprint));
         }
@@ -127,7 +162,11 @@ impl HookRuns {
 
     pub fn failures(&self, active: &Active, link: &Link) -> Vec<Finding> {
         let failure = |(LinkHook { name, required, .. }, _): (&LinkHook, _)| {
-            let again = if *required { "the daemon tries it again" } else { "it runs again after a queue restart" };
+            let again = if *required {
+                "the daemon tries it again while the interface is up"
+            } else {
+                "it runs again after a queue restart"
+            };
             let fix = format!("see `journalctl -t {name}`; {again}, and at once when you apply a corrected hook");
             Finding::error(format!("hook {name} has failed on {}", link.name), fix)
                 .graded(Severity::of_failure(*required))
@@ -150,9 +189,16 @@ impl LastRun {
     }
 
     fn retry_at(&self) -> Duration {
-        let doublings = self.failures_in_a_row.saturating_sub(1);
-        self.ended + FIRST_RETRY.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_WAIT)
+        self.ended + wait(self.failures_in_a_row.saturating_sub(1))
     }
+
+    fn next_restart_at(&self) -> Duration {
+        self.ended + self.restarts_in_a_row.checked_sub(RESTARTS_WITHOUT_A_WAIT).map_or(Duration::ZERO, wait)
+    }
+}
+
+fn wait(doublings: u32) -> Duration {
+    FIRST_RETRY.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_WAIT)
 }
 
 #[cfg(test)]
@@ -196,6 +242,20 @@ mod tests {
             }
         }
         assert_eq!(tries, [0, 10, 30, 70, 150, 310, 630, 1230, 1830]);
+    }
+
+    #[test]
+    fn a_hook_after_which_the_queues_always_restart_runs_ever_less_often() {
+        let (active, mut runs) = (active("{name: ens5}", "[{name: a, when: eachLink, run: b}]"), HookRuns::default());
+        let (mut link, mut tries) = (restarted(1), Vec::new());
+        for second in 0..100 {
+            if let Some(due) = runs.due(&active, &link, Duration::from_secs(second)) {
+                runs.record(&link, &due, &["a".parse().unwrap()], Duration::from_secs(second));
+                link.carrier_changes += 2;
+                tries.push(second);
+            }
+        }
+        assert_eq!(tries, [0, 1, 2, 3, 13, 33, 73]);
     }
 
     #[test]

@@ -67,7 +67,13 @@ impl LinkPlan {
         let proof = self.xdp.as_ref().and_then(|(mode, _)| all.proof_of(&Conditions::of(&self.observed, *mode)));
         self.is_proved = self.link().native_program().is_some() || proof.is_some();
 
-        let result = |check| proof.and_then(|proof| proof.checks.get(&check)).copied().unwrap_or(CheckResult::NotTried);
+        // A failure stands until the check is made again, whatever has changed since.
+        let last = all.proofs.iter().rfind(|proof| proof.conditions.link == self.link().id);
+        let failure = |check| last?.checks.get(&check).filter(|result| result.is_failure());
+        let result = |check| {
+            let found = proof.and_then(|proof| proof.checks.get(&check)).or_else(|| failure(check));
+            found.copied().unwrap_or(CheckResult::NotTried)
+        };
         let checks = self.checks();
         let with_pass = checks.first().map(|_| &Check::Pass).into_iter().chain(&checks);
         self.check_results = with_pass.map(|check| (*check, result(*check))).collect();

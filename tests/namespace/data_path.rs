@@ -160,6 +160,9 @@ fn a_failed_check_undoes_an_apply_and_keeps_a_node_that_joins_from_being_ready()
     with_config("gate", PROVING).exits(1);
     let status = prejoin("status --json").exits(1).json();
     assert_eq!((&status["reason"], &status["links"][0]["inSync"]), (&json!("CheckFailed"), &json!(false)));
+    with_config("gate", PROVING.replace("mtu: 3498", "xdp: native")).exits(1);
+    sh("ip link set ens5 mtu 3000");
+    assert_eq!(prejoin("status --json").exits(1).json()["reason"], "CheckFailed");
     sh(FAR_END_TAKES_FRAMES);
     with_config("apply", PROVING).exits(0);
     assert_eq!(prejoin("status --json").exits(0).json()["ready"], true);

@@ -93,7 +93,7 @@ fn a_packaged_binary_adds_only_the_gate_and_the_last_install_wins() {
     assert_eq!(sh("find /run/image/etc /run/image/usr/local -type f | sort"), drop_ins);
     assert_eq!(sh("grep -rl ' /usr/bin/prejoin kubelet-flags' /run/image/etc | sort"), drop_ins);
 
-    prejoin("uninstall --root /run/image").exits(0).says("left to rpm");
+    prejoin("uninstall --root /run/image").exits(0).says("left for rpm");
     assert_eq!((listing("/run/image/etc"), listing("/run/image/usr")), (String::new(), package));
 }
 

@@ -91,6 +91,25 @@ fn a_required_hook_that_fails_keeps_the_node_from_being_ready_until_it_has_succe
 }
 
 #[test]
+fn a_hook_that_is_killed_leaves_its_interface_down_or_cannot_be_started_has_failed() {
+    enter_node();
+    let reason = || prejoin("status --json").json()["reason"].take();
+    with_config("gate", config("kill -KILL $PPID"));
+    assert_eq!(reason(), "HookFailed");
+    with_config("gate", config("ip link set ens5 down; false")).exits(1);
+    assert_eq!(reason(), "HookFailed");
+    sh("ip link set ens5 up");
+    with_config("gate", config("")).exits(0);
+
+    stand_in_for("systemctl", "exit 5");
+    sh("mkdir -p /run/systemd/system");
+    let _daemon = daemon::start();
+    add_pair("ens6", "far6");
+    daemon::wait_for_log("cannot run the eachLink hooks for ens6");
+    assert_eq!(reason(), "HookFailed");
+}
+
+#[test]
 fn under_block_a_failure_holds_the_join_and_an_optional_hook_is_only_reported() {
     enter_node();
     let hooks = |required| {

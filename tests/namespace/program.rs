@@ -114,6 +114,29 @@ fn a_program_that_cuts_the_node_off_is_undone_and_the_old_one_is_back() {
 }
 
 #[test]
+fn on_a_dual_stack_interface_both_gateways_must_still_answer() {
+    enter_with_object();
+    use_only_ipv6();
+    sh("ip address add 192.0.2.5/24 dev ens5; ip route add default via 192.0.2.1");
+    compile("-DWITHOUT_IPV6");
+    with_config("apply", WITH_PROGRAM).exits(1).says("2001:db8::1 stopped answering");
+    sh("ip link set ens5 down");
+    with_config("apply", WITH_PROGRAM).exits(0).says("no gateway answers on ens5");
+}
+
+#[test]
+fn an_apply_that_is_undone_leaves_the_program_in_good_standing() {
+    enter_with_object();
+    compile(&format!("-DONLY_INTERFACE={}", link("ens5")["ifindex"]));
+    with_config("apply", WITH_PROGRAM.replace("ens*", "ens5")).exits(0);
+    sh("ip link add ens6 up type veth peer name far6 netns vpc; ip address add 198.51.100.6/24 dev ens6
+        ip -n vpc link set far6 up; ip -n vpc address add 198.51.100.1/24 dev far6
+        ip route add default via 198.51.100.1 metric 600");
+    with_config("apply", WITH_PROGRAM).exits(1).says("198.51.100.1 stopped answering");
+    assert!(reason().is_null());
+}
+
+#[test]
 fn a_program_that_the_gate_has_undone_is_not_attached_by_the_daemon() {
     enter_with_object();
     compile(DROP_ALL);
@@ -214,6 +237,8 @@ fn a_bad_object_is_named_before_any_change() {
     with_config("config", WITH_PROGRAM.replace(OBJECT, "count.o")).exits(2).says("a path from the root");
     compile("-DUNCHECKED");
     refused(WITH_PROGRAM, "invalid mem access 'map_value_or_null'");
+    compile("-DTAIL_CALLS");
+    refused(WITH_PROGRAM, "fills a map with `.values`");
     compile("-DSECOND");
     refused(WITH_PROGRAM, "several XDP programs: count, second");
     sh("umount /sys/fs/bpf");

@@ -99,6 +99,9 @@ fn undo_puts_back_napi_and_sysctls_and_leaves_ipv6_its_mtu() {
     let settings = "mtu: 3000, napi: {groFlushTimeout: 1ms}, sysctl: {ipv4.arp_announce: 2, ipv6.hop_limit: 999}";
     with_config("apply", rule(settings)).exits(1).says("sysctl.ipv6.hop_limit 999").says("Rolled back");
     assert_eq!(all(), original);
+
+    use_only_ipv6();
+    with_config("apply", rule("sysctl: {ipv6.disable_ipv6: 1}")).exits(1).says("delete the IPv6 addresses");
 }
 
 #[test]
@@ -116,8 +119,10 @@ fn a_value_or_a_key_that_cannot_be_right_is_refused_as_the_config_is_read() {
         ("privFlags: {}", "when: eachLink"),
         ("rings: {tx-push-buf-len: 224}", "when: eachLink"),
     ] {
-        with_config("config", rule(settings)).exits(2).says(fix);
+        assert!(!with_config("config", rule(settings)).exits(2).says(fix).stderr.contains('?'));
     }
+    let shown = |queues| with_config("config", rule(&format!("rss: {{queues: {queues}}}"))).exits(0).stdout;
+    assert_eq!(shown("[1, 2-3]"), shown("1-3"));
 }
 
 #[test]

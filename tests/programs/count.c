@@ -56,8 +56,28 @@ int count(struct xdp_md___relocated *context)
 #endif
 	__sync_fetch_and_add(counted, step);
 	last_interface = context->ingress_ifindex;
+#ifdef ONLY_INTERFACE
+	if (last_interface != ONLY_INTERFACE)
+		return XDP_DROP;
+#endif
+#ifdef WITHOUT_IPV6
+	struct xdp_md *packet = (struct xdp_md *)context;
+	__u8 *frame = (void *)(long)packet->data;
+
+	if (frame + 14 > (__u8 *)(long)packet->data_end || frame[12] == 0x86)
+		return XDP_DROP;
+#endif
 	return verdict;
 }
+
+#ifdef TAIL_CALLS
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__array(values, int(void *));
+} stages SEC(".maps") = { .values = { (void *)&count } };
+#endif
 
 #ifdef SECOND
 SEC("xdp")

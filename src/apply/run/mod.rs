@@ -11,7 +11,7 @@ use super::write::{self, StepFailure};
 use super::{OnError, Originals, Terms, reload};
 use crate::driver;
 use crate::finding::{Explain, Finding, Severity, any_error};
-use crate::linux::{Host, KernelError, Lock, StoreError};
+use crate::linux::{Host, KernelError, Lock, PinnedPrograms, StoreError};
 use crate::model::{Applied, Change, Conditions, DropIn, Key, Kind, Link, LinkId, ObservedLink, Outcome, Step, Value};
 use crate::plan::{Active, LinkPlan, Plan, Refusal};
 
@@ -28,6 +28,7 @@ pub fn apply(host: &dyn Host, _: &Lock, plan: &Plan, terms: Terms) -> Applied {
         refused: Vec::new(),
         report: Applied::refused(plan.findings.clone()),
     };
+    let pinned = PinnedPrograms::load(host.store());
     let ended = run.carry_out();
     let is_undone = match run.terms.on_error {
         OnError::Undo => ended.and_then(|()| run.put_in_force()).is_err(),
@@ -38,6 +39,9 @@ pub fn apply(host: &dyn Host, _: &Lock, plan: &Plan, terms: Terms) -> Applied {
         }
     };
     run.report.result = if is_undone { run.undo() } else { run.keep() };
+    if is_undone {
+        run.report.findings.extend(pinned.put_back_marks(host.store()).err().map(|error| error.warning()));
+    }
     run.report.findings.extend(tidy_pins(host));
     if !run.report.succeeded() && run.report.changes.is_empty() {
         // Advice on values that are not in force would mislead.

@@ -5,18 +5,22 @@ use std::fmt;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::{Error as _, Unexpected};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value as Json;
 
 use super::{Context, Resolved, Setting, SettingIssue, Weight};
 use crate::config::{given, unique_keys};
-use crate::model::{CpuList, Direction, Expected, Flow, HashFields, Key, RssTable, Scalar, Target, Value, scalar};
+use crate::model::{
+    CpuList, Direction, Expected, Flow, HashFields, Key, RssTable, Scalar, Target, Value, quote, scalar,
+};
 use crate::text::hex;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rss {
     /// The queues over which flows are spread evenly: a list such as 1-3, or all.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "queues", skip_serializing_if = "Option::is_none")]
     queues: Option<RssQueues>,
     /// The hash key, in hexadecimal, with or without the colons that `ethtool -x` prints. ENA's has 40 bytes.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
@@ -34,6 +38,17 @@ enum RssQueues {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct HashKey(Vec<u8>);
+
+/// Takes YAML's kind of list as well as the kernel's.
+fn queues<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<RssQueues>, D::Error> {
+    let word = |item: &Json| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+    let text = match Json::deserialize(deserializer)? {
+        Json::Array(items) => items.iter().map(word).collect::<Vec<_>>().join(","),
+        single => word(&single),
+    };
+    let invalid = |Expected| D::Error::invalid_value(Unexpected::Other(&quote(&text)), &RssQueues::EXPECTED);
+    text.parse().map(Some).map_err(invalid)
+}
 
 impl Setting for Rss {
     fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
@@ -103,7 +118,7 @@ impl Scalar for RssQueues {
     const EXPECTED: &str = r#"all, or the queues' numbers, such as 1-3 or "0,2""#;
 
     fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "pattern": "^(all|[0-9]+(-[0-9]+)?(, ?[0-9]+(-[0-9]+)?)*)$"})
+        schemars::json_schema!({"type": ["integer", "string", "array"], "minimum": 0, "pattern": "^(all|[0-9]+(-[0-9]+)?(, ?[0-9]+(-[0-9]+)?)*)$"})
     }
 }
 scalar!(RssQueues);

@@ -28,8 +28,12 @@ impl Setting for Sysctl {
 fn resolve(name: &SysctlName, value: Value, context: &Context<'_>) -> Result<Target, SettingIssue> {
     let (key, link) = (Key::Sysctl(name.clone()), &context.link.name);
     match context.readings.get(&key) {
-        Some(reading) if reading.allowed == Allowed::Fixed => {
-            Err(SettingIssue::refusal(format!("{key} can only be read"), "remove it"))
+        Some(reading) if reading.allowed == Allowed::Fixed && reading.value != value => {
+            let message = match name.word() {
+                "disable_ipv6" => format!("{key} would make the kernel delete the IPv6 addresses and routes of {link}"),
+                _ => format!("{key} can only be read"),
+            };
+            Err(SettingIssue::refusal(message, "remove it"))
         }
         Some(_) => context.exactly(key, value),
         None if name.word() == "mtu" => Err(SettingIssue::refusal(format!("{key} follows the MTU"), "set `mtu`")),

@@ -14,29 +14,44 @@ use super::solicit::{Asker, WAIT_PER_TRY};
 use crate::linux::Kernel;
 use crate::model::Link;
 
-const TRIES_BEFORE: u32 = 5;
+const TRIES: u32 = 5;
 /// The kernel asks from its link-local address, which is tentative for up to two seconds after an interface comes up.
 const TRIES_BEFORE_OVER_IPV6: u32 = 25;
 /// An attach restarts the queues, and taking a good program off again is worse than a longer wait.
-const TRIES_AFTER: u32 = 20;
+const TRIES_AFTER_A_RESTART: u32 = 20;
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 impl Kernel {
-    /// The interface's gateway, or else a neighbour.
+    /// The interface's gateway, or else a neighbour. IPv4 comes first, since ARP needs no address of our own.
     pub fn someone_to_ask(&self, link: &Link) -> Option<IpAddr> {
-        let (index, routes) = (link.id.index, link.is_up().then(|| self.default_routes().unwrap_or_default())?);
-        // IPv4 addresses sort first, and ARP needs no address of our own.
-        let gateway = routes.iter().filter(|route| route.index == index).filter_map(|route| route.gateway).min();
-        gateway.or_else(|| self.neighbours(index).ok()?.into_iter().min())
+        self.one_for_each_family(link).into_iter().next()
     }
 
-    pub fn answering_gateway(&self, link: &Link) -> Option<IpAddr> {
-        let tries = |gateway: &IpAddr| if gateway.is_ipv6() { TRIES_BEFORE_OVER_IPV6 } else { TRIES_BEFORE };
-        self.someone_to_ask(link).filter(|gateway| self.answers(link, *gateway, tries(gateway)))
+    pub fn answering_gateways(&self, link: &Link) -> Vec<IpAddr> {
+        let tries = |gateway: &IpAddr| if gateway.is_ipv6() { TRIES_BEFORE_OVER_IPV6 } else { TRIES };
+        let mut gateways = self.one_for_each_family(link);
+        gateways.retain(|gateway| self.answers(link, *gateway, tries(gateway)));
+        gateways
     }
 
-    pub fn still_answers(&self, link: &Link, gateway: IpAddr) -> bool {
-        self.answers(link, gateway, TRIES_AFTER)
+    /// `link` is as it was before the attach. A swap restarts no queue, and the link may carry traffic meanwhile.
+    pub fn first_silent(&self, link: &Link, gateways: &[IpAddr]) -> Option<IpAddr> {
+        let tries = if link.native_program().is_some() { TRIES } else { TRIES_AFTER_A_RESTART };
+        gateways.iter().copied().find(|gateway| !self.answers(link, *gateway, tries))
+    }
+
+    fn one_for_each_family(&self, link: &Link) -> Vec<IpAddr> {
+        if !link.is_up() {
+            return Vec::new();
+        }
+        let (index, routes) = (link.id.index, self.default_routes().unwrap_or_default().into_iter());
+        let mut found: Vec<_> = routes.filter(|route| route.index == index).filter_map(|route| route.gateway).collect();
+        if found.is_empty() {
+            found.extend(self.neighbours(index).into_iter().flatten().min());
+        }
+        found.sort();
+        found.dedup_by_key(|address| address.is_ipv4());
+        found
     }
 
     fn answers(&self, link: &Link, gateway: IpAddr, tries: u32) -> bool {

@@ -12,6 +12,7 @@ use aya::programs::{ProgramError, Xdp};
 use aya_obj::programs::XdpAttachType;
 use aya_obj::{EbpfSectionKind, Object, ParseError, ProgramSection};
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
+use object::Object as _;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 use sha2::{Digest, Sha256};
 
@@ -44,6 +45,8 @@ pub enum ObjectError {
     NotBpf(String),
     #[error("{path} cannot be read as a BPF object: {}", root_cause(cause))]
     Malformed { path: String, cause: ParseError },
+    #[error("{0} fills a map with `.values`, which the loader would leave empty")]
+    FilledMap(String),
     #[error("{0} has no XDP program for an interface")]
     NoProgram(String),
     #[error("{path} has several XDP programs: {}", list(names))]
@@ -194,6 +197,10 @@ fn parse(path: &str, bytes: &[u8]) -> Result<Object, ObjectError> {
     if !bytes.starts_with(b"\x7fELF") || bytes.get(offset..offset + 2) != Some(&machine) {
         return Err(ObjectError::NotBpf(path.to_owned()));
     }
+    // Those entries are the only relocations that the section of maps can have.
+    if object::File::parse(bytes).is_ok_and(|file| file.section_by_name(".rel.maps").is_some()) {
+        return Err(ObjectError::FilledMap(path.to_owned()));
+    }
     Object::parse(bytes).map_err(|cause| ObjectError::Malformed { path: path.to_owned(), cause })
 }
 
@@ -218,8 +225,11 @@ impl Explain for ObjectError {
             Self::NotAFile(_) | Self::NotBpf(_) => "name the file that `clang -target bpf -c` or aya's build writes",
             Self::TooLarge(_) => "check the path, or remove the debug information with `llvm-strip -g`",
             Self::WrongChecksum { .. } => "fetch the file again, or update `sha256` if this is the one that you mean",
-            Self::NoProgram(_) | Self::Malformed { cause: ParseError::InvalidProgramSection { .. }, .. } => {
-                "put the program in the section `xdp` or `xdp.frags`, as in SEC(\"xdp\")"
+            Self::FilledMap(_) => "remove `.values`, and have your control plane fill the pinned map",
+            Self::NoProgram(_) => "put the program in the section `xdp` or `xdp.frags`, as in SEC(\"xdp\")",
+            Self::Malformed { cause: ParseError::InvalidProgramSection { .. }, .. } => {
+                "put an XDP program in the section `xdp` or `xdp.frags`, and a tc program in `classifier`; \
+                 move programs of other kinds to an object of their own"
             }
             Self::Malformed { .. } => "check that the file is whole, and build it with `clang -O2 -g -target bpf`",
             Self::SeveralPrograms { .. } | Self::NoSuchProgram { .. } => {
@@ -227,6 +237,9 @@ impl Explain for ObjectError {
             }
             Self::NoFileSystem => "mount it, as systemd does at boot: `mount -t bpf bpf /sys/fs/bpf`",
             Self::Rejected { .. } => "fix what the verifier's last lines say, and build the object again",
+            Self::Load { cause, .. } if with_root_cause(cause.as_ref()).contains(".kconfig") => {
+                "remove the `__kconfig` variables, which the loader does not support"
+            }
             Self::Load { cause, .. } => common_fix(cause.as_ref())
                 .unwrap_or("check that this kernel has the maps and types that the object uses"),
         }

@@ -61,6 +61,15 @@ impl PinnedPrograms {
         self.programs.iter().find(|program| link.native_program().is_some_and(|running| running.id == program.id))
     }
 
+    /// For undo: what a config did that is not in force must not count against the one that is.
+    pub fn put_back_marks(&self, store: &Store) -> Result<(), StoreError> {
+        let mut now = Self::load(store);
+        for program in &mut now.programs {
+            self.labelled(&program.label).inspect(|earlier| program.has_cut_off.clone_from(&earlier.has_cut_off));
+        }
+        if self.programs.is_empty() { Ok(()) } else { store.save(&now) }
+    }
+
     /// If this cannot be saved, the daemon's back-off still bounds its tries.
     pub fn mark_as_cutting_off(store: &Store, label: &str, link: &str) {
         let mut all = Self::load(store);

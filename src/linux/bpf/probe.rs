@@ -145,9 +145,10 @@ impl Probe {
 impl Kernel {
     /// The traffic names the gateway only if it answered before the attach.
     pub fn try_object(&self, link: &Link, program: &OwnedFd) -> Result<Attachment<'static>, ProbeError> {
-        let asked = self.answering_gateway(link);
+        let gateways = self.answering_gateways(link);
         let trial = attach(self, link, program, false)?;
-        let replied = asked.is_some_and(|gateway| self.still_answers(link, gateway));
+        let silent = self.first_silent(link, &gateways);
+        let (asked, replied) = (silent.or(gateways.first().copied()), silent.is_none() && !gateways.is_empty());
         Ok(Box::new(AttachedObject { _trial: trial, traffic: Traffic { asked, replied, queues: Vec::new() } }))
     }
 }

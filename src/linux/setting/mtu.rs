@@ -15,8 +15,12 @@ pub const ACCESS: Access = Access {
 };
 
 fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
-    let is_routable = |address: &IpAddr| matches!(address, IpAddr::V6(address) if !address.is_unicast_link_local());
-    let uses_ipv6 = kernel.addresses(link.id.index)?.iter().any(is_routable);
-    let allowed = link.min_mtu.max(if uses_ipv6 { IPV6_MINIMUM } else { 0 })..=link.max_mtu.unwrap_or(u16::MAX.into());
+    let allowed = link.min_mtu.max(if uses_ipv6(kernel, link)? { IPV6_MINIMUM } else { 0 })
+        ..=link.max_mtu.unwrap_or(u16::MAX.into());
     Ok([(Key::Mtu, Reading::number(link.mtu, allowed))].into())
+}
+
+pub(super) fn uses_ipv6(kernel: &Kernel, link: &Link) -> Result<bool, KernelError> {
+    let is_routable = |address: &IpAddr| matches!(address, IpAddr::V6(address) if !address.is_unicast_link_local());
+    Ok(kernel.addresses(link.id.index)?.iter().any(is_routable))
 }

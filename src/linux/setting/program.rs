@@ -1,9 +1,10 @@
 //! `program`: a `bpf_link` that is pinned, and so outlives every prejoin process.
 
 use super::{Access, Kernel, KernelError};
+use crate::finding::Finding;
 use crate::linux::bpf::{PinnedPrograms, pins};
 use crate::linux::error::ask;
-use crate::linux::{Errno, OsError, Store};
+use crate::linux::{Errno, OsError, Store, log};
 use crate::model::{Allowed, Key, Link, Reading, Readings, Value, Values};
 
 pub const ACCESS: Access = Access { read, values: None, write };
@@ -24,16 +25,22 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
     let program = ask(format_args!("open the pinned program {label}"), || pins::open_program(label))
         .map_err(|error| error.with_fix("run `prejoin apply`, which loads and pins it again"))?;
     let link = kernel.link(link.id.index)?;
-    let gateway = kernel.answering_gateway(&link);
+    let gateways = kernel.answering_gateways(&link);
     let trial = ask(format_args!("attach program {label} to {name}"), || kernel.try_in_place_of_ours(&link, &program))?;
-    if let Some(gateway) = gateway.filter(|gateway| !kernel.still_answers(&link, *gateway)) {
+    if let Some(gateway) = kernel.first_silent(&link, &gateways) {
         drop(trial);
-        kernel.still_answers(&link, gateway);
+        // The kernel has given the gateway up, and learns it again from this.
+        kernel.first_silent(&link, &[gateway]);
         PinnedPrograms::mark_as_cutting_off(&Store::default(), label, name);
         let error = OsError::from(Errno::ENETUNREACH).during(format!("keep program {label} on {name}"));
         return Err(error
             .because(format!("{gateway} stopped answering, so the attach was undone"))
             .with_fix(pins::PASS_REPLIES));
+    }
+    if gateways.is_empty() {
+        let message =
+            format!("no gateway answers on {name}, so it is not known whether program {label} lets traffic in");
+        log::finding(&Finding::warning(message, format!("once {name} is in use, check that its traffic arrives")));
     }
     ask(format_args!("pin the program on {name}"), || trial.keep(link.id))
 }

@@ -5,7 +5,7 @@
 use nix::errno::Errno;
 
 use super::{Access, Kernel, KernelError};
-use crate::linux::error::{OsError, ask, set};
+use crate::linux::error::{ask, set};
 use crate::linux::ioctl::Rss;
 use crate::model::{Allowed, Flow, HashFields, Key, Link, Reading, Readings, RssTable, Value, Values};
 
@@ -24,32 +24,37 @@ const FLOWS: [(Flow, u32); 8] = [
 pub const ACCESS: Access = Access { read, values: None, write };
 
 fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
-    let Some(rss) = open(kernel, link)? else { return Ok(Readings::new()) };
-    ask(format_args!("read the RSS of {}", link.name), || {
-        let mut readings = Readings::new();
-        let (table, key) = if_supported(rss.table_and_key())?.unwrap_or_default();
-        if let Some(queues @ 1..) = if_supported(rss.queue_count())?.filter(|_| !table.is_empty()) {
-            let reading = Reading::new(RssTable(table).value(queues), Allowed::Between(0..=queues - 1));
-            readings.insert(Key::RssQueues, reading);
-        }
-        // ENA gives zeros for a device whose key cannot be set.
-        if key.iter().any(|byte| *byte != 0) {
-            readings.insert(Key::RssKey, Reading::new(Value::Bytes(key), Allowed::Any));
-        }
-        for (flow, number) in FLOWS {
-            let fields = if_supported(rss.fields(number))?.map(|bits| HashFields(bits).value());
-            readings.extend(fields.map(|value| (Key::RssFields(flow), Reading::new(value, Allowed::Any))));
-        }
-        Ok(readings)
+    if !kernel.link_without_driver(link.id.index)?.is_up() {
+        return Ok(Readings::new());
+    }
+    ask(format_args!("read the RSS of {}", link.name), || match readings(&while_up(kernel, link)) {
+        Err(Errno::ENETDOWN) => Ok(Readings::new()),
+        read => Ok(read?),
     })
 }
 
+fn readings(rss: &Rss<'_>) -> Result<Readings, Errno> {
+    let mut readings = Readings::new();
+    let (table, key) = if_supported(rss.table_and_key())?.unwrap_or_default();
+    if let Some(queues @ 1..) = if_supported(rss.queue_count())?.filter(|_| !table.is_empty()) {
+        let reading = Reading::new(RssTable(table).value(queues), Allowed::Between(0..=queues - 1));
+        readings.insert(Key::RssQueues, reading);
+    }
+    // ENA gives zeros for a device whose key cannot be set.
+    if key.iter().any(|byte| *byte != 0) {
+        readings.insert(Key::RssKey, Reading::new(Value::Bytes(key), Allowed::Any));
+    }
+    for (flow, number) in FLOWS {
+        let fields = if_supported(rss.fields(number))?.map(|bits| HashFields(bits).value());
+        readings.extend(fields.map(|value| (Key::RssFields(flow), Reading::new(value, Allowed::Any))));
+    }
+    Ok(readings)
+}
+
 fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
+    let rss = while_up(kernel, link);
     values.iter().try_for_each(|(key, value)| {
-        let operation = format!("set {key} {value} on {}", link.name);
-        let down = || OsError::from(Errno::ENETDOWN).during(&operation).with_fix("bring the interface up first");
-        let rss = open(kernel, link)?.ok_or_else(down)?;
-        set(&operation, || {
+        set(format_args!("set {key} {value} on {}", link.name), || {
             Ok(match (key, value) {
                 (Key::RssKey, Value::Bytes(key)) => rss.set_key(key),
                 (Key::RssFields(flow), _) => {
@@ -62,10 +67,13 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
     })
 }
 
-/// Asks afresh, since `link` may have gone down or been renamed since it was read.
-fn open<'a>(kernel: &'a Kernel, link: &Link) -> Result<Option<Rss<'a>>, KernelError> {
-    let now = kernel.link_without_driver(link.id.index)?;
-    Ok(now.is_up().then(|| Rss::new(&kernel.route, now.name)))
+/// The link may go down or be renamed at any time, and the kernel has no request that depends on its being up.
+fn while_up<'a>(kernel: &'a Kernel, link: &Link) -> Rss<'a> {
+    let index = link.id.index;
+    Rss::new(&kernel.route, move || {
+        let now = kernel.link_without_driver(index).map_err(|error| error.cause.errno)?;
+        if now.is_up() { Ok(now.name) } else { Err(Errno::ENETDOWN) }
+    })
 }
 
 /// Drivers differ in how they say that they lack a kind of flow.

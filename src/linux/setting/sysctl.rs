@@ -18,10 +18,12 @@ pub const ACCESS: Access = Access { read, values: None, write };
 
 /// A link without IPv6 has no such directory.
 fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
+    let uses_ipv6 = super::mtu::uses_ipv6(kernel, link)?;
     let reading = |protocol, entry: DirEntry| {
         let name = SysctlName::new(protocol, entry.file_name().to_str().filter(|word| !LEFT_OUT.contains(word))?)?;
         let value = Value::signed(fs::read_to_string(entry.path()).ok()?.trim().parse().ok()?);
-        let allowed = if entry.metadata().ok()?.permissions().readonly() { Allowed::Fixed } else { Allowed::Any };
+        let is_fixed = entry.metadata().ok()?.permissions().readonly() || uses_ipv6 && name.word() == "disable_ipv6";
+        let allowed = if is_fixed { Allowed::Fixed } else { Allowed::Any };
         Some((Key::Sysctl(name), Reading::new(value, allowed)))
     };
     by_name(kernel, link, |name| {
