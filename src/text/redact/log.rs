@@ -1,0 +1,184 @@
+//! Hides the secrets in a line of a log, and keeps what the reader needs: names of flags, and the program's reason.
+
+use std::ops::Range;
+
+use super::GAP;
+use crate::finding::printable;
+
+const LONGEST_SHOWN: usize = 400;
+
+/// After the first words, an error of Go's, cloud-init's or kubelet's quotes user data. After the second it goes on.
+const QUOTATIONS: [(&str, Option<&str>); 14] = [
+    ("is missing in '", None),
+    ("header line: ", None),
+    ("initial line: ", None),
+    ("missing colon: ", None),
+    ("got line ", None),
+    ("in Next(): ", None),
+    ("userdata: ", None),
+    ("invalid map key", None),
+    ("unknown anchor ", None),
+    ("unknown command ", None),
+    ("-----BEGIN ", None),
+    ("merge node configs ", Some(": toml: ")),
+    ("cannot unmarshal !!", Some(" into ")),
+    ("cannot decode !!", Some(" as a !!")),
+];
+
+const SECRET_NAMES: &str = "pass pwd secret token key credential auth bearer signature cookie session activation";
+/// Names that hold one of those, and are not for secrets.
+const PLAIN_ENDINGS: &str = "unauthorized authority bypass -mode -file -dir -config -webhook -ttl";
+/// In `getting credentials: exec: …`, what follows the name is the reason.
+const REASONS: &str = "cannot context could error exec failed failure invalid no not open operation the unable \
+                       unexpected unknown unsupported";
+/// How the tokens of AWS, EKS, GitHub, GitLab, Slack and Vault start, and any JSON web token.
+const TOKEN_STARTS: &str = "AKIA ASIA k8s-aws-v1. ghp_ gho_ ghs_ github_pat_ glpat- xoxb- xoxp- hvs. eyJ";
+
+/// A recognised line of a log, fit to print.
+pub fn log_line(line: &str) -> String {
+    printable(without_secrets(&without_quotation(&without_flag_value(line.trim_start()))).trim_end())
+}
+
+/// Leaves out the middle of a long text, since Go puts the reason for an error at its end.
+pub fn shortened(text: &str) -> String {
+    let length = text.chars().count();
+    if length <= LONGEST_SHOWN + 1 {
+        return text.to_owned();
+    }
+    let (start, end) = (text.chars().take(LONGEST_SHOWN / 2), text.chars().skip(length - LONGEST_SHOWN / 2));
+    start.chain(GAP.chars()).chain(end).collect()
+}
+
+/// kubelet says `invalid argument "VALUE" for "--flag" flag: REASON`, and the reason may repeat the value.
+fn without_flag_value(line: &str) -> String {
+    const START: &str = "invalid argument ";
+    let Some((before, rest)) = line.split_once(START).filter(|(_, rest)| rest.starts_with(['"', '\\'])) else {
+        return line.to_owned();
+    };
+    let Some(end) = rest.rfind(r#" for \"-"#).or_else(|| rest.rfind(r#" for "-"#)) else {
+        return format!("{before}{START}{GAP}");
+    };
+    let (quoted, after) = rest.split_at(end);
+    let value = quoted.trim_matches(['"', '\\']);
+    let (flag, reason) = after.split_once(" flag: ").unwrap_or((after, ""));
+    // A short value is also a part of many words.
+    let reason = reason.replace(if value.len() < 6 { quoted } else { value }, GAP);
+    format!("{before}{START}{GAP}{flag} flag: {reason}")
+}
+
+fn without_quotation(line: &str) -> String {
+    let found = QUOTATIONS.iter().filter_map(|(start, end)| Some((line.find(start)? + start.len(), *end))).min();
+    let Some((start, end)) = found else { return line.to_owned() };
+    let (kept, quoted) = line.split_at(start);
+    // The stray word after a boolean flag, which is no secret.
+    if ["true\"", "false\""].contains(&quoted) {
+        return line.to_owned();
+    }
+    let sequel = end.and_then(|end| quoted.rfind(end)).map_or("", |at| &quoted[at..]);
+    format!("{}{GAP}{}", kept.trim_end(), without_quotation(sequel))
+}
+
+fn without_secrets(text: &str) -> String {
+    let mut shown = Vec::new();
+    let (mut previous, mut follows_secret_name, mut open_quote) = ("", false, None);
+    for word in text.split(' ') {
+        if let Some(quote) = open_quote {
+            open_quote = open_quote.filter(|_| !word.contains(quote));
+        } else if word.is_empty() {
+            shown.push(String::new());
+        } else if matches!(word, "=" | ":" | ":=" | "=>") || word == "is" && follows_secret_name {
+            shown.push(word.to_owned());
+            follows_secret_name = is_secret_name(previous);
+        } else {
+            let is_secret = follows_secret_name && !is_reason(word) && !word.starts_with("--");
+            shown.push(if is_secret { GAP.to_owned() } else { log_word(word) });
+            let secret = if is_secret { Some(word) } else { secret_start(word).map(|at| &word[at..]) };
+            open_quote = secret.and_then(unclosed_quote);
+            let names_scheme = secret.is_some_and(|secret| last_name(secret).eq_ignore_ascii_case("token"));
+            (previous, follows_secret_name) = (word, names_scheme || announces_secret(word));
+        }
+    }
+    shown.join(" ")
+}
+
+fn is_reason(word: &str) -> bool {
+    REASONS.split(' ').any(|reason| reason.eq_ignore_ascii_case(word.trim_end_matches([':', ','])))
+}
+
+/// Whether the word after this one is a secret.
+fn announces_secret(word: &str) -> bool {
+    // A flag in quotes is being named, not given.
+    let is_flag = word.starts_with('-') && !word.contains('=') && !word.ends_with('"');
+    let bare = last_name(word.trim_end_matches(':')).to_ascii_lowercase();
+    let name = word.strip_suffix([':', '=']).or(is_flag.then_some(word));
+    matches!(word, "-p" | "-u" | "--user")
+        || matches!(bare.as_str(), "basic" | "bearer")
+        || bare.ends_with("password") && (is_flag || !bare.starts_with('-'))
+        // As in `aws configure set aws_secret_access_key VALUE`.
+        || bare.contains('_') && !word.contains('=') && is_secret_name(&bare)
+        || name.is_some_and(is_secret_name)
+}
+
+fn unclosed_quote(value: &str) -> Option<char> {
+    let mut rest = value.trim_start_matches('\\').chars();
+    rest.next().filter(|quote| matches!(quote, '"' | '\'') && !rest.as_str().contains(*quote))
+}
+
+/// Where the value starts in `name=value`, `name:value` or `<name>value`, if the name is one for a secret.
+fn secret_start(word: &str) -> Option<usize> {
+    let mut starts = word.match_indices(['=', ':', '>']).map(|(at, _)| at + 1);
+    starts.find(|at| *at < word.len() && is_secret_name(&word[..at - 1]))
+}
+
+/// The credentials in `scheme://user:password@host`, or the password where there is no scheme.
+fn credentials(word: &str) -> Option<Range<usize>> {
+    // An image's digest has the same shape.
+    let end = word.rfind('@').filter(|end| !word[*end..].starts_with("@sha256:"))?;
+    let after = |mark: &str| Some(word[..end].find(mark)? + mark.len());
+    Some(after("://").or_else(|| after(":"))?..end)
+}
+
+fn log_word(word: &str) -> String {
+    let mut word = word.to_owned();
+    if let Some(range) = credentials(&word) {
+        word.replace_range(range, GAP);
+    }
+    if let Some(start) = secret_start(&word) {
+        word.replace_range(start.., GAP);
+    }
+    let word =
+        hiding(&word, "+/-_.", |run| run.len() >= 16 && TOKEN_STARTS.split(' ').any(|start| run.starts_with(start)));
+    // The slashes of base64 would split a key into pieces that look harmless.
+    let word = hiding(&word, "+/", |run| run.len() >= 30 && has_random_case(run));
+    // An instance's id is 17 long, and a key's id 20.
+    hiding(&word, "+", |run| run.len() >= 20 && (run.contains(|c: char| c.is_ascii_digit()) || has_random_case(run)))
+}
+
+/// Hides the secret ones among the runs of letters, digits and `joiners`.
+fn hiding(word: &str, joiners: &str, is_secret: impl Fn(&str) -> bool) -> String {
+    let is_separator = |c: char| !c.is_ascii_alphanumeric() && !joiners.contains(c);
+    let pieces = word.split_inclusive(is_separator).flat_map(|piece| {
+        let run = piece.trim_end_matches(is_separator);
+        [if is_secret(run) { GAP } else { run }, &piece[run.len()..]]
+    });
+    pieces.collect()
+}
+
+/// More capitals than a name in camel case has.
+fn has_random_case(run: &str) -> bool {
+    let capitals = run.bytes().filter(u8::is_ascii_uppercase).count();
+    3 * capitals > run.len() && run.contains(|c: char| c.is_ascii_lowercase())
+}
+
+fn last_name(text: &str) -> &str {
+    let mut names =
+        text.trim_end_matches(['"', '\'', '\\']).rsplit(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+    names.next().unwrap_or_default()
+}
+
+/// Whether the name that `text` ends in is one for a secret.
+fn is_secret_name(text: &str) -> bool {
+    let name = last_name(text).to_ascii_lowercase();
+    (name == "sig" || SECRET_NAMES.split(' ').any(|secret| name.contains(secret)))
+        && !PLAIN_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
+}
