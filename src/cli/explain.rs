@@ -7,7 +7,7 @@ use crate::finding::Finding;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
-    /// One node's saved journal (text or JSON), cloud-init-output.log or EC2 console output; - for stdin
+    /// One node's saved logs, console output or EKS log bundle (a tarball or a directory); - for standard input
     #[arg(value_name = "FILE", required = cfg!(not(target_os = "linux")))]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -27,7 +27,9 @@ impl Command {
 impl Report for Explanation {
     fn describe(&self, page: &mut Page) {
         match (self.verdict, self.stopped_at) {
-            (_, Some(Stage::Registered)) => page.line(RED.bold(), "failed: the node is not in touch with its cluster"),
+            (_, Some(Stage::Registered)) => {
+                page.line(RED.bold(), "failed: the node is not registered with its cluster, or cannot reach it")
+            }
             (_, Some(Stage::Ready)) => page.line(RED.bold(), "failed: the node is not ready"),
             (_, Some(stage)) => page.line(RED.bold(), format_args!("failed: the boot stopped at {stage}")),
             (Verdict::Healthy, None) => page.line(GREEN.bold(), "healthy: the node registered"),
@@ -55,7 +57,7 @@ impl Report for Explanation {
             page.put(DIM, format_args!("{label}[{}]: ", diagnosis.rule)).line(PLAIN, &diagnosis.finding.message);
         }
         if self.verdict == Verdict::Unknown && causes.is_empty() {
-            page.gap().line(PLAIN, "Only kubelet's log, in `journalctl -b`, shows that a node registered.");
+            page.gap().line(PLAIN, "To tell, give kubelet's log from `journalctl -b`, or `kubectl describe node`.");
         }
     }
 

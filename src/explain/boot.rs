@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::GateEvidence;
-use super::causes::Cause;
+use super::causes::{Cause, HELPER_FAILED};
 use super::chain::{Stage, State};
-use super::entry::Time;
+use super::time::Time;
 use crate::finding::Excerpt;
 use crate::finding::printable;
 use crate::text::redact;
@@ -20,10 +20,14 @@ pub struct Boot {
     pub progress: BTreeMap<Stage, Progress>,
     /// By the name of the rule.
     pub sightings: BTreeMap<&'static str, Sighting>,
+    /// A log that ends before this time is of an earlier boot.
+    pub start: Option<Time>,
     /// The last time that the logs give.
     pub end: Option<Time>,
     /// The last time that kubelet logged anything.
     pub kubelet_end: Option<Time>,
+    /// Since when kubelet has been running, where `systemctl status` says so.
+    pub kubelet_start: Option<Time>,
     /// These two are known only on the node itself.
     pub gate: Option<GateEvidence>,
     pub is_released: bool,
@@ -46,6 +50,8 @@ pub struct Sighting {
     pub sequel: Vec<Line>,
     pub last: Line,
     pub count: u64,
+    /// How long it has gone on, where kubectl says so.
+    pub stated: Option<Duration>,
     spell_start: Option<Time>,
 }
 
@@ -61,6 +67,18 @@ pub struct Line {
 }
 
 impl Boot {
+    /// Each log gives its own last boot. For a unit that has not run since a reboot, that is an earlier one.
+    pub fn last_of(logs: Vec<Self>) -> Self {
+        let start = logs.iter().map(|log| log.start).fold(None, later);
+        // nodeadm's boot hook ends before nodeadm-config starts.
+        let is_early = |log: &Self| log.progress.is_empty() && log.saw(&HELPER_FAILED);
+        let is_stale =
+            |log: &Self| start.zip(log.end).is_some_and(|(start, end)| start.is_after(end)) && !is_early(log);
+        let mut boot = Self::default();
+        logs.into_iter().filter(|log| !is_stale(log)).for_each(|log| boot.merge(log));
+        boot
+    }
+
     pub fn state(&self, stage: Stage) -> State {
         self.progress.get(&stage).map_or(State::NotSeen, |progress| progress.state)
     }
@@ -91,6 +109,11 @@ impl Boot {
         self.is_done(stage) && !self.progress[&stage].line.as_ref().is_some_and(|done| line.is_after(done))
     }
 
+    /// Whether `cause` was seen, and last after `line`.
+    pub fn saw_after(&self, cause: &Cause, line: &Line) -> bool {
+        self.sighting(cause).is_some_and(|seen| seen.last.is_after(line))
+    }
+
     /// The time from `line` to the end of the logs.
     pub fn age(&self, line: &Line) -> Duration {
         self.end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
@@ -113,6 +136,7 @@ impl Boot {
                 self.sightings.insert(rule, sighting);
             }
         }
+        self.kubelet_start = later(self.kubelet_start, other.kubelet_start);
         self.end = later(self.end, other.end);
         self.kubelet_end = later(self.kubelet_end, other.kubelet_end);
     }
@@ -134,7 +158,7 @@ impl Progress {
 
 impl Sighting {
     pub fn new(line: Line) -> Self {
-        Self { spell_start: line.time, first: line.clone(), sequel: Vec::new(), last: line, count: 1 }
+        Self { spell_start: line.time, first: line.clone(), sequel: Vec::new(), last: line, count: 1, stated: None }
     }
 
     pub fn add(&mut self, line: Line) {
@@ -142,12 +166,18 @@ impl Sighting {
             self.spell_start = line.time;
         }
         self.last = line;
-        self.count += 1;
+        self.count = self.count.saturating_add(1);
     }
 
     /// How long the latest spell of such lines went on.
     pub fn lasted(&self) -> Duration {
-        self.last.time.zip(self.spell_start).and_then(|(last, start)| last.since(start)).unwrap_or_default()
+        let seen = self.last.time.zip(self.spell_start).and_then(|(last, start)| last.since(start));
+        seen.max(self.stated).unwrap_or_default()
+    }
+
+    /// The mean time from one such line to the next.
+    pub fn interval(&self) -> Duration {
+        Duration::from_secs(self.lasted().as_secs() / self.count.saturating_sub(1).max(1)).min(SILENCE)
     }
 
     pub fn mentions(&self, words: &str) -> bool {
@@ -161,7 +191,12 @@ impl Line {
         if self.file == other.file {
             return self.order > other.order;
         }
-        self.time.zip(other.time).and_then(|(this, that)| this.since(that)).is_some_and(|gap| !gap.is_zero())
+        self.time.zip(other.time).is_some_and(|(this, that)| this.is_after(that))
+    }
+
+    /// A pager ends a line that is wider than the screen with `>`, and `systemctl status` leaves out a part of it.
+    pub fn is_cut(&self) -> bool {
+        self.message.ends_with('>') && !self.message.contains('<') || self.message.contains('…')
     }
 
     pub fn shown(&self) -> String {
@@ -175,16 +210,20 @@ impl Line {
         Some(rest.split_once(end).filter(|_| !end.is_empty()).map_or(rest, |(inside, _)| inside).to_owned())
     }
 
-    /// The error in a line of zap's or klog's, or else all that is shown.
+    /// The error in a line of zap's, klog's or containerd's, or else all that is shown.
     pub fn error(&self) -> String {
         let shown = self.shown();
-        let quoted = [r#""error": ""#, r#""error":""#, r#"err=""#].iter().find_map(|start| shown.split_once(start));
+        let quoted = [r#""error": ""#, r#""error":""#, r#"err=""#, r#" error=""#]
+            .iter()
+            .find_map(|start| shown.split_once(start));
         let Some((_, rest)) = quoted else { return shown };
         let end = rest.match_indices('"').map(|(at, _)| at).find(|at| !rest[..*at].ends_with('\\'));
-        rest[..end.unwrap_or(rest.len())].replace(r#"\""#, "\"")
+        // kubelet follows an error in its config with a dump of the config's type.
+        let error = rest[..end.unwrap_or(rest.len())].split(", path: &").next().unwrap_or_default();
+        redact::shortened(&error.replace(r#"\""#, "\""))
     }
 
     pub fn excerpt(&self) -> Excerpt {
-        Excerpt { file: printable(&self.file), line: self.number, text: self.shown(), focus: 0..0 }
+        Excerpt { file: printable(&self.file), line: self.number, text: redact::shortened(&self.shown()), focus: 0..0 }
     }
 }

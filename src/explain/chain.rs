@@ -40,13 +40,13 @@ pub struct Milestone {
     pub state: State,
 }
 
-const NODEADM: &[Speaker] = &[Speaker::Nodeadm, Speaker::Script];
+pub const NODEADM: &[Speaker] = &[Speaker::Nodeadm, Speaker::Script];
 const SCRIPT: &[Speaker] = &[Speaker::Script];
 const KUBELET: &[Speaker] = &[Speaker::Kubelet];
 
 pub const MILESTONES: &[Milestone] = &[
-    Milestone::new(NODEADM, " done! {", Stage::Config, State::Done),
-    Milestone::new(NODEADM, r#""msg":"done!""#, Stage::Config, State::Done),
+    Milestone::new(NODEADM, "Ensuring daemon is running", Stage::Run, State::Running),
+    Milestone::new(NODEADM, r#"Daemon is running {"name": "kubelet"}"#, Stage::Kubelet, State::Done),
     Milestone::new(SCRIPT, "running 'modules:final'", Stage::Scripts, State::Running),
     Milestone::new(SCRIPT, "Failed to run module scripts", Stage::Scripts, State::Failed),
     Milestone::new(SCRIPT, "Exited with error on line", Stage::Scripts, State::Failed),
@@ -57,6 +57,11 @@ pub const MILESTONES: &[Milestone] = &[
     Milestone::new(KUBELET, "as it just became ready", Stage::Ready, State::Done),
     Milestone::new(KUBELET, r#"event="NodeReady""#, Stage::Ready, State::Done),
 ];
+
+/// nodeadm ends both of its phases with these words.
+pub const NODEADM_DONE: [&str; 2] = [" done! {", r#""msg":"done!""#];
+/// The API server gives pods only to a node that has registered, which a late excerpt shows in no other way.
+pub const POD_ASSIGNED: &str = r#""SyncLoop ADD" source="api" pods=[""#;
 
 /// Each unit by its name, and by the descriptions that an older systemd, or the console, gives in its place.
 pub const UNITS: &[(&str, Stage)] = &[

@@ -5,9 +5,11 @@ use std::time::Duration;
 use super::boot::{Boot, Line, Sighting};
 use super::causes::{self, Account, Cause, Grade};
 use super::chain::{Stage, State};
+use super::entry::Speaker;
 use super::{Explained, Explanation, Role, StageState, Verdict};
 use crate::finding::{Diagnosis, DiagnosticRule};
 use crate::finding::{Mark, Severity};
+use crate::text::redact;
 
 pub const UNIT_FAILED: DiagnosticRule =
     DiagnosticRule { name: "unit-failed", severity: Severity::Error, effect: causes::NO_JOIN };
@@ -18,6 +20,8 @@ pub const SCRIPT_HUNG: DiagnosticRule =
 
 /// Several times what any stage takes on a healthy node.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+
+const UNCUT: &str = "this line is cut short, and `journalctl --no-pager` prints all of it";
 
 struct Candidate {
     found: Explained,
@@ -57,9 +61,14 @@ pub fn judge(boot: &Boot) -> Explanation {
     candidates.sort_by_key(|Candidate { found, .. }| (found.role, found.diagnosis.finding.severity));
 
     let stopped_at = candidates.first().filter(|first| first.is_error()).map(|first| first.stage);
+    // A Node that kubectl shows as not Ready is no failure at first, and no success either.
+    let is_not_ready = [&causes::NO_CNI, &causes::NOT_READY]
+        .iter()
+        .filter_map(|cause| boot.sighting(cause))
+        .any(|seen| seen.stated.is_some() && !boot.is_done_since(Stage::Ready, &seen.last));
     let verdict = match stopped_at {
         Some(_) => Verdict::Failed,
-        None if boot.has_registered() => Verdict::Healthy,
+        None if boot.has_registered() && !is_not_ready => Verdict::Healthy,
         None => Verdict::Unknown,
     };
     // Few nodes have boothooks, so their stage is shown only where it matters.
@@ -78,6 +87,7 @@ fn step(stage: Stage, stopped_at: Option<Stage>, boot: &Boot) -> StageState {
         // A kubelet that keeps failing has as often just been started.
         State::NotSeen | State::Done if stopped_at == Some(stage) => State::Failed,
         State::NotSeen if stage == Stage::Registered && boot.has_registered() => State::Done,
+        State::Done if stage == Stage::Ready && stopped_at == Some(Stage::Registered) => State::NotSeen,
         seen => seen,
     };
     StageState { stage, state: reached }
@@ -91,6 +101,7 @@ fn from_logs(cause: &Cause, seen: &Sighting, boot: &Boot) -> Option<Candidate> {
     }
     let last = Some(&seen.last).filter(|last| last.order != seen.first.order);
     let lines = [&seen.first].into_iter().chain(last).chain(&also);
+    let fix = if seen.last.is_cut() && cause.speakers != [Speaker::Prejoin] { format!("{fix}; {UNCUT}") } else { fix };
     let mut found = explained(&cause.rule, &message, &fix, lines);
     found.grade(grade);
     Some(Candidate { found, stage: stage.unwrap_or(cause.stage), follows: cause.follows })
@@ -135,7 +146,7 @@ fn from_state(stage: Stage, boot: &Boot) -> Option<Candidate> {
         if is_overtaken && stage != Stage::Scripts || is_overtaken && boot.has_nodeadm() && boot.is_done(Stage::Run) {
             return None;
         } else if waited < PATIENCE {
-            found.grade(Grade::As(Severity::Note, "it may yet end well"));
+            found.grade(Grade::As(Severity::Note, "it may still finish"));
         }
     }
     Some(Candidate { found, stage, follows })
@@ -147,7 +158,7 @@ fn explained<'a>(
     fix: &str,
     lines: impl IntoIterator<Item = &'a Line>,
 ) -> Explained {
-    let mut diagnosis = Diagnosis::new(rule, message, fix);
+    let mut diagnosis = Diagnosis::new(rule, &redact::shortened(message), fix);
     diagnosis.evidence = lines.into_iter().map(Line::excerpt).collect();
     diagnosis.evidence.dedup_by(|later, earlier| later.text == earlier.text);
     if let Some(first) = diagnosis.evidence.first().cloned() {

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::boot::{Boot, Progress};
-use super::entry::Time;
+use super::time::Time;
 use super::{Explained, Explanation, Log, Role, Stage, State, judge};
 use crate::finding::Finding;
 use crate::lint;

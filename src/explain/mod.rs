@@ -1,10 +1,11 @@
 //! Says from a node's logs why it did not join. Logs stream through: only a few lines for each rule are kept.
 //!
 //! ```text
-//! reader → entry → scan (chain: how far the boot got; causes: what was seen) → boot → judge
+//! bundle → reader → entry, snapshot → scan (chain: how far the boot got; causes: what was seen) → boot → judge
 //! ```
 
 mod boot;
+mod bundle;
 mod causes;
 mod chain;
 mod entry;
@@ -12,19 +13,22 @@ mod judge;
 mod live;
 mod reader;
 mod scan;
+mod snapshot;
 #[cfg(test)]
 mod tests;
+mod time;
 
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 use self::boot::Boot;
+use self::bundle::SavedLogs;
 pub use self::chain::{Stage, State};
 pub use self::live::{GateEvidence, LiveEvidence};
 pub use self::reader::Log;
 use crate::finding::{Diagnosis, DiagnosticRule};
-use crate::finding::{Explain, Finding, Severity};
+use crate::finding::{Finding, Severity};
 
 /// What the gate's and the daemon's diagnoses start with, by which they are known when the console is read back.
 pub const CONFIG_FAILED: &str = "nodeadm-config failed: ";
@@ -75,18 +79,12 @@ pub enum Role {
     Harmless,
 }
 
-/// Explains the last boot in one node's saved logs. `-` is standard input.
+/// Explains the last boot in one node's saved logs or bundle. `-` is standard input.
 pub fn saved_logs(paths: &[PathBuf]) -> Explanation {
-    let (mut boot, mut unread) = (Boot::default(), Vec::new());
-    for path in paths {
-        let mut log = Log::new(&path.to_string_lossy());
-        unread.extend(log.read_file(path).err());
-        boot.merge(log.finish());
-    }
-    let mut explanation = judge::judge(&boot);
-    for error in unread {
-        explanation.lacks(&error.error());
-    }
+    let mut saved = SavedLogs::default();
+    paths.iter().for_each(|path| saved.add(path));
+    let mut explanation = judge::judge(&Boot::last_of(saved.boots));
+    saved.unread.iter().for_each(|error| explanation.lacks(error));
     explanation
 }
 

@@ -12,8 +12,9 @@ use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 
 use super::boot::Boot;
-use super::entry::{Entry, Speaker, Time};
+use super::entry::{Entry, Speaker};
 use super::scan::Scan;
+use super::time::Time;
 use crate::file::FileError;
 use crate::userdata::GZIP_MAGIC;
 
@@ -57,27 +58,13 @@ impl Log {
         Self { scan: Scan::new(name), line_number: 0, open_object: String::new(), boot_id: String::new() }
     }
 
-    /// `-` is standard input.
     pub fn read_file(&mut self, path: &Path) -> Result<(), FileError> {
-        let read = if path == Path::new("-") {
-            self.read(io::stdin())
-        } else {
-            File::open(path).and_then(|file| self.read(file))
-        };
-        read.map_err(FileError::of("read", path))
+        File::open(path).and_then(|file| self.read(file)).map_err(FileError::of("read", path))
     }
 
     /// Takes gzip and UTF-16 off. What was read before an error still counts.
     pub fn read(&mut self, input: impl Read) -> io::Result<()> {
-        let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
-        let input: Box<dyn Read + '_> = match input.fill_buf()? {
-            start if start.starts_with(&GZIP_MAGIC) => Box::new(MultiGzDecoder::new(input)),
-            start if start.starts_with(b"LPKSHHRH") => {
-                return Err(io::Error::other("it is a binary journal; give the output of `journalctl --file` for it"));
-            }
-            _ => Box::new(input),
-        };
-        let input = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+        let input = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(decompressed(input)?);
         let (mut input, mut line) = (BufReader::with_capacity(BUFFER_SIZE, input), Vec::new());
         while input.by_ref().take(LONGEST_RECORD as u64).read_until(b'\n', &mut line)? > 0 {
             if !line.ends_with(b"\n") {
@@ -159,6 +146,23 @@ impl Log {
             self.scan.take(self.line_number, Entry::parse(&plain(line)));
         }
     }
+}
+
+/// Takes gzip off, and refuses the binary formats that would otherwise pass for a log with nothing in it.
+pub fn decompressed<'a>(input: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
+    let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
+    let refusal = match input.fill_buf()? {
+        start if start.starts_with(&GZIP_MAGIC) => {
+            return Ok(Box::new(BufReader::with_capacity(BUFFER_SIZE, MultiGzDecoder::new(input))));
+        }
+        start if start.starts_with(b"LPKSHHRH") => "it is a binary journal, which `journalctl --file` turns into text",
+        [b'P', b'K', 3, 4, ..] => "it is a zip archive, which must be unpacked first",
+        [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
+            "it is compressed with xz, zstd or bzip2, and must be unpacked first"
+        }
+        _ => return Ok(Box::new(input)),
+    };
+    Err(io::Error::other(refusal))
 }
 
 /// Without a terminal's colours, or the no-break spaces of text that was copied from a web page.

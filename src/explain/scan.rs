@@ -1,16 +1,21 @@
 //! Looks for every rule's words in each entry, in one pass.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::rc::Rc;
+use std::time::Duration;
 
 use aho_corasick::AhoCorasick;
 
 use super::boot::{Boot, Line, Progress, Sighting};
-use super::causes;
-use super::chain::{self, MILESTONES, Stage, State, UNITS};
+use super::causes::{self, Cause};
+use super::chain::{self, MILESTONES, NODEADM, NODEADM_DONE, POD_ASSIGNED, Stage, State, UNITS};
 use super::entry::{Entry, Speaker};
+use super::snapshot::{self, Condition, Snapshot, SnapshotReader};
 
 const LONGEST_KEPT: usize = 2048;
 const LONGEST_SEQUEL: usize = 12;
+const MOST_INTERFACES: usize = 256;
 /// cloud-init's log has no other mark between boots.
 const CLOUD_INIT_START: &str = "running 'init-local'";
 
@@ -20,6 +25,9 @@ enum Hit {
     CloudInitStart,
     Unit(Stage),
     Milestone(usize),
+    NodeadmDone,
+    PodAssigned,
+    Ending(usize),
     Cause(usize),
 }
 
@@ -35,6 +43,11 @@ pub struct Scan {
     open: Option<&'static str>,
     /// Whether kubelet's latest message repeats what a pod's probe printed, which may be any words.
     quotes_a_pod: bool,
+    /// The faults that belong to one interface each, by the rule and the interface.
+    by_interface: BTreeMap<(&'static str, String), Sighting>,
+    snapshots: SnapshotReader,
+    /// A snapshot is newer than the log lines and events that are printed under it, so it is applied after them.
+    snapshot: Option<(Snapshot, Line)>,
 }
 
 impl Scan {
@@ -42,12 +55,13 @@ impl Scan {
         let units = UNITS.iter().map(|(words, stage)| (*words, Hit::Unit(*stage)));
         let milestones =
             MILESTONES.iter().enumerate().map(|(index, milestone)| (milestone.words, Hit::Milestone(index)));
-        let causes = causes::ALL
-            .iter()
-            .enumerate()
-            .flat_map(|(index, cause)| cause.signs.iter().map(move |words| (*words, Hit::Cause(index))));
-        let (patterns, meanings): (Vec<_>, _) =
-            units.chain(milestones).chain(causes).chain([(CLOUD_INIT_START, Hit::CloudInitStart)]).unzip();
+        let causes = causes::ALL.iter().enumerate().flat_map(|(index, cause)| {
+            let endings = cause.ended_by.iter().map(move |words| (*words, Hit::Ending(index)));
+            cause.signs.iter().map(move |words| (*words, Hit::Cause(index))).chain(endings)
+        });
+        let others = NODEADM_DONE.map(|words| (words, Hit::NodeadmDone)).into_iter();
+        let others = others.chain([(CLOUD_INIT_START, Hit::CloudInitStart), (POD_ASSIGNED, Hit::PodAssigned)]);
+        let (patterns, meanings): (Vec<_>, _) = units.chain(milestones).chain(causes).chain(others).unzip();
         let matcher = AhoCorasick::new(patterns).expect("the patterns are few and short");
         Self {
             matcher,
@@ -58,12 +72,17 @@ impl Scan {
             cloud_init_has_started: false,
             open: None,
             quotes_a_pod: false,
+            by_interface: BTreeMap::new(),
+            snapshots: SnapshotReader::default(),
+            snapshot: None,
         }
     }
 
     /// Only the last boot counts.
     pub fn reboot(&mut self) {
-        (self.boot, self.cloud_init_has_started, self.open) = (Boot::default(), false, None);
+        self.boot = Boot { start: self.boot.end, ..Boot::default() };
+        (self.cloud_init_has_started, self.open, self.snapshot) = (false, None, None);
+        self.by_interface.clear();
     }
 
     pub fn take(&mut self, number: usize, entry: Entry<'_>) {
@@ -72,6 +91,9 @@ impl Scan {
         }
         self.order += 1;
         self.boot.end = entry.time.or(self.boot.end);
+        if self.take_snapshot(number, &entry) {
+            return;
+        }
         self.continue_message(number, &entry);
         let is_kubelets = entry.is_from(&[Speaker::Kubelet]);
         if is_kubelets {
@@ -104,17 +126,94 @@ impl Scan {
                 Hit::Milestone(index) if entry.is_from(MILESTONES[index].speakers) => {
                     self.advance(MILESTONES[index].stage, MILESTONES[index].state, number, &entry);
                 }
+                Hit::NodeadmDone if entry.is_from(NODEADM) => {
+                    self.advance(self.nodeadm_phase(), State::Done, number, &entry);
+                }
+                Hit::PodAssigned if is_kubelets && !self.boot.has_registered() => {
+                    self.advance(Stage::Registered, State::Done, number, &entry);
+                }
+                Hit::Ending(index) if entry.is_from(causes::ALL[index].speakers) => {
+                    self.end(causes::ALL[index], &entry)
+                }
                 // The first rule that recognises a line has it.
                 Hit::Cause(index) if causes::ALL[index].recognises(&entry) => {
-                    return self.sight(causes::ALL[index].rule.name, number, &entry);
+                    return self.sight(causes::ALL[index], number, &entry);
                 }
                 _ => {}
             }
         }
     }
 
-    pub fn finish(self) -> Boot {
+    pub fn finish(mut self) -> Boot {
+        self.apply_snapshot();
+        let mut of_interfaces: Vec<_> = self.by_interface.into_iter().collect();
+        of_interfaces.sort_by_key(|(_, seen)| seen.last.order);
+        self.boot.sightings.extend(of_interfaces.into_iter().map(|((rule, _), seen)| (rule, seen)));
         self.boot
+    }
+
+    /// True if the line is to be read no further.
+    fn take_snapshot(&mut self, number: usize, entry: &Entry<'_>) -> bool {
+        if entry.time.is_some() || entry.speaker != Speaker::Unnamed {
+            self.snapshots.end_unit();
+            // A log that was pasted after the snapshot goes on from there.
+            if self.snapshot.as_ref().zip(entry.time).is_some_and(|((snapshot, _), time)| snapshot.is_older_than(time))
+            {
+                self.apply_snapshot();
+            }
+            return false;
+        }
+        let Some(snapshot) = self.snapshots.take(entry.message) else {
+            return self.snapshots.is_of_another_unit() && is_sequel(entry);
+        };
+        self.apply_snapshot();
+        let is_condition = matches!(snapshot, Snapshot::Node(_));
+        self.snapshot = Some((snapshot, self.line(number, entry)));
+        is_condition
+    }
+
+    fn apply_snapshot(&mut self) {
+        let Some((snapshot, line)) = self.snapshot.take() else { return };
+        self.order += 1;
+        let line = Line { order: self.order, ..line };
+        match snapshot {
+            Snapshot::Unit { stage, state, since, age } => {
+                if (stage, state) == (Stage::Kubelet, State::Done) {
+                    self.boot.kubelet_start = since;
+                }
+                let line = Some(Line { time: since, ..line });
+                self.boot.progress.insert(stage, Progress { state, line, waited: age });
+            }
+            Snapshot::Node(condition) => self.apply_condition(&condition, line),
+        }
+    }
+
+    fn apply_condition(&mut self, condition: &Condition, line: Line) {
+        let Condition { is_ready, heartbeat, transition, message } = condition;
+        let line = Line { time: *heartbeat, ..line };
+        let done = Progress { state: State::Done, line: Some(line.clone()), waited: Duration::ZERO };
+        if *is_ready {
+            self.boot.progress.insert(Stage::Ready, done);
+            return;
+        }
+        // That the Node exists clears none of kubelet's faults, so the line is put before them all.
+        let first = Line { order: 0, time: None, ..line.clone() };
+        self.boot.progress.entry(Stage::Registered).or_insert(Progress { line: Some(first), ..done });
+        self.boot.progress.remove(&Stage::Ready);
+        // In YAML a long message is folded, and only its first line is read.
+        let cause = if message.contains("runtime network not ready") { &causes::NO_CNI } else { &causes::NOT_READY };
+        let lasted = heartbeat.zip(*transition).and_then(|(heartbeat, transition)| heartbeat.since(transition));
+        let mut seen = Sighting::new(Line { message: kept(message).to_owned(), ..line });
+        seen.stated = Some(lasted.unwrap_or_default());
+        self.boot.sightings.insert(cause.rule.name, seen);
+    }
+
+    /// The console has no line of systemd's to tell the two apart once the boot has ended.
+    fn nodeadm_phase(&self) -> Stage {
+        let is_past_config = self.boot.is_done(Stage::Config)
+            || matches!(self.boot.state(Stage::Run), State::Running | State::Failed)
+            || self.boot.saw(&causes::HELD);
+        if is_past_config && self.boot.state(Stage::Config) != State::Running { Stage::Run } else { Stage::Config }
     }
 
     fn advance(&mut self, stage: Stage, reached: State, number: usize, entry: &Entry<'_>) {
@@ -122,17 +221,44 @@ impl Scan {
         if (stage, self.boot.state(stage), reached) == (Stage::Scripts, State::Failed, State::Done) {
             return;
         }
+        if (stage, self.boot.state(stage), reached) == (Stage::Config, State::NotSeen, State::Running)
+            && !self.boot.has_registered()
+        {
+            self.boot.start = entry.time.or(self.boot.start);
+        }
         let waited = chain::time_waited(entry.message).unwrap_or_default();
         self.boot.progress.insert(stage, Progress { state: reached, line: Some(self.line(number, entry)), waited });
     }
 
-    fn sight(&mut self, rule: &'static str, number: usize, entry: &Entry<'_>) {
-        let line = self.line(number, entry);
-        if let Some(sighting) = self.boot.sightings.get_mut(rule) {
-            sighting.add(line);
+    fn sight(&mut self, cause: &Cause, number: usize, entry: &Entry<'_>) {
+        let (rule, line) = (cause.rule.name, self.line(number, entry));
+        if cause.is_per_interface {
+            if self.by_interface.len() < MOST_INTERFACES {
+                self.by_interface.insert((rule, interface(entry)), Sighting::new(line));
+            }
+            return;
+        }
+        let seen = match self.boot.sightings.entry(rule) {
+            Occupied(known) => {
+                let seen = known.into_mut();
+                seen.add(line);
+                seen
+            }
+            Vacant(place) => {
+                self.open = Some(rule);
+                place.insert(Sighting::new(line))
+            }
+        };
+        if let Some((count, span)) = entry.time.is_none().then(|| snapshot::recurrence(entry.message)).flatten() {
+            (seen.count, seen.stated) = (seen.count.max(count), seen.stated.max(Some(span)));
+        }
+    }
+
+    fn end(&mut self, cause: &Cause, entry: &Entry<'_>) {
+        if cause.is_per_interface {
+            self.by_interface.remove(&(cause.rule.name, interface(entry)));
         } else {
-            self.boot.sightings.insert(rule, Sighting::new(line));
-            self.open = Some(rule);
+            self.boot.sightings.remove(cause.rule.name);
         }
     }
 
@@ -146,10 +272,20 @@ impl Scan {
     }
 
     fn line(&self, number: usize, entry: &Entry<'_>) -> Line {
-        let end = (0..=entry.message.len().min(LONGEST_KEPT)).rfind(|end| entry.message.is_char_boundary(*end));
-        let message = entry.message[..end.unwrap_or(0)].to_owned();
+        let message = kept(entry.message).to_owned();
         Line { file: Rc::clone(&self.file), number, order: self.order, time: self.boot.end, message }
     }
+}
+
+fn kept(message: &str) -> &str {
+    let end = (0..=message.len().min(LONGEST_KEPT)).rfind(|end| message.is_char_boundary(*end));
+    &message[..end.unwrap_or(0)]
+}
+
+/// The kernel starts a driver's message with `ena 0000:00:05.0 ens5: `.
+fn interface(entry: &Entry<'_>) -> String {
+    let (device, _) = kept(entry.message).split_once(": ").unwrap_or_default();
+    device.rsplit(' ').next().unwrap_or_default().to_owned()
 }
 
 fn is_sequel(entry: &Entry<'_>) -> bool {

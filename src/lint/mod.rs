@@ -21,6 +21,7 @@ use serde::Serialize;
 
 use self::findings::Findings;
 use self::launch::{Launch, Launcher};
+pub use self::node_config::NODEADM_GATES;
 use crate::finding::{Diagnosis, Explain, Finding, Severity};
 use crate::text::SourceText;
 use crate::userdata::{Loaded, Source};

@@ -49,11 +49,8 @@ impl Case {
             assert!(findings.iter().all(|found| found.finding.severity == Severity::Note), "{context}");
         } else {
             let first = &findings[0];
-            assert_eq!(
-                (first.rule, &first.finding.severity.to_string()),
-                (self.rule.as_str(), &self.severity),
-                "{context}"
-            );
+            let severity = if self.severity == "unknown" { "warning" } else { &self.severity };
+            assert_eq!((first.rule, &*first.finding.severity.to_string()), (&*self.rule, severity), "{context}");
             assert!(first.finding.message.contains(&self.words), "{context}");
         }
     }

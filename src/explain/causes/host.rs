@@ -1,7 +1,7 @@
 //! systemd, the kernel, and prejoin itself.
 
 use super::{Account, Cause, Grade, NO_JOIN, Severity, Sighting, Speaker, Stage, USUAL, error, warning};
-use crate::explain::{CONFIG_FAILED, GateEvidence, NOT_HEALTHY};
+use crate::explain::{CONFIG_FAILED, GateEvidence, NOT_HEALTHY, State};
 
 const PREJOIN: Cause = Cause { stage: Stage::Gate, speakers: &[Speaker::Prejoin], ..USUAL };
 const NEXT_BOOT: &str = "systemd may drop another unit at the next boot";
@@ -57,14 +57,21 @@ pub const CYCLE_SURVIVED: Cause = Cause {
 };
 
 pub const HELD: Cause = Cause {
-    rule: error("prejoin-held", "under `onFailure: block`, nodeadm-run does not start kubelet"),
+    rule: error(
+        "prejoin-held",
+        "kubelet does not start: that is what `onFailure: block` does, and `onFailure: taint` if the taint cannot be set",
+    ),
     signs: &["the join is held"],
     cleared_by: &[Stage::Run, Stage::Registered, Stage::Ready],
     follows: &[Stage::Config],
     account: |seen, boot| {
         let why = boot.sighting(&PREJOIN_ERROR);
         let account = held(why.map(repeated), !seen.mentions("prejoin is not installed"));
-        (!boot.is_released).then(|| account.citing(why.map(|why| &why.first)))
+        // A hold keeps nodeadm-run from starting, so a later start of it ends the hold.
+        let has_started = boot.progress.get(&Stage::Run).is_some_and(|run| {
+            run.state == State::Running && run.line.as_ref().is_some_and(|line| line.is_after(&seen.last))
+        });
+        (!boot.is_released && !has_started).then(|| account.citing(why.map(|why| &why.first)))
     },
     ..PREJOIN
 };
@@ -96,10 +103,12 @@ pub const XDP_REFUSED: Cause = Cause {
     stage: Stage::Ready,
     speakers: &[Speaker::Kernel],
     signs: &["Failed to set xdp program"],
+    ended_by: &["XDP program is set", "xdp program set"],
+    is_per_interface: true,
     cleared_by: &[],
     account: |seen, _| {
         let (line, shown) = (&seen.last, seen.last.shown());
-        let link = shown
+        let interface = shown
             .split_once(": Failed to set")
             .and_then(|(before, _)| before.rsplit(' ').next())
             .unwrap_or("an interface");
@@ -109,9 +118,9 @@ pub const XDP_REFUSED: Cause = Cause {
             (None, Some(most)) => format!(": more than half of its {most} queues are in use"),
             (None, None) => String::new(),
         };
-        let fix = "cover every interface, later ones too, with \
-                   `interfaces: [{match: {driver: ena}, xdp: native}]`, and set AWS_VPC_ENI_MTU=3498";
-        Some(Account::new(format!("XDP was refused on {link}{why}"), fix))
+        let fix = "let prejoin prepare every interface, later ones too, with \
+                   `interfaces: [{match: {driver: ena}, xdp: native}]`, and set AWS_VPC_ENI_MTU=3498 on the VPC CNI";
+        Some(Account::new(format!("XDP was refused on {interface}{why}"), fix))
     },
     ..USUAL
 };
@@ -133,7 +142,7 @@ fn held(why: Option<Account>, is_installed: bool) -> Account {
     };
     let (cause, fix) =
         why.map_or((String::new(), format!("read {log}")), |why| (format!(": {}", why.message), why.fix));
-    Account::new(format!("prejoin holds the join{cause}"), format!("{fix}; to join all the same, {release}"))
+    Account::new(format!("prejoin holds the join{cause}"), format!("{fix}; to join anyway, {release}"))
 }
 
 /// One of prejoin's own findings, read back from its lines.

@@ -1,24 +1,14 @@
-//! kubelet failing to start, to stay up, and to become ready.
+//! kubelet failing to start, or to stay up.
 
-use std::time::Duration;
-
-use super::{Account, Cause, Grade, NO_JOIN, Speaker, Stage, USUAL, error, noise, persists};
+use super::{Account, Boot, Cause, Grade, NO_JOIN, Speaker, Stage, USUAL, cni, error, persists, runtime};
 use crate::explain::chain::State;
-use crate::explain::judge::PATIENCE;
 use crate::finding::list;
 
 const EXITS: &str = "kubelet exits at each start, and the node does not join";
-const NOT_READY: &str = "the node stays NotReady, and runs no pods";
-/// kubelet complains of the CNI every five seconds.
-const SEVERAL_COMPLAINTS: Duration = Duration::from_secs(30);
+
+const RUNTIME_UNREACHABLE: &str = "validate service connection";
 
 const START: Cause = Cause { stage: Stage::Kubelet, speakers: &[Speaker::Kubelet], ..USUAL };
-const PODS: Cause = Cause {
-    stage: Stage::Ready,
-    speakers: &[Speaker::Kubelet, Speaker::Containerd],
-    cleared_by: &[Stage::Ready],
-    ..USUAL
-};
 
 pub const ENVIRONMENT: Cause = Cause {
     rule: error("kubelet-environment", NO_JOIN),
@@ -34,15 +24,16 @@ pub const ENVIRONMENT: Cause = Cause {
     follows: &[Stage::Config],
     account: |_, boot| {
         let fix = if boot.has_nodeadm() {
-            "nodeadm-config writes /etc/eks/kubelet/environment; `systemctl cat kubelet` names any others"
+            "nodeadm-config writes /etc/eks/kubelet/environment, so read `journalctl -b -u nodeadm-config`; \
+             `systemctl cat kubelet` names any other such file"
         } else {
-            "find it with `systemctl cat kubelet`; eksctl's drop-in needs files that \
-             `overrideBootstrapCommand` keeps it from writing"
+            "on AL2023, nodeadm-config writes /etc/eks/kubelet/environment, so read \
+             `journalctl -b -u nodeadm-config`; on AL2, `systemctl cat kubelet` names the file, and eksctl does not \
+             write its own under `overrideBootstrapCommand`"
         };
-        Some(Account::new(
-            "kubelet's `resources` result is no resource limit: most likely an EnvironmentFile is missing",
-            fix,
-        ))
+        let message = "systemd cannot start kubelet (result `resources`), most likely because its EnvironmentFile is \
+                       missing";
+        Some(Account::new(message, fix))
     },
     ..START
 };
@@ -50,16 +41,34 @@ pub const ENVIRONMENT: Cause = Cause {
 pub const LABEL: Cause = Cause {
     rule: error("kubelet-label", EXITS),
     signs: &["labels specified with --node-labels", "invalid node labels"],
-    account: |seen, _| {
-        Some(match seen.first.between("--node-labels: [", "]") {
+    account: |seen, boot| {
+        Some(match seen.last.between("--node-labels: [", "]") {
             Some(labels) => Account::new(
                 format!("kubelet refuses the label {labels}, in a namespace that Kubernetes reserves"),
                 "use a prefix of your own or node.kubernetes.io/, or set it with `kubectl label` after the join",
             ),
-            None => {
-                Account::new("kubelet refuses a malformed label", "correct `--node-labels`; `prejoin lint` says which")
-            }
+            None => Account::new(
+                format!("kubelet refuses a malformed label: {}", seen.last.error()),
+                format!("correct `--node-labels` in {}", flags_place(boot)),
+            ),
         })
+    },
+    ..START
+};
+
+pub const FEATURE_GATE: Cause = Cause {
+    rule: error("kubelet-feature-gate", EXITS),
+    // Some releases panic, and log no `command failed`.
+    signs: &["unrecognized feature gate: "],
+    account: |seen, _| {
+        let rest = seen.last.between("feature gate: ", "").unwrap_or_default();
+        let gate = rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+        let fix = if crate::lint::NODEADM_GATES.contains(&gate) {
+            "it is nodeadm's: move it to `spec.featureGates` in the NodeConfig"
+        } else {
+            "remove it from `spec.kubelet.config.featureGates` or `--feature-gates`; a release may have dropped it"
+        };
+        Some(Account::new(format!("kubelet has no feature gate {gate}"), fix))
     },
     ..START
 };
@@ -68,12 +77,14 @@ pub const FLAG: Cause = Cause {
     rule: error("kubelet-flag", EXITS),
     signs: &["ailed to parse kubelet flag", "unknown flag: --", "failed to validate kubelet flags", "unknown command "],
     along_with: &["kubelet flag", "] unknown flag", r#""command failed""#],
-    account: |seen, _| {
-        let message = format!("kubelet refuses its flags: {}", seen.first.error());
-        Some(Account::new(
-            message,
-            "remove or correct it in `spec.kubelet.flags`, or in bootstrap.sh's --kubelet-extra-args",
-        ))
+    account: |seen, boot| {
+        let error = seen.last.error();
+        let fix = if error.contains("unknown command") {
+            "join each flag to its value with `=`, and put no space in a value, in"
+        } else {
+            "remove or correct that flag in"
+        };
+        Some(Account::new(format!("kubelet refuses its flags: {error}"), format!("{fix} {}", flags_place(boot))))
     },
     ..START
 };
@@ -82,13 +93,16 @@ pub const KERNEL_SETTINGS: Cause = Cause {
     rule: error("kubelet-kernel-settings", EXITS),
     signs: &["nvalid kernel flag: "],
     account: |seen, _| {
-        let shown = seen.first.shown();
+        let shown = seen.last.shown();
         let settings = shown.split("kernel flag: ").skip(1).filter_map(|part| {
             let (name, rest) = part.split_once(", expected value: ")?;
             Some(format!("{}={}", name.replace('/', "."), rest.split(',').next()?))
         });
         let message = format!("kubelet protects the kernel's defaults, and needs {}", list(settings));
-        Some(Account::new(message, "remove the sysctl that changes it, or set `protectKernelDefaults: false`"))
+        Some(Account::new(
+            message,
+            "remove the sysctl that changes it, or set `protectKernelDefaults: false` in `spec.kubelet.config`",
+        ))
     },
     ..START
 };
@@ -104,21 +118,20 @@ pub const FAILED: Cause = Cause {
     ],
     account: |seen, boot| {
         // klog puts an error of several lines after `err=<`.
-        let sequel = seen.sequel.first().filter(|_| seen.first.message.ends_with("err=<"));
-        let is_named = sequel.is_some() && [&LABEL, &FLAG, &KERNEL_SETTINGS].iter().any(|cause| boot.saw(cause));
-        let error = sequel.unwrap_or(&seen.first).error();
-        let fix = if error.contains("client CA") || error.contains("root certificates") {
-            "correct `spec.cluster.certificateAuthority`"
-        } else {
-            "correct the setting that it names, most often in `spec.kubelet.config`"
-        };
-        (!is_named).then(|| Account::new(format!("kubelet exits: {error}"), fix).citing(sequel))
+        let sequel = seen.sequel.first().filter(|_| seen.last.message.ends_with("err=<"));
+        let is_named =
+            sequel.is_some() && [&LABEL, &FEATURE_GATE, &FLAG, &KERNEL_SETTINGS].iter().any(|cause| boot.saw(cause));
+        let error = sequel.unwrap_or(&seen.last).error();
+        let account = Account::new(format!("kubelet exits: {error}"), fix_for(&error)).citing(sequel);
+        let follows_containerd = (error.contains(RUNTIME_UNREACHABLE) || seen.last.is_cut())
+            && (boot.saw(&runtime::PLUGIN) || boot.saw(&runtime::FAILED));
+        (!is_named).then(|| if follows_containerd { account.graded(Grade::Consequence) } else { account })
     },
     ..START
 };
 
 pub const DOWN: Cause = Cause {
-    rule: error("kubelet-down", NOT_READY),
+    rule: error("kubelet-down", cni::STAYS_NOT_READY),
     speakers: &[Speaker::Systemd],
     signs: &[
         "kubelet.service: Failed with result",
@@ -139,53 +152,37 @@ pub const DOWN: Cause = Cause {
     ..START
 };
 
-pub const SANDBOX_IMAGE: Cause = Cause {
-    rule: error("sandbox-image", "no pod can start, and so neither can the CNI"),
-    signs: &["failed to get sandbox image"],
-    account: |seen, boot| {
-        let image = seen.first.between("sandbox image ", ": ").unwrap_or_default().replace(['"', '\\'], "");
-        let fix = if image.starts_with("localhost/") {
-            "it comes with the AMI, in /var/lib/containerd: do not mount over, empty or prune that"
-        } else if boot.is_done(Stage::Ready) && !persists(seen, boot) {
-            // Unlike a local image, this one can come with the next pull.
-            return None;
-        } else {
-            "let the node's role and network pull it, or use an AMI that has it"
-        };
-        Some(Account::new(format!("containerd lacks the sandbox image {image}"), fix))
-    },
-    ..PODS
-};
+/// Where kubelet's flags come from on this node.
+fn flags_place(boot: &Boot) -> &'static str {
+    if boot.has_nodeadm() {
+        "`spec.kubelet.flags` in the NodeConfig"
+    } else {
+        "`spec.kubelet.flags` in the NodeConfig (on AL2, in bootstrap.sh's --kubelet-extra-args)"
+    }
+}
 
-pub const CNI: Cause = Cause {
-    rule: error("cni-not-ready", NOT_READY),
-    signs: &["NetworkPluginNotReady", "cni plugin not initialized"],
-    follows: &[Stage::Config, Stage::Kubelet, Stage::Registered, Stage::Ready],
-    account: |seen, boot| {
-        // Silence means that it has passed only if kubelet was there to repeat it.
-        let has_ceased = boot.age(&seen.last) > 3 * PATIENCE && boot.kubelet_outlived(&seen.last) > SEVERAL_COMPLAINTS;
-        let has_passed = boot.is_done_since(Stage::Ready, &seen.last) || has_ceased;
-        if has_passed || seen.lasted() < PATIENCE {
-            return Some(Account::harmless("`cni plugin not initialized` is normal until the CNI's pod has started"));
-        }
-        let message = format!("the CNI has not come up in {}", humantime::format_duration(seen.lasted()));
-        let fix = "check that a CNI is installed and tolerates this node's taints, and read its pod's log";
-        Some(Account::new(message, fix))
-    },
-    ..PODS
-};
-
-pub const NODE_NOT_FOUND: Cause = Cause {
-    rule: noise("node-not-found"),
-    stage: Stage::Registered,
-    signs: &["failed to get node info", "Error getting node", "Error getting the current node"],
-    along_with: &["not found"],
-    account: |seen, boot| {
-        Some(if boot.has_registered() || seen.lasted() < PATIENCE {
-            Account::harmless("`node not found` is normal until the node has registered")
-        } else {
-            Account::new("kubelet logs `node not found`, because it has not registered", "").graded(Grade::Consequence)
-        })
-    },
-    ..START
-};
+/// The place that is at fault, by the words of kubelet's error.
+fn fix_for(error: &str) -> &'static str {
+    let has = |words: &[&str]| words.iter().any(|words| error.contains(words));
+    if has(&["client CA", "root certificates"]) {
+        "correct `spec.cluster.certificateAuthority` in the NodeConfig"
+    } else if has(&["can't use reservedSystemCPUs"]) {
+        r#"set `systemReservedCgroup: ""` and `kubeReservedCgroup: ""` in `spec.kubelet.config`; nodeadm sets both"#
+    } else if has(&["unknown service runtime."]) {
+        runtime::CONFIG_FIX
+    } else if has(&[RUNTIME_UNREACHABLE]) {
+        "find out why containerd does not answer, with `journalctl -b -u containerd`"
+    } else if has(&["swap on"]) {
+        "remove the script that turns swap on, or set `failSwapOn: false` in `spec.kubelet.config`"
+    } else if has(&["credential provider", "CRI auth plugins"]) {
+        "restore the AMI's /etc/eks/image-credential-provider, or correct the script that changes it"
+    } else if has(&["no space left"]) {
+        "free space on the volume that it names, or make the volume larger"
+    } else if has(&["config.json: no such file"]) {
+        "nodeadm-config writes that file: read `journalctl -b -u nodeadm-config`"
+    } else if has(&["checkpoint"]) {
+        "delete the state file that it names under /var/lib/kubelet, which was written with other settings"
+    } else {
+        "correct the setting that it names, in `spec.kubelet.config` or `spec.kubelet.flags`"
+    }
+}

@@ -2,11 +2,15 @@
 
 mod api;
 mod bootstrap;
+mod cni;
 mod host;
 mod kubelet;
 mod nodeadm;
+mod runtime;
 
-pub use self::host::{REPORTED, from_gate};
+pub use self::cni::{MISSING as NO_CNI, NOT_READY};
+pub use self::host::{HELD, REPORTED, from_gate};
+pub use self::nodeadm::HELPER_FAILED;
 use super::boot::{Boot, Line, Sighting};
 use super::chain::Stage;
 use super::entry::{Entry, Speaker};
@@ -21,6 +25,7 @@ pub const ALL: &[&Cause] = &[
     &host::ORDERING_CYCLE,
     &host::CYCLE_SURVIVED,
     &nodeadm::NOT_EXECUTABLE,
+    &nodeadm::HELPER_FAILED,
     &nodeadm::IMDS,
     &nodeadm::EC2,
     &nodeadm::CONFIG_REJECTED,
@@ -34,20 +39,27 @@ pub const ALL: &[&Cause] = &[
     &host::HELD,
     &host::REPORTED,
     &host::PREJOIN_ERROR,
+    &runtime::PLUGIN,
+    &runtime::FAILED,
     &kubelet::ENVIRONMENT,
     &kubelet::LABEL,
+    &kubelet::FEATURE_GATE,
     &kubelet::FLAG,
     &kubelet::KERNEL_SETTINGS,
     &kubelet::FAILED,
     &kubelet::DOWN,
+    &api::NODE_DELETED,
     &api::UNTRUSTED,
     &api::IDENTITY_REFUSED,
     &api::UNREACHABLE,
     &api::REGISTRATION_FAILED,
-    &kubelet::SANDBOX_IMAGE,
-    &kubelet::CNI,
+    &runtime::SANDBOX_IMAGE,
+    &runtime::SANDBOX_FAILED,
+    &cni::POD_FAILED,
+    &cni::MISSING,
+    &cni::NOT_READY,
     &host::XDP_REFUSED,
-    &kubelet::NODE_NOT_FOUND,
+    &api::NODE_NOT_FOUND,
     &bootstrap::CONTENT_TYPE,
 ];
 
@@ -57,8 +69,14 @@ pub struct Cause {
     pub speakers: &'static [Speaker],
     /// A line shows the fault if it has one of these,
     pub signs: &'static [&'static str],
-    /// and one of these, if there are any.
+    /// and one of these, if there are any,
     pub along_with: &'static [&'static str],
+    /// and none of these.
+    pub unless: &'static [&'static str],
+    /// Words by which the same speakers show that the fault has passed.
+    pub ended_by: &'static [&'static str],
+    /// Whether each interface has the fault, and gets over it, by itself.
+    pub is_per_interface: bool,
     /// The stages whose later success shows that the fault has passed.
     pub cleared_by: &'static [Stage],
     /// The stages in which another error makes this a mere consequence.
@@ -93,6 +111,9 @@ const USUAL: Cause = Cause {
     speakers: &[],
     signs: &[],
     along_with: &[],
+    unless: &[],
+    ended_by: &[],
+    is_per_interface: false,
     cleared_by: &[Stage::Registered, Stage::Ready],
     follows: &[],
     account: |_, _| None,
@@ -118,8 +139,10 @@ fn persists(seen: &Sighting, boot: &Boot) -> bool {
 impl Cause {
     /// For an entry that has one of the signs.
     pub fn recognises(&self, entry: &Entry<'_>) -> bool {
+        let has_any = |signs: &[&str]| signs.iter().any(|words| entry.message.contains(words));
         entry.is_from(self.speakers)
-            && (self.along_with.is_empty() || self.along_with.iter().any(|words| entry.message.contains(words)))
+            && (self.along_with.is_empty() || has_any(self.along_with))
+            && !has_any(self.unless)
     }
 }
 

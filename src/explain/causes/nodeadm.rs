@@ -1,6 +1,10 @@
 //! nodeadm's failures. It logs JSON in older releases and text in newer ones, with the same words in both.
 
-use super::{Account, Boot, Cause, NO_JOIN, Sighting, Speaker, Stage, USUAL, bootstrap, error};
+use super::{
+    Account, Boot, Cause, Grade, NO_JOIN, Severity, Sighting, Speaker, Stage, USUAL, bootstrap, error, warning,
+};
+use crate::explain::State;
+use crate::explain::judge::PATIENCE;
 
 const NODEADM: Cause = Cause {
     speakers: &[Speaker::Nodeadm],
@@ -31,20 +35,48 @@ pub const NOT_EXECUTABLE: Cause = Cause {
     ..NODEADM
 };
 
+pub const HELPER_FAILED: Cause = Cause {
+    rule: warning(
+        "nodeadm-helper-failed",
+        "an interface may be left without its address; the join does not wait for it",
+    ),
+    speakers: &[Speaker::NodeadmHelper],
+    signs: &["Command failed"],
+    account: |seen, boot| {
+        let message = format!("a network helper of nodeadm's failed: {}", seen.last.error());
+        let fix = "read `journalctl -b -u nodeadm-boot-hook -u 'udev-net-manager@*'`, and `networkctl list`";
+        // An interface that is detached at once is gone before the helper looks at it.
+        let is_harmless = boot.has_registered() || seen.last.message.contains("/sys/class/net/");
+        Some(Account::new(message, fix).graded(if is_harmless { Grade::Harmless } else { Grade::Usual }))
+    },
+    ..NODEADM
+};
+
 pub const IMDS: Cause = Cause {
     rule: error("nodeadm-imds", NO_JOIN),
-    signs: &["retrying request ec2imds/", "operation error ec2imds", "no EC2 IMDS role found"],
+    signs: &[
+        "retrying request ec2imds/",
+        "operation error ec2imds",
+        "no EC2 IMDS role found",
+        "request to EC2 IMDS failed",
+    ],
     account: |seen, boot| {
-        let account = if seen.mentions("no EC2 IMDS role") {
+        // The SDK's own line does not say what was asked for. In the midst of the call to EC2, it is the credentials.
+        let lacks_credentials = seen.last.message.contains("StatusCode: 404") && boot.saw(&EC2);
+        let account = if seen.mentions("no EC2 IMDS role") || lacks_credentials {
             Account::new(
-                "the metadata service has no credentials for nodeadm",
-                "give the instance a profile with the node's role",
+                "the instance metadata service (IMDS) has no credentials for nodeadm",
+                "give the instance a profile with the node's role; if it has one, the credentials came late, and a \
+                 newer AMI waits for them",
             )
         } else if seen.mentions("GetUserData") && seen.mentions("404") {
             Account::new(
                 "the instance has no user data, so nodeadm has no NodeConfig",
                 "give the launch template user data",
             )
+        } else if seen.last.message.contains("StatusCode: 404") {
+            let fix = "check that the instance has user data, and a profile with the node's role";
+            Account::new("the instance metadata service (IMDS) lacks what nodeadm asked for (404)", fix)
         } else {
             let fix =
                 "enable the metadata endpoint in the launch template, and keep proxies and firewalls off its address";
@@ -59,20 +91,33 @@ pub const EC2: Cause = Cause {
     rule: error("nodeadm-ec2", "nodeadm waits for the node's DNS name for up to 10 minutes, and then fails"),
     signs: &[
         "retrying request EC2/",
+        "attempting waiter request",
         "operation error EC2: DescribeInstances",
-        "exceeded max wait time for InstanceCondition",
+        "api error UnauthorizedOperation",
+        "api error AuthFailure",
+        "exceeded max wait time for Instance",
+        "request cancelled while waiting",
     ],
     account: |seen, boot| {
-        let account = if seen.mentions("UnauthorizedOperation") || seen.mentions("AuthFailure") {
+        let last_has = |words: &[&str]| words.iter().any(|words| seen.last.message.contains(words));
+        // nodeadm swallows EC2's refusals and asks again, so only the SDK's lines name them. No answer is fatal.
+        let account = if last_has(&["api error"]) {
+            let fix = "give the node's role the permission ec2:DescribeInstances, as AmazonEKSWorkerNodePolicy does";
+            Account::new("EC2 refuses nodeadm's DescribeInstances call", fix)
+        } else if last_has(&["waiter", "max wait time", "while waiting"]) {
+            let fix = "give the node's role the permission ec2:DescribeInstances, as AmazonEKSWorkerNodePolicy does; \
+                       if it has that, turn on DNS hostnames in the VPC";
             Account::new(
-                "EC2 refuses nodeadm's DescribeInstances call",
-                "attach AmazonEKSWorkerNodePolicy to the node's role",
+                "EC2 answers nodeadm's DescribeInstances call, but never with the node's private DNS name",
+                fix,
             )
         } else {
-            let verb = if seen.last.message.contains("retrying") { "is still retrying" } else { "gave up on" };
+            let is_retrying =
+                last_has(&["retrying"]) && boot.state(Stage::Config) != State::Failed && !boot.saw(&FAILED);
+            let verb = if is_retrying { "is still retrying" } else { "gave up on" };
             let fix =
                 "give the subnet a route or a VPC endpoint to EC2, or set a proxy under `spec.instance.environment`";
-            Account::new(format!("nodeadm {verb} the EC2 API's DescribeInstances"), fix)
+            Account::new(format!("nodeadm {verb} the EC2 API's DescribeInstances, which does not answer"), fix)
         };
         is_more_than_a_retry(seen, boot).then(|| in_its_phase(account, boot))
     },
@@ -82,7 +127,10 @@ pub const EC2: Cause = Cause {
 pub const CONFIG_REJECTED: Cause = Cause {
     rule: error("nodeadm-config-rejected", NO_JOIN),
     signs: &[
-        "is missing in cluster configuration",
+        "Name is missing",
+        "endpoint is missing",
+        "authority is missing",
+        "CIDR is missing",
         "cluster ID must be provided",
         "could not find NodeConfig",
         "failed to decode",
@@ -112,8 +160,22 @@ pub const FAILED: Cause = Cause {
     signs: &["Command failed"],
     along_with: &["fatal"],
     account: |seen, boot| {
-        let fix = "read the lines before it in `journalctl -b -u nodeadm-config -u nodeadm-run`";
-        Some(in_its_phase(Account::new(format!("nodeadm failed: {}", seen.first.error()), fix), boot))
+        let error = seen.last.error();
+        // Only the wait for EC2 starts its error with these words.
+        let account = if error.starts_with("expected err to be") {
+            let fix =
+                "check the subnet's route to the EC2 API, and that the instance has a profile with the node's role";
+            Account::new("nodeadm's DescribeInstances call did not reach the EC2 API", fix)
+        } else {
+            let fix = "read the lines before it in `journalctl -b -u nodeadm-config -u nodeadm-run`";
+            Account::new(format!("nodeadm failed: {error}"), fix)
+        };
+        let is_explained = [&IMDS, &EC2]
+            .iter()
+            .filter_map(|cause| boot.sighting(cause))
+            .any(|earlier| seen.last.is_cut() && is_more_than_a_retry(earlier, boot));
+        let account = in_its_phase(account, boot);
+        Some(if is_explained { account.graded(Grade::Consequence) } else { account })
     },
     ..NODEADM
 };
@@ -132,6 +194,7 @@ pub const DEPENDENCY_FAILED: Cause = Cause {
             "read `journalctl -b -u nodeadm-config`",
         ))
     },
+    ..USUAL
 };
 
 fn rejection(seen: &Sighting, boot: &Boot) -> Account {
@@ -163,13 +226,32 @@ fn rejection(seen: &Sighting, boot: &Boot) -> Account {
 
 /// One retry is common while the network comes up, and retries before another failure are not its cause.
 fn is_more_than_a_retry(seen: &Sighting, boot: &Boot) -> bool {
-    let went_on = [&CONFIG_REJECTED, &FAILED]
-        .iter()
-        .any(|cause| boot.sighting(cause).is_some_and(|later| later.last.is_after(&seen.last)));
-    !seen.last.message.contains("retrying request")
-        || !went_on && (seen.count > 1 || !seen.last.message.ends_with("attempt 2"))
+    let last = &seen.last;
+    if !last.message.contains(" DEBUG ") {
+        return true;
+    }
+    // A fatal line that the pager cut names no failure of its own.
+    let fatal = boot.sighting(&FAILED).map(|fatal| &fatal.last).filter(|fatal| fatal.is_after(last));
+    let went_on = [&CONFIG_REJECTED, &IMDS, &EC2].iter().any(|cause| boot.saw_after(cause, last))
+        || fatal.is_some_and(|fatal| !fatal.is_cut());
+    let has_failed =
+        fatal.is_some() || [Stage::Config, Stage::Run].iter().any(|unit| boot.state(*unit) == State::Failed);
+    let is_lasting = if last.message.contains("waiter request") {
+        // Every boot makes a first attempt.
+        seen.count > 1 && (has_failed || seen.lasted() >= PATIENCE)
+    } else if last.message.contains("retrying request") {
+        let is_first = last.message.ends_with("attempt 2")
+            && (seen.count == 1 || seen.first.message.contains("waiter") && seen.count == 2);
+        has_failed && fatal.is_some() || !is_first
+    } else {
+        // A healthy boot also asks IMDS for things that are not there.
+        has_failed || last.message.contains("api error") || !last.message.contains("StatusCode: 404")
+    };
+    !went_on && is_lasting
 }
 
 fn in_its_phase(account: Account, boot: &Boot) -> Account {
-    Account { stage: boot.is_done(Stage::Config).then_some(Stage::Run), ..account }
+    let account = Account { stage: boot.is_done(Stage::Config).then_some(Stage::Run), ..account };
+    let after_the_join = Grade::As(Severity::Warning, "the node had joined before this, and stays in the cluster");
+    if boot.has_registered() { account.graded(after_the_join) } else { account }
 }

@@ -24,6 +24,18 @@ const BOOTHOOKS_START: &str = "systemd: Starting cloud-init.service - Cloud-init
 const CYCLE: &str = "systemd: a.service: Found ordering cycle on cloud-final.service/start";
 const OTHER_DROPPED: &str = "systemd: cloud-final.service: Job a.service/start deleted to break ordering cycle starting with cloud-final.service/start";
 const NO_NODE_CONFIG: &str = r#"nodeadm: warn configprovider/chain.go:30 Encountered error in config provider {"error": "could not find NodeConfig within UserData"}"#;
+const WAITER: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG attempting waiter request, attempt count: 2";
+const NOT_IN_IMDS: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG request failed with unretryable error http response error StatusCode: 404, request to EC2 IMDS failed";
+const HELPER: &str = r#"nodeadm-internal: fatal cli/main.go:35 Command failed {"error": "context deadline exceeded"}"#;
+const NO_CRI: &str = r#"containerd: level=warning msg="failed to load plugin" error="invalid plugin config: no runtime" id=io.containerd.cri.v1.runtime"#;
+const NO_TOML: &str =
+    "containerd: containerd: failed to load TOML: /etc/containerd/config.toml: (3, 1): duplicated tables";
+const DELETED: &str =
+    r#"kubelet: "Error updating node status, will retry" err="error getting node \"a\": nodes \"a\" not found""#;
+const NO_SANDBOX: &str = r#"kubelet: "RunPodSandbox from runtime service failed" err="rpc error: code = Unknown desc = no runtime for \"a\" is configured""#;
+const NO_CNI_IMAGE: &str = r#"kubelet: "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"a\" with ImagePullBackOff: b" pod="kube-system/aws-node-q7r2k""#;
+const NO_RUNTIME: &str = r#"kubelet: "Skipping pod synchronization" err="container runtime is down""#;
+const XDP_REFUSED: &str = "kernel: ena 0000:00:06.0 ens6: Failed to set xdp program, the current MTU (9001) is larger than the maximum allowed MTU (3498) while xdp is on";
 
 /// The rule, words of its message or fix, a log that fires it, and a near miss.
 type Example = (&'static str, &'static str, &'static [&'static str], &'static [&'static str]);
@@ -45,7 +57,7 @@ pub const EXAMPLES: &[Example] = &[
         &[RETRY_IMDS]),
     ("nodeadm-ec2", "still retrying", &[CONFIG_START, RETRY_EC2, RETRY_EC2], &[CONFIG_START, RETRY_EC2]),
     ("nodeadm-ec2", "AmazonEKSWorkerNodePolicy",
-        &[r#"nodeadm: {"level":"fatal","msg":"Command failed","error":"operation error EC2: DescribeInstances, api error UnauthorizedOperation"}"#],
+        &[r#"nodeadm: SDK 2026/03/03 09:00:37 DEBUG request failed with unretryable error https response error StatusCode: 403, api error UnauthorizedOperation"#],
         &[RETRY_EC2, RETRY_EC2, r#"nodeadm: info init/init.go:156 done! {"duration": "61s"}"#]),
     ("nodeadm-config-rejected", "finds no NodeConfig",
         &[RETRY_IMDS, RETRY_IMDS, NO_NODE_CONFIG, r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "no config in chain"}"#],
@@ -122,6 +134,30 @@ pub const EXAMPLES: &[Example] = &[
     ("xdp-refused", "ens6: more than half of its 4 queues",
         &["kernel: ena 0000:00:06.0 ens6: Failed to set xdp program, the Rx/Tx channel count should be at most half of the maximum allowed channel count. The current queue count (4), the maximal queue count (4)"],
         &["kernel: ena 0000:00:06.0 ens6: XDP program is set"]),
+    ("xdp-refused", "ens6: MTU 9001", &[XDP_REFUSED, "kernel: ena 0000:00:05.0 ens5: XDP program is set"],
+        &[XDP_REFUSED, "kernel: ena 0000:00:06.0 ens6: XDP program is set"]),
+    ("nodeadm-ec2", "EC2 answers", &[RETRY_IMDS, RETRY_IMDS, WAITER, WAITER, WAITER], &[WAITER, RETRY_EC2]),
+    ("nodeadm-imds", "404", &[NOT_IN_IMDS, "systemd: Failed to start EKS Nodeadm Config."], &[CONFIG_START, NOT_IN_IMDS]),
+    ("nodeadm-helper-failed", "deadline exceeded", &[HELPER, CONFIG_START], &[REGISTERED, HELPER]),
+    ("nodeadm-failed", "no such file",
+        &[r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "no such file"}"#],
+        &[READY, r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "no such file"}"#]),
+    ("prejoin-held", "release", &[CONFIG_DONE, HELD], &[CONFIG_DONE, HELD, r#"nodeadm: info init/init.go:156 done! {"duration": 6}"#]),
+    ("prejoin-held", "release", &[HELD, CONFIG_START, r#"nodeadm: info init/init.go:156 done! {"duration": 6}"#],
+        &[HELD, r#"nodeadm: info init/init.go:233 Ensuring daemon is running.. {"name": "containerd"}"#]),
+    ("containerd-plugin", "no runtime", &[NO_CRI, NO_CNI, NO_CNI, NO_CNI],
+        &[NO_CRI, r#"containerd: level=info msg="starting containerd""#, r#"containerd: level=warning msg="failed to load plugin io.containerd.snapshotter.v1.devmapper""#]),
+    ("containerd-failed", "duplicated tables",
+        &[NO_TOML, "systemd: containerd.service: Failed with result 'exit-code'."], &[NO_TOML, "systemd: Started containerd.service - containerd."]),
+    ("kubelet-feature-gate", "move it to `spec.featureGates`",
+        &["kubelet: panic: failed to merge global and in-flight KubeletConfiguration while setting defaults, error: unrecognized feature gate: FastImagePull"],
+        &["kubelet: feature gates: {map[RotateKubeletServerCertificate:true]}"]),
+    ("node-deleted", "restart kubelet", &[REGISTERED, READY, DELETED], &[REGISTERED, DELETED, REGISTERED]),
+    ("node-deleted", "deleted", &[DELETED],
+        &[REGISTERED, r#"kubelet: "Error updating node status, will retry" err="error getting node \"a\": node \"a\" not found""#]),
+    ("sandbox-failed", "sandbox: no runtime for", &[REGISTERED, NO_CNI, NO_SANDBOX, NO_CNI], &[READY, NO_SANDBOX, NO_SANDBOX, NO_SANDBOX]),
+    ("cni-pod-failed", "kube-system/aws-node-q7r2k cannot be pulled", &[REGISTERED, NO_CNI, NO_CNI_IMAGE, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI_IMAGE]),
+    ("node-not-ready", "container runtime is down", &[READY, NO_RUNTIME, NO_RUNTIME, NO_RUNTIME], &[NO_RUNTIME, NO_RUNTIME, REGISTERED]),
     ("node-not-found", "normal", &[r#"kubelet: "Error getting node" err="node \"a\" not found""#], &["kubelet: Error getting node: timeout"]),
     ("cloud-init-content-type", "every node",
         &["cloud-init: Unhandled unknown content-type (application/node.eks.aws) userdata: 'b'---'...'"],

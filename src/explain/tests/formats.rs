@@ -82,11 +82,45 @@ fn what_a_log_quotes_of_user_data_is_not_shown() {
         "password = 'my hunter2'",
         "SECRET='my hunter2'",
         "for AKIAhunter2AAAAAAAAAA",
+        "mysql -u root -p hunter2",
+        "curl -u me:hunter2",
+        "Authorization: token hunter2",
+        "Cookie: hunter2",
+        "the password is hunter2",
+        "aws configure set aws_secret_access_key hunter2",
+        "GET https://a/b?X-Amz-Signature=hunter2",
+        "GET https://a/b?sv=1&sig=hunter2",
+        "<password>hunter2</password>",
+        "MYSQL_PWD=hunter2",
+        "with eyJhbGciOi.hunter2.c2ln",
+        "with k8s-aws-v1.hunter2",
+        "with wJalrXUtnFEMI/hunter2/bPxRfiCYEXAMPLEKEY",
+        "-----BEGIN RSA PRIVATE KEY----- hunter2",
+        "cannot unmarshal !!str `hunter2` into a",
+        r#"invalid argument \"hunter2\" for \"--max-pods\" flag: strconv.ParseInt: parsing \"hunter2\": invalid syntax"#,
+        r#"invalid argument \"hunter2"#,
     ] {
         let line = format!(r#"nodeadm: fatal cli/main.go:35 Command failed {{"error": "{error}"}}"#);
         let report = serde_json::to_string(&explain(journal(&[&line]))).unwrap();
         assert!(report.contains("Command failed") && !report.contains("hunter2"), "{report}");
     }
+}
+
+#[test]
+fn names_and_reasons_survive_redaction() {
+    for line in [
+        "getting credentials: exec: executable aws failed with exit code 255",
+        "unknown flag: --token-file is not known",
+        "--authorization-mode Webhook, --image-credential-provider-config=/etc/eks/a.json",
+        "x509: certificate signed by unknown authority: retry",
+        "Unauthorized: node i-0123456789abcdef0 in NetworkPluginNotReady, /var/lib/cloud/instance/scripts/part-002",
+        "bind: invalid argument while listening",
+        r#"err="unknown command false""#,
+    ] {
+        assert_eq!(crate::text::redact::log_line(line), line);
+    }
+    let long = format!(r#"kubelet: "command failed" err="{}the reason""#, "failed to a: ".repeat(90));
+    assert!(diagnoses(explain(journal(&[&long])))[0].finding.message.ends_with("the reason"));
 }
 
 #[test]

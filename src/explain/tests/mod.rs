@@ -1,5 +1,7 @@
+mod bundles;
 mod examples;
 mod formats;
+mod pastes;
 
 use super::*;
 use crate::testing::cases::{assert_documented, cases};
@@ -49,7 +51,11 @@ fn case(name: &str) -> String {
 fn every_case_gives_its_result() {
     for case in cases("logs/") {
         let explanation = explain(&case.bytes);
-        let verdict = if case.severity == "error" { Verdict::Failed } else { Verdict::Healthy };
+        let verdict = match case.severity.as_str() {
+            "error" => Verdict::Failed,
+            "unknown" => Verdict::Unknown,
+            _ => Verdict::Healthy,
+        };
         assert_eq!(explanation.verdict, verdict, "{}", case.file);
         let findings = diagnoses(explanation);
         case.assert_is_met_by(&findings);

@@ -17,6 +17,8 @@ use crate::text::redact::name;
 use crate::text::{Site, SourceText};
 use crate::userdata::tree::{self, YamlNode, YamlValue};
 
+/// The feature gates that belong under `spec.featureGates`.
+pub const NODEADM_GATES: [&str; 2] = ["InstanceIdNodeName", "FastImagePull"];
 const IDENTITY: [(&str, &str); 2] = [("apiVersion", "node.eks.aws/v1alpha1"), ("kind", "NodeConfig")];
 
 #[derive(Debug)]

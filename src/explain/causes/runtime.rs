@@ -1,0 +1,101 @@
+//! containerd failing to start, or to start pods.
+
+use super::{Account, Cause, Grade, NO_JOIN, Severity, Speaker, Stage, USUAL, cni, error, persists};
+use crate::explain::judge::PATIENCE;
+
+pub const CONFIG_FIX: &str = "correct `spec.containerd.config` in the NodeConfig, or the script that edits \
+                              /etc/containerd/config.toml; `journalctl -b -u containerd` has the rest";
+const NO_PODS: &str = "no pod can start, and so neither can the CNI";
+
+const CONTAINERD: Cause = Cause { stage: Stage::Kubelet, speakers: &[Speaker::Containerd], ..USUAL };
+const SANDBOX: Cause = Cause {
+    stage: Stage::Ready,
+    speakers: &[Speaker::Kubelet, Speaker::Containerd],
+    cleared_by: &[Stage::Ready],
+    ..USUAL
+};
+
+/// containerd only warns, and runs on without the service that kubelet needs.
+pub const PLUGIN: Cause = Cause {
+    rule: error("containerd-plugin", "kubelet finds no container runtime, and exits at each start"),
+    signs: &["failed to load plugin"],
+    // Every node fails to load some other plugins.
+    along_with: &["io.containerd.grpc.v1.cri", "io.containerd.cri.v1."],
+    ended_by: &["msg=\"starting containerd\""],
+    account: |seen, _| {
+        Some(Account::new(format!("containerd cannot load its CRI plugin: {}", seen.first.error()), CONFIG_FIX))
+    },
+    ..CONTAINERD
+};
+
+pub const FAILED: Cause = Cause {
+    rule: error("containerd-failed", NO_JOIN),
+    speakers: &[Speaker::Containerd, Speaker::Systemd],
+    signs: &["containerd: failed to ", "containerd: invalid ", "containerd.service: Failed with result"],
+    unless: &["level="],
+    ended_by: &["containerd successfully booted", "Started containerd"],
+    account: |seen, _| {
+        Some(match seen.first.between("containerd: ", "") {
+            Some(reason) => Account::new(format!("containerd exits: {reason}"), CONFIG_FIX),
+            None => Account::new("containerd has failed", "read `journalctl -b -u containerd`"),
+        })
+    },
+    ..CONTAINERD
+};
+
+/// The sandbox is the container that holds a pod's namespaces. Its image is `pause`.
+pub const SANDBOX_IMAGE: Cause = Cause {
+    rule: error("sandbox-image", NO_PODS),
+    signs: &["failed to get sandbox image"],
+    account: |seen, boot| {
+        let image = seen.first.between("sandbox image ", ": ").unwrap_or_default().replace(['"', '\\'], "");
+        let fix = if image.starts_with("localhost/") {
+            "the image comes with the AMI, in /var/lib/containerd: do not mount over, empty or prune that directory"
+        } else if boot.is_done(Stage::Ready) && !persists(seen, boot) {
+            // Unlike a local image, this one can come with the next pull.
+            return None;
+        } else {
+            "give the node a route to that registry and its role the right to pull, or use an AMI that has the image"
+        };
+        Some(Account::new(format!("containerd lacks the sandbox image {image}"), fix))
+    },
+    ..SANDBOX
+};
+
+pub const SANDBOX_FAILED: Cause = Cause {
+    rule: error("sandbox-failed", NO_PODS),
+    signs: &[
+        "RunPodSandbox from runtime service failed",
+        "Failed to create sandbox for pod",
+        "Failed to create pod sandbox",
+        "msg=\"RunPodSandbox for ",
+    ],
+    along_with: &["failed", "Failed"],
+    // These come from a CNI that is installed, or from a pod that was deleted while it started.
+    unless: &["failed to setup network", "failed to reserve sandbox name", "context canceled"],
+    account: |seen, boot| {
+        let error = seen.last.error();
+        let reason = error.rsplit_once("desc = ").map_or(error.as_str(), |(_, reason)| reason);
+        let is_of_images = ["unpack", "snapshot"].iter().any(|words| reason.contains(words));
+        let fix = if reason.contains("no space left") {
+            "free space under /var/lib/containerd, or give the node a larger volume"
+        } else if is_of_images {
+            "check containerd's snapshotter: the `FastImagePull` feature gate, `spec.containerd.config`, \
+             and any script that moves /var/lib/containerd"
+        } else {
+            "check the runtime's settings in `spec.containerd`, and read `journalctl -b -u containerd`"
+        };
+        let account = Account::new(format!("containerd cannot start a pod's sandbox: {reason}"), fix);
+        let has_ceased = boot.kubelet_outlived(&seen.last) > 3 * PATIENCE;
+        // On a node that runs other pods, the fault may be one pod's own.
+        let stops_the_node = cni::is_missing(boot) || is_of_images && !boot.has_registered();
+        if has_ceased {
+            None
+        } else if stops_the_node || is_of_images && persists(seen, boot) {
+            Some(account)
+        } else {
+            Some(account.graded(Grade::As(Severity::Warning, "that pod does not start")))
+        }
+    },
+    ..SANDBOX
+};

@@ -1,0 +1,128 @@
+//! What `systemctl status` and `kubectl` print: not a log, but the state at one moment, and since when it has held.
+
+use std::time::Duration;
+
+use super::chain::{Stage, State, UNITS};
+use super::time::Time;
+
+#[derive(Debug)]
+pub enum Snapshot {
+    Unit {
+        stage: Stage,
+        state: State,
+        since: Option<Time>,
+        age: Duration,
+    },
+    /// The Node's condition `Ready`.
+    Node(Condition),
+}
+
+#[derive(Debug, Default)]
+pub struct Condition {
+    pub is_ready: bool,
+    pub heartbeat: Option<Time>,
+    pub transition: Option<Time>,
+    pub message: String,
+}
+
+#[derive(Default)]
+pub struct SnapshotReader {
+    /// The unit whose status is being read.
+    unit: Option<String>,
+    /// The fields so far of a condition in YAML, where `type` comes last.
+    condition: Condition,
+}
+
+impl Snapshot {
+    pub fn is_older_than(&self, time: Time) -> bool {
+        match self {
+            // systemd rounds the age down to its two largest units.
+            Self::Unit { since, age, .. } => {
+                since.and_then(|since| time.since(since)).is_some_and(|later| later / 2 > *age)
+            }
+            Self::Node(condition) => condition.heartbeat.is_some_and(|heartbeat| time.is_after(heartbeat)),
+        }
+    }
+}
+
+impl SnapshotReader {
+    /// For a line with no stamp and no speaker.
+    pub fn take(&mut self, line: &str) -> Option<Snapshot> {
+        let line = line.trim_start_matches([' ', '-']);
+        if let Some(unit) = unit_in_heading(line) {
+            self.unit = Some(unit.to_owned());
+            None
+        } else if let Some(row) = line.strip_prefix("Ready ") {
+            condition_in_row(row).map(Snapshot::Node)
+        } else {
+            let (key, value) = line.split_once(": ")?;
+            self.take_field(key, value.trim_matches(['"', '\'']))
+        }
+    }
+
+    /// Whether the status being read is that of a unit which plays no part in the join.
+    pub fn is_of_another_unit(&self) -> bool {
+        self.unit.is_some() && self.stage().is_none()
+    }
+
+    /// The status's fields end where its log lines start.
+    pub fn end_unit(&mut self) {
+        self.unit = None;
+    }
+
+    fn stage(&self) -> Option<Stage> {
+        UNITS.iter().find(|(unit, _)| Some(*unit) == self.unit.as_deref()).map(|(_, stage)| *stage)
+    }
+
+    fn take_field(&mut self, key: &str, value: &str) -> Option<Snapshot> {
+        match key {
+            "Active" => return unit_state(self.stage()?, value),
+            "lastHeartbeatTime" => self.condition = Condition { heartbeat: Time::iso(value), ..Condition::default() },
+            "lastTransitionTime" => self.condition.transition = Time::iso(value),
+            "message" => value.clone_into(&mut self.condition.message),
+            "status" => self.condition.is_ready = value == "True",
+            // A pod has a condition `Ready` too, but no heartbeat.
+            "type" => {
+                let condition = std::mem::take(&mut self.condition);
+                return (value == "Ready" && condition.heartbeat.is_some()).then_some(Snapshot::Node(condition));
+            }
+            _ => {}
+        }
+        None
+    }
+}
+
+/// `● kubelet.service - Kubernetes Kubelet`. The mark in front varies with the state and the locale.
+fn unit_in_heading(line: &str) -> Option<&str> {
+    let (name, _) = line.trim_start_matches(|c: char| !c.is_ascii_alphabetic()).split_once(" - ")?;
+    Some(name.strip_prefix("x ").unwrap_or(name)).filter(|name| name.ends_with(".service") && !name.contains(' '))
+}
+
+/// `active (running) since Tue 2026-06-09 07:00:20 UTC; 26min ago`
+fn unit_state(stage: Stage, value: &str) -> Option<Snapshot> {
+    let state = match value.split(' ').next()? {
+        "failed" => State::Failed,
+        "activating" if value.contains("(Result: ") => State::Failed,
+        "activating" => State::Running,
+        "active" => State::Done,
+        _ => return None,
+    };
+    let since = value.split_once(" since ").and_then(|(_, rest)| Time::iso(rest.get("Tue ".len()..)?));
+    let age = value.split_once("; ").and_then(|(_, age)| humantime::parse_duration(age.strip_suffix(" ago")?).ok());
+    Some(Snapshot::Unit { stage, state, since, age: age.unwrap_or_default() })
+}
+
+/// The columns of `kubectl describe node` after the type: status, heartbeat, transition, reason and message.
+fn condition_in_row(row: &str) -> Option<Condition> {
+    let (status, rest) = row.trim_start().split_once(' ')?;
+    let (heartbeat, rest) = Time::take_rfc_1123(rest.trim_start())?;
+    let (transition, rest) = Time::take_rfc_1123(rest.trim_start())?;
+    let message = rest.trim_start().split_once(' ').map_or("", |(_, message)| message.trim_start()).to_owned();
+    Some(Condition { is_ready: status == "True", heartbeat: Some(heartbeat), transition: Some(transition), message })
+}
+
+/// How often and for how long an event has recurred, from kubectl's `(x150 over 14m)`.
+pub fn recurrence(line: &str) -> Option<(u64, Duration)> {
+    let (count, span) = line.split_once(" (x")?.1.split_once(')')?.0.split_once(" over ")?;
+    Some((count.parse().ok()?, humantime::parse_duration(span).ok()?))
+}
