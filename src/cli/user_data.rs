@@ -1,20 +1,36 @@
+use std::path::{Path, PathBuf};
+
 use super::Exit;
-use super::output::{Failure, Format, complain, print};
-use crate::finding::Explain;
+use super::output::{Failure, Format, PLAIN, Page, complain, print};
+use crate::finding::{Explain, Finding};
 use crate::lint;
-use crate::userdata::Source;
-use crate::userdata::generate::{Checksum, Installer, Tool, Url, UserData, generate};
+use crate::userdata::edit::Edit;
+use crate::userdata::generate::{Checksum, Installer, InstallerVersion, Payload, Tool, Url, rest_is_left_out};
+use crate::userdata::{Loaded, Source};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  prejoin user-data -c config.yaml --for karpenter \\\n    \
-                        --binary 's3://my-bucket/prejoin-{arch}' --sha256 x86_64=HEX --sha256 aarch64=HEX")]
+#[command(after_help = "Examples:\n  prejoin user-data -c config.yaml --into nodeclass.yaml \\\n    \
+                        --binary 's3://my-bucket/prejoin-{arch}' --sha256 x86_64=HEX --sha256 aarch64=HEX\n  \
+                        prejoin user-data -c config.yaml --installer 2 --for karpenter --baked")]
 pub struct Command {
     /// The config: a path, or - for standard input
     #[arg(short, long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     config: Source,
+    /// Edit this EC2NodeClass, eksctl config or MIME document in place, with installer 2
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with = "tool")]
+    into: Option<PathBuf>,
+    /// The node class or group to edit, where the file has several; may be repeated
+    #[arg(long = "name", value_name = "NAME", value_delimiter = ',', requires = "into")]
+    names: Vec<String>,
+    /// Write nothing, and exit 1 if the file would change
+    #[arg(long, requires = "into")]
+    check: bool,
     /// The tool that will launch the nodes
     #[arg(long = "for", value_name = "TOOL", default_value = "mime")]
     tool: Tool,
+    /// Which installer to write. Without this: 2 with --into, else 1
+    #[arg(long, value_name = "VERSION")]
+    installer: Option<InstallerVersion>,
     /// Where nodes get the binary, by HTTPS or from S3. {arch} stands for the node's architecture
     #[arg(long, value_name = "URL", required_unless_present = "baked", requires = "sha256")]
     binary: Option<Url>,
@@ -28,23 +44,51 @@ pub struct Command {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        match self.generate() {
-            Ok(UserData { text, warnings }) => {
-                let exit = print(&text);
-                complain(&warnings);
-                exit
-            }
-            Err(failure) => Format { json: false }.show_report(&failure),
-        }
+        self.try_run().unwrap_or_else(|failure| Format { json: false }.show_report(&failure))
     }
 
-    fn generate(&self) -> Result<UserData, Failure> {
-        let invalid = |finding| Failure { findings: vec![finding], exit: Exit::Invalid };
+    fn try_run(&self) -> Result<Exit, Failure> {
         let loaded = super::ConfigArg { config: Some(self.config.clone()) }.load()?;
+        let (exit, warnings) = match &self.into {
+            Some(path) => self.edit(path, &loaded)?,
+            None => self.print(&loaded)?,
+        };
+        complain(&[loaded.warnings.clone(), warnings, lint::advise(&loaded)].concat());
+        Ok(exit)
+    }
+
+    fn payload(&self, loaded: &Loaded, version: InstallerVersion) -> Result<Payload, Failure> {
         let installer = self.binary.clone().filter(|_| !self.baked).map(|url| Installer::new(url, &self.sha256));
         let installer = installer.transpose().map_err(|error| invalid(error.error()))?;
-        let mut user_data = generate(&loaded, installer.as_ref(), self.tool).map_err(|error| invalid(*error))?;
-        user_data.warnings.extend(lint::advise(&loaded));
-        Ok(user_data)
+        Ok(Payload::new(loaded, installer.as_ref(), version))
     }
+
+    fn print(&self, loaded: &Loaded) -> Result<(Exit, Vec<Finding>), Failure> {
+        let payload = self.payload(loaded, self.installer.unwrap_or(InstallerVersion::One))?;
+        let mut user_data = payload.for_tool(self.tool).map_err(|error| invalid(error.error()))?;
+        user_data.warnings.extend(rest_is_left_out(loaded));
+        Ok((print(&user_data.text), user_data.warnings))
+    }
+
+    fn edit(&self, path: &Path, loaded: &Loaded) -> Result<(Exit, Vec<Finding>), Failure> {
+        if self.installer == Some(InstallerVersion::One) {
+            return Err(invalid(Finding::error("--into writes only installer 2", "leave out --installer")));
+        }
+        let payload = self.payload(loaded, InstallerVersion::Two)?;
+        let edit = Edit::plan(path, &payload, &self.names).map_err(|refusal| invalid(*refusal))?;
+        if !self.check {
+            edit.write().map_err(|error| Failure { findings: vec![error.error()], exit: Exit::Failed })?;
+        }
+        let (result, exit) = match (edit.changes_anything(), self.check) {
+            (false, _) => ("is up to date", Exit::Done),
+            (true, false) => ("has been updated", Exit::Done),
+            (true, true) => ("is out of date: run this without --check to update it", Exit::Failed),
+        };
+        let printed = print(Page::default().line(PLAIN, format_args!("{} {result}.", path.display())).as_str());
+        Ok((if printed == Exit::Done { exit } else { printed }, edit.warnings().to_vec()))
+    }
+}
+
+fn invalid(finding: Finding) -> Failure {
+    Failure { findings: vec![finding], exit: Exit::Invalid }
 }

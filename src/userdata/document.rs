@@ -98,7 +98,7 @@ impl Document {
         in_a_part.or_else(|| near_miss(&self.source.to_text(), self.is_bare_yaml()))
     }
 
-    fn is_bare_yaml(&self) -> bool {
+    pub(super) fn is_bare_yaml(&self) -> bool {
         let start = self.source.content.trim_ascii_start();
         self.multipart.is_none() && !start.starts_with(b"#!") && !start.starts_with(b"#cloud-")
     }

@@ -51,8 +51,12 @@ impl Unwrapped {
 }
 
 pub fn read_bounded(reader: impl Read) -> std::io::Result<Vec<u8>> {
+    read_up_to(reader, MAX_BYTES)
+}
+
+pub fn read_up_to(reader: impl Read, limit: usize) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    reader.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

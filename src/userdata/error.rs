@@ -55,6 +55,8 @@ pub enum InputError {
     BothForms(StatedPolicy),
     #[error("the NodeConfig's extension block is empty")]
     EmptyBlock,
+    #[error("the manifest has different prejoin configs, in {0}")]
+    SeveralConfigs(String),
     #[error(transparent)]
     Yaml(#[from] YamlError),
 }
@@ -119,6 +121,7 @@ impl Explain for InputError {
             }
             Self::BothForms(_) => "keep one; only the annotation survives eksctl",
             Self::EmptyBlock => "indent the config under its key; if a template fills it in, check that variable",
+            Self::SeveralConfigs(_) => "give the config's own file, or a manifest with only one of them",
             Self::Yaml(error) => return error.fix(),
         }
         .to_owned()

@@ -1,13 +1,15 @@
-//! Finds the config in whatever the operator has: a bare config, a NodeConfig, or whole user data.
+//! Finds the config in whatever the operator has: a bare config, a NodeConfig, whole user data, or a manifest.
 //!
 //! `lint` reads user data through the same [`Unwrapped`], [`Document`] and [`Block`].
 
 mod block;
 mod document;
+pub mod edit;
 pub mod encoding;
 mod error;
 pub mod generate;
 pub mod imds;
+pub mod manifest;
 pub mod mime;
 mod policy;
 mod source;
@@ -95,12 +97,22 @@ impl Found {
 
 /// The content decides what `bytes` is. `name` is for messages.
 pub fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, LoadError> {
-    let (file, growth) = (SourceText::new(name, bytes.to_vec()), &mut Growth::default());
+    let file = SourceText::new(name, bytes.to_vec());
     if bytes.len() > MAX_BYTES {
         return Err(InputError::TooLarge.at(&file, None));
     }
-    let unwrapped = Unwrapped::of(&file, "decoded", growth)?;
+    find_in(&file, accept, &mut Growth::default())
+}
+
+fn find_in(file: &SourceText<Vec<u8>>, accept: Accept, growth: &mut Growth) -> Result<Option<Found>, LoadError> {
+    let unwrapped = Unwrapped::of(file, "decoded", growth)?;
     let document = Document::read(&unwrapped.read_on("decoded", growth)?);
+    if accept == Accept::Anything
+        && document.is_bare_yaml()
+        && let Some(found) = manifest::find(&document.source.to_yaml(), growth)?
+    {
+        return Ok(Some(found));
+    }
     let node_configs = document.node_configs(growth)?;
     let mut blocks = Vec::new();
     for text in &node_configs {

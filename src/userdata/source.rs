@@ -5,10 +5,11 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::encoding::read_bounded;
+use super::encoding::{read_bounded, read_up_to};
 use super::imds::Imds;
 use super::{Accept, Found, LoadError, find, shadowed};
 use crate::file::{FileError, if_present};
+use crate::text::MAX_BYTES;
 
 pub const CONFIG_FILE: &str = "/etc/prejoin/config.yaml";
 pub const SAVED_USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
@@ -31,11 +32,18 @@ impl Source {
         find(&name, &self.read()?, Accept::Anything)?.ok_or(LoadError::NotIn(name))
     }
 
+    /// One byte more than the limit, if there is that much.
     pub fn read(&self) -> Result<Vec<u8>, LoadError> {
+        self.read_up_to(MAX_BYTES)
+    }
+
+    pub fn read_up_to(&self, limit: usize) -> Result<Vec<u8>, LoadError> {
         Ok(match self {
-            Self::File(path) => File::open(path).and_then(read_bounded).map_err(FileError::of("read", path))?,
+            Self::File(path) => {
+                File::open(path).and_then(|file| read_up_to(file, limit)).map_err(FileError::of("read", path))?
+            }
             Self::Stdin => {
-                read_bounded(std::io::stdin()).map_err(FileError::of("read", Path::new(&self.to_string())))?
+                read_up_to(std::io::stdin(), limit).map_err(FileError::of("read", Path::new(&self.to_string())))?
             }
             Self::Imds => Imds::from_environment()?.user_data()?.unwrap_or_default(),
         })

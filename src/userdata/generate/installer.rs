@@ -6,12 +6,26 @@ use std::str::FromStr;
 use crate::config::Config;
 use crate::finding::Explain;
 
-const TEMPLATE: &str = include_str!("installer.sh");
+const TEMPLATE_1: &str = include_str!("installer.sh");
+/// The Terraform module renders the same file.
+const TEMPLATE_2: &str = include_str!("../../../terraform/installer.sh.tftpl");
+/// Where installer 2 puts the download.
+const NEW_BINARY: &str = "/usr/local/bin/.prejoin.new";
 const ARCH: &str = "{arch}";
 const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 /// A transfer that stalls is given up, to leave time for another try.
 const CURL: &str = r#"curl -fsSL --proto =https --connect-timeout 10 --speed-time 20 -o "$file" "$url""#;
 const AWS: &str = r#"aws s3 cp --only-show-errors "$url" "$file""#;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum InstallerVersion {
+    /// The first. It carries the config as it is written, and templating empties its variables
+    #[value(name = "1")]
+    One,
+    /// Survives envsubst, Flux, Helm and Terraform, and leaves out the config's comments and layout
+    #[value(name = "2")]
+    Two,
+}
 
 #[derive(Clone, Debug)]
 pub struct Installer {
@@ -58,19 +72,80 @@ impl Installer {
     }
 
     /// For bash, without its `#!` line.
-    pub fn script(&self, config: &Config) -> String {
+    pub fn script(&self, config: &Config, version: InstallerVersion) -> String {
+        let (policy, seconds) = (config.on_failure().to_string(), config.timeout().as_secs().max(1).to_string());
+        match version {
+            InstallerVersion::One => self.script_1(&policy, &seconds),
+            InstallerVersion::Two => self.script_2(&policy, &seconds),
+        }
+    }
+
+    fn script_1(&self, policy: &str, seconds: &str) -> String {
         let checksums: Vec<_> =
             self.checksums.iter().map(|(architecture, hex)| format!("  {architecture}) sum={hex} ;;")).collect();
         let quoted: Vec<_> =
             self.url.0.split(ARCH).map(|piece| format!("'{}'", piece.replace('\'', r"'\''"))).collect();
         // The user's text goes in last, so that nothing in it is taken for a placeholder.
-        TEMPLATE
-            .replace("@POLICY@", &config.on_failure().to_string())
-            .replace("@SECONDS@", &config.timeout().as_secs().max(1).to_string())
+        TEMPLATE_1
+            .replace("@POLICY@", policy)
+            .replace("@SECONDS@", seconds)
             .replace("@CHECKSUMS@", &checksums.join("\n"))
             .replace("@DOWNLOAD@", if self.url.0.starts_with("s3://") { AWS } else { CURL })
             .replace("@URL@", quoted.join(r#""$arch""#).as_str())
     }
+
+    fn script_2(&self, policy: &str, seconds: &str) -> String {
+        let checksums: Vec<_> =
+            self.checksums.iter().map(|(architecture, hex)| format!("    {architecture}) echo {hex} ;;")).collect();
+        // Quotes part a dollar sign from what follows it, which a template engine would take for a name.
+        let quote = |piece: &str| format!("'{}'", piece.replace('\'', r"'\''").replace('$', "$''"));
+        let url = self.url.0.split(ARCH).map(quote).collect::<Vec<_>>().join(r#""$(uname -m)""#);
+        let download = if self.url.0.starts_with("s3://") {
+            format!("aws s3 cp --only-show-errors {url} {NEW_BINARY}")
+        } else {
+            format!("curl -fsSL --proto =https --connect-timeout 10 --speed-time 20 -o {NEW_BINARY} {url}")
+        };
+        TEMPLATE_2
+            .replace("${policy}", policy)
+            .replace("${seconds}", seconds)
+            .replace("${checksums}", &checksums.join("\n"))
+            .replace("${download}", &download)
+    }
+}
+
+/// Whether `script` is an installer of either version and nothing more, even if `envsubst` has been over it.
+pub fn is_installer(script: &str) -> bool {
+    let is_checksum = |line: &&str| ARCHITECTURES.iter().any(|name| line.starts_with(&format!("{name})")));
+    let code = |text: &str| -> Vec<String> {
+        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("#!"));
+        let lines = lines.filter(|line| !is_checksum(line) && !["@CHECKSUMS@", "${checksums}"].contains(line));
+        lines.map(without_variables).collect()
+    };
+    let fits = |line: &String, pattern: &String| {
+        let pattern = ["@POLICY@", "@SECONDS@", "@DOWNLOAD@", "@URL@", "${policy}", "${seconds}", "${download}"]
+            .iter()
+            .fold(glob::Pattern::escape(pattern), |pattern, placeholder| pattern.replace(placeholder, "*"));
+        line.len() < 4096 && glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches(line))
+    };
+    let lines = if mentions_installer(script) { code(script) } else { return false };
+    [TEMPLATE_1, TEMPLATE_2].map(code).iter().any(|template| {
+        template.len() == lines.len() && lines.iter().zip(template).all(|(line, pattern)| fits(line, pattern))
+    })
+}
+
+/// Whether `text` has words that only the installers have.
+pub fn mentions_installer(text: &str) -> bool {
+    text.contains("the join is held: prejoin is not installed") || text.contains("# prejoin installer 2")
+}
+
+/// As `envsubst` leaves a line where no variable is set.
+fn without_variables(line: &str) -> String {
+    let mut pieces = line.split('$');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| match piece.strip_prefix(|c: char| c.is_ascii_alphabetic()) {
+        Some(rest) => text + rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_'),
+        None => text + "$" + piece,
+    })
 }
 
 impl FromStr for Url {

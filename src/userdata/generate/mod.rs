@@ -1,8 +1,9 @@
 //! Writes user data that carries a config and its installer, in each tool's own shape.
 //!
 //! The same input must give the same bytes in every release, since changed user data replaces a fleet.
-//! So a config file goes in as its author wrote it, and nothing here draws on the units or on a serializer.
+//! So nothing here draws on the units, and tests/frozen-output holds the bytes of both installers.
 
+mod canonical;
 mod installer;
 
 use std::collections::HashSet;
@@ -11,10 +12,15 @@ use std::fmt::Write;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-pub use self::installer::{Checksum, Installer, Url};
+pub use self::installer::{Checksum, Installer, InstallerVersion, Url, is_installer, mentions_installer};
+use super::encoding::decode_base64;
+use super::mime::NODE_CONFIG;
 use super::{CONFIG_FILE, EC2_LIMIT, Loaded};
-use crate::finding::Finding;
+use crate::finding::{Explain, Finding};
+use crate::text::SourceText;
 
+pub const SHELL_SCRIPT: &str = "text/x-shellscript";
+const SHRINK: &str = "move long hooks into files that are baked into the image, or that a short hook downloads";
 /// The cluster's NodeConfig, most of which is its certificate.
 const ROOM_FOR_CLUSTER: usize = 2500;
 /// A line in a part never starts with `--`: the config is indented, and the installer has none.
@@ -38,53 +44,92 @@ pub struct UserData {
     pub warnings: Vec<Finding>,
 }
 
-struct NewPart {
-    content_type: &'static str,
-    body: String,
+/// What a node is to get, in no tool's shape yet.
+#[derive(Debug)]
+pub struct Payload {
+    config: String,
+    installer: Option<String>,
 }
 
-pub fn generate(loaded: &Loaded, installer: Option<&Installer>, tool: Tool) -> Result<UserData, Box<Finding>> {
-    let script = installer.map(|installer| installer.script(&loaded.config));
-    let mut parts = vec![NewPart { content_type: "application/node.eks.aws", body: node_config(&loaded.text) }];
-    parts.extend(
-        script
-            .iter()
-            .map(|script| NewPart { content_type: "text/x-shellscript", body: format!("#!/bin/bash\n{script}") }),
-    );
-    let document = mime(&parts);
-    let document_size = document.len();
-    let text = match tool {
-        Tool::Mime => document,
-        Tool::Terraform => terraform(&parts),
-        Tool::Karpenter => format!(
-            "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: |\n{}",
-            indent(&document, 4)
-        ),
-        Tool::Eksctl => {
-            let commands = [write_config_file(&loaded.text)].into_iter().chain(script);
-            commands.fold("preBootstrapCommands:\n".to_owned(), |list, command| list + "  - |\n" + &indent(&command, 4))
-        }
-    };
-    let size = if tool == Tool::Eksctl { text.len() } else { document_size };
-    let fix = "move long hooks into files that are baked into the image, or that a short hook downloads";
+pub(super) struct NewPart {
+    pub content_type: &'static str,
+    pub body: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the user data would have {0} bytes, and EC2 allows {EC2_LIMIT}")]
+pub struct TooLarge(usize);
+
+impl Payload {
+    pub fn new(loaded: &Loaded, installer: Option<&Installer>, version: InstallerVersion) -> Self {
+        let config = match version {
+            InstallerVersion::One => loaded.text.clone(),
+            InstallerVersion::Two => canonical::canonical(&loaded.config),
+        };
+        Self { config, installer: installer.map(|installer| installer.script(&loaded.config, version)) }
+    }
+
+    pub fn for_tool(&self, tool: Tool) -> Result<UserData, TooLarge> {
+        let parts: Vec<_> = [self.config_part()].into_iter().chain(self.installer_part()).collect();
+        let document = mime(&parts);
+        let document_size = document.len();
+        let text = match tool {
+            Tool::Mime => document,
+            Tool::Terraform => terraform(&parts),
+            Tool::Karpenter => format!(
+                "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: |\n{}",
+                indent(&document, 4)
+            ),
+            Tool::Eksctl => {
+                let commands = [self.config_command()].into_iter().chain(self.installer.clone());
+                commands
+                    .fold("preBootstrapCommands:\n".to_owned(), |list, command| list + "  - |\n" + &indent(&command, 4))
+            }
+        };
+        let size = if tool == Tool::Eksctl { text.len() } else { document_size };
+        Ok(UserData { text, warnings: check_size(size)?.into_iter().collect() })
+    }
+
+    pub(super) fn config_part(&self) -> NewPart {
+        NewPart { content_type: NODE_CONFIG, body: node_config(&self.config) }
+    }
+
+    pub(super) fn installer_part(&self) -> Option<NewPart> {
+        self.installer().map(|script| NewPart { content_type: SHELL_SCRIPT, body: format!("#!/bin/bash\n{script}") })
+    }
+
+    pub(super) fn config_command(&self) -> String {
+        write_config_file(&self.config)
+    }
+
+    pub(super) fn installer(&self) -> Option<&String> {
+        self.installer.as_ref()
+    }
+}
+
+/// For a config that was taken from a NodeConfig or a manifest.
+pub fn rest_is_left_out(loaded: &Loaded) -> Option<Finding> {
+    let message = format!("only the prejoin config is taken from {}, and nothing around it", loaded.source);
+    let fix = "keep the rest in a part of its own, and the config in a file of its own, which `prejoin config` prints: \
+               only then are the bytes the same in every release";
+    loaded.is_extension.then(|| Finding::warning(message, fix))
+}
+
+/// A warning where what is added later may not fit.
+pub(super) fn check_size(size: usize) -> Result<Option<Finding>, TooLarge> {
     if size > EC2_LIMIT {
-        let message = format!("the user data would have {size} bytes, and EC2 allows {EC2_LIMIT}");
-        return Err(Finding::error(message, fix).into());
+        return Err(TooLarge(size));
     }
-    let mut warnings = loaded.warnings.clone();
-    if size + ROOM_FOR_CLUSTER > EC2_LIMIT {
-        let message = format!(
-            "the user data has {size} of the {EC2_LIMIT} bytes that EC2 allows, and the cluster's NodeConfig may not fit"
-        );
-        warnings.push(Finding::warning(message, fix));
+    let message = format!(
+        "the user data has {size} of the {EC2_LIMIT} bytes that EC2 allows, and the cluster's NodeConfig may not fit"
+    );
+    Ok((size + ROOM_FOR_CLUSTER > EC2_LIMIT).then(|| Finding::warning(message, SHRINK)))
+}
+
+impl Explain for TooLarge {
+    fn fix(&self) -> String {
+        SHRINK.to_owned()
     }
-    if loaded.is_extension {
-        let message = format!("only the prejoin config is taken from {}, and nothing around it", loaded.source);
-        let fix = "keep the rest in a part of its own, and the config in a file of its own, which `prejoin config` prints: \
-                   only then are the bytes the same in every release";
-        warnings.push(Finding::warning(message, fix));
-    }
-    Ok(UserData { text, warnings })
 }
 
 /// Text that no layer alters. Karpenter drops CRs, HCL normalises Unicode, and YAML has its ways with edges and tabs.
@@ -118,7 +163,7 @@ fn escaped(text: &str) -> String {
     })
 }
 
-fn mime(parts: &[NewPart]) -> String {
+pub(super) fn mime(parts: &[NewPart]) -> String {
     let mut document = format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{BOUNDARY}\"\n\n");
     for NewPart { content_type, body } in parts {
         let _ = write!(document, "--{BOUNDARY}\nContent-Type: {content_type}\n\n{body}\n");
@@ -149,6 +194,20 @@ fn write_config_file(config: &str) -> String {
     format!("install -D -m 600 /dev/null {CONFIG_FILE}\n{filter} >{CONFIG_FILE} <<'{end}'\n{body}{end}\n")
 }
 
+/// The config, if `command` is all and only what [`write_config_file`] gives.
+pub(super) fn config_written_by(command: &SourceText) -> Option<SourceText> {
+    let rest = command.content.strip_prefix(&format!("install -D -m 600 /dev/null {CONFIG_FILE}\n"))?;
+    let (head, rest) = rest.split_once('\n')?;
+    let (filter, end) = head.strip_suffix('\'')?.split_once(&format!(" >{CONFIG_FILE} <<'"))?;
+    let body = rest.trim_end().strip_suffix(end).filter(|body| body.lines().all(|line| line != end))?;
+    let start = command.content.len() - rest.len();
+    match filter {
+        "cat" => Some(command.slice(start..start + body.len()).to_text()),
+        "base64 -d" => Some(command.derived("decoded", decode_base64(body.as_bytes())?).to_yaml()),
+        _ => None,
+    }
+}
+
 /// Ends a here-document, and is no line of it.
 fn end_marker(body: &str) -> String {
     let mut marker = "EOT".to_owned();
@@ -159,7 +218,7 @@ fn end_marker(body: &str) -> String {
     marker
 }
 
-fn indent(text: &str, spaces: usize) -> String {
+pub(super) fn indent(text: &str, spaces: usize) -> String {
     text.lines().fold(String::new(), |mut indented, line| {
         let spaces = if line.is_empty() { 0 } else { spaces };
         let _ = writeln!(indented, "{:spaces$}{line}", "");

@@ -7,6 +7,8 @@ mod boundary;
 mod header;
 mod media_type;
 
+use std::ops::Range;
+
 use self::MimeFaultKind::{Boundary, ContentType, Header, Start};
 use self::boundary::Framing;
 use self::header::Headers;
@@ -31,6 +33,8 @@ pub struct Multipart {
 pub struct Part {
     /// From the first header to the end of the body.
     pub source: SourceText<Vec<u8>>,
+    /// Where that is in the document.
+    pub range: Range<usize>,
     pub headers: Headers,
     pub media_type: MediaType,
 }
@@ -103,7 +107,7 @@ impl Multipart {
     /// `body` is the offset after the headers.
     pub fn split(document: &SourceText<Vec<u8>>, boundary: &str, body: usize) -> Self {
         let Framing { parts, lost, fatal } = Framing::of(&document.content, boundary, body);
-        let read = |ranges: Vec<_>| ranges.into_iter().map(|range| Part::read(document.slice(range))).collect();
+        let read = |ranges: Vec<_>| ranges.into_iter().map(|range| Part::read(document, range)).collect();
         let faults: Vec<_> = fatal.into_iter().chain(lost).collect();
         let lenient = faults.first().map(|_| read(boundary::lenient_parts(&document.content, boundary, body)));
         Self { parts: read(parts), lenient, faults }
@@ -115,9 +119,10 @@ impl Multipart {
 }
 
 impl Part {
-    fn read(source: SourceText<Vec<u8>>) -> Self {
+    fn read(document: &SourceText<Vec<u8>>, range: Range<usize>) -> Self {
+        let source = document.slice(range.clone());
         let (headers, media_type) = Headers::read(&source.content, 0);
-        Self { source, headers, media_type }
+        Self { source, range, headers, media_type }
     }
 
     /// `how` goes into the name of a body that had to be decoded.
