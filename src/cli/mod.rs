@@ -9,6 +9,7 @@ mod man;
 #[cfg(target_os = "linux")]
 mod node;
 mod output;
+mod plan;
 mod schema;
 mod user_data;
 
@@ -43,6 +44,10 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Show what `apply` would change, and why: here, or on instance types
+    ///
+    /// Writes nothing and needs no root. Exits 1 if `apply` would refuse.
+    Plan(plan::Command),
     #[cfg(target_os = "linux")]
     #[command(flatten)]
     Node(node::Command),
@@ -100,6 +105,7 @@ pub fn run() -> ExitCode {
     let exit = match cli.command {
         #[cfg(target_os = "linux")]
         Command::Node(command) => command.run(),
+        Command::Plan(command) => command.run(),
         Command::UserData(command) => command.run(),
         Command::Lint(command) => command.run(),
         Command::Explain(command) => command.run(),

@@ -9,7 +9,6 @@ const VLAN_TAG: u32 = 4;
 const FCS: u32 = 4;
 /// The device cannot fill a larger buffer.
 const LARGEST_PAGE: u32 = 16384;
-pub const MTU_ON_4K_PAGES: u32 = mtu_ceiling(4096);
 /// The counter of the times that the link has been brought up.
 pub const STARTS: &str = "interface_up";
 
@@ -50,11 +49,6 @@ impl<'a> Counter<'a> {
             _ => (name.contains("allowance") || name.contains("reset")).then_some(Self::Other),
         }
     }
-}
-
-/// The release with the fewest limits: what it refuses, all do.
-pub fn most_lenient() -> Driver {
-    Driver { name: "ena".to_owned(), version: "2.17.0g".to_owned() }
 }
 
 /// The same on every release, so that a mixed fleet agrees on one MTU.

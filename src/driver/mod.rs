@@ -1,11 +1,15 @@
 //! All that is known of each driver. Nothing outside this module goes by a driver's name.
 
 pub mod ena;
+pub mod ena_model;
+mod instance;
 mod stacked;
 mod veth;
 mod virtio_net;
 mod xdp;
 
+pub use self::ena_model::EnaRelease;
+pub use self::instance::{InstanceType, UnknownInstanceType};
 pub use self::stacked::{Coupling, Follower, followers, may_follow};
 pub use self::xdp::{Cap, Obstacle, XdpLimits};
 use crate::finding::Finding;

@@ -1,17 +1,13 @@
 //! prejoin's own config: bare, or as the extension block of a NodeConfig.
 
 use super::findings::Findings;
+use super::instances;
 use super::launch::Launcher;
 use super::node_config::NodeConfig;
 use super::rules::{
-    CNI_MTU, PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED,
-    PREJOIN_SHADOWED, PREJOIN_XDP_MTU,
+    PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED, PREJOIN_SHADOWED,
 };
-use crate::config::{Config, Located, Rule};
-use crate::driver::{XdpLimits, ena};
 use crate::finding::{Explain, Finding, Severity, nearest};
-use crate::model::{Link, Platform, Release};
-use crate::plan::CniAdvice;
 use crate::text::SourceText;
 use crate::text::redact::{name, quoted};
 use crate::userdata::tree::YamlNode;
@@ -103,7 +99,7 @@ fn check_block(block: &Block, findings: &mut Findings<'_>) {
     // An annotation has aliases of its own.
     drop(YamlNode::parse(block.text().unwrap_or_default(), &mut findings.growth));
     match block.parse_in_document() {
-        Ok(config) => check_mtu(&config, source, findings),
+        Ok(config) => instances::check(&config, source, findings),
         Err((error, mark)) => findings.add_error(&PREJOIN_CONFIG, source.at(mark), &error),
     }
     for Finding { mark, message, fix, .. } in block.encoding_warnings() {
@@ -131,33 +127,7 @@ pub fn check_keys(config: &NodeConfig<'_>, launcher: Launcher, findings: &mut Fi
     }
 }
 
-pub fn cni_advice(config: &Config) -> Option<Finding> {
-    CniAdvice::for_config(config).map(|advice| advice.finding(Severity::Note))
-}
-
 fn is_near_miss(key: &str) -> bool {
     let lower = key.to_ascii_lowercase();
     lower == "prejoin" || lower.contains("prejoin") && lower.contains("conf") || nearest(key, [ANNOTATION]).is_some()
-}
-
-/// What `plan` would say of the MTU on the node, as far as the config alone decides it.
-fn check_mtu(config: &Config, source: &SourceText, findings: &mut Findings<'_>) {
-    let driver = ena::most_lenient();
-    let platform = Platform { page_size: 4096, kernel: Release::default(), namespace: 0 };
-    let link = Link { name: "ens5".to_owned(), driver, hardware: true, ..Link::default() };
-    let is_for_ena =
-        |rule: &&Located<Rule>| [None, Some(link.id)].into_iter().any(|primary| rule.selector.matches(&link, primary));
-
-    let Some(rule) = config.interfaces.iter().find(is_for_ena) else { return };
-    let cap = rule.xdp.and_then(|mode| XdpLimits::of(&link.driver, platform, mode)?.mtu);
-    let given = rule.mtu.as_ref().and_then(|mtu| mtu.to_string().parse::<u32>().ok());
-    let shown = given.map_or_else(|| "xdp".to_owned(), |mtu| mtu.to_string());
-    let site =
-        source.at(rule.mtu.as_ref().filter(|_| given.is_some()).map_or(rule.mark, |mtu| mtu.mark)).showing(&shown);
-    if let Some((mtu, cap)) = given.zip(cap).filter(|(mtu, cap)| *mtu > cap.limit) {
-        let fix = format!("remove `mtu` to get {}, or use `xdp: frags`", cap.ceiling);
-        findings.add(&PREJOIN_XDP_MTU, site, format!("ENA cannot run native XDP at MTU {mtu}"), fix);
-    } else if let Some(advice) = given.or(cap.map(|cap| cap.ceiling)).and_then(CniAdvice::for_mtu) {
-        findings.add(&CNI_MTU, site, advice.to_string(), advice.fix());
-    }
 }

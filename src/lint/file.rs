@@ -3,35 +3,49 @@
 use super::findings::Findings;
 use super::launch::{Launch, Launcher};
 use super::rules::{NOTHING_TO_CHECK, UNREADABLE};
-use super::{Options, extension, manifest, mime, parts};
+use super::{Context, LARGEST_FILE, extension, manifest, mime, parts, terraform};
 use crate::config::Config;
 use crate::text::{Growth, MAX_BYTES, SourceText};
 use crate::userdata::encoding::from_base64;
 use crate::userdata::tree::{self, YamlNode};
 use crate::userdata::{GZIP_MAGIC, InputError};
 
-pub fn check(file: &SourceText<Vec<u8>>, options: &Options, findings: &mut Findings<'_>) {
-    if file.content.len() > MAX_BYTES {
-        return findings.add_error(&UNREADABLE, file.whole(), &InputError::TooLarge);
-    }
+/// False if the file only mentions what nodes are launched from.
+pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut Findings<'_>) -> bool {
+    let options = context.options;
     // The tools that read manifests and configs take any Unicode and any line ends. User data is judged by its bytes.
     let text = file.unmarked().to_yaml();
+    let is_plan = terraform::is_plan(&text.content);
+    if file.content.len() > MAX_BYTES && !is_plan && !manifest::is_marked(&text.content) {
+        findings.add_error(&UNREADABLE, file.whole(), &InputError::TooLarge);
+        return true;
+    } else if file.content.len() > LARGEST_FILE {
+        let message = format!("the file is larger than the limit of {} MiB", LARGEST_FILE >> 20);
+        findings.add(&UNREADABLE, file.whole(), message, "split it, or plan only the nodes' resources, with -target");
+        return true;
+    } else if is_plan {
+        terraform::check(&text, context, findings);
+        return true;
+    }
     // The EC2 API takes one layer of base64 off.
     let decoded = from_base64(text.bytes().trim_ascii()).map(|bytes| file.derived("decoded", bytes));
     let launcher = if options.fragment { Launcher::Unnamed } else { Launcher::Direct };
 
     if is_terraform(&text.content) {
-        let fix = "give the user data that it renders: `aws ec2 describe-launch-template-versions` prints that";
+        let fix = "give its plan: `terraform plan -out=PLAN && terraform show -json PLAN >plan.json`";
         findings.add(&NOTHING_TO_CHECK, file.whole(), "this is Terraform's language, which lint does not read", fix);
-        return;
+        return true;
     }
     let is_framed = decoded.is_some()
         || file.content.starts_with(&GZIP_MAGIC)
         || mime::looks_like(&text.content)
         || parts::sniff(&text.content).is_some()
         || parts::other_os(&text.content).is_some();
-    if !is_framed && manifest::check(&text, options, findings) {
-        return;
+    if !is_framed && let Some(seen) = manifest::check(&text, context, findings) {
+        return seen.is_about_nodes;
+    } else if file.content.len() > MAX_BYTES {
+        findings.add_error(&UNREADABLE, file.whole(), &InputError::TooLarge);
+        return true;
     }
     let is_config = || !tree::has_no_document(&text.content) && Config::parse(&text.content).is_ok();
     if !is_framed && (extension::looks_like_config(&text.content) || is_config()) {
@@ -43,7 +57,9 @@ pub fn check(file: &SourceText<Vec<u8>>, options: &Options, findings: &mut Findi
         let fix = "give user data, a NodeConfig or a prejoin config, or an EC2NodeClass, an eksctl config or a launch \
                    template that has user data in it";
         findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix);
+        return false;
     }
+    true
 }
 
 /// Goes by the first line of code, since a script further down may hold anything.

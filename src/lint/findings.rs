@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::instances::Nodes;
 use super::rules::{NO_JOIN, UNREADABLE};
 use crate::finding::{Diagnosis, DiagnosticRule, Explain, Severity};
 use crate::text::{Growth, Site};
@@ -19,6 +20,8 @@ pub struct Findings<'a> {
     settled: usize,
     /// Once it is excessive the file is no longer read in full, so nothing more is said of it.
     pub growth: Growth,
+    /// Those that the present user data is for.
+    pub nodes: Nodes,
 }
 
 #[derive(Debug)]
@@ -55,6 +58,23 @@ impl<'a> Findings<'a> {
 
     pub fn add_error(&mut self, rule: &DiagnosticRule, site: Site<'_>, error: &impl Explain) {
         self.add(rule, site, error.to_string(), error.fix());
+    }
+
+    /// Whether more findings of `rule` would be dropped, and so are not worth wording.
+    pub fn is_full(&self, rule: &DiagnosticRule) -> bool {
+        self.counts.get(rule.name).is_some_and(|count| *count >= MOST)
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Takes back some of those made since there were `len`. They no longer count toward the limit.
+    pub fn retract(&mut self, len: usize, is_doubtful: impl Fn(&Diagnosis) -> bool) {
+        for Recorded { diagnosis, .. } in self.entries.extract_if(len.., |entry| is_doubtful(&entry.diagnosis)) {
+            self.counts.entry(diagnosis.rule).and_modify(|count| *count -= 1);
+        }
+        self.settle();
     }
 
     /// In the present node's user data.

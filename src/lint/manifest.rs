@@ -1,57 +1,90 @@
-//! Finds the user data in Karpenter's EC2NodeClass, eksctl's ClusterConfig and a launch template's JSON.
+//! Finds the user data in Karpenter's EC2NodeClass, eksctl's ClusterConfig and a launch template.
 
-use super::Options;
 use super::findings::Findings;
+use super::instances::NamedTypes;
 use super::launch::{Launch, Launcher};
-use super::rules::{ENCODING, NOT_AL2023, NOTHING_TO_CHECK, UNREADABLE};
-use crate::config::yaml;
-use crate::finding::Explain;
+use super::pools::NODE_POOL;
+use super::rules::{KEY_TWICE, NOT_AL2023, NOTHING_TO_CHECK, OTHER_OS, UNREADABLE, USER_DATA_UNKNOWN};
+use super::{Context, template};
+use crate::finding::{Explain, Severity};
 use crate::text::redact::{name, quoted};
-use crate::text::{Growth, SourceText};
-use crate::userdata::encoding::decode_base64;
-use crate::userdata::tree::YamlNode;
+use crate::text::{Growth, MAX_BYTES, Site, SourceText};
+use crate::userdata::generate::mentions_installer;
+use crate::userdata::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents};
+use crate::userdata::tree::{YamlNode, YamlValue};
+use crate::userdata::{ANNOTATION, CONFIG_FILE, InputError};
 
-const NODE_GROUPS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
-const COMMANDS: &str = "preBootstrapCommands";
+const USER_DATA: &str = "userData";
 
 struct Manifest<'a, 'f> {
     document: SourceText,
-    options: &'a Options,
+    context: &'a Context<'a>,
     findings: &'a mut Findings<'f>,
-    has_user_data: bool,
+    seen: Seen,
 }
 
-/// False if `file` is no manifest.
-pub fn check(file: &SourceText, options: &Options, findings: &mut Findings<'_>) -> bool {
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seen {
+    /// False for what only mentions such a kind, as a CRD or a kustomization does.
+    pub is_about_nodes: bool,
+    /// Or something in its place that has been reported.
+    pub has_user_data: bool,
+}
+
+pub fn is_marked(text: &str) -> bool {
+    text.lines().any(marks_a_manifest)
+}
+
+/// `None` if `file` is no manifest.
+pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) -> Option<Seen> {
     // A hook in a NodeConfig may have any of the words.
     let is_node_config = |root: YamlNode| root.text_at("kind") == Some("NodeConfig");
-    if !file.content.lines().any(marks_a_manifest)
-        || YamlNode::parse(&file.content, &mut Growth::default()).is_ok_and(is_node_config)
+    if !is_marked(&file.content)
+        || file.contains("NodeConfig")
+            && YamlNode::parse(&file.content, &mut Growth::default()).is_ok_and(is_node_config)
     {
-        return false;
+        return None;
     }
-    let mut manifest = Manifest { document: file.clone(), options, findings, has_user_data: false };
-    let mut rest = file.content.as_str();
-    while !rest.is_empty() {
-        let start = file.content.len() - rest.len();
-        let (document, later) = yaml::split_first_document(rest);
-        rest = later;
-        if document.lines().any(marks_a_manifest) {
-            manifest.document = file.slice(start..start + document.len()).to_text();
-            manifest.check_document();
-        }
+    let seen = read(file, context, findings);
+    if !seen.has_user_data && (seen.is_about_nodes || !context.is_in_tree) {
+        note_no_user_data(file, "the manifest has no user data", findings);
     }
-    if !manifest.has_user_data {
-        let fix = "lint reads `userData`, `preBootstrapCommands`, `overrideBootstrapCommand` and `UserData`: \
-                   check the key's spelling and indentation";
-        findings.add(&NOTHING_TO_CHECK, file.whole(), "the manifest has no user data", fix);
+    Some(seen)
+}
+
+pub fn read(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) -> Seen {
+    let mut manifest = Manifest { document: file.with(String::new()), context, findings, seen: Seen::default() };
+    for range in documents(&file.content).filter(|range| is_marked(&file.content[range.clone()])) {
+        manifest.document = file.slice(range).to_text();
+        manifest.check_document();
     }
-    true
+    manifest.seen
+}
+
+pub fn note_no_user_data(file: &SourceText, message: &str, findings: &mut Findings<'_>) {
+    let fix = "none is needed; `prejoin user-data --into` adds prejoin to a node class or group";
+    findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix).regrade(Severity::Note, "there was nothing to check");
+}
+
+pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findings: &mut Findings<'_>) {
+    if mentions_installer(user_data) || user_data.contains(ANNOTATION) || user_data.contains(CONFIG_FILE) {
+        let message = format!("this user data sets up prejoin on {}, and prejoin runs only on AL2023", quoted(family));
+        let added = findings.add(&OTHER_OS, site, message, "move these nodes to AL2023, or take prejoin's parts out");
+        added.regrade(Severity::Error, "prejoin tunes no interface, and the node may not launch or join");
+    } else {
+        let message = format!("this user data is for {}, and lint knows only AL2023", quoted(family));
+        findings.add(
+            &NOT_AL2023,
+            site,
+            message,
+            "none is needed; to try it against AL2023, change the family in a copy",
+        );
+    }
 }
 
 fn marks_a_manifest(line: &str) -> bool {
     let has = |word| line.contains(word);
-    let is_kind = has("kind") && (has("EC2NodeClass") || has("ClusterConfig"));
+    let is_kind = has("kind") && (has(NODE_CLASS) || has("ClusterConfig") || has(NODE_POOL));
     let is_template = has("\"UserData\"") || line.trim_start().starts_with("UserData:") || has("LaunchTemplateData");
     !line.trim_start().starts_with('#')
         && (is_kind || is_template || NODE_GROUPS.iter().chain([&COMMANDS]).any(|key| line.starts_with(key)))
@@ -59,108 +92,159 @@ fn marks_a_manifest(line: &str) -> bool {
 
 impl<'f> Manifest<'_, 'f> {
     fn check_document(&mut self) {
-        let root = match YamlNode::parse(&self.document.content, &mut self.findings.growth) {
-            Ok(root) => root,
-            Err(error) => {
-                let is_template = self.document.content.contains("{{");
-                let fix = if is_template { "render the template first".to_owned() } else { error.fix() };
-                self.findings.add(&UNREADABLE, self.document.at(error.mark), error.to_string(), fix);
-                self.has_user_data = true;
-                return;
-            }
+        let Some(root) = self.parse() else { return };
+        let is_ours = |group| {
+            ["karpenter.k8s.aws/", "karpenter.sh/", "eksctl.io/"].iter().any(|ours| str::starts_with(group, ours))
         };
         // A node group by itself, as `prejoin user-data` prints it.
-        self.check_node_group(&root);
+        if root.get(COMMANDS).or(root.get(OVERRIDE)).is_some() {
+            self.check_node_group(&root);
+        }
         // Lists, and the AWS CLI's answers, hold them further down.
         for node in root.descendants() {
-            if node.text_at("kind") == Some("EC2NodeClass") {
+            self.seen.is_about_nodes |= node.text_at("apiVersion").is_some_and(is_ours)
+                && node.get("metadata").is_some()
+                || node.get("LaunchTemplateData").is_some();
+            if node.text_at("kind") == Some(NODE_CLASS) && node.get("spec").or(node.get("metadata")).is_some() {
                 self.check_node_class(node);
             }
             NODE_GROUPS.into_iter().flat_map(|key| node.items_at(key)).for_each(|group| self.check_node_group(group));
-            self.check_launch_template(node);
+            self.seen.has_user_data |= template::check(&self.document, node, self.context, self.findings);
         }
+        self.seen.is_about_nodes |= self.seen.has_user_data;
+    }
+
+    fn parse(&mut self) -> Option<YamlNode> {
+        let text = &self.document.content;
+        let starts_a_line =
+            |starts: &[&str]| text.lines().any(|line| starts.iter().any(|start| line.starts_with(start)));
+        if starts_a_line(&["kind: CustomResourceDefinition"]) {
+            return None;
+        }
+        let (message, fix, mark) = if text.len() > MAX_BYTES {
+            (InputError::TooLarge.to_string(), "split it into several YAML documents".to_owned(), None)
+        } else {
+            match YamlNode::parse(text, &mut self.findings.growth) {
+                Ok(root) => return Some(root),
+                Err(error) => (error.to_string(), error.fix(), error.mark),
+            }
+        };
+        let is_surely_ours = starts_a_line(&["apiVersion: karpenter.", "apiVersion: eksctl.io/", "Resources:"]);
+        let (site, is_template) = (self.document.at(mark), text.contains("{{"));
+        match (self.context.is_in_tree, is_template) {
+            (true, _) if !is_surely_ours => return None,
+            (true, true) => {
+                let fix = "lint what it renders, as with `helm template . | prejoin lint -`";
+                self.findings.add(&USER_DATA_UNKNOWN, site, "this manifest is a template", fix)
+            }
+            (false, true) => self.findings.add(&UNREADABLE, site, message, "render the template first"),
+            (_, false) => self.findings.add(&UNREADABLE, site, message, fix),
+        };
+        self.seen = Seen { is_about_nodes: true, has_user_data: true };
+        None
     }
 
     fn check_node_class(&mut self, class: &YamlNode) {
-        let Some(user_data) = class.get("spec.userData").and_then(|node| self.string(node)) else { return };
+        self.check_keys(class.get("spec").unwrap_or(class), &[USER_DATA]);
+        let Some(user_data) = class.get("spec.userData").and_then(|node| self.string(node)) else {
+            return self.check_misplaced(class);
+        };
         let terms = class.items_at("spec.amiSelectorTerms");
         let family = class.get("spec.amiFamily").or_else(|| terms.iter().find_map(|term| term.get("alias")));
+        self.findings.nodes.named =
+            self.context.pools.types_for(class.text_at("metadata.name").unwrap_or_default(), self.context.path);
         // For a custom AMI, Karpenter adds nothing.
         let is_custom = family.and_then(YamlNode::text) == Some("Custom") && user_data.content.contains("node.eks.aws");
-        if is_custom || self.is_al2023(family) {
+        if is_custom || self.is_al2023(family, &user_data.content) {
             let launcher = if is_custom { Launcher::Direct } else { Launcher::Karpenter };
             self.launch(launcher).check(&user_data.to_bytes());
         }
     }
 
     fn check_node_group(&mut self, group: &YamlNode) {
+        self.check_keys(group, &[COMMANDS, OVERRIDE]);
+        if let Some((key, _)) = group.entries().iter().find(|(key, _)| key.text() == Some(USER_DATA)) {
+            let fix = format!("put commands in `{COMMANDS}`, and a NodeConfig in `{OVERRIDE}`");
+            self.report_unread(key, "eksctl has no key `userData`", &fix);
+        }
         let commands: Vec<_> = group.items_at(COMMANDS).iter().filter_map(|command| self.string(command)).collect();
-        let node_config = group.get("overrideBootstrapCommand").and_then(|node| self.string(node));
-        if (node_config.is_some() || !commands.is_empty()) && self.is_al2023(group.get("amiFamily")) {
+        let node_config = group.get(OVERRIDE).and_then(|node| self.string(node));
+        let lists = ["instanceTypes", "instancesDistribution.instanceTypes"].map(|key| group.items_at(key));
+        let types = lists.into_iter().flatten().chain(group.get("instanceType"));
+        self.findings.nodes.named = NamedTypes::of(types.filter_map(YamlNode::text));
+        let all: String = commands.iter().chain(&node_config).map(|text| text.content.as_str()).collect();
+        if !all.is_empty() && self.is_al2023(group.get("amiFamily"), &all) {
             self.launch(Launcher::Eksctl).check_eksctl(commands, node_config);
         }
     }
 
-    fn check_launch_template(&mut self, data: &YamlNode) {
-        // `describe-instance-attribute` gives what a running instance has.
-        let of_instance = data.get("UserData.Value");
-        let for_cloudformation = data.get("UserData.Fn::Base64");
-        let Some(node) = of_instance.or(for_cloudformation).or(data.get("UserData")) else { return };
-        let tags = self.tags_of_user_data(data);
-        // Only CloudFormation knows what its other functions give.
-        if tags.iter().any(|tag| tag != "!Base64") {
-            return;
+    /// A slip in one of the `known` keys would otherwise pass for a manifest without user data.
+    fn check_keys(&mut self, mapping: &YamlNode, known: &[&str]) {
+        for wanted in known {
+            let is_near = |given: &str| {
+                given.len() < 2 * wanted.len()
+                    && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
+            };
+            let mut is_given = false;
+            for (key, value) in mapping.entries().iter().filter(|(key, _)| key.text().is_some_and(is_near)) {
+                let (given, shape) =
+                    (key.text().unwrap_or_default(), if *wanted == COMMANDS { "a list" } else { "a string" });
+                if given != *wanted {
+                    self.report_unread(
+                        key,
+                        &format!("{} is not `{wanted}`", quoted(given)),
+                        &format!("write `{wanted}`"),
+                    );
+                } else if value.kind() != shape && !matches!(value.value, YamlValue::Null) {
+                    self.report_unread(
+                        key,
+                        &format!("`{wanted}` is {}", value.kind()),
+                        &format!("write it as {shape}"),
+                    );
+                } else if std::mem::replace(&mut is_given, true) {
+                    let site = self.document.at(key.mark).showing(wanted);
+                    self.findings.add(&KEY_TWICE, site, format!("`{wanted}` is given twice"), "merge the two");
+                }
+            }
         }
-        let Some(text) = self.string(node) else { return };
-        let user_data = if for_cloudformation.is_some() || !tags.is_empty() {
-            text.to_bytes()
-        } else if let Some(bytes) = decode_base64(text.bytes()) {
-            self.document.derived("UserData, decoded", bytes)
-        } else {
-            let (site, fix) = (self.document.at(node.mark), "encode it, as with `base64 -w0`");
-            let added = self.findings.add(&ENCODING, site, "a launch template's `UserData` must be base64", fix);
-            return added.regrade(ENCODING.severity, "EC2 refuses the launch template");
-        };
-        // EKS merges its own NodeConfig in only where it picks the AMI.
-        let launcher = match (of_instance.or(data.get("ImageId")), self.options.fragment) {
-            (None, _) => Launcher::ManagedNodeGroup,
-            (Some(_), true) => Launcher::Unnamed,
-            (Some(_), false) => Launcher::Direct,
-        };
-        self.launch(launcher).check(&user_data);
     }
 
-    /// The parser drops tags, so they are read from the lines of the keys.
-    fn tags_of_user_data(&self, data: &YamlNode) -> Vec<String> {
-        let own = data.entries().iter().filter(|(key, _)| key.text() == Some("UserData"));
-        let keys = own.flat_map(|(key, value)| value.entries().iter().map(|(inner, _)| inner).chain([key]));
-        let lines = keys.filter_map(|key| self.document.line(key.mark?.line));
-        // One line of JSON may hold thousands of such keys.
-        let starts = lines.map(|line| line.chars().take(256).collect::<String>());
-        let values = starts.filter_map(|line| Some(line.split_once(": ")?.1.split_whitespace().next()?.to_owned()));
-        values.filter(|word| word.starts_with('!')).collect()
+    fn check_misplaced(&mut self, class: &YamlNode) {
+        let mut entries = class.descendants().into_iter().flat_map(YamlNode::entries);
+        let has_text = |value: &YamlNode| value.text().is_some_and(|text| !text.is_empty());
+        if let Some((key, _)) = entries.find(|(key, value)| key.text() == Some(USER_DATA) && has_text(value)) {
+            self.report_unread(key, "`userData` is not a key of `spec` here", "check its indentation");
+        }
+    }
+
+    fn report_unread(&mut self, key: &YamlNode, message: &str, fix: &str) {
+        let site = self.document.at(key.mark).showing(name(key.text().unwrap_or_default()));
+        self.findings
+            .add(&NOTHING_TO_CHECK, site, message, fix)
+            .regrade(Severity::Error, "no node gets this user data");
+        self.findings.settle();
+        self.seen.has_user_data = true;
     }
 
     fn string(&mut self, node: &YamlNode) -> Option<SourceText> {
         let text = node.text().filter(|text| !text.is_empty())?;
-        self.has_user_data = true;
+        self.seen.has_user_data = true;
         Some(self.document.embedded(node.mark, text))
     }
 
     /// AL2023 is each tool's default.
-    fn is_al2023(&mut self, family: Option<&YamlNode>) -> bool {
+    fn is_al2023(&mut self, family: Option<&YamlNode>, user_data: &str) -> bool {
         let Some((mark, family)) = family.and_then(|node| Some((node.mark, node.text()?))) else { return true };
         let family = family.split('@').next().unwrap_or_default();
         let is_al2023 = family.ends_with("2023");
         if !is_al2023 {
-            let message = format!("this user data is for {}, and lint knows only AL2023", quoted(family));
-            let fix = "none is needed; to try it against AL2023, change the family in a copy";
-            self.findings.add(&NOT_AL2023, self.document.at(mark).showing(name(family)), message, fix);
+            report_other_family(family, user_data, self.document.at(mark).showing(name(family)), self.findings);
+            self.findings.settle();
         }
         is_al2023
     }
 
     fn launch(&mut self, launcher: Launcher) -> Launch<'_, 'f> {
-        Launch::new(launcher, self.options.baked, self.findings)
+        Launch::new(launcher, self.context.options.baked, self.findings)
     }
 }

@@ -1,29 +1,40 @@
 //! Checks user data offline, by reading it as nodeadm and cloud-init will.
 //!
 //! ```text
-//! file → manifest → userdata::Document → parts → node_config, script → launch (what they add up to)
+//! directory → file → terraform, manifest, template → userdata::Document → parts → node_config, script → launch
 //! ```
 
+mod directory;
 mod extension;
 mod file;
 mod findings;
+mod instances;
 mod launch;
 mod manifest;
 mod mime;
 mod node_config;
 mod parts;
+mod pools;
 pub mod rules;
 mod script;
+mod template;
+mod terraform;
 #[cfg(test)]
 mod tests;
 
 use serde::Serialize;
 
 use self::findings::Findings;
+use self::instances::Nodes;
 use self::launch::{Launch, Launcher};
+use self::pools::Pools;
+use crate::driver::{EnaRelease, InstanceType};
 use crate::finding::{Diagnosis, Explain, Finding, Severity};
 use crate::text::SourceText;
-use crate::userdata::{Loaded, Source};
+use crate::userdata::{LoadError, Loaded, Source};
+
+/// For a Terraform plan or a file of many manifests. All else, and each of those manifests, has the gate's limit.
+const LARGEST_FILE: usize = 64 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -35,12 +46,34 @@ pub struct Options {
     pub strict: bool,
     /// The names of rules to keep quiet about.
     pub ignore: Vec<String>,
+    /// In place of those that a manifest names.
+    pub instance_types: Vec<InstanceType>,
+    pub ena: Option<EnaRelease>,
 }
 
-#[derive(Debug, Serialize)]
+/// What bears on a file from outside it.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    options: &'a Options,
+    pools: &'a Pools,
+    path: &'a str,
+    /// Whether it was only found in a directory, and so need not be meant for `lint`.
+    is_in_tree: bool,
+}
+
+struct Input {
+    source: Source,
+    bytes: Result<Vec<u8>, LoadError>,
+    is_in_tree: bool,
+}
+
+#[derive(Debug, Default, Serialize)]
 pub struct Linted {
     /// File by file, the gravest first.
     pub findings: Vec<Diagnosis>,
+    /// For each finding, the file on disk that it is about.
+    #[serde(skip)]
+    pub paths: Vec<Option<String>>,
     #[serde(skip)]
     pub files: usize,
     #[serde(skip)]
@@ -50,16 +83,23 @@ pub struct Linted {
 impl Linted {
     /// Checks whatever each source holds.
     pub fn of(sources: &[Source], options: &Options) -> Self {
-        let check_source = |source: &Source| match (source.to_string(), source.read()) {
-            (name, Ok(bytes)) => check(&name, bytes, options),
-            (name, Err(error)) => {
-                vec![Diagnosis::new(&rules::UNREADABLE, &error.to_string(), &error.fix()).at(&name, None)]
-            }
-        };
-        let findings: Vec<_> = sources.iter().flat_map(check_source).collect();
+        let (mut linted, mut pools) = (Self::default(), Pools::default());
+        let inputs: Vec<_> = sources.iter().flat_map(|source| read(source, &mut pools)).collect();
+        for Input { source, bytes, is_in_tree } in inputs {
+            let path = &source.to_string();
+            let findings = match bytes {
+                Ok(bytes) => check_in(&Context { options, pools: &pools, path, is_in_tree }, bytes),
+                Err(error) => {
+                    Some(vec![Diagnosis::new(&rules::UNREADABLE, &error.to_string(), &error.fix()).at(path, None)])
+                }
+            };
+            let Some(findings) = findings else { continue };
+            linted.paths.extend(findings.iter().map(|_| matches!(source, Source::File(_)).then(|| path.clone())));
+            linted.findings.extend(findings);
+            linted.files += 1;
+        }
         let fails_at = if options.strict { Severity::Warning } else { Severity::Error };
-        let has_failed = findings.iter().any(|found| found.finding.severity <= fails_at);
-        Self { findings, files: sources.len(), has_failed }
+        Self { has_failed: linted.findings.iter().any(|found| found.finding.severity <= fails_at), ..linted }
     }
 
     pub fn count(&self, severity: Severity) -> usize {
@@ -67,10 +107,47 @@ impl Linted {
     }
 }
 
-fn check(name: &str, bytes: Vec<u8>, options: &Options) -> Vec<Diagnosis> {
-    let (file, mut findings) = (SourceText::new(name, bytes), Findings::ignoring(&options.ignore));
-    file::check(&file, options, &mut findings);
-    findings.into_sorted(file.whole())
+/// All is read before any is checked, since a node class's instance types may be in a later file.
+fn read(source: &Source, pools: &mut Pools) -> Vec<Input> {
+    let mut read_one = |source: Source, is_in_tree: bool| {
+        let (path, bytes) = (source.to_string(), source.read_up_to(LARGEST_FILE));
+        if let Ok(bytes) = &bytes {
+            let text = SourceText::new(&path, bytes).unmarked().to_yaml().content;
+            if is_in_tree && !directory::may_be_about_nodes(&path, &text) {
+                return None;
+            }
+            pools.add_file(&path, &text);
+        }
+        Some(Input { source, bytes, is_in_tree })
+    };
+    match source {
+        Source::File(path) if path.is_dir() => {
+            let found = directory::files_under(path).into_iter().filter_map(|found| match found {
+                Ok(path) => read_one(Source::File(path), true),
+                Err(error) => {
+                    Some(Input { source: Source::File(error.path.clone()), bytes: Err(error.into()), is_in_tree: true })
+                }
+            });
+            found.collect()
+        }
+        _ => read_one(source.clone(), false).into_iter().collect(),
+    }
+}
+
+/// `None` for a file of a tree that turns out to be none of `lint`'s business.
+fn check_in(context: &Context<'_>, bytes: Vec<u8>) -> Option<Vec<Diagnosis>> {
+    let Options { ignore, instance_types, ena, .. } = context.options;
+    let (file, mut findings) = (SourceText::new(context.path, bytes), Findings::ignoring(ignore));
+    findings.nodes = Nodes { given: instance_types.clone(), ena: *ena, ..Nodes::default() };
+    let is_about_nodes = file::check(&file, context, &mut findings);
+    (is_about_nodes || !context.is_in_tree).then(|| findings.into_sorted(file.whole()))
+}
+
+/// One file by itself.
+fn check(path: &str, bytes: Vec<u8>, options: &Options) -> Vec<Diagnosis> {
+    let mut pools = Pools::default();
+    pools.add_file(path, &String::from_utf8_lossy(&bytes));
+    check_in(&Context { options, pools: &pools, path, is_in_tree: false }, bytes).unwrap_or_default()
 }
 
 /// Checks a node's own user data, as the metadata service gave it.
@@ -84,5 +161,5 @@ pub fn check_delivered(name: &str, bytes: Vec<u8>) -> Vec<Diagnosis> {
 pub fn advise(loaded: &Loaded) -> Vec<Finding> {
     let linted = check(&loaded.source, loaded.text.clone().into_bytes(), &Options::default());
     let doubts = linted.into_iter().map(|found| found.finding).filter(|finding| finding.severity != Severity::Note);
-    doubts.chain(extension::cni_advice(&loaded.config)).collect()
+    doubts.chain(instances::cni_advice(&loaded.config)).collect()
 }

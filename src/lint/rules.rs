@@ -20,6 +20,7 @@ rules! {
     UNREADABLE = "unreadable", Error, UNCHECKED;
     NOTHING_TO_CHECK = "nothing-to-check", Error, UNCHECKED;
     NOT_AL2023 = "not-al2023", Note, UNCHECKED;
+    USER_DATA_UNKNOWN = "user-data-unknown", Note, UNCHECKED;
     TOO_LARGE = "too-large", Error, "EC2 refuses to launch the instance";
     ENCODING = "encoding", Error, NO_JOIN;
     BASE64_TWICE = "base64-twice", Error, "nodeadm decodes it again, but cloud-init does not, and runs no script";
@@ -71,6 +72,8 @@ rules! {
     PREJOIN_SHADOWED = "prejoin-shadowed", Warning, "configs are never merged, so this one is not used";
     PREJOIN_NOT_INSTALLED = "prejoin-not-installed", Warning, "the node joins with its interfaces as they were";
     PREJOIN_XDP_MTU = "prejoin-xdp-mtu", Warning, "with 4 KiB pages, prejoin refuses the rule on the node";
+    PREJOIN_INSTANCE_TYPE = "prejoin-instance-type", Error, "the node is not ready, and under `onFailure: block` it does not join";
+    INSTANCE_TYPE_UNKNOWN = "instance-type-unknown", Note, "the config was not checked on that type";
     CNI_MTU = "cni-mtu", Note, "XDP is refused, or the CNI fails to start, when the two disagree";
 
     SCRIPT_SHEBANG = "script-shebang", Warning, "cloud-init cannot execute it, and the node joins without it";

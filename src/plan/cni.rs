@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use crate::config::{Config, Rule};
-use crate::driver::{self, ena};
+use crate::driver;
 use crate::finding::{Explain, Finding, count, list};
-use crate::model::{Link, XdpMode};
+use crate::model::Link;
 
 /// What the VPC CNI and networkd set unless told otherwise.
 const VPC_MTU: u32 = 9001;
@@ -17,17 +16,6 @@ pub struct CniAdvice {
 }
 
 impl CniAdvice {
-    /// With no interface to look at, for ENA on 4K pages. Whether `frags` lowers the MTU depends on the driver's release.
-    pub fn for_config(config: &Config) -> Option<Self> {
-        let derived = |rule: &Rule| (rule.xdp == Some(XdpMode::Native)).then_some(ena::MTU_ON_4K_PAGES);
-        config
-            .interfaces
-            .iter()
-            .filter_map(|rule| rule.mtu.as_ref().and_then(|mtu| mtu.bytes()).or(derived(rule)))
-            .min()
-            .and_then(Self::for_mtu)
-    }
-
     pub fn for_mtu(mtu: u32) -> Option<Self> {
         (mtu < VPC_MTU).then_some(Self { mtu })
     }

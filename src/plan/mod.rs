@@ -7,6 +7,9 @@ mod diff;
 mod disruption;
 mod drop_in;
 mod link;
+pub mod offline;
+#[cfg(test)]
+mod offline_tests;
 pub mod policy;
 mod readiness;
 #[cfg(test)]

@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
+pub(super) use self::plan::plan_this_node;
 use super::output::{self, Failure};
 use super::{ConfigArg, Exit};
 use crate::deadline::Deadline;
@@ -27,10 +28,6 @@ use crate::node::{Consent, NodeError};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Show what `apply` would change, and why
-    ///
-    /// Writes nothing and needs no root. Exits 1 if `apply` would refuse.
-    Plan(plan::Command),
     /// Change the interfaces, read them back, and prove XDP
     ///
     /// It is all or nothing: a value past an interface's limits is refused before the first write, and a later
@@ -99,7 +96,6 @@ impl Command {
     pub fn run(self) -> Exit {
         let machine = Machine::default();
         match self {
-            Self::Plan(command) => command.run(&machine),
             Self::Apply(command) => command.run(&machine),
             Self::Revert(command) => command.run(&machine),
             Self::Status(command) => command.run(&machine),

@@ -6,19 +6,8 @@ use crate::model::{Change, Driver, DropIn, Target};
 use crate::node::tune::{self, Preview};
 use crate::plan::{LinkPlan, Plan, XdpPlan};
 
-#[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  prejoin plan -c user-data.txt\n  prejoin plan --json | jq .changes")]
-pub struct Command {
-    #[command(flatten)]
-    config: ConfigArg,
-    #[command(flatten)]
-    format: Format,
-}
-
-impl Command {
-    pub fn run(&self, host: &Machine) -> Exit {
-        self.format.show(self.config.load().and_then(|loaded| Ok(tune::preview(host, &loaded)?)))
-    }
+pub(in crate::cli) fn plan_this_node(config: &ConfigArg, format: Format) -> Exit {
+    format.show(config.load().and_then(|loaded| Ok(tune::preview(&Machine::default(), &loaded)?)))
 }
 
 impl Report for Preview {

@@ -45,6 +45,13 @@ fn installing(parts: &[&str]) -> String {
     mime(&parts.chain([(SCRIPT, "#!/bin/sh\n/opt/prejoin install --now")]).collect::<Vec<_>>())
 }
 
+fn on_instance_type(name: &str) -> String {
+    let block = format!(
+        "{HEAD}metadata: {{annotations: {{prejoin/config: 'interfaces: [{{match: {{driver: ena}}, xps: {{cpus: 0}}}}]'}}}}"
+    );
+    eksctl(&block) + &format!("    instanceType: {name}\n    preBootstrapCommands: [/opt/prejoin install]\n")
+}
+
 #[rustfmt::skip]
 fn of_files() -> Vec<Example> {
     let (valid, toml) = (script("true"), "[settings.kubernetes]\nmax-pods = 9\n");
@@ -55,6 +62,7 @@ fn of_files() -> Vec<Example> {
         pair(&NOTHING_TO_CHECK, "apiVersion: v1\nkind: Pod\nspec: {}", node_config("")),
         edits(&NOTHING_TO_CHECK, &karpenter("al2023", "#!/bin/sh\ntrue"), "userData", "userdata", "userData"),
         pair(&NOT_AL2023, karpenter("bottlerocket", toml), karpenter("al2023", HEAD)),
+        pair(&USER_DATA_UNKNOWN, "UserData: !Ref Given", launch_template("", &valid)),
         pair(&TOO_LARGE, padded(16385), base64(padded(16384))),
         pair(&ENCODING, base64(gzip(gzip(&valid))), base64(gzip(&valid))),
         pair(&ENCODING, base64(&gzip(&valid)[..99]), base64(&valid)),
@@ -179,6 +187,8 @@ fn of_prejoin() -> Vec<Example> {
         pair(&PREJOIN_NOT_INSTALLED, with_script("curl -o /opt/prejoin $URL # prejoin install"), with_script("dnf install -y prejoin")),
         pair(&PREJOIN_NOT_INSTALLED, with_script("rm /opt/prejoin; tail /tmp/prejoin.log"), with_script("/opt/get-prejoin.sh")),
         pair(&PREJOIN_XDP_MTU, rule("xdp: native, mtu: 9001"), rule("xdp: frags, mtu: 9001")),
+        pair(&PREJOIN_INSTANCE_TYPE, on_instance_type("m7g.medium"), on_instance_type("m7g.large")),
+        pair(&INSTANCE_TYPE_UNKNOWN, on_instance_type("m99.large"), on_instance_type("m5.large")),
         pair(&CNI_MTU, rule("xdp: native"), rule("xdp: frags")),
     ]
 }

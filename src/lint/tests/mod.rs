@@ -2,6 +2,7 @@ mod bounds;
 mod examples;
 mod properties;
 mod readers;
+mod sources;
 
 use super::{Options, check, rules};
 use crate::finding::{Diagnosis, Severity};

@@ -70,7 +70,7 @@ proptest! {
         match find("f", &input, Accept::ExtensionBlockOnly).and_then(|found| found.map(Found::parse).transpose()) {
             Err(LoadError::Input { .. } | LoadError::Misplaced { is_in_node_config: true, .. }) => prop_assert!(findings.iter().any(|found| found.finding.is_error()), "{context}"),
             Ok(Some(loaded)) => {
-                let by_gate = crate::lint::extension::cni_advice(&loaded.config).map(|advice| advice.message);
+                let by_gate = crate::lint::instances::cni_advice(&loaded.config).map(|advice| advice.message);
                 let is_for_ena = loaded.text.contains("driver: ena") || by_lint.is_some();
                 prop_assert!(by_lint == by_gate || !is_for_ena, "{context}");
             }

@@ -1,0 +1,156 @@
+use serde::Serialize;
+
+use super::output::{BOLD, CYAN, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, cell};
+use super::{ConfigArg, Exit};
+use crate::driver::{EnaRelease, InstanceType};
+use crate::finding::{Explain, Finding, any_error, list};
+use crate::model::Key;
+use crate::plan::offline::{Instance, InstancePlan, ModelledLink};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  prejoin plan -c user-data.txt\n  prejoin plan --json | jq .changes\n  \
+                        prejoin plan -c config.yaml --instance-type m5n.xlarge,c6in.8xlarge")]
+#[command(mut_arg("instance_types", |types| types.requires("config").required(cfg!(not(target_os = "linux")))))]
+#[command(mut_arg("ena", |ena| ena.requires("instance_types")))]
+pub struct Command {
+    #[command(flatten)]
+    config: ConfigArg,
+    #[command(flatten)]
+    instances: InstanceArgs,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct InstanceArgs {
+    /// Plan offline, for these EC2 instance types
+    #[arg(long = "instance-type", value_name = "TYPE", value_delimiter = ',')]
+    instance_types: Vec<String>,
+    /// The release of AWS's ENA driver in the AMI, such as 2.14.1. Without it, the strictest rules hold
+    #[arg(long, value_name = "RELEASE")]
+    pub ena: Option<EnaRelease>,
+}
+
+#[derive(Debug, Serialize)]
+struct OfflinePlan {
+    source: String,
+    instances: Vec<InstancePlan>,
+    /// Those of the config, and then those of the instances, each once and with the types that it is about.
+    findings: Vec<Finding>,
+}
+
+impl Command {
+    pub fn run(&self) -> Exit {
+        #[cfg(target_os = "linux")]
+        if self.instances.instance_types.is_empty() {
+            return super::node::plan_this_node(&self.config, self.format);
+        }
+        self.format.show(self.plan_offline())
+    }
+
+    fn plan_offline(&self) -> Result<OfflinePlan, Failure> {
+        let (types, loaded) = (self.instances.types()?, self.config.load()?);
+        let ena = self.instances.ena.unwrap_or_default();
+        let plan = |instance_type| Instance { instance_type, ena }.plan(&loaded.config);
+        let instances: Vec<_> = types.into_iter().map(plan).collect();
+        let findings = loaded.warnings.into_iter().chain(gathered(&instances)).collect();
+        Ok(OfflinePlan { source: loaded.source, instances, findings })
+    }
+}
+
+impl InstanceArgs {
+    /// In the order given, each once.
+    pub(super) fn types(&self) -> Result<Vec<InstanceType>, Failure> {
+        let (mut types, mut findings) = (Vec::new(), Vec::new());
+        for name in &self.instance_types {
+            match name.parse::<InstanceType>() {
+                Ok(found) if types.contains(&found) => {}
+                Ok(found) => types.push(found),
+                Err(unknown) => findings.push(unknown.error()),
+            }
+        }
+        if findings.is_empty() { Ok(types) } else { Err(Failure { findings, exit: Exit::Invalid }) }
+    }
+}
+
+fn gathered(instances: &[InstancePlan]) -> Vec<Finding> {
+    let mut gathered: Vec<(&Finding, Vec<&str>)> = Vec::new();
+    for InstancePlan { instance_type, findings, .. } in instances {
+        for finding in findings {
+            match gathered.iter_mut().find(|(earlier, _)| *earlier == finding) {
+                Some((_, types)) => types.push(instance_type),
+                None => gathered.push((finding, vec![instance_type])),
+            }
+        }
+    }
+    gathered.sort_by_key(|(finding, _)| finding.severity);
+    let named = |(finding, types): (&Finding, Vec<_>)| Finding {
+        message: format!("{}: {}", list(types), finding.message),
+        ..finding.clone()
+    };
+    gathered.into_iter().map(named).collect()
+}
+
+impl Report for OfflinePlan {
+    fn describe(&self, page: &mut Page) {
+        page.line(DIM, format_args!("Config: {}", self.source)).gap();
+        let mut rows = vec![
+            self.row(cell(PLAIN, ""), |plan| cell(BOLD, plan.instance_type)),
+            self.row(cell(DIM, "vCPUs"), |plan| cell(DIM, plan.vcpus)),
+            self.row(cell(DIM, "queues"), |plan| cell(DIM, plan.queues)),
+            self.row(cell(DIM, "ENA driver"), |plan| cell(DIM, &plan.ena)),
+        ];
+        let mut links: Vec<&ModelledLink> = Vec::new();
+        for link in self.instances.iter().flat_map(|plan| &plan.links) {
+            links.extend((!links.iter().any(|earlier| earlier.rule == link.rule)).then_some(link));
+        }
+        for link in links {
+            rows.push(vec![cell(BOLD, format_args!("{}, by the rule for {}", link.name, link.rule))]);
+            rows.extend(self.rows_under(link));
+        }
+        rows.push(self.row(cell(BOLD, "result"), |plan| {
+            if any_error(&plan.findings) { cell(RED.bold(), "refused") } else { cell(GREEN, "fits") }
+        }));
+        page.table(&rows);
+    }
+
+    fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::unless(any_error(&self.findings))
+    }
+}
+
+impl OfflinePlan {
+    fn row(&self, label: Cell, value: impl Fn(&InstancePlan) -> Cell) -> Vec<Cell> {
+        std::iter::once(label).chain(self.instances.iter().map(value)).collect()
+    }
+
+    /// One row for each setting that the rule of `first` has on any of the types.
+    fn rows_under(&self, first: &ModelledLink) -> Vec<Vec<Cell>> {
+        let is_its = |link: &&ModelledLink| link.rule == first.rule;
+        let wanted = self.instances.iter().flat_map(|plan| &plan.links).filter(is_its).flat_map(|link| &link.wanted);
+        let keys: std::collections::BTreeSet<_> = wanted.map(|target| &target.setting).collect();
+        let value = |plan: &InstancePlan, key: &Key| {
+            let link = plan.links.iter().find(is_its)?;
+            let target = link.wanted.iter().find(|target| target.setting == *key)?;
+            Some(match plan.changes.iter().find(|change| change.link == link.name && change.setting == *key) {
+                Some(change) => cell(GREEN, format_args!("{} -> {}", change.from, change.to)),
+                None => cell(PLAIN, &target.value),
+            })
+        };
+        let setting = |key| {
+            self.row(cell(PLAIN, format_args!("  {key}")), |plan| value(plan, key).unwrap_or_else(|| cell(DIM, "-")))
+        };
+        let xdp = first.xdp.map(|mode| {
+            self.row(cell(PLAIN, "  xdp"), |plan| match plan.links.iter().find(is_its) {
+                Some(link) if link.probe => cell(CYAN, mode),
+                Some(_) => cell(RED, "not possible"),
+                None => cell(DIM, "-"),
+            })
+        });
+        keys.into_iter().map(setting).chain(xdp).collect()
+    }
+}

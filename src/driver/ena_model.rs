@@ -1,0 +1,133 @@
+//! An ENA interface as it is after boot, as far as its instance type and the driver's release tell.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::InstanceType;
+use crate::model::{
+    Allowed, CpuList, Direction, Driver, Key, Kind, Link, Platform, Reading, Readings, Release, Topology, Value,
+};
+
+const IN_TREE: &str = "in-tree";
+const NAME: &str = "ena";
+/// What the VPC's DHCP and the AMI's `.network` files set.
+const BOOT_MTU: u32 = 9001;
+const MTU_RANGE: std::ops::RangeInclusive<u32> = 128..=9216;
+/// The largest of any instance type, by AWS's guide.
+const LARGEST_RINGS: [(Direction, u32); 2] = [(Direction::Rx, 16384), (Direction::Tx, 1024)];
+
+/// Amazon Linux 2023 has 4 KiB pages on both architectures.
+pub const PLATFORM: Platform = Platform { page_size: 4096, kernel: Release(6, 1, 0), namespace: 0 };
+
+/// From an interface's device number to its name. Which of these holds depends on the instance's PCI layout.
+pub const NAMINGS: [fn(u32) -> String; 4] = [
+    |device| format!("ens{}", 5 + device),
+    |device| format!("ens{}", 34 + device),
+    |device| format!("enp{}s0", 39 + device),
+    |device| format!("eth{device}"),
+];
+
+/// Linux's own driver has the strictest rules, and each of AWS's releases lifts some.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EnaRelease {
+    #[default]
+    InTree,
+    Aws(Release),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("give the version that `ethtool -i` prints for AWS's driver, such as 2.14.1g, or {IN_TREE} for Linux's own")]
+pub struct NotARelease;
+
+/// How much of one kind of setting is known before launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Knowledge {
+    Whole,
+    /// What a rule leads to, but not what the interface has before.
+    Targets,
+    /// Only what no instance type takes. It says what remains open.
+    Bounds(&'static str),
+    Nothing,
+}
+
+impl EnaRelease {
+    pub const MOST_LENIENT: Self = Self::Aws(Release(2, 17, 0));
+    /// Those in which a rule for XDP changed.
+    const MILESTONES: [Self; 3] = [Self::Aws(Release(2, 13, 3)), Self::Aws(Release(2, 14, 0)), Self::MOST_LENIENT];
+
+    pub fn newer(self) -> impl Iterator<Item = Self> {
+        Self::MILESTONES.into_iter().filter(move |release| *release > self)
+    }
+
+    /// An interface with this driver, not yet named.
+    pub fn link(self) -> Link {
+        let version = if self == Self::InTree { String::new() } else { format!("{self}g") };
+        Link {
+            driver: Driver { name: NAME.to_owned(), version },
+            hardware: true,
+            mtu: BOOT_MTU,
+            min_mtu: *MTU_RANGE.start(),
+            max_mtu: Some(*MTU_RANGE.end()),
+            tx_queue_length: 1000,
+            ..Link::default()
+        }
+    }
+}
+
+/// A value that is not known is [`Value::Absent`].
+pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> (Readings, Knowledge) {
+    let InstanceType { cpus, queues, .. } = instance;
+    let for_each_queue = |key: fn(u32) -> Key, value: Value| {
+        let cpus: CpuList = (0..cpus).collect();
+        let allowed = Allowed::Among(Arc::new(Topology { present: cpus.clone(), online: cpus, local: None }));
+        (0..queues).map(|queue| (key(queue), Reading::new(value.clone(), allowed.clone()))).collect()
+    };
+    let only = |key, reading| (Readings::from([(key, reading)]), Knowledge::Whole);
+    let no_cpus = Value::Cpus(CpuList::default());
+    match kind {
+        Kind::Mtu => only(Key::Mtu, Reading::number(link.mtu, MTU_RANGE)),
+        Kind::Queues => only(Key::COMBINED_QUEUES, Reading::number(queues, 1..=queues)),
+        Kind::TxQueueLength => only(Key::TxQueueLength, Reading::number(link.tx_queue_length, 0..=u32::MAX)),
+        Kind::Rps => (for_each_queue(Key::Rps, no_cpus), Knowledge::Whole),
+        // The kernel has no XPS for an interface with one TX queue.
+        Kind::Xps if queues == 1 => (Readings::new(), Knowledge::Whole),
+        Kind::Xps => (for_each_queue(Key::Xps, no_cpus), Knowledge::Whole),
+        Kind::Irq => (for_each_queue(|queue| Key::Irq(queue, None), Value::Absent), Knowledge::Targets),
+        Kind::Rings => {
+            let ring =
+                |(direction, most)| (Key::Rings(direction), Reading::new(Value::Absent, Allowed::Between(1..=most)));
+            (LARGEST_RINGS.map(ring).into(), Knowledge::Bounds("the ring maxima"))
+        }
+        Kind::Coalesce => {
+            let any = |name: &str| (Key::Coalesce(name.to_owned()), Reading::new(Value::Absent, Allowed::Any));
+            let open = "whether the device has interrupt moderation (`coalesce`)";
+            (["adaptive-rx", "rx-usecs", "tx-usecs"].map(any).into(), Knowledge::Bounds(open))
+        }
+        _ => (Readings::new(), Knowledge::Nothing),
+    }
+}
+
+impl FromStr for EnaRelease {
+    type Err = NotARelease;
+
+    fn from_str(text: &str) -> Result<Self, NotARelease> {
+        let version = text.trim().trim_start_matches('v');
+        let numbers: Vec<_> = version.strip_suffix('g').unwrap_or(version).split('.').map(str::parse).collect();
+        match numbers[..] {
+            _ if version == IN_TREE => Ok(Self::InTree),
+            [Ok(2), Ok(minor)] => Ok(Self::Aws(Release(2, minor, 0))),
+            [Ok(2), Ok(minor), Ok(patch)] => Ok(Self::Aws(Release(2, minor, patch))),
+            _ => Err(NotARelease),
+        }
+    }
+}
+
+impl fmt::Display for EnaRelease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InTree => f.write_str(IN_TREE),
+            Self::Aws(Release(major, minor, patch)) => write!(f, "{major}.{minor}.{patch}"),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! EC2's instance types, as far as they decide what an ENA interface can do.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::finding::{Explain, list};
+use crate::model::quote;
+
+/// Text, and not a table of pointers, so that it costs a process no memory until it is read.
+const TABLE: &str = include_str!("instance_types.txt");
+const SUGGESTIONS: usize = 3;
+/// No name comes near this length, which bounds the time that a comparison takes.
+const LONGEST_NAME: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InstanceType {
+    pub name: &'static str,
+    pub cpus: u32,
+    /// Of each interface, unless the launch asks for another number.
+    pub queues: u32,
+    /// The most that a launch can ask for, with `EnaQueueCount`.
+    pub most_queues: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} is not an instance type with ENA that this prejoin knows", quote(.0))]
+pub struct UnknownInstanceType(String);
+
+impl InstanceType {
+    pub fn all() -> impl Iterator<Item = Self> {
+        TABLE.lines().filter_map(Self::from_row)
+    }
+
+    /// No real type: it has the most of everything, so what it cannot do, none can.
+    pub fn largest() -> Self {
+        static LARGEST: std::sync::LazyLock<InstanceType> = std::sync::LazyLock::new(|| {
+            let most = |of: fn(InstanceType) -> u32| InstanceType::all().map(of).max().unwrap_or(1);
+            InstanceType {
+                name: "any instance type",
+                cpus: most(|each| each.cpus),
+                queues: most(|each| each.queues),
+                most_queues: most(|each| each.most_queues),
+            }
+        });
+        *LARGEST
+    }
+
+    /// As launched with this `EnaQueueCount`.
+    pub fn with_queues(self, queues: u32) -> Self {
+        let queues = queues.clamp(1, self.most_queues);
+        Self { queues, most_queues: queues, ..self }
+    }
+
+    fn from_row(row: &'static str) -> Option<Self> {
+        let mut words = row.split(' ');
+        let name = words.next()?;
+        let mut number = || words.next()?.parse().ok();
+        Some(Self { name, cpus: number()?, queues: number()?, most_queues: number()? })
+    }
+}
+
+impl FromStr for InstanceType {
+    type Err = UnknownInstanceType;
+
+    fn from_str(text: &str) -> Result<Self, UnknownInstanceType> {
+        let name = text.trim().to_ascii_lowercase();
+        let row = TABLE.find(&format!("\n{name} ")).and_then(|start| TABLE[start + 1..].lines().next());
+        row.and_then(Self::from_row).filter(|found| found.name == name).ok_or(UnknownInstanceType(name))
+    }
+}
+
+impl fmt::Display for InstanceType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name)
+    }
+}
+
+impl Explain for UnknownInstanceType {
+    fn fix(&self) -> String {
+        let given: String = self.0.chars().take(LONGEST_NAME).collect();
+        let family = given.split('.').next();
+        let rank = |InstanceType { name, .. }| {
+            let (distance, is_of_family) = (strsim::osa_distance(&given, name), name.split('.').next() == family);
+            // One slip may be anywhere. Beyond that, the family says more than the size.
+            (distance > 1 && !is_of_family, distance, !is_of_family, name)
+        };
+        let mut ranked: Vec<_> = InstanceType::all().map(rank).collect();
+        ranked.sort_unstable();
+        let nearest = list(ranked.iter().take(SUGGESTIONS).map(|(.., name)| name));
+        format!("the nearest names are {nearest}; for a newer type, name one with the same vCPUs and queues")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_is_read_and_found_by_its_name() {
+        assert_eq!(InstanceType::all().count(), TABLE.lines().filter(|line| !line.starts_with('#')).count());
+        assert!(InstanceType::all().count() > 1300);
+        for each in InstanceType::all() {
+            assert_eq!(each.name.parse::<InstanceType>().unwrap(), each);
+            assert!(1 <= each.queues && each.queues <= each.most_queues && each.most_queues <= each.cpus, "{each}");
+        }
+    }
+
+    /// From AWS's guide to ENA's queues, and from `ethtool -l` in public reports.
+    #[test]
+    fn the_table_agrees_with_other_sources() {
+        for (name, queues) in [("m5n.xlarge", 4), ("c5.4xlarge", 8), ("m5n.8xlarge", 32), (" M7i-flex.large", 1)] {
+            assert_eq!(name.parse::<InstanceType>().unwrap().queues, queues, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_name_gets_the_nearest() {
+        for (name, nearest) in [("m5n.xlarg", "m5n.xlarge"), ("m5nxlarge", "m5n.xlarge"), ("c5.huge", "c5.large")] {
+            let fix = name.parse::<InstanceType>().unwrap_err().fix();
+            assert!(fix.starts_with(&format!("the nearest names are {nearest}")), "{fix}");
+        }
+        for name in ["", "#", "m1.small", "m5n.xlarge 4"] {
+            assert!(name.parse::<InstanceType>().is_err(), "{name}");
+        }
+    }
+}

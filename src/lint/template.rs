@@ -1,0 +1,171 @@
+//! A launch template's user data: as the EC2 API has it, or in CloudFormation.
+
+use std::collections::BTreeSet;
+
+use super::directory::mentions_eks;
+use super::findings::Findings;
+use super::instances::NamedTypes;
+use super::launch::{Launch, Launcher};
+use super::rules::{CLUSTER_MISSING, ENCODING, NODECONFIG_MISSING, NOT_AL2023, USER_DATA_UNKNOWN};
+use super::{Context, mime};
+use crate::finding::{Mark, printable};
+use crate::text::{Growth, SourceText};
+use crate::userdata::encoding::{Unwrapped, decode_base64};
+use crate::userdata::tree::YamlNode;
+
+/// For a variable of `!Sub`. It is a name, a word and base64 at once, so that what is around it can still be read.
+const STAND_IN: &str = "unknown0";
+
+/// What is known of a launch template beside its user data.
+#[derive(Clone, Copy, Debug)]
+pub struct Template {
+    pub names_an_ami: bool,
+    /// False among resources of any kind, where it may as well be a bastion's.
+    pub is_for_nodes: bool,
+}
+
+impl Template {
+    pub fn check(self, user_data: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut Findings<'_>) {
+        let is_for_nodes = self.is_for_nodes || {
+            let unwrapped = Unwrapped::of(user_data, "", &mut Growth::default());
+            let text = unwrapped.map_or_else(|_| user_data.to_text(), |unwrapped| unwrapped.source.to_text()).content;
+            if !mentions_eks(&text) && !mime::looks_like(&text) {
+                let message = "nothing in this user data shows that it is for an EKS node on AL2023";
+                findings.add(
+                    &NOT_AL2023,
+                    user_data.whole(),
+                    message,
+                    "none is needed; if it is, lint the user data by itself",
+                );
+                return;
+            }
+            mentions_eks(&text)
+        };
+        // EKS merges its own NodeConfig in only where it picks the AMI.
+        let launcher = match (self.names_an_ami, context.options.fragment || !is_for_nodes) {
+            (false, _) => Launcher::ManagedNodeGroup,
+            (true, true) => Launcher::Unnamed,
+            (true, false) => Launcher::Direct,
+        };
+        Launch::new(launcher, context.options.baked, findings).check(user_data);
+    }
+
+    pub fn check_encoded(self, encoded: &SourceText, how: &str, context: &Context<'_>, findings: &mut Findings<'_>) {
+        if let Some(bytes) = decode_base64(encoded.bytes()) {
+            return self.check(&encoded.derived(how, bytes), context, findings);
+        }
+        let (message, fix) = ("a launch template's user data must be base64", "encode it, as with `base64 -w0`");
+        let added = findings.add(&ENCODING, encoded.at_offset(0), message, fix);
+        added.regrade(ENCODING.severity, "EC2 refuses the launch template");
+    }
+}
+
+/// Says whether `data` has user data.
+pub fn check(document: &SourceText, data: &YamlNode, context: &Context<'_>, findings: &mut Findings<'_>) -> bool {
+    let Some((functions, node)) = unwrap_functions(document, data) else { return false };
+    findings.nodes.named = named_types(document, data);
+    // `describe-instance-attribute` gives what a running instance has.
+    let of_instance = node.get("Value");
+    let template =
+        Template { names_an_ami: of_instance.or(data.get("ImageId")).is_some(), is_for_nodes: !context.is_in_tree };
+    // `!Sub` may have a list: the text, and variables of its own.
+    let node = of_instance
+        .or(node.items().first().filter(|_| functions.last().is_some_and(|last| last == "Sub")))
+        .unwrap_or(node);
+    let text = node.text().map(|text| document.embedded(node.mark, text));
+    match (&functions.iter().map(String::as_str).collect::<Vec<_>>()[..], text) {
+        (_, Some(text)) if text.content.is_empty() => return false,
+        ([], None) => return false,
+        ([], Some(text)) if decode_base64(text.bytes()).is_some() => {
+            template.check_encoded(&document.with(text.content), "UserData, decoded", context, findings);
+        }
+        ([], Some(text)) => template.check_encoded(&text, "", context, findings),
+        (["Base64"], Some(text)) => template.check(&text.to_bytes(), context, findings),
+        (["Base64", "Sub"], Some(text)) => {
+            check_substituted(Template { is_for_nodes: false, ..template }, &text, context, findings)
+        }
+        _ => {
+            let message = "CloudFormation builds this user data with a function that lint does not follow";
+            let fix = "write it under `!Sub`, or lint the launch template once the stack has made it";
+            findings.add(&USER_DATA_UNKNOWN, document.at(node.mark), message, fix);
+        }
+    }
+    true
+}
+
+fn named_types(document: &SourceText, data: &YamlNode) -> NamedTypes {
+    // The tree keeps no number, so it is read where it is written.
+    let count = data.items_at("NetworkInterfaces").first().and_then(|primary| primary.get("EnaQueueCount")?.mark);
+    let queues = count.and_then(|mark| {
+        let written = document.line(mark.line)?.chars().skip(mark.column - 1).skip_while(|c| "\"'".contains(*c));
+        written.take_while(char::is_ascii_digit).collect::<String>().parse().ok()
+    });
+    NamedTypes { queues, ..NamedTypes::of(data.text_at("InstanceType")) }
+}
+
+/// The names of the functions around the user data, outermost first, and what the innermost is given.
+fn unwrap_functions<'a>(document: &SourceText, data: &'a YamlNode) -> Option<(Vec<String>, &'a YamlNode)> {
+    let (mut entry, mut functions) =
+        (data.entries().iter().rfind(|(key, _)| key.text() == Some("UserData"))?, Vec::new());
+    loop {
+        let (key, value) = entry;
+        functions.extend(tag_after(document, key));
+        let name = |key: &YamlNode| {
+            key.text().and_then(|key| key.strip_prefix("Fn::").or((key == "Ref").then_some(key))).map(str::to_owned)
+        };
+        match value.entries() {
+            [only] if name(&only.0).is_some() => {
+                functions.extend(name(&only.0));
+                entry = only;
+            }
+            _ => return Some((functions, value)),
+        }
+    }
+}
+
+/// The parser drops tags, so it is read from the key's line, or from the next if that ends at the colon.
+fn tag_after(document: &SourceText, key: &YamlNode) -> Option<String> {
+    // One line of JSON may hold thousands of such keys, and has no tags.
+    const FURTHEST: usize = 256;
+    let mark = key.mark.filter(|mark| mark.column < FURTHEST)?;
+    let start = |line: &str, skipped| line.chars().skip(skipped).take(FURTHEST).collect::<String>();
+    let rest = start(document.line(mark.line)?, mark.column - 1 + key.text()?.len());
+    let rest = rest.split_once(':')?.1.split(" #").next()?.trim();
+    let value = if rest.is_empty() { start(document.line(mark.line + 1)?, 0) } else { rest.to_owned() };
+    Some(value.split_whitespace().next()?.strip_prefix('!')?.to_owned())
+}
+
+/// Nothing is said of a line that has a variable, since its value could make that untrue.
+fn check_substituted(template: Template, text: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) {
+    let (mut substituted, mut unknown_lines, mut may_add_lines) = (String::new(), BTreeSet::new(), false);
+    for (line, number) in text.content.split_inclusive('\n').zip(1..) {
+        let (filled, has_variable) = substitute(line);
+        let is_all_unknown = has_variable && filled.trim() == STAND_IN;
+        substituted += if is_all_unknown { "\n" } else { &filled };
+        may_add_lines |= is_all_unknown;
+        unknown_lines.extend(has_variable.then(|| text.in_file(Mark { line: number, column: 1 }).line));
+    }
+    let (before, name) = (findings.len(), printable(&text.name()));
+    template.check(&text.with(substituted.into_bytes()), context, findings);
+    findings.retract(before, |found| {
+        let is_about_absence = [CLUSTER_MISSING.name, NODECONFIG_MISSING.name].contains(&found.rule);
+        let line = found.finding.mark.filter(|_| found.finding.file.as_ref() == Some(&name)).map(|mark| mark.line);
+        if is_about_absence { may_add_lines } else { line.is_some_and(|line| unknown_lines.contains(&line)) }
+    });
+}
+
+/// `${!Name}` is CloudFormation's way to write `${Name}`.
+fn substitute(line: &str) -> (String, bool) {
+    let mut pieces = line.split("${");
+    let (mut filled, mut has_variable) = (pieces.next().unwrap_or_default().to_owned(), false);
+    for piece in pieces {
+        match (piece.strip_prefix('!'), piece.split_once('}')) {
+            (None, Some((_, rest))) => {
+                filled.extend([STAND_IN, rest]);
+                has_variable = true;
+            }
+            (literal, _) => filled.extend(["${", literal.unwrap_or(piece)]),
+        }
+    }
+    (filled, has_variable)
+}

@@ -1,0 +1,249 @@
+//! The planner, run on a model of an instance in place of a machine.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::{LinkPlan, Observed, Plan, XdpPlan};
+use crate::config::{Config, Located, Rule};
+use crate::driver::ena_model::{self, Knowledge};
+use crate::driver::{EnaRelease, InstanceType};
+use crate::finding::{Explain, Finding, Severity, any_error, count, list};
+use crate::model::{Change, Key, Kind, Link, LinkId, ObservedLink, Target, Why, XdpMode};
+
+/// How many of an instance's interfaces are tried against a rule's `name`.
+const DEVICES: u32 = 16;
+/// More rules than fit into user data. Each name is tried against every rule, so their number needs a bound.
+const MOST_NAMED: usize = 512;
+const PRIMARY: LinkId = LinkId { namespace: 0, index: 2, permanent_mac: None };
+const ASK_A_NODE: &str = "run `prejoin plan` on a node of this type";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instance {
+    pub instance_type: InstanceType,
+    pub ena: EnaRelease,
+}
+
+/// What a config does on one instance type.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InstancePlan {
+    pub instance_type: &'static str,
+    pub vcpus: u32,
+    pub queues: u32,
+    pub ena: String,
+    /// The primary interface, and one more for each rule that does not govern it.
+    pub links: Vec<ModelledLink>,
+    /// Only where the value before is known too.
+    pub changes: Vec<Change>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelledLink {
+    pub name: String,
+    /// The `match` of the rule that governs it.
+    pub rule: String,
+    pub wanted: Vec<Target>,
+    pub xdp: Option<XdpMode>,
+    /// False where the plan already rules XDP out.
+    pub probe: bool,
+}
+
+/// One rule, on one interface that it governs.
+#[derive(Debug)]
+pub struct RulePlan<'a> {
+    pub rule: &'a Located<Rule>,
+    pub plan: LinkPlan,
+    knowledge: Vec<(Kind, Knowledge)>,
+}
+
+impl Instance {
+    /// What a config cannot do here, it can do on no instance that is launched with its usual queues.
+    pub fn most_lenient() -> Self {
+        Self { instance_type: InstanceType::largest(), ena: EnaRelease::MOST_LENIENT }
+    }
+
+    /// With what cannot be known, and what a newer driver would change.
+    pub fn plan(self, config: &Config) -> InstancePlan {
+        let InstanceType { name, cpus, queues, most_queues } = self.instance_type;
+        let plans = self.plan_rules(config);
+        let mut findings: Vec<_> = plans.iter().flat_map(|each| each.findings(config)).collect();
+        if most_queues > queues && plans.iter().any(RulePlan::wants_more_queues) {
+            let message = format!("a launch can ask for up to {most_queues} queues on each interface");
+            findings.push(Finding::note(message, "set `EnaQueueCount` for the interface in the launch template"));
+        }
+        findings.extend(unplanned(config, &plans));
+        findings.extend(unknowns(&plans));
+        findings.extend(self.with_newer_releases(config, &plans));
+        let lowest_mtu = plans.iter().filter_map(RulePlan::mtu).min().filter(|_| !any_error(&findings));
+        findings.extend(lowest_mtu.and_then(super::CniAdvice::for_mtu).map(|advice| advice.finding(Severity::Note)));
+        findings.sort_by_key(|finding| finding.severity);
+        InstancePlan {
+            instance_type: name,
+            vcpus: cpus,
+            queues,
+            ena: self.ena.to_string(),
+            links: plans.iter().map(RulePlan::outcome).collect(),
+            changes: plans.iter().flat_map(RulePlan::changes).cloned().collect(),
+            findings,
+        }
+    }
+
+    /// Each rule that can govern an ENA interface, on the first such interface.
+    pub fn plan_rules(self, config: &Config) -> Vec<RulePlan<'_>> {
+        let (mut plans, mut seen) = (Vec::new(), BTreeSet::new());
+        for link in self.possible_links(config) {
+            if plans.len() == config.interfaces.len() {
+                break;
+            }
+            let rule = config.rule_for(&link, Some(PRIMARY));
+            if let Some(rule) = rule.filter(|rule| seen.insert(std::ptr::from_ref(*rule))) {
+                plans.extend(self.plan_link(config, rule, link));
+            }
+        }
+        plans
+    }
+
+    fn plan_link<'a>(self, config: &Config, rule: &'a Located<Rule>, link: Link) -> Option<RulePlan<'a>> {
+        let (mut observed, mut knowledge) = (ObservedLink { link, peer: None, readings: [].into() }, Vec::new());
+        for kind in rule.managed_kinds() {
+            let (readings, known) = ena_model::readings(self.instance_type, &observed.link, kind);
+            // The planner passes over a kind that has not been read.
+            observed.readings.extend((known != Knowledge::Nothing).then_some((kind, readings)));
+            knowledge.push((kind, known));
+        }
+        let observed = Observed {
+            platform: ena_model::PLATFORM,
+            primary: Some(PRIMARY),
+            links: vec![observed],
+            proofs: Vec::new(),
+            network_files: Vec::new(),
+        };
+        let mut plan = Plan::default();
+        plan.add_links(config, &observed);
+        Some(RulePlan { rule, plan: plan.links.pop()?, knowledge })
+    }
+
+    /// Neither names nor addresses are known before launch, so those that the rules ask for are tried too.
+    fn possible_links(self, config: &Config) -> impl Iterator<Item = Link> {
+        let link = move |device, name| Link {
+            id: LinkId { index: PRIMARY.index + device, ..PRIMARY },
+            name,
+            ..self.ena.link()
+        };
+        let usual = ena_model::NAMINGS
+            .into_iter()
+            .flat_map(move |naming| (0..DEVICES).map(move |device| link(device, naming(device))));
+        let asked_for = config.interfaces.iter().take(MOST_NAMED).flat_map(move |rule| {
+            let selector = serde_json::to_value(&rule.selector).unwrap_or_default();
+            let is_ethernet = |name: &&str| name.starts_with("en") || name.starts_with("eth");
+            let name = selector["name"].as_str().filter(is_ethernet).map(|name| name.replace(['*', '?'], "0"));
+            let mac = selector["mac"].as_str().and_then(|mac| mac.parse().ok());
+            [0, 1].map(|device| Link {
+                mac,
+                ..link(device, name.clone().unwrap_or_else(|| ena_model::NAMINGS[0](device)))
+            })
+        });
+        usual.chain(asked_for)
+    }
+
+    fn with_newer_releases(self, config: &Config, plans: &[RulePlan<'_>]) -> Vec<Finding> {
+        let (mut notes, mut before) = (Vec::new(), plans.iter().map(RulePlan::summary).collect::<Vec<_>>());
+        for ena in self.ena.newer() {
+            let after: Vec<_> = Self { ena, ..self }.plan_rules(config).iter().map(RulePlan::summary).collect();
+            let differences: Vec<_> = before.iter().zip(&after).filter(|(before, after)| before != after).collect();
+            if !differences.is_empty() {
+                let differences: Vec<_> = differences.into_iter().map(|(_, after)| after.as_str()).collect();
+                let message = format!("with AWS's ENA driver {ena} or later, {}", differences.join("; "));
+                notes.push(Finding::note(message, "if the AMI has it (see `ethtool -i` on a node), pass it as --ena"));
+            }
+            before = after;
+        }
+        notes
+    }
+}
+
+impl RulePlan<'_> {
+    pub fn findings(&self, config: &Config) -> impl Iterator<Item = Finding> {
+        self.plan.findings.iter().map(|finding| finding.clone().at(&config.file, finding.mark))
+    }
+
+    /// The MTU that the interface ends up with, if prejoin manages it.
+    pub fn mtu(&self) -> Option<u32> {
+        self.plan.mtu_target()?.value.number()
+    }
+
+    fn knowledge_of(&self, kind: Kind) -> Knowledge {
+        self.knowledge.iter().find(|(each, _)| *each == kind).map_or(Knowledge::Nothing, |(_, known)| *known)
+    }
+
+    fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.plan.changes().filter(|change| self.knowledge_of(change.setting.kind()) == Knowledge::Whole)
+    }
+
+    fn wants_more_queues(&self) -> bool {
+        self.rule.queues.as_ref().is_some_and(|queues| self.plan.findings.iter().any(|found| found.mark == queues.mark))
+    }
+
+    fn outcome(&self) -> ModelledLink {
+        // `max` and `half` would be of the model's bound, and not of the device's.
+        let is_known = |target: &&Target| {
+            target.why == Why::Configured || !matches!(self.knowledge_of(target.setting.kind()), Knowledge::Bounds(_))
+        };
+        ModelledLink {
+            name: self.plan.link().name.clone(),
+            rule: self.rule.selector.to_string(),
+            wanted: self.plan.targets.values().flatten().filter(is_known).cloned().collect(),
+            xdp: self.rule.xdp,
+            probe: matches!(self.plan.xdp, Some((_, XdpPlan::Probe))),
+        }
+    }
+
+    /// All that depends on the driver's release.
+    fn summary(&self) -> String {
+        let name = &self.plan.link().name;
+        if self.plan.findings.iter().any(|finding| finding.severity != Severity::Note) {
+            return format!("{name} still cannot take its rule");
+        }
+        let [mtu, queues] = [Key::Mtu, Key::COMBINED_QUEUES].map(|key| {
+            let planned = self.plan.target(&key).and_then(|target| target.value.number());
+            planned.or(self.plan.observed.number(&key)).unwrap_or_default()
+        });
+        format!("{name} takes its rule with MTU {mtu} and {}", count(queues, "queue"))
+    }
+}
+
+/// A note for each rule that no interface of the model falls under.
+fn unplanned(config: &Config, plans: &[RulePlan<'_>]) -> Vec<Finding> {
+    let planned: BTreeSet<_> = plans.iter().map(|each| std::ptr::from_ref(each.rule)).collect();
+    let others = config.interfaces.iter().filter(|rule| !planned.contains(&std::ptr::from_ref(*rule)));
+    let note = |rule: &Located<Rule>| {
+        let message = format!("the rule for {} governs no ENA interface, so it was not planned", rule.selector);
+        let fix = "if it is meant for one, correct its `match` or move it up; if it is required, the node must have \
+                   another interface that it matches";
+        Finding::note(message, fix).at(&config.file, rule.mark)
+    };
+    others.map(note).collect()
+}
+
+fn unknowns(plans: &[RulePlan<'_>]) -> Option<Finding> {
+    let mut open = BTreeSet::new();
+    for each in plans {
+        open.extend(each.knowledge.iter().filter_map(|(kind, known)| match known {
+            Knowledge::Whole | Knowledge::Targets => None,
+            Knowledge::Bounds(what) => Some((*what).to_owned()),
+            Knowledge::Nothing => {
+                Some(format!("what the interface takes for `{}`", serde_json::to_value(kind).ok()?.as_str()?))
+            }
+        }));
+        if each.plan.targets.values().flatten().any(|target| target.why == Why::LocalCpus) {
+            open.insert("which CPUs are `local` (the plan takes all of them)".to_owned());
+        }
+        if each.rule.selector.goes_by_name() {
+            open.insert("the interfaces' names".to_owned());
+        }
+    }
+    (!open.is_empty()).then(|| Finding::note(format!("this cannot be known offline: {}", list(open)), ASK_A_NODE))
+}
