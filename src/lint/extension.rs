@@ -2,7 +2,7 @@
 
 use super::findings::Findings;
 use super::instances;
-use super::launch::Launcher;
+use super::launcher::Launcher;
 use super::node_config::NodeConfig;
 use super::rules::{
     PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED, PREJOIN_SHADOWED,

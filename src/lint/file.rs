@@ -1,7 +1,8 @@
 //! Tells from a file's content what it is.
 
 use super::findings::Findings;
-use super::launch::{Launch, Launcher};
+use super::launch::Launch;
+use super::launcher::Launcher;
 use super::rules::{NOTHING_TO_CHECK, UNREADABLE};
 use super::{Context, LARGEST_FILE, extension, manifest, mime, parts, terraform};
 use crate::config::Config;

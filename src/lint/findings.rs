@@ -69,6 +69,12 @@ impl<'a> Findings<'a> {
         self.entries.len()
     }
 
+    /// Of those made since there were `len`, regrades the ones that have the effect `from`.
+    pub fn regrade_since(&mut self, len: usize, from: &str, severity: Severity, effect: &'static str) {
+        let made = self.entries[len..].iter_mut().map(|entry| &mut entry.diagnosis);
+        made.filter(|found| found.effect == from).for_each(|found| found.regrade(severity, effect));
+    }
+
     /// Takes back some of those made since there were `len`. They no longer count toward the limit.
     pub fn retract(&mut self, len: usize, is_doubtful: impl Fn(&Diagnosis) -> bool) {
         for Recorded { diagnosis, .. } in self.entries.extract_if(len.., |entry| is_doubtful(&entry.diagnosis)) {

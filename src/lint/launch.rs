@@ -1,51 +1,43 @@
 //! One node's user data: how it is framed, and what its parts add up to.
 
 use super::findings::Findings;
+use super::launcher::{self, Launcher, Owner};
+use super::node_config::kubelet::{self, Layer, Registration, UNREGISTERED};
 use super::node_config::{self, NodeConfig};
 use super::parts::{self, Parts};
 use super::rules::{
-    BASE64_TWICE, ENCODING, MIME_REQUIRED, MIME_START, MIME_VERSION, NO_SCRIPTS, NODECONFIG_KIND, NODECONFIG_MISSING,
-    OTHER_OS, TOO_LARGE,
+    BASE64_TWICE, ENCODING, MIME_REQUIRED, MIME_START, MIME_VERSION, NO_JOIN, NO_SCRIPTS, NODECONFIG_KIND,
+    NODECONFIG_MISSING, OTHER_OS,
 };
-use super::script::{self, Script};
+use super::script::{self, Effects, NodeConfigFiles, Written};
 use super::{extension, mime};
 use crate::finding::Severity;
 use crate::text::SourceText;
 use crate::userdata::encoding::Unwrapped;
 use crate::userdata::tree::{YamlNode, YamlValue};
-use crate::userdata::{Document, EC2_LIMIT};
+use crate::userdata::{Block, Document};
 
 /// How far cloud-init looks for `MIME-Version:` (`convert_string` in `user_data.py`).
 const CLOUD_INIT_WINDOW: usize = 4096;
 
-/// Who has the user data between its author and EC2.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Launcher {
-    /// Nobody: the node gets it as it is.
-    Direct,
-    /// Merges its own NodeConfig with MIME, and takes nothing else.
-    ManagedNodeGroup,
-    /// Wraps what is not MIME, writes the framing anew, and puts its own NodeConfig last.
-    Karpenter,
-    /// Decodes a NodeConfig into nodeadm's types, in any case of keys, and encodes it again.
-    Eksctl,
-    /// One that adds the cluster. The user data passes if any of them would take it.
-    Unnamed,
-}
-
 pub struct Launch<'a, 'f> {
     launcher: Launcher,
     baked: bool,
+    owner: Option<Owner<'a>>,
     findings: &'a mut Findings<'f>,
 }
 
 impl<'a, 'f> Launch<'a, 'f> {
     pub fn new(launcher: Launcher, baked: bool, findings: &'a mut Findings<'f>) -> Self {
-        Self { launcher, baked, findings }
+        Self { launcher, baked, owner: None, findings }
+    }
+
+    pub fn within(self, owner: Owner<'a>) -> Self {
+        Self { owner: Some(owner), ..self }
     }
 
     pub fn check(mut self, delivered: &SourceText<Vec<u8>>) {
-        self.check_size(delivered);
+        launcher::check_size(delivered.content.len(), delivered.whole(), self.launcher, self.findings);
         let Some(Unwrapped { source, was_base64, .. }) = parts::unwrap(delivered, "decoded", self.findings) else {
             return;
         };
@@ -71,32 +63,8 @@ impl<'a, 'f> Launch<'a, 'f> {
     }
 
     pub fn check_eksctl(mut self, commands: Vec<SourceText>, node_config: Option<SourceText>) {
-        let mut parts = Parts::whole();
-        parts.scripts.extend(commands.into_iter().map(Script::commands));
-        match node_config {
-            Some(text)
-                if !YamlNode::parse(&text.content, &mut self.findings.growth)
-                    .is_ok_and(|root| !root.entries().is_empty())
-                    && !text.content.contains("NodeConfig") =>
-            {
-                let message = "`overrideBootstrapCommand` is not a NodeConfig, as on AL2023 it must be";
-                let fix = "drop any call of AL2's bootstrap.sh, and move other commands to `preBootstrapCommands`";
-                let added = self.findings.add(&NODECONFIG_KIND, text.at_offset(0), message, fix);
-                added.regrade(Severity::Error, "eksctl refuses to create the node group");
-                parts.scripts.push(Script::commands(text));
-            }
-            text => parts.node_configs.extend(text),
-        }
+        let parts = launcher::eksctl_parts(commands, node_config, self.findings);
         self.check_parts(&parts, None);
-    }
-
-    fn check_size(&mut self, delivered: &SourceText<Vec<u8>>) {
-        let size = delivered.content.len();
-        if size > EC2_LIMIT {
-            let message = format!("the user data is {size} bytes, over EC2's limit of {EC2_LIMIT} (16 KB)");
-            let fix = "download large files in a script, or bake them into the AMI";
-            self.findings.add(&TOO_LARGE, delivered.whole(), message, fix);
-        }
     }
 
     fn read_mime(&mut self, saved: &SourceText<Vec<u8>>, document: &Document) -> Parts {
@@ -106,6 +74,9 @@ impl<'a, 'f> Launch<'a, 'f> {
         } else if let Some(fault) = &document.fault {
             mime::report(fault, saved, self.findings);
             return Parts::default();
+        }
+        if self.launcher == Launcher::Karpenter {
+            launcher::check_karpenter_knows_mime(saved, self.findings);
         }
         let parts = Parts::of(document, self.findings);
         if self.launcher == Launcher::Direct && parts.is_whole && parts.needs_cloud_init() {
@@ -169,14 +140,28 @@ impl<'a, 'f> Launch<'a, 'f> {
 
     /// Under eksctl there is no `document` yet.
     fn check_parts(&mut self, parts: &Parts, document: Option<&Document>) {
-        let decoded: Vec<_> =
-            parts.node_configs.iter().map(|text| NodeConfig::decode(text, self.launcher, self.findings)).collect();
-        let is_whole =
-            parts.is_whole && decoded.iter().all(|config| config.as_ref().is_some_and(|config| config.decodes));
-        let configs: Vec<_> = decoded.into_iter().flatten().collect();
+        let start = self.findings.len();
+        let (configs, all_decode) = self.decode(&parts.node_configs, self.launcher);
+        let is_whole = parts.is_whole && all_decode;
+        let has_cluster =
+            self.launcher != Launcher::Direct || node_config::merged(&configs, "spec.cluster.name").is_some();
+        let scripts = script::check(&parts.scripts, &configs, has_cluster, self.findings);
 
-        node_config::check_values(&configs, self.launcher, self.findings);
-        let scripts = script::check(&parts.scripts, &configs, self.findings);
+        let written = &scripts.node_configs;
+        let (drop_ins, given) = self.decode_written(written, has_cluster);
+        let registration = self.check_kubelet(&configs, &drop_ins, &given);
+        // Karpenter hands over the user data of the family `Custom` as it is.
+        let is_custom_ami = self.launcher == Launcher::Direct && self.owner.is_some();
+        if let (Registration::Untainted(taints), Some(document)) = (registration, document)
+            && is_custom_ami
+            && is_whole
+            && !parts.includes_more
+            && (has_cluster || written.is_given_whole)
+            && !parts.scripts.iter().any(|script| script.mentions(UNREGISTERED))
+        {
+            launcher::report_missing_taint(taints, document.source.at_offset(0), self.findings);
+        }
+
         let installs_prejoin = self.baked || scripts.installs_prejoin || parts.includes_more || !parts.is_whole;
         configs.iter().for_each(|config| extension::check_keys(config, self.launcher, self.findings));
         let for_gate = match document {
@@ -187,6 +172,8 @@ impl<'a, 'f> Launch<'a, 'f> {
         if let Some(document) = document.filter(|_| !has_block) {
             extension::check_misplaced(document, &for_gate, self.findings);
         }
+
+        self.check_policies(&scripts, &for_gate);
 
         if let Some(Document { source: whole, .. }) = document
             && is_whole
@@ -201,6 +188,83 @@ impl<'a, 'f> Launch<'a, 'f> {
                 self.findings.add(&NODECONFIG_MISSING, whole.whole(), "the user data has no NodeConfig", fix);
             }
         }
-        self.findings.settle();
+        let files = || written.drop_ins.iter().chain(&written.given);
+        self.findings.retract(start, |found| files().any(|file| file.casts_doubt_on(found)));
+    }
+
+    /// Also says whether nodeadm decodes them all.
+    fn decode<'s>(
+        &mut self,
+        texts: impl IntoIterator<Item = &'s SourceText>,
+        launcher: Launcher,
+    ) -> (Vec<NodeConfig<'s>>, bool) {
+        let decoded: Vec<_> = texts.into_iter().map(|text| NodeConfig::decode(text, launcher, self.findings)).collect();
+        let all_decode = decoded.iter().all(|config| config.as_ref().is_some_and(|config| config.decodes));
+        let configs: Vec<_> = decoded.into_iter().flatten().collect();
+        node_config::check_values(&configs, launcher, self.findings);
+        (configs, all_decode)
+    }
+
+    /// The drop-ins, and what a script gives to `nodeadm init`. No launcher touches either.
+    fn decode_written<'s>(
+        &mut self,
+        files: &'s NodeConfigFiles,
+        has_cluster: bool,
+    ) -> (Vec<NodeConfig<'s>>, Vec<NodeConfig<'s>>) {
+        let texts = |files: &'s [Written]| files.iter().map(|file| &file.source);
+        let start = self.findings.len();
+        let (drop_ins, _) = self.decode(texts(&files.drop_ins), Launcher::Direct);
+        self.findings.regrade_since(start, NO_JOIN, Severity::Error, "nodeadm-run fails, and the node does not join");
+
+        let start = self.findings.len();
+        let (given, all_decode) = self.decode(texts(&files.given), Launcher::Direct);
+        if all_decode && files.is_given_whole {
+            node_config::check_required(&given, self.findings);
+        }
+        let (severity, effect) = if has_cluster {
+            (Severity::Warning, "the script's `nodeadm init` fails, and the node joins without this file")
+        } else {
+            (Severity::Error, "the script's `nodeadm init` fails, and the node does not join")
+        };
+        self.findings.regrade_since(start, NO_JOIN, severity, effect);
+        (drop_ins, given)
+    }
+
+    fn check_kubelet<'s>(
+        &mut self,
+        parts: &'s [NodeConfig<'s>],
+        drop_ins: &'s [NodeConfig<'s>],
+        given: &'s [NodeConfig<'s>],
+    ) -> Registration<'s>
+    where
+        'a: 's,
+    {
+        let mut layers: Vec<_> = parts.iter().map(Layer::of).collect();
+        match (self.launcher, self.owner) {
+            (Launcher::Eksctl, Some(Owner { document, node })) => {
+                layers.insert(0, Layer::of_node_group(document, node))
+            }
+            (Launcher::Karpenter, Some(Owner { document, node })) => {
+                parts.iter().for_each(|config| launcher::check_karpenter_overrides(config, node, self.findings));
+                layers.push(Layer::of_node_class(document, node));
+            }
+            _ => {}
+        }
+        layers.extend(drop_ins.iter().map(Layer::of));
+        let registration = kubelet::check(&layers, self.findings);
+        // A script's own call starts kubelet first, and with nothing but what it is given.
+        let own: Vec<_> = given.iter().map(Layer::of).collect();
+        if own.is_empty() { registration } else { kubelet::check(&own, self.findings) }
+    }
+
+    fn check_policies(&mut self, scripts: &Effects, node_configs: &[SourceText]) {
+        if scripts.policies.is_empty() || self.findings.growth.is_excessive() {
+            return;
+        }
+        let in_node_config = || node_configs.iter().rev().find_map(|text| Block::in_node_config(text).ok()?);
+        let block = scripts.config_file.clone().map(Block::bare).or_else(in_node_config);
+        if let Some(config) = block.and_then(|block| block.parse_in_document().ok()) {
+            scripts.policies.iter().for_each(|given| given.check_against(config.on_failure(), self.findings));
+        }
     }
 }

@@ -2,9 +2,10 @@
 
 use super::findings::Findings;
 use super::instances::NamedTypes;
-use super::launch::{Launch, Launcher};
+use super::launch::Launch;
+use super::launcher::{Launcher, Owner};
 use super::pools::NODE_POOL;
-use super::rules::{KEY_TWICE, NOT_AL2023, NOTHING_TO_CHECK, OTHER_OS, UNREADABLE, USER_DATA_UNKNOWN};
+use super::rules::{KEY_TWICE, NOT_AL2023, NOTHING_TO_CHECK, OTHER_OS, UNREADABLE, USER_DATA_UNKNOWN, WRONG_TYPE};
 use super::{Context, template};
 use crate::finding::{Explain, Severity};
 use crate::text::redact::{name, quoted};
@@ -100,6 +101,12 @@ impl<'f> Manifest<'_, 'f> {
         if root.get(COMMANDS).or(root.get(OVERRIDE)).is_some() {
             self.check_node_group(&root);
         }
+        for wanted in NODE_GROUPS {
+            for (key, _) in root.entries().iter().filter(|(key, _)| key.text() == Some(wanted)).skip(1) {
+                let site = self.document.at(key.mark).showing(wanted);
+                self.findings.add(&KEY_TWICE, site, format!("`{wanted}` is given twice"), "merge the two");
+            }
+        }
         // Lists, and the AWS CLI's answers, hold them further down.
         for node in root.descendants() {
             self.seen.is_about_nodes |= node.text_at("apiVersion").is_some_and(is_ours)
@@ -157,7 +164,7 @@ impl<'f> Manifest<'_, 'f> {
         let is_custom = family.and_then(YamlNode::text) == Some("Custom") && user_data.content.contains("node.eks.aws");
         if is_custom || self.is_al2023(family, &user_data.content) {
             let launcher = if is_custom { Launcher::Direct } else { Launcher::Karpenter };
-            self.launch(launcher).check(&user_data.to_bytes());
+            self.launch(launcher, class).check(&user_data.to_bytes());
         }
     }
 
@@ -167,6 +174,15 @@ impl<'f> Manifest<'_, 'f> {
             let fix = format!("put commands in `{COMMANDS}`, and a NodeConfig in `{OVERRIDE}`");
             self.report_unread(key, "eksctl has no key `userData`", &fix);
         }
+        // As when a command has a colon and a space in it, and no quotes around it.
+        for entry in
+            group.items_at(COMMANDS).iter().filter(|entry| !entry.entries().is_empty() || !entry.items().is_empty())
+        {
+            let message = format!("this entry of `{COMMANDS}` is {}, and must be a string", entry.kind());
+            let added = self.findings.add(&WRONG_TYPE, self.document.at(entry.mark), message, "write it under `- |`");
+            added.regrade(Severity::Error, "eksctl refuses the file");
+            self.seen.has_user_data = true;
+        }
         let commands: Vec<_> = group.items_at(COMMANDS).iter().filter_map(|command| self.string(command)).collect();
         let node_config = group.get(OVERRIDE).and_then(|node| self.string(node));
         let lists = ["instanceTypes", "instancesDistribution.instanceTypes"].map(|key| group.items_at(key));
@@ -174,7 +190,7 @@ impl<'f> Manifest<'_, 'f> {
         self.findings.nodes.named = NamedTypes::of(types.filter_map(YamlNode::text));
         let all: String = commands.iter().chain(&node_config).map(|text| text.content.as_str()).collect();
         if !all.is_empty() && self.is_al2023(group.get("amiFamily"), &all) {
-            self.launch(Launcher::Eksctl).check_eksctl(commands, node_config);
+            self.launch(Launcher::Eksctl, group).check_eksctl(commands, node_config);
         }
     }
 
@@ -244,7 +260,8 @@ impl<'f> Manifest<'_, 'f> {
         is_al2023
     }
 
-    fn launch(&mut self, launcher: Launcher) -> Launch<'_, 'f> {
+    fn launch<'s>(&'s mut self, launcher: Launcher, node: &'s YamlNode) -> Launch<'s, 'f> {
         Launch::new(launcher, self.context.options.baked, self.findings)
+            .within(Owner { document: &self.document, node })
     }
 }

@@ -10,6 +10,7 @@ mod file;
 mod findings;
 mod instances;
 mod launch;
+mod launcher;
 mod manifest;
 mod mime;
 mod node_config;
@@ -26,7 +27,8 @@ use serde::Serialize;
 
 use self::findings::Findings;
 use self::instances::Nodes;
-use self::launch::{Launch, Launcher};
+use self::launch::Launch;
+use self::launcher::Launcher;
 pub use self::node_config::NODEADM_GATES;
 use self::pools::Pools;
 use crate::driver::{EnaRelease, InstanceType};

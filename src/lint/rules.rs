@@ -62,17 +62,27 @@ rules! {
     KUBELET_LABEL = "kubelet-label", Error, NO_KUBELET;
     KUBELET_TAINT = "kubelet-taint", Error, NO_KUBELET;
     KUBELET_FLAG = "kubelet-flag", Error, NO_KUBELET;
+    KUBELET_VALUE = "kubelet-value", Error, NO_KUBELET;
+    KUBELET_CLASH = "kubelet-clash", Error, NO_KUBELET;
+    KUBELET_FEATURE_GATE = "kubelet-feature-gate", Error, NO_KUBELET;
+    TAINTS_REPLACED = "taints-replaced", Warning, "the node registers without that taint";
     CONTAINERD_TOML = "containerd-toml", Error, NO_JOIN;
     LOCAL_STORAGE = "local-storage", Error, "nodeadm-run fails before it starts kubelet, and the node does not join";
 
-    PREJOIN_CONFIG = "prejoin-config", Error, "prejoin tunes no interface, and under `onFailure: block` it holds the join";
+    KARPENTER_MIME = "karpenter-mime", Error, "Karpenter wraps it all as one part, so no script runs and no NodeConfig in it is read";
+    KARPENTER_OVERRIDES = "karpenter-overrides", Warning, "the node does not get this value";
+    KARPENTER_TAINT = "karpenter-taint", Warning, "Karpenter refuses the node, or pods start on it before it has its labels and taints";
+
+    PREJOIN_CONFIG = "prejoin-config", Error, "prejoin tunes no interface, and the node does not join under `onFailure: block`, or under `taint` if the taint cannot be set";
     PREJOIN_ENCODING = "prejoin-encoding", Warning, "the node may get other characters than were meant";
     PREJOIN_ANNOTATION = "prejoin-annotation", Warning, "prejoin does not find this config";
     PREJOIN_EKSCTL = "prejoin-eksctl", Warning, "prejoin does not find this config";
     PREJOIN_SHADOWED = "prejoin-shadowed", Warning, "configs are never merged, so this one is not used";
     PREJOIN_NOT_INSTALLED = "prejoin-not-installed", Warning, "the node joins with its interfaces as they were";
+    PREJOIN_INSTALLER = "prejoin-installer", Error, "prejoin is not installed, so it tunes no interface, and the node may not join";
+    PREJOIN_POLICY = "prejoin-policy", Warning, "if the download fails or the config cannot be read, the node follows the wrong policy";
     PREJOIN_XDP_MTU = "prejoin-xdp-mtu", Warning, "with 4 KiB pages, prejoin refuses the rule on the node";
-    PREJOIN_INSTANCE_TYPE = "prejoin-instance-type", Error, "the node is not ready, and under `onFailure: block` it does not join";
+    PREJOIN_INSTANCE_TYPE = "prejoin-instance-type", Error, "the node is not ready, and does not join under `onFailure: block`, or under `taint` if the taint cannot be set";
     INSTANCE_TYPE_UNKNOWN = "instance-type-unknown", Note, "the config was not checked on that type";
     CNI_MTU = "cni-mtu", Note, "XDP is refused, or the CNI fails to start, when the two disagree";
 
@@ -80,7 +90,8 @@ rules! {
     SCRIPT_DEADLOCK = "script-deadlock", Error, "each waits for the other, and the node does not join";
     AL2_BOOTSTRAP = "al2-bootstrap", Warning, "the call fails, and none of its arguments take effect";
     AL2_PATH = "al2-path", Warning, "the command fails or has no effect";
-    NODEADM_INIT = "nodeadm-init", Warning, "kubelet starts early, ahead of any gate, and nodeadm-run repeats it";
+    AL2_VARIABLE = "al2-variable", Warning, "nothing on AL2023 reads it, so the setting is lost";
+    NODEADM_INIT = "nodeadm-init", Warning, "kubelet starts before prejoin has prepared the interfaces, and nodeadm-run repeats the work";
     CONTAINERD_DATA = "containerd-data", Warning, "the sandbox image in the AMI is lost, and no pod can start";
     PROXY_TOO_LATE = "proxy-too-late", Warning, "without another route to EC2, nodeadm-config hangs and then fails";
     ONE_SHOT_TUNING = "one-shot-tuning", Warning, "it misses later ENIs and reboots; networkd or the CNI resets MTUs";

@@ -29,7 +29,8 @@ pub struct YamlNode {
 pub enum YamlValue {
     Null,
     Bool(bool),
-    Number,
+    /// In decimal, however it was written.
+    Number(String),
     Text(String),
     List(Vec<YamlNode>),
     /// In the order written, with any key that is given twice.
@@ -54,6 +55,15 @@ impl YamlNode {
 
     pub fn text(&self) -> Option<&str> {
         if let YamlValue::Text(text) = &self.value { Some(text) } else { None }
+    }
+
+    /// A string, a number or a boolean, as text.
+    pub fn scalar(&self) -> Option<String> {
+        match &self.value {
+            YamlValue::Text(text) | YamlValue::Number(text) => Some(text.clone()),
+            YamlValue::Bool(value) => Some(value.to_string()),
+            _ => None,
+        }
     }
 
     pub fn items(&self) -> &[Self] {
@@ -98,7 +108,7 @@ impl YamlNode {
         match self.value {
             YamlValue::Null => "empty",
             YamlValue::Bool(_) => "a boolean",
-            YamlValue::Number => "a number",
+            YamlValue::Number(_) => "a number",
             YamlValue::Text(_) => "a string",
             YamlValue::List(_) => "a list",
             YamlValue::Map(_) => "a mapping",
@@ -153,16 +163,16 @@ impl<'de> Visitor<'de> for AnyValue {
         Ok(YamlValue::Bool(value))
     }
 
-    fn visit_i64<E>(self, _: i64) -> Result<YamlValue, E> {
-        Ok(YamlValue::Number)
+    fn visit_i64<E>(self, number: i64) -> Result<YamlValue, E> {
+        Ok(YamlValue::Number(number.to_string()))
     }
 
-    fn visit_u64<E>(self, _: u64) -> Result<YamlValue, E> {
-        Ok(YamlValue::Number)
+    fn visit_u64<E>(self, number: u64) -> Result<YamlValue, E> {
+        Ok(YamlValue::Number(number.to_string()))
     }
 
-    fn visit_f64<E>(self, _: f64) -> Result<YamlValue, E> {
-        Ok(YamlValue::Number)
+    fn visit_f64<E>(self, number: f64) -> Result<YamlValue, E> {
+        Ok(YamlValue::Number(number.to_string()))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<YamlValue, E> {

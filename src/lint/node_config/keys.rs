@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::placeholder;
+use super::kubelet::EMPTY_CGROUPS;
 use super::schema::{self, Field, Shape, join};
+use super::{NODEADM_GATES, placeholder};
 use crate::finding::{Severity, list, nearest};
 use crate::lint::findings::{Findings, MOST};
-use crate::lint::launch::Launcher;
+use crate::lint::launcher::Launcher;
 use crate::lint::rules::{
     CLUSTER_CA, KEY_CASE, KEY_MISPLACED, KEY_TWICE, KEY_UNKNOWN, NO_JOIN, NO_KUBELET, WRONG_TYPE,
 };
@@ -30,6 +31,17 @@ pub fn check(source: &SourceText, root: &mut YamlNode, launcher: Launcher, findi
     let mut walk = Walk { source, launcher, findings, decodes: true, wrong_types: 0 };
     walk.value(root, Shape::Fields(schema::NODE_CONFIG), "");
     walk.decodes
+}
+
+/// A key that has been dropped so far may stop kubelet once it is read.
+fn with_needs(fix: &str, path: &str) -> String {
+    match path.strip_prefix(KUBELET_CONFIG) {
+        Some(".reservedSystemCPUs") => format!("{fix} (kubelet then also needs you to {EMPTY_CGROUPS})"),
+        Some(rest) if !rest.is_empty() => {
+            format!("{fix} (then run lint again, to check the value that kubelet will get)")
+        }
+        _ => fix.to_owned(),
+    }
 }
 
 impl Walk<'_, '_> {
@@ -65,22 +77,23 @@ impl Walk<'_, '_> {
             _ => return,
         };
         let Some((known, shape)) = fields.iter().find(|(known, _)| known.eq_ignore_ascii_case(&given)) else {
-            return self.stray(key, parent, fields, path);
+            return self.stray(key, value, parent, fields, path);
         };
         let inner = join(path, known);
         // eksctl's decoder ignores the case of a struct's fields, but not that of a map's keys.
-        let is_corrected = self.launcher == Launcher::Eksctl && !matches!(path, KUBELET_CONFIG | "spec.featureGates");
+        let is_in_map = path.starts_with(KUBELET_CONFIG) || path == "spec.featureGates";
+        let is_corrected = self.launcher == Launcher::Eksctl && !is_in_map;
         if is_corrected {
             key.value = YamlValue::Text((*known).to_owned());
         } else if *known != given && !matches!(inner.as_str(), "apiVersion" | "kind") {
             let message = format!("keys are case-sensitive, and `{given}` is not `{known}`");
             let site = self.source.at(key.mark).showing(&given);
-            self.findings.add(&KEY_CASE, site, message, format!("write `{known}`")).hiding(&inner);
+            self.findings.add(&KEY_CASE, site, message, with_needs(&format!("write `{known}`"), &inner)).hiding(&inner);
         }
         self.value(value, *shape, &inner);
     }
 
-    fn stray(&mut self, key: &YamlNode, parent: Shape, fields: &[Field], path: &str) {
+    fn stray(&mut self, key: &YamlNode, value: &YamlNode, parent: Shape, fields: &[Field], path: &str) {
         let given = key.text().unwrap_or_default();
         let site = self.source.at(key.mark).showing(name(given));
         let place = if path.is_empty() { "the top level".to_owned() } else { format!("`{path}`") };
@@ -88,6 +101,9 @@ impl Walk<'_, '_> {
         // The home that shares most of its path with this one is the likeliest.
         let closeness = |home: &String| home.bytes().zip(path.bytes()).take_while(|(a, b)| a == b).count();
         let home = schema::homes_of(given).into_iter().max_by_key(closeness);
+        // Under kubelet's `featureGates`, one of nodeadm's would stop kubelet.
+        let has_nodeadms_gate = given == "featureGates" && NODEADM_GATES.iter().any(|gate| value.get(gate).is_some());
+        let home = home.map(|home| if has_nodeadms_gate { "spec.featureGates".to_owned() } else { home });
         let home = home.filter(|home| !is_open || home.starts_with("spec."));
         // Of the keys that only kubelet knows, none is this close to a common one.
         let is_slip = || fields.iter().any(|(known, _)| strsim::damerau_levenshtein(given, known) <= 2);
@@ -98,14 +114,14 @@ impl Walk<'_, '_> {
                 None => "it belongs at the top level: check its indentation".to_owned(),
             };
             let message = format!("{} is not a key of {place}", quoted(given));
-            self.findings.add(&KEY_MISPLACED, site, message, fix).hiding(&home);
+            self.findings.add(&KEY_MISPLACED, site, message, with_needs(&fix, &home)).hiding(&home);
         } else if !is_open || is_name(given) && is_slip() {
             let names = || fields.iter().map(|(name, _)| *name);
             let synonym = schema::SYNONYMS.iter().find(|(synonym, _)| synonym.eq_ignore_ascii_case(given));
             let meant =
                 synonym.map(|(_, path)| (*path).to_owned()).or_else(|| Some(join(path, nearest(given, names())?)));
             let fix = match &meant {
-                Some(meant) => format!("did you mean `{meant}`?"),
+                Some(meant) => with_needs(&format!("did you mean `{meant}`?"), meant),
                 None => format!("remove it; the keys here are {}", list(names())),
             };
             let added = self.findings.add(&KEY_UNKNOWN, site, format!("unknown key {} in {place}", quoted(given)), fix);
@@ -132,7 +148,7 @@ impl Walk<'_, '_> {
 
     fn wrong_type(&mut self, node: &YamlNode, shape: Shape, path: &str) {
         let is_kubelets = path.strip_prefix(KUBELET_CONFIG).is_some_and(|rest| !rest.is_empty());
-        let is_scalar = matches!(node.value, YamlValue::Number | YamlValue::Bool(_));
+        let is_scalar = matches!(node.value, YamlValue::Number(_) | YamlValue::Bool(_));
         // eksctl's decoder makes a string of a scalar where it wants one.
         if self.launcher == Launcher::Eksctl && !is_kubelets && is_scalar && matches!(shape, Shape::Text) {
             return;

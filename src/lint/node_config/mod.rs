@@ -2,13 +2,13 @@
 
 mod cluster;
 mod keys;
-mod kubelet;
+pub mod kubelet;
 mod placeholder;
 mod schema;
 
 pub use self::cluster::check_required;
 use super::findings::Findings;
-use super::launch::Launcher;
+use super::launcher::Launcher;
 use super::rules::{CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX};
 use super::{extension, parts};
 use crate::config::yaml;
@@ -139,7 +139,7 @@ pub fn merged<'a>(configs: &'a [NodeConfig<'a>], path: &str) -> Option<(Site<'a>
     })
 }
 
-/// Checks what decodes, and fails only later: in `nodeadm init`, or in kubelet.
+/// Checks what decodes, and fails only later: in `nodeadm init`. kubelet has [`kubelet::check`].
 pub fn check_values(configs: &[NodeConfig<'_>], launcher: Launcher, findings: &mut Findings<'_>) {
     // Karpenter's own NodeConfig comes last, and so names the cluster.
     if launcher != Launcher::Karpenter {
@@ -147,7 +147,6 @@ pub fn check_values(configs: &[NodeConfig<'_>], launcher: Launcher, findings: &m
     }
     for config in configs {
         placeholder::check_settings(config, findings);
-        kubelet::check_flags(config, findings);
         config.check_containerd(findings);
     }
     if let Some((site, strategy)) = merged(configs, "spec.instance.localStorage.strategy")

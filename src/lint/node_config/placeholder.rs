@@ -50,8 +50,8 @@ impl<'a> Placeholder<'a> {
 
     fn report<'f>(&self, site: Site<'_>, subject: &str, findings: &'f mut Findings<'_>) -> Added<'f> {
         let (what, fix) = if *self.rule == SHELL_SUBSTITUTION {
-            let fix = "write the value itself; a script can put one that only the node knows \
-                       in a NodeConfig under /etc/eks/nodeadm.d";
+            let fix = "write the value itself; for one that only the node knows, outside `spec.cluster`, a script can \
+                       write a NodeConfig under /etc/eks/nodeadm.d, which older AMIs do not read";
             ("a shell substitution", fix)
         } else {
             (

@@ -66,33 +66,66 @@ const INSTANCE: &[Field] = &[
 /// The fields of `KubeletConfiguration` that user data commonly sets.
 const KUBELET: &[Field] = &[
     ("allowedUnsafeSysctls", TEXTS),
+    ("cgroupsPerQOS", Bool),
     ("clusterDNS", TEXTS),
     ("clusterDomain", Text),
     ("containerLogMaxFiles", Number),
     ("containerLogMaxSize", Text),
     ("cpuCFSQuota", Bool),
+    ("cpuCFSQuotaPeriod", Text),
     ("cpuManagerPolicy", Text),
+    ("cpuManagerPolicyOptions", TEXT_BY_NAME),
+    ("cpuManagerReconcilePeriod", Text),
+    ("enforceNodeAllocatable", TEXTS),
+    ("eventBurst", Number),
+    ("eventRecordQPS", Number),
     ("evictionHard", TEXT_BY_NAME),
+    ("evictionMaxPodGracePeriod", Number),
+    ("evictionMinimumReclaim", TEXT_BY_NAME),
+    ("evictionPressureTransitionPeriod", Text),
     ("evictionSoft", TEXT_BY_NAME),
     ("evictionSoftGracePeriod", TEXT_BY_NAME),
     ("failSwapOn", Bool),
     ("featureGates", MapOf(&Bool)),
+    ("hairpinMode", Text),
+    ("healthzPort", Number),
     ("imageGCHighThresholdPercent", Number),
     ("imageGCLowThresholdPercent", Number),
+    ("imageMaximumGCAge", Text),
+    ("imageMinimumGCAge", Text),
+    ("kubeAPIBurst", Number),
+    ("kubeAPIQPS", Number),
     ("kubeReserved", TEXT_BY_NAME),
+    ("kubeReservedCgroup", Text),
+    ("logging", Kubelet(&[("format", Text), ("verbosity", Number)])),
+    ("maxParallelImagePulls", Number),
     ("maxPods", Number),
+    ("memoryManagerPolicy", Text),
+    ("memorySwap", Kubelet(&[("swapBehavior", Text)])),
+    ("nodeStatusMaxImages", Number),
+    ("nodeStatusUpdateFrequency", Text),
+    ("oomScoreAdj", Number),
     ("podPidsLimit", Number),
     ("podsPerCore", Number),
     ("protectKernelDefaults", Bool),
-    ("registerWithTaints", ListOf(&MapOf(&Any))),
+    ("readOnlyPort", Number),
+    ("registerWithTaints", ListOf(&TEXT_BY_NAME)),
     ("registryBurst", Number),
     ("registryPullQPS", Number),
+    ("reservedMemory", ListOf(&MapOf(&Any))),
     ("reservedSystemCPUs", Text),
+    ("runtimeRequestTimeout", Text),
     ("serializeImagePulls", Bool),
+    ("serverTLSBootstrap", Bool),
     ("shutdownGracePeriod", Text),
+    ("shutdownGracePeriodByPodPriority", ListOf(&MapOf(&Number))),
     ("shutdownGracePeriodCriticalPods", Text),
+    ("streamingConnectionIdleTimeout", Text),
     ("systemReserved", TEXT_BY_NAME),
+    ("systemReservedCgroup", Text),
     ("topologyManagerPolicy", Text),
+    ("topologyManagerPolicyOptions", TEXT_BY_NAME),
+    ("topologyManagerScope", Text),
 ];
 
 /// Names that other tools give to a setting, and the setting's path.
@@ -120,7 +153,7 @@ impl Shape {
                 | (_, YamlValue::Null)
                 | (Text | Base64, YamlValue::Text(_))
                 | (Bool, YamlValue::Bool(_))
-                | (Number, YamlValue::Number)
+                | (Number, YamlValue::Number(_))
                 | (ListOf(_), YamlValue::List(_))
                 | (MapOf(_) | Fields(_) | Kubelet(_), YamlValue::Map(_))
         )

@@ -1,5 +1,9 @@
 //! One simple command of a shell script.
 
+use std::ops::Range;
+
+use crate::text::SourceText;
+
 #[derive(Clone, Debug, Default)]
 pub struct ShellCommand {
     /// From the program on: assignments, keywords and wrappers such as `sudo` are taken off.
@@ -8,12 +12,25 @@ pub struct ShellCommand {
     pub outputs: Vec<String>,
     /// Here-documents and here-strings, and the words of what is piped in.
     pub input: String,
+    pub here_document: Option<HereDocument>,
+    /// The names of the variables that are assigned before the program, or in place of one.
+    pub assigned: Vec<String>,
     pub offset: usize,
     /// The code in its `$(…)` and backticks.
     pub substitutions: Vec<String>,
     /// Whether it is in an `if` or a `case`, after a test or `||`, or in a function that may not be called.
     pub is_conditional: bool,
     pub is_background: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct HereDocument {
+    /// In the script.
+    pub body: Range<usize>,
+    /// Whether its end word is quoted, so that the shell expands nothing.
+    pub is_quoted: bool,
+    /// With `<<-`.
+    pub drops_tabs: bool,
 }
 
 impl ShellCommand {
@@ -62,6 +79,15 @@ impl ShellCommand {
     pub fn run_within(&mut self, is_conditional: bool, is_background: bool) {
         self.is_conditional |= is_conditional;
         self.is_background |= is_background;
+    }
+
+    /// The here-document that it copies unchanged, and whether that is quoted.
+    pub fn here_document(&self, script: &SourceText) -> Option<(SourceText, bool)> {
+        let here = self.here_document.as_ref().filter(|_| matches!(self.program(), "cat" | "tee"))?;
+        let body = script.slice(here.body.clone()).to_text();
+        let lines = body.content.split_inclusive('\n');
+        let text = lines.map(|line| if here.drops_tabs { line.trim_start_matches('\t') } else { line }).collect();
+        Some((body.with(text), here.is_quoted))
     }
 
     /// The files that it writes.

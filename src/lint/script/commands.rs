@@ -1,7 +1,9 @@
 //! Commands that do harm, or nothing, on an AL2023 node. Each rule is one function, which looks at one command.
 
+use std::collections::HashSet;
+
 use super::command::ShellCommand;
-use super::containerd;
+use super::{Script, containerd, variables, written};
 use crate::finding::Severity;
 use crate::lint::findings::Findings;
 use crate::lint::node_config::NodeConfig;
@@ -11,7 +13,7 @@ use crate::userdata::tree::{YamlNode, YamlValue};
 
 type Check = fn(&ShellCommand, Site<'_>, &ScriptContext, &mut Findings<'_>);
 
-const CHECKS: [Check; 6] = [al2_bootstrap, al2_path, nodeadm_init, deadlock, containerd_data, late_proxy];
+const CHECKS: [Check; 7] = [al2_bootstrap, al2_path, al2_variable, nodeadm_init, deadlock, containerd_data, late_proxy];
 
 const BOOTSTRAP: &str = "/etc/eks/bootstrap.sh";
 
@@ -29,7 +31,10 @@ const AL2_PATHS: [(&str, &str); 9] = [
 ];
 
 /// What the rest of the user data says, which can make a command harmless.
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own, not a state")]
 pub struct ScriptContext {
+    has_cluster: bool,
+    variables_in_use: HashSet<&'static str>,
     tells_systems_apart: bool,
     keeps_sandbox_image: bool,
     nodeadm_needs_no_proxy: bool,
@@ -56,10 +61,17 @@ fn tells_systems_apart(command: &ShellCommand) -> bool {
 }
 
 impl ScriptContext {
-    pub fn new<'a>(commands: impl Iterator<Item = &'a ShellCommand> + Clone, configs: &[NodeConfig<'_>]) -> Self {
+    pub fn new<'a>(
+        scripts: &[Script],
+        commands: impl Iterator<Item = &'a ShellCommand> + Clone,
+        configs: &[NodeConfig<'_>],
+        has_cluster: bool,
+    ) -> Self {
         let is_set =
             |path, holds: fn(&YamlNode) -> bool| configs.iter().any(|config| config.root.get(path).is_some_and(holds));
         Self {
+            has_cluster,
+            variables_in_use: variables::in_use(scripts),
             tells_systems_apart: commands.clone().any(tells_systems_apart),
             keeps_sandbox_image: containerd::keeps_sandbox_image(commands)
                 || is_set("spec.containerd.config", |toml| toml.text().is_some_and(|toml| toml.contains("sandbox"))),
@@ -95,14 +107,27 @@ fn al2_path(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings:
     }
 }
 
+fn al2_variable(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+    variables::check(command, site, &context.variables_in_use, findings);
+}
+
 pub fn is_nodeadm_init(command: &ShellCommand) -> bool {
     command.program() == "nodeadm" && command.has("init")
 }
 
-fn nodeadm_init(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings<'_>) {
+fn nodeadm_init(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
     let skips_run = command.arguments().any(|word| word.split(['=', ',']).any(|phase| phase == "run"));
     if is_nodeadm_init(command) && !skips_run {
-        let fix = "remove the call; to add to the config from a script, write a NodeConfig under /etc/eks/nodeadm.d";
+        let has_own_config = written::sources(command).any(|source| source.starts_with("file://"));
+        // Without a NodeConfig in the user data, this call is all that joins the node.
+        let fix = if !context.has_cluster {
+            "first put the whole NodeConfig in the user data, as a MIME part of type application/node.eks.aws; \
+             only then remove the call"
+        } else if has_own_config {
+            "move its settings to a NodeConfig part of the user data, and then remove the call"
+        } else {
+            "remove the call; nodeadm-run makes it once the scripts have ended"
+        };
         findings.add(&NODEADM_INIT, site.showing("nodeadm init"), "the script calls `nodeadm init` itself", fix);
     }
 }

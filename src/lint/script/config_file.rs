@@ -6,16 +6,14 @@ use crate::lint::findings::Findings;
 use crate::text::SourceText;
 use crate::userdata::CONFIG_FILE;
 
-pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings<'_>) {
+/// Gives the config, where it can be told.
+pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings<'_>) -> Option<SourceText> {
     let writers: Vec<_> = commands.iter().filter(|command| command.targets().any(|path| path == CONFIG_FILE)).collect();
     // What several commands put together, or another program filters, cannot be told.
-    let [writer] = writers[..] else { return };
-    let Some((line, rest)) = script.content.get(writer.offset..).and_then(|text| text.split_once('\n')) else { return };
-    let Some((_, end_word)) = line.split_once("<<") else { return };
-    let is_literal = end_word.trim_start().starts_with(['\'', '"']) || !writer.input.contains(['$', '`', '\\', '\t']);
-    let is_whole = matches!(writer.program(), "cat" | "tee") && !line.contains(">>") && !writer.has("-a");
-    if is_literal && is_whole && !writer.input.is_empty() && rest.starts_with(&writer.input) {
-        let start = script.content.len() - rest.len();
-        extension::check_bare(&script.slice(start..start + writer.input.len()).to_text(), findings);
-    }
+    let [writer] = writers[..] else { return None };
+    let (config, is_quoted) = writer.here_document(script)?;
+    let line = script.content.get(writer.offset..)?.lines().next()?;
+    let is_literal = is_quoted || !config.content.contains(['$', '`', '\\']);
+    let is_whole = !line.contains(">>") && !writer.has("-a") && !config.content.is_empty();
+    (is_literal && is_whole).then_some(config).inspect(|config| extension::check_bare(config, findings))
 }

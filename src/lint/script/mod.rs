@@ -6,17 +6,23 @@ mod commands;
 mod config_file;
 mod containerd;
 mod flow;
+mod installer;
 mod shell;
 mod tuning;
+mod variables;
+mod written;
 
 pub use self::cloud_config::scripts as in_cloud_config;
 use self::command::ShellCommand;
 use self::commands::ScriptContext;
+use self::installer::GivenPolicy;
+pub use self::written::{NodeConfigFiles, Written};
 use super::findings::Findings;
 use super::node_config::NodeConfig;
 use super::rules::SCRIPT_SHEBANG;
 use crate::finding::Severity;
 use crate::text::SourceText;
+use crate::userdata::generate::mentions_installer;
 
 #[derive(Debug)]
 pub struct Script {
@@ -42,9 +48,19 @@ pub struct Effects {
     pub installs_prejoin: bool,
     /// Whether one runs `nodeadm init` on a config of its own.
     pub brings_node_config: bool,
+    pub node_configs: NodeConfigFiles,
+    /// The prejoin config that one writes to a file. On the node, that goes before any in a NodeConfig.
+    pub config_file: Option<SourceText>,
+    pub policies: Vec<GivenPolicy>,
 }
 
-pub fn check(scripts: &[Script], configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) -> Effects {
+/// `has_cluster` says whether nodeadm-config finds the cluster without the scripts.
+pub fn check(
+    scripts: &[Script],
+    configs: &[NodeConfig<'_>],
+    has_cluster: bool,
+    findings: &mut Findings<'_>,
+) -> Effects {
     let mut effects = Effects::default();
     let parse = |script: &Script| {
         let commands = if findings.growth.is_excessive() { Vec::new() } else { script.parse() };
@@ -54,17 +70,23 @@ pub fn check(scripts: &[Script], configs: &[NodeConfig<'_>], findings: &mut Find
     };
     let parsed: Vec<_> = scripts.iter().zip(scripts.iter().map(parse)).collect();
     let all = || parsed.iter().flat_map(|(_, commands)| commands);
-    let context = ScriptContext::new(all(), configs);
+    let context = ScriptContext::new(scripts, all(), configs, has_cluster);
     for (script, commands) in &parsed {
         script.check_shebang(findings);
         commands::check(&script.source, commands, &context, findings);
-        config_file::check(&script.source, commands, findings);
+        effects.config_file = config_file::check(&script.source, commands, findings).or(effects.config_file);
+        if !matches!(script.start, Invocation::Written(_)) {
+            effects.policies.extend(installer::check(&script.source, commands, findings));
+        }
         tuning::check(&script.source, commands, findings);
         // What another language does cannot be told.
         effects.installs_prejoin |=
             commands.is_empty() && !script.is_shell() && script.source.content.contains("prejoin");
     }
     effects.installs_prejoin |= all().any(installs_prejoin);
+    // One that is damaged has been reported.
+    effects.installs_prejoin |= scripts.iter().any(|script| mentions_installer(&script.source.content));
+    effects.node_configs = NodeConfigFiles::in_scripts(&parsed);
     effects.brings_node_config = all()
         .any(|command| commands::is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://")));
     effects
@@ -81,6 +103,10 @@ impl Script {
 
     pub fn commands(source: SourceText) -> Self {
         Self { source, start: Invocation::Commands }
+    }
+
+    pub fn mentions(&self, word: &str) -> bool {
+        self.source.contains(word)
     }
 
     fn text(&self) -> &str {

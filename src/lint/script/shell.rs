@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::command::{ShellCommand, is_option};
+use super::command::{HereDocument, ShellCommand, is_option};
 use super::flow::{Flow, GroupKind};
 
 /// It bounds what a script that doubles a variable again and again can cost.
@@ -21,7 +21,7 @@ struct Parser<'a> {
     variables: HashMap<String, String>,
     expanded: usize,
     /// The end word of each here-document that starts on the next line, and the index of its command.
-    pending: Vec<(String, usize)>,
+    pending: Vec<(String, usize, HereDocument)>,
 }
 
 /// Goes one level into substitutions, and into what is given to `sh` as an argument or as input.
@@ -31,7 +31,7 @@ pub fn parse(script: &str) -> Vec<ShellCommand> {
     for outer in &commands {
         for mut command in outer.inner_code().flat_map(Parser::read) {
             command.run_within(outer.is_conditional, outer.is_background);
-            inner.push(ShellCommand { offset: outer.offset, ..command });
+            inner.push(ShellCommand { offset: outer.offset, here_document: None, ..command });
         }
     }
     commands.extend(inner);
@@ -124,11 +124,14 @@ impl<'a> Parser<'a> {
 
     fn redirection(&mut self) {
         let operator = self.take_while(|c| "<>&".contains(c));
-        self.eat("-");
+        let drops_tabs = self.eat("-");
         self.take_while(|c| c == ' ' || c == '\t');
+        let is_quoted = self.rest().starts_with(['\'', '"', '\\']);
         let word = self.word();
         match operator {
-            "<<" => self.pending.push((word, self.flow.commands.len())),
+            "<<" => {
+                self.pending.push((word, self.flow.commands.len(), HereDocument { body: 0..0, is_quoted, drops_tabs }))
+            }
             "<<<" => self.current.input += &word,
             "" | ">" | ">>" => self.current.outputs.push(word),
             _ => {}
@@ -136,7 +139,8 @@ impl<'a> Parser<'a> {
     }
 
     fn read_here_documents(&mut self) {
-        for (end, index) in std::mem::take(&mut self.pending) {
+        for (end, index, mut here) in std::mem::take(&mut self.pending) {
+            here.body = self.position..self.position;
             let mut body = String::new();
             while !self.rest().is_empty() {
                 let line = self.take_while(|c| c != '\n');
@@ -145,9 +149,15 @@ impl<'a> Parser<'a> {
                     break;
                 }
                 body.extend([line, "\n"]);
+                here.body.end = self.position;
             }
             // The next command too, for `cat <<EOF | tee FILE`.
             self.flow.commands.iter_mut().skip(index).take(2).for_each(|command| command.input += &body);
+            let is_piped_on = |command: &ShellCommand| command.program() == "cat" && command.outputs.is_empty();
+            let readers = 1 + usize::from(self.flow.commands.get(index).is_some_and(is_piped_on));
+            for command in self.flow.commands.iter_mut().skip(index).take(readers) {
+                command.here_document = Some(here.clone());
+            }
         }
     }
 
@@ -216,8 +226,13 @@ impl<'a> Parser<'a> {
         while let Some(length) = self.prefix_length(&command.words[start..]) {
             start = command.words.len().min(start + length);
         }
-        command.words.drain(..start);
-        if !command.words.is_empty() || !command.outputs.is_empty() || !command.substitutions.is_empty() {
+        let assigned = command.words.drain(..start).filter_map(|word| Some(word.split_once('=')?.0.to_owned()));
+        command.assigned = assigned.collect();
+        if !command.words.is_empty()
+            || !command.assigned.is_empty()
+            || !command.outputs.is_empty()
+            || !command.substitutions.is_empty()
+        {
             self.flow.push(command);
         }
     }

@@ -22,7 +22,7 @@ use crate::text::SourceText;
 pub const SHELL_SCRIPT: &str = "text/x-shellscript";
 const SHRINK: &str = "move long hooks into files that are baked into the image, or that a short hook downloads";
 /// The cluster's NodeConfig, most of which is its certificate.
-const ROOM_FOR_CLUSTER: usize = 2500;
+pub const ROOM_FOR_CLUSTER: usize = 2500;
 /// A line in a part never starts with `--`: the config is indented, and the installer has none.
 const BOUNDARY: &str = "//";
 

@@ -1,0 +1,70 @@
+//! prejoin's own installer, judged by the commands that the shell will make of it.
+
+use super::command::ShellCommand;
+use crate::lint::findings::Findings;
+use crate::lint::rules::{PREJOIN_INSTALLER, PREJOIN_POLICY};
+use crate::model::OnFailure;
+use crate::text::SourceText;
+use crate::userdata::generate::mentions_installer;
+
+const POLICY_FLAG: &str = "--on-failure";
+const REGENERATE: &str = "generate it again, with `prejoin user-data --into FILE`";
+
+/// A policy that a script gives to `prejoin install`. It holds where the config cannot be read.
+#[derive(Debug)]
+pub struct GivenPolicy {
+    policy: OnFailure,
+    script: SourceText,
+    offset: usize,
+}
+
+pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings<'_>) -> Option<GivenPolicy> {
+    let is_ours = mentions_installer(&script.content);
+    let is_install = |command: &&ShellCommand| {
+        (is_ours || command.program().contains("prejoin")) && command.arguments().next() == Some("install")
+    };
+    let install = commands.iter().filter(is_install).rfind(|command| policy_given_to(command).is_some());
+    let policy = install.and_then(|install| policy_given_to(install)?.parse().ok());
+    if let Some((problem, fix)) = damage(install, policy, commands).filter(|_| is_ours) {
+        let site = script.at_offset(install.map_or(0, |install| install.offset));
+        findings.add(&PREJOIN_INSTALLER, site, format!("prejoin's installer is damaged: {problem}"), fix);
+    }
+    Some(GivenPolicy { policy: policy?, script: script.clone(), offset: install?.offset })
+}
+
+fn damage(
+    install: Option<&ShellCommand>,
+    policy: Option<OnFailure>,
+    commands: &[ShellCommand],
+) -> Option<(&'static str, String)> {
+    let checks_sum = |command: &&ShellCommand| command.program() == "sha256sum";
+    let has_no_sum = commands.iter().find(checks_sum).is_some_and(|check| check.input.starts_with(' '));
+    match install {
+        None => {
+            Some(("it is cut short, or its lines were joined", format!("{REGENERATE}, and keep it under `|` in YAML")))
+        }
+        Some(install) if install.program().is_empty() || has_no_sum || policy_given_to(install) == Some("") => Some((
+            "its variables are empty, as `envsubst` leaves them",
+            format!("{REGENERATE}: that writes installer 2, which has no variables"),
+        )),
+        Some(_) if policy.is_none() => Some(("`--on-failure` is not given a policy", REGENERATE.to_owned())),
+        Some(_) => None,
+    }
+}
+
+fn policy_given_to(install: &ShellCommand) -> Option<&str> {
+    let mut rest = install.arguments().skip_while(|word| !word.starts_with(POLICY_FLAG));
+    rest.next()?.split_once('=').map(|(_, policy)| policy).or(rest.next()).or(Some(""))
+}
+
+impl GivenPolicy {
+    pub fn check_against(&self, wanted: OnFailure, findings: &mut Findings<'_>) {
+        let given = self.policy;
+        if given != wanted {
+            let message =
+                format!("prejoin is installed with the policy `{given}`, and the config's `onFailure` is `{wanted}`");
+            let fix = format!("{REGENERATE}; in a script of your own, write `{POLICY_FLAG} {wanted}`");
+            findings.add(&PREJOIN_POLICY, self.script.at_offset(self.offset).showing(POLICY_FLAG), message, fix);
+        }
+    }
+}
