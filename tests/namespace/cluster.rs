@@ -32,7 +32,7 @@ fn part(name: &str) -> std::process::Command {
     part
 }
 
-fn programs() -> &'static str {
+pub fn programs() -> &'static str {
     option_env!("KUBERNETES_BIN").unwrap_or("/usr/local/bin")
 }
 

@@ -16,6 +16,7 @@ mod hooks;
 mod imds;
 mod install;
 mod kubelet;
+mod kubelet_lint;
 mod lab;
 mod logs;
 mod manual;
