@@ -238,14 +238,15 @@ fn all() -> Vec<Example> {
 }
 
 pub fn inputs() -> Vec<Vec<u8>> {
-    all().into_iter().flat_map(|example| [example.fires, example.misses]).collect()
+    let broken = fixes::all().into_iter().map(|fix| fix.broken.into_bytes());
+    all().into_iter().flat_map(|example| [example.fires, example.misses]).chain(broken).collect()
 }
 
 #[test]
 fn every_rule_has_an_example() {
-    let examples = all();
+    let shown: Vec<_> = all().iter().map(|one| one.rule).chain(fixes::all().iter().map(|fix| fix.rule)).collect();
     for rule in ALL {
-        assert!(examples.iter().any(|example| example.rule == rule), "{}", rule.name);
+        assert!(shown.contains(&rule), "{}", rule.name);
     }
 }
 

@@ -1,5 +1,6 @@
 mod bounds;
 mod examples;
+mod fixes;
 mod properties;
 mod readers;
 mod sources;
@@ -74,7 +75,7 @@ fn launch_template(more: &str, user_data: &str) -> String {
 #[test]
 fn every_case_gives_its_result() {
     for case in cases("userdata/") {
-        let findings = if case.file.contains("ok-fragment") { as_fragment(&case.bytes) } else { lint(&case.bytes) };
+        let findings = if case.file.contains("fragment-") { as_fragment(&case.bytes) } else { lint(&case.bytes) };
         case.assert_is_met_by(&findings);
     }
 }
