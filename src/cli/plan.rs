@@ -1,10 +1,12 @@
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use super::output::{BOLD, CYAN, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, cell};
+use super::output::{BOLD, CYAN, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{ConfigArg, Exit};
 use crate::driver::{EnaRelease, InstanceType};
-use crate::finding::{Explain, Finding, any_error, list};
-use crate::model::Key;
+use crate::finding::{Explain, Finding, Severity, any_error, list};
+use crate::model::{CpuList, Key, Kind, Value};
 use crate::plan::offline::{Instance, InstancePlan, ModelledLink};
 
 #[derive(Debug, clap::Args)]
@@ -108,9 +110,14 @@ impl Report for OfflinePlan {
             rows.push(vec![cell(BOLD, format_args!("{}, by the rule for {}", link.name, link.rule))]);
             rows.extend(self.rows_under(link));
         }
-        rows.push(self.row(cell(BOLD, "result"), |plan| {
-            if any_error(&plan.findings) { cell(RED.bold(), "refused") } else { cell(GREEN, "fits") }
-        }));
+        rows.push(self.row(
+            cell(BOLD, "result"),
+            |plan| match plan.findings.iter().map(|finding| finding.severity).min() {
+                Some(Severity::Error) => cell(RED.bold(), "refused"),
+                Some(Severity::Warning) => cell(YELLOW, "fits in part"),
+                _ => cell(GREEN, "fits"),
+            },
+        ));
         page.table(&rows);
     }
 
@@ -132,17 +139,24 @@ impl OfflinePlan {
     fn rows_under(&self, first: &ModelledLink) -> Vec<Vec<Cell>> {
         let is_its = |link: &&ModelledLink| link.rule == first.rule;
         let wanted = self.instances.iter().flat_map(|plan| &plan.links).filter(is_its).flat_map(|link| &link.wanted);
-        let keys: std::collections::BTreeSet<_> = wanted.map(|target| &target.setting).collect();
+        let keys = wanted.map(|target| &target.setting);
+        // The first queue's key stands for all, of which there may be 128.
+        let keys: BTreeSet<_> = keys.filter(|key| key.queue().is_none_or(|(_, queue)| queue == 0)).collect();
         let value = |plan: &InstancePlan, key: &Key| {
             let link = plan.links.iter().find(is_its)?;
+            if key.queue().is_some() {
+                return cpus_of_all_queues(link, key.kind()).map(|cpus| cell(GREEN, format_args!("CPU {cpus}")));
+            }
             let target = link.wanted.iter().find(|target| target.setting == *key)?;
             Some(match plan.changes.iter().find(|change| change.link == link.name && change.setting == *key) {
                 Some(change) => cell(GREEN, format_args!("{} -> {}", change.from, change.to)),
                 None => cell(PLAIN, &target.value),
             })
         };
-        let setting = |key| {
-            self.row(cell(PLAIN, format_args!("  {key}")), |plan| value(plan, key).unwrap_or_else(|| cell(DIM, "-")))
+        let setting = |key: &Key| {
+            let name = key.to_string();
+            let label = cell(PLAIN, format_args!("  {}", name.strip_suffix(".0").unwrap_or(&name)));
+            self.row(label, |plan| value(plan, key).unwrap_or_else(|| cell(DIM, "-")))
         };
         let xdp = first.xdp.map(|mode| {
             self.row(cell(PLAIN, "  xdp"), |plan| match plan.links.iter().find(is_its) {
@@ -153,4 +167,10 @@ impl OfflinePlan {
         });
         keys.into_iter().map(setting).chain(xdp).collect()
     }
+}
+
+fn cpus_of_all_queues(link: &ModelledLink, kind: Kind) -> Option<CpuList> {
+    let targets = link.wanted.iter().filter(|target| target.setting.kind() == kind);
+    let lists = targets.filter_map(|target| if let Value::Cpus(cpus) = &target.value { Some(cpus) } else { None });
+    Some(lists.flat_map(CpuList::iter).collect::<CpuList>()).filter(|cpus| !cpus.is_empty())
 }

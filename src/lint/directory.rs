@@ -3,9 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::rules::NOTHING_TO_CHECK;
 use super::{extension, terraform};
 use crate::config::Config;
 use crate::file::FileError;
+use crate::finding::{Diagnosis, Severity};
 use crate::userdata::manifest::COMMANDS;
 
 /// Not those of templates, such as `tpl` and `j2`: what they render is what to check.
@@ -31,6 +33,14 @@ pub fn files_under(directory: &Path) -> Vec<Result<PathBuf, FileError>> {
     }
     files.sort_by(|a, b| path_of(a).cmp(path_of(b)));
     files
+}
+
+/// A run that checks nothing would otherwise look like one that found no fault.
+pub fn nothing_found(directory: &str) -> Diagnosis {
+    let fix = "check the path; to have a file checked whatever its name, give the file itself";
+    let mut found = Diagnosis::new(&NOTHING_TO_CHECK, "no file in the tree is about nodes", fix).at(directory, None);
+    found.regrade(Severity::Note, "there was nothing to check");
+    found
 }
 
 fn path_of(found: &Result<PathBuf, FileError>) -> &Path {

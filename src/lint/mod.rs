@@ -98,6 +98,10 @@ impl Linted {
             linted.findings.extend(findings);
             linted.files += 1;
         }
+        if let (0, [directory, ..]) = (linted.files, sources) {
+            linted.findings.push(directory::nothing_found(&directory.to_string()));
+            linted.paths.push(None);
+        }
         let fails_at = if options.strict { Severity::Warning } else { Severity::Error };
         Self { has_failed: linted.findings.iter().any(|found| found.finding.severity <= fails_at), ..linted }
     }

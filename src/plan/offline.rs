@@ -141,10 +141,9 @@ impl Instance {
             let is_ethernet = |name: &&str| name.starts_with("en") || name.starts_with("eth");
             let name = selector["name"].as_str().filter(is_ethernet).map(|name| name.replace(['*', '?'], "0"));
             let mac = selector["mac"].as_str().and_then(|mac| mac.parse().ok());
-            [0, 1].map(|device| Link {
-                mac,
-                ..link(device, name.clone().unwrap_or_else(|| ena_model::NAMINGS[0](device)))
-            })
+            let usual = [0, 1].map(|device| link(device, ena_model::NAMINGS[0](device)));
+            let named = name.into_iter().flat_map(move |name| [0, 1].map(|device| link(device, name.clone())));
+            usual.into_iter().chain(named).map(move |link| Link { mac, ..link })
         });
         usual.chain(asked_for)
     }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use crate::lab::*;
 
-/// What the manual's commands name. `aws`, `kubectl` and `helm` are stand-ins that take any arguments.
+/// What the manual's commands name. `aws`, `kubectl`, `helm` and `terraform` are stand-ins that take any arguments.
 const WORKING_DIRECTORY: &str = r#"
     mkdir -p /run/home/dist /run/home/bin /run/image
     cd /run/home
-    cp -r "$CHECKOUT/config" .
+    cp -r "$CHECKOUT/config" "$CHECKOUT/terraform" "$CHECKOUT"/tests/launch/* .
     cp "$CHECKOUT/tests/config-sources/bare.yaml" config.yaml
     cp "$CHECKOUT/tests/cases/logs/config-name-missing-json.log" journal.txt
     sed 's/^    cidr:/  cidr:/' "$CHECKOUT/tests/cases/userdata/nodeconfig-cidr-is-vpc.txt" >user-data.txt
@@ -18,7 +18,8 @@ const WORKING_DIRECTORY: &str = r#"
     ln -s "$BINARY" bin/prejoin
     printf '#!/bin/sh\n[ "$2" != get-console-output ] || cat %s\n' "$CHECKOUT/tests/cases/logs/healthy-with-noise.log" >bin/aws
     for tool in kubectl helm jq; do ln -s /bin/true bin/$tool; done
-    chmod +x bin/aws
+    printf '#!/bin/sh\ncat %s\n' "$CHECKOUT/tests/terraform-plan/empty.json" >bin/terraform
+    chmod +x bin/aws bin/terraform
 "#;
 const LINES_LEFT_OUT: &str = "\n…\n";
 
@@ -40,13 +41,21 @@ fn inline_code() -> Vec<String> {
     prose.split('`').skip(1).step_by(2).map(str::to_owned).collect()
 }
 
+pub fn enter_as_a_reader() {
+    enter();
+    sh(&format!("CHECKOUT='{CHECKOUT}' BINARY='{BINARY}'\n{WORKING_DIRECTORY}"));
+}
+
+pub fn at_home(script: &str) -> Run {
+    let script = format!("PATH=/run/home/bin:$PATH\n{script}");
+    run(command("bash").current_dir("/run/home").args(["-e", "-c", &script]), b"")
+}
+
 /// Each script gets a node of its own.
 fn as_a_reader(script: &str) -> Run {
     let on_a_fresh_node = || {
-        enter();
-        sh(&format!("CHECKOUT='{CHECKOUT}' BINARY='{BINARY}'\n{WORKING_DIRECTORY}"));
-        let script = format!("PATH=/run/home/bin:$PATH\n{script}");
-        run(command("bash").current_dir("/run/home").args(["-e", "-c", &script]), b"")
+        enter_as_a_reader();
+        at_home(script)
     };
     std::thread::scope(|scope| scope.spawn(on_a_fresh_node).join().unwrap())
 }

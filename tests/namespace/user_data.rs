@@ -2,7 +2,11 @@
 
 use crate::lab::*;
 
-const SUM: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+pub const SUM: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+pub const URL: &str = "https://example.com/prejoin-{arch}?a=$b&c='d'";
+/// Installer 2 writes a config as prejoin has read it, so the form of every key is frozen too.
+pub const EVERY_KEY: &str = include_str!("../frozen-output/2/config.yaml");
+const INSTALLERS: [&str; 2] = ["1", "2"];
 pub const SMALL: &str = "onFailure: block\ninterfaces:\n  - match: {driver: ena}\n    xdp: native\n";
 const TOOLS: [&str; 4] = ["mime", "terraform", "karpenter", "eksctl"];
 
@@ -41,10 +45,14 @@ sys.stdout.write(yaml.safe_load(parts["application/node.eks.aws"])["metadata"]["
 
 const AS_BASE64: &str = "base64encode(jsonencode(var.cloudinit_pre_nodeadm))";
 
-fn generate(tool: &str, config: &str) -> Run {
-    let binary =
-        format!("--binary https://example.com/prejoin-{{arch}}?a=$b&c='d' --sha256 x86_64={SUM} aarch64={SUM}");
-    with_config(&format!("user-data --for {tool} {binary}"), config)
+/// `tool` may have further flags after it.
+pub fn generate(tool: &str, config: &str) -> Run {
+    with_config(&format!("user-data --for {tool} --binary {URL} --sha256 x86_64={SUM} aarch64={SUM}"), config)
+}
+
+/// The config that prejoin finds in `source`.
+pub fn parsed(source: &str) -> serde_json::Value {
+    with_config("config --json", source).exits(0).json()["config"].take()
 }
 
 fn read_as(tool: &str, mut output: String) -> String {
@@ -85,11 +93,13 @@ fn a_config_and_the_installer_reach_the_node_unchanged_through_terraform() {
 fn prejoin_reads_its_own_user_data_and_lint_has_nothing_against_it() {
     enter_empty();
     for config in [SMALL, TRICKY, NOT_PLAIN] {
-        let parsed = |source: &str| with_config("config --json", source).exits(0).json()["config"].take();
-        assert_eq!(parsed(&generate("mime", config).stdout), parsed(config));
         for tool in ["mime", "karpenter", "eksctl"] {
-            write("/run/lab/generated", generate(tool, config).stdout);
-            prejoin("lint --fragment --strict /run/lab/generated").exits(0);
+            for version in INSTALLERS {
+                let generated = generate(&format!("{tool} --installer {version}"), config).stdout;
+                assert_eq!(parsed(&generated), parsed(config));
+                write("/run/lab/generated", generated);
+                prejoin("lint --fragment --strict /run/lab/generated").exits(0);
+            }
         }
     }
 }
@@ -125,6 +135,47 @@ fn the_bytes_never_change_and_are_few() {
 }
 
 #[test]
+fn the_bytes_of_installer_2_never_change() {
+    enter_empty();
+    for tool in TOOLS {
+        let print = |flags: &str, config| with_config(&format!("user-data --installer 2 --for {tool} {flags}"), config);
+        let outputs = [
+            ("https", generate(&format!("{tool} --installer 2"), EVERY_KEY)),
+            ("s3-escaped", print(&format!("--binary s3://bucket/prejoin --sha256 aarch64={SUM}"), NOT_PLAIN)),
+            ("baked", print("--baked", TRICKY)),
+        ];
+        for (form, output) in outputs {
+            let frozen = format!("{CHECKOUT}/tests/frozen-output/2/{tool}-{form}");
+            assert_eq!(output.exits(0).stdout, read(&frozen), "changed user data replaces a fleet");
+        }
+    }
+}
+
+#[test]
+fn installer_2_and_its_hooks_come_through_envsubst_and_run_the_same() {
+    enter_empty();
+    let envsubst = |text: &str| run(&mut command("envsubst"), text.as_bytes()).exits(0).stdout;
+    let first = generate("mime", SMALL).stdout;
+    assert_ne!(envsubst(&first), first);
+    for config in [SMALL, TRICKY, NOT_PLAIN] {
+        for tool in ["mime", "karpenter", "eksctl"] {
+            let generated = generate(&format!("{tool} --installer 2"), config).exits(0).stdout;
+            assert_eq!(envsubst(&generated), generated);
+            // What Flux, Helm and Terraform act on.
+            assert!(!["${", "$$", "{{", "%{"].iter().any(|sign| generated.contains(sign)), "{generated}");
+            let hooks = |config: &str| {
+                let script = "import sys, yaml; print(ascii(yaml.safe_load(sys.stdin).get('hooks')))";
+                run(command("python3").args(["-X", "utf8", "-c", script]), config.as_bytes()).exits(0).stdout
+            };
+            // Python takes U+2028 for a line break, as YAML 1.1 does, unless it is escaped.
+            let arrived = read_as(tool, generated);
+            assert!(config == NOT_PLAIN || hooks(&arrived) == hooks(config), "{arrived}");
+            assert_eq!(parsed(&arrived), parsed(config));
+        }
+    }
+}
+
+#[test]
 fn advice_and_doubts_go_to_stderr() {
     enter_empty();
     for (config, words) in [
@@ -141,17 +192,31 @@ fn advice_and_doubts_go_to_stderr() {
 #[test]
 fn the_installer_passes_shellcheck() {
     enter_empty();
-    read_as("mime", generate("mime", SMALL).stdout);
-    // SC2016 is about the `$` that this test has put in the URL.
-    sh("shellcheck --exclude=SC2016 /run/lab/installer");
+    for version in INSTALLERS {
+        read_as("mime", generate(&format!("mime --installer {version}"), SMALL).stdout);
+        // SC2016 is about the `$` that this test has put in the URL.
+        sh("shellcheck --exclude=SC2016 /run/lab/installer");
+    }
+}
+
+/// Each on a machine of its own.
+fn with_each_installer(test: fn(&str)) {
+    for version in INSTALLERS {
+        let on_a_fresh_machine = move || {
+            enter_empty();
+            test(version);
+        };
+        std::thread::spawn(on_a_fresh_machine).join().unwrap();
+    }
 }
 
 /// Runs the installer with stand-ins for `systemctl` and for `aws`, which downloads `served`.
-fn install_from_s3(url: &str, served: &str, checksum: &str) -> Run {
+fn install_from_s3(version: &str, url: &str, served: &str, checksum: &str) -> Run {
     let aws = "#!/bin/sh\ncat /etc/systemd/system/nodeadm-run.service.d/* >/run/lab/drop-in\necho \"$4\" >/run/lab/url";
     write("/usr/local/sbin/aws", format!("{aws}\ncp '{served}' \"$5\""));
     write("/usr/local/sbin/systemctl", "#!/bin/sh");
-    let arguments = format!("user-data --binary {url} --sha256 {}={checksum}", std::env::consts::ARCH);
+    let arguments =
+        format!("user-data --installer {version} --binary {url} --sha256 {}={checksum}", std::env::consts::ARCH);
     read_as("mime", with_config(&arguments, SMALL).exits(0).stdout);
 
     let script =
@@ -161,28 +226,35 @@ fn install_from_s3(url: &str, served: &str, checksum: &str) -> Run {
 
 #[test]
 fn an_s3_url_goes_to_aws_as_one_word_after_the_drop_in_is_in_place() {
-    enter_empty();
-    install_from_s3("s3://b/$(id);'{arch}", "/dev/null", SUM).exits(1).says("the download has the wrong checksum");
-    assert_eq!(read("/run/lab/url"), format!("s3://b/$(id);'{}\n", std::env::consts::ARCH));
-    assert!(read("/run/lab/drop-in").contains("PREJOIN_ON_FAILURE=block"));
-    assert_eq!(sh("find /usr/local/bin -name '*prejoin*'"), "");
+    with_each_installer(|version| {
+        install_from_s3(version, "s3://b/$(id);'{arch}", "/dev/null", SUM)
+            .exits(1)
+            .says("the download has the wrong checksum");
+        assert_eq!(read("/run/lab/url"), format!("s3://b/$(id);'{}\n", std::env::consts::ARCH));
+        assert!(read("/run/lab/drop-in").contains("PREJOIN_ON_FAILURE=block"));
+        assert_eq!(sh("find /usr/local/bin -name '*prejoin*'"), "");
+    });
 }
 
 #[test]
 fn the_installer_fails_if_the_config_was_lost_on_the_way_to_the_node() {
-    enter_empty();
-    let checksum = sh(&format!("sha256sum '{BINARY}'"));
-    install_from_s3("s3://b/p", BINARY, &checksum[..64]).exits(1).says("the node has no valid prejoin config");
-    assert!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*").contains("prejoin is not installed"));
+    with_each_installer(|version| {
+        let checksum = sh(&format!("sha256sum '{BINARY}'"));
+        install_from_s3(version, "s3://b/p", BINARY, &checksum[..64])
+            .exits(1)
+            .says("the node has no valid prejoin config");
+        assert!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*").contains("prejoin is not installed"));
+    });
 }
 
 #[test]
 fn a_failed_download_leaves_a_baked_gate_as_it_is() {
-    enter_empty();
-    prejoin("install").exits(0);
-    let baked = sh("cat /etc/systemd/system/nodeadm-run.service.d/*");
-    install_from_s3("s3://b/p", "/dev/null", SUM).exits(1);
-    assert_eq!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*"), baked);
+    with_each_installer(|version| {
+        prejoin("install").exits(0);
+        let baked = sh("cat /etc/systemd/system/nodeadm-run.service.d/*");
+        install_from_s3(version, "s3://b/p", "/dev/null", SUM).exits(1);
+        assert_eq!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*"), baked);
+    });
 }
 
 #[test]

@@ -46,7 +46,8 @@ impl<'a> Lines<'a> {
 
     /// The lines of each item of the list that is the entry's value.
     pub fn items(&self, entry: &Entry<'_>) -> Vec<Range<usize>> {
-        let below = entry.lines.start + 1..entry.lines.end;
+        // An entry that is yet to be written has no first line.
+        let below = (entry.lines.start + 1).min(entry.lines.end)..entry.lines.end;
         let Some(indent) = self.0[below.clone()].iter().find(|line| is_content(line)).map(|line| indent_of(line))
         else {
             return Vec::new();

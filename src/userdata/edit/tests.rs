@@ -68,6 +68,8 @@ fn every_line_of_the_users_stays_as_it_was() {
             "{CLUSTER}- preBootstrapCommands:\n  # First\n  - one\n\n  # Second\n  - |\n    two\n    # Own\n  name: a\n"
         ),
         format!("{CLUSTER}  - name: a\n    preBootstrapCommands: # None yet\n      # - one\n    ssh: {{}}\n"),
+        format!("{CLUSTER}  - name: a\n"),
+        format!("{CLUSTER}  - name: a"),
         OWN_MIME.to_owned(),
         crlf_framing,
         "#!/bin/sh\ntrue".to_owned(),

@@ -19,8 +19,12 @@ def prepare() -> dict[str, str]:
 def prepare_vm() -> dict[str, str]:
     """All but prejoin itself."""
     subprocess.run([CHECKOUT / "scripts/need-packages", "dnsmasq-base", "iproute2", "openssl", "rpm"], check=True)
-    kubernetes = subprocess.check_output([CHECKOUT / "scripts/need-conda", "kubernetes"], text=True).strip()
-    return {"KUBERNETES_BIN": kubernetes, "PREJOIN_VM_QEMU": str(_qemu()), "PREJOIN_VM_IMAGE": str(_image())}
+    programs = {"KUBERNETES_BIN": str(_from_conda("kubernetes")), "TOFU": str(_from_conda("opentofu") / "tofu")}
+    return programs | {"PREJOIN_VM_QEMU": str(_qemu()), "PREJOIN_VM_IMAGE": str(_image())}
+
+
+def _from_conda(name: str) -> Path:
+    return Path(subprocess.check_output([CHECKOUT / "scripts/need-conda", name], text=True).strip())
 
 
 def _binary() -> Path:

@@ -6,6 +6,7 @@ from harness import GATEWAY, Node, mime, network, node_config, script
 from harness.card import PRIMARY
 from harness.paths import CHECKOUT
 
+from ._offline import assert_the_offline_plan_is_the_live_one
 from ._prejoin import (
     METRICS,
     SMALLEST,
@@ -127,7 +128,7 @@ def the_smallest_config_holds_on_the_old_ami():
 def settings_and_hooks_hold_on_the_new_ami_until_uninstall():
     # Longer than the probe, which would otherwise hide that the gate does not wait for the IPv6 route.
     network.router_delay = 6
-    with launched_with(generated_parts(config(SMALLEST, HOOKS)), ami="new", kernel="6.12", queues=4) as node:
+    with launched_with(generated_parts(config(SMALLEST, HOOKS), installer=1), ami="new", kernel="6.12", queues=4) as node:
         assert_joined_ready_for_xdp(node, queues=2)
         _assert_the_first_hook_had_the_network(node)
         network.router_delay = 0
@@ -168,6 +169,7 @@ def a_baked_image_of_the_new_ami_is_not_disturbed_once_it_serves():
         node.sh("prejoin revert --allow-disruption")
         assert (node.link().mtu, node.link().combined, read_settings(node)) == (9001, 4, RELEASED_ORIGINALS)
         node.sh(f"! test -e {STATE_DIRECTORIES['zz-prejoin.conf']}/zz-prejoin.conf")
+        assert_the_offline_plan_is_the_live_one(node, "m5n.xlarge")
         refused = node.sh("prejoin probe --allow-disruption", check=False).stderr
         assert "its MTU is 9001, and the limit is 3498; it uses 4 of 4 queues, and the limit is 2" in refused
         assert "kernel: ena: Failed to set xdp program" in refused
@@ -201,3 +203,5 @@ def a_one_queue_card_that_is_not_required_joins_under_block():
         node.wait_for_boot()
         assert node.at_kubelet_start.links["ens5"].mtu == 3498
         assert "warning: ens5 cannot run XDP in driver mode: it has one queue" in node.journal("prejoin.service")
+        node.sh("prejoin revert --allow-disruption")
+        assert_the_offline_plan_is_the_live_one(node, "m7g.medium")

@@ -1,0 +1,35 @@
+# Every key, each in its usual spelling.
+version: 1
+onFailure: taint
+publish: true
+timeout: 2m
+repair: all
+interfaces:
+  - match: {driver: ena, name: "ens*", mac: "02:00:00:00:00:0a", role: primary}
+    xdp: frags
+    mtu: 3498
+    queues: {combined: half}
+    rings: {rx: max, tx: 1024}
+    offloads: {gro: true, tx-checksum-ipv4: false}
+    txQueueLength: 10000
+    coalesce: {adaptive-rx: true, tx-usecs: 64}
+    irq: {cpus: 2-7}
+    rps: {cpus: local}
+    xps: {cpus: "0-3,8"}
+    required: false
+  - match: {driver: veth}
+    mtu: max
+    queues: {rx: 2, tx: max}
+hooks:
+  - name: first
+    run: |
+      if [ "$PREJOIN_READY" = true ]; then
+        echo "<ready> & set"
+      fi
+    timeout: 1500ms
+    retries: 2
+    required: false
+    once: true
+  - name: second
+    when: afterKubelet
+    command: [sysctl, -w, net.core.busy_read=70]

@@ -1,0 +1,116 @@
+//! The manual's way to a linted node group with Karpenter and with eksctl, and `user-data --into` on real files.
+
+use crate::lab::*;
+use crate::manual::{at_home, enter_as_a_reader};
+use crate::user_data::{SMALL, parsed};
+
+/// Prints each script that the nodes named `workers` would run, as Python's own YAML and MIME readers find them.
+const SCRIPTS: &str = r#"
+import email, sys, yaml
+root = yaml.safe_load(sys.stdin)
+if root["kind"] == "ClusterConfig":
+    print(*root["managedNodeGroups"][0]["preBootstrapCommands"], sep="\n")
+    assert "preBootstrapCommands" not in root["managedNodeGroups"][1]
+else:
+    print(*(part.get_payload() for part in email.message_from_string(root["spec"]["userData"]).get_payload()))
+"#;
+const INTO: &str = "prejoin user-data -c config.yaml --baked --into";
+
+/// The first block of `language` under that heading of the page on launching.
+pub fn from_the_manual(heading: &str, language: &str) -> String {
+    let page = read(&format!("{CHECKOUT}/docs/launching.md"));
+    let section = page.split_once(&format!("# {heading}\n")).unwrap().1;
+    section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0.to_owned()
+}
+
+/// Takes the steps that all tools share. Returns the checksums of the two binaries.
+pub fn start_from_the_readme() -> Vec<String> {
+    enter_as_a_reader();
+    assert!(read(&format!("{CHECKOUT}/README.md")).contains("](docs/launching.md#terraform)"));
+    at_home("echo one >dist/prejoin-x86_64; echo two >dist/prejoin-aarch64").exits(0);
+    for step in ["1. Host the binary", "2. Try the config on your instance types"] {
+        at_home(&from_the_manual(step, "sh")).exits(0);
+    }
+    at_home("sha256sum dist/*").stdout.lines().map(|line| line[..64].to_owned()).collect()
+}
+
+/// `types_file` names the nodes' instance types.
+fn follow_the_manual(tool: &str, manifest: &str, types_file: &str) {
+    let checksums = start_from_the_readme();
+    let (path, step) = (format!("/run/home/{manifest}"), from_the_manual(tool, "sh"));
+    let before = read(&path);
+    at_home(&step).exits(0).says("has been updated").says("0 errors and 0 warnings");
+
+    let after = read(&path);
+    let mut lines = after.lines();
+    assert!(before.lines().all(|line| lines.any(|kept| kept == line)), "{after}");
+    let scripts = run(command("python3").args(["-c", SCRIPTS]), after.as_bytes()).exits(0).says("the user's own");
+    assert!(checksums.iter().all(|sum| scripts.stdout.contains(sum)) && scripts.stdout.contains(r#"xdp: "native""#));
+    let rendered = at_home(&format!("CLUSTER_NAME=orchard envsubst <{manifest}")).exits(0).stdout;
+    assert_eq!(rendered, after.replace("${CLUSTER_NAME}", "orchard"));
+
+    at_home(&format!("echo '# A comment' >>config.yaml\n{step}")).exits(0).says("is up to date");
+    at_home(&format!("echo 'onFailure: block' >>config.yaml\n{step}")).exits(0).says("has been updated");
+    assert_eq!(parsed(&read(&path)), parsed(SMALL));
+    let on_one_queue = format!("sed -i s/m5n.xlarge/c7g.medium/ {types_file}\n{step}");
+    at_home(&on_one_queue).exits(1).says("on c7g.medium: ens5 cannot run XDP");
+}
+
+#[test]
+fn the_manual_leads_to_a_linted_node_class_for_karpenter() {
+    follow_the_manual("Karpenter", "nodeclass.yaml", "nodepool.yaml");
+}
+
+#[test]
+fn the_manual_leads_to_a_linted_node_group_for_eksctl() {
+    follow_the_manual("eksctl", "cluster.yaml", "cluster.yaml");
+}
+
+#[test]
+fn check_writes_nothing_and_an_edit_keeps_the_mode_the_owner_and_a_link() {
+    enter_as_a_reader();
+    at_home("chmod 640 nodeclass.yaml; chown 1234:5678 nodeclass.yaml; ln -s nodeclass.yaml link").exits(0);
+    let before = read("/run/home/link");
+    at_home(&format!("{INTO} link --check")).exits(1).says("link is out of date");
+    assert_eq!(read("/run/home/link"), before);
+
+    let listing = || at_home("stat -c '%n %F %a %u %g' * .*").stdout;
+    let files = listing();
+    at_home(&format!("{INTO} link; {INTO} nodeclass.yaml --check")).exits(0).says("nodeclass.yaml is up to date");
+    assert_eq!(listing(), files);
+}
+
+#[test]
+fn an_edit_that_is_refused_or_cannot_be_written_changes_nothing() {
+    enter_as_a_reader();
+    at_home("sed s/al2023/bottlerocket/ nodeclass.yaml >other.yaml").exits(0);
+    let files = || at_home("find . -type f | sort | xargs sha256sum").stdout;
+    let before = files();
+    for (arguments, words) in [
+        ("cluster.yaml", "`workers`, `system`"),
+        ("cluster.yaml --name worker", "did you mean `workers`?"),
+        ("other.yaml", "only on Amazon Linux 2023"),
+        ("nodepool.yaml", "this is not an EC2NodeClass"),
+        ("nodeclass.yaml --installer 1", "only installer 2"),
+        ("dist", "not a regular file"),
+        ("missing.yaml", "missing.yaml"),
+    ] {
+        at_home(&format!("{INTO} {arguments}")).exits(2).says(words);
+    }
+    assert_eq!(files(), before);
+
+    sh("mkdir /run/full; mount -t tmpfs -o size=4k tmpfs /run/full; cp /run/home/nodeclass.yaml /run/full");
+    at_home(&format!("{INTO} /run/full/nodeclass.yaml")).exits(1).says("No space left");
+    sh("cmp /run/home/nodeclass.yaml /run/full/nodeclass.yaml; [ $(ls -A /run/full) = nodeclass.yaml ]");
+}
+
+#[test]
+fn apply_takes_its_config_from_an_edited_manifest() {
+    enter_as_a_reader();
+    write("/run/home/config.yaml", "interfaces: [{match: {name: ens5}, mtu: 3001}]");
+    at_home(&format!("{INTO} nodeclass.yaml; prejoin apply -c nodeclass.yaml")).exits(0);
+    assert_eq!(link("ens5")["mtu"], 3001);
+    at_home(&format!("sed -i s/3001/3002/ config.yaml; {INTO} cluster.yaml --name system")).exits(0);
+    at_home("prejoin plan -c cluster.yaml; prejoin apply -c cluster.yaml").exits(0);
+    assert_eq!(link("ens5")["mtu"], 3002);
+}
