@@ -80,7 +80,8 @@ impl Explain for UnknownInstanceType {
         let given: String = self.0.chars().take(LONGEST_NAME).collect();
         let family = given.split('.').next();
         let rank = |InstanceType { name, .. }| {
-            let (distance, is_of_family) = (strsim::osa_distance(&given, name), name.split('.').next() == family);
+            let distance = strsim::osa_distance(&given.replace(['.', '_', ' '], ""), &name.replace('.', ""));
+            let is_of_family = name.split('.').next() == family;
             // One slip may be anywhere. Beyond that, the family says more than the size.
             (distance > 1 && !is_of_family, distance, !is_of_family, name)
         };

@@ -14,7 +14,7 @@ if root["kind"] == "ClusterConfig":
 else:
     print(*(part.get_payload() for part in email.message_from_string(root["spec"]["userData"]).get_payload()))
 "#;
-const INTO: &str = "prejoin user-data -c config.yaml --baked --into";
+const INTO: &str = "prejoin user-data -c prejoin.yaml --baked --into";
 
 /// The first block of `language` under that heading of the page on launching.
 pub fn from_the_manual(heading: &str, language: &str) -> String {
@@ -49,8 +49,8 @@ fn follow_the_manual(tool: &str, manifest: &str, types_file: &str) {
     let rendered = at_home(&format!("CLUSTER_NAME=orchard envsubst <{manifest}")).exits(0).stdout;
     assert_eq!(rendered, after.replace("${CLUSTER_NAME}", "orchard"));
 
-    at_home(&format!("echo '# A comment' >>config.yaml\n{step}")).exits(0).says("is up to date");
-    at_home(&format!("echo 'onFailure: block' >>config.yaml\n{step}")).exits(0).says("has been updated");
+    at_home(&format!("echo '# A comment' >>prejoin.yaml\n{step}")).exits(0).says("is up to date");
+    at_home(&format!("echo 'onFailure: block' >>prejoin.yaml\n{step}")).exits(0).says("has been updated");
     assert_eq!(parsed(&read(&path)), parsed(SMALL));
     let on_one_queue = format!("sed -i s/m5n.xlarge/c7g.medium/ {types_file}\n{step}");
     at_home(&on_one_queue).exits(1).says("on c7g.medium: ens5 cannot run XDP");
@@ -107,10 +107,10 @@ fn an_edit_that_is_refused_or_cannot_be_written_changes_nothing() {
 #[test]
 fn apply_takes_its_config_from_an_edited_manifest() {
     enter_as_a_reader();
-    write("/run/home/config.yaml", "interfaces: [{match: {name: ens5}, mtu: 3001}]");
+    write("/run/home/prejoin.yaml", "interfaces: [{match: {name: ens5}, mtu: 3001}]");
     at_home(&format!("{INTO} nodeclass.yaml; prejoin apply -c nodeclass.yaml")).exits(0);
     assert_eq!(link("ens5")["mtu"], 3001);
-    at_home(&format!("sed -i s/3001/3002/ config.yaml; {INTO} cluster.yaml --name system")).exits(0);
+    at_home(&format!("sed -i s/3001/3002/ prejoin.yaml; {INTO} cluster.yaml --name system")).exits(0);
     at_home("prejoin plan -c cluster.yaml; prejoin apply -c cluster.yaml").exits(0);
     assert_eq!(link("ens5")["mtu"], 3002);
 }

@@ -13,11 +13,12 @@ const WORKING_DIRECTORY: &str = r#"
     cp "$CHECKOUT/tests/config-sources/bare.yaml" config.yaml
     cp "$CHECKOUT/tests/cases/logs/config-name-missing-json.log" journal.txt
     sed 's/^    cidr:/  cidr:/' "$CHECKOUT/tests/cases/userdata/nodeconfig-cidr-is-vpc.txt" >user-data.txt
+    cp config/smallest.yaml prejoin.yaml
     install -D config.yaml /etc/prejoin/config.yaml
     touch dist/prejoin-x86_64 dist/prejoin-aarch64
     ln -s "$BINARY" bin/prejoin
     printf '#!/bin/sh\n[ "$2" != get-console-output ] || cat %s\n' "$CHECKOUT/tests/cases/logs/healthy-with-noise.log" >bin/aws
-    for tool in kubectl helm jq; do ln -s /bin/true bin/$tool; done
+    for tool in kubectl helm; do ln -s /bin/true bin/$tool; done
     printf '#!/bin/sh\ncat %s\n' "$CHECKOUT/tests/terraform-plan/empty.json" >bin/terraform
     chmod +x bin/aws bin/terraform
 "#;

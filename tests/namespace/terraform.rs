@@ -49,7 +49,8 @@ fn the_module_gives_the_bytes_of_installer_2() {
     enter_empty();
     sh(&format!("'{}' fmt -check '{CHECKOUT}/terraform'", tofu()));
     let windows = format!("\u{feff}# A comment\r\n{}", SMALL.replace('\n', "\r\n"));
-    for config in [EVERY_KEY, TRICKY, NOT_PLAIN, &windows] {
+    // To the YAML 1.1 of Terraform, U+2028 is a line break.
+    for config in [EVERY_KEY, TRICKY, &NOT_PLAIN.replace('\u{2028}', ""), &windows] {
         let variables = json!({"config": config, "binary_url": URL, "sha256": {"x86_64": SUM, "aarch64": SUM}});
         assert_eq!(mime_of(&variables), generate("mime --installer 2", config).exits(0).stdout);
     }
@@ -115,6 +116,6 @@ fn the_manual_leads_to_a_linted_plan_for_terraform() {
 
     let user_data = at_home("jq -r '.resource_changes[].change.after.user_data // empty' plan.json | base64 -d").stdout;
     assert!(checksums.iter().all(|sum| user_data.contains(sum)), "{user_data}");
-    assert_eq!(parsed(&user_data), parsed(&read("/run/home/config.yaml")));
+    assert_eq!(parsed(&user_data), parsed(&read("/run/home/prejoin.yaml")));
     at_home(&format!("sed -i s/m5n.xlarge/m7i-flex.large/ main.tf\n{step}")).exits(1).says("on m7i-flex.large");
 }

@@ -155,7 +155,7 @@ fn a_real_plan_is_read_by_resource_address() {
     assert_says(
         &lint(read("tests/terraform-plan/plan.json")),
         &[
-            "error prejoin-instance-type f (module.group[\"small\"].aws_launch_template.this, part 1",
+            "error prejoin-instance-type f (module.group[\"small\"].aws_launch_template.this, decoded): on m7g.medium",
             "note not-al2023 f (aws_launch_template.bastion",
             "note user-data-unknown f (aws_launch_template.self_managed)",
         ],

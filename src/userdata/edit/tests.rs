@@ -25,7 +25,7 @@ fn try_edit(text: &str, config: &str, names: &[&str]) -> Result<String, EditErro
 }
 
 fn config_in(text: &str) -> Config {
-    find("f", text.as_bytes(), Accept::Anything).unwrap().unwrap().parse().unwrap().config
+    find("", text.as_bytes(), Accept::Anything).unwrap().unwrap().parse().unwrap().config
 }
 
 /// Also that a second run changes nothing, and that an update and its undoing lead back to the same bytes.
