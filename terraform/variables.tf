@@ -5,7 +5,7 @@ variable "config" {
 
   validation {
     condition     = can(keys(yamldecode(trimprefix(var.config, "\ufeff"))))
-    error_message = "The config is not one YAML mapping. Give the text of the file, as with file(\"config.yaml\"), and check it with `prejoin lint`."
+    error_message = "The config is not one YAML mapping. Give the text of the file, as with file(\"config.yaml\"), and check it with `prejoin lint`. If that passes, yamldecode() in `terraform console` gives the line."
   }
 
   validation {

@@ -104,6 +104,7 @@ pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> (Readings, K
             let open = "whether the device has interrupt moderation (`coalesce`)";
             (["adaptive-rx", "rx-usecs", "tx-usecs"].map(any).into(), Knowledge::Bounds(open))
         }
+        Kind::Program => (Readings::new(), Knowledge::Bounds("whether the `program` is on the node and loads")),
         _ => (Readings::new(), Knowledge::Nothing),
     }
 }

@@ -100,13 +100,13 @@ impl Instance {
             }
             let rule = config.rule_for(&link, Some(PRIMARY));
             if let Some(rule) = rule.filter(|rule| seen.insert(std::ptr::from_ref(*rule))) {
-                plans.extend(self.plan_link(config, rule, link));
+                plans.extend(self.plan_link(rule, link));
             }
         }
         plans
     }
 
-    fn plan_link<'a>(self, config: &Config, rule: &'a Located<Rule>, link: Link) -> Option<RulePlan<'a>> {
+    fn plan_link(self, rule: &Located<Rule>, link: Link) -> Option<RulePlan<'_>> {
         let (mut observed, mut knowledge) = (ObservedLink { link, peer: None, readings: [].into() }, Vec::new());
         for kind in rule.managed_kinds() {
             let (readings, known) = ena_model::readings(self.instance_type, &observed.link, kind);
@@ -117,13 +117,24 @@ impl Instance {
         let observed = Observed {
             platform: ena_model::PLATFORM,
             primary: Some(PRIMARY),
+            objects: [].into(),
             links: vec![observed],
             proofs: Vec::new(),
             network_files: Vec::new(),
         };
-        let mut plan = Plan::default();
-        plan.add_links(config, &observed);
-        Some(RulePlan { rule, plan: plan.links.pop()?, knowledge })
+        let plan_with = |xdp| {
+            let (mut alone, mut plan) = (Config::default(), Plan::default());
+            alone.interfaces.push(rule.clone());
+            alone.interfaces[0].value.xdp = xdp;
+            plan.add_links(&alone, &observed);
+            plan.links.pop()
+        };
+        let mut plan = plan_with(rule.xdp)?;
+        // Only the object can rule out that its program takes frags.
+        if leaves_the_mode_to_its_program(rule) && plan.is_xdp_impossible() {
+            plan = plan_with(Some(XdpMode::Frags)).filter(|plan| !plan.is_xdp_impossible()).unwrap_or(plan);
+        }
+        Some(RulePlan { rule, plan, knowledge })
     }
 
     /// Neither names nor addresses are known before launch, so those that the rules ask for are tried too.
@@ -195,7 +206,7 @@ impl RulePlan<'_> {
             name: self.plan.link().name.clone(),
             rule: self.rule.selector.to_string(),
             wanted: self.plan.targets.values().flatten().filter(is_known).cloned().collect(),
-            xdp: self.rule.xdp,
+            xdp: self.plan.xdp.as_ref().map(|(mode, _)| *mode),
             probe: matches!(self.plan.xdp, Some((_, XdpPlan::Probe))),
         }
     }
@@ -212,6 +223,10 @@ impl RulePlan<'_> {
         });
         format!("{name} takes its rule with MTU {mtu} and {}", count(queues, "queue"))
     }
+}
+
+fn leaves_the_mode_to_its_program(rule: &Rule) -> bool {
+    rule.program.is_some() && rule.xdp.is_none()
 }
 
 /// A note for each rule that no interface of the model falls under.
@@ -240,9 +255,12 @@ fn unknowns(plans: &[RulePlan<'_>]) -> Option<Finding> {
         if each.plan.targets.values().flatten().any(|target| target.why == Why::LocalCpus) {
             open.insert("which CPUs are `local` (the plan takes all of them)".to_owned());
         }
-        if each.rule.selector.goes_by_name() {
-            open.insert("the interfaces' names".to_owned());
-        }
+        let of_the_rule = [
+            (each.rule.selector.goes_by_name(), "the interfaces' names"),
+            (leaves_the_mode_to_its_program(each.rule), "whether the program takes frags (`xdp` would say)"),
+            (!each.plan.checks().is_empty(), "whether the checks of `prove` work"),
+        ];
+        open.extend(of_the_rule.into_iter().filter(|(is_open, _)| *is_open).map(|(_, what)| what.to_owned()));
     }
     (!open.is_empty()).then(|| Finding::note(format!("this cannot be known offline: {}", list(open)), ASK_A_NODE))
 }

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use crate::lab::*;
 use crate::launching::{from_the_manual, start_from_the_readme};
 use crate::manual::at_home;
-use crate::user_data::{EVERY_KEY, NOT_PLAIN, SMALL, SUM, TRICKY, URL, generate, parsed};
+use crate::user_data::{EVERY_KEY, SMALL, SUM, TRICKY, URL, generate, parsed};
 
 /// Stands in for the terraform-aws-eks module. With no provider, `terraform_data` holds each resource's arguments.
 const EKS_MODULE: &str = r#"
@@ -49,8 +49,9 @@ fn the_module_gives_the_bytes_of_installer_2() {
     enter_empty();
     sh(&format!("'{}' fmt -check '{CHECKOUT}/terraform'", tofu()));
     let windows = format!("\u{feff}# A comment\r\n{}", SMALL.replace('\n', "\r\n"));
-    // To the YAML 1.1 of Terraform, U+2028 is a line break.
-    for config in [EVERY_KEY, TRICKY, &NOT_PLAIN.replace('\u{2028}', ""), &windows] {
+    let not_plain =
+        "hooks:\n- name: odd\n  run: |+\n    echo\t\u{e9} \u{2713} \u{1f600} \"\\\" ${x}  \n    \tEOT\n\n\n";
+    for config in [EVERY_KEY, TRICKY, not_plain, &windows] {
         let variables = json!({"config": config, "binary_url": URL, "sha256": {"x86_64": SUM, "aarch64": SUM}});
         assert_eq!(mime_of(&variables), generate("mime --installer 2", config).exits(0).stdout);
     }

@@ -7,6 +7,8 @@ repair: all
 interfaces:
   - match: {driver: ena, name: "ens*", mac: "02:00:00:00:00:0a", role: primary}
     xdp: frags
+    prove: [tx, af-xdp]
+    program: {object: /opt/lb/lb.o, name: lb, sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855}
     mtu: 3498
     queues: {combined: half}
     rings: {rx: max, tx: 1024}
