@@ -41,7 +41,10 @@ impl<'a> Carrier<'a> {
         let classes = whole().chain(listed("items")).filter(|(_, node)| node.text_at("kind") == Some(NODE_CLASS));
         let groups = whole().filter(|_| root.get(COMMANDS).is_some()).chain(NODE_GROUPS.into_iter().flat_map(listed));
         let of = |kind| move |(pointer, node)| Self { kind, node, pointer };
-        classes.map(of(CarrierKind::NodeClass)).chain(groups.map(of(CarrierKind::NodeGroup))).collect()
+        let mut all: Vec<_> =
+            classes.map(of(CarrierKind::NodeClass)).chain(groups.map(of(CarrierKind::NodeGroup))).collect();
+        all.sort_by_key(|carrier| carrier.node.mark);
+        all
     }
 
     pub fn name(&self) -> &'a str {

@@ -38,7 +38,9 @@ def assert_the_offline_plan_is_the_live_one(node: Node, instance_type: str) -> N
     seen = []
     for settings in SETTINGS:
         config = f"interfaces: [{{match: {{driver: ena}}, {settings}}}]"
-        [offline] = json.loads(subprocess.run(command, input=config, text=True, capture_output=True).stdout)["instances"]
+        [offline] = json.loads(subprocess.run(command, input=config, text=True, capture_output=True).stdout)[
+            "instances"
+        ]
         offline = _comparable(offline)
         live = _comparable(node.sh(f"prejoin plan --json -c - <<<{quote(config)}", check=False).json())
         assert offline == live
