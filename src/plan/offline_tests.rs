@@ -86,6 +86,20 @@ fn what_cannot_be_known_is_said_and_not_guessed() {
 }
 
 #[test]
+fn a_program_implies_xdp_and_its_object_is_not_looked_for() {
+    let program = "program: {object: /nowhere/lb.o}";
+    let native = plan("m5n.xlarge", "2.14", &format!("{program}, prove: [tx]"));
+    assert_eq!(changes(&native), ["ens5 mtu 3498", "ens5 queues.combined 2"]);
+    for words in ["`program` is on the node", "takes frags", "`prove`"] {
+        assert_says(&native, Severity::Note, words);
+    }
+    let jumbo = |ena, more| any_error(&plan("m5n.xlarge", ena, &format!("{program}, mtu: 9001{more}")).findings);
+    assert_eq!([jumbo("2.14", ""), jumbo("2.14", ", xdp: native"), jumbo("in-tree", "")], [false, true, true]);
+    assert_says(&plan("m7g.medium", "in-tree", program), Severity::Error, "it has one queue");
+    assert_says(&plan("m5n.xlarge", "2.13.0", "prove: [tx]"), Severity::Error, "can crash the kernel");
+}
+
+#[test]
 fn more_queues_are_offered_where_a_launch_can_ask_for_them() {
     assert_says(&plan("m6i.8xlarge", "in-tree", "queues: {combined: 16}"), Severity::Note, "up to 32 queues");
 }

@@ -25,7 +25,7 @@ fn try_edit(text: &str, config: &str, names: &[&str]) -> Result<String, EditErro
 }
 
 fn config_in(text: &str) -> Config {
-    find("f", text.as_bytes(), Accept::Anything).unwrap().unwrap().parse().unwrap().config
+    find("", text.as_bytes(), Accept::Anything).unwrap().unwrap().parse().unwrap().config
 }
 
 /// Also that a second run changes nothing, and that an update and its undoing lead back to the same bytes.
@@ -68,6 +68,8 @@ fn every_line_of_the_users_stays_as_it_was() {
             "{CLUSTER}- preBootstrapCommands:\n  # First\n  - one\n\n  # Second\n  - |\n    two\n    # Own\n  name: a\n"
         ),
         format!("{CLUSTER}  - name: a\n    preBootstrapCommands: # None yet\n      # - one\n    ssh: {{}}\n"),
+        format!("{CLUSTER}  - name: a\n"),
+        format!("{CLUSTER}  - name: a"),
         OWN_MIME.to_owned(),
         crlf_framing,
         "#!/bin/sh\ntrue".to_owned(),
