@@ -1,5 +1,7 @@
 //! Finds the user data in Karpenter's EC2NodeClass, eksctl's ClusterConfig and a launch template.
 
+use std::collections::HashSet;
+
 use super::findings::Findings;
 use super::instances::NamedTypes;
 use super::launch::Launch;
@@ -101,12 +103,7 @@ impl<'f> Manifest<'_, 'f> {
         if root.get(COMMANDS).or(root.get(OVERRIDE)).is_some() {
             self.check_node_group(&root);
         }
-        for wanted in NODE_GROUPS {
-            for (key, _) in root.entries().iter().filter(|(key, _)| key.text() == Some(wanted)).skip(1) {
-                let site = self.document.at(key.mark).showing(wanted);
-                self.findings.add(&KEY_TWICE, site, format!("`{wanted}` is given twice"), "merge the two");
-            }
-        }
+        self.check_repeats(&root, |key| NODE_GROUPS.contains(&key));
         // Lists, and the AWS CLI's answers, hold them further down.
         for node in root.descendants() {
             self.seen.is_about_nodes |= node.text_at("apiVersion").is_some_and(is_ours)
@@ -152,7 +149,9 @@ impl<'f> Manifest<'_, 'f> {
     }
 
     fn check_node_class(&mut self, class: &YamlNode) {
-        self.check_keys(class.get("spec").unwrap_or(class), &[USER_DATA]);
+        let spec = class.get("spec").unwrap_or(class);
+        self.check_keys(spec, &[USER_DATA]);
+        self.check_repeats(spec, |key| key == USER_DATA);
         let Some(user_data) = class.get("spec.userData").and_then(|node| self.string(node)) else {
             return self.check_misplaced(class);
         };
@@ -170,6 +169,7 @@ impl<'f> Manifest<'_, 'f> {
 
     fn check_node_group(&mut self, group: &YamlNode) {
         self.check_keys(group, &[COMMANDS, OVERRIDE]);
+        self.check_repeats(group, |_| true);
         if let Some((key, _)) = group.entries().iter().find(|(key, _)| key.text() == Some(USER_DATA)) {
             let fix = format!("put commands in `{COMMANDS}`, and a NodeConfig in `{OVERRIDE}`");
             self.report_unread(key, "eksctl has no key `userData`", &fix);
@@ -189,7 +189,10 @@ impl<'f> Manifest<'_, 'f> {
         let types = lists.into_iter().flatten().chain(group.get("instanceType"));
         self.findings.nodes.named = NamedTypes::of(types.filter_map(YamlNode::text));
         let all: String = commands.iter().chain(&node_config).map(|text| text.content.as_str()).collect();
-        if !all.is_empty() && self.is_al2023(group.get("amiFamily"), &all) {
+        // eksctl puts it in a NodeConfig of its own.
+        let has_settings = group.get("kubeletExtraConfig").is_some();
+        self.seen.has_user_data |= has_settings;
+        if (has_settings || !all.is_empty()) && self.is_al2023(group.get("amiFamily"), &all) {
             self.launch(Launcher::Eksctl, group).check_eksctl(commands, node_config);
         }
     }
@@ -201,7 +204,6 @@ impl<'f> Manifest<'_, 'f> {
                 given.len() < 2 * wanted.len()
                     && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
             };
-            let mut is_given = false;
             for (key, value) in mapping.entries().iter().filter(|(key, _)| key.text().is_some_and(is_near)) {
                 let (given, shape) =
                     (key.text().unwrap_or_default(), if *wanted == COMMANDS { "a list" } else { "a string" });
@@ -217,10 +219,17 @@ impl<'f> Manifest<'_, 'f> {
                         &format!("`{wanted}` is {}", value.kind()),
                         &format!("write it as {shape}"),
                     );
-                } else if std::mem::replace(&mut is_given, true) {
-                    let site = self.document.at(key.mark).showing(wanted);
-                    self.findings.add(&KEY_TWICE, site, format!("`{wanted}` is given twice"), "merge the two");
                 }
+            }
+        }
+    }
+
+    fn check_repeats(&mut self, mapping: &YamlNode, counts: impl Fn(&str) -> bool) {
+        let mut seen = HashSet::new();
+        for (key, given) in mapping.entries().iter().filter_map(|(key, _)| Some((key, key.text()?))) {
+            if counts(given) && !seen.insert(given) {
+                let site = self.document.at(key.mark).showing(name(given));
+                self.findings.add(&KEY_TWICE, site, format!("{} is given twice", quoted(given)), "merge the two");
             }
         }
     }

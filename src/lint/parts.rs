@@ -175,7 +175,8 @@ fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Fi
         let message = format!("a whole MIME document is nested in a part with {has}");
         let fix = "make its parts parts of the outer document; give a tool that builds MIME only their bodies";
         findings.add(&MIME_NESTED, body.at_offset(0), message, fix).hiding_a_node_config();
-    } else if sniff(text).is_none() && holds_node_config(text) && !text.contains("<<") {
+    } else if sniff(text).is_none() && holds_node_config(text) && !text.contains("<<") && !text.contains("write_files:")
+    {
         let fix = slip.unwrap_or_else(|| format!("give the part `Content-Type: {NODE_CONFIG}`"));
         findings
             .add(&NODECONFIG_WRONG_PART, header, format!("this NodeConfig is in a part with {has}"), fix)

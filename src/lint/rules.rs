@@ -59,15 +59,16 @@ rules! {
     CIDR_LIKE_VPC = "cidr-like-vpc", Note, "if it is the VPC's, the node joins but its pods resolve no names";
     UNRENDERED_TEMPLATE = "unrendered-template", Error, "nodeadm takes it literally, and the node does not join";
     SHELL_SUBSTITUTION = "shell-substitution", Error, "no shell reads a NodeConfig, and the node does not join";
-    KUBELET_LABEL = "kubelet-label", Error, NO_KUBELET;
-    KUBELET_TAINT = "kubelet-taint", Error, NO_KUBELET;
-    KUBELET_FLAG = "kubelet-flag", Error, NO_KUBELET;
-    KUBELET_VALUE = "kubelet-value", Error, NO_KUBELET;
-    KUBELET_CLASH = "kubelet-clash", Error, NO_KUBELET;
-    KUBELET_FEATURE_GATE = "kubelet-feature-gate", Error, NO_KUBELET;
-    TAINTS_REPLACED = "taints-replaced", Warning, "the node registers without that taint";
     CONTAINERD_TOML = "containerd-toml", Error, NO_JOIN;
     LOCAL_STORAGE = "local-storage", Error, "nodeadm-run fails before it starts kubelet, and the node does not join";
+
+    KUBELET_FLAG = "kubelet-flag", Error, NO_KUBELET;
+    KUBELET_LABEL = "kubelet-label", Error, NO_KUBELET;
+    KUBELET_TAINT = "kubelet-taint", Error, NO_KUBELET;
+    TAINTS_REPLACED = "taints-replaced", Warning, "the node registers without that taint";
+    KUBELET_FEATURE_GATE = "kubelet-feature-gate", Error, NO_KUBELET;
+    KUBELET_VALUE = "kubelet-value", Error, NO_KUBELET;
+    KUBELET_CLASH = "kubelet-clash", Error, NO_KUBELET;
 
     KARPENTER_MIME = "karpenter-mime", Error, "Karpenter wraps it all as one part, so no script runs and no NodeConfig in it is read";
     KARPENTER_OVERRIDES = "karpenter-overrides", Warning, "the node does not get this value";

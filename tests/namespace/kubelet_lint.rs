@@ -171,9 +171,9 @@ fn lint_knows_just_the_flags_that_kubelet_has() {
     let table = read(&format!("{CHECKOUT}/src/lint/node_config/kubelet/flags.txt"));
     let rows = table.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(' ').collect::<Vec<_>>());
     let (current, dropped): (Vec<_>, Vec<_>) = rows.partition(|row| row.len() == 2);
-    assert_eq!(current.iter().map(|row| row[0]).collect::<BTreeSet<_>>(), real);
+    assert_eq!(current.iter().map(|row| &row[0][2..]).collect::<BTreeSet<_>>(), real);
     for row in dropped {
-        run(kubelet().args(["--help", &format!("--{}=", row[0])]), b"").exits(1).says("unknown flag");
+        run(kubelet().args(["--help", &format!("{}=", row[0])]), b"").exits(1).says("unknown flag");
     }
 }
 

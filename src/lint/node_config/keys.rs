@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::kubelet::EMPTY_CGROUPS;
 use super::schema::{self, Field, Shape, join};
-use super::{NODEADM_GATES, placeholder};
+use super::{MAP_BY_INSTANCE_ID, NODEADM_GATES, placeholder};
 use crate::finding::{Severity, list, nearest};
 use crate::lint::findings::{Findings, MOST};
 use crate::lint::launcher::Launcher;
@@ -33,13 +33,14 @@ pub fn check(source: &SourceText, root: &mut YamlNode, launcher: Launcher, findi
     walk.decodes
 }
 
-/// A key that has been dropped so far may stop kubelet once it is read.
+/// A key that has been dropped so far may keep the node from joining once it is read.
 fn with_needs(fix: &str, path: &str) -> String {
-    match path.strip_prefix(KUBELET_CONFIG) {
-        Some(".reservedSystemCPUs") => format!("{fix} (kubelet then also needs you to {EMPTY_CGROUPS})"),
-        Some(rest) if !rest.is_empty() => {
-            format!("{fix} (then run lint again, to check the value that kubelet will get)")
+    match path {
+        "spec.kubelet.config.reservedSystemCPUs" => format!("{fix} (you must then also {EMPTY_CGROUPS})"),
+        "spec.featureGates" | "spec.featureGates.InstanceIdNodeName" => {
+            format!("{fix} (for `InstanceIdNodeName`, first {MAP_BY_INSTANCE_ID})")
         }
+        _ if path.starts_with("spec.kubelet") => format!("{fix} (then run lint again, to check what kubelet will get)"),
         _ => fix.to_owned(),
     }
 }

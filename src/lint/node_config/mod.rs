@@ -19,6 +19,8 @@ use crate::userdata::tree::{self, YamlNode, YamlValue};
 
 /// The feature gates that belong under `spec.featureGates`.
 pub const NODEADM_GATES: [&str; 2] = ["InstanceIdNodeName", "FastImagePull"];
+/// What `InstanceIdNodeName` needs of the cluster. Without it, the API server refuses the node.
+const MAP_BY_INSTANCE_ID: &str = "have the cluster map the node's role to `system:node:{{SessionName}}`";
 const IDENTITY: [(&str, &str); 2] = [("apiVersion", "node.eks.aws/v1alpha1"), ("kind", "NodeConfig")];
 
 #[derive(Debug)]

@@ -61,7 +61,10 @@ fn reserved_cpus(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option
         format!("remove {}, and {EMPTY_CGROUPS}", list(flags.iter().map(|flag| &flag.label)))
     };
     let whose = if set.iter().all(|key| settings.get(key).is_none()) { ", which nodeadm sets" } else { "" };
-    let problem = format!("cannot be used with {}{whose}", list(set.iter().map(|key| format!("`{key}`"))));
+    let problem = format!(
+        "cannot be used with {}{whose}",
+        set.iter().map(|key| format!("`{key}`")).collect::<Vec<_>>().join(" or ")
+    );
     (!set.is_empty()).then(|| report(cpus, &problem, &fix, findings))
 }
 

@@ -15,7 +15,7 @@ use crate::text::redact::{name, quoted};
 /// A flag that only a later release has dropped still works on many nodes, and so gets a warning.
 const OLDEST_RELEASE: u8 = 31;
 /// From the changelog of 1.35, of which conda-forge has no binary.
-const DROPPED_LATER: &str = "pod-infra-container-image string 35";
+const DROPPED_LATER: &str = "--pod-infra-container-image string 35";
 
 static KNOWN: LazyLock<BTreeMap<&str, Known>> = LazyLock::new(|| {
     let lines = include_str!("flags.txt").lines().filter(|line| !line.starts_with('#')).chain([DROPPED_LATER]);
@@ -28,18 +28,18 @@ static KNOWN: LazyLock<BTreeMap<&str, Known>> = LazyLock::new(|| {
 
 /// Flags that are carried over from AL2's bootstrap.sh or from Docker's days, and what takes their place.
 const FOREIGN: [(&str, &str); 12] = [
-    ("apiserver-endpoint", "remove it, and set `spec.cluster.apiServerEndpoint`"),
-    ("b64-cluster-ca", "remove it, and set `spec.cluster.certificateAuthority`"),
-    ("cni-bin-dir", "remove it; containerd runs the CNI"),
-    ("cni-conf-dir", "remove it; containerd runs the CNI"),
-    ("container-runtime", "remove it; the runtime is containerd"),
-    ("dns-cluster-ip", "remove it, and set `spec.kubelet.config.clusterDNS`"),
-    ("enable-docker-bridge", "remove it"),
-    ("ip-family", "remove it; the family of `spec.cluster.cidr` decides"),
-    ("kubelet-extra-args", "list the flags inside it as entries of their own"),
-    ("local-disks", "remove it, and set `spec.instance.localStorage.strategy`"),
-    ("network-plugin", "remove it; containerd runs the CNI"),
-    ("use-max-pods", "remove it, and set `spec.kubelet.config.maxPods`"),
+    ("--apiserver-endpoint", "remove it, and set `spec.cluster.apiServerEndpoint`"),
+    ("--b64-cluster-ca", "remove it, and set `spec.cluster.certificateAuthority`"),
+    ("--cni-bin-dir", "remove it; containerd runs the CNI"),
+    ("--cni-conf-dir", "remove it; containerd runs the CNI"),
+    ("--container-runtime", "remove it; the runtime is containerd"),
+    ("--dns-cluster-ip", "remove it, and set `spec.kubelet.config.clusterDNS`"),
+    ("--enable-docker-bridge", "remove it"),
+    ("--ip-family", "remove it; the family of `spec.cluster.cidr` decides"),
+    ("--kubelet-extra-args", "list the flags inside it as entries of their own"),
+    ("--local-disks", "remove it, and set `spec.instance.localStorage.strategy`"),
+    ("--network-plugin", "remove it; containerd runs the CNI"),
+    ("--use-max-pods", "remove it, and set `spec.kubelet.config.maxPods`"),
 ];
 
 #[derive(Clone, Copy)]
@@ -112,8 +112,8 @@ impl<'a> CommandLine<'a> {
                     line.flags.push(Flag { name, value, entry });
                     continue;
                 }
-                Ok((Some(fix), _)) => (format!("kubelet refuses the value of `--{name}`"), fix.to_owned()),
-                Err((problem, value)) => (format!("`--{name}` {problem}"), format!("write `--{name}={value}`")),
+                Ok((Some(fix), _)) => (format!("kubelet refuses the value of `{name}`"), fix.to_owned()),
+                Err((problem, value)) => (format!("`{name}` {problem}"), format!("write `{name}={value}`")),
             };
             findings.add(&KUBELET_FLAG, entry.showing(name), message, fix);
         }
@@ -171,16 +171,17 @@ fn split_flag(word: &str) -> Option<(&str, Option<&str>)> {
 
 /// The flag's name and type. `None`, after a finding, if no kubelet starts with it.
 fn look_up(given: &str, entry: Site<'_>, findings: &mut Findings<'_>) -> Option<(&'static str, &'static str)> {
-    let (site, bare) = (entry.showing(name(given)), given.trim_start_matches('-').replace('_', "-"));
-    let known = KNOWN.get_key_value(bare.as_str()).filter(|_| given.len() == bare.len() + 2);
-    let foreign = FOREIGN.iter().find(|(foreign, _)| *foreign == bare).map(|(_, fix)| (*fix).to_owned());
+    let site = entry.showing(name(given));
+    let spelled = format!("--{}", given.trim_start_matches('-').replace('_', "-"));
+    let known = KNOWN.get_key_value(spelled.as_str()).filter(|_| given.len() == spelled.len());
+    let foreign = FOREIGN.iter().find(|(foreign, _)| *foreign == spelled).map(|(_, fix)| (*fix).to_owned());
     match known {
-        Some((&("help" | "version"), _)) => {
-            findings.add(&KUBELET_FLAG, site, format!("with `--{bare}`, kubelet only prints a text"), "remove it");
+        Some((&("--help" | "--version"), _)) => {
+            findings.add(&KUBELET_FLAG, site, format!("with `{spelled}`, kubelet only prints a text"), "remove it");
         }
         Some((name, Known { kind, dropped_in: None })) => return Some((name, kind)),
         Some((name, Known { kind, dropped_in: Some(release) })) => {
-            let message = format!("kubelet 1.{release} and later have no flag `--{name}`");
+            let message = format!("kubelet 1.{release} and later have no flag `{name}`");
             let added = findings.add(&KUBELET_FLAG, site, message, foreign.as_deref().unwrap_or("remove it"));
             if *release > OLDEST_RELEASE {
                 added.regrade(Severity::Warning, "on those releases kubelet exits, and the node does not join");
@@ -190,7 +191,7 @@ fn look_up(given: &str, entry: Site<'_>, findings: &mut Findings<'_>) -> Option<
         None if findings.is_full(&KUBELET_FLAG) => {}
         None => {
             let current = KNOWN.iter().filter(|(_, known)| known.dropped_in.is_none()).map(|(name, _)| *name);
-            let meant = || nearest(&bare, current).map(|meant| format!("write `--{meant}`"));
+            let meant = || nearest(&spelled, current).map(|meant| format!("write `{meant}`"));
             let fix = foreign.or_else(meant).unwrap_or_else(|| "remove it".to_owned());
             findings.add(&KUBELET_FLAG, site, format!("kubelet has no flag {}", quoted(given)), fix);
         }
@@ -215,7 +216,7 @@ fn refusal(name: &str, kind: &str, value: &str) -> Option<&'static str> {
         "mapStringString" if separator(name) == '<' => {
             (pairs.all(|pair| pair.is_some()), "write thresholds such as `memory.available<100Mi`, with commas between")
         }
-        "mapStringString" if name != "node-labels" => {
+        "mapStringString" if name != "--node-labels" => {
             (pairs.all(|pair| pair.is_some()), "write `KEY=VALUE`, with commas between several")
         }
         _ => return None,
@@ -224,5 +225,5 @@ fn refusal(name: &str, kind: &str, value: &str) -> Option<&'static str> {
 }
 
 fn separator(name: &str) -> char {
-    if matches!(name, "eviction-hard" | "eviction-soft") { '<' } else { '=' }
+    if matches!(name, "--eviction-hard" | "--eviction-soft") { '<' } else { '=' }
 }

@@ -38,7 +38,7 @@ struct Taint<'a> {
 pub fn check<'a>(layers: &[Layer<'a>], flags: &[Flag<'a>], findings: &mut Findings<'_>) -> Option<TaintList<'a>> {
     let mut lists: Vec<_> = layers.iter().filter_map(TaintList::in_config).collect();
     lists.extend(layers.iter().filter_map(TaintList::of_node_group));
-    for flag in flags.iter().filter(|flag| flag.name == "register-with-taints") {
+    for flag in flags.iter().filter(|flag| flag.name == "--register-with-taints") {
         let list = TaintList::in_flag(flag);
         list.check(findings);
         lists.push(list);

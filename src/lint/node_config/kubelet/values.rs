@@ -5,7 +5,7 @@ use super::settings::{Form, Setting, Settings, TABLE, Value};
 use super::syntax;
 use crate::finding::{list, nearest};
 use crate::lint::findings::Findings;
-use crate::lint::node_config::NODEADM_GATES;
+use crate::lint::node_config::{MAP_BY_INSTANCE_ID, NODEADM_GATES};
 use crate::lint::rules::{KUBELET_FEATURE_GATE, KUBELET_FLAG, KUBELET_VALUE};
 use crate::text::redact::quoted;
 
@@ -42,7 +42,7 @@ pub fn check(settings: &Settings<'_>, findings: &mut Findings<'_>) {
 
 /// It has no key in the config, and nodeadm gives it too.
 pub fn check_cloud_provider(flags: &[Flag<'_>], findings: &mut Findings<'_>) {
-    let last = flags.iter().rfind(|flag| flag.name == "cloud-provider");
+    let last = flags.iter().rfind(|flag| flag.name == "--cloud-provider");
     if let Some(flag) = last.filter(|flag| !["", "external"].contains(&flag.value.as_str())) {
         let fix = "remove it; nodeadm gives kubelet `--cloud-provider=external`";
         findings.add(&KUBELET_FLAG, flag.site(), "kubelet has no built-in cloud provider", fix);
@@ -75,7 +75,9 @@ pub fn one_of(given: &str, words: &[&str]) -> String {
 fn check_gate(name: &str, value: &Value<'_>, findings: &mut Findings<'_>) {
     if let Some(gate) = NODEADM_GATES.iter().find(|gate| gate.eq_ignore_ascii_case(name)) {
         let message = format!("`{gate}` is a feature gate of nodeadm's, and kubelet does not know it");
-        findings.add(&KUBELET_FEATURE_GATE, value.site, message, format!("move `{gate}` to `spec.featureGates`"));
+        let needs = if *gate == "InstanceIdNodeName" { format!(", and {MAP_BY_INSTANCE_ID}") } else { String::new() };
+        let fix = format!("move `{gate}` to `spec.featureGates`{needs}");
+        findings.add(&KUBELET_FEATURE_GATE, value.site, message, fix);
     }
 }
 
