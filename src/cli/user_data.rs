@@ -75,17 +75,17 @@ impl Command {
             return Err(invalid(Finding::error("--into writes only installer 2", "leave out --installer")));
         }
         let payload = self.payload(loaded, InstallerVersion::Two)?;
-        let edit = Edit::plan(path, &payload, &self.names).map_err(|refusal| invalid(*refusal))?;
+        let planned = Edit::plan(path, &payload, &self.names).map_err(|refusal| invalid(*refusal))?;
         if !self.check {
-            edit.write().map_err(|error| Failure { findings: vec![error.error()], exit: Exit::Failed })?;
+            planned.write().map_err(|error| Failure { findings: vec![error.error()], exit: Exit::Failed })?;
         }
-        let (result, exit) = match (edit.changes_anything(), self.check) {
+        let (result, exit) = match (planned.changes_anything(), self.check) {
             (false, _) => ("is up to date", Exit::Done),
             (true, false) => ("has been updated", Exit::Done),
             (true, true) => ("is out of date: run this without --check to update it", Exit::Failed),
         };
         let printed = print(Page::default().line(PLAIN, format_args!("{} {result}.", path.display())).as_str());
-        Ok((if printed == Exit::Done { exit } else { printed }, edit.warnings().to_vec()))
+        Ok((if printed == Exit::Done { exit } else { printed }, planned.warnings().to_vec()))
     }
 }
 

@@ -23,6 +23,13 @@ struct Page<'a> {
     lines_before: usize,
 }
 
+/// Where a node class's or group's document starts, and its number among those in that document.
+#[derive(Clone, Copy)]
+struct Place {
+    start: usize,
+    index: usize,
+}
+
 /// A document in which one key has a new value.
 struct Rewritten {
     text: String,
@@ -46,7 +53,7 @@ pub fn edit(original: &str, payload: &Payload, names: &[String]) -> Result<Optio
     let mut chosen = choose(&found, names)?;
     // From the end, so that the documents still to be edited stay where they are.
     chosen.reverse();
-    for (start, index) in chosen {
+    for Place { start, index } in chosen {
         let end = start + yaml::split_first_document(&text[start..]).0.len();
         let rewritten = Page::at(&text, start..end).edit(index, payload)?;
         text.replace_range(start..end, &rewritten.text);
@@ -55,19 +62,19 @@ pub fn edit(original: &str, payload: &Payload, names: &[String]) -> Result<Optio
     Ok(Some(Edited { text: mark.to_owned() + &text.replace('\n', newline), warnings }))
 }
 
-/// The name of each, where its document starts, and its number in that.
-fn carriers(text: &str) -> Result<Vec<(String, (usize, usize))>, EditError> {
+/// Each with its name.
+fn carriers(text: &str) -> Result<Vec<(String, Place)>, EditError> {
     let (mut found, growth) = (Vec::new(), &mut Growth::default());
     for range in documents(text).filter(|range| may_have_carriers(&text[range.clone()])) {
         let root = YamlNode::parse(&text[range.clone()], growth);
         let root = root.map_err(|error| Page::at(text, range.clone()).syntax_error(&error))?;
         let carriers = Carrier::all_in(&root).into_iter().enumerate();
-        found.extend(carriers.map(|(index, carrier)| (carrier.name().to_owned(), (range.start, index))));
+        found.extend(carriers.map(|(index, carrier)| (carrier.name().to_owned(), Place { start: range.start, index })));
     }
     if growth.is_excessive() { Err(EditError::FileTooLarge) } else { Ok(found) }
 }
 
-fn choose<T: Copy>(found: &[(String, T)], wanted: &[String]) -> Result<Vec<T>, EditError> {
+fn choose(found: &[(String, Place)], wanted: &[String]) -> Result<Vec<Place>, EditError> {
     let names: Vec<_> = found.iter().map(|(name, _)| name.clone()).collect();
     if let Some(name) = wanted.iter().find(|name| !names.contains(name)) {
         return Err(EditError::NoSuchName { name: name.clone(), names });
