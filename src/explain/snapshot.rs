@@ -100,7 +100,7 @@ fn unit_in_heading(line: &str) -> Option<&str> {
 
 /// `active (running) since Tue 2026-06-09 07:00:20 UTC; 26min ago`
 fn unit_state(stage: Stage, value: &str) -> Option<Snapshot> {
-    let state = match value.split(' ').next()? {
+    let reached = match value.split(' ').next()? {
         "failed" => State::Failed,
         "activating" if value.contains("(Result: ") => State::Failed,
         "activating" => State::Running,
@@ -109,7 +109,7 @@ fn unit_state(stage: Stage, value: &str) -> Option<Snapshot> {
     };
     let since = value.split_once(" since ").and_then(|(_, rest)| Time::iso(rest.get("Tue ".len()..)?));
     let age = value.split_once("; ").and_then(|(_, age)| humantime::parse_duration(age.strip_suffix(" ago")?).ok());
-    Some(Snapshot::Unit { stage, state, since, age: age.unwrap_or_default() })
+    Some(Snapshot::Unit { stage, state: reached, since, age: age.unwrap_or_default() })
 }
 
 /// The columns of `kubectl describe node` after the type: status, heartbeat, transition, reason and message.

@@ -41,17 +41,17 @@ pub struct Owner<'a> {
     pub node: &'a YamlNode,
 }
 
-pub fn check_size(size: usize, site: Site<'_>, launcher: Launcher, findings: &mut Findings<'_>) {
+pub fn check_size(size: usize, place: Site<'_>, launcher: Launcher, findings: &mut Findings<'_>) {
     let fix = "download large files in a script, or bake them into the AMI";
     if size > EC2_LIMIT {
         let message = format!("the user data is {size} bytes, over EC2's limit of {EC2_LIMIT} (16 KB)");
-        findings.add(&TOO_LARGE, site, message, fix);
+        findings.add(&TOO_LARGE, place, message, fix);
     } else if launcher != Launcher::Direct && size + ROOM_FOR_CLUSTER > EC2_LIMIT {
         let message = format!(
             "the user data is {size} of the {EC2_LIMIT} bytes that EC2 allows, \
              and the cluster's NodeConfig, which is added later, takes about {ROOM_FOR_CLUSTER}"
         );
-        let added = findings.add(&TOO_LARGE, site, message, fix);
+        let added = findings.add(&TOO_LARGE, place, message, fix);
         added.regrade(Severity::Warning, "if it does not fit, EC2 refuses to launch the instance");
     }
 }

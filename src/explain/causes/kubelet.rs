@@ -180,6 +180,8 @@ fn fix_for(error: &str) -> &'static str {
         "free space on the volume that it names, or make the volume larger"
     } else if has(&["config.json: no such file"]) {
         "nodeadm-config writes that file: read `journalctl -b -u nodeadm-config`"
+    } else if has(&["quantities must match", "quantity's suffix", "unknown policy", "missing unit in duration"]) {
+        "a value in `spec.kubelet.config` or `spec.kubelet.flags` is malformed; `prejoin lint` on the user data finds it"
     } else if has(&["checkpoint"]) {
         "delete the state file that it names under /var/lib/kubelet, which was written with other settings"
     } else {

@@ -57,7 +57,7 @@ pub const EXAMPLES: &[Example] = &[
         &[RETRY_IMDS]),
     ("nodeadm-ec2", "still retrying", &[CONFIG_START, RETRY_EC2, RETRY_EC2], &[CONFIG_START, RETRY_EC2]),
     ("nodeadm-ec2", "AmazonEKSWorkerNodePolicy",
-        &[r#"nodeadm: SDK 2026/03/03 09:00:37 DEBUG request failed with unretryable error https response error StatusCode: 403, api error UnauthorizedOperation"#],
+        &["nodeadm: SDK 2026/03/03 09:00:37 DEBUG request failed with unretryable error https response error StatusCode: 403, api error UnauthorizedOperation"],
         &[RETRY_EC2, RETRY_EC2, r#"nodeadm: info init/init.go:156 done! {"duration": "61s"}"#]),
     ("nodeadm-config-rejected", "finds no NodeConfig",
         &[RETRY_IMDS, RETRY_IMDS, NO_NODE_CONFIG, r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "no config in chain"}"#],

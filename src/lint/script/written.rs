@@ -1,4 +1,4 @@
-//! The NodeConfigs that scripts write, from a here-document or with cloud-config's `write_files`.
+//! Each NodeConfig that a script writes, from a here-document or with cloud-config's `write_files`.
 
 use std::collections::{BTreeMap, BTreeSet};
 

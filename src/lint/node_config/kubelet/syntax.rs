@@ -5,8 +5,8 @@ pub fn integer(text: &str) -> Option<i64> {
     let (sign, unsigned) = split_sign(text);
     let lower = unsigned.to_ascii_lowercase();
     let prefixes = [("0x", 16), ("0b", 2), ("0o", 8), ("0", 8)];
-    let prefixed = prefixes.into_iter().find_map(|(prefix, radix)| Some((lower.strip_prefix(prefix)?, radix)));
-    let (digits, radix) = prefixed.filter(|_| lower != "0").unwrap_or((&lower, 10));
+    let by_prefix = prefixes.into_iter().find_map(|(prefix, radix)| Some((lower.strip_prefix(prefix)?, radix)));
+    let (digits, radix) = by_prefix.filter(|_| lower != "0").unwrap_or((&lower, 10));
     let has_stray_sign = digits.contains(['+', '-']);
     if has_stray_sign || lower.split('_').any(str::is_empty) {
         return None;
