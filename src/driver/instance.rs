@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use crate::finding::{Explain, list};
 use crate::model::quote;
@@ -33,16 +34,21 @@ impl InstanceType {
 
     /// No real type: it has the most of everything, so what it cannot do, none can.
     pub fn largest() -> Self {
-        static LARGEST: std::sync::LazyLock<InstanceType> = std::sync::LazyLock::new(|| {
-            let most = |of: fn(InstanceType) -> u32| InstanceType::all().map(of).max().unwrap_or(1);
-            InstanceType {
-                name: "any instance type",
-                cpus: most(|each| each.cpus),
-                queues: most(|each| each.queues),
-                most_queues: most(|each| each.most_queues),
-            }
+        static LARGEST: LazyLock<InstanceType> = LazyLock::new(|| {
+            let largest = InstanceType::largest_of(InstanceType::all()).expect("the table has rows");
+            InstanceType { name: "any instance type", ..largest }
         });
         *LARGEST
+    }
+
+    /// The most of everything that any of `types` has, under the name of the first.
+    pub fn largest_of(types: impl Iterator<Item = Self>) -> Option<Self> {
+        types.reduce(|so_far, each| Self {
+            name: so_far.name,
+            cpus: so_far.cpus.max(each.cpus),
+            queues: so_far.queues.max(each.queues),
+            most_queues: so_far.most_queues.max(each.most_queues),
+        })
     }
 
     /// As launched with this `EnaQueueCount`.

@@ -86,6 +86,17 @@ fn every_rule_is_checked_even_with_no_instance_type() {
 }
 
 #[test]
+fn a_rule_for_some_types_is_checked_on_those() {
+    let config =
+        |types: &str| format!("interfaces: [{{match: {{instanceType: '{types}'}}, queues: {{combined: 16}}}}]");
+    assert_says(&lint(config("c5.*")), &["warning prejoin-instance-type f: even on the largest"]);
+    assert_says(&lint(config("c6in.*")), &[]);
+
+    let rules = format!("{{match: {{instanceType: '*.medium'}}, mtu: 3498}}, {XDP}");
+    assert_says(&as_fragment(eksctl(&carrying(&rules)) + "    instanceTypes: [m5.large, m7g.medium]"), &[]);
+}
+
+#[test]
 fn a_valid_manifest_without_user_data_is_a_note_and_a_slip_is_an_error() {
     let class = "kind: EC2NodeClass\nspec:\n  role: a\n";
     let cluster = "kind: ClusterConfig\nmanagedNodeGroups:\n- name: a\n";
