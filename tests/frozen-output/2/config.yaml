@@ -19,7 +19,7 @@ interfaces:
     rps: {cpus: local}
     rss: {queues: 0-1, key: 6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a, fields: {udp4: sdfn}}
     napi: {deferHardIrqs: 2, groFlushTimeout: 200us, threaded: false}
-    sysctl: {ipv4.rp_filter: 0, ipv6.keep_addr_on_down: -1}
+    sysctl: {ipv4.rp_filter: 0, ipv6.keep_addr_on_down: "-1"}
     xps: {cpus: "0-3,8"}
     required: false
   - match: {driver: veth, instanceType: ["c5.*", m5n.xlarge]}
