@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::InstanceType;
 use crate::model::{
-    Allowed, CpuList, Direction, Driver, Key, Kind, Link, Platform, Reading, Readings, Release, Topology, Value,
+    Allowed, CpuList, Direction, Driver, Flow, Key, Kind, Link, NapiKey, Platform, Reading, Readings, Release,
+    RssTable, Topology, Value,
 };
 
 const IN_TREE: &str = "in-tree";
@@ -16,6 +17,9 @@ const BOOT_MTU: u32 = 9001;
 const MTU_RANGE: std::ops::RangeInclusive<u32> = 128..=9216;
 /// The largest of any instance type, by AWS's guide.
 const LARGEST_RINGS: [(Direction, u32); 2] = [(Direction::Rx, 16384), (Direction::Tx, 1024)];
+const RSS_KEY_BYTES: usize = 40;
+/// The driver refuses the others, in `ena_get_rss_hash`.
+const HASHED_FLOWS: [Flow; 4] = [Flow::Tcp4, Flow::Udp4, Flow::Tcp6, Flow::Udp6];
 
 /// Amazon Linux 2023 has 4 KiB pages on both architectures.
 pub const PLATFORM: Platform = Platform { page_size: 4096, kernel: Release(6, 1, 0), namespace: 0 };
@@ -84,6 +88,7 @@ pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> (Readings, K
         (0..queues).map(|queue| (key(queue), Reading::new(value.clone(), allowed.clone()))).collect()
     };
     let only = |key, reading| (Readings::from([(key, reading)]), Knowledge::Whole);
+    let any = |key| (key, Reading::new(Value::Absent, Allowed::Any));
     let no_cpus = Value::Cpus(CpuList::default());
     match kind {
         Kind::Mtu => only(Key::Mtu, Reading::number(link.mtu, MTU_RANGE)),
@@ -100,9 +105,21 @@ pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> (Readings, K
             (LARGEST_RINGS.map(ring).into(), Knowledge::Bounds("the ring maxima"))
         }
         Kind::Coalesce => {
-            let any = |name: &str| (Key::Coalesce(name.to_owned()), Reading::new(Value::Absent, Allowed::Any));
+            let any = |name: &str| any(Key::Coalesce(name.to_owned()));
             let open = "whether the device has interrupt moderation (`coalesce`)";
             (["adaptive-rx", "rx-usecs", "tx-usecs"].map(any).into(), Knowledge::Bounds(open))
+        }
+        Kind::Napi => {
+            let number = Reading::new(Value::Absent, Allowed::Between(0..=i32::MAX.cast_unsigned()));
+            let numbers =
+                [NapiKey::DeferHardIrqs, NapiKey::GroFlushTimeout].map(|key| (Key::Napi(key), number.clone()));
+            (numbers.into_iter().chain([any(Key::Napi(NapiKey::Threaded))]).collect(), Knowledge::Targets)
+        }
+        Kind::Rss => {
+            let table = (Key::RssQueues, Reading::new(RssTable::default_value(), Allowed::Between(0..=queues - 1)));
+            let key = (Key::RssKey, Reading::new(Value::Bytes(vec![0; RSS_KEY_BYTES]), Allowed::Any));
+            let readings = HASHED_FLOWS.map(Key::RssFields).map(any).into_iter().chain([table, key]).collect();
+            (readings, Knowledge::Bounds("whether the device's RSS key and hash fields can be set"))
         }
         Kind::Program => (Readings::new(), Knowledge::Bounds("whether the `program` is on the node and loads")),
         _ => (Readings::new(), Knowledge::Nothing),

@@ -65,22 +65,22 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
             findings.add_error(&INSTANCE_TYPE_UNKNOWN, source.whole(), &error);
         }
     }
-    let lenient = Instance::most_lenient();
-    let instances: Vec<_> = match &types[..] {
-        [] => vec![Instance { ena: ena.unwrap_or(lenient.ena), ..lenient }],
-        _ => types.iter().map(|&instance_type| Instance { instance_type, ena: ena.unwrap_or_default() }).collect(),
+    let on_type = |instance_type| Instance { instance_type, ena: ena.unwrap_or_default() }.plan_rules(config);
+    let plans: Vec<_> = match &types[..] {
+        [] => vec![(None, Instance::plan_leniently(config, ena))],
+        _ => types.iter().map(|&instance_type| (Some(instance_type), on_type(instance_type))).collect(),
     };
 
     let (mut refusals, mut lowest) = (BTreeMap::new(), None);
-    for instance in instances {
-        for each in instance.plan_rules(config) {
+    for (instance_type, plans) in plans {
+        for each in plans {
             for finding in each.plan.findings.iter().filter(|finding| finding.severity != Severity::Note) {
                 let too_large = refused_mtu(&each, finding);
                 // A name does not say that the interface is ENA, unless the nodes are known to be on EC2.
                 if too_large.is_some() || !types.is_empty() || !each.rule.selector.goes_by_name() {
                     let key = (finding.mark, finding.message.clone());
                     let (.., on) = refusals.entry(key).or_insert_with(|| (finding.clone(), too_large, Vec::new()));
-                    on.push(instance.instance_type);
+                    on.extend(instance_type);
                 }
             }
             let given = each.rule.mtu.as_ref().filter(|mtu| mtu.bytes().is_some());
@@ -103,7 +103,7 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
             added.regrade(severity, PREJOIN_XDP_MTU.effect);
         } else {
             let on = if types.is_empty() {
-                "even on the largest instance types".to_owned()
+                "even on the largest instance types that the rule is for".to_owned()
             } else {
                 format!("on {}", list(on))
             };
@@ -120,7 +120,7 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
 
 /// What the CNI must be told whatever the instance type and the driver's release.
 pub fn cni_advice(config: &Config) -> Option<Finding> {
-    let lowest = Instance::most_lenient().plan_rules(config).iter().filter_map(RulePlan::mtu).min()?;
+    let lowest = Instance::plan_leniently(config, None).iter().filter_map(RulePlan::mtu).min()?;
     CniAdvice::for_mtu(lowest).map(|advice| advice.finding(Severity::Note))
 }
 

@@ -9,12 +9,14 @@ use crate::config::{Config, Located, Rule};
 use crate::driver::ena_model::{self, Knowledge};
 use crate::driver::{EnaRelease, InstanceType};
 use crate::finding::{Explain, Finding, Severity, any_error, count, list};
-use crate::model::{Change, Key, Kind, Link, LinkId, ObservedLink, Target, Why, XdpMode};
+use crate::model::{Change, Check, Key, Kind, Link, LinkId, ObservedLink, Target, Why, XdpMode};
 
 /// How many of an instance's interfaces are tried against a rule's `name`.
 const DEVICES: u32 = 16;
 /// More rules than fit into user data. Each name is tried against every rule, so their number needs a bound.
 const MOST_NAMED: usize = 512;
+/// Each rule that goes by the instance's type takes a plan of the whole config, where no type is known.
+const MOST_TYPED: usize = 64;
 const PRIMARY: LinkId = LinkId { namespace: 0, index: 2, permanent_mac: None };
 const ASK_A_NODE: &str = "run `prejoin plan` on a node of this type";
 
@@ -49,6 +51,7 @@ pub struct ModelledLink {
     pub xdp: Option<XdpMode>,
     /// False where the plan already rules XDP out.
     pub probe: bool,
+    pub prove: Vec<Check>,
 }
 
 /// One rule, on one interface that it governs.
@@ -60,9 +63,18 @@ pub struct RulePlan<'a> {
 }
 
 impl Instance {
-    /// What a config cannot do here, it can do on no instance that is launched with its usual queues.
-    pub fn most_lenient() -> Self {
-        Self { instance_type: InstanceType::largest(), ena: EnaRelease::MOST_LENIENT }
+    /// Each rule on the largest of the types that it is for. What it cannot do there, it can do on no instance that is
+    /// launched with its usual queues.
+    pub fn plan_leniently(config: &Config, ena: Option<EnaRelease>) -> Vec<RulePlan<'_>> {
+        let plan =
+            |instance_type| Self { instance_type, ena: ena.unwrap_or(EnaRelease::MOST_LENIENT) }.plan_rules(config);
+        let mut plans = plan(InstanceType::largest());
+        plans.retain(|each| !each.rule.selector.goes_by_instance_type());
+        for rule in config.interfaces.iter().filter(|rule| rule.selector.goes_by_instance_type()).take(MOST_TYPED) {
+            let largest = InstanceType::largest_of(InstanceType::all().filter(|each| is_for(rule, *each)));
+            plans.extend(largest.into_iter().flat_map(plan).filter(|each| std::ptr::eq(each.rule, rule)));
+        }
+        plans
     }
 
     /// With what cannot be known, and what a newer driver would change.
@@ -74,7 +86,7 @@ impl Instance {
             let message = format!("a launch can ask for up to {most_queues} queues on each interface");
             findings.push(Finding::note(message, "set `EnaQueueCount` for the interface in the launch template"));
         }
-        findings.extend(unplanned(config, &plans));
+        findings.extend(unplanned(config, self.instance_type, &plans));
         findings.extend(unknowns(&plans));
         findings.extend(self.with_newer_releases(config, &plans));
         let lowest_mtu = plans.iter().filter_map(RulePlan::mtu).min().filter(|_| !any_error(&findings));
@@ -94,11 +106,12 @@ impl Instance {
     /// Each rule that can govern an ENA interface, on the first such interface.
     pub fn plan_rules(self, config: &Config) -> Vec<RulePlan<'_>> {
         let (mut plans, mut seen) = (Vec::new(), BTreeSet::new());
+        let rules: Vec<_> = config.interfaces.iter().filter(|rule| is_for(rule, self.instance_type)).collect();
         for link in self.possible_links(config) {
-            if plans.len() == config.interfaces.len() {
+            if plans.len() == rules.len() {
                 break;
             }
-            let rule = config.rule_for(&link, Some(PRIMARY));
+            let rule = rules.iter().copied().find(|rule| rule.selector.matches(&link, Some(PRIMARY)));
             if let Some(rule) = rule.filter(|rule| seen.insert(std::ptr::from_ref(*rule))) {
                 plans.extend(self.plan_link(rule, link));
             }
@@ -124,6 +137,7 @@ impl Instance {
         };
         let plan_with = |xdp| {
             let (mut alone, mut plan) = (Config::default(), Plan::default());
+            alone.instance_type = Some(self.instance_type.name.to_owned());
             alone.interfaces.push(rule.clone());
             alone.interfaces[0].value.xdp = xdp;
             plan.add_links(&alone, &observed);
@@ -208,6 +222,7 @@ impl RulePlan<'_> {
             wanted: self.plan.targets.values().flatten().filter(is_known).cloned().collect(),
             xdp: self.plan.xdp.as_ref().map(|(mode, _)| *mode),
             probe: matches!(self.plan.xdp, Some((_, XdpPlan::Probe))),
+            prove: self.plan.checks(),
         }
     }
 
@@ -225,14 +240,23 @@ impl RulePlan<'_> {
     }
 }
 
+fn is_for(rule: &Rule, instance_type: InstanceType) -> bool {
+    rule.selector.is_for(Some(instance_type.name)) == Some(true)
+}
+
 fn leaves_the_mode_to_its_program(rule: &Rule) -> bool {
     rule.program.is_some() && rule.xdp.is_none()
 }
 
 /// A note for each rule that no interface of the model falls under.
-fn unplanned(config: &Config, plans: &[RulePlan<'_>]) -> Vec<Finding> {
+fn unplanned(config: &Config, instance_type: InstanceType, plans: &[RulePlan<'_>]) -> Vec<Finding> {
+    let mut rules = config.interfaces.iter().filter(|rule| is_for(rule, instance_type)).peekable();
+    if rules.peek().is_none() && !config.interfaces.is_empty() {
+        let fix = "if one should be, add the type to its `match.instanceType`";
+        return vec![Finding::note("no rule is for this instance type, so its interfaces are left alone", fix)];
+    }
     let planned: BTreeSet<_> = plans.iter().map(|each| std::ptr::from_ref(each.rule)).collect();
-    let others = config.interfaces.iter().filter(|rule| !planned.contains(&std::ptr::from_ref(*rule)));
+    let others = rules.filter(|rule| !planned.contains(&std::ptr::from_ref(*rule)));
     let note = |rule: &Located<Rule>| {
         let message = format!("the rule for {} governs no ENA interface, so it was not planned", rule.selector);
         let fix = "if it is meant for one, correct its `match` or move it up; if it is required, the node must have \

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::offline::{Instance, InstancePlan};
+use super::offline::{Instance, InstancePlan, RulePlan};
 use crate::config::Config;
 use crate::driver::{EnaRelease, InstanceType};
 use crate::finding::{Severity, any_error};
@@ -45,6 +45,10 @@ fn what_a_type_cannot_do_is_an_error() {
         ("m5n.xlarge", "queues: {combined: 64}", "takes 1 to 4"),
         ("m5n.xlarge", "queues: {rx: 2}", "has no queues.rx"),
         ("m5n.xlarge", "irq: {cpus: 200-207}", "this machine has 0-3"),
+        ("m5n.xlarge", "rss: {queues: 1-4}", "has only 0-3"),
+        ("m5n.xlarge", "xdp: native, rss: {queues: 1-3}", "has only 0-1"),
+        ("m5n.xlarge", "rss: {key: 6d5a}", "takes 40"),
+        ("m5n.xlarge", "rss: {fields: {sctp4: sd}}", "has no rss.fields.sctp4"),
         ("m5n.xlarge", "rings: {rx: 3000}", "powers of two"),
         ("m5n.xlarge", "coalesce: {rx-frames: 1}", "has no coalesce.rx-frames"),
     ] {
@@ -100,6 +104,30 @@ fn a_program_implies_xdp_and_its_object_is_not_looked_for() {
 }
 
 #[test]
+fn rss_napi_and_all_cpus_are_planned_and_sysctls_are_left_open() {
+    let settings = "rss: {queues: 1-3, fields: {udp4: sd}}, napi: {deferHardIrqs: 2, threaded: true}, \
+                    sysctl: {ipv4.rp_filter: 0}, rps: {cpus: all}";
+    let plan = plan("m5n.xlarge", "in-tree", settings);
+    let wanted: Vec<_> = plan.links[0].wanted.iter().map(|each| format!("{} {}", each.setting, each.value)).collect();
+    for value in ["rss.queues 1-3", "rss.fields.udp4 sd", "napi.deferHardIrqs 2", "napi.threaded on", "rps.3 0-3"] {
+        assert!(wanted.contains(&value.to_owned()), "{wanted:?}");
+    }
+    assert_says(&plan, Severity::Note, "`sysctl`");
+    assert!(!any_error(&plan.findings));
+}
+
+#[test]
+fn a_rule_is_planned_only_on_the_types_that_it_is_for() {
+    let typed = "{match: {instanceType: ['c5.*', m5n.large]}, mtu: 3001}";
+    let rules = format!("{typed}, {{match: {{driver: ena}}, mtu: 3002}}");
+    for (instance_type, wanted) in [("c5.metal", 3001), ("m5n.large", 3001), ("c5n.large", 3002)] {
+        assert_eq!(changes(&plan_rules(instance_type, "in-tree", &rules)), [format!("ens5 mtu {wanted}")]);
+    }
+    assert!(plan_rules("c5n.large", "in-tree", &rules).findings.iter().all(|found| found.message.contains("CNI")));
+    assert_says(&plan_rules("c5n.large", "in-tree", typed), Severity::Note, "no rule is for this instance type");
+}
+
+#[test]
 fn more_queues_are_offered_where_a_launch_can_ask_for_them() {
     assert_says(&plan("m6i.8xlarge", "in-tree", "queues: {combined: 16}"), Severity::Note, "up to 32 queues");
 }
@@ -130,11 +158,12 @@ proptest! {
         instance_type in prop::sample::select(InstanceType::all().collect::<Vec<_>>()),
         settings in "xdp: (native|frags), mtu: (1500|3502|9001|max), queues: \\{combined: ([1-9]|max|half)\\}, \
                      xps: \\{cpus: [1-9]\\}",
+        by in "driver: ena|instanceType: '[cm]?\\*'",
         ena in "in-tree|2\\.1[2-7]",
     ) {
-        let config = Config::parse(&format!("interfaces: [{{match: {{driver: ena}}, {settings}}}]")).unwrap();
-        let fits = |instance: Instance| !any_error(&instance.plan(&config).findings);
+        let config = Config::parse(&format!("interfaces: [{{match: {{{by}}}, {settings}}}]")).unwrap();
+        let fit = |plans: Vec<RulePlan<'_>>| !plans.is_empty() && plans.iter().all(|each| !each.plan.is_refused());
         let instance = Instance { instance_type, ena: ena.parse().unwrap() };
-        prop_assert!(!fits(instance) || fits(Instance::most_lenient()));
+        prop_assert!(!fit(instance.plan_rules(&config)) || fit(Instance::plan_leniently(&config, None)));
     }
 }

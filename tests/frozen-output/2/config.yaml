@@ -17,10 +17,15 @@ interfaces:
     coalesce: {adaptive-rx: true, tx-usecs: 64}
     irq: {cpus: 2-7}
     rps: {cpus: local}
+    rss: {queues: 0-1, key: 6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a6d5a, fields: {udp4: sdfn}}
+    napi: {deferHardIrqs: 2, groFlushTimeout: 200us, threaded: false}
+    sysctl: {ipv4.rp_filter: 0, ipv6.keep_addr_on_down: "-1"}
     xps: {cpus: "0-3,8"}
     required: false
-  - match: {driver: veth}
+  - match: {driver: veth, instanceType: ["c5.*", m5n.xlarge]}
     mtu: max
+    rps: {cpus: all}
+    rss: {queues: all}
     queues: {rx: 2, tx: max}
 hooks:
   - name: first
@@ -35,3 +40,6 @@ hooks:
   - name: second
     when: afterKubelet
     command: [sysctl, -w, net.core.busy_read=70]
+  - name: third
+    when: eachLink
+    run: echo "$PREJOIN_INTERFACE"

@@ -15,13 +15,14 @@ SETTINGS = [
     "mtu: max, queues: {combined: half}",
     "xdp: native, mtu: 9001, queues: {combined: 3}",
     "queues: {combined: 6}, rps: {cpus: 5-9}",
+    "xdp: native, rss: {queues: 1-3}, napi: {deferHardIrqs: 2}",
 ]
 
 
 def _comparable(plan: dict[str, Any]) -> dict[str, Any]:
     return {
-        # The model does not know what the interrupts had before.
-        "changes": [change for change in plan["changes"] if not change["setting"].startswith("irq.")],
+        # The model does not know what these had before.
+        "changes": [change for change in plan["changes"] if not change["setting"].startswith(("irq", "rss", "napi"))],
         "links": [(link["name"], link["wanted"], link["xdp"], link["probe"]) for link in plan["links"]],
         # Those with no line are about the node, such as that it is serving.
         "refusals": [(each["message"], each["fix"]) for each in plan["findings"] if _is_refusal(each)],
