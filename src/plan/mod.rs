@@ -8,6 +8,9 @@ mod disruption;
 mod drop_in;
 mod link;
 mod link_hooks;
+pub mod offline;
+#[cfg(test)]
+mod offline_tests;
 pub mod policy;
 mod program;
 mod readiness;

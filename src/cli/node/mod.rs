@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
+pub(super) use self::plan::plan_this_node;
 use super::output::{self, Failure};
 use super::{ConfigArg, Exit};
 use crate::deadline::Deadline;
@@ -29,10 +30,6 @@ use crate::node::{Consent, NodeError};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Show what `apply` would change, and why
-    ///
-    /// Writes nothing and needs no root. Exits 1 if `apply` would refuse.
-    Plan(plan::Command),
     /// Change the interfaces, read them back, and prove XDP
     ///
     /// It is all or nothing. A value past an interface's limits is refused before anything is changed, and a later
@@ -108,7 +105,6 @@ impl Command {
     pub fn run(self) -> Exit {
         let machine = Machine::default();
         match self {
-            Self::Plan(command) => command.run(&machine),
             Self::Apply(command) => command.run(&machine),
             Self::Revert(command) => command.run(&machine),
             Self::Status(command) => command.run(&machine),

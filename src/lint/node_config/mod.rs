@@ -2,13 +2,13 @@
 
 mod cluster;
 mod keys;
-mod kubelet;
+pub mod kubelet;
 mod placeholder;
 mod schema;
 
 pub use self::cluster::check_required;
 use super::findings::Findings;
-use super::launch::Launcher;
+use super::launcher::Launcher;
 use super::rules::{CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX};
 use super::{extension, parts};
 use crate::config::yaml;
@@ -17,6 +17,10 @@ use crate::text::redact::name;
 use crate::text::{Site, SourceText};
 use crate::userdata::tree::{self, YamlNode, YamlValue};
 
+/// The feature gates that belong under `spec.featureGates`.
+pub const NODEADM_GATES: [&str; 2] = ["InstanceIdNodeName", "FastImagePull"];
+/// What `InstanceIdNodeName` needs of the cluster. Without it, the API server refuses the node.
+const MAP_BY_INSTANCE_ID: &str = "have the cluster map the node's role to `system:node:{{SessionName}}`";
 const IDENTITY: [(&str, &str); 2] = [("apiVersion", "node.eks.aws/v1alpha1"), ("kind", "NodeConfig")];
 
 #[derive(Debug)]
@@ -137,7 +141,7 @@ pub fn merged<'a>(configs: &'a [NodeConfig<'a>], path: &str) -> Option<(Site<'a>
     })
 }
 
-/// Checks what decodes, and fails only later: in `nodeadm init`, or in kubelet.
+/// Checks what decodes, and fails only later: in `nodeadm init`. kubelet has [`kubelet::check`].
 pub fn check_values(configs: &[NodeConfig<'_>], launcher: Launcher, findings: &mut Findings<'_>) {
     // Karpenter's own NodeConfig comes last, and so names the cluster.
     if launcher != Launcher::Karpenter {
@@ -145,7 +149,6 @@ pub fn check_values(configs: &[NodeConfig<'_>], launcher: Launcher, findings: &m
     }
     for config in configs {
         placeholder::check_settings(config, findings);
-        kubelet::check_flags(config, findings);
         config.check_containerd(findings);
     }
     if let Some((site, strategy)) = merged(configs, "spec.instance.localStorage.strategy")

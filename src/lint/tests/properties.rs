@@ -26,6 +26,9 @@ fn a_secret_on_the_line_of_a_finding_is_not_shown() {
         node_config(&format!("  instance: {{environment: {{TOKEN: {SECRET}}}}}")),
         node_config(&format!("  instance: \"{SECRET}")),
         node_config(&format!("  kubelet: {{flags: ['--node-labels=a={SECRET}!', '{SECRET}', '$(a {SECRET})']}}")),
+        node_config(&format!("  kubelet: {{flags: ['--fail-swap-on {SECRET}', '--token={SECRET}', '--v={SECRET}']}}")),
+        node_config(&format!("  kubelet: {{config: {{hairpinMode: {SECRET}, kubeReserved: {{cpu: {SECRET}}}}}}}")),
+        script(&format!("export KUBELET_EXTRA_ARGS=--token={SECRET}")),
         node_config(&format!("  containerd: {{config: 'password = {SECRET}'}}")),
         node_config("").replace("https://", &format!("http://me:{SECRET}@")),
         node_config("").replace("172.20.0.0/16", SECRET),
@@ -70,7 +73,7 @@ proptest! {
         match find("f", &input, Accept::ExtensionBlockOnly).and_then(|found| found.map(Found::parse).transpose()) {
             Err(LoadError::Input { .. } | LoadError::Misplaced { is_in_node_config: true, .. }) => prop_assert!(findings.iter().any(|found| found.finding.is_error()), "{context}"),
             Ok(Some(loaded)) => {
-                let by_gate = crate::lint::extension::cni_advice(&loaded.config).map(|advice| advice.message);
+                let by_gate = crate::lint::instances::cni_advice(&loaded.config).map(|advice| advice.message);
                 let is_for_ena = loaded.text.contains("driver: ena") || by_lint.is_some();
                 prop_assert!(by_lint == by_gate || !is_for_ena, "{context}");
             }

@@ -98,7 +98,9 @@ def _assert_no_order_of_changes_crashes(node: Node, link: str) -> None:
     looks = "prejoin status; prejoin apply --allow-disruption -c /root/config"
     for order in ("down", "queues", "up"), ("queues", "down", "up"):
         for change in order:
-            command = f"ethtool -L {link} combined {next(counts)}" if change == "queues" else f"ip link set {link} {change}"
+            command = (
+                f"ethtool -L {link} combined {next(counts)}" if change == "queues" else f"ip link set {link} {change}"
+            )
             node.sh(f"{command}; {{ {looks}; }} || true")
         _wait_for(node, WANTED, link)
     node.sh(f"ip link set {link} down; ethtool -L {link} combined 3")
