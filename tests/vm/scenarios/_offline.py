@@ -34,11 +34,11 @@ def _is_refusal(finding: dict[str, Any]) -> bool:
 
 
 def assert_the_offline_plan_is_the_live_one(node: Node, instance_type: str) -> None:
-    """The node's one card must be as after boot, with the queues and CPUs of `instance_type`."""
+    """ens5 must be as after boot, with the queues and CPUs of `instance_type`."""
     command = [os.environ["PREJOIN_BINARY"], "plan", "--json", "-c", "-", "--instance-type", instance_type]
     seen = []
     for settings in SETTINGS:
-        config = f"interfaces: [{{match: {{driver: ena}}, {settings}}}]"
+        config = f"interfaces: [{{match: {{name: ens5}}, {settings}}}]"
         [offline] = json.loads(subprocess.run(command, input=config, text=True, capture_output=True).stdout)[
             "instances"
         ]

@@ -152,6 +152,8 @@ def a_baked_image_of_the_old_ami_tunes_every_card():
         assert_joined_ready_for_xdp(node, queues=4)
         assert node.try_xdp("ens6") is None
         _assert_holds_through_networkd_and_a_reboot(node, queues=4)
+        node.sh("prejoin revert --allow-disruption")
+        assert_the_offline_plan_is_the_live_one(node, "c5.2xlarge")
 
 
 def a_baked_image_of_the_new_ami_is_not_disturbed_once_it_serves():
@@ -169,7 +171,6 @@ def a_baked_image_of_the_new_ami_is_not_disturbed_once_it_serves():
         node.sh("prejoin revert --allow-disruption")
         assert (node.link().mtu, node.link().combined, read_settings(node)) == (9001, 4, RELEASED_ORIGINALS)
         node.sh(f"! test -e {STATE_DIRECTORIES['zz-prejoin.conf']}/zz-prejoin.conf")
-        assert_the_offline_plan_is_the_live_one(node, "m5n.xlarge")
         refused = node.sh("prejoin probe --allow-disruption", check=False).stderr
         assert "its MTU is 9001, and the limit is 3498; it uses 4 of 4 queues, and the limit is 2" in refused
         assert "kernel: ena: Failed to set xdp program" in refused

@@ -35,10 +35,10 @@ def _parts_from_the_module(text: str) -> list[Part]:
 
 
 def the_terraform_modules_output_boots_and_the_offline_plan_is_the_live_one() -> None:
-    with launched_with(_parts_from_the_module(config(SMALLEST, HOOK)), queues=8) as node:
-        assert_joined_ready_for_xdp(node, queues=4)
+    with launched_with(_parts_from_the_module(config(SMALLEST, HOOK)), queues=4) as node:
+        assert_joined_ready_for_xdp(node, queues=2)
         assert readiness(node) == (True, None)
         assert node.sh("cat /run/hook").stdout == "ens5 {{ é }} %{x}\n"
 
         node.sh("prejoin revert --allow-disruption")
-        assert_the_offline_plan_is_the_live_one(node, "c5.2xlarge")
+        assert_the_offline_plan_is_the_live_one(node, "m5n.xlarge")
