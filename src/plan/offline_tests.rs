@@ -109,7 +109,7 @@ fn rss_napi_and_all_cpus_are_planned_and_sysctls_are_left_open() {
                     sysctl: {ipv4.rp_filter: 0}, rps: {cpus: all}";
     let plan = plan("m5n.xlarge", "in-tree", settings);
     let wanted: Vec<_> = plan.links[0].wanted.iter().map(|each| format!("{} {}", each.setting, each.value)).collect();
-    for value in ["rss.queues 1-3", "rss.fields.udp4 sd", "napi.deferHardIrqs 2", "napi.threaded on", "rps.3 0-3"] {
+    for value in ["rss.queues 1-3", "rss.fields.udp4 sd", "napi.deferHardIrqs 2", "napi.threaded true", "rps.3 0-3"] {
         assert!(wanted.contains(&value.to_owned()), "{wanted:?}");
     }
     assert_says(&plan, Severity::Note, "`sysctl`");

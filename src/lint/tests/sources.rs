@@ -92,7 +92,7 @@ fn a_rule_for_some_types_is_checked_on_those() {
     assert_says(&lint(config("c5.*")), &["warning prejoin-instance-type f: even on the largest"]);
     assert_says(&lint(config("c6in.*")), &[]);
 
-    let rules = format!("{{match: {{instanceType: '*.medium'}}, mtu: 3498}}, {XDP}");
+    let rules = format!("{{match: {{instanceType: \"*.medium\"}}, mtu: 3498}}, {XDP}");
     assert_says(&as_fragment(eksctl(&carrying(&rules)) + "    instanceTypes: [m5.large, m7g.medium]"), &[]);
 }
 

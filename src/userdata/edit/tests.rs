@@ -129,7 +129,7 @@ fn among_several_only_those_named_are_edited() {
         assert!(matches!(try_edit(&text, CONFIG, &["a", "d"]), Err(EditError::NoSuchName { .. })));
         let both = edited(&text, &["a", "c"]);
         assert_eq!(both.matches("3001").count(), 2);
-        assert_eq!(both, edited(&edited(&text, &["c"]), &["a"]));
+        assert_eq!(both, try_edit(&edited(&text, &["c"]), CONFIG, &["a"]).unwrap());
 
         let different = try_edit(&both, "repair: all", &["c"]).unwrap();
         let error = find("f", different.as_bytes(), Accept::Anything).unwrap_err();
