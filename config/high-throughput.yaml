@@ -1,7 +1,7 @@
 # What AWS's ENA best-practices guide suggests for a heavy receive load. Measure with your own traffic.
 interfaces:
   - match: {driver: ena}
-    # For RX drops in bursts. `plan` gives the card's limit if this is past it.
+    # For RX drops in bursts. `plan` gives the interface's limit if this is past it.
     rings: {rx: 4096}
     # For a high interrupt load.
     coalesce: {adaptive-rx: true}

@@ -75,6 +75,8 @@ pub const UNITS: &[(&str, Stage)] = &[
     ("Execute cloud user/final scripts", Stage::Scripts),
     ("Cloud-init: Final Stage", Stage::Scripts),
     ("prejoin.service", Stage::Gate),
+    ("Prepare network interfaces before the node joins", Stage::Gate),
+    // Nodes that run release 0.1.0 have this description.
     ("Prepare network cards before the node joins", Stage::Gate),
     ("nodeadm-run.service", Stage::Run),
     ("EKS Nodeadm Run", Stage::Run),

@@ -27,7 +27,7 @@ pub const ORDERING_CYCLE: Cause = Cause {
         "skipping Cloud-init",
         "skipping Initial cloud-init",
         "skipping Execute cloud",
-        "skipping Prepare network cards",
+        "skipping Prepare network ",
         "skipping Kubernetes Kubelet",
     ],
     along_with: &["to break ordering cycle", "Ordering cycle found"],
