@@ -75,7 +75,10 @@ locals {
   canonical = "version: 1\n${replace(replace(replace(local.written, "$", "\\x24"), "{{", "{\\x7b"), "%%{", "%\\x7b")}"
 
   # yamldecode takes 0755 for a number, yes for true and 2026-01-01 for a time, and so would change such a word.
-  words = flatten([for hook in local.entries.hooks : [try(hook.name, ""), try(hook.run, ""), try(hook.command, [])]])
+  words = flatten([
+    [for hook in local.entries.hooks : [try(hook.name, ""), try(hook.run, ""), try(hook.command, [])]],
+    [for rule in local.entries.interfaces : try(rule.program.name, "")],
+  ])
   has_changed_word = anytrue([
     for word in local.words :
     substr(jsonencode(word), 0, 1) != "\"" || try(can(formatdate("", word)) && length(split(word, var.config)) == 1, false)

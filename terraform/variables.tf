@@ -17,6 +17,19 @@ variable "config" {
   }
 
   validation {
+    condition     = try(tostring(yamldecode(trimprefix(var.config, "\ufeff")).version), "1") == "1"
+    error_message = "The config's version must be 1."
+  }
+
+  validation {
+    condition = alltrue([
+      for key, value in try(merge(yamldecode(trimprefix(var.config, "\ufeff"))), {}) :
+      value == null || startswith(jsonencode(value), "[") if contains(["interfaces", "hooks"], key)
+    ])
+    error_message = "The config's interfaces and hooks must be lists."
+  }
+
+  validation {
     condition     = contains(["join", "block", "taint"], try(tostring(yamldecode(trimprefix(var.config, "\ufeff")).onFailure), "join"))
     error_message = "The config's onFailure must be join, block or taint."
   }

@@ -46,7 +46,7 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Show what `apply` would change, and why: here, or on instance types
+    /// Show what `apply` would change, here or on instance types
     ///
     /// Writes nothing and needs no root. Exits 1 if `apply` would refuse.
     Plan(plan::Command),

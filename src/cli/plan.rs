@@ -13,7 +13,7 @@ use crate::plan::offline::{Instance, InstancePlan, ModelledLink};
 #[command(after_help = "Examples:\n  prejoin plan -c user-data.txt\n  prejoin plan --json | jq .changes\n  \
                         prejoin plan -c config.yaml --instance-type m5n.xlarge,c6in.8xlarge")]
 #[command(mut_arg("instance_types", |types| types.requires("config").required(cfg!(not(target_os = "linux")))))]
-#[command(mut_arg("ena", |ena| ena.requires("instance_types")))]
+#[command(mut_arg("release", |release| release.requires("instance_types")))]
 pub struct Command {
     #[command(flatten)]
     config: ConfigArg,
@@ -29,7 +29,7 @@ pub struct InstanceArgs {
     #[arg(long = "instance-type", value_name = "TYPE", value_delimiter = ',')]
     instance_types: Vec<String>,
     /// The release of AWS's ENA driver in the AMI, such as 2.14.1. Without it, the strictest rules hold
-    #[arg(long, value_name = "RELEASE")]
+    #[arg(long, id = "release", value_name = "RELEASE")]
     pub ena: Option<EnaRelease>,
 }
 

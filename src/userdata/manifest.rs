@@ -14,6 +14,8 @@ pub const NODE_CLASS: &str = "EC2NodeClass";
 pub const NODE_GROUPS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
 pub const COMMANDS: &str = "preBootstrapCommands";
 pub const OVERRIDE: &str = "overrideBootstrapCommand";
+/// The boundary and the headers that eksctl puts before each part, with a script's `#!` line.
+const EKSCTL_FRAMING: usize = 145;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CarrierKind {
@@ -67,6 +69,11 @@ impl<'a> Carrier<'a> {
         let user_data = self.node.get("spec.userData").or(self.node.get(OVERRIDE)).and_then(text);
         user_data.map_or(Ok(None), |text| super::find_in(&text.to_bytes(), Accept::ExtensionBlockOnly, growth))
     }
+}
+
+/// The bytes of user data that eksctl makes of a node group's commands and its NodeConfig.
+pub fn eksctl_size<'a>(parts: impl Iterator<Item = &'a str>) -> usize {
+    parts.map(|part| part.len() + EKSCTL_FRAMING).sum()
 }
 
 /// Goes by the lines, so that a config or a NodeConfig is spared a parse.

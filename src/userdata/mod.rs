@@ -13,6 +13,7 @@ pub mod manifest;
 pub mod mime;
 mod policy;
 mod source;
+pub mod system;
 #[cfg(test)]
 mod tests;
 pub mod tree;

@@ -84,6 +84,9 @@ fn the_module_refuses_what_could_not_work_on_a_node() {
     for (variables, words) in [
         (baked("config.yaml"), "not one YAML mapping"),
         (baked("onfailure: block"), "top-level key"),
+        (baked("version: 2"), "must be 1"),
+        (baked("interfaces: ena"), "must be lists"),
+        (baked("interfaces: [{match: {driver: ena}, program: {object: /a.o, name: y}}]"), "as a number"),
         (baked("timeout: soon"), "is not a time"),
         (baked("hooks: [{name: a, command: [chmod, 0755, /a]}]"), "as a number"),
         (baked(&format!("hooks: [{{name: a, run: {}}}]", "x".repeat(16384))), "16384"),

@@ -61,7 +61,7 @@ pub enum Command {
     /// says whether that worked, and the config's `onFailure` says whether the node joins after a failure.
     /// To run it again by hand, use `systemctl restart prejoin`.
     Gate(gate::Command),
-    /// Let a node join although preparing it failed
+    /// Let a node that is held after a failure join the cluster
     ///
     /// This lasts until the next boot. It stops `prejoin gate` if that is still running, and starts nodeadm-run. Needs root.
     Release(release::Command),

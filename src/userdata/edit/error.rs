@@ -19,6 +19,16 @@ pub enum EditError {
     Syntax { message: String, mark: Option<Mark>, fix: String },
     #[error("this is not an EC2NodeClass, an eksctl ClusterConfig with a node group, or user data for AL2023")]
     UnknownContent,
+    #[error("`userData` is not MIME, a NodeConfig, or a script that starts with `#!`")]
+    UnknownUserData,
+    #[error("the user data is a placeholder, which a template engine fills in later")]
+    Template,
+    #[error("this is a script with a manifest inside it")]
+    ManifestInScript,
+    #[error("the node group has a `launchTemplate`, and eksctl refuses `preBootstrapCommands` beside one")]
+    LaunchTemplate(Option<Mark>),
+    #[error("the user data is written for {0}, and prejoin runs only on Amazon Linux 2023")]
+    OtherSystem(&'static str),
     #[error("the user data is encoded with base64")]
     Encoded,
     #[error("the file has several node classes or groups: {}", names_of(.0))]
@@ -33,7 +43,7 @@ pub enum EditError {
     Layout { key: &'static str, why: &'static str, mark: Option<Mark> },
     #[error("a script holds prejoin's installer, but with changes that replacing it would lose")]
     EditedInstaller,
-    #[error("a NodeConfig with settings of your own also holds a prejoin config")]
+    #[error("a NodeConfig that you wrote already holds a prejoin config")]
     ConfigInUsersPart,
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
@@ -45,6 +55,7 @@ impl EditError {
             Self::Syntax { mark, .. }
             | Self::Layout { mark, .. }
             | Self::OtherFamily(_, mark)
+            | Self::LaunchTemplate(mark)
             | Self::UnknownFamily(mark) => *mark,
             _ => None,
         }
@@ -61,6 +72,11 @@ impl Explain for EditError {
             Self::NotAFile | Self::FileTooLarge | Self::UnknownContent => {
                 "give --into the manifest or the MIME document that your nodes are launched from"
             }
+            Self::UnknownUserData => "start a script with a line such as `#!/bin/bash`; `prejoin lint` names other faults",
+            Self::Template => "give --into the file that is filled in, or add to it what `user-data --installer 2` prints",
+            Self::ManifestInScript => "move the manifest to a file of its own, and give --into that file",
+            Self::LaunchTemplate(_) => "give --into the MIME document that is the launch template's user data",
+            Self::OtherSystem(_) => "move these nodes and their user data to AL2023 first",
             Self::NotUtf8 => "save it as UTF-8, and unpack it if it is compressed",
             Self::MixedLineEnds => "end them all in LF, as `dos2unix` does",
             Self::Syntax { fix, .. } => fix,

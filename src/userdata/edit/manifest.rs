@@ -10,7 +10,7 @@ use crate::config::{YamlError, yaml};
 use crate::finding::{Explain, Finding, Mark};
 use crate::text::{Growth, SourceText};
 use crate::userdata::generate::{Payload, check_size, config_written_by, indent};
-use crate::userdata::manifest::{COMMANDS, Carrier, CarrierKind, OVERRIDE, documents, may_have_carriers};
+use crate::userdata::manifest::{COMMANDS, Carrier, CarrierKind, OVERRIDE, documents, eksctl_size, may_have_carriers};
 use crate::userdata::tree::{YamlNode, YamlValue};
 
 const USER_DATA: &str = "userData";
@@ -123,7 +123,7 @@ impl<'a> Page<'a> {
         let names_the_cluster =
             carrier.node.text_at("spec.userData").is_some_and(|text| text.contains("apiServerEndpoint"));
         match node.text().unwrap_or_default().split('@').next().unwrap_or_default() {
-            family if family.ends_with("2023") => Ok(()),
+            family if family.ends_with("2023") || mime::is_placeholder(family) => Ok(()),
             "Custom" if names_the_cluster => Ok(()),
             "Custom" => Err(EditError::UnknownFamily(self.in_file(node.mark))),
             other => Err(EditError::OtherFamily(other.to_owned(), self.in_file(node.mark))),
@@ -163,6 +163,10 @@ impl<'a> Page<'a> {
         if node_config.contains("prejoin/config") {
             return Err(EditError::ConfigInUsersPart);
         }
+        if let Some(template) = group.get("launchTemplate") {
+            return Err(EditError::LaunchTemplate(self.in_file(template.mark)));
+        }
+        mime::check_system(node_config)?;
         let (entry, old) = self.entry_or_end(group, COMMANDS)?;
         let old: Option<Vec<_>> = match old.map(|list| &list.value) {
             None => Some(Vec::new()),
@@ -181,7 +185,14 @@ impl<'a> Page<'a> {
         let owners = old.iter().map(owner).collect::<Result<Vec<_>, _>>()?;
 
         let spaces = items.first().map_or(entry.indent + 2, |item| self.lines.indent_at(item.start));
-        let (slots, config, installer) = (Slots::among(&owners), payload.config_command(), payload.installer());
+        // The line that starts one of prejoin's items keeps its comment.
+        let head = |owner| {
+            let item = owners.iter().position(|found| *found == owner).map(|index| items[index].start);
+            let line = item.map(|number| self.lines.text(number..number + 1));
+            line.filter(|line| line.trim_start().starts_with("- | #")).unwrap_or_else(|| indent("- |", spaces))
+        };
+        let (slots, config) = (Slots::among(&owners), (head(Owner::Config), payload.config_command()));
+        let installer = payload.installer().map(|script| (head(Owner::Installer), script.clone()));
         let start = items.first().map_or(entry.lines.start, |item| item.start);
         let mut written =
             if old.is_empty() { format!("{}{}\n", head_of(&entry, COMMANDS), entry.comment) } else { String::new() };
@@ -189,8 +200,8 @@ impl<'a> Page<'a> {
         for index in 0..=old.len() {
             // The comments between two items.
             written += &self.lines.text(end..items.get(index).map_or(end, |item| item.start));
-            for command in slots.at(index, &config, installer) {
-                written.extend([indent("- |", spaces), indent(command, spaces + 2)]);
+            for (head, command) in slots.at(index, &config, installer.as_ref()) {
+                written.extend([head.clone(), indent(command, spaces + 2)]);
                 commands.push(command.as_str());
             }
             let Some(item) = items.get(index) else { break };
@@ -200,7 +211,7 @@ impl<'a> Page<'a> {
             }
             end = item.end;
         }
-        let size = node_config.len() + commands.iter().map(|command| command.len()).sum::<usize>();
+        let size = eksctl_size(commands.iter().copied().chain(group.text_at(OVERRIDE)));
         let warnings = check_size(size)?.into_iter().collect();
         Ok(Rewritten { text: self.lines.replacing(start..end, &written), value: commands.into(), warnings })
     }

@@ -6,6 +6,7 @@ use crate::text::{Growth, SourceText};
 use crate::userdata::encoding::from_base64;
 use crate::userdata::generate::{NewPart, Payload, SHELL_SCRIPT, check_size, mime};
 use crate::userdata::mime::{NODE_CONFIG, Part};
+use crate::userdata::system::{is_for_al2, other_os};
 use crate::userdata::tree::{YamlNode, is_blank};
 use crate::userdata::{ANNOTATION, Accept, Document, find_in};
 
@@ -21,12 +22,13 @@ fn is_mime(text: &str) -> bool {
 
 /// Karpenter takes for a script whatever is neither MIME nor a YAML mapping.
 pub fn edit(text: &str, payload: &Payload, is_for_karpenter: bool) -> Result<Edited, EditError> {
+    check_system(text)?;
     let wrapped;
     let document = if is_mime(text) {
         text
     } else {
         // A placeholder keeps the document from being empty, and is replaced as any earlier config is.
-        let own = bare_part(text, is_for_karpenter)?.into_iter();
+        let own = bare_part(text.trim_start_matches('\u{feff}'), is_for_karpenter)?.into_iter();
         wrapped = mime(&own.chain([payload.config_part()]).collect::<Vec<_>>());
         &wrapped
     };
@@ -43,17 +45,29 @@ pub fn edit(text: &str, payload: &Payload, is_for_karpenter: bool) -> Result<Edi
     Ok(Edited { warnings: check_size(text.len())?.into_iter().collect(), text })
 }
 
+pub fn check_system(text: &str) -> Result<(), EditError> {
+    let system = other_os(text).map(|(system, _)| system).or(is_for_al2(text).then_some("Amazon Linux 2"));
+    system.map_or(Ok(()), |system| Err(EditError::OtherSystem(system)))
+}
+
+pub fn is_placeholder(text: &str) -> bool {
+    ["$", "{{", "%{"].iter().any(|start| text.trim_start().starts_with(start))
+}
+
 fn bare_part(text: &str, is_for_karpenter: bool) -> Result<Option<NewPart>, EditError> {
     let root = YamlNode::parse(text, &mut Growth::default()).ok();
     let is_mapping = root.as_ref().is_some_and(|root| !root.entries().is_empty());
-    let is_other_os = ["[settings", "settings.", "<powershell>"].iter().any(|sign| text.trim_start().starts_with(sign));
     let content_type = match root {
         _ if text.trim().is_empty() => return Ok(None),
         _ if from_base64(text.trim().as_bytes()).is_some() => return Err(EditError::Encoded),
         _ if text.starts_with("#!") => SHELL_SCRIPT,
+        _ if is_placeholder(text) => return Err(EditError::Template),
+        // Such a file is most likely the config's source, and the edit would leave nothing of it.
+        Some(_) if !is_for_karpenter && text.contains(ANNOTATION) => return Err(EditError::ConfigInUsersPart),
         Some(root) if root.text_at("kind") == Some("NodeConfig") => NODE_CONFIG,
         _ if text.starts_with("#cloud-config\n") => "text/cloud-config",
-        _ if is_for_karpenter && !is_mapping && !is_other_os && !text.contains("node.eks.aws") => SHELL_SCRIPT,
+        _ if is_for_karpenter && !is_mapping && !text.contains("node.eks.aws") => SHELL_SCRIPT,
+        _ if is_for_karpenter => return Err(EditError::UnknownUserData),
         _ => return Err(EditError::UnknownContent),
     };
     if text.lines().any(|line| line.starts_with("--//")) {

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 pub use self::error::EditError;
 use super::Source;
 use super::generate::{Payload, is_installer, mentions_installer};
+use super::manifest::may_have_carriers;
 use crate::file::{FileError, replace_file};
 use crate::finding::{Explain, Finding};
 use crate::text::MAX_BYTES;
@@ -92,6 +93,24 @@ impl Edit {
 }
 
 fn edit(text: &str, payload: &Payload, names: &[String]) -> Result<Edited, EditError> {
+    let mut edited = edit_by_kind(text, payload, names)?;
+    if payload.installer().is_none() && installers_in(&edited.text) < installers_in(text) {
+        edited.warnings.push(Finding::warning(
+            "--baked takes the installer out, so nodes will have prejoin only if their AMI has it",
+            "for the stock AMI, give --binary and --sha256 in place of --baked",
+        ));
+    }
+    Ok(edited)
+}
+
+fn installers_in(text: &str) -> usize {
+    text.lines().filter(|line| mentions_installer(line)).count()
+}
+
+fn edit_by_kind(text: &str, payload: &Payload, names: &[String]) -> Result<Edited, EditError> {
+    if text.starts_with("#!") && may_have_carriers(text) && text.contains("apiVersion") {
+        return Err(EditError::ManifestInScript);
+    }
     if !mime::starts_as_user_data(text)
         && let Some(edited) = manifest::edit(text, payload, names)?
     {

@@ -70,6 +70,8 @@ fn every_line_of_the_users_stays_as_it_was() {
         format!("{CLUSTER}  - name: a\n    preBootstrapCommands: # None yet\n      # - one\n    ssh: {{}}\n"),
         format!("{CLUSTER}  - name: a\n"),
         format!("{CLUSTER}  - name: a"),
+        format!("{CLASS}  amiSelectorTerms:\n  - alias: ${{ALIAS}}\n"),
+        OWN_MIME.replace("echo $HOME", "if [ -x /etc/eks/bootstrap.sh ]; then\n  /etc/eks/bootstrap.sh a\nfi"),
         OWN_MIME.to_owned(),
         crlf_framing,
         "#!/bin/sh\ntrue".to_owned(),
@@ -111,6 +113,21 @@ fn installer_1_is_replaced_even_after_envsubst() {
             assert_eq!([edited(&old, &[]), edited(&emptied, &[])], [fresh.clone(), fresh.clone()], "{tool}-{form}");
         }
     }
+}
+
+#[test]
+fn a_comment_on_a_command_of_prejoins_stays() {
+    let text = edited(&format!("{CLUSTER}- name: a\n"), &[]).replace("- |\n", "- | # Generated\n");
+    assert_eq!(edited(&text, &[]), text);
+}
+
+#[test]
+fn taking_the_installer_out_is_a_warning() {
+    let loaded = find("f", CONFIG.as_bytes(), Accept::Anything).unwrap().unwrap().parse().unwrap();
+    let baked = Payload::new(&loaded, None, InstallerVersion::Two);
+    let once = edit(&edited(OWN_MIME, &[]), &baked, &[]).unwrap();
+    assert!(once.warnings[0].message.contains("takes the installer out"));
+    assert!(edit(&once.text, &baked, &[]).unwrap().warnings.is_empty());
 }
 
 #[test]
@@ -159,11 +176,23 @@ fn what_cannot_be_edited_safely_is_refused() {
         (format!("{CLASS}  role: a\n  {{{{- if .Values.x }}}}\n"), &[], "not valid YAML"),
         (format!("{CLASS}  role: a\r\n"), &[], "end alike"),
         (class_with(&base64(OWN_MIME)), &[], "base64"),
-        (class_with("[settings.kubernetes]\nmax-pods = 9"), &[], "user data for AL2023"),
+        (class_with("# Ours\n[settings.kubernetes]\nmax-pods = 9"), &[], "written for Bottlerocket"),
+        (OWN_MIME.replace("echo $HOME", "/etc/eks/bootstrap.sh a"), &[], "written for Amazon Linux 2,"),
+        (format!("{CLUSTER}- overrideBootstrapCommand: /etc/eks/bootstrap.sh a\n"), &[], "written for Amazon Linux 2,"),
+        (class_with("${indent(4, user_data)}"), &[], "placeholder"),
+        (class_with("{{- .Values.userData | nindent 4 }}"), &[], "placeholder"),
+        (format!("{CLASS}  userData: $USER_DATA\n"), &[], "placeholder"),
+        (class_with("apiVersion: node.eks.aws/v1alpha1"), &[], "`userData` is not MIME"),
+        (format!("#!/bin/sh\nkubectl apply -f - <<END\n{CLASS}  role: a\nEND\n"), &[], "a manifest inside"),
+        (format!("{CLUSTER}- launchTemplate: {{id: lt-1}}\n"), &[], "`launchTemplate`"),
+        (format!("{CLUSTER}- preBootstrapCommands:\n{}", "  - one\n".repeat(100)), &[], "EC2 allows 16384"),
+        (String::from_utf8(read("config/node-config.yaml")).unwrap(), &[], "that you wrote"),
+        (with_prejoin.replace("until aws", "until HTTPS_PROXY=p aws"), &[], "would lose"),
+        (with_prejoin.replace("'s3://bucket/prejoin'", "'s3://bucket/prejoin' --region r"), &[], "would lose"),
         (OWN_MIME.replace("--EDGE--\n", ""), &[], "no closing boundary"),
         (format!("\n{OWN_MIME}"), &[], "blank line"),
         (with_prejoin.replace("daemon-reload\n", "daemon-reload\nexport https_proxy=p\n"), &[], "would lose"),
-        (with_prejoin.replace("kind: NodeConfig\n", "kind: NodeConfig\nspec: {}\n"), &[], "settings of your own"),
+        (with_prejoin.replace("kind: NodeConfig\n", "kind: NodeConfig\nspec: {}\n"), &[], "that you wrote"),
         (OWN_MIME.to_owned(), &["a"], "no node class or group named"),
         (CONFIG.to_owned(), &[], "this is not an EC2NodeClass"),
         ("kind: NodePool\nspec:\n  nodeClassRef:\n    kind: EC2NodeClass\n".to_owned(), &[], "this is not"),

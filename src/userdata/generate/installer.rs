@@ -19,7 +19,7 @@ const AWS: &str = r#"aws s3 cp --only-show-errors "$url" "$file""#;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum InstallerVersion {
-    /// The first. It carries the config as it is written, and templating empties its variables
+    /// Carries the config as it is written. A template engine would damage it
     #[value(name = "1")]
     One,
     /// Survives envsubst, Flux, Helm and Terraform, and leaves out the config's comments and layout
@@ -100,16 +100,19 @@ impl Installer {
         // Quotes part a dollar sign from what follows it, which a template engine would take for a name.
         let quote = |piece: &str| format!("'{}'", piece.replace('\'', r"'\''").replace('$', "$''"));
         let url = self.url.0.split(ARCH).map(quote).collect::<Vec<_>>().join(r#""$(uname -m)""#);
-        let download = if self.url.0.starts_with("s3://") {
-            format!("aws s3 cp --only-show-errors {url} {NEW_BINARY}")
-        } else {
-            format!("curl -fsSL --proto =https --connect-timeout 10 --speed-time 20 -o {NEW_BINARY} {url}")
-        };
         TEMPLATE_2
             .replace("${policy}", policy)
             .replace("${seconds}", seconds)
             .replace("${checksums}", &checksums.join("\n"))
-            .replace("${download}", &download)
+            .replace("${download}", &download_2(&url, self.url.0.starts_with("s3://")))
+    }
+}
+
+fn download_2(url: &str, is_in_s3: bool) -> String {
+    if is_in_s3 {
+        format!("aws s3 cp --only-show-errors {url} {NEW_BINARY}")
+    } else {
+        format!("curl -fsSL --proto =https --connect-timeout 10 --speed-time 20 -o {NEW_BINARY} {url}")
     }
 }
 
@@ -121,15 +124,20 @@ pub fn is_installer(script: &str) -> bool {
         let lines = lines.filter(|line| !is_checksum(line) && !["@CHECKSUMS@", "${checksums}"].contains(line));
         lines.map(without_variables).collect()
     };
+    let words = |line: &str| line.replace("$(uname -m)", "").split_whitespace().count();
     let fits = |line: &String, pattern: &String| {
-        let pattern = ["@POLICY@", "@SECONDS@", "@DOWNLOAD@", "@URL@", "${policy}", "${seconds}", "${download}"]
+        // Each placeholder stands for one word.
+        let has_same_words = words(line) == words(pattern);
+        let pattern = ["@POLICY@", "@SECONDS@", "@URL@", "${policy}", "${seconds}"]
             .iter()
             .fold(glob::Pattern::escape(pattern), |pattern, placeholder| pattern.replace(placeholder, "*"));
-        line.len() < 4096 && glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches(line))
+        has_same_words && line.len() < 4096 && glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches(line))
     };
     let lines = if mentions_installer(script) { code(script) } else { return false };
-    [TEMPLATE_1, TEMPLATE_2].map(code).iter().any(|template| {
-        template.len() == lines.len() && lines.iter().zip(template).all(|(line, pattern)| fits(line, pattern))
+    let first = [CURL, AWS].map(|download| TEMPLATE_1.replace("@DOWNLOAD@", download));
+    let second = [false, true].map(|is_in_s3| TEMPLATE_2.replace("${download}", &download_2("@URL@", is_in_s3)));
+    first.iter().chain(&second).map(|template| code(template)).any(|template| {
+        template.len() == lines.len() && lines.iter().zip(&template).all(|(line, pattern)| fits(line, pattern))
     })
 }
 
