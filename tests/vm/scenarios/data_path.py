@@ -64,15 +64,11 @@ def _assert_each_check_works_and_can_fail(node: Node) -> None:
         run = node.sh("prejoin probe ens5 --prove all --allow-disruption --json", check=False)
         return run.status, [run.json()["links"][0]["checks"][check] for check in CHECKS]
 
-    def counters() -> list[int]:
-        return [statistic(node, name) for name in ("rx_xdp_drop", "rx_xdp_tx", "rx_xdp_redirect", "interface_up")]
-
     node.sh(f"prejoin revert --allow-disruption; prejoin apply --allow-disruption -c - <<<'{SMALLEST}'")
     node.wait_until(f"ping -c 1 -W 1 {GATEWAY}")
-    before = counters()
+    starts = statistic(node, "interface_up")
     assert probe() == (0, ["works"] * 5 + ["unsupported"])
-    dropped, sent, redirected, restarts = (after - earlier for after, earlier in zip(counters(), before, strict=True))
-    assert dropped >= 1 and sent == 16 and redirected > 16 and restarts == 2
+    assert statistic(node, "interface_up") - starts == 2
 
     node.set_card(first_lossy_queue=2)
     assert probe() == (1, ["works", "works", "failed", "failed", "works", "unsupported"])
@@ -80,13 +76,12 @@ def _assert_each_check_works_and_can_fail(node: Node) -> None:
     assert probe() == (1, ["not-tried"] * 6)
     node.set_card(first_lossy_queue=32)
 
-    node.sh(
-        """
-        prejoin probe ens5 --duration 5m --action tx --udp-port 9 --allow-disruption >/dev/null 2>&1 &
-        until ip link show ens5 | grep -q prog/xdp; do sleep 0.2; done
-        kill -KILL $!
-        """
-    )
+    # A detach zeroes the driver's counters, so they are read while a probe stays attached.
+    watch = "prejoin probe ens5 --prove drop,tx,redirect,af-xdp --duration 5m --allow-disruption"
+    watcher = node.sh(f"{watch} >/dev/null 2>&1 & echo $!").stdout.strip()
+    node.wait_until(lambda: statistic(node, "rx_xdp_redirect") > 16)
+    assert statistic(node, "rx_xdp_drop") >= 1 and statistic(node, "rx_xdp_tx") == 16
+    node.sh(f"kill -KILL {watcher}")
     node.wait_until(lambda: _program_id(node) is None)
 
 
