@@ -14,14 +14,16 @@ pub fn inspect_objects(host: &dyn Host, config: &Config) -> Objects {
         .filter(|(_, rule, _)| config.applies(rule))
         .map(|(position, rule, given)| {
             let (name, sha256) = (given.name.as_ref().map(|name| &*name.0), given.sha256.as_ref().map(|sum| &*sum.0));
-            let found = host.inspect_object(&given.object.0, name, sha256).map_err(|error| error.error());
-            let found = found.and_then(|program| match (rule.xdp, program.mode) {
-                (Some(XdpMode::Frags), XdpMode::Native) => Err(Finding::error(
-                    format!("the rule says `xdp: frags`, and program {} is not built for frags", program.name),
-                    "put the program in the section `xdp.frags`, or remove `xdp` to get an MTU that it can take",
-                )),
-                _ => Ok(program),
-            });
+            let found = match host.inspect_object(&given.object.0, name, sha256) {
+                Err(error) => Err(error.error()),
+                Ok(program) if rule.xdp == Some(XdpMode::Frags) && program.mode == XdpMode::Native => {
+                    Err(Finding::error(
+                        format!("the rule says `xdp: frags`, and program {} is not built for frags", program.name),
+                        "put the program in the section `xdp.frags`, or remove `xdp` to get an MTU that it can take",
+                    ))
+                }
+                Ok(program) => Ok(program),
+            };
             (position, found)
         })
         .collect()
@@ -30,15 +32,21 @@ pub fn inspect_objects(host: &dyn Host, config: &Config) -> Objects {
 /// Those that the config was put in force with. The files may have changed or gone since, which changes nothing.
 pub fn objects_in_force(host: &dyn Host, active: &Active) -> Objects {
     let pinned = if active.objects.is_empty() { PinnedPrograms::default() } else { PinnedPrograms::load(host.store()) };
-    let usable = |program: ObjectProgram| match pinned.labelled(&program.label()).map(|pinned| &pinned.has_cut_off) {
-        Some(None) => Ok(program),
-        Some(Some(link)) => Err(Finding::error(
+    let fault = |program: &ObjectProgram| match pinned.labelled(&program.label()).map(|pinned| &pinned.has_cut_off) {
+        Some(None) => None,
+        Some(Some(link)) => Some(Finding::error(
             format!("program {} cut {link} off from its gateway, and was taken off again", program.name),
             format!("{PASS_REPLIES}; then run `prejoin apply`"),
         )),
-        None => Err(Finding::error(format!("program {} is not loaded", program.name), "run `prejoin apply`")),
+        None => Some(Finding::error(format!("program {} is not loaded", program.name), "run `prejoin apply`")),
     };
-    active.objects.iter().map(|(position, found)| (*position, found.clone().and_then(usable))).collect()
+    let mut objects = active.objects.clone();
+    for found in objects.values_mut() {
+        if let Some(finding) = found.as_ref().ok().and_then(fault) {
+            *found = Err(finding);
+        }
+    }
+    objects
 }
 
 /// Warns of files that would give another program than the one in force.

@@ -20,9 +20,7 @@ pub fn lines(text: &str, indent: usize, width: usize) -> Vec<String> {
     let mut lines = Vec::<String>::new();
     for word in words {
         match lines.last_mut() {
-            Some(line) if indent + line.chars().count() + 1 + word.chars().count() <= width => {
-                *line += &format!(" {word}")
-            }
+            Some(line) if indent + line.chars().count() + 1 + word.chars().count() <= width => line.extend([" ", word]),
             _ => lines.push(word.to_owned()),
         }
     }

@@ -79,7 +79,7 @@ declare_rule! {
     program: Program,
     /// When the kernel polls the queues, as busy polling needs it.
     napi: Napi,
-    /// The interface's own keys under net.ipv4.conf and net.ipv6.conf, as in {ipv4.rp_filter: 0}.
+    /// The interface's own keys under net.ipv4.conf and net.ipv6.conf, as in `{ipv4.rp_filter: 0}`.
     sysctl: Sysctl,
     /// How received flows are spread over the queues.
     rss: Rss,

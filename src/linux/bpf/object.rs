@@ -126,9 +126,9 @@ pub fn load_and_pin(store: &Store, program: &ObjectProgram, replaced: Option<&st
     }
     let mut loader = EbpfLoader::new();
     object.maps.keys().for_each(|map| _ = loader.map_pin_path(map, pins::map_in(&dir, map)));
-    let (loaded, id) = load(&mut loader, &bytes, program)?;
+    let (descriptor, id) = load(&mut loader, &bytes, program)?;
     let path = dir.join("program");
-    syscall::pin(loaded, &path).map_err(|errno| FileError::of("pin", &path)(errno.into()))?;
+    syscall::pin(descriptor, &path).map_err(|errno| FileError::of("pin", &path)(errno.into()))?;
 
     pinned.programs.retain(|known| known.label != label);
     pinned.programs.push(PinnedProgram {

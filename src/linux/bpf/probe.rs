@@ -129,11 +129,11 @@ impl Probe {
     /// Also asks the link's gateway, or else a neighbour, for a reply. A silent network does not disprove the attach.
     pub fn attach<'a>(self, kernel: &'a Kernel, link: &Link, task: &ProbeTask) -> Result<Attachment<'a>, ProbeError> {
         let asked = kernel.someone_to_ask(link);
-        let asker = || asked.and_then(|asked| Asker::new(kernel, link, asked).ok());
-        let answers = |tries| asker().is_some_and(|asker| asker.ask(tries) == Ok(true));
+        let new_asker = || asked.and_then(|asked| Asker::new(kernel, link, asked).ok());
+        let answers = |tries| new_asker().is_some_and(|asker| asker.ask(tries) == Ok(true));
         let replied_before = !task.checks.is_empty() && answers(TRIES);
         if let Some(controls) = &self.controls {
-            controls.prepare(link, asker().as_ref(), task.port).map_err(ProbeError::Load)?;
+            controls.prepare(link, new_asker().as_ref(), task.port).map_err(ProbeError::Load)?;
         }
         let trial = attach(kernel, link, &self.program, task.may_swap)?;
         let replied = answers(if replied_before { TRIES_IF_EXPECTED } else { TRIES });
