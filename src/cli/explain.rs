@@ -30,7 +30,7 @@ impl Report for Explanation {
             (_, Some(Stage::Registered)) => {
                 page.line(RED.bold(), "failed: the node is not registered with its cluster, or cannot reach it")
             }
-            (_, Some(Stage::Ready)) => page.line(RED.bold(), "failed: the node is not ready"),
+            (_, Some(Stage::Ready)) => page.line(RED.bold(), "failed: Kubernetes does not see the node as Ready"),
             (_, Some(stage)) => page.line(RED.bold(), format_args!("failed: the boot stopped at {stage}")),
             (Verdict::Healthy, None) => page.line(GREEN.bold(), "healthy: the node registered"),
             (_, None) => page.line(YELLOW.bold(), "unknown: these logs prove neither a join nor a failure"),

@@ -26,8 +26,11 @@ pub struct Boot {
     pub end: Option<Time>,
     /// The last time that kubelet logged anything.
     pub kubelet_end: Option<Time>,
-    /// Since when kubelet has been running, where `systemctl status` says so.
-    pub kubelet_start: Option<Time>,
+    /// How many lines a pager has cut short.
+    pub cut_lines: u64,
+    /// The name of the Node that kubectl showed. Empty if the paste leaves it out.
+    pub node: Option<String>,
+    pub has_several_nodes: bool,
     /// These two are known only on the node itself.
     pub gate: Option<GateEvidence>,
     pub is_released: bool,
@@ -48,10 +51,14 @@ pub struct Sighting {
     pub first: Line,
     /// The indented lines after the first, which go on with its message.
     pub sequel: Vec<Line>,
+    /// The one before the last.
+    pub previous: Option<Line>,
     pub last: Line,
     pub count: u64,
     /// How long it has gone on, where kubectl says so.
     pub stated: Option<Duration>,
+    /// The last time in the log that has these lines. Another log may have been saved much later.
+    pub log_end: Option<Time>,
     spell_start: Option<Time>,
 }
 
@@ -109,6 +116,16 @@ impl Boot {
         self.is_done(stage) && !self.progress[&stage].line.as_ref().is_some_and(|done| line.is_after(done))
     }
 
+    /// The line that shows that `stage` succeeded.
+    pub fn done_line(&self, stage: Stage) -> Option<&Line> {
+        self.progress.get(&stage).filter(|progress| progress.state == State::Done)?.line.as_ref()
+    }
+
+    /// The time to `line` from the first of `stages` that is known to have succeeded before it.
+    pub fn time_from(&self, stages: &[Stage], line: &Line) -> Option<Duration> {
+        stages.iter().find_map(|stage| line.time?.since(self.done_line(*stage)?.time?))
+    }
+
     /// Whether `cause` was seen, and last after `line`.
     pub fn saw_after(&self, cause: &Cause, line: &Line) -> bool {
         self.sighting(cause).is_some_and(|seen| seen.last.is_after(line))
@@ -124,6 +141,22 @@ impl Boot {
         self.kubelet_end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
     }
 
+    /// Moves the end of the logs on to `time`, if that is later.
+    pub fn extend_to(&mut self, time: Option<Time>) {
+        self.end = later(self.end, time);
+    }
+
+    /// Notes that each sighting's log is complete up to the end.
+    pub fn close(&mut self) {
+        self.sightings.values_mut().for_each(|seen| seen.log_end = self.end);
+    }
+
+    /// Two Nodes with no name cannot be told to be the same.
+    pub fn add_node(&mut self, name: String) {
+        self.has_several_nodes |= self.node.as_ref().is_some_and(|known| *known != name || name.is_empty());
+        self.node = Some(name);
+    }
+
     /// Adds what another log of the same boot shows.
     pub fn merge(&mut self, other: Self) {
         for (stage, progress) in other.progress {
@@ -136,14 +169,23 @@ impl Boot {
                 self.sightings.insert(rule, sighting);
             }
         }
-        self.kubelet_start = later(self.kubelet_start, other.kubelet_start);
-        self.end = later(self.end, other.end);
+        if let Some(name) = other.node {
+            self.add_node(name);
+        }
+        self.has_several_nodes |= other.has_several_nodes;
+        self.cut_lines += other.cut_lines;
+        self.extend_to(other.end);
         self.kubelet_end = later(self.kubelet_end, other.kubelet_end);
     }
 }
 
 fn later(known: Option<Time>, other: Option<Time>) -> Option<Time> {
     other.filter(|other| known.is_none_or(|known| other.since(known).is_some())).or(known)
+}
+
+/// A pager ends a line that is wider than the screen with `>`.
+pub fn is_cut_by_pager(message: &str) -> bool {
+    message.ends_with('>') && !message.contains('<')
 }
 
 impl Progress {
@@ -158,14 +200,23 @@ impl Progress {
 
 impl Sighting {
     pub fn new(line: Line) -> Self {
-        Self { spell_start: line.time, first: line.clone(), sequel: Vec::new(), last: line, count: 1, stated: None }
+        Self {
+            spell_start: line.time,
+            first: line.clone(),
+            sequel: Vec::new(),
+            previous: None,
+            last: line,
+            count: 1,
+            stated: None,
+            log_end: None,
+        }
     }
 
     pub fn add(&mut self, line: Line) {
         if line.time.zip(self.last.time).and_then(|(now, before)| now.since(before)).is_none_or(|gap| gap > SILENCE) {
             self.spell_start = line.time;
         }
-        self.last = line;
+        self.previous = Some(std::mem::replace(&mut self.last, line));
         self.count = self.count.saturating_add(1);
     }
 
@@ -178,6 +229,11 @@ impl Sighting {
     /// The mean time from one such line to the next.
     pub fn interval(&self) -> Duration {
         Duration::from_secs(self.lasted().as_secs() / self.count.saturating_sub(1).max(1)).min(SILENCE)
+    }
+
+    /// How long its own log goes on without such a line.
+    pub fn silence(&self) -> Duration {
+        self.log_end.zip(self.last.time).and_then(|(end, last)| end.since(last)).unwrap_or_default()
     }
 
     pub fn mentions(&self, words: &str) -> bool {
@@ -194,9 +250,9 @@ impl Line {
         self.time.zip(other.time).is_some_and(|(this, that)| this.is_after(that))
     }
 
-    /// A pager ends a line that is wider than the screen with `>`, and `systemctl status` leaves out a part of it.
+    /// `systemctl status` leaves out a part of a line that is wider than the screen.
     pub fn is_cut(&self) -> bool {
-        self.message.ends_with('>') && !self.message.contains('<') || self.message.contains('…')
+        is_cut_by_pager(&self.message) || self.message.contains('…')
     }
 
     pub fn shown(&self) -> String {

@@ -20,9 +20,10 @@ const LONGEST_PATH: u64 = 4096;
 const TAR_BLOCK: u64 = 512;
 const TAR_MAGIC: std::ops::Range<usize> = 257..262;
 
-/// By file name. The rest is not evidence: pods' logs and dumps of config may hold any words.
-const LOGS: &str = "nodeadm-config.log nodeadm-run.log nodeadm-boot-hook.log kubelet.log containerd-log.txt \
-                    cloud-init.log cloud-init-output.log user-data.log messages syslog dmesg.current";
+/// The rest is not evidence: pods' logs and dumps of config may hold any words.
+const LOGS: &str = "nodeadm/nodeadm-config.log nodeadm/nodeadm-run.log nodeadm/nodeadm-boot-hook.log \
+                    kubelet/kubelet.log containerd/containerd-log.txt kernel/dmesg.current var_log/cloud-init.log \
+                    var_log/cloud-init-output.log var_log/user-data.log var_log/messages var_log/syslog";
 
 #[derive(Default)]
 pub struct SavedLogs {
@@ -100,7 +101,7 @@ impl Bundle {
             let path = if path.is_empty() { member.path_bytes().into_owned() } else { path };
             let path = String::from_utf8_lossy(&path);
             let path = path.trim_start_matches("./").trim_end_matches('\0');
-            if kind.is_file() && self.wants(path.rsplit('/').next().unwrap_or_default())? {
+            if kind.is_file() && self.wants(Path::new(path))? {
                 self.read_log(&format!("{name}:{path}"), &mut member).map_err(BundleError::Damaged)?;
             }
         }
@@ -119,7 +120,7 @@ impl Bundle {
         for (path, kind) in paths {
             if kind.is_dir() && depth < DEEPEST {
                 self.read_directory(&path, depth + 1)?;
-            } else if kind.is_file() && self.wants(&path.file_name().unwrap_or_default().to_string_lossy())? {
+            } else if kind.is_file() && self.wants(&path)? {
                 self.read_log(&path.to_string_lossy(), File::open(&path)?)?;
             }
         }
@@ -138,8 +139,10 @@ impl Bundle {
         if self.members > MOST_MEMBERS { Err(BundleError::TooManyMembers) } else { Ok(()) }
     }
 
-    fn wants(&mut self, file_name: &str) -> Result<bool, BundleError> {
-        match LOGS.split(' ').find(|log| *log == file_name) {
+    fn wants(&mut self, path: &Path) -> Result<bool, BundleError> {
+        // Pods' logs are further down in var_log, under names that anyone may choose.
+        let is_of_a_pod = path.ancestors().skip(2).any(|directory| directory.ends_with("var_log"));
+        match LOGS.split(' ').find(|log| !is_of_a_pod && path.ends_with(log)) {
             Some(log) if !self.found.insert(log) => Err(BundleError::SeveralNodes(log)),
             log => Ok(log.is_some()),
         }

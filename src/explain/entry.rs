@@ -31,6 +31,7 @@ pub enum Speaker {
 impl<'a> Entry<'a> {
     pub fn parse(line: &'a str) -> Self {
         // A paste from a ticket or a chat may be indented or quoted.
+        let line = unquoted(line);
         let stamped = Time::take(line.trim_start_matches([' ', '\t', '>']));
         let (time, rest) = stamped.map_or((None, line), |(time, rest)| (Some(time), rest));
         let after_host = || rest.split_once(' ').filter(|_| time.is_some()).and_then(|(_, rest)| take_speaker(rest));
@@ -51,6 +52,14 @@ impl<'a> Entry<'a> {
         let needs_name = || matches!(speakers, [Speaker::Prejoin | Speaker::NodeadmHelper]);
         speakers.contains(&self.speaker) || self.speaker == Speaker::Unnamed && !needs_name()
     }
+}
+
+/// Keeps the line's own indentation.
+fn unquoted(mut line: &str) -> &str {
+    while let Some(rest) = line.strip_prefix('>') {
+        line = rest.strip_prefix(' ').unwrap_or(rest);
+    }
+    line
 }
 
 /// `name[pid]: `, or `name: ` for a name that is known.

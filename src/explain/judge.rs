@@ -8,7 +8,7 @@ use super::chain::{Stage, State};
 use super::entry::Speaker;
 use super::{Explained, Explanation, Role, StageState, Verdict};
 use crate::finding::{Diagnosis, DiagnosticRule};
-use crate::finding::{Mark, Severity};
+use crate::finding::{Finding, Mark, Severity};
 use crate::text::redact;
 
 pub const UNIT_FAILED: DiagnosticRule =
@@ -17,6 +17,11 @@ pub const UNIT_STUCK: DiagnosticRule =
     DiagnosticRule { name: "unit-stuck", severity: Severity::Error, effect: "the join waits, with no timeout" };
 pub const SCRIPT_HUNG: DiagnosticRule =
     DiagnosticRule { name: "user-script-hung", severity: Severity::Error, effect: UNIT_STUCK.effect };
+pub const LINES_CUT: DiagnosticRule = DiagnosticRule {
+    name: "lines-cut",
+    severity: Severity::Note,
+    effect: "the cause may be in the part that is missing",
+};
 
 /// Several times what any stage takes on a healthy node.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -28,9 +33,18 @@ struct Candidate {
     stage: Stage,
     /// The stages in which another error would account for this one.
     follows: &'static [Stage],
+    /// Whether it keeps the node from being called healthy, though it is no error.
+    casts_doubt: bool,
 }
 
 pub fn judge(boot: &Boot) -> Explanation {
+    // Evidence from two nodes would add up to a verdict on neither.
+    if boot.has_several_nodes {
+        let mut explanation = judge(&Boot::default());
+        let message = "the input has the `Ready` condition of several nodes";
+        explanation.lacks(&Finding::error(message, "give `kubectl describe node NAME` for one node at a time"));
+        return explanation;
+    }
     let from_gate = boot.gate.as_ref().map(causes::from_gate).unwrap_or_default();
     let is_reported = |cause: &Cause| from_gate.iter().any(|(reported, _)| reported.rule == cause.rule);
     let in_logs = causes::ALL.iter().filter(|cause| !is_reported(cause));
@@ -39,6 +53,7 @@ pub fn judge(boot: &Boot) -> Explanation {
         found: explained(&cause.rule, &message, &fix, []),
         stage: cause.stage,
         follows: cause.follows,
+        casts_doubt: false,
     }));
     for stage in [Stage::Config, Stage::Boothooks, Stage::Scripts, Stage::Run, Stage::Kubelet] {
         let is_explained = candidates.iter().any(|known| {
@@ -66,28 +81,32 @@ pub fn judge(boot: &Boot) -> Explanation {
         .iter()
         .filter_map(|cause| boot.sighting(cause))
         .any(|seen| seen.stated.is_some() && !boot.is_done_since(Stage::Ready, &seen.last));
+    let is_in_doubt = is_not_ready || candidates.iter().any(|candidate| candidate.casts_doubt);
     let verdict = match stopped_at {
         Some(_) => Verdict::Failed,
-        None if boot.has_registered() && !is_not_ready => Verdict::Healthy,
+        None if boot.has_registered() && !is_in_doubt => Verdict::Healthy,
         None => Verdict::Unknown,
     };
     // Few nodes have boothooks, so their stage is shown only where it matters.
     let is_shown = |stage: &Stage| *stage != Stage::Boothooks || stopped_at == Some(*stage);
-    let chain = Stage::ALL.into_iter().filter(is_shown).map(|stage| step(stage, stopped_at, boot)).collect();
-    Explanation {
-        verdict,
-        chain,
-        stopped_at,
-        findings: candidates.into_iter().map(|candidate| candidate.found).collect(),
+    let chain = Stage::ALL.into_iter().filter(is_shown).map(|stage| step(stage, verdict, stopped_at, boot)).collect();
+    let mut findings: Vec<_> = candidates.into_iter().map(|candidate| candidate.found).collect();
+    if verdict == Verdict::Unknown && boot.cut_lines > 0 {
+        let message = format!("a pager has cut {} of the lines short", boot.cut_lines);
+        let fix = "save the log again with `journalctl -b --no-pager`, or `systemctl status --no-pager --full`";
+        let place = findings.partition_point(|found| found.role == Role::Cause);
+        findings.insert(place, explained(&LINES_CUT, &message, fix, []));
     }
+    Explanation { verdict, chain, stopped_at, findings }
 }
 
-fn step(stage: Stage, stopped_at: Option<Stage>, boot: &Boot) -> StageState {
+fn step(stage: Stage, verdict: Verdict, stopped_at: Option<Stage>, boot: &Boot) -> StageState {
     let reached = match boot.state(stage) {
         // A kubelet that keeps failing has as often just been started.
         State::NotSeen | State::Done if stopped_at == Some(stage) => State::Failed,
         State::NotSeen if stage == Stage::Registered && boot.has_registered() => State::Done,
-        State::Done if stage == Stage::Ready && stopped_at == Some(Stage::Registered) => State::NotSeen,
+        // It was Ready once, which says nothing of now.
+        State::Done if stage == Stage::Ready && verdict != Verdict::Healthy => State::NotSeen,
         seen => seen,
     };
     StageState { stage, state: reached }
@@ -104,7 +123,8 @@ fn from_logs(cause: &Cause, seen: &Sighting, boot: &Boot) -> Option<Candidate> {
     let fix = if seen.last.is_cut() && cause.speakers != [Speaker::Prejoin] { format!("{fix}; {UNCUT}") } else { fix };
     let mut found = explained(&cause.rule, &message, &fix, lines);
     found.grade(grade);
-    Some(Candidate { found, stage: stage.unwrap_or(cause.stage), follows: cause.follows })
+    let casts_doubt = matches!(grade, Grade::Doubt(..));
+    Some(Candidate { found, stage: stage.unwrap_or(cause.stage), follows: cause.follows, casts_doubt })
 }
 
 /// For a unit that failed or hangs, where no line says why.
@@ -112,17 +132,18 @@ fn from_state(stage: Stage, boot: &Boot) -> Option<Candidate> {
     let (progress, unit) = (boot.progress.get(&stage)?, stage.unit()?);
     let look = format!("read `journalctl -b -u {unit}`");
     let waited = progress.line.as_ref().map(|line| boot.age(line)).unwrap_or_default().max(progress.waited);
-    let so_far = humantime::format_duration(waited);
+    // Where the start is the last line with a time, nothing says how long ago that was.
+    let so_far =
+        if waited.is_zero() { "started".to_owned() } else { format!("run for {}", humantime::format_duration(waited)) };
     let (rule, message, fix, follows): (_, _, _, &[_]) = match (stage, progress.state) {
         (Stage::Scripts, State::Running) => {
-            let message =
-                format!("the user scripts have run for {so_far} and not ended, and the join comes after them");
+            let message = format!("the user scripts have {so_far} and not ended, and the join comes after them");
             let fix =
                 "find the command that waits, with `systemctl status cloud-final` or in /var/log/cloud-init-output.log";
             (&SCRIPT_HUNG, message, fix.to_owned(), &[])
         }
         (Stage::Boothooks, State::Running) if boot.state(Stage::Scripts) == State::NotSeen => {
-            let message = format!("{unit}, which runs boothooks and `bootcmd`, has run for {so_far} and not ended");
+            let message = format!("{unit}, which runs boothooks and `bootcmd`, has {so_far} and not ended");
             let fix =
                 "find the command that waits, with `systemctl status cloud-init` or in /var/log/cloud-init-output.log";
             (&SCRIPT_HUNG, message, fix.to_owned(), &[])
@@ -130,7 +151,7 @@ fn from_state(stage: Stage, boot: &Boot) -> Option<Candidate> {
         (Stage::Boothooks | Stage::Scripts, _) => return None,
         // nodeadm-run waits for the gate, and then for kubelet.
         (_, State::Running) => {
-            let message = format!("{stage} has run for {so_far} and not ended");
+            let message = format!("{stage} has {so_far} and not ended");
             (&UNIT_STUCK, message, look, if stage == Stage::Run { &[Stage::Gate, Stage::Kubelet] } else { &[] })
         }
         (_, State::Failed) => {
@@ -146,10 +167,11 @@ fn from_state(stage: Stage, boot: &Boot) -> Option<Candidate> {
         if is_overtaken && stage != Stage::Scripts || is_overtaken && boot.has_nodeadm() && boot.is_done(Stage::Run) {
             return None;
         } else if waited < PATIENCE {
-            found.grade(Grade::As(Severity::Note, "it may still finish"));
+            let effect = if waited.is_zero() { "these logs do not show for how long" } else { "it may still finish" };
+            found.grade(Grade::As(Severity::Note, effect));
         }
     }
-    Some(Candidate { found, stage, follows })
+    Some(Candidate { found, stage, follows, casts_doubt: false })
 }
 
 fn explained<'a>(
@@ -177,7 +199,9 @@ impl Explained {
     fn grade(&mut self, grade: Grade) {
         let (role, effect, fix) = match grade {
             Grade::Usual => return,
-            Grade::As(severity, effect) => return self.diagnosis.regrade(severity, effect),
+            Grade::As(severity, effect) | Grade::Doubt(severity, effect) => {
+                return self.diagnosis.regrade(severity, effect);
+            }
             Grade::Consequence if self.role == Role::Harmless => return,
             Grade::Consequence => (Role::Consequence, "this is only a consequence", "fix the first cause"),
             Grade::Harmless => (Role::Harmless, "this is harmless", "none is needed"),

@@ -34,6 +34,9 @@ impl LiveEvidence {
         let mut boot = Boot { is_released: self.is_released, ..Boot::default() };
         self.logs.into_iter().for_each(|log| boot.merge(log.finish()));
         boot.end = SystemTime::now().duration_since(UNIX_EPOCH).ok().map(|now| Time::epoch(now.as_secs()));
+        if self.unread.is_empty() {
+            boot.close();
+        }
         boot.gate = self.gate;
         for (stage, state) in self.units {
             if boot.state(stage) != state {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use aho_corasick::AhoCorasick;
 
-use super::boot::{Boot, Line, Progress, Sighting};
+use super::boot::{Boot, Line, Progress, Sighting, is_cut_by_pager};
 use super::causes::{self, Cause};
 use super::chain::{self, MILESTONES, NODEADM, NODEADM_DONE, POD_ASSIGNED, Stage, State, UNITS};
 use super::entry::{Entry, Speaker};
@@ -95,6 +95,8 @@ impl Scan {
             return;
         }
         self.continue_message(number, &entry);
+        // klog ends a message of several lines with an indented `>`.
+        self.boot.cut_lines += u64::from(is_cut_by_pager(entry.message) && entry.time.is_some() && !is_sequel(&entry));
         let is_kubelets = entry.is_from(&[Speaker::Kubelet]);
         if is_kubelets {
             self.boot.kubelet_end = entry.time.or(self.boot.kubelet_end);
@@ -149,6 +151,7 @@ impl Scan {
         let mut of_interfaces: Vec<_> = self.by_interface.into_iter().collect();
         of_interfaces.sort_by_key(|(_, seen)| seen.last.order);
         self.boot.sightings.extend(of_interfaces.into_iter().map(|((rule, _), seen)| (rule, seen)));
+        self.boot.close();
         self.boot
     }
 
@@ -178,18 +181,21 @@ impl Scan {
         let line = Line { order: self.order, ..line };
         match snapshot {
             Snapshot::Unit { stage, state, since, age } => {
-                if (stage, state) == (Stage::Kubelet, State::Done) {
-                    self.boot.kubelet_start = since;
+                self.boot.extend_to(since.map(|since| since.plus(age)));
+                let line = Line { time: since, ..line };
+                if let Some(state) = state {
+                    self.boot.progress.insert(stage, Progress { state, line: Some(line), waited: age });
+                } else {
+                    self.boot.sightings.insert(causes::STOPPED.rule.name, Sighting::new(line));
                 }
-                let line = Some(Line { time: since, ..line });
-                self.boot.progress.insert(stage, Progress { state, line, waited: age });
             }
             Snapshot::Node(condition) => self.apply_condition(&condition, line),
         }
     }
 
     fn apply_condition(&mut self, condition: &Condition, line: Line) {
-        let Condition { is_ready, heartbeat, transition, message } = condition;
+        let Condition { node, is_ready, heartbeat, transition, message } = condition;
+        self.boot.add_node(node.clone());
         let line = Line { time: *heartbeat, ..line };
         let done = Progress { state: State::Done, line: Some(line.clone()), waited: Duration::ZERO };
         if *is_ready {

@@ -9,7 +9,8 @@ use super::time::Time;
 pub enum Snapshot {
     Unit {
         stage: Stage,
-        state: State,
+        /// `None` for a kubelet that is not running, and has not failed.
+        state: Option<State>,
         since: Option<Time>,
         age: Duration,
     },
@@ -19,6 +20,8 @@ pub enum Snapshot {
 
 #[derive(Debug, Default)]
 pub struct Condition {
+    /// Empty if the paste leaves it out.
+    pub node: String,
     pub is_ready: bool,
     pub heartbeat: Option<Time>,
     pub transition: Option<Time>,
@@ -29,6 +32,8 @@ pub struct Condition {
 pub struct SnapshotReader {
     /// The unit whose status is being read.
     unit: Option<String>,
+    /// The Node that is being read.
+    node: String,
     /// The fields so far of a condition in YAML, where `type` comes last.
     condition: Condition,
 }
@@ -48,12 +53,12 @@ impl Snapshot {
 impl SnapshotReader {
     /// For a line with no stamp and no speaker.
     pub fn take(&mut self, line: &str) -> Option<Snapshot> {
-        let line = line.trim_start_matches([' ', '-']);
+        let line = line.trim_start_matches([' ', '\t', '>', '-']);
         if let Some(unit) = unit_in_heading(line) {
             self.unit = Some(unit.to_owned());
             None
-        } else if let Some(row) = line.strip_prefix("Ready ") {
-            condition_in_row(row).map(Snapshot::Node)
+        } else if let Some(row) = line.strip_prefix("Ready") {
+            condition_in_row(row).map(|condition| self.of_node(condition))
         } else {
             let (key, value) = line.split_once(": ")?;
             self.take_field(key, value.trim_matches(['"', '\'']))
@@ -74,9 +79,14 @@ impl SnapshotReader {
         UNITS.iter().find(|(unit, _)| Some(*unit) == self.unit.as_deref()).map(|(_, stage)| *stage)
     }
 
+    fn of_node(&mut self, condition: Condition) -> Snapshot {
+        Snapshot::Node(Condition { node: std::mem::take(&mut self.node), ..condition })
+    }
+
     fn take_field(&mut self, key: &str, value: &str) -> Option<Snapshot> {
         match key {
             "Active" => return unit_state(self.stage()?, value),
+            "Name" | "kubernetes.io/hostname" => value.trim().clone_into(&mut self.node),
             "lastHeartbeatTime" => self.condition = Condition { heartbeat: Time::iso(value), ..Condition::default() },
             "lastTransitionTime" => self.condition.transition = Time::iso(value),
             "message" => value.clone_into(&mut self.condition.message),
@@ -84,7 +94,7 @@ impl SnapshotReader {
             // A pod has a condition `Ready` too, but no heartbeat.
             "type" => {
                 let condition = std::mem::take(&mut self.condition);
-                return (value == "Ready" && condition.heartbeat.is_some()).then_some(Snapshot::Node(condition));
+                return (value == "Ready" && condition.heartbeat.is_some()).then(|| self.of_node(condition));
             }
             _ => {}
         }
@@ -101,10 +111,12 @@ fn unit_in_heading(line: &str) -> Option<&str> {
 /// `active (running) since Tue 2026-06-09 07:00:20 UTC; 26min ago`
 fn unit_state(stage: Stage, value: &str) -> Option<Snapshot> {
     let reached = match value.split(' ').next()? {
-        "failed" => State::Failed,
-        "activating" if value.contains("(Result: ") => State::Failed,
-        "activating" => State::Running,
-        "active" => State::Done,
+        "failed" => Some(State::Failed),
+        "activating" if value.contains("(Result: ") => Some(State::Failed),
+        "activating" => Some(State::Running),
+        "active" => Some(State::Done),
+        // The other units are inactive once they have finished.
+        "inactive" | "deactivating" if stage == Stage::Kubelet => None,
         _ => return None,
     };
     let since = value.split_once(" since ").and_then(|(_, rest)| Time::iso(rest.get("Tue ".len()..)?));
@@ -114,11 +126,12 @@ fn unit_state(stage: Stage, value: &str) -> Option<Snapshot> {
 
 /// The columns of `kubectl describe node` after the type: status, heartbeat, transition, reason and message.
 fn condition_in_row(row: &str) -> Option<Condition> {
-    let (status, rest) = row.trim_start().split_once(' ')?;
+    let (status, rest) = row.trim_start().split_once([' ', '\t'])?;
     let (heartbeat, rest) = Time::take_rfc_1123(rest.trim_start())?;
     let (transition, rest) = Time::take_rfc_1123(rest.trim_start())?;
-    let message = rest.trim_start().split_once(' ').map_or("", |(_, message)| message.trim_start()).to_owned();
-    Some(Condition { is_ready: status == "True", heartbeat: Some(heartbeat), transition: Some(transition), message })
+    let message = rest.trim_start().split_once([' ', '\t']).map_or("", |(_, message)| message.trim_start()).to_owned();
+    let (heartbeat, transition) = (Some(heartbeat), Some(transition));
+    Some(Condition { node: String::new(), is_ready: status == "True", heartbeat, transition, message })
 }
 
 /// How often and for how long an event has recurred, from kubectl's `(x150 over 14m)`.

@@ -38,6 +38,10 @@ impl Time {
         seconds.map(Duration::from_secs)
     }
 
+    pub fn plus(self, span: Duration) -> Self {
+        Self { seconds: self.seconds.saturating_add(span.as_secs()), ..self }
+    }
+
     /// False also where that cannot be told.
     pub fn is_after(self, other: Self) -> bool {
         self.since(other).is_some_and(|gap| !gap.is_zero())

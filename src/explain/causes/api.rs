@@ -1,7 +1,17 @@
 //! kubelet failing to register with the API server, or to keep in touch with it.
 
-use super::{Account, Boot, Cause, Grade, NO_JOIN, Sighting, Speaker, Stage, USUAL, error, noise, persists};
+use super::{
+    Account, Boot, Cause, Grade, NO_JOIN, SEVERAL_COMPLAINTS, Severity, Sighting, Speaker, Stage, USUAL, error, noise,
+    persists,
+};
 use crate::explain::judge::PATIENCE;
+
+const STAYS_OUT: &str = "kubelet registers only when it starts, so the node stays out of the cluster";
+const REGISTER_AGAIN: &str = "run `systemctl restart kubelet` to register it again, or terminate the instance; the \
+                              cluster's audit log shows who deleted it";
+/// The API server's words for a Node that it refuses, whoever sends it.
+const LABEL_REFUSED: &str = "is not allowed to set the following labels";
+const POLICY_REFUSED: [&str; 2] = ["denied the request", "denied request"];
 
 const API: Cause = Cause {
     stage: Stage::Registered,
@@ -18,16 +28,14 @@ const API: Cause = Cause {
 };
 
 pub const NODE_DELETED: Cause = Cause {
-    rule: error("node-deleted", "kubelet registers only when it starts, so the node stays out of the cluster"),
+    rule: error("node-deleted", STAYS_OUT),
     signs: &["Error updating node status"],
     // The API server's own answer has the plural. kubelet's cache, which lags after registering, has the singular.
     along_with: &[r#": nodes \""#, r#": nodes ""#],
     unless: &["is forbidden"],
     account: |seen, boot| {
-        let fix = "run `systemctl restart kubelet` to register it again, or terminate the instance; the cluster's \
-                   audit log shows who deleted it";
         (!has_ceased(seen, boot))
-            .then(|| Account::new("the Node was deleted from the cluster after it had joined", fix))
+            .then(|| Account::new("the Node was deleted from the cluster after it had joined", REGISTER_AGAIN))
     },
     ..API
 };
@@ -42,7 +50,7 @@ pub const UNTRUSTED: Cause = Cause {
             "take `spec.cluster.certificateAuthority` and `apiServerEndpoint` from the same cluster, and put the \
              endpoint in NO_PROXY if a proxy intercepts TLS"
         };
-        is_current(seen, boot).then(|| Account::new("kubelet does not trust the API server's certificate", fix))
+        if_current(Account::new("kubelet does not trust the API server's certificate", fix), seen, boot)
     },
     ..API
 };
@@ -60,9 +68,18 @@ pub const IDENTITY_REFUSED: Cause = Cause {
         "ailed to list *v1.CSINode:",
     ],
     along_with: &["Unauthorized", "is forbidden", "getting credentials", "provide credentials"],
+    unless: &[LABEL_REFUSED, POLICY_REFUSED[0], POLICY_REFUSED[1]],
     account: |seen, boot| {
-        let (message, fix) = if seen.mentions("getting credentials") {
+        let (message, fix) = if seen.mentions("exec: executable ") && seen.mentions(" not found") {
+            let fix = "install the program that /var/lib/kubelet/kubeconfig names, usually the AWS CLI, on kubelet's \
+                       PATH";
+            ("kubelet cannot find the program that gives it a token for the API server", fix)
+        } else if seen.mentions("getting credentials") {
             ("kubelet cannot get a token for the API server", "give the instance a profile with the node's role")
+        } else if seen.mentions("system:anonymous") {
+            let fix = "restore the `exec` user in /var/lib/kubelet/kubeconfig, and put the endpoint in NO_PROXY if a \
+                       proxy intercepts TLS";
+            ("kubelet's requests reach the API server with no credentials (system:anonymous)", fix)
         } else if seen.mentions(r#"system:node:\""#) || seen.mentions(r#"system:node:""#) {
             let fix = "turn on DNS hostnames and DNS support in the VPC, and let the cluster's role call \
                        ec2:DescribeInstances; the node's role is mapped already";
@@ -76,7 +93,7 @@ pub const IDENTITY_REFUSED: Cause = Cause {
                 "give the node's role an EC2_LINUX access entry or a line in aws-auth, and check the cluster's name";
             ("the API server refuses the node's identity (Unauthorized)", fix)
         };
-        is_current(seen, boot).then(|| Account::new(message, fix))
+        if_current(Account::new(message, fix), seen, boot)
     },
     ..API
 };
@@ -101,7 +118,7 @@ pub const UNREACHABLE: Cause = Cause {
         // A refusal since then shows that it got through.
         let got_through =
             [&UNTRUSTED, &IDENTITY_REFUSED, &NODE_DELETED].iter().any(|cause| boot.saw_after(cause, &seen.last));
-        (is_current(seen, boot) && !got_through).then(|| Account::new(message, fix))
+        if_current(Account::new(message, fix), seen, boot).filter(|_| !got_through)
     },
     ..API
 };
@@ -112,9 +129,20 @@ pub const REGISTRATION_FAILED: Cause = Cause {
     follows: &[Stage::Registered],
     account: |seen, boot| {
         let message = format!("kubelet cannot register the node: {}", seen.last.error());
+        let has = |words: &str| seen.last.message.contains(words);
+        // No retry changes these answers.
+        let refusal = if has(LABEL_REFUSED) {
+            Some("remove that label from `--node-labels`, and set it with `kubectl label` after the join")
+        } else if POLICY_REFUSED.into_iter().any(has) {
+            Some("change the admission webhook or policy that it names, or the node's labels and taints to suit it")
+        } else if has(" is invalid: ") {
+            Some("correct the taint, label or name that it names, in `spec.kubelet.flags` or `spec.kubelet.config`")
+        } else {
+            None
+        };
         let fix = "check the endpoint, any proxy on the way and its NO_PROXY, and the cluster's admission webhooks";
-        let is_lasting = seen.lasted() >= PATIENCE || seen.last.is_cut() && seen.count > 2;
-        (is_lasting && is_current(seen, boot)).then(|| Account::new(message, fix))
+        let is_lasting = refusal.is_some() || seen.lasted() >= PATIENCE || seen.last.is_cut() && seen.count > 2;
+        if_current(Account::new(message, refusal.unwrap_or(fix)), seen, boot).filter(|_| is_lasting)
     },
     ..API
 };
@@ -123,10 +151,25 @@ pub const NODE_NOT_FOUND: Cause = Cause {
     rule: noise("node-not-found"),
     signs: &["failed to get node info", "Error getting node", "Error getting the current node"],
     along_with: &["not found"],
+    follows: &[Stage::Registered],
     account: |seen, boot| {
         let is_deleted =
             boot.sighting(&NODE_DELETED).is_some_and(|deleted| !boot.is_done_since(Stage::Registered, &deleted.last));
-        Some(if !is_deleted && (boot.has_registered() || seen.lasted() < PATIENCE) {
+        // kubelet's cache lags for a few seconds at most.
+        let is_late = boot.time_from(&[Stage::Registered, Stage::Ready], &seen.last) > Some(SEVERAL_COMPLAINTS)
+            && !boot.is_done_since(Stage::Ready, &seen.last);
+        Some(if !is_deleted && is_late && !has_stopped_saying(seen, boot) {
+            let account =
+                Account::new("kubelet no longer finds its Node, which was most likely deleted", REGISTER_AGAIN);
+            // The cache of a kubelet that has been restarted is empty at first.
+            let is_restarted =
+                boot.done_line(Stage::Kubelet).is_some_and(|start| !boot.is_done_since(Stage::Registered, start));
+            if persists(seen, boot) && !is_restarted {
+                account.graded(Grade::As(Severity::Error, STAYS_OUT))
+            } else {
+                account.doubtful()
+            }
+        } else if !is_deleted && (boot.has_registered() || seen.lasted() < PATIENCE) {
             Account::harmless("`node not found` is normal until the node has registered")
         } else {
             Account::new("kubelet logs `node not found`, because the cluster has no such Node", "")
@@ -136,9 +179,39 @@ pub const NODE_NOT_FOUND: Cause = Cause {
     ..API
 };
 
-/// Once the node has registered, only a spell that has lasted, and still does, speaks against it.
-fn is_current(seen: &Sighting, boot: &Boot) -> bool {
-    if boot.has_registered() { persists(seen, boot) } else { !has_ceased(seen, boot) }
+/// All that is left of a deleted Node, or of a lost API server, where the pager has cut off kubelet's reason.
+pub const STATUS_FAILED: Cause = Cause {
+    rule: error("node-status-failed", "the cluster takes the node for lost, and moves its pods away"),
+    signs: &["Unable to update node status", "Error updating node status"],
+    along_with: &["Unable to update node status", ">"],
+    follows: &[Stage::Registered],
+    account: |seen, boot| {
+        let fix = "see with `kubectl get node` whether it was deleted; kubelet gives its reason at the end of \
+                   `Error updating node status`";
+        let account = Account::new("kubelet cannot update its Node's status", fix);
+        // The first try often fails on a healthy node, just after it has registered.
+        let is_current = (seen.count > 1 || seen.mentions("Unable to")) && !has_stopped_saying(seen, boot);
+        is_current.then(|| if persists(seen, boot) { account } else { account.doubtful() })
+    },
+    ..API
+};
+
+/// Once the node has registered, only a spell that has lasted, and still does, is a failure.
+fn if_current(account: Account, seen: &Sighting, boot: &Boot) -> Option<Account> {
+    // kubelet does these two only after it has registered, which a late excerpt does not show.
+    let has = |words| seen.last.message.contains(words);
+    if !(boot.has_registered() || has("Failed to update lease") || has("Error updating node status")) {
+        (!has_ceased(seen, boot)).then_some(account)
+    } else if persists(seen, boot) {
+        Some(account)
+    } else {
+        (seen.count > 2 && boot.age(&seen.last) < SEVERAL_COMPLAINTS).then(|| account.doubtful())
+    }
+}
+
+/// For what kubelet repeats every ten seconds while it is so.
+fn has_stopped_saying(seen: &Sighting, boot: &Boot) -> bool {
+    boot.kubelet_outlived(&seen.last).max(seen.silence()) > PATIENCE
 }
 
 /// kubelet tries the API server every few seconds, so a long silence in its log means that it got through.

@@ -1,13 +1,14 @@
 //! A node that has registered, and does not become Ready. Most often it has no CNI, the plugin for pod networking.
 
-use std::time::Duration;
-
-use super::{Account, Boot, Cause, Grade, Severity, Speaker, Stage, USUAL, error, persists};
+use super::{
+    Account, Boot, Cause, Grade, NOT_YET_LASTING, SEVERAL_COMPLAINTS, STOPPED, Severity, Sighting, Speaker, Stage,
+    USUAL, error, is_recent, persists, warning,
+};
+use crate::explain::State;
 use crate::explain::judge::PATIENCE;
 
 pub const STAYS_NOT_READY: &str = "the node stays NotReady, and runs no pods";
-/// kubelet complains of the CNI every five seconds.
-const SEVERAL_COMPLAINTS: Duration = Duration::from_secs(30);
+const NO_NEW_PODS: &str = "no new pods are scheduled on the node until it is Ready again";
 
 const READINESS: Cause =
     Cause { stage: Stage::Ready, speakers: &[Speaker::Kubelet], cleared_by: &[Stage::Ready], ..USUAL };
@@ -30,7 +31,21 @@ pub const POD_FAILED: Cause = Cause {
         };
         // One failure is common while the network comes up.
         let is_overdue = boot.sighting(&MISSING).is_some_and(|missing| missing.lasted() >= PATIENCE);
-        (is_missing(boot) && (is_overdue || seen.count > 2)).then_some(account)
+        (is_missing(boot) && is_recent(seen, boot) && (is_overdue || seen.count > 2)).then_some(account)
+    },
+    ..READINESS
+};
+
+/// Never a failure by itself: at a low verbosity, kubelet does not log the way back to Ready.
+pub const LOST_READY: Cause = Cause {
+    rule: warning("node-lost-ready", NO_NEW_PODS),
+    signs: &["Node became not ready", r#"event="NodeNotReady""#],
+    follows: &[Stage::Kubelet, Stage::Registered, Stage::Ready],
+    account: |seen, _| {
+        let reason = seen.last.between(r#""message":""#, "\"").map_or_else(String::new, |why| format!(": {why}"));
+        let message = format!("the Node stopped being Ready, and no later line shows it Ready again{reason}");
+        let account = Account::new(message, "see its state now with `kubectl describe node`");
+        Some(account.graded(Grade::Doubt(Severity::Warning, NO_NEW_PODS)))
     },
     ..READINESS
 };
@@ -43,11 +58,19 @@ pub const MISSING: Cause = Cause {
     unless: &["level="],
     follows: &[Stage::Config, Stage::Kubelet, Stage::Registered, Stage::Ready],
     account: |seen, boot| {
-        // An excerpt may hold only the last few of the complaints.
-        let uptime = boot.kubelet_start.zip(seen.last.time).and_then(|(start, last)| last.since(start));
-        let lasted = seen.lasted().max(uptime.filter(|_| !boot.is_done(Stage::Ready)).unwrap_or_default());
-        if !is_missing(boot) || lasted < PATIENCE {
+        if !is_missing(boot) {
             return Some(Account::harmless("`cni plugin not initialized` is normal until the CNI's pod has started"));
+        }
+        // An excerpt may hold only the last few of the complaints.
+        let was_never_ready = !boot.is_done(Stage::Ready) && !boot.saw(&LOST_READY) && seen.stated.is_none();
+        let uptime = boot.time_from(&[Stage::Registered, Stage::Kubelet], &seen.last).filter(|_| was_never_ready);
+        let lasted = seen.lasted().max(uptime.unwrap_or_default());
+        // Beside a much later log, this one may simply have been saved earlier.
+        let is_stale = is_silence_telling(seen, boot) && boot.age(&seen.last) > 3 * PATIENCE;
+        if lasted < PATIENCE || is_stale {
+            let fix = "see with `kubectl describe node` whether the Node has become Ready";
+            let account = Account::new("the CNI had not come up yet when kubelet last spoke of it", fix);
+            return Some(account.graded(Grade::Doubt(Severity::Note, NOT_YET_LASTING)));
         }
         let message = format!("the CNI has not come up in {}", humantime::format_duration(lasted));
         let fix = "install the CNI add-on before the nodes (in Terraform's EKS module, `before_compute = true` on \
@@ -73,7 +96,7 @@ pub const NOT_READY: Cause = Cause {
         let fix = "read `journalctl -b -u containerd -u kubelet`, and check the node's memory and disk";
         let account = Account::new(format!("the Node is not Ready: {reason}"), fix);
         if is_from_kubectl && seen.lasted() < PATIENCE {
-            return Some(account.graded(Grade::As(Severity::Note, "it may yet become Ready")));
+            return Some(account.graded(Grade::Doubt(Severity::Note, "it may yet become Ready")));
         }
         (is_from_kubectl || persists(seen, boot)).then_some(account)
     },
@@ -86,7 +109,13 @@ pub fn is_missing(boot: &Boot) -> bool {
         // Silence counts only if kubelet was there to repeat it, and if the excerpt would show that.
         let silence = boot.kubelet_outlived(&seen.last);
         let is_unusual = silence > 2 * seen.interval() || boot.age(&seen.last) > 3 * PATIENCE;
-        let has_ceased = silence > SEVERAL_COMPLAINTS && is_unusual;
+        let log_went_on = is_silence_telling(seen, boot) && seen.silence() > PATIENCE.max(2 * seen.interval());
+        let has_ceased = silence > SEVERAL_COMPLAINTS && is_unusual || log_went_on;
         !has_ceased && !boot.is_done_since(Stage::Ready, &seen.last)
     })
+}
+
+/// A kubelet that still runs would go on complaining. kubectl says it only once.
+fn is_silence_telling(seen: &Sighting, boot: &Boot) -> bool {
+    seen.stated.is_none() && boot.state(Stage::Kubelet) != State::Failed && !boot.saw_after(&STOPPED, &seen.last)
 }

@@ -2,6 +2,7 @@
 
 use super::{Account, Boot, Cause, Grade, NO_JOIN, Speaker, Stage, USUAL, cni, error, persists, runtime};
 use crate::explain::chain::State;
+use crate::explain::judge::PATIENCE;
 use crate::finding::list;
 
 const EXITS: &str = "kubelet exits at each start, and the node does not join";
@@ -115,6 +116,7 @@ pub const FAILED: Cause = Cause {
         "Failed to run kubelet",
         "ailed to load kubelet config",
         "Failed to start ContainerManager",
+        "Failed to listen and serve",
     ],
     account: |seen, boot| {
         // klog puts an error of several lines after `err=<`.
@@ -152,6 +154,25 @@ pub const DOWN: Cause = Cause {
     ..START
 };
 
+/// Also a unit's status that says `inactive`.
+pub const STOPPED: Cause = Cause {
+    rule: error("kubelet-stopped", cni::STAYS_NOT_READY),
+    speakers: &[Speaker::Systemd],
+    signs: &["Stopped "],
+    along_with: &["kubelet.service", "Kubernetes Kubelet", "kubelet-eks.daemon"],
+    cleared_by: &[Stage::Kubelet, Stage::Registered, Stage::Ready],
+    follows: &[Stage::Kubelet],
+    account: |seen, boot| {
+        let fix = "unless the instance was shutting down, run `systemctl start kubelet`; `journalctl -b` shows what \
+                   stopped it";
+        let account = Account::new("kubelet registered the node, and has been stopped since", fix);
+        // systemd also stops a kubelet that has failed, before it starts it again.
+        (boot.has_registered() && boot.state(Stage::Kubelet) != State::Failed)
+            .then(|| if boot.age(&seen.last) < PATIENCE { account.doubtful() } else { account })
+    },
+    ..START
+};
+
 /// Where kubelet's flags come from on this node.
 fn flags_place(boot: &Boot) -> &'static str {
     if boot.has_nodeadm() {
@@ -180,11 +201,19 @@ fn fix_for(error: &str) -> &'static str {
         "free space on the volume that it names, or make the volume larger"
     } else if has(&["config.json: no such file"]) {
         "nodeadm-config writes that file: read `journalctl -b -u nodeadm-config`"
+    } else if has(&["invalid kubeconfig", "no client provided"]) {
+        "nodeadm-config writes /var/lib/kubelet/kubeconfig: read `journalctl -b -u nodeadm-config`, and check any \
+         script or `--kubeconfig` flag that changes it"
+    } else if has(&["address already in use"]) {
+        "stop the program that has that port, such as a second kubelet; `ss -ltnp` names it"
+    } else if has(&["using cgroup v1"]) {
+        "boot with cgroup v2, or set `failCgroupV1: false` in `spec.kubelet.config`"
     } else if has(&["quantities must match", "quantity's suffix", "unknown policy", "missing unit in duration"]) {
         "a value in `spec.kubelet.config` or `spec.kubelet.flags` is malformed; `prejoin lint` on the user data finds it"
     } else if has(&["checkpoint"]) {
         "delete the state file that it names under /var/lib/kubelet, which was written with other settings"
     } else {
-        "correct the setting that it names, in `spec.kubelet.config` or `spec.kubelet.flags`"
+        "if it names a setting, correct that in `spec.kubelet.config` or `spec.kubelet.flags`; otherwise read the \
+         lines before it in `journalctl -b -u kubelet`"
     }
 }

@@ -8,8 +8,11 @@ mod kubelet;
 mod nodeadm;
 mod runtime;
 
+use std::time::Duration;
+
 pub use self::cni::{MISSING as NO_CNI, NOT_READY};
 pub use self::host::{HELD, REPORTED, from_gate};
+pub use self::kubelet::STOPPED;
 pub use self::nodeadm::HELPER_FAILED;
 use super::boot::{Boot, Line, Sighting};
 use super::chain::Stage;
@@ -19,6 +22,9 @@ use crate::finding::DiagnosticRule;
 use crate::finding::Severity;
 
 pub const NO_JOIN: &str = "the node does not join";
+const NOT_YET_LASTING: &str = "it may pass; look again in two minutes";
+/// kubelet repeats a complaint every five or ten seconds.
+const SEVERAL_COMPLAINTS: Duration = Duration::from_secs(30);
 
 /// A line belongs to the first rule that recognises it, so the specific come before the general.
 pub const ALL: &[&Cause] = &[
@@ -48,6 +54,7 @@ pub const ALL: &[&Cause] = &[
     &kubelet::KERNEL_SETTINGS,
     &kubelet::FAILED,
     &kubelet::DOWN,
+    &kubelet::STOPPED,
     &api::NODE_DELETED,
     &api::UNTRUSTED,
     &api::IDENTITY_REFUSED,
@@ -56,10 +63,12 @@ pub const ALL: &[&Cause] = &[
     &runtime::SANDBOX_IMAGE,
     &runtime::SANDBOX_FAILED,
     &cni::POD_FAILED,
+    &cni::LOST_READY,
     &cni::MISSING,
     &cni::NOT_READY,
     &host::XDP_REFUSED,
     &api::NODE_NOT_FOUND,
+    &api::STATUS_FAILED,
     &bootstrap::CONTENT_TYPE,
 ];
 
@@ -100,6 +109,8 @@ pub enum Grade {
     Usual,
     /// With its effect.
     As(Severity, &'static str),
+    /// Like `As`, for what is too little to call the node failed, and too much to call it healthy.
+    Doubt(Severity, &'static str),
     Consequence,
     Harmless,
 }
@@ -136,6 +147,11 @@ fn persists(seen: &Sighting, boot: &Boot) -> bool {
     seen.count > 2 && seen.lasted() >= PATIENCE && boot.age(&seen.last) < PATIENCE
 }
 
+/// Whether kubelet's log does not go on for long after the last such line.
+fn is_recent(seen: &Sighting, boot: &Boot) -> bool {
+    boot.kubelet_outlived(&seen.last) <= PATIENCE.max(2 * seen.interval())
+}
+
 impl Cause {
     /// For an entry that has one of the signs.
     pub fn recognises(&self, entry: &Entry<'_>) -> bool {
@@ -157,6 +173,11 @@ impl Account {
 
     fn graded(self, grade: Grade) -> Self {
         Self { grade, ..self }
+    }
+
+    /// For a fault that has not lasted long enough to be a failure.
+    fn doubtful(self) -> Self {
+        self.graded(Grade::Doubt(Severity::Warning, NOT_YET_LASTING))
     }
 
     fn citing<'a>(mut self, lines: impl IntoIterator<Item = &'a Line>) -> Self {

@@ -12,6 +12,11 @@ const NODEADM: Cause = Cause {
     ..USUAL
 };
 const LINT: &str = "`prejoin lint` on the user data gives the line";
+/// nodeadm has then had all its answers from IMDS and EC2.
+const HAS_DETAILS: &str = "Instance details populated";
+const PERMISSION: &str = "give the node's role the permission ec2:DescribeInstances, as AmazonEKSWorkerNodePolicy does";
+const ROUTE: &str =
+    "give the subnet a route or a VPC endpoint to EC2, or set a proxy under `spec.instance.environment`";
 
 pub const NOT_EXECUTABLE: Cause = Cause {
     rule: error("nodeadm-not-executable", NO_JOIN),
@@ -60,6 +65,8 @@ pub const IMDS: Cause = Cause {
         "no EC2 IMDS role found",
         "request to EC2 IMDS failed",
     ],
+    // nodeadm goes on to the details once it has the user data.
+    ended_by: &["Fetching instance details", HAS_DETAILS],
     account: |seen, boot| {
         // The SDK's own line does not say what was asked for. In the midst of the call to EC2, it is the credentials.
         let lacks_credentials = seen.last.message.contains("StatusCode: 404") && boot.saw(&EC2);
@@ -95,32 +102,12 @@ pub const EC2: Cause = Cause {
         "operation error EC2: DescribeInstances",
         "api error UnauthorizedOperation",
         "api error AuthFailure",
+        "api error RequestLimitExceeded",
         "exceeded max wait time for Instance",
         "request cancelled while waiting",
     ],
-    account: |seen, boot| {
-        let last_has = |words: &[&str]| words.iter().any(|words| seen.last.message.contains(words));
-        // nodeadm swallows EC2's refusals and asks again, so only the SDK's lines name them. No answer is fatal.
-        let account = if last_has(&["api error"]) {
-            let fix = "give the node's role the permission ec2:DescribeInstances, as AmazonEKSWorkerNodePolicy does";
-            Account::new("EC2 refuses nodeadm's DescribeInstances call", fix)
-        } else if last_has(&["waiter", "max wait time", "while waiting"]) {
-            let fix = "give the node's role the permission ec2:DescribeInstances, as AmazonEKSWorkerNodePolicy does; \
-                       if it has that, turn on DNS hostnames in the VPC";
-            Account::new(
-                "EC2 answers nodeadm's DescribeInstances call, but never with the node's private DNS name",
-                fix,
-            )
-        } else {
-            let is_retrying =
-                last_has(&["retrying"]) && boot.state(Stage::Config) != State::Failed && !boot.saw(&FAILED);
-            let verb = if is_retrying { "is still retrying" } else { "gave up on" };
-            let fix =
-                "give the subnet a route or a VPC endpoint to EC2, or set a proxy under `spec.instance.environment`";
-            Account::new(format!("nodeadm {verb} the EC2 API's DescribeInstances, which does not answer"), fix)
-        };
-        is_more_than_a_retry(seen, boot).then(|| in_its_phase(account, boot))
-    },
+    ended_by: &[HAS_DETAILS],
+    account: |seen, boot| is_more_than_a_retry(seen, boot).then(|| in_its_phase(ec2_fault(seen, boot), boot)),
     ..NODEADM
 };
 
@@ -196,6 +183,41 @@ pub const DEPENDENCY_FAILED: Cause = Cause {
     },
     ..USUAL
 };
+
+fn ec2_fault(seen: &Sighting, boot: &Boot) -> Account {
+    let last_has = |words: &[&str]| words.iter().any(|words| seen.last.message.contains(words));
+    // nodeadm swallows EC2's refusals and asks again, so only the line before names them. No answer is fatal.
+    let is_waiting = last_has(&["waiter", "max wait time", "while waiting"]);
+    let before = seen.previous.as_ref().filter(|_| is_waiting);
+    if let Some(code) = before.unwrap_or(&seen.last).between("api error ", ":") {
+        let fix = match code.as_str() {
+            "UnauthorizedOperation" => PERMISSION,
+            "AuthFailure" => "EC2 does not accept the credentials: check the node's clock, and its instance profile",
+            "RequestLimitExceeded" => {
+                "EC2 throttles the account: launch fewer nodes at once, or ask for a higher limit"
+            }
+            _ => "look that code up in the EC2 API's list of errors",
+        };
+        Account::new(format!("EC2 refuses nodeadm's DescribeInstances call: {code}"), fix).citing(before)
+    } else if before.is_some_and(|line| line.message.contains("retrying request")) {
+        // The SDK does not retry a call that lacks the permission.
+        let fix = format!("{ROUTE}; if it has one, check whether EC2 throttles the account");
+        Account::new("nodeadm's DescribeInstances calls to EC2 keep failing, and the logs do not say how", fix)
+    } else if is_waiting {
+        Account::new(
+            "EC2 answers nodeadm's DescribeInstances call, but never with the node's private DNS name",
+            format!("{PERMISSION}; if it has that, turn on DNS hostnames in the VPC"),
+        )
+    } else if last_has(&["x509: "]) {
+        let fix =
+            "check the node's clock; if a proxy intercepts TLS, add its authority to the AMI, or put EC2 in NO_PROXY";
+        Account::new("nodeadm does not trust the certificate that it gets for the EC2 API", fix)
+    } else {
+        let is_retrying = last_has(&["retrying"]) && boot.state(Stage::Config) != State::Failed && !boot.saw(&FAILED);
+        let verb = if is_retrying { "is still retrying" } else { "gave up on" };
+        Account::new(format!("nodeadm {verb} the EC2 API's DescribeInstances, which does not answer"), ROUTE)
+    }
+}
 
 fn rejection(seen: &Sighting, boot: &Boot) -> Account {
     const REQUIRED: [(&str, &str); 5] = [

@@ -1,11 +1,15 @@
 //! containerd failing to start, or to start pods.
 
-use super::{Account, Cause, Grade, NO_JOIN, Severity, Speaker, Stage, USUAL, cni, error, persists};
+use std::time::Duration;
+
+use super::{Account, Cause, Grade, NO_JOIN, Severity, Speaker, Stage, USUAL, cni, error, is_recent, persists};
 use crate::explain::judge::PATIENCE;
 
 pub const CONFIG_FIX: &str = "correct `spec.containerd.config` in the NodeConfig, or the script that edits \
                               /etc/containerd/config.toml; `journalctl -b -u containerd` has the rest";
 const NO_PODS: &str = "no pod can start, and so neither can the CNI";
+/// One failure is logged several times at once. kubelet tries a pod again after this long.
+const RETRY: Duration = Duration::from_secs(10);
 
 const CONTAINERD: Cause = Cause { stage: Stage::Kubelet, speakers: &[Speaker::Containerd], ..USUAL };
 const SANDBOX: Cause = Cause {
@@ -49,15 +53,18 @@ pub const SANDBOX_IMAGE: Cause = Cause {
     signs: &["failed to get sandbox image"],
     account: |seen, boot| {
         let image = seen.first.between("sandbox image ", ": ").unwrap_or_default().replace(['"', '\\'], "");
-        let fix = if image.starts_with("localhost/") {
-            "the image comes with the AMI, in /var/lib/containerd: do not mount over, empty or prune that directory"
-        } else if boot.is_done(Stage::Ready) && !persists(seen, boot) {
-            // Unlike a local image, this one can come with the next pull.
-            return None;
-        } else {
-            "give the node a route to that registry and its role the right to pull, or use an AMI that has the image"
-        };
-        Some(Account::new(format!("containerd lacks the sandbox image {image}"), fix))
+        let message = format!("containerd lacks the sandbox image {image}");
+        if image.starts_with("localhost/") {
+            let fix = "the image comes with the AMI, in /var/lib/containerd: do not mount over, empty or prune that \
+                       directory";
+            return Some(Account::new(message, fix));
+        }
+        // Unlike a local image, this one can come with the next pull.
+        let fix = "give the node a route to that registry and its role the right to pull, or use an AMI that has the \
+                   image";
+        let account = Account::new(message, fix);
+        let is_current = if boot.is_done(Stage::Ready) { persists(seen, boot) } else { is_recent(seen, boot) };
+        is_current.then(|| if boot.has_registered() && seen.lasted() < RETRY { account.doubtful() } else { account })
     },
     ..SANDBOX
 };
@@ -87,8 +94,10 @@ pub const SANDBOX_FAILED: Cause = Cause {
         };
         let account = Account::new(format!("containerd cannot start a pod's sandbox: {reason}"), fix);
         let has_ceased = boot.kubelet_outlived(&seen.last) > 3 * PATIENCE;
+        // A fault of the images does not pass by itself, as a timeout may.
+        let is_current = is_recent(seen, boot) && (is_of_images || seen.lasted() >= RETRY);
         // On a node that runs other pods, the fault may be one pod's own.
-        let stops_the_node = cni::is_missing(boot) || is_of_images && !boot.has_registered();
+        let stops_the_node = is_current && cni::is_missing(boot) || is_of_images && !boot.has_registered();
         if has_ceased {
             None
         } else if stops_the_node || is_of_images && persists(seen, boot) {

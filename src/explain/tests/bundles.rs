@@ -88,6 +88,20 @@ fn a_cause_in_one_member_comes_before_its_consequence_in_another() {
 }
 
 #[test]
+fn a_file_with_a_logs_name_in_another_directory_is_not_read() {
+    let (joined, failed) = (journal(&[REGISTERED]), journal(&["a: b", r#"kubelet: "command failed" err="a""#]));
+    for (member, verdict) in [
+        ("var_log/messages", Verdict::Failed),
+        ("system/messages", Verdict::Healthy),
+        ("var_log/pods/messages", Verdict::Healthy),
+        ("var_log/kubelet/kubelet.log", Verdict::Healthy),
+    ] {
+        let root = directory(&[("kubelet/kubelet.log", &joined), (member, &failed)]);
+        assert_eq!([of(root.path()).verdict, of(&pack(&root, "-cz")).verdict], [verdict; 2], "{member}");
+    }
+}
+
+#[test]
 fn a_bundle_that_cannot_be_judged_says_why() {
     let joined = journal(&[REGISTERED]);
     assert!(unread(directory(&[("a.log", &joined)]).path()).contains("none of the logs"));

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const IDLE: &str = "chronyd: Selected source";
+pub const IDLE: &str = "chronyd: Selected source";
 const SCRIPTS_START: &str = "systemd: Starting cloud-final.service - Execute cloud user/final scripts...";
 const SCRIPT_FAILED: &str =
     "cloud-init: cc_scripts_user.py[WARNING]: Failed to run module scripts-user (scripts in /a)";
@@ -11,15 +11,15 @@ const RETRY_EC2: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG retrying request
 const RETRY_IMDS: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG retrying request ec2imds/GetMetadata, attempt 2";
 const NO_ENTRY: &str = "cloud-init: [eks-bootstrap] INFO: No entry for type 'm9.large' in /etc/eks/eni-max-pods.txt.";
 const NO_KUBECONFIG: &str = "cloud-init: The connection to the server localhost:8080 was refused - did you specify";
-const NO_CNI: &str = r#"kubelet: "Container runtime network not ready" reason:NetworkPluginNotReady"#;
+pub const NO_CNI: &str = r#"kubelet: "Container runtime network not ready" reason:NetworkPluginNotReady"#;
 const HELD: &str = "sh: prejoin: the join is held. See: journalctl -u prejoin.";
 const NO_IMAGE: &str = r#"kubelet: err="failed to get sandbox image \"localhost/kubernetes/pause\": not found""#;
 const NO_ROUTE: &str =
     r#"kubelet: "Unable to register node with API server" err="dial tcp 192.0.2.1:443: i/o timeout""#;
-const NO_PULL: &str = r#"kubelet: err="failed to get sandbox image \"example.com/pause:3\": i/o timeout""#;
+pub const NO_PULL: &str = r#"kubelet: err="failed to get sandbox image \"example.com/pause:3\": i/o timeout""#;
 const NO_PROXY: &str = r#"kubelet: "Unable to register node with API server" err="proxyconnect tcp: EOF""#;
-const KUBELET_START: &str = "systemd: Started kubelet.service - Kubernetes Kubelet.";
-const KUBELET_EXIT: &str = "systemd: kubelet.service: Failed with result 'exit-code'.";
+pub const KUBELET_START: &str = "systemd: Started kubelet.service - Kubernetes Kubelet.";
+pub const KUBELET_EXIT: &str = "systemd: kubelet.service: Failed with result 'exit-code'.";
 const BOOTHOOKS_START: &str = "systemd: Starting cloud-init.service - Cloud-init: Network Stage...";
 const CYCLE: &str = "systemd: a.service: Found ordering cycle on cloud-final.service/start";
 const OTHER_DROPPED: &str = "systemd: cloud-final.service: Job a.service/start deleted to break ordering cycle starting with cloud-final.service/start";
@@ -32,9 +32,12 @@ const NO_TOML: &str =
     "containerd: containerd: failed to load TOML: /etc/containerd/config.toml: (3, 1): duplicated tables";
 const DELETED: &str =
     r#"kubelet: "Error updating node status, will retry" err="error getting node \"a\": nodes \"a\" not found""#;
-const NO_SANDBOX: &str = r#"kubelet: "RunPodSandbox from runtime service failed" err="rpc error: code = Unknown desc = no runtime for \"a\" is configured""#;
-const NO_CNI_IMAGE: &str = r#"kubelet: "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"a\" with ImagePullBackOff: b" pod="kube-system/aws-node-q7r2k""#;
+pub const NO_SANDBOX: &str = r#"kubelet: "RunPodSandbox from runtime service failed" err="rpc error: code = Unknown desc = no runtime for \"a\" is configured""#;
+pub const NO_CNI_IMAGE: &str = r#"kubelet: "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"a\" with ImagePullBackOff: b" pod="kube-system/aws-node-q7r2k""#;
 const NO_RUNTIME: &str = r#"kubelet: "Skipping pod synchronization" err="container runtime is down""#;
+pub const KUBELET_STOP: &str = "systemd: Stopped kubelet.service - Kubernetes Kubelet.";
+pub const LOST_READY: &str = r#"kubelet: "Node became not ready" node="a" condition={"type":"Ready","status":"False","message":"node is shutting down"}"#;
+pub const NO_STATUS: &str = r#"kubelet: "Unable to update node status" err="update node status exceeds retry count""#;
 const XDP_REFUSED: &str = "kernel: ena 0000:00:06.0 ens6: Failed to set xdp program, the current MTU (9001) is larger than the maximum allowed MTU (3498) while xdp is on";
 
 /// The rule, words of its message or fix, a log that fires it, and a near miss.
@@ -52,6 +55,8 @@ pub const EXAMPLES: &[Example] = &[
         &["(nodeadm): nodeadm-config.service: Failed at step EXEC spawning /usr/bin/nodeadm: No such file or directory"],
         &["(a): a.service: Failed at step EXEC spawning /usr/bin/a: Permission denied"]),
     ("nodeadm-imds", "metadata service", &[RETRY_IMDS, RETRY_IMDS], &[RETRY_IMDS, RETRY_IMDS, CONFIG_DONE]),
+    ("nodeadm-imds", "no answer", &["nodeadm: info init/init.go:176 Fetching instance details..", RETRY_IMDS, RETRY_IMDS],
+        &[RETRY_IMDS, RETRY_IMDS, "nodeadm: info init/init.go:190 Instance details populated"]),
     ("nodeadm-imds", "no user data",
         &[r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "operation error ec2imds: GetUserData, http response error StatusCode: 404"}"#],
         &[RETRY_IMDS]),
@@ -110,6 +115,11 @@ pub const EXAMPLES: &[Example] = &[
     ("kubelet-down", "has failed", &[REGISTERED, READY, KUBELET_EXIT], &[REGISTERED, READY, KUBELET_EXIT, KUBELET_START]),
     ("kubelet-down", "keeps failing",
         &[READY, KUBELET_EXIT, KUBELET_EXIT, KUBELET_EXIT, KUBELET_START], &[KUBELET_EXIT, KUBELET_EXIT, KUBELET_EXIT, REGISTERED]),
+    ("kubelet-stopped", "systemctl start kubelet",
+        &[REGISTERED, READY, KUBELET_STOP, IDLE, IDLE], &[REGISTERED, READY, KUBELET_STOP, KUBELET_START, IDLE, IDLE]),
+    ("node-lost-ready", "node is shutting down", &[READY, LOST_READY], &[READY, LOST_READY, READY]),
+    ("node-status-failed", "deleted", &[READY, NO_STATUS, NO_STATUS, NO_STATUS], &[READY, NO_STATUS, NO_STATUS, NO_STATUS, IDLE, IDLE, IDLE]),
+    ("lines-cut", "--no-pager", &[r#"kubelet: E0303 "Container run>"#], &[r#"kubelet: "Probe failed" output=<"#, "kubelet:  >"]),
     ("kubelet-kernel-settings", "vm.overcommit_memory=1, kernel.panic=10",
         &[REGISTERED, r#"kubelet: "Failed to start ContainerManager" err="[invalid kernel flag: vm/overcommit_memory, expected value: 1, actual value: 0, invalid kernel flag: kernel/panic, expected value: 10, actual value: 0]""#],
         &["kubelet: invalid kernel flag: kernel/panic, expected value: 10, actual value: 0", READY]),
@@ -124,13 +134,13 @@ pub const EXAMPLES: &[Example] = &[
         &[r#"kubelet: failed to list *v1.Node: nodes "a" is forbidden"#], &[r#"kubelet: failed to list *v1.Secret: secrets "a" is forbidden"#]),
     ("registration-failed", "proxyconnect", &[NO_PROXY, NO_PROXY, NO_PROXY], &[NO_PROXY, NO_PROXY]),
     ("sandbox-image", "example.com/pause", &[READY, NO_PULL, NO_PULL, NO_PULL], &[READY, NO_PULL]),
-    ("cni-not-ready", "in 2m",
-        &[REGISTERED, NO_CNI, NO_CNI, NO_CNI, IDLE, IDLE, IDLE, IDLE, IDLE, IDLE, IDLE],
+    ("cni-not-ready", "in 3m",
+        &[REGISTERED, NO_CNI, NO_CNI, NO_CNI, IDLE, IDLE],
         &[REGISTERED, NO_CNI, NO_CNI, NO_CNI, "kubelet: SyncLoop", IDLE, IDLE, IDLE, IDLE, IDLE, IDLE]),
     ("api-unreachable", "port 443", &[NO_ROUTE], &[NO_ROUTE, REGISTERED]),
     ("sandbox-image", "image localhost/kubernetes/pause", &[REGISTERED, NO_CNI, NO_IMAGE, NO_CNI], &[NO_IMAGE, READY]),
-    ("cni-not-ready", "in 2m", &[REGISTERED, NO_CNI, NO_CNI, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI, NO_CNI, READY]),
-    ("cni-not-ready", "in 3m", &[REGISTERED, NO_CNI, IDLE, IDLE, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI]),
+    ("cni-not-ready", "in 2m", &[NO_CNI, NO_CNI, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI, NO_CNI, READY]),
+    ("cni-not-ready", "in 3m", &[REGISTERED, IDLE, IDLE, NO_CNI], &[REGISTERED, READY, IDLE, IDLE, NO_CNI]),
     ("xdp-refused", "ens6: more than half of its 4 queues",
         &["kernel: ena 0000:00:06.0 ens6: Failed to set xdp program, the Rx/Tx channel count should be at most half of the maximum allowed channel count. The current queue count (4), the maximal queue count (4)"],
         &["kernel: ena 0000:00:06.0 ens6: XDP program is set"]),
@@ -155,7 +165,7 @@ pub const EXAMPLES: &[Example] = &[
     ("node-deleted", "restart kubelet", &[REGISTERED, READY, DELETED], &[REGISTERED, DELETED, REGISTERED]),
     ("node-deleted", "deleted", &[DELETED],
         &[REGISTERED, r#"kubelet: "Error updating node status, will retry" err="error getting node \"a\": node \"a\" not found""#]),
-    ("sandbox-failed", "sandbox: no runtime for", &[REGISTERED, NO_CNI, NO_SANDBOX, NO_CNI], &[READY, NO_SANDBOX, NO_SANDBOX, NO_SANDBOX]),
+    ("sandbox-failed", "sandbox: no runtime for", &[REGISTERED, NO_CNI, NO_SANDBOX, NO_SANDBOX, NO_CNI], &[READY, NO_SANDBOX, NO_SANDBOX, NO_SANDBOX]),
     ("cni-pod-failed", "kube-system/aws-node-q7r2k cannot be pulled", &[REGISTERED, NO_CNI, NO_CNI_IMAGE, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI_IMAGE]),
     ("node-not-ready", "container runtime is down", &[READY, NO_RUNTIME, NO_RUNTIME, NO_RUNTIME], &[NO_RUNTIME, NO_RUNTIME, REGISTERED]),
     ("node-not-found", "normal", &[r#"kubelet: "Error getting node" err="node \"a\" not found""#], &["kubelet: Error getting node: timeout"]),

@@ -2,6 +2,7 @@ mod bundles;
 mod examples;
 mod formats;
 mod pastes;
+mod verdicts;
 
 use super::*;
 use crate::testing::cases::{assert_documented, cases};
@@ -32,11 +33,23 @@ fn journal(lines: &[&str]) -> String {
 
 fn rules() -> Vec<&'static DiagnosticRule> {
     let causes = causes::ALL.iter().map(|cause| &cause.rule);
-    causes.chain([&judge::SCRIPT_HUNG, &judge::UNIT_STUCK, &judge::UNIT_FAILED]).collect()
+    causes.chain([&judge::SCRIPT_HUNG, &judge::UNIT_STUCK, &judge::UNIT_FAILED, &judge::LINES_CUT]).collect()
 }
 
 fn roles(explanation: &Explanation) -> Vec<(&'static str, Role)> {
     explanation.findings.iter().map(|found| (found.diagnosis.rule, found.role)).collect()
+}
+
+/// The verdict, and the rule of the first finding.
+fn outcome(text: &str) -> (Verdict, &'static str) {
+    let explanation = explain(text);
+    (explanation.verdict, roles(&explanation).first().map_or("", |(rule, _)| rule))
+}
+
+/// As a pager shows it on a screen of that width.
+fn cut(log: &str, width: usize) -> String {
+    let cut = |line: &str| line.get(..width).map_or_else(|| format!("{line}\n"), |start| format!("{start}>\n"));
+    log.lines().map(cut).collect()
 }
 
 fn diagnoses(explanation: Explanation) -> Vec<Diagnosis> {

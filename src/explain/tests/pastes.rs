@@ -5,12 +5,6 @@ use crate::explain::time::Time;
 
 const NO_CNI: &str = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady";
 
-/// The verdict, and the rule of the first finding.
-fn outcome(text: &str) -> (Verdict, &'static str) {
-    let explanation = explain(text);
-    (explanation.verdict, roles(&explanation).first().map_or("", |(rule, _)| rule))
-}
-
 fn described(status: &str, since: &str, message: &str) -> String {
     format!(
         "Conditions:\n  MemoryPressure   False   Tue, 09 Jun 2026 09:14:31 +0200   Tue, 09 Jun 2026 09:00:22 +0200   A   b\n  \
@@ -63,11 +57,50 @@ fn a_units_status_is_newer_than_the_lines_under_it() {
 fn a_line_that_the_pager_cut_still_names_its_cause() {
     for name in ["captured-bad-taint", "captured-containerd-no-cri", "config-ec2-api-unreachable", "imds-404-sdk-line"]
     {
-        let cut = |line: &str| line.get(..190).map_or_else(|| format!("{line}\n"), |start| format!("{start}>\n"));
-        assert_eq!(outcome(&case(name).lines().map(cut).collect::<String>()), outcome(&case(name)), "{name}");
+        assert_eq!(outcome(&cut(&case(name), 190)), outcome(&case(name)), "{name}");
     }
     let findings = diagnoses(explain(case("ec2-unreachable-pager-cut")));
     assert!(findings[0].finding.fix.contains("--no-pager"));
+}
+
+#[test]
+fn a_deleted_node_is_not_healthy_at_any_width() {
+    let (deleted, healthy) = (case("captured-node-deleted"), case("captured-healthy-smallest"));
+    for width in (80..260).step_by(10) {
+        let wanted = if width < 140 { Verdict::Unknown } else { Verdict::Failed };
+        assert_eq!(outcome(&cut(&deleted, width)).0, wanted, "{width}");
+        assert_ne!(outcome(&cut(&healthy, width)).0, Verdict::Failed, "{width}");
+    }
+    assert_eq!([140, 200].map(|width| outcome(&cut(&healthy, width)).0), [Verdict::Healthy; 2]);
+    assert_eq!(outcome(&cut(&case("cni-missing-systemctl-status"), 120)), (Verdict::Unknown, "lines-cut"));
+}
+
+#[test]
+fn a_status_or_a_condition_may_be_quoted_or_have_tabs() {
+    let quoted = |text: &str| text.split_inclusive('\n').flat_map(|line| ["> > ", line]).collect::<String>();
+    let node = case("cni-missing-describe-node");
+    for text in [quoted(&node), quoted(&case("cni-missing-systemctl-status")), node.replace("  ", "\t")] {
+        assert_eq!(outcome(&text), (Verdict::Failed, "cni-not-ready"), "{text}");
+    }
+    let other = status("chronyd", "activating (auto-restart) (Result: resources)");
+    assert_eq!(outcome(&quoted(&other)), (Verdict::Unknown, ""));
+}
+
+#[test]
+fn several_nodes_get_no_verdict() {
+    let (before, after) = (described("False", "09:00:22", NO_CNI), described("True", "09:10:22", "ok"));
+    assert_eq!(outcome(&format!("Name:  a\n{before}Name:  b\n{after}")), (Verdict::Unknown, "unreadable"));
+    assert_eq!(outcome(&format!("{before}{after}")), (Verdict::Unknown, "unreadable"));
+    assert_eq!(outcome(&format!("Name:  a\n{before}Name:  a\n{after}")).0, Verdict::Healthy);
+}
+
+#[test]
+fn a_units_status_says_what_time_it_is() {
+    let joined = journal(&[REGISTERED, READY]);
+    assert_eq!(outcome(&(status("kubelet", "inactive (dead)") + &joined)), (Verdict::Failed, "kubelet-stopped"));
+    assert_eq!(outcome(&(status("nodeadm-run", "inactive (dead)") + &joined)), (Verdict::Healthy, ""));
+    let ceased = case("cni-missing-systemctl-status").replace("26min ago", "3h ago");
+    assert_eq!(roles(&explain(ceased)), [("cni-not-ready", Role::Harmless)]);
 }
 
 #[test]
@@ -111,7 +144,27 @@ fn a_late_excerpt_of_a_working_node_is_not_a_failure() {
 #[test]
 fn each_fix_points_to_the_place_that_is_at_fault() {
     let exits = |error: &str| journal(&[&format!(r#"kubelet: "command failed" err="{error}""#)]);
+    let refused = |error: &str| journal(&[&UNAUTHORIZED.replace("Unauthorized", error)]);
+    let fatal = |error: &str| format!(r#"nodeadm: fatal cli/main.go:35 Command failed {{"error": "{error}"}}"#);
+    let ec2 = |error: &str| journal(&[&fatal(&format!("operation error EC2: DescribeInstances, {error}"))]);
+    let gives_up =
+        |before: &str| journal(&[before, &fatal("request cancelled while waiting, context deadline exceeded")]);
     for (log, place) in [
+        (ec2("api error UnauthorizedOperation: no"), "ec2:DescribeInstances"),
+        (ec2("api error AuthFailure: no"), "clock"),
+        (ec2("api error Unavailable: no"), "that code"),
+        (ec2("tls: failed to verify certificate: x509: certificate signed by unknown authority"), "intercepts TLS"),
+        (gives_up("nodeadm: warn retryable error encountered api error RequestLimitExceeded: no"), "fewer nodes"),
+        (gives_up("nodeadm: SDK 2026/03/03 09:00:37 DEBUG retrying request EC2/DescribeInstances, attempt 7"), "route"),
+        (refused("nodes a is forbidden: node a is not allowed to set the following labels: b"), "--node-labels"),
+        (refused("nodes a is forbidden: node b is not allowed to modify node a"), "aws-auth"),
+        (refused("nodes a is forbidden: ValidatingAdmissionPolicy 'b' with binding 'c' denied request: d"), "policy"),
+        (refused("nodes is forbidden: User system:anonymous cannot create resource"), "kubeconfig"),
+        (refused("getting credentials: exec: executable aws not found"), "AWS CLI"),
+        (refused("getting credentials: exec: executable aws failed with exit code 255"), "profile"),
+        (refused("Node a is invalid: metadata.taints[0].effect: Required value"), "the taint"),
+        (exits("failed to run Kubelet: invalid kubeconfig: stat a: no such file or directory"), "nodeadm-config"),
+        (journal(&[r#"kubelet: "Failed to listen and serve" err="bind: address already in use""#]), "that port"),
         (case("kubelet-resources-on-al2023"), "nodeadm-config"),
         (case("cni-missing-describe-node"), "before the nodes"),
         (case("ec2-waiter-gives-up"), "ec2:DescribeInstances"),

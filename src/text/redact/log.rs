@@ -8,7 +8,7 @@ use crate::finding::printable;
 const LONGEST_SHOWN: usize = 400;
 
 /// After the first words, an error of Go's, cloud-init's or kubelet's quotes user data. After the second it goes on.
-const QUOTATIONS: [(&str, Option<&str>); 14] = [
+const QUOTATIONS: [(&str, Option<&str>); 17] = [
     ("is missing in '", None),
     ("header line: ", None),
     ("initial line: ", None),
@@ -23,6 +23,10 @@ const QUOTATIONS: [(&str, Option<&str>); 14] = [
     ("merge node configs ", Some(": toml: ")),
     ("cannot unmarshal !!", Some(" into ")),
     ("cannot decode !!", Some(" as a !!")),
+    // Go takes the start of a password that has `#`, `/` or `?` for a port.
+    (r#"invalid port ":"#, Some(r#"" after host"#)),
+    (r#"invalid port \":"#, Some(r#"\" after host"#)),
+    ("invalid URL escape ", None),
 ];
 
 const SECRET_NAMES: &str = "pass pwd secret token key credential auth bearer signature cookie session activation";
@@ -33,10 +37,13 @@ const REASONS: &str = "cannot context could error exec failed failure invalid no
                        unexpected unknown unsupported";
 /// How the tokens of AWS, EKS, GitHub, GitLab, Slack and Vault start, and any JSON web token.
 const TOKEN_STARTS: &str = "AKIA ASIA k8s-aws-v1. ghp_ gho_ ghs_ github_pat_ glpat- xoxb- xoxp- hvs. eyJ";
+/// The rest of such a URL is all that is needed to post to Slack, Discord or Teams.
+const WEBHOOKS: [&str; 3] = ["hooks.slack.com/", "/api/webhooks/", ".webhook.office.com/"];
 
 /// A recognised line of a log, fit to print.
 pub fn log_line(line: &str) -> String {
-    printable(without_secrets(&without_quotation(&without_flag_value(line.trim_start()))).trim_end())
+    let line = without_quotation(&without_flag_value(line.trim_start()));
+    printable(without_secrets(&without_broken_credentials(&line)).trim_end())
 }
 
 /// Leaves out the middle of a long text, since Go puts the reason for an error at its end.
@@ -78,6 +85,28 @@ fn without_quotation(line: &str) -> String {
     format!("{}{GAP}{}", kept.trim_end(), without_quotation(sequel))
 }
 
+/// Hides a URL's credentials where they are no single word with an `@`: they have a space, or the line was cut.
+fn without_broken_credentials(line: &str) -> String {
+    let mut parts = line.split("://");
+    let mut shown = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let is_quoted = shown.trim_end_matches(|c: char| c.is_ascii_alphanumeric()).ends_with('"');
+        let url = part.split('"').next().unwrap_or_default();
+        let word = url.split(' ').next().unwrap_or_default().trim_end_matches('\\');
+        // After a host's name, a colon is followed by a port. An IPv6 address has colons of its own.
+        let after_colon = word.split('/').next().and_then(|host| host.split_once(':')).map(|(_, rest)| rest);
+        let has_password =
+            !word.starts_with('[') && after_colon.is_some_and(|rest| rest.starts_with(|c: char| !c.is_ascii_digit()));
+        let end = if part.split(' ').next().is_some_and(|word| word.contains('@')) {
+            None
+        } else {
+            url.find('@').filter(|_| is_quoted || has_password).or(has_password.then_some(word.len()))
+        };
+        shown.extend(["://", end.map_or("", |_| GAP), &part[end.unwrap_or(0)..]]);
+    }
+    shown
+}
+
 fn without_secrets(text: &str) -> String {
     let mut shown = Vec::new();
     let (mut previous, mut follows_secret_name, mut open_quote) = ("", false, None);
@@ -90,8 +119,15 @@ fn without_secrets(text: &str) -> String {
             shown.push(word.to_owned());
             follows_secret_name = is_secret_name(previous);
         } else {
-            let is_secret = follows_secret_name && !is_reason(word) && !word.starts_with("--");
-            shown.push(if is_secret { GAP.to_owned() } else { log_word(word) });
+            let is_secret =
+                follows_secret_name && !is_reason(word) && !word.starts_with("--") || is_bare_secret(previous, word);
+            shown.push(if is_secret {
+                GAP.to_owned()
+            } else if is_feature_gate(previous, word) {
+                word.to_owned()
+            } else {
+                log_word(word)
+            });
             let secret = if is_secret { Some(word) } else { secret_start(word).map(|at| &word[at..]) };
             open_quote = secret.and_then(unclosed_quote);
             let names_scheme = secret.is_some_and(|secret| last_name(secret).eq_ignore_ascii_case("token"));
@@ -99,6 +135,22 @@ fn without_secrets(text: &str) -> String {
         }
     }
     shown.join(" ")
+}
+
+/// `token` and `secret` are also words of a sentence, so what follows them must look like a value.
+fn is_bare_secret(previous: &str, word: &str) -> bool {
+    ["token", "secret"].iter().any(|name| name.eq_ignore_ascii_case(previous))
+        && word.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && word.contains(|c: char| c.is_ascii_digit())
+}
+
+/// A gate's name may be long, and have digits or many capitals.
+fn is_feature_gate(previous: &str, word: &str) -> bool {
+    let name = word.trim_end_matches(['"', '\\', ',', ']']);
+    matches!(previous, "gate" | "gate:")
+        && name.starts_with(|c: char| c.is_ascii_uppercase())
+        && name.contains(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| c.is_ascii_alphanumeric())
 }
 
 fn is_reason(word: &str) -> bool {
@@ -145,6 +197,15 @@ fn log_word(word: &str) -> String {
     }
     if let Some(start) = secret_start(&word) {
         word.replace_range(start.., GAP);
+    }
+    if let Some(start) = WEBHOOKS.iter().find_map(|start| Some(word.find(start)? + start.len())) {
+        let length = word[start..].find(['"', '\\']).unwrap_or(word.len() - start);
+        word.replace_range(start..start + length, GAP);
+    }
+    // mysql joins the password to `-p`. A flag such as `-port=1` has a name in lower case.
+    let joined = word.strip_prefix("-p").and_then(|rest| rest.split(['=', '"', '\\']).next());
+    if joined.is_some_and(|rest| rest.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())) {
+        word.replace_range("-p".len().., GAP);
     }
     let word =
         hiding(&word, "+/-_.", |run| run.len() >= 16 && TOKEN_STARTS.split(' ').any(|start| run.starts_with(start)));
