@@ -18,7 +18,7 @@ pub struct Command {
     /// User data, a config, a manifest, a launch template, Terraform's JSON plan, or a directory; - for stdin
     #[arg(required = true, value_name = "FILE", value_hint = clap::ValueHint::AnyPath)]
     files: Vec<Source>,
-    /// EKS or Karpenter adds the cluster later
+    /// Accept user data that names no cluster, because EKS or Karpenter will add it
     #[arg(long)]
     fragment: bool,
     /// The AMI already has prejoin installed

@@ -13,7 +13,7 @@ use crate::text::redact::{name, quoted};
 use crate::userdata::tree::YamlNode;
 use crate::userdata::{ANNOTATION, Block, Document, InputError};
 
-const TOP_KEYS: [&str; 6] = ["interfaces", "hooks", "onFailure", "publish", "timeout", "repair"];
+pub const TOP_KEYS: [&str; 6] = ["interfaces", "hooks", "onFailure", "publish", "timeout", "repair"];
 
 /// Goes by the lines, since the YAML may be broken.
 pub fn looks_like_config(text: &str) -> bool {

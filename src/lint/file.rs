@@ -3,8 +3,8 @@
 use super::findings::Findings;
 use super::launch::Launch;
 use super::launcher::Launcher;
-use super::rules::{NOTHING_TO_CHECK, UNREADABLE};
-use super::{Context, LARGEST_FILE, extension, manifest, mime, parts, terraform};
+use super::rules::{NOT_AL2023, NOTHING_TO_CHECK, UNREADABLE};
+use super::{Context, LARGEST_FILE, extension, manifest, mime, parts, terraform, unknown};
 use crate::config::Config;
 use crate::text::{Growth, MAX_BYTES, SourceText};
 use crate::userdata::encoding::from_base64;
@@ -30,7 +30,6 @@ pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut F
     }
     // The EC2 API takes one layer of base64 off.
     let decoded = from_base64(text.bytes().trim_ascii()).map(|bytes| file.derived("decoded", bytes));
-    let launcher = if options.fragment { Launcher::Unnamed } else { Launcher::Direct };
 
     if is_terraform(&text.content) {
         let fix = "give its plan: `terraform plan -out=PLAN && terraform show -json PLAN >plan.json`";
@@ -51,7 +50,16 @@ pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut F
     let is_config = || !tree::has_no_document(&text.content) && Config::parse(&text.content).is_ok();
     if !is_framed && (extension::looks_like_config(&text.content) || is_config()) {
         extension::check_bare(&text, findings);
+    } else if context.is_in_tree && unknown::has_directive(&text.content) {
+        unknown::note_template("user data", file.whole(), findings);
+    } else if is_for_a_hybrid_node(&text.content) {
+        let message = "this NodeConfig is for an EKS hybrid node, which has a nodeadm of its own";
+        findings.add(&NOT_AL2023, file.whole(), message, "none is needed; for a node on EC2, remove `spec.hybrid`");
+        return false;
     } else if is_framed || may_be_user_data(&text.content) {
+        // A tree holds fragments beside whole user data, so one flag cannot say which is which.
+        let is_fragment = options.fragment || context.is_in_tree && !names_a_cluster(&text.content);
+        let launcher = if is_fragment { Launcher::Unnamed } else { Launcher::Direct };
         Launch::new(launcher, options.baked, findings).check(decoded.as_ref().unwrap_or(file));
     } else {
         let message = if tree::is_blank(&text.content) { "the file is empty" } else { "the file holds no user data" };
@@ -61,6 +69,18 @@ pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut F
         return false;
     }
     true
+}
+
+fn is_for_a_hybrid_node(text: &str) -> bool {
+    let is_hybrid = |root: YamlNode| root.text_at("kind") == Some("NodeConfig") && root.get("spec.hybrid").is_some();
+    text.contains("hybrid") && YamlNode::parse(text, &mut Growth::default()).is_ok_and(is_hybrid)
+}
+
+/// Goes by the words, so that a cluster with a slip in it counts too.
+fn names_a_cluster(text: &str) -> bool {
+    const KEYS: [&str; 3] = ["cluster:", "apiserverendpoint", "certificateauthority"];
+    let mut code = text.lines().filter(|line| !line.trim_start().starts_with('#')).map(str::to_ascii_lowercase);
+    code.any(|line| line.split([' ', '\t', '{', ',', '"']).any(|word| KEYS.iter().any(|key| word.starts_with(key))))
 }
 
 /// Goes by the first line of code, since a script further down may hold anything.

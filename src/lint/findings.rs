@@ -1,6 +1,6 @@
 //! Collects what the rules find in one file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::instances::Nodes;
 use super::rules::{NO_JOIN, UNREADABLE};
@@ -8,14 +8,16 @@ use crate::finding::{Diagnosis, DiagnosticRule, Explain, Severity};
 use crate::text::{Growth, Site};
 use crate::userdata::InputError;
 
-/// For each rule. It bounds the work that a hostile file can cause.
+/// For each rule and severity, so that warnings cannot crowd out an error. It bounds the work that a hostile file can cause.
 pub const MOST: usize = 100;
+
+type Counts = BTreeMap<(&'static str, Severity), usize>;
 
 #[derive(Debug, Default)]
 pub struct Findings<'a> {
     ignored: &'a [String],
     entries: Vec<Recorded>,
-    counts: HashMap<&'static str, usize>,
+    counts: Counts,
     /// How many of the entries are about earlier nodes' user data.
     settled: usize,
     /// Once it is excessive the file is no longer read in full, so nothing more is said of it.
@@ -27,33 +29,37 @@ pub struct Findings<'a> {
 #[derive(Debug)]
 struct Recorded {
     diagnosis: Diagnosis,
+    counted_as: Severity,
     /// The path of the NodeConfig key that this fault keeps from nodeadm. Empty for a whole NodeConfig.
     hides: Option<String>,
 }
 
-/// The finding just made, unless it is past the limit.
-pub struct Added<'a>(Option<&'a mut Recorded>);
+/// The finding just made. It is recorded when this is dropped, since only then is its severity known.
+pub struct Added<'a> {
+    entry: Option<Recorded>,
+    site: Site<'a>,
+    entries: &'a mut Vec<Recorded>,
+    counts: &'a mut Counts,
+}
 
 impl<'a> Findings<'a> {
     pub fn ignoring(ignored: &'a [String]) -> Self {
         Self { ignored, ..Self::default() }
     }
 
-    pub fn add(
-        &mut self,
+    pub fn add<'s>(
+        &'s mut self,
         rule: &DiagnosticRule,
-        site: Site<'_>,
+        site: Site<'s>,
         message: impl AsRef<str>,
         fix: impl AsRef<str>,
-    ) -> Added<'_> {
-        let count = self.counts.entry(rule.name).or_default();
-        *count += 1;
-        if *count > MOST || self.growth.is_excessive() {
-            return Added(None);
-        }
-        let diagnosis = site.place(Diagnosis::new(rule, message.as_ref(), fix.as_ref()));
-        self.entries.push(Recorded { diagnosis, hides: None });
-        Added(self.entries.last_mut())
+    ) -> Added<'s> {
+        let entry = (!self.growth.is_excessive()).then(|| Recorded {
+            diagnosis: Diagnosis::new(rule, message.as_ref(), fix.as_ref()),
+            counted_as: rule.severity,
+            hides: None,
+        });
+        Added { entry, site, entries: &mut self.entries, counts: &mut self.counts }
     }
 
     pub fn add_error(&mut self, rule: &DiagnosticRule, site: Site<'_>, error: &impl Explain) {
@@ -62,25 +68,40 @@ impl<'a> Findings<'a> {
 
     /// Whether more findings of `rule` would be dropped, and so are not worth wording.
     pub fn is_full(&self, rule: &DiagnosticRule) -> bool {
-        self.counts.get(rule.name).is_some_and(|count| *count >= MOST)
+        self.counts.get(&(rule.name, rule.severity)).is_some_and(|count| *count >= MOST)
     }
 
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
-    /// Of those made since there were `len`, regrades the ones that have the effect `from`.
-    pub fn regrade_since(&mut self, len: usize, from: &str, severity: Severity, effect: &'static str) {
-        let made = self.entries[len..].iter_mut().map(|entry| &mut entry.diagnosis);
-        made.filter(|found| found.effect == from).for_each(|found| found.regrade(severity, effect));
+    /// Of those made since there were `len`, regrades some.
+    pub fn regrade_since(
+        &mut self,
+        len: usize,
+        is_meant: impl Fn(&Diagnosis) -> bool,
+        severity: Severity,
+        effect: &'static str,
+    ) {
+        for Recorded { diagnosis, counted_as, .. } in &mut self.entries[len..] {
+            if is_meant(diagnosis) {
+                diagnosis.regrade(severity, effect);
+                self.counts.entry((diagnosis.rule, *counted_as)).and_modify(|count| *count -= 1);
+                *self.counts.entry((diagnosis.rule, severity)).or_default() += 1;
+                *counted_as = severity;
+            }
+        }
     }
 
-    /// Takes back some of those made since there were `len`. They no longer count toward the limit.
-    pub fn retract(&mut self, len: usize, is_doubtful: impl Fn(&Diagnosis) -> bool) {
-        for Recorded { diagnosis, .. } in self.entries.extract_if(len.., |entry| is_doubtful(&entry.diagnosis)) {
-            self.counts.entry(diagnosis.rule).and_modify(|count| *count -= 1);
+    /// Takes back some of those made since there were `len`, and gives them. They no longer count toward the limit.
+    pub fn retract(&mut self, len: usize, is_doubtful: impl Fn(&Diagnosis) -> bool) -> Vec<Diagnosis> {
+        let mut retracted = Vec::new();
+        for entry in self.entries.extract_if(len.., |entry| is_doubtful(&entry.diagnosis)) {
+            self.counts.entry((entry.diagnosis.rule, entry.counted_as)).and_modify(|count| *count -= 1);
+            retracted.push(entry.diagnosis);
         }
         self.settle();
+        retracted
     }
 
     /// In the present node's user data.
@@ -91,7 +112,7 @@ impl<'a> Findings<'a> {
     /// The required key at `path` is missing. Makes an error of each fault that hid it, and says if there was one.
     pub fn blame_for_missing(&mut self, path: &str) -> bool {
         let mut blamed = false;
-        for Recorded { diagnosis, hides } in &mut self.entries[self.settled..] {
+        for Recorded { diagnosis, hides, .. } in &mut self.entries[self.settled..] {
             // An ignored finding must not take the error with it.
             if hides.as_ref().is_some_and(|hidden| path.starts_with(hidden)) && !is_among(self.ignored, diagnosis) {
                 diagnosis.regrade(Severity::Error, NO_JOIN);
@@ -114,15 +135,18 @@ impl<'a> Findings<'a> {
         let mut kept: Vec<_> = self.entries.into_iter().map(|entry| entry.diagnosis).collect();
         kept.retain(|diagnosis| !is_among(self.ignored, diagnosis));
         kept.sort_by_key(|diagnosis| diagnosis.finding.severity);
-        kept.dedup();
+        let mut seen = BTreeSet::new();
+        kept.retain(|Diagnosis { rule, finding, .. }| {
+            seen.insert((*rule, finding.file.clone(), finding.mark, finding.message.clone()))
+        });
         kept
     }
 }
 
 impl Added<'_> {
     /// See [`Findings::blame_for_missing`].
-    pub fn hiding(self, path: &str) {
-        if let Some(entry) = self.0 {
+    pub fn hiding(mut self, path: &str) {
+        if let Some(entry) = &mut self.entry {
             entry.hides = Some(path.to_owned());
         }
     }
@@ -131,9 +155,21 @@ impl Added<'_> {
         self.hiding("");
     }
 
-    pub fn regrade(self, severity: Severity, effect: &'static str) {
-        if let Some(entry) = self.0 {
+    pub fn regrade(mut self, severity: Severity, effect: &'static str) {
+        if let Some(entry) = &mut self.entry {
             entry.diagnosis.regrade(severity, effect);
+        }
+    }
+}
+
+impl Drop for Added<'_> {
+    fn drop(&mut self) {
+        let Some(Recorded { diagnosis, hides, .. }) = self.entry.take() else { return };
+        let counted_as = diagnosis.finding.severity;
+        let count = self.counts.entry((diagnosis.rule, counted_as)).or_default();
+        if *count < MOST {
+            *count += 1;
+            self.entries.push(Recorded { diagnosis: self.site.place(diagnosis), counted_as, hides });
         }
     }
 }

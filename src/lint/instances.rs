@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use super::findings::Findings;
 use super::rules::{CNI_MTU, INSTANCE_TYPE_UNKNOWN, PREJOIN_INSTANCE_TYPE, PREJOIN_XDP_MTU};
-use crate::config::Config;
+use crate::config::{Config, Rule};
 use crate::driver::{EnaRelease, InstanceType, UnknownInstanceType};
-use crate::finding::{Explain, Finding, Severity, list};
+use crate::finding::{Explain, Finding, Severity, list, nearest};
 use crate::plan::CniAdvice;
-use crate::plan::offline::{Instance, RulePlan};
+use crate::plan::offline::{Instance, RulePlan, matches_nothing};
 use crate::text::SourceText;
 
 const WITHOUT_TYPES: &str = "prejoin refuses the rule on the node, unless the launch asks for more queues";
 const NOT_REQUIRED: &str = "the node goes without that setting";
+const UNMATCHED: &str = "without such an interface the node is not ready, and `onFailure` applies";
 
 /// What is known of the nodes that get the user data being checked.
 #[derive(Debug, Default)]
@@ -71,6 +72,18 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
         _ => types.iter().map(|&instance_type| (Some(instance_type), on_type(instance_type))).collect(),
     };
 
+    let mut unmatched = BTreeMap::new();
+    for (given, plans) in &plans {
+        let instance_type = given.unwrap_or_else(InstanceType::largest);
+        let rules = Instance { instance_type, ena: ena.unwrap_or_default() }.unmatched(config, plans).into_iter();
+        // With no type, the config may be for a machine with other drivers.
+        unmatched.extend(rules.filter(|rule| given.is_some() || misspells_ena(rule)).map(|rule| (rule.mark, rule)));
+    }
+    for (mark, rule) in unmatched {
+        let Finding { severity, message, fix, .. } = matches_nothing(rule);
+        findings.add(&PREJOIN_INSTANCE_TYPE, source.at(mark), message, fix).regrade(severity, UNMATCHED);
+    }
+
     let (mut refusals, mut lowest) = (BTreeMap::new(), None);
     for (instance_type, plans) in plans {
         for each in plans {
@@ -99,8 +112,10 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
         if let Some(mtu) = too_large {
             let message = format!("ENA cannot run native XDP at MTU {mtu}");
             let fix = format!("{fix}; or use `xdp: frags`, with AWS's ENA driver 2.14 or later");
-            let added = findings.add(&PREJOIN_XDP_MTU, site.showing(&mtu.to_string()), message, fix);
-            added.regrade(severity, PREJOIN_XDP_MTU.effect);
+            let shown = mtu.to_string();
+            findings
+                .add(&PREJOIN_XDP_MTU, site.showing(&shown), message, fix)
+                .regrade(severity, PREJOIN_XDP_MTU.effect);
         } else {
             let on = if types.is_empty() {
                 "even on the largest instance types that the rule is for".to_owned()
@@ -122,6 +137,11 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
 pub fn cni_advice(config: &Config) -> Option<Finding> {
     let lowest = Instance::plan_leniently(config, None).iter().filter_map(RulePlan::mtu).min()?;
     CniAdvice::for_mtu(lowest).map(|advice| advice.finding(Severity::Note))
+}
+
+fn misspells_ena(rule: &Rule) -> bool {
+    let selector = serde_json::to_value(&rule.selector).unwrap_or_default();
+    selector["driver"].as_str().is_some_and(|driver| nearest(driver, ["ena"]).is_some())
 }
 
 /// The rule's own MTU, if `finding` is that it rules out XDP.

@@ -11,7 +11,7 @@ use super::rules::{
 };
 use super::script::{self, Effects, NodeConfigFiles, Written};
 use super::{extension, mime};
-use crate::finding::Severity;
+use crate::finding::{Diagnosis, Severity};
 use crate::text::SourceText;
 use crate::userdata::encoding::Unwrapped;
 use crate::userdata::tree::{YamlNode, YamlValue};
@@ -65,6 +65,11 @@ impl<'a, 'f> Launch<'a, 'f> {
     pub fn check_eksctl(mut self, commands: Vec<SourceText>, node_config: Option<SourceText>) {
         let parts = launcher::eksctl_parts(commands, node_config, self.findings);
         self.check_parts(&parts, None);
+    }
+
+    /// For an EC2NodeClass that has settings for kubelet, and no user data.
+    pub fn check_owner(mut self) {
+        self.check_parts(&Parts::whole(), None);
     }
 
     fn read_mime(&mut self, saved: &SourceText<Vec<u8>>, document: &Document) -> Parts {
@@ -145,11 +150,11 @@ impl<'a, 'f> Launch<'a, 'f> {
         let is_whole = parts.is_whole && all_decode;
         let has_cluster =
             self.launcher != Launcher::Direct || node_config::merged(&configs, "spec.cluster.name").is_some();
-        let scripts = script::check(&parts.scripts, &configs, has_cluster, self.findings);
+        let scripts = script::check(&parts.scripts, &configs, self.launcher, has_cluster, self.findings);
 
         let written = &scripts.node_configs;
         let (drop_ins, given) = self.decode_written(written, has_cluster);
-        let registration = self.check_kubelet(&configs, &drop_ins, &given);
+        let registration = self.check_kubelet(&configs, &drop_ins, &given, written);
         // Karpenter hands over the user data of the family `Custom` as it is.
         let is_custom_ami = self.launcher == Launcher::Direct && self.owner.is_some();
         if let (Registration::Untainted(taints), Some(document)) = (registration, document)
@@ -212,9 +217,15 @@ impl<'a, 'f> Launch<'a, 'f> {
         has_cluster: bool,
     ) -> (Vec<NodeConfig<'s>>, Vec<NodeConfig<'s>>) {
         let texts = |files: &'s [Written]| files.iter().map(|file| &file.source);
+        let stops_nodeadm = |found: &Diagnosis| found.effect == NO_JOIN;
         let start = self.findings.len();
         let (drop_ins, _) = self.decode(texts(&files.drop_ins), Launcher::Direct);
-        self.findings.regrade_since(start, NO_JOIN, Severity::Error, "nodeadm-run fails, and the node does not join");
+        self.findings.regrade_since(
+            start,
+            stops_nodeadm,
+            Severity::Error,
+            "nodeadm-run fails, and the node does not join",
+        );
 
         let start = self.findings.len();
         let (given, all_decode) = self.decode(texts(&files.given), Launcher::Direct);
@@ -226,7 +237,7 @@ impl<'a, 'f> Launch<'a, 'f> {
         } else {
             (Severity::Error, "the script's `nodeadm init` fails, and the node does not join")
         };
-        self.findings.regrade_since(start, NO_JOIN, severity, effect);
+        self.findings.regrade_since(start, stops_nodeadm, severity, effect);
         (drop_ins, given)
     }
 
@@ -235,6 +246,7 @@ impl<'a, 'f> Launch<'a, 'f> {
         parts: &'s [NodeConfig<'s>],
         drop_ins: &'s [NodeConfig<'s>],
         given: &'s [NodeConfig<'s>],
+        files: &NodeConfigFiles,
     ) -> Registration<'s>
     where
         'a: 's,
@@ -250,11 +262,25 @@ impl<'a, 'f> Launch<'a, 'f> {
             }
             _ => {}
         }
-        layers.extend(drop_ins.iter().map(Layer::of));
-        let registration = kubelet::check(&layers, self.findings);
+        // A guarded drop-in may be one arm of an `if`, so it is never merged with another.
+        let guarded = |config: &NodeConfig<'_>| {
+            files
+                .drop_ins
+                .iter()
+                .position(|file| file.is_guarded && std::ptr::eq(&raw const file.source, config.source))
+        };
+        let mut branches: Vec<_> = drop_ins.iter().map(guarded).filter(Option::is_some).collect();
+        let is_whole = branches.is_empty() && !files.has_unknown_drop_in;
+        branches.extend(branches.is_empty().then_some(None));
+        let mut registration = Registration::Unknown;
+        for branch in branches {
+            let taken = drop_ins.iter().filter(|config| [None, branch].contains(&guarded(config))).map(Layer::of);
+            let layers: Vec<_> = layers.iter().copied().chain(taken).collect();
+            registration = kubelet::check(&layers, is_whole, self.findings);
+        }
         // A script's own call starts kubelet first, and with nothing but what it is given.
         let own: Vec<_> = given.iter().map(Layer::of).collect();
-        if own.is_empty() { registration } else { kubelet::check(&own, self.findings) }
+        if own.is_empty() { registration } else { kubelet::check(&own, files.is_given_whole, self.findings) }
     }
 
     fn check_policies(&mut self, scripts: &Effects, node_configs: &[SourceText]) {

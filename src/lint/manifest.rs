@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use super::findings::Findings;
 use super::instances::NamedTypes;
 use super::launch::Launch;
-use super::launcher::{Launcher, Owner};
+use super::launcher::{self, Launcher, Owner};
 use super::pools::NODE_POOL;
-use super::rules::{KEY_TWICE, NOT_AL2023, NOTHING_TO_CHECK, OTHER_OS, UNREADABLE, USER_DATA_UNKNOWN, WRONG_TYPE};
-use super::{Context, template};
+use super::rules::{EKSCTL_LAUNCH_TEMPLATE, KEY_TWICE, NOT_AL2023, NOTHING_TO_CHECK, OTHER_OS, UNREADABLE, WRONG_TYPE};
+use super::template::{self, StackGroups};
+use super::{Context, directory, extension, parts, unknown};
 use crate::finding::{Explain, Severity};
 use crate::text::redact::{name, quoted};
 use crate::text::{Growth, MAX_BYTES, Site, SourceText};
@@ -49,6 +50,13 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'
         return None;
     }
     let seen = read(file, context, findings);
+    // So may a hook in a config.
+    if !seen.is_about_nodes
+        && extension::looks_like_config(&file.content)
+        && (!context.is_in_tree || directory::is_config(context.path, &file.content))
+    {
+        return None;
+    }
     if !seen.has_user_data && (seen.is_about_nodes || !context.is_in_tree) {
         note_no_user_data(file, "the manifest has no user data", findings);
     }
@@ -85,6 +93,10 @@ pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findin
     }
 }
 
+fn names_al2023(family: &str) -> bool {
+    family.split('@').next().is_some_and(|name| name.ends_with("2023"))
+}
+
 fn marks_a_manifest(line: &str) -> bool {
     let has = |word| line.contains(word);
     let is_kind = has("kind") && (has(NODE_CLASS) || has("ClusterConfig") || has(NODE_POOL));
@@ -104,6 +116,7 @@ impl<'f> Manifest<'_, 'f> {
             self.check_node_group(&root);
         }
         self.check_repeats(&root, |key| NODE_GROUPS.contains(&key));
+        let groups = StackGroups::of(&root);
         // Lists, and the AWS CLI's answers, hold them further down.
         for node in root.descendants() {
             self.seen.is_about_nodes |= node.text_at("apiVersion").is_some_and(is_ours)
@@ -113,7 +126,8 @@ impl<'f> Manifest<'_, 'f> {
                 self.check_node_class(node);
             }
             NODE_GROUPS.into_iter().flat_map(|key| node.items_at(key)).for_each(|group| self.check_node_group(group));
-            self.seen.has_user_data |= template::check(&self.document, node, self.context, self.findings);
+            self.seen.has_user_data |=
+                template::check(&self.document, node, groups.using(node), self.context, self.findings);
         }
         self.seen.is_about_nodes |= self.seen.has_user_data;
     }
@@ -134,29 +148,38 @@ impl<'f> Manifest<'_, 'f> {
             }
         };
         let is_surely_ours = starts_a_line(&["apiVersion: karpenter.", "apiVersion: eksctl.io/", "Resources:"]);
-        let (site, is_template) = (self.document.at(mark), text.contains("{{"));
+        let is_template = text.contains("{{")
+            || text.contains("%{ ")
+            || unknown::has_directive(text)
+            || mark.and_then(|mark| self.document.line(mark.line)).is_some_and(|line| line.trim().starts_with("${"));
+        let site = self.document.at(mark);
         match (self.context.is_in_tree, is_template) {
             (true, _) if !is_surely_ours => return None,
-            (true, true) => {
-                let fix = "lint what it renders, as with `helm template . | prejoin lint -`";
-                self.findings.add(&USER_DATA_UNKNOWN, site, "this manifest is a template", fix)
-            }
-            (false, true) => self.findings.add(&UNREADABLE, site, message, "render the template first"),
-            (_, false) => self.findings.add(&UNREADABLE, site, message, fix),
-        };
+            (true, true) => unknown::note_template("manifest", site, self.findings),
+            (false, true) => drop(self.findings.add(&UNREADABLE, site, message, "render the template first")),
+            (_, false) => drop(self.findings.add(&UNREADABLE, site, message, fix)),
+        }
         self.seen = Seen { is_about_nodes: true, has_user_data: true };
         None
     }
 
     fn check_node_class(&mut self, class: &YamlNode) {
         let spec = class.get("spec").unwrap_or(class);
+        // Such as a chart's values, which only borrow the keys.
+        if self.context.is_in_tree && class.get("spec").is_none() || self.is_templated(spec, &[USER_DATA]) {
+            return;
+        }
         self.check_keys(spec, &[USER_DATA]);
         self.check_repeats(spec, |key| key == USER_DATA);
-        let Some(user_data) = class.get("spec.userData").and_then(|node| self.string(node)) else {
-            return self.check_misplaced(class);
-        };
         let terms = class.items_at("spec.amiSelectorTerms");
         let family = class.get("spec.amiFamily").or_else(|| terms.iter().find_map(|term| term.get("alias")));
+        let Some(user_data) = class.get("spec.userData").and_then(|node| self.string(node)) else {
+            return self.check_without_user_data(class, family);
+        };
+        // A patch leaves the family to its base.
+        if let Some((os, _)) = parts::other_os(&user_data.content).filter(|_| family.is_none()) {
+            return report_other_family(os, &user_data.content, user_data.at_offset(0), self.findings);
+        }
         self.findings.nodes.named =
             self.context.pools.types_for(class.text_at("metadata.name").unwrap_or_default(), self.context.path);
         // For a custom AMI, Karpenter adds nothing.
@@ -167,12 +190,57 @@ impl<'f> Manifest<'_, 'f> {
         }
     }
 
+    fn check_without_user_data(&mut self, class: &YamlNode, family: Option<&YamlNode>) {
+        let is_patch = self.context.is_in_tree && class.get("spec.amiSelectorTerms").is_none();
+        if self.check_misplaced(class) || is_patch {
+            return;
+        }
+        let written = family.and_then(YamlNode::text);
+        if written == Some("Custom") {
+            let site = self.document.at(family.and_then(|family| family.mark)).showing("Custom");
+            launcher::report_custom_without_user_data(site, self.findings);
+            self.seen.has_user_data = true;
+        } else if class.get("spec.kubelet").is_some() && written.is_none_or(names_al2023) {
+            self.launch(Launcher::Karpenter, class).check_owner();
+            self.seen.has_user_data = true;
+        }
+    }
+
+    /// In a tree, notes user data that a template is to fill in. A file that is named must be rendered.
+    fn is_templated(&mut self, mapping: &YamlNode, keys: &[&str]) -> bool {
+        let mut values = keys.iter().filter_map(|key| mapping.get(key));
+        let found = values.find(|value| self.context.is_in_tree && unknown::is_templated(value));
+        if let Some(value) = found {
+            unknown::note_template("user data", self.document.at(value.mark), self.findings);
+            self.seen.has_user_data = true;
+        }
+        found.is_some()
+    }
+
+    /// Follows eksctl's `ValidateManagedNodeGroup`.
+    fn check_launch_template(&mut self, group: &YamlNode) {
+        let given = [(COMMANDS, !group.items_at(COMMANDS).is_empty()), (OVERRIDE, group.get(OVERRIDE).is_some())];
+        let Some(template) = group.get("launchTemplate") else { return };
+        for (key, _) in given.into_iter().filter(|(_, is_given)| *is_given) {
+            let message = format!("a node group with `launchTemplate` cannot have `{key}`");
+            let fix = "move its content into the launch template's user data, as MIME parts; \
+                       `prejoin user-data --into` adds prejoin to such a file";
+            self.findings.add(&EKSCTL_LAUNCH_TEMPLATE, self.document.at(template.mark), message, fix);
+            self.seen.has_user_data = true;
+        }
+    }
+
     fn check_node_group(&mut self, group: &YamlNode) {
+        self.check_launch_template(group);
+        if self.is_templated(group, &[COMMANDS, OVERRIDE]) {
+            return;
+        }
         self.check_keys(group, &[COMMANDS, OVERRIDE]);
         self.check_repeats(group, |_| true);
-        if let Some((key, _)) = group.entries().iter().find(|(key, _)| key.text() == Some(USER_DATA)) {
+        let is_user_data = |key: &str| key.replace(['_', '-'], "").eq_ignore_ascii_case(USER_DATA);
+        if let Some((key, _)) = group.entries().iter().find(|(key, _)| key.text().is_some_and(is_user_data)) {
             let fix = format!("put commands in `{COMMANDS}`, and a NodeConfig in `{OVERRIDE}`");
-            self.report_unread(key, "eksctl has no key `userData`", &fix);
+            self.report_unread(key, &format!("eksctl has no key {}", quoted(key.text().unwrap_or_default())), &fix);
         }
         // As when a command has a colon and a space in it, and no quotes around it.
         for entry in
@@ -234,12 +302,15 @@ impl<'f> Manifest<'_, 'f> {
         }
     }
 
-    fn check_misplaced(&mut self, class: &YamlNode) {
+    /// Says whether it is.
+    fn check_misplaced(&mut self, class: &YamlNode) -> bool {
         let mut entries = class.descendants().into_iter().flat_map(YamlNode::entries);
         let has_text = |value: &YamlNode| value.text().is_some_and(|text| !text.is_empty());
-        if let Some((key, _)) = entries.find(|(key, value)| key.text() == Some(USER_DATA) && has_text(value)) {
+        let found = entries.find(|(key, value)| key.text() == Some(USER_DATA) && has_text(value));
+        if let Some((key, _)) = found {
             self.report_unread(key, "`userData` is not a key of `spec` here", "check its indentation");
         }
+        found.is_some()
     }
 
     fn report_unread(&mut self, key: &YamlNode, message: &str, fix: &str) {
@@ -261,7 +332,8 @@ impl<'f> Manifest<'_, 'f> {
     fn is_al2023(&mut self, family: Option<&YamlNode>, user_data: &str) -> bool {
         let Some((mark, family)) = family.and_then(|node| Some((node.mark, node.text()?))) else { return true };
         let family = family.split('@').next().unwrap_or_default();
-        let is_al2023 = family.ends_with("2023");
+        // Where a variable names the family, only the user data can tell.
+        let is_al2023 = names_al2023(family) || family.contains(['$', '{']) && directory::mentions_eks(user_data);
         if !is_al2023 {
             report_other_family(family, user_data, self.document.at(mark).showing(name(family)), self.findings);
             self.findings.settle();

@@ -22,6 +22,7 @@ mod template;
 mod terraform;
 #[cfg(test)]
 mod tests;
+mod unknown;
 
 use serde::Serialize;
 
@@ -38,6 +39,7 @@ use crate::userdata::{LoadError, Loaded, Source};
 
 /// For a Terraform plan or a file of many manifests. All else, and each of those manifests, has the gate's limit.
 const LARGEST_FILE: usize = 64 << 20;
+const IF_A_TEMPLATE: &str = "none if the file is a template; if not, nodeadm takes the placeholder literally";
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -147,6 +149,9 @@ fn check_in(context: &Context<'_>, bytes: Vec<u8>) -> Option<Vec<Diagnosis>> {
     let (file, mut findings) = (SourceText::new(context.path, bytes), Findings::ignoring(ignore));
     findings.nodes = Nodes { given: instance_types.clone(), ena: *ena, ..Nodes::default() };
     let is_about_nodes = file::check(&file, context, &mut findings);
+    if context.is_in_tree {
+        findings.regrade_since(0, |found| found.rule == rules::UNRENDERED_TEMPLATE.name, Severity::Note, IF_A_TEMPLATE);
+    }
     (is_about_nodes || !context.is_in_tree).then(|| findings.into_sorted(file.whole()))
 }
 

@@ -73,6 +73,7 @@ rules! {
     KARPENTER_MIME = "karpenter-mime", Error, "Karpenter wraps it all as one part, so no script runs and no NodeConfig in it is read";
     KARPENTER_OVERRIDES = "karpenter-overrides", Warning, "the node does not get this value";
     KARPENTER_TAINT = "karpenter-taint", Warning, "Karpenter refuses the node, or pods start on it before it has its labels and taints";
+    EKSCTL_LAUNCH_TEMPLATE = "eksctl-launch-template", Error, "eksctl refuses the file";
 
     PREJOIN_CONFIG = "prejoin-config", Error, "prejoin tunes no interface, and the node does not join under `onFailure: block`, or under `taint` if the taint cannot be set";
     PREJOIN_ENCODING = "prejoin-encoding", Warning, "the node may get other characters than were meant";
@@ -88,6 +89,7 @@ rules! {
     CNI_MTU = "cni-mtu", Note, "XDP is refused, or the CNI fails to start, when the two disagree";
 
     SCRIPT_SHEBANG = "script-shebang", Warning, "cloud-init cannot execute it, and the node joins without it";
+    SCRIPT_HERE_DOCUMENT = "script-here-document", Warning, "the shell takes the rest of the script for its text, and runs none of it";
     SCRIPT_DEADLOCK = "script-deadlock", Error, "each waits for the other, and the node does not join";
     AL2_BOOTSTRAP = "al2-bootstrap", Warning, "the call fails, and none of its arguments take effect";
     AL2_PATH = "al2-path", Warning, "the command fails or has no effect";

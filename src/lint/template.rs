@@ -1,21 +1,54 @@
 //! A launch template's user data: as the EC2 API has it, or in CloudFormation.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashMap};
 
 use super::directory::mentions_eks;
 use super::findings::Findings;
 use super::instances::NamedTypes;
 use super::launch::Launch;
 use super::launcher::Launcher;
-use super::rules::{CLUSTER_MISSING, ENCODING, NODECONFIG_MISSING, NOT_AL2023, USER_DATA_UNKNOWN};
-use super::{Context, mime};
-use crate::finding::{Mark, printable};
+use super::rules::{
+    CLOUD_CONFIG_SYNTAX, CLUSTER_MISSING, ENCODING, NODECONFIG_KIND, NODECONFIG_MISSING, NOT_AL2023, PREJOIN_CONFIG,
+    USER_DATA_UNKNOWN, YAML_SYNTAX,
+};
+use super::unknown::{self, STAND_IN};
+use super::{Context, manifest, mime};
+use crate::finding::{Diagnosis, Mark, Severity, printable};
 use crate::text::{Growth, SourceText};
 use crate::userdata::encoding::{Unwrapped, decode_base64};
 use crate::userdata::tree::YamlNode;
 
-/// For a variable of `!Sub`. It is a name, a word and base64 at once, so that what is around it can still be read.
-const STAND_IN: &str = "unknown0";
+/// The `Properties` of a stack's managed node groups, by the `LaunchTemplateData` that they use.
+pub struct StackGroups<'a>(HashMap<*const YamlNode, Vec<&'a YamlNode>>);
+
+impl<'a> StackGroups<'a> {
+    pub fn of(stack: &'a YamlNode) -> Self {
+        let resources = stack.get("Resources").map_or(&[][..], YamlNode::entries);
+        let (mut templates, mut groups) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        for (id, resource) in resources {
+            let Some(data) = resource.get("Properties.LaunchTemplateData") else { continue };
+            let keys = [("Id", id.text()), ("Name", resource.text_at("Properties.LaunchTemplateName"))];
+            templates.extend(keys.into_iter().filter_map(|(key, value)| Some(((key, value?), data))));
+        }
+        let of_groups =
+            resources.iter().filter(|(_, resource)| resource.text_at("Type") == Some("AWS::EKS::Nodegroup"));
+        for group in of_groups.filter_map(|(_, resource)| resource.get("Properties")) {
+            // The parser drops the tag of `!Ref Name`.
+            let template = ["Id", "Name"].into_iter().find_map(|key| {
+                let value = group.get("LaunchTemplate")?.get(key)?;
+                templates.get(&(key, value.text().or(value.text_at("Ref"))?))
+            });
+            if let Some(data) = template {
+                groups.entry(std::ptr::from_ref(*data)).or_default().push(group);
+            }
+        }
+        Self(groups)
+    }
+
+    pub fn using(&self, data: &YamlNode) -> &[&'a YamlNode] {
+        self.0.get(&std::ptr::from_ref(data)).map_or(&[], Vec::as_slice)
+    }
+}
 
 /// What is known of a launch template beside its user data.
 #[derive(Clone, Copy, Debug)]
@@ -62,9 +95,15 @@ impl Template {
 }
 
 /// Says whether `data` has user data.
-pub fn check(document: &SourceText, data: &YamlNode, context: &Context<'_>, findings: &mut Findings<'_>) -> bool {
+pub fn check(
+    document: &SourceText,
+    data: &YamlNode,
+    groups: &[&YamlNode],
+    context: &Context<'_>,
+    findings: &mut Findings<'_>,
+) -> bool {
     let Some((functions, node)) = unwrap_functions(document, data) else { return false };
-    findings.nodes.named = named_types(document, data);
+    findings.nodes.named = named_types(document, data, groups);
     // `describe-instance-attribute` gives what a running instance has.
     let of_instance = node.get("Value");
     let template =
@@ -74,6 +113,14 @@ pub fn check(document: &SourceText, data: &YamlNode, context: &Context<'_>, find
         .or(node.items().first().filter(|_| functions.last().is_some_and(|last| last == "Sub")))
         .unwrap_or(node);
     let text = node.text().map(|text| document.embedded(node.mark, text));
+    // Any other word may be a parameter's name.
+    let is_other = |family: &&str| ["AL2_", "BOTTLEROCKET_", "WINDOWS_"].iter().any(|start| family.starts_with(start));
+    let family = groups.iter().filter_map(|group| group.text_at("AmiType")).find(is_other);
+    if let (Some(family), Some(text)) = (family, &text) {
+        let plain = decode_base64(text.bytes()).unwrap_or_else(|| text.bytes().to_vec());
+        manifest::report_other_family(family, &String::from_utf8_lossy(&plain), document.at(node.mark), findings);
+        return true;
+    }
     match (&functions.iter().map(String::as_str).collect::<Vec<_>>()[..], text) {
         (_, Some(text)) if text.content.is_empty() => return false,
         ([], None) => return false,
@@ -94,14 +141,15 @@ pub fn check(document: &SourceText, data: &YamlNode, context: &Context<'_>, find
     true
 }
 
-fn named_types(document: &SourceText, data: &YamlNode) -> NamedTypes {
+fn named_types(document: &SourceText, data: &YamlNode, groups: &[&YamlNode]) -> NamedTypes {
     // The tree keeps no number, so it is read where it is written.
     let count = data.items_at("NetworkInterfaces").first().and_then(|primary| primary.get("EnaQueueCount")?.mark);
     let queues = count.and_then(|mark| {
         let written = document.line(mark.line)?.chars().skip(mark.column - 1).skip_while(|c| "\"'".contains(*c));
         written.take_while(char::is_ascii_digit).collect::<String>().parse().ok()
     });
-    NamedTypes { queues, ..NamedTypes::of(data.text_at("InstanceType")) }
+    let of_groups = groups.iter().flat_map(|group| group.items_at("InstanceTypes")).filter_map(YamlNode::text);
+    NamedTypes { queues, ..NamedTypes::of(of_groups.chain(data.text_at("InstanceType"))) }
 }
 
 /// The names of the functions around the user data, outermost first, and what the innermost is given.
@@ -136,23 +184,37 @@ fn tag_after(document: &SourceText, key: &YamlNode) -> Option<String> {
     Some(value.split_whitespace().next()?.strip_prefix('!')?.to_owned())
 }
 
-/// Nothing is said of a line that has a variable, since its value could make that untrue.
+/// Nothing is said that a variable's value could make untrue.
 fn check_substituted(template: Template, text: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) {
-    let (mut substituted, mut unknown_lines, mut may_add_lines) = (String::new(), BTreeSet::new(), false);
+    let (mut substituted, mut unknown_lines, mut may_add_lines) = (String::new(), BTreeMap::new(), false);
     for (line, number) in text.content.split_inclusive('\n').zip(1..) {
         let (filled, has_variable) = substitute(line);
         let is_all_unknown = has_variable && filled.trim() == STAND_IN;
         substituted += if is_all_unknown { "\n" } else { &filled };
         may_add_lines |= is_all_unknown;
-        unknown_lines.extend(has_variable.then(|| text.in_file(Mark { line: number, column: 1 }).line));
+        unknown_lines
+            .extend(has_variable.then(|| (text.in_file(Mark { line: number, column: 1 }).line, (number, filled))));
     }
     let (before, name) = (findings.len(), printable(&text.name()));
     template.check(&text.with(substituted.into_bytes()), context, findings);
-    findings.retract(before, |found| {
+    let line_of = |found: &Diagnosis| {
+        unknown_lines.get(&found.finding.mark.filter(|_| found.finding.file.as_ref() == Some(&name))?.line)
+    };
+    let retracted = findings.retract(before, |found| {
         let is_about_absence = [CLUSTER_MISSING.name, NODECONFIG_MISSING.name].contains(&found.rule);
-        let line = found.finding.mark.filter(|_| found.finding.file.as_ref() == Some(&name)).map(|mark| mark.line);
-        if is_about_absence { may_add_lines } else { line.is_some_and(|line| unknown_lines.contains(&line)) }
+        if is_about_absence {
+            may_add_lines
+        } else {
+            line_of(found).is_some_and(|(_, line)| unknown::casts_doubt(line, found))
+        }
     });
+    let ends_reading = [PREJOIN_CONFIG, YAML_SYNTAX, NODECONFIG_KIND, CLOUD_CONFIG_SYNTAX].map(|rule| rule.name);
+    for (line, _) in retracted.iter().filter(|found| ends_reading.contains(&found.rule)).filter_map(line_of) {
+        let message = "lint cannot read past the variable on this line";
+        let fix = "lint a copy that has a value in its place, or the launch template once the stack has made it";
+        let added = findings.add(&USER_DATA_UNKNOWN, text.at(Some(Mark { line: *line, column: 1 })), message, fix);
+        added.regrade(Severity::Note, "the rest of this YAML was not checked");
+    }
 }
 
 /// `${!Name}` is CloudFormation's way to write `${Name}`.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{LinkPlan, Observed, Plan, XdpPlan};
-use crate::config::{Config, Located, Rule};
+use crate::config::{Config, Located, Role, Rule};
 use crate::driver::ena_model::{self, Knowledge};
 use crate::driver::{EnaRelease, InstanceType};
 use crate::finding::{Explain, Finding, Severity, any_error, count, list};
@@ -86,7 +86,9 @@ impl Instance {
             let message = format!("a launch can ask for up to {most_queues} queues on each interface");
             findings.push(Finding::note(message, "set `EnaQueueCount` for the interface in the launch template"));
         }
-        findings.extend(unplanned(config, self.instance_type, &plans));
+        let unmatched = self.unmatched(config, &plans);
+        findings.extend(unplanned(config, self.instance_type, &plans, &unmatched));
+        findings.extend(unmatched.into_iter().map(|rule| matches_nothing(rule).at(&config.file, rule.mark)));
         findings.extend(unknowns(&plans));
         findings.extend(self.with_newer_releases(config, &plans));
         let lowest_mtu = plans.iter().filter_map(RulePlan::mtu).min().filter(|_| !any_error(&findings));
@@ -117,6 +119,26 @@ impl Instance {
             }
         }
         plans
+    }
+
+    /// The required rules that match no interface of the model. On a node, such a rule fails the gate.
+    pub fn unmatched<'a>(self, config: &'a Config, plans: &[RulePlan<'_>]) -> Vec<&'a Located<Rule>> {
+        let planned: BTreeSet<_> = plans.iter().map(|each| std::ptr::from_ref(each.rule)).collect();
+        let is_due = |rule: &&Located<Rule>| {
+            // Secondary interfaces are attached after the join.
+            rule.is_required() && rule.selector.role != Some(Role::Secondary) && is_for(rule, self.instance_type)
+        };
+        let mut rules: Vec<_> = config.interfaces.iter().take(MOST_NAMED).filter(is_due).collect();
+        rules.retain(|rule| !planned.contains(&std::ptr::from_ref(*rule)));
+        let mut loopback = Link { name: "lo".to_owned(), hardware: false, ..self.ena.link() };
+        loopback.driver.name.clear();
+        for link in self.possible_links(config).chain([loopback]) {
+            if rules.is_empty() {
+                break;
+            }
+            rules.retain(|rule| !rule.selector.matches(&link, Some(PRIMARY)));
+        }
+        rules
     }
 
     fn plan_link(self, rule: &Located<Rule>, link: Link) -> Option<RulePlan<'_>> {
@@ -248,19 +270,32 @@ fn leaves_the_mode_to_its_program(rule: &Rule) -> bool {
     rule.program.is_some() && rule.xdp.is_none()
 }
 
-/// A note for each rule that no interface of the model falls under.
-fn unplanned(config: &Config, instance_type: InstanceType, plans: &[RulePlan<'_>]) -> Vec<Finding> {
+/// A warning, since a script may add an interface that the model lacks.
+pub fn matches_nothing(rule: &Rule) -> Finding {
+    let message =
+        format!("the rule for {} is required, and matches no interface that the instance starts with", rule.selector);
+    let fix = "correct the `match`, or set `required: false`, unless the AMI or a script adds such an interface";
+    Finding::warning(message, fix)
+}
+
+/// A note for each other rule that no interface of the model falls under.
+fn unplanned(
+    config: &Config,
+    instance_type: InstanceType,
+    plans: &[RulePlan<'_>],
+    unmatched: &[&Located<Rule>],
+) -> Vec<Finding> {
     let mut rules = config.interfaces.iter().filter(|rule| is_for(rule, instance_type)).peekable();
     if rules.peek().is_none() && !config.interfaces.is_empty() {
         let fix = "if one should be, add the type to its `match.instanceType`";
         return vec![Finding::note("no rule is for this instance type, so its interfaces are left alone", fix)];
     }
-    let planned: BTreeSet<_> = plans.iter().map(|each| std::ptr::from_ref(each.rule)).collect();
-    let others = rules.filter(|rule| !planned.contains(&std::ptr::from_ref(*rule)));
+    let covered: BTreeSet<_> =
+        plans.iter().map(|each| each.rule).chain(unmatched.iter().copied()).map(std::ptr::from_ref).collect();
+    let others = rules.filter(|rule| !covered.contains(&std::ptr::from_ref(*rule)));
     let note = |rule: &Located<Rule>| {
         let message = format!("the rule for {} governs no ENA interface, so it was not planned", rule.selector);
-        let fix = "if it is meant for one, correct its `match` or move it up; if it is required, the node must have \
-                   another interface that it matches";
+        let fix = "if it is meant for one, correct its `match` or move it up";
         Finding::note(message, fix).at(&config.file, rule.mark)
     };
     others.map(note).collect()

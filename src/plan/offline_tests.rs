@@ -143,6 +143,20 @@ fn every_rule_that_can_govern_an_interface_is_planned() {
 }
 
 #[test]
+fn a_required_rule_that_matches_nothing_is_a_warning() {
+    let plan = |rules| plan_rules("m5.large", "in-tree", rules);
+    assert_says(&plan("{match: {driver: enaa}, mtu: 3000}"), Severity::Warning, "matches no interface");
+    for rules in [
+        "{match: {driver: enaa}, mtu: 3000, required: false}",
+        "{match: {driver: enaa, role: secondary}, mtu: 3000}",
+        "{match: {driver: enaa, instanceType: 'c5.*'}, mtu: 3000}",
+        "{match: {driver: ena}, mtu: 3000}, {match: {role: primary}, mtu: 3000}",
+    ] {
+        assert!(plan(rules).findings.iter().all(|found| found.severity == Severity::Note), "{rules}");
+    }
+}
+
+#[test]
 fn only_a_release_of_the_driver_is_taken_for_one() {
     for text in ["", "2", "6.12.22", "2.x", "2.14.1.1", "latest"] {
         assert!(text.parse::<EnaRelease>().is_err(), "{text}");

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::lab::*;
+use crate::launching::from_the_manual;
 use crate::manual::{at_home, enter_as_a_reader};
 use crate::user_data::SMALL;
 
@@ -55,6 +56,18 @@ fn the_script_makes_the_table_from_ec2s_answer() {
     let wanted: String = committed.split_inclusive('\n').filter(is_wanted).collect();
     assert_eq!(script(json!({"InstanceTypes": types})).exits(0).stdout, wanted);
     assert_eq!(script(json!({"InstanceTypes": []})).exits(1).stdout, "");
+}
+
+/// The block is marked `bash`, since each `sh` block must succeed by itself, and this one needs an earlier step.
+#[test]
+fn the_manuals_check_for_ci_passes_only_while_the_manifest_has_the_config() {
+    enter_as_a_reader();
+    let page = read(&format!("{CHECKOUT}/docs/lint-in-ci.md"));
+    let check = page.split_once("```bash\n").unwrap().1.split_once("```").unwrap().0;
+    at_home(check).exits(1);
+    at_home(&from_the_manual("Karpenter", "sh")).exits(0);
+    at_home(check).exits(0).says("0 errors and 0 warnings");
+    at_home(&format!("echo 'onFailure: block' >>prejoin.yaml\n{check}")).exits(1);
 }
 
 #[test]

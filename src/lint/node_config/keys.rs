@@ -36,7 +36,9 @@ pub fn check(source: &SourceText, root: &mut YamlNode, launcher: Launcher, findi
 /// A key that has been dropped so far may keep the node from joining once it is read.
 fn with_needs(fix: &str, path: &str) -> String {
     match path {
-        "spec.kubelet.config.reservedSystemCPUs" => format!("{fix} (you must then also {EMPTY_CGROUPS})"),
+        "spec.kubelet.config.reservedSystemCPUs" => {
+            format!("{fix} (you must then also {EMPTY_CGROUPS}, and run lint again)")
+        }
         "spec.featureGates" | "spec.featureGates.InstanceIdNodeName" => {
             format!("{fix} (for `InstanceIdNodeName`, first {MAP_BY_INSTANCE_ID})")
         }

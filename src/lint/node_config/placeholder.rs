@@ -48,10 +48,10 @@ impl<'a> Placeholder<'a> {
             })
     }
 
-    fn report<'f>(&self, site: Site<'_>, subject: &str, findings: &'f mut Findings<'_>) -> Added<'f> {
+    fn report<'f>(&'f self, site: Site<'f>, subject: &str, findings: &'f mut Findings<'_>) -> Added<'f> {
         let (what, fix) = if *self.rule == SHELL_SUBSTITUTION {
-            let fix = "write the value itself; for one that only the node knows, outside `spec.cluster`, a script can \
-                       write a NodeConfig under /etc/eks/nodeadm.d, which older AMIs do not read";
+            let fix = "write the value itself; for a flag of kubelet's that only the node knows, have a script add it \
+                       to NODEADM_KUBELET_ARGS in /etc/eks/kubelet/environment";
             ("a shell substitution", fix)
         } else {
             (
@@ -69,14 +69,16 @@ pub fn is_in(text: &str) -> bool {
 
 /// Reports a placeholder in the value at `path`, and says if there was one.
 pub fn check(site: Site<'_>, value: &str, path: &str, findings: &mut Findings<'_>) -> bool {
-    Placeholder::any(value).map(|found| found.report(site, &format!("`{path}`"), findings)).is_some()
+    Placeholder::any(value).inspect(|found| drop(found.report(site, &format!("`{path}`"), findings))).is_some()
 }
 
 /// Reports a placeholder on the line of a syntax or type error, as its likely cause, and says if there was one.
 pub fn explains_fault_at(source: &SourceText, mark: Option<Mark>, findings: &mut Findings<'_>) -> bool {
     let Some(Mark { line, .. }) = mark else { return false };
     let found = source.line(line).and_then(Placeholder::bracketed);
-    found.map(|found| found.report(source.at(Some(Mark { line, column: 1 })), "this line", findings)).is_some()
+    found
+        .inspect(|found| drop(found.report(source.at(Some(Mark { line, column: 1 })), "this line", findings)))
+        .is_some()
 }
 
 /// The settings that have no check of their own. Annotations may hold scripts, and are left alone.

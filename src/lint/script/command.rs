@@ -31,6 +31,15 @@ pub struct HereDocument {
     pub is_quoted: bool,
     /// With `<<-`.
     pub drops_tabs: bool,
+    /// `None` if it ends as it should.
+    pub fault: Option<Unended>,
+}
+
+/// Why a here-document goes on to the end of the script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unended {
+    NoEndWord,
+    SpaceAroundEndWord,
 }
 
 impl ShellCommand {
@@ -88,6 +97,10 @@ impl ShellCommand {
         let lines = body.content.split_inclusive('\n');
         let text = lines.map(|line| if here.drops_tabs { line.trim_start_matches('\t') } else { line }).collect();
         Some((body.with(text), here.is_quoted))
+    }
+
+    pub fn unended(&self) -> Option<Unended> {
+        self.here_document.as_ref()?.fault
     }
 
     /// The files that it writes.

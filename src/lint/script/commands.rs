@@ -6,6 +6,7 @@ use super::command::ShellCommand;
 use super::{Script, containerd, variables, written};
 use crate::finding::Severity;
 use crate::lint::findings::Findings;
+use crate::lint::launcher::Launcher;
 use crate::lint::node_config::NodeConfig;
 use crate::lint::rules::{AL2_BOOTSTRAP, AL2_PATH, CONTAINERD_DATA, NODEADM_INIT, PROXY_TOO_LATE, SCRIPT_DEADLOCK};
 use crate::text::{Site, SourceText};
@@ -33,6 +34,7 @@ const AL2_PATHS: [(&str, &str); 9] = [
 /// What the rest of the user data says, which can make a command harmless.
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own, not a state")]
 pub struct ScriptContext {
+    launcher: Launcher,
     has_cluster: bool,
     variables_in_use: HashSet<&'static str>,
     tells_systems_apart: bool,
@@ -65,11 +67,13 @@ impl ScriptContext {
         scripts: &[Script],
         commands: impl Iterator<Item = &'a ShellCommand> + Clone,
         configs: &[NodeConfig<'_>],
+        launcher: Launcher,
         has_cluster: bool,
     ) -> Self {
         let is_set =
             |path, holds: fn(&YamlNode) -> bool| configs.iter().any(|config| config.root.get(path).is_some_and(holds));
         Self {
+            launcher,
             has_cluster,
             variables_in_use: variables::in_use(scripts),
             tells_systems_apart: commands.clone().any(tells_systems_apart),
@@ -84,21 +88,24 @@ impl ScriptContext {
     }
 }
 
-fn al2_bootstrap(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings<'_>) {
+fn al2_bootstrap(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
     if command.words.first().is_some_and(|program| program == BOOTSTRAP) {
         let message = "the script calls AL2's bootstrap.sh, which AL2023 has replaced with a NodeConfig";
         let fix =
             "remove the call, and give its arguments in a NodeConfig part: `spec.cluster` and `spec.kubelet.flags`";
-        findings.add(&AL2_BOOTSTRAP, site.showing(BOOTSTRAP), message, fix).hiding_a_node_config();
+        findings
+            .add(&AL2_BOOTSTRAP, site.showing(BOOTSTRAP), message, context.launcher.amend(fix))
+            .hiding_a_node_config();
     }
 }
 
-fn al2_path(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings<'_>) {
+fn al2_path(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
     let uses_words = !command.is_inert() && !command.is_probe();
     let used = command.words.iter().filter(|_| uses_words).chain(&command.outputs);
     let is_call = command.words.first().is_some_and(|program| program == BOOTSTRAP);
     let found = AL2_PATHS.iter().find(|(path, _)| used.clone().any(|word| word == path));
     if let Some((path, fix)) = found.filter(|_| !is_call) {
+        let fix = context.launcher.amend(fix);
         let added =
             findings.add(&AL2_PATH, site.showing(path), format!("{path} is AL2's, and AL2023 does not use it"), fix);
         if command.is_conditional {
@@ -108,7 +115,7 @@ fn al2_path(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings:
 }
 
 fn al2_variable(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
-    variables::check(command, site, &context.variables_in_use, findings);
+    variables::check(command, site, &context.variables_in_use, context.launcher, findings);
 }
 
 pub fn is_nodeadm_init(command: &ShellCommand) -> bool {

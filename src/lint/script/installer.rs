@@ -1,6 +1,6 @@
 //! prejoin's own installer, judged by the commands that the shell will make of it.
 
-use super::command::ShellCommand;
+use super::command::{ShellCommand, Unended};
 use crate::lint::findings::Findings;
 use crate::lint::rules::{PREJOIN_INSTALLER, PREJOIN_POLICY};
 use crate::model::OnFailure;
@@ -25,7 +25,7 @@ pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Find
     };
     let install = commands.iter().filter(is_install).rfind(|command| policy_given_to(command).is_some());
     let policy = install.and_then(|install| policy_given_to(install)?.parse().ok());
-    if let Some((problem, fix)) = damage(install, policy, commands).filter(|_| is_ours) {
+    if let Some((problem, fix)) = is_ours.then(|| damage(&script.content, install, policy, commands)).flatten() {
         let site = script.at_offset(install.map_or(0, |install| install.offset));
         findings.add(&PREJOIN_INSTALLER, site, format!("prejoin's installer is damaged: {problem}"), fix);
     }
@@ -33,6 +33,7 @@ pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Find
 }
 
 fn damage(
+    script: &str,
     install: Option<&ShellCommand>,
     policy: Option<OnFailure>,
     commands: &[ShellCommand],
@@ -40,6 +41,10 @@ fn damage(
     let checks_sum = |command: &&ShellCommand| command.program() == "sha256sum";
     let has_no_sum = commands.iter().find(checks_sum).is_some_and(|check| check.input.starts_with(' '));
     match install {
+        None if commands.iter().any(|command| command.unended() == Some(Unended::SpaceAroundEndWord)) => Some((
+            "a here-document never ends, since the line that should end it is indented",
+            format!("take the indentation off the script's lines, or {REGENERATE}"),
+        )),
         None => {
             Some(("it is cut short, or its lines were joined", format!("{REGENERATE}, and keep it under `|` in YAML")))
         }
@@ -48,8 +53,18 @@ fn damage(
             format!("{REGENERATE}: that writes installer 2, which has no variables"),
         )),
         Some(_) if policy.is_none() => Some(("`--on-failure` is not given a policy", REGENERATE.to_owned())),
+        Some(_) if script.lines().filter_map(checksum).any(|sum| sum.len() != 64) => {
+            Some(("a checksum does not have 64 digits", REGENERATE.to_owned()))
+        }
         Some(_) => None,
     }
+}
+
+/// From `x86_64) sum=HEX ;;` in installer 1, or `x86_64) echo HEX ;;` in installer 2.
+fn checksum(line: &str) -> Option<&str> {
+    let (architecture, rest) = line.trim().strip_suffix(" ;;")?.split_once(") ")?;
+    let sum = rest.strip_prefix("sum=").or(rest.strip_prefix("echo "))?;
+    (["x86_64", "aarch64"].contains(&architecture) && sum.chars().all(|c| c.is_ascii_hexdigit())).then_some(sum)
 }
 
 fn policy_given_to(install: &ShellCommand) -> Option<&str> {

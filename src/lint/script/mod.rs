@@ -7,19 +7,21 @@ mod config_file;
 mod containerd;
 mod flow;
 mod installer;
+mod paths;
 mod shell;
 mod tuning;
 mod variables;
 mod written;
 
 pub use self::cloud_config::scripts as in_cloud_config;
-use self::command::ShellCommand;
+use self::command::{ShellCommand, Unended};
 use self::commands::ScriptContext;
 use self::installer::GivenPolicy;
 pub use self::written::{NodeConfigFiles, Written};
 use super::findings::Findings;
+use super::launcher::Launcher;
 use super::node_config::NodeConfig;
-use super::rules::SCRIPT_SHEBANG;
+use super::rules::{SCRIPT_HERE_DOCUMENT, SCRIPT_SHEBANG};
 use crate::finding::Severity;
 use crate::text::SourceText;
 use crate::userdata::generate::mentions_installer;
@@ -58,6 +60,7 @@ pub struct Effects {
 pub fn check(
     scripts: &[Script],
     configs: &[NodeConfig<'_>],
+    launcher: Launcher,
     has_cluster: bool,
     findings: &mut Findings<'_>,
 ) -> Effects {
@@ -70,9 +73,10 @@ pub fn check(
     };
     let parsed: Vec<_> = scripts.iter().zip(scripts.iter().map(parse)).collect();
     let all = || parsed.iter().flat_map(|(_, commands)| commands);
-    let context = ScriptContext::new(scripts, all(), configs, has_cluster);
+    let context = ScriptContext::new(scripts, all(), configs, launcher, has_cluster);
     for (script, commands) in &parsed {
         script.check_shebang(findings);
+        script.check_here_documents(commands, findings);
         commands::check(&script.source, commands, &context, findings);
         effects.config_file = config_file::check(&script.source, commands, findings).or(effects.config_file);
         if !matches!(script.start, Invocation::Written(_)) {
@@ -106,7 +110,13 @@ impl Script {
     }
 
     pub fn mentions(&self, word: &str) -> bool {
-        self.source.contains(word)
+        self.code().any(|line| line.contains(word))
+    }
+
+    /// Its lines, without comments.
+    fn code(&self) -> impl Iterator<Item = &str> {
+        let lines = self.source.content.lines().filter(|line| !line.trim_start().starts_with('#'));
+        lines.filter_map(|line| line.split(" # ").next())
     }
 
     fn text(&self) -> &str {
@@ -131,6 +141,17 @@ impl Script {
             _ if self.is_shell() => shell::parse(text),
             _ => Vec::new(),
         }
+    }
+
+    fn check_here_documents(&self, commands: &[ShellCommand], findings: &mut Findings<'_>) {
+        let found = commands.iter().find_map(|command| Some((command.offset, command.unended()?)));
+        // The installer has a rule of its own.
+        let Some((offset, fault)) = found.filter(|_| !mentions_installer(&self.source.content)) else { return };
+        let fix = match fault {
+            Unended::NoEndWord => "after its text, add a line with only the word that follows `<<`",
+            Unended::SpaceAroundEndWord => "remove the white space around the word that ends it",
+        };
+        findings.add(&SCRIPT_HERE_DOCUMENT, self.source.at_offset(offset), "this here-document never ends", fix);
     }
 
     fn check_shebang(&self, findings: &mut Findings<'_>) {

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::command::{HereDocument, ShellCommand, is_option};
+use super::command::{HereDocument, ShellCommand, Unended, is_option};
 use super::flow::{Flow, GroupKind};
 
 /// It bounds what a script that doubles a variable again and again can cost.
@@ -129,9 +129,11 @@ impl<'a> Parser<'a> {
         let is_quoted = self.rest().starts_with(['\'', '"', '\\']);
         let word = self.word();
         match operator {
-            "<<" => {
-                self.pending.push((word, self.flow.commands.len(), HereDocument { body: 0..0, is_quoted, drops_tabs }))
-            }
+            "<<" => self.pending.push((
+                word,
+                self.flow.commands.len(),
+                HereDocument { body: 0..0, is_quoted, drops_tabs, fault: None },
+            )),
             "<<<" => self.current.input += &word,
             "" | ">" | ">>" => self.current.outputs.push(word),
             _ => {}
@@ -142,11 +144,16 @@ impl<'a> Parser<'a> {
         for (end, index, mut here) in std::mem::take(&mut self.pending) {
             here.body = self.position..self.position;
             let mut body = String::new();
+            // After `<<`, what is no word may be a shift.
+            here.fault = end.starts_with(|c: char| c.is_alphabetic() || c == '_').then_some(Unended::NoEndWord);
             while !self.rest().is_empty() {
                 let line = self.take_while(|c| c != '\n');
                 self.next();
-                if line.trim() == end {
+                if line.trim_start_matches(|c| c == '\t' && here.drops_tabs) == end {
+                    here.fault = None;
                     break;
+                } else if line.trim() == end {
+                    here.fault = Some(Unended::SpaceAroundEndWord);
                 }
                 body.extend([line, "\n"]);
                 here.body.end = self.position;

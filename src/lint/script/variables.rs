@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::Script;
 use super::command::ShellCommand;
 use crate::lint::findings::Findings;
+use crate::lint::launcher::Launcher;
 use crate::lint::rules::AL2_VARIABLE;
 use crate::text::Site;
 
@@ -26,13 +27,29 @@ const VARIABLES: [(&str, &str); 10] = [
 pub fn in_use(scripts: &[Script]) -> HashSet<&'static str> {
     let is_used = |name: &&str| {
         let forms = [format!("${name}"), format!("${{{name}"), format!("\"{name}\""), format!("'{name}'")];
-        scripts.iter().any(|script| forms.iter().any(|form| script.source.contains(form)))
+        let mut lines = scripts.iter().flat_map(Script::code);
+        lines.any(|line| forms.iter().any(|form| line.contains(form)) && !leads_nowhere(line, name))
     };
     VARIABLES.into_iter().map(|(name, _)| name).filter(is_used).collect()
 }
 
+/// Whether `line` only adds to the variable, or prints it. An indented `echo` may be in a group whose output is kept.
+fn leads_nowhere(line: &str, name: &str) -> bool {
+    let assigned = line.trim().trim_start_matches("export ").strip_prefix(name);
+    let adds =
+        assigned.is_some_and(|rest| rest.starts_with("=\"") && rest.ends_with('"') && rest.matches('"').count() == 2);
+    let prints = ["echo ", "printf ", "logger "].iter().any(|start| line.starts_with(start));
+    adds || prints && !line.contains(['>', '|', ';', '&', '(', '`', '\\'])
+}
+
 /// A variable is set in the script, or in a file that it writes.
-pub fn check(command: &ShellCommand, site: Site<'_>, in_use: &HashSet<&str>, findings: &mut Findings<'_>) {
+pub fn check(
+    command: &ShellCommand,
+    site: Site<'_>,
+    in_use: &HashSet<&str>,
+    launcher: Launcher,
+    findings: &mut Findings<'_>,
+) {
     let is_for_the_system = |path: &str| path.starts_with("/etc/") && !path.starts_with("/etc/eks/bootstrap.sh");
     let writes = command.targets().any(is_for_the_system);
     let lines = command.arguments().chain(command.input.lines()).filter(|line| writes && !line.trim().starts_with('#'));
@@ -43,7 +60,7 @@ pub fn check(command: &ShellCommand, site: Site<'_>, in_use: &HashSet<&str>, fin
     for given in assigned.chain(written).filter(|given| !in_use.contains(given)) {
         if let Some((name, fix)) = VARIABLES.iter().find(|(name, _)| *name == given) {
             let message = format!("the script sets `{name}`, which only AL2's bootstrap.sh reads");
-            findings.add(&AL2_VARIABLE, site.showing(name), message, fix);
+            findings.add(&AL2_VARIABLE, site.showing(name), message, launcher.amend(fix));
         }
     }
 }

@@ -18,3 +18,11 @@ fn variables_are_expanded_only_so_far() {
     assert_eq!(alarms(&lint(after(4))), ["nodeadm-init"]);
     assert!(lint(after(7000)).is_empty());
 }
+
+#[test]
+fn warnings_past_the_limit_do_not_crowd_out_an_error() {
+    let flag = |flag: &str| karpenter("al2023", &fixes::kubelet(&format!("flags: [{flag}]"))) + "---\n";
+    let findings = lint(flag("--pod-infra-container-image=a").repeat(120) + &flag("--max-pod=9"));
+    assert_eq!((findings.len(), findings[0].finding.severity), (101, Severity::Error));
+    assert!(findings.iter().all(|found| found.rule == "kubelet-flag"));
+}

@@ -20,7 +20,7 @@ fn fix(rule: &'static DiagnosticRule, broken: String, words: &'static str, fixed
     Fix { rule, broken, words, fixed, near_miss }
 }
 
-fn kubelet(settings: &str) -> String {
+pub fn kubelet(settings: &str) -> String {
     format!("{HEAD}spec:\n  kubelet: {{{settings}}}\n")
 }
 
@@ -29,7 +29,7 @@ fn parts(node_configs: &[&str]) -> String {
     mime(&node_configs.iter().map(|text| ("application/node.eks.aws", *text)).collect::<Vec<_>>())
 }
 
-fn settings(settings: &str) -> String {
+pub fn settings(settings: &str) -> String {
     parts(&[&kubelet(settings)])
 }
 
@@ -46,7 +46,7 @@ fn commands(list: &[&str]) -> String {
     "kind: ClusterConfig\nnodeGroups:\n  - preBootstrapCommands:\n".to_owned() + &entries.collect::<String>()
 }
 
-fn drop_in(end_word: &str, text: &str) -> String {
+pub fn drop_in(end_word: &str, text: &str) -> String {
     format!("cat >/etc/eks/nodeadm.d/a.yaml <<{end_word}\n{text}E")
 }
 
@@ -70,6 +70,8 @@ fn of_kubelet() -> Vec<Fix> {
             settings("config: {containerLogMaxSize: 10MB}, flags: [--container-log-max-size=10M]")),
         fix(&KUBELET_CLASH, settings(&format!("config: {{{cpus}}}")), "kubeReservedCgroup: \"\"", settings(&format!("config: {{{cpus}, {emptied}}}")),
             parts(&[&kubelet("flags: [--reserved-cpus=0]"), &kubelet(&format!("config: {{{emptied}}}"))])),
+        fix(&KUBELET_CLASH, settings(&format!("config: {{{cpus}, enforceNodeAllocatable: [pods, kube-reserved]}}")), "also take `kube-reserved` out of `enforceNodeAllocatable`",
+            settings(&format!("config: {{{cpus}, {emptied}, enforceNodeAllocatable: [pods]}}")), settings("config: {enforceNodeAllocatable: [pods, kube-reserved]}")),
         fix(&KUBELET_CLASH, node_class("", &kubelet("config: {imageGCHighThresholdPercent: 50}")), "less than 50",
             node_class("", &kubelet("config: {imageGCHighThresholdPercent: 50, imageGCLowThresholdPercent: 49}")),
             node_class("kubelet: {imageGCLowThresholdPercent: 40, kubeReserved: {cpu: 'vcpus * 10'}}", &kubelet("config: {imageGCHighThresholdPercent: 50}"))),
@@ -93,7 +95,18 @@ fn of_launchers() -> Vec<Fix> {
     let hard = |signal: &str| format!("evictionHard: {{{signal}}}");
     let (class_hard, group_taints) = (format!("kubelet: {{{}}}", hard("memory.available: 1Gi")), "    taints: [{key: b, effect: NoSchedule}]");
     let (valid, padding) = (script("true"), |size| "#".repeat(size));
+    let bare = |family: &str, spec: &str| karpenter(family, "").replace("userData: |", spec);
+    let (high, template) = ("kubelet: {imageGCHighThresholdPercent: 70}", "    launchTemplate: {id: lt-1}");
     vec![
+        fix(&KUBELET_CLASH, bare("al2023", high), "less than 70", bare("al2023", &high.replace('}', ", imageGCLowThresholdPercent: 60}")), bare("bottlerocket", high)),
+        fix(&KARPENTER_TAINT, bare("al2023", "amiFamily: Custom"), "add a NodeConfig", custom(&parts(&[&tainted(TAINT)])), bare("al2023", "amiFamily: AL2023")),
+        fix(&KARPENTER_TAINT, node_class("", &tainted("karpenter.sh/unregistered:NoSchedule")), "NodePool", node_class("", HEAD), node_class("", &tainted("karpenter.sh/unregistered=true:NoExecute"))),
+        fix(&KARPENTER_TAINT, node_class("", &script(&drop_in("E", &tainted("a=$A:NoSchedule")))), "NodePool", node_class("", &valid), node_class("", &script(&drop_in("E", &tainted("a:NoSchedule,$MORE"))))),
+        fix(&KARPENTER_TAINT, custom(&script(&format!("# {TAINT}\ntrue # {TAINT}"))), "add `--register", custom(&parts(&[&tainted(TAINT)])), custom(&script(&format!("/opt/join {TAINT} # a")))),
+        fix(&AL2_VARIABLE, node_class("", &script("USE_MAX_PODS=false")), "EC2NodeClass's `spec.kubelet`", node_class("kubelet: {maxPods: 9}", &valid), node_class("", &script("USE_MAX_PODS=false /opt/join"))),
+        fix(&AL2_VARIABLE, node_class("", &script("KUBELET_EXTRA_ARGS=--register-with-taints=a:NoSchedule")), "taints in the NodePool", node_class("", &valid), node_class("", &script("ARGS=--v=2"))),
+        fix(&EKSCTL_LAUNCH_TEMPLATE, commands(&["true"]) + template, "launch template's user data", commands(&[]) + template, commands(&[]).replace("ands:", "ands: []") + template),
+        fix(&EKSCTL_LAUNCH_TEMPLATE, eksctl(HEAD) + template, "launch template's user data", eksctl("").replace(": |", ":") + template, eksctl(HEAD) + "    launchTemplate:"),
         fix(&KARPENTER_MIME, node_class("", &valid.replace("MIME-", "Mime-")), "`MIME-Version: 1.0` the first line", node_class("", &valid), valid.replace("MIME-", "Mime-")),
         fix(&KARPENTER_OVERRIDES, node_class("", &kubelet("config: {maxPods: 9}")), "EC2NodeClass's `spec.kubelet`", node_class("kubelet: {maxPods: 9}", HEAD),
             node_class("kubelet: {maxPods: 9}", &kubelet("config: {maxPods: 9, registryBurst: 9}"))),
@@ -138,6 +151,14 @@ fn of_scripts() -> Vec<Fix> {
         fix(&PREJOIN_INSTALLER, with_policy("block", &emptied), "installer 2", with_policy("block", &two), with_policy("block", &one)),
         fix(&PREJOIN_INSTALLER, with_policy("block", &two[..two.len() / 2]), "generate it again", with_policy("block", &two), with_policy("block", &format!("export HTTPS_PROXY=http://p\n{two}\necho done"))),
         fix(&PREJOIN_INSTALLER, with_policy("block", &two.replace("--on-failure block", "--on-failure ${policy}")), "generate it again", with_policy("block", &two), with_policy("block", "prejoin install --on-failure ${policy}")),
+        fix(&PREJOIN_INSTALLER, with_policy("block", &indented(&one, 2)), "indentation", with_policy("block", &one), with_policy("block", &one.replace("\nchmod", "\n  chmod"))),
+        fix(&PREJOIN_INSTALLER, with_policy("block", &indented(&two, 2)), "indentation", with_policy("block", &two), with_policy("block", &two.replace('\n', "\r\n"))),
+        fix(&PREJOIN_INSTALLER, with_policy("block", &one.replacen(&"a".repeat(24), "", 1)), "generate it again", with_policy("block", &one), with_policy("block", &format!("{one}\ncase $A in\nx86_64) echo amd64 ;;\nesac"))),
+        fix(&PREJOIN_INSTALLER, with_policy("block", &two.replacen(&"a".repeat(24), "", 1)), "generate it again", with_policy("block", &two), with_policy("block", &two.replace(&"a".repeat(64), "$SUM"))),
+        fix(&SCRIPT_HERE_DOCUMENT, script("cat <<E\na\n\tE\ntrue"), "white space", script("cat <<E\na\nE\ntrue"), script("cat <<-E\na\n\tE\ntrue")),
+        fix(&SCRIPT_HERE_DOCUMENT, script("cat <<END\na\nEOF\ntrue"), "add a line", script("cat <<END\na\nEND\ntrue"), script("cat <<E\n E\nnodeadm init\nE\nlet a=1<<2")),
+        fix(&AL2_VARIABLE, script("export KUBELET_EXTRA_ARGS=\"$KUBELET_EXTRA_ARGS --v=2\""), "`spec.kubelet.flags`", settings("flags: [--v=2]"), script("KUBELET_EXTRA_ARGS=--v=2\nA=\"$KUBELET_EXTRA_ARGS\"")),
+        fix(&AL2_VARIABLE, script("KUBELET_EXTRA_ARGS=--v=2\necho $KUBELET_EXTRA_ARGS"), "`spec.kubelet.flags`", settings("flags: [--v=2]"), script("KUBELET_EXTRA_ARGS=--v=2\necho $KUBELET_EXTRA_ARGS >/opt/args")),
         fix(&PREJOIN_POLICY, with_policy("taint", &one), "`--on-failure taint`", with_policy("taint", &installer(InstallerVersion::One, "taint")), with_policy("taint", "prejoin install --now")),
         fix(&PREJOIN_POLICY, commands(&["cat >/etc/prejoin/config.yaml <<E\nonFailure: join\nE", &two]), "generate it again",
             commands(&["cat >/etc/prejoin/config.yaml <<E\nonFailure: join\nE", &installer(InstallerVersion::Two, "join")]), commands(&[&two])),

@@ -1,9 +1,12 @@
 mod bounds;
 mod examples;
 mod fixes;
+mod plans;
 mod properties;
 mod readers;
 mod sources;
+mod trees;
+mod unknowns;
 
 use super::{Options, check, rules};
 use crate::finding::{Diagnosis, Severity};

@@ -84,7 +84,8 @@ proptest! {
     #[test]
     fn any_script_is_read_to_its_end(commands in "([ \n\\\\'\"`$(){}<>|&;#=é-]|if |sudo |a|E){0,40}") {
         let findings = lint(script(&format!("nodeadm init\n{commands}")));
-        prop_assert_eq!(alarms(&findings), ["nodeadm-init"]);
+        let others: Vec<_> = alarms(&findings).into_iter().filter(|rule| *rule != "script-here-document").collect();
+        prop_assert_eq!(others, ["nodeadm-init"]);
     }
 
     #[test]

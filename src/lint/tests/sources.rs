@@ -4,17 +4,17 @@ use serde_json::{Value as Json, json};
 
 use super::*;
 
-const XDP: &str = "{match: {driver: ena}, xdp: native}";
+pub const XDP: &str = "{match: {driver: ena}, xdp: native}";
 
-fn carrying(rules: &str) -> String {
+pub fn carrying(rules: &str) -> String {
     format!("{HEAD}metadata:\n  annotations:\n    prejoin/config: 'interfaces: [{rules}]'\n")
 }
 
-fn as_mime(rules: &str) -> String {
+pub fn as_mime(rules: &str) -> String {
     mime(&[("application/node.eks.aws", &carrying(rules))])
 }
 
-fn pool(class: &str, operator: &str, types: &str) -> String {
+pub fn pool(class: &str, operator: &str, types: &str) -> String {
     format!(
         "---\nkind: NodePool\nspec:\n  template:\n    spec:\n      nodeClassRef: {{name: {class}}}\n      requirements:\n      \
          - {{key: node.kubernetes.io/instance-type, operator: {operator}, values: [{types}]}}\n"
@@ -30,7 +30,7 @@ fn said(findings: &[Diagnosis]) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_says(findings: &[Diagnosis], starts: &[&str]) {
+pub fn assert_says(findings: &[Diagnosis], starts: &[&str]) {
     let said = said(findings);
     let fits = said.len() == starts.len() && said.iter().zip(starts).all(|(line, start)| line.starts_with(start));
     assert!(fits, "{said:#?}");
@@ -56,6 +56,51 @@ fn the_instance_types_come_from_each_kind_of_manifest() {
     }
     for pools in [pool("birch", "In", "m7g.medium"), pool("alder", "NotIn", "m7g.medium")] {
         assert_says(&as_fragment(class.clone() + &pools), &[]);
+    }
+}
+
+#[test]
+fn all_of_a_pools_requirements_hold_at_once() {
+    let both = karpenter("al2023", &carrying(XDP)) + "metadata: {name: a}\n" + &pool("a", "In", "m5.large, m7g.medium");
+    let and = |need: &str| as_fragment(format!("{both}      - {{key: node.kubernetes.io/instance-type, {need}}}"));
+    assert_says(&and("operator: NotIn, values: [m7g.medium]"), &[]);
+    assert_says(&and("operator: In, values: [m5.large, c7g.medium]"), &[]);
+    assert_says(&and("operator: NotIn, values: [m5.large]"), &["error prejoin-instance-type"]);
+}
+
+#[test]
+fn a_stacks_node_group_gives_its_types_and_family_to_its_template() {
+    let stack = |template: &str, more: &str| {
+        as_fragment(format!(
+            "Resources:\n  A:\n    Properties:\n      LaunchTemplateName: alder\n      LaunchTemplateData: {{UserData: {}}}\n  \
+             B:\n    Type: AWS::EKS::Nodegroup\n    Properties: {{LaunchTemplate: {{{template}}}, {more}}}",
+            base64(as_mime(XDP))
+        ))
+    };
+    for template in ["Id: !Ref A", "Id: {Ref: A}", "Name: alder"] {
+        assert_says(&stack(template, "InstanceTypes: [m7g.medium]"), &["error prejoin-instance-type"]);
+    }
+    assert_says(&stack("Id: !Ref Other", "InstanceTypes: [m7g.medium]"), &[]);
+    assert_says(&stack("Id: !Ref A", "AmiType: BOTTLEROCKET_x86_64"), &["error other-os"]);
+    assert_says(&stack("Id: !Ref A", "AmiType: !Ref Family"), &[]);
+}
+
+#[test]
+fn a_required_rule_that_matches_nothing_is_a_warning() {
+    let on_a_type = |rules: &str| as_fragment(eksctl(&carrying(rules)) + "    instanceTypes: [m5.large, m5.xlarge]");
+    let warning = ["warning prejoin-instance-type f: the rule for"];
+    assert_says(&on_a_type("{match: {name: bond0}, mtu: 9001}"), &warning);
+    assert_says(&on_a_type("{match: {name: bond0}, mtu: 9001, required: false}"), &[]);
+    assert_says(&lint("interfaces: [{match: {driver: enaa}, mtu: 9001}]"), &warning);
+    assert_says(&lint("interfaces: [{match: {driver: ixgbevf}, mtu: 9001}]"), &[]);
+}
+
+#[test]
+fn a_config_whose_hook_has_a_manifests_words_is_a_config() {
+    for words in ["aws ec2 a --query b.LaunchTemplateData", "echo \"kind: EC2NodeClass\""] {
+        let config = |policy: &str| lint(format!("onFailure: {policy}\nhooks:\n- name: a\n  run: |\n    {words}\n"));
+        assert_says(&config("blok"), &["error prejoin-config"]);
+        assert_says(&config("block"), &[]);
     }
 }
 
@@ -108,6 +153,7 @@ fn a_valid_manifest_without_user_data_is_a_note_and_a_slip_is_an_error() {
         format!("{class}userData: a"),
         format!("{class}  userData: [a]"),
         format!("{cluster}  userData: a"),
+        format!("{cluster}  userdata: a"),
         format!("{cluster}  preBootstrapCommand: [a]"),
         format!("{cluster}  preBootstrapCommands: a"),
     ] {
@@ -152,12 +198,12 @@ fn cloudformation_is_read_under_sub_in_each_of_its_spellings() {
     }
 }
 
-fn change(address: &str, after: &Json, after_unknown: &Json) -> Json {
+pub fn change(address: &str, after: &Json, after_unknown: &Json) -> Json {
     let kind = address.rsplit('.').nth(1);
     json!({"address": address, "mode": "managed", "type": kind, "change": {"after": after, "after_unknown": after_unknown}})
 }
 
-fn plan(changes: &[Json]) -> String {
+pub fn plan(changes: &[Json]) -> String {
     json!({"format_version": "1.2", "terraform_version": "1.11.5", "resource_changes": changes}).to_string()
 }
 

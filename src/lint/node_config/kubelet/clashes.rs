@@ -55,11 +55,19 @@ fn reserved_cpus(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option
     let cgroups = ["systemReservedCgroup", "kubeReservedCgroup"];
     let set: Vec<_> = cgroups.into_iter().filter(|key| has_cgroup(settings, key) == Some(true)).collect();
     let flags: Vec<_> = set.iter().filter_map(|key| settings.get(key)).filter(|cgroup| cgroup.is_flag).collect();
-    let fix = if flags.is_empty() {
+    let mut fix = if flags.is_empty() {
         EMPTY_CGROUPS.to_owned()
     } else {
         format!("remove {}, and {EMPTY_CGROUPS}", list(flags.iter().map(|flag| &flag.label)))
     };
+    // kubelet cannot enforce a reservation that has no cgroup.
+    if let Some(enforced) = settings.get("enforceNodeAllocatable") {
+        let levels: Vec<_> =
+            enforced.items.iter().filter(|level| level.contains("-reserved")).map(|level| quoted(level)).collect();
+        if !levels.is_empty() {
+            fix = format!("{fix}; also take {} out of {}", list(levels), enforced.label);
+        }
+    }
     let whose = if set.iter().all(|key| settings.get(key).is_none()) { ", which nodeadm sets" } else { "" };
     let problem = format!(
         "cannot be used with {}{whose}",

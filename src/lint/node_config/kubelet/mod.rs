@@ -16,6 +16,7 @@ use self::settings::Settings;
 pub use self::taints::UNREGISTERED;
 use super::NodeConfig;
 use crate::lint::findings::Findings;
+use crate::lint::unknown::STAND_IN;
 use crate::text::{Site, SourceText};
 use crate::userdata::tree::YamlNode;
 
@@ -59,22 +60,32 @@ impl<'a> Layer<'a> {
         let (config, group_taints) = (group.get("kubeletExtraConfig"), group.get("taints"));
         Self { source, author: Author::Eksctl, config, flags: &[], group_taints }
     }
+
+    /// Whether a variable may give a setting that a clash depends on. That of `--node-labels=a=$A` cannot.
+    fn has_unknown_setting(&self) -> bool {
+        let may_set = |entry: &str| {
+            let name = entry.split(['=', ' ']).next().unwrap_or_default();
+            name.contains(STAND_IN) || settings::TABLE.iter().any(|(_, flag, _)| *flag == name)
+        };
+        let texts = self.flags.iter().chain(self.config).filter_map(YamlNode::text);
+        texts.filter(|text| text.contains(STAND_IN)).any(may_set)
+    }
 }
 
-/// `layers` are in the order of nodeadm's merge.
-pub fn check<'a>(layers: &[Layer<'a>], findings: &mut Findings<'_>) -> Registration<'a> {
+/// `layers` are in the order of nodeadm's merge. `is_whole` says that the node has these and no others.
+pub fn check<'a>(layers: &[Layer<'a>], is_whole: bool, findings: &mut Findings<'_>) -> Registration<'a> {
     let CommandLine { flags, is_partial } = CommandLine::parse(layers, findings);
     labels::check(&flags, findings);
     let taints = taints::check(layers, &flags, findings);
     let settings = Settings::merge(layers, &flags);
     values::check(&settings, findings);
     values::check_cloud_provider(&flags, findings);
-    if is_partial {
+    if is_partial || !is_whole || layers.iter().any(Layer::has_unknown_setting) {
         return Registration::Unknown;
     }
     clashes::check(&settings, findings);
     match taints {
-        Some(taints) if taints.has(UNREGISTERED, "NoExecute") => Registration::Tainted,
+        Some(taints) if taints.may_have_unregistered() => Registration::Tainted,
         taints => Registration::Untainted(taints.map(|taints| taints.site)),
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use self::Form::{Bool, Cpus, Duration, List, Map, OneOf, Quantity, Text, Whole};
 use super::flags::Flag;
 use super::{Author, Layer, syntax};
+use crate::lint::unknown::STAND_IN;
 use crate::text::Site;
 use crate::text::redact::name;
 use crate::userdata::tree::{YamlNode, YamlValue};
@@ -182,5 +183,5 @@ impl<'a> Settings<'a> {
 }
 
 fn known_text(node: &YamlNode) -> Option<String> {
-    node.scalar().filter(|text| !crate::lint::node_config::placeholder::is_in(text))
+    node.scalar().filter(|text| !crate::lint::node_config::placeholder::is_in(text) && !text.contains(STAND_IN))
 }

@@ -10,6 +10,7 @@ use crate::finding::Severity;
 use crate::lint::findings::Findings;
 use crate::lint::node_config::placeholder;
 use crate::lint::rules::{KARPENTER_OVERRIDES, KARPENTER_TAINT, KUBELET_TAINT, TAINTS_REPLACED};
+use crate::lint::unknown::STAND_IN;
 use crate::text::Site;
 use crate::text::redact::{name, quoted};
 use crate::userdata::tree::YamlNode;
@@ -48,8 +49,12 @@ pub fn check<'a>(layers: &[Layer<'a>], flags: &[Flag<'a>], findings: &mut Findin
         in_force.check(findings);
     }
     let kept: HashSet<_> = in_force.taints.iter().map(|taint| &taint.key).collect();
-    for earlier in lists {
-        if let Some(lost) = earlier.taints.iter().find(|taint| !kept.contains(&taint.key)) {
+    let (has_unregistered, has_unknown_key) = (in_force.may_have_unregistered(), in_force.has_unknown_key());
+    for earlier in lists.into_iter().filter(|_| !has_unknown_key) {
+        let is_kept = |taint: &Taint<'_>| {
+            if earlier.author == Author::Karpenter { has_unregistered } else { kept.contains(&taint.key) }
+        };
+        if let Some(lost) = earlier.taints.iter().find(|taint| !is_kept(taint)) {
             report_loss(&lost.key, &earlier, &in_force, findings);
         }
     }
@@ -63,7 +68,7 @@ fn report_loss(key: &str, earlier: &TaintList<'_>, in_force: &TaintList<'_>, fin
         let message = format!("Karpenter's own NodeConfig comes later, and replaces `{KEY}`");
         findings.add(&KARPENTER_OVERRIDES, earlier.site, message, TO_NODE_POOL);
     } else if earlier.author == Author::Karpenter {
-        let message = format!("{later} replaces Karpenter's taints, so `{UNREGISTERED}` is lost");
+        let message = format!("{later} replaces Karpenter's taints, so `{UNREGISTERED}:NoExecute` is lost");
         findings.add(&KARPENTER_TAINT, in_force.site, message, format!("{TO_NODE_POOL}, and remove {later}"));
     } else if earlier.author == Author::Eksctl {
         let message = format!("{later} replaces the node group's `taints`, so {lost} is lost");
@@ -77,8 +82,14 @@ fn report_loss(key: &str, earlier: &TaintList<'_>, in_force: &TaintList<'_>, fin
 }
 
 impl<'a> TaintList<'a> {
-    pub fn has(&self, key: &str, effect: &str) -> bool {
-        self.taints.iter().any(|taint| taint.key == key && taint.effect == effect)
+    /// Karpenter looks for the key and the effect.
+    pub fn may_have_unregistered(&self) -> bool {
+        let is_it = |taint: &Taint<'_>| taint.key == UNREGISTERED && ["NoExecute", STAND_IN].contains(&&*taint.effect);
+        self.has_unknown_key() || self.taints.iter().any(is_it)
+    }
+
+    fn has_unknown_key(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key.contains(STAND_IN))
     }
 
     fn in_config(layer: &Layer<'a>) -> Option<Self> {

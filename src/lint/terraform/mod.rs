@@ -1,23 +1,22 @@
 //! The launch templates and manifests in what `terraform show -json` prints of a plan or a state.
 
-use std::collections::HashMap;
+mod groups;
 
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use self::groups::NodeGroups;
 use super::findings::Findings;
 use super::instances::NamedTypes;
-use super::pools::Pools;
-use super::rules::{UNREADABLE, USER_DATA_UNKNOWN};
+use super::rules::{INSTANCE_TYPE_UNKNOWN, UNREADABLE, USER_DATA_UNKNOWN};
 use super::template::Template;
 use super::{Context, manifest};
-use crate::finding::Mark;
+use crate::finding::{Mark, Severity};
 use crate::text::SourceText;
 use crate::userdata::encoding::decode_base64;
 use crate::userdata::manifest::NODE_CLASS;
 
 const LAUNCH_TEMPLATE: &str = "aws_launch_template";
-const NODE_GROUP: &str = "aws_eks_node_group";
 
 #[derive(Deserialize)]
 struct Shown {
@@ -26,6 +25,9 @@ struct Shown {
     resource_changes: Vec<Resource>,
     /// Of a state.
     values: Option<State>,
+    /// Of a plan: the code, with what each expression refers to.
+    #[serde(default)]
+    configuration: Json,
 }
 
 #[derive(Deserialize)]
@@ -65,20 +67,18 @@ struct Change {
     after_unknown: Json,
 }
 
-/// The managed node groups, by what ties them to a launch template.
-#[derive(Default)]
-struct NodeGroups<'a> {
-    by_template: HashMap<&'a str, Vec<&'a Resource>>,
-    /// A new template has no id yet. Then it is that of the groups in its module, if it is the only one there.
-    by_module: HashMap<Option<&'a str>, (usize, Vec<&'a Resource>)>,
-}
-
 pub fn is_plan(text: &str) -> bool {
     text.trim_start().starts_with('{') && text.contains("\"format_version\"") && text.contains("\"terraform_version\"")
 }
 
+/// The manifests in a plan, as one file.
+pub fn manifests(plan: &str) -> String {
+    let (resources, _) = serde_json::from_str(plan).map(resources).unwrap_or_default();
+    resources.iter().filter_map(Resource::manifest).collect::<Vec<_>>().join("\n---\n")
+}
+
 pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) {
-    let resources = match serde_json::from_str(&file.content) {
+    let (resources, configuration) = match serde_json::from_str(&file.content) {
         Ok(shown) => resources(shown),
         Err(error) => {
             // serde's own words may quote a value, which may be a secret.
@@ -93,13 +93,9 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'
             return;
         }
     };
-    let manifests: Vec<_> = resources.iter().map(Resource::manifest).collect();
-    let (groups, mut pools) = (NodeGroups::among(&resources), Pools::default());
-    pools.add_file(context.path, &manifests.iter().flatten().map(String::as_str).collect::<Vec<_>>().join("\n---\n"));
-    let context = &Context { pools: &pools, ..*context };
-
+    let groups = NodeGroups::among(&resources, &configuration);
     let mut has_user_data = false;
-    for (resource, manifest) in resources.iter().zip(manifests) {
+    for resource in &resources {
         let place = file.derived(&resource.address, String::new());
         if resource.has_unknown_user_data() {
             let fix = "lint a plan or the state after the apply, or apply first what the user data depends on";
@@ -110,19 +106,26 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'
                 fix,
             );
             has_user_data = true;
-        } else if let Some(text) = manifest.filter(|text| text.contains(NODE_CLASS)) {
+        } else if let Some(text) = resource.manifest().filter(|text| text.contains(NODE_CLASS)) {
             has_user_data |= manifest::read(&place.with(text).to_yaml(), context, findings).has_user_data;
         } else if let Some(encoded) = resource.text("user_data").filter(|_| resource.kind == LAUNCH_TEMPLATE) {
-            check_template(resource, &groups.using(resource), &place.with(encoded.to_owned()), context, findings);
+            check_template(resource, groups.using(resource), &place.with(encoded.to_owned()), context, findings);
             has_user_data = true;
         }
+    }
+    for group in groups.unbound.iter().filter(|_| has_user_data) {
+        let message = "the plan does not show which launch template this node group uses";
+        let fix = "give its types with --instance-type, or lint the state after the apply";
+        let place = file.derived(&group.address, String::new());
+        let added = findings.add(&INSTANCE_TYPE_UNKNOWN, place.whole(), message, fix);
+        added.regrade(Severity::Note, "no user data was checked against the group's `instance_types` and `ami_type`");
     }
     if !has_user_data {
         manifest::note_no_user_data(file, "the plan has no launch template or EC2NodeClass with user data", findings);
     }
 }
 
-fn resources(Shown { mut resource_changes, values }: Shown) -> Vec<Resource> {
+fn resources(Shown { mut resource_changes, values, configuration }: Shown) -> (Vec<Resource>, Json) {
     let mut modules: Vec<_> = values.into_iter().map(|state| state.root_module).collect();
     while let Some(Module { resources, child_modules, address }) = modules.pop() {
         resource_changes.extend(resources.into_iter().map(|mut resource| {
@@ -132,7 +135,7 @@ fn resources(Shown { mut resource_changes, values }: Shown) -> Vec<Resource> {
         modules.extend(child_modules.into_iter().rev());
     }
     resource_changes.retain(|resource| resource.mode.as_deref() != Some("data") && !resource.change.after.is_null());
-    resource_changes
+    (resource_changes, configuration)
 }
 
 fn check_template(
@@ -188,29 +191,5 @@ impl Resource {
             }
             _ => false,
         }
-    }
-}
-
-impl<'a> NodeGroups<'a> {
-    fn among(resources: &'a [Resource]) -> Self {
-        let mut groups = Self::default();
-        for resource in resources {
-            let (templates, unbound) = groups.by_module.entry(resource.module_address.as_deref()).or_default();
-            *templates += usize::from(resource.kind == LAUNCH_TEMPLATE);
-            let template = &resource.change.after["launch_template"][0];
-            if resource.kind == NODE_GROUP && template.is_object() {
-                match ["id", "name"].iter().find_map(|key| template[key].as_str().filter(|text| !text.is_empty())) {
-                    Some(key) => groups.by_template.entry(key).or_default().push(resource),
-                    None => unbound.push(resource),
-                }
-            }
-        }
-        groups
-    }
-
-    fn using(&self, template: &'a Resource) -> Vec<&'a Resource> {
-        let named = ["id", "name"].into_iter().filter_map(|key| self.by_template.get(template.text(key)?));
-        let beside = self.by_module.get(&template.module_address.as_deref()).filter(|(templates, _)| *templates == 1);
-        named.chain(beside.map(|(_, groups)| groups)).flatten().copied().collect()
     }
 }
