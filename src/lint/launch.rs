@@ -269,7 +269,7 @@ impl<'a, 'f> Launch<'a, 'f> {
                 .iter()
                 .position(|file| file.is_guarded && std::ptr::eq(&raw const file.source, config.source))
         };
-        let mut branches: Vec<_> = drop_ins.iter().map(guarded).filter(Option::is_some).collect();
+        let mut branches: Vec<_> = drop_ins.iter().filter_map(guarded).map(Some).collect();
         let is_whole = branches.is_empty() && !files.has_unknown_drop_in;
         branches.extend(branches.is_empty().then_some(None));
         let mut registration = Registration::Unknown;
