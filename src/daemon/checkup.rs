@@ -31,7 +31,7 @@ fn run() {
     let explanation = explain_this_node(&Machine::default(), Deadline::after(TIME_ALLOWED));
     if explanation.verdict != Verdict::Healthy {
         let finding = explanation.first_cause(NOT_HEALTHY).unwrap_or_else(|| {
-            let message = "nothing in the journal shows that the node has registered, or why it has not";
+            let message = "the journal does not show that the node is healthy, or why it is not";
             Finding::warning(message, "run `prejoin explain` to see how far the boot got")
         });
         log::finding(&finding);

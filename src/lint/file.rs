@@ -8,6 +8,7 @@ use super::{Context, LARGEST_FILE, extension, manifest, mime, parts, terraform, 
 use crate::config::Config;
 use crate::text::{Growth, MAX_BYTES, SourceText};
 use crate::userdata::encoding::from_base64;
+use crate::userdata::system::other_os;
 use crate::userdata::tree::{self, YamlNode};
 use crate::userdata::{GZIP_MAGIC, InputError};
 
@@ -40,7 +41,7 @@ pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut F
         || file.content.starts_with(&GZIP_MAGIC)
         || mime::looks_like(&text.content)
         || parts::sniff(&text.content).is_some()
-        || parts::other_os(&text.content).is_some();
+        || other_os(&text.content).is_some();
     if !is_framed && let Some(seen) = manifest::check(&text, context, findings) {
         return seen.is_about_nodes;
     } else if file.content.len() > MAX_BYTES {

@@ -14,6 +14,7 @@ use super::{extension, mime};
 use crate::finding::{Diagnosis, Severity};
 use crate::text::SourceText;
 use crate::userdata::encoding::Unwrapped;
+use crate::userdata::system::other_os;
 use crate::userdata::tree::{YamlNode, YamlValue};
 use crate::userdata::{Block, Document};
 
@@ -108,7 +109,7 @@ impl<'a, 'f> Launch<'a, 'f> {
     }
 
     fn read_bare(&mut self, text: &SourceText) -> Parts {
-        if let Some((os, sign)) = parts::other_os(&text.content) {
+        if let Some((os, sign)) = other_os(&text.content) {
             let message = format!("this is user data for {os}, not for AL2023");
             let fix = format!("launch a {os} AMI, or write a NodeConfig in its place");
             let added = self.findings.add(&OTHER_OS, text.at_offset(0).showing(sign), message, fix);

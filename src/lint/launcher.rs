@@ -14,10 +14,8 @@ use crate::text::redact::{name, quoted};
 use crate::text::{Site, SourceText};
 use crate::userdata::EC2_LIMIT;
 use crate::userdata::generate::ROOM_FOR_CLUSTER;
+use crate::userdata::manifest::eksctl_size;
 use crate::userdata::tree::YamlNode;
-
-/// The boundary and the headers that eksctl puts before each part, with a script's `#!` line.
-const EKSCTL_FRAMING: usize = 145;
 
 /// Who has the user data between its author and EC2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,7 +143,7 @@ pub fn report_custom_without_user_data(family: Site<'_>, findings: &mut Findings
 pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, findings: &mut Findings<'_>) -> Parts {
     let all = || commands.iter().chain(&node_config);
     if let Some(largest) = all().max_by_key(|text| text.content.len()) {
-        let size = all().map(|text| text.content.len() + EKSCTL_FRAMING).sum();
+        let size = eksctl_size(all().map(|text| text.content.as_str()));
         check_size(size, largest.at_offset(0), Launcher::Eksctl, findings);
     }
     let mut parts = Parts::whole();

@@ -9,12 +9,13 @@ use super::launcher::{self, Launcher, Owner};
 use super::pools::NODE_POOL;
 use super::rules::{EKSCTL_LAUNCH_TEMPLATE, KEY_TWICE, NOT_AL2023, NOTHING_TO_CHECK, OTHER_OS, UNREADABLE, WRONG_TYPE};
 use super::template::{self, StackGroups};
-use super::{Context, directory, extension, parts, unknown};
+use super::{Context, directory, extension, unknown};
 use crate::finding::{Explain, Severity};
 use crate::text::redact::{name, quoted};
 use crate::text::{Growth, MAX_BYTES, Site, SourceText};
 use crate::userdata::generate::mentions_installer;
 use crate::userdata::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents};
+use crate::userdata::system::other_os;
 use crate::userdata::tree::{YamlNode, YamlValue};
 use crate::userdata::{ANNOTATION, CONFIG_FILE, InputError};
 
@@ -177,7 +178,7 @@ impl<'f> Manifest<'_, 'f> {
             return self.check_without_user_data(class, family);
         };
         // A patch leaves the family to its base.
-        if let Some((os, _)) = parts::other_os(&user_data.content).filter(|_| family.is_none()) {
+        if let Some((os, _)) = other_os(&user_data.content).filter(|_| family.is_none()) {
             return report_other_family(os, &user_data.content, user_data.at_offset(0), self.findings);
         }
         self.findings.nodes.named =

@@ -12,6 +12,7 @@ use crate::text::{MAX_BYTES, SourceText};
 use crate::userdata::Document;
 use crate::userdata::encoding::{Unwrapped, gunzip};
 use crate::userdata::mime::{MediaType, Multipart, NODE_CONFIG, Part};
+use crate::userdata::system::other_os;
 
 pub const SHELL_SCRIPT: &str = "text/x-shellscript";
 const BOOTHOOK: &str = "text/cloud-boothook";
@@ -230,17 +231,4 @@ pub fn sniff(text: &str) -> Option<&'static str> {
 
 pub fn holds_node_config(text: &str) -> bool {
     text.contains("node.eks.aws/") && text.contains("NodeConfig")
-}
-
-/// The system that `text` is user data for, and the words that show it.
-pub fn other_os(text: &str) -> Option<(&'static str, &'static str)> {
-    const SIGNS: [(&str, &str); 5] = [
-        ("Bottlerocket", "[settings"),
-        ("Bottlerocket", "settings."),
-        ("Windows", "<powershell>"),
-        ("Windows", "<script>"),
-        ("Windows", "<persist>"),
-    ];
-    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'))?;
-    SIGNS.into_iter().find(|(_, sign)| first.starts_with(sign))
 }
