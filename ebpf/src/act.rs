@@ -137,7 +137,7 @@ fn for_port<T>(
     Some(verdict)
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "sizes, indexes and verdicts fit 32 bits")]
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "sizes, indexes and verdicts fit 31 bits")]
 #[inline(always)]
 fn for_reply(context: &XdpContext, ethernet: &Ethernet, sender: &[u16], request_size: usize) -> Option<u32> {
     let orders = orders()?;
