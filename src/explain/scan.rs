@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::rc::Rc;
 use std::time::Duration;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::boot::{Boot, Line, Progress, Sighting, is_cut_by_pager};
 use super::causes::{self, Cause};
@@ -62,7 +62,9 @@ impl Scan {
         let others = NODEADM_DONE.map(|words| (words, Hit::NodeadmDone)).into_iter();
         let others = others.chain([(CLOUD_INIT_START, Hit::CloudInitStart), (POD_ASSIGNED, Hit::PodAssigned)]);
         let (patterns, meanings): (Vec<_>, _) = units.chain(milestones).chain(causes).chain(others).unzip();
-        let matcher = AhoCorasick::new(patterns).expect("the patterns are few and short");
+        // For over 100 patterns the crate would pick an automaton that is smaller, and slower.
+        let matcher = AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(patterns);
+        let matcher = matcher.expect("the patterns are few and short");
         Self {
             matcher,
             meanings,
