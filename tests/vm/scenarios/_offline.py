@@ -35,6 +35,8 @@ def _is_refusal(finding: dict[str, Any]) -> bool:
 
 def assert_the_offline_plan_is_the_live_one(node: Node, instance_type: str) -> None:
     """ens5 must be as after boot, with the queues and CPUs of `instance_type`."""
+    # The gate's proof outlives a revert, and would spare the live plan its probe.
+    node.sh("rm -f /run/prejoin/proofs.json")
     command = [os.environ["PREJOIN_BINARY"], "plan", "--json", "-c", "-", "--instance-type", instance_type]
     seen = []
     for settings in SETTINGS:
