@@ -30,6 +30,7 @@ const TIME_TO_RELOAD: Duration = Duration::from_secs(60);
 
 /// Returns on SIGTERM or SIGINT, having touched no link on the way out.
 pub fn run(machine: &Machine, metrics_file: &Path, check_interval: Duration) -> Result<(), NodeError> {
+    Machine::refuse_huge_pages();
     machine.check_privilege()?;
     let _only_one = machine.store().lock_for_daemon()?;
     let cannot_start = |error| OsError::from(error).during("start the daemon");

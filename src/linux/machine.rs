@@ -47,6 +47,11 @@ impl Machine {
     fn probes(&self) -> &ProbeLoader {
         self.probes.get_or_init(ProbeLoader::default)
     }
+
+    /// For this process. On Linux 6.1, a thread's stack may otherwise take a whole 2 MB page.
+    pub fn refuse_huge_pages() {
+        let _ = nix::sys::prctl::set_thp_disable(true);
+    }
 }
 
 impl Host for Machine {

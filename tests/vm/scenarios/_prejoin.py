@@ -78,6 +78,14 @@ def readiness(node: Node) -> tuple[bool, str | None]:
     return status["ready"], status["reason"]
 
 
+def assert_the_daemon_is_small(node: Node) -> None:
+    status = node.sh("cat /proc/$(systemctl show -P MainPID prejoin-daemon)/status").stdout
+    kilobytes = {name: int(size) for name, size in re.findall(r"(\w+):\s+(\d+) kB", status)}
+    assert kilobytes["RssAnon"] <= 2000
+    # The rest is the binary's pages, which the kernel maps 16 at a time.
+    assert kilobytes["VmRSS"] <= 9500
+
+
 def first_cause(node: Node) -> dict:
     explanation = node.sh("prejoin explain --json", check=False).json()
     assert explanation["verdict"] == "failed"

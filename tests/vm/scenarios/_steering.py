@@ -8,6 +8,8 @@ import time
 from harness import Node
 from harness.card import PRIMARY
 
+from ._prejoin import assert_the_daemon_is_small
+
 # The hook writes where the daemon's sandbox could not.
 HOOKS = """
 hooks:
@@ -73,8 +75,7 @@ def assert_steering_lives_its_whole_life(node: Node) -> None:
     node.sh(f"prejoin status; ip link set {late} up")
     _wait_for(node, WANTED, late)
     node.wait_until(lambda: _events(node)[3:] == [f"{late} new"])
-    resident = node.sh("awk '/VmRSS/ {print $2}' /proc/$(systemctl show -P MainPID prejoin-daemon)/status").stdout
-    assert int(resident) <= 8000
+    assert_the_daemon_is_small(node)
     _assert_no_order_of_changes_crashes(node, late)
     node.unplug_card(late)
 

@@ -12,7 +12,15 @@ from harness import BINARY_URL, Node, mime, node_config, script
 from harness.cluster import NODE_NAME, Cluster
 from harness.overlay import SEED
 
-from ._prejoin import SMALLEST, assert_joined_ready_for_xdp, config, first_cause, generated_parts, launched_with
+from ._prejoin import (
+    SMALLEST,
+    assert_joined_ready_for_xdp,
+    assert_the_daemon_is_small,
+    config,
+    first_cause,
+    generated_parts,
+    launched_with,
+)
 
 OUR_TAINT = "readiness.k8s.io/prejoin=failed:NoSchedule"
 KARPENTERS = "kubelet: {config: {registerWithTaints: [{key: karpenter.sh/unregistered, effect: NoExecute}]}}"
@@ -85,8 +93,7 @@ def _assert_the_publisher_is_sandboxed(node: Node) -> None:
         "test -e /lib/x86_64-linux-gnu/libnss_hesiod.so.2; ! grep libnss /proc/$(systemctl show -P MainPID prejoin-publish)/maps"
     )
     assert "node-token" not in node.journal()
-    resident = node.sh("awk '/VmRSS/ {print $2}' /proc/$(systemctl show -P MainPID prejoin-daemon)/status").stdout
-    assert int(resident) <= 8000
+    assert_the_daemon_is_small(node)
 
 
 def _assert_an_outage_and_a_deletion_are_ridden_out(node: Node, cluster: Cluster) -> None:
