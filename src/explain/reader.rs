@@ -21,7 +21,6 @@ use crate::userdata::GZIP_MAGIC;
 /// The rest of a longer line is skipped. EC2 gives the console's last 64 KB as one line of JSON.
 const LONGEST_RECORD: usize = 512 * 1024;
 const BUFFER_SIZE: usize = 64 * 1024;
-const ESCAPE: u8 = 0x1b;
 
 pub struct Log {
     scan: Scan,
@@ -142,12 +141,13 @@ impl Log {
     }
 
     fn take_text(&mut self, line: &str) {
-        if is_plain(line) && !line.is_empty() {
-            return self.scan.take(self.line_number, Entry::parse(line));
-        }
-        // systemd redraws its status line on the console after a bare CR.
-        for line in line.split('\r').filter(|line| !line.is_empty()) {
-            self.scan.take(self.line_number, Entry::parse(&plain(line)));
+        // systemd redraws its status line on the console after a bare CR. `split` is too slow for every line.
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\r', line.as_bytes()).chain([line.len()]) {
+            if start < end {
+                self.scan.take(self.line_number, Entry::parse(&plain(&line[start..end])));
+            }
+            start = end + 1;
         }
     }
 }
@@ -169,15 +169,10 @@ pub fn decompressed<'a>(input: impl Read + 'a) -> io::Result<Box<dyn BufRead + '
     Err(io::Error::other(refusal))
 }
 
-/// True of nearly every line, and quick to tell.
-fn is_plain(line: &str) -> bool {
-    line.is_ascii() && memchr::memchr2(b'\r', ESCAPE, line.as_bytes()).is_none()
-}
-
 /// Without a terminal's colours, or the no-break spaces of text that was copied from a web page.
 fn plain(line: &str) -> Cow<'_, str> {
     const NO_BREAK_SPACE: char = '\u{a0}';
-    if line.is_ascii() && memchr::memchr(ESCAPE, line.as_bytes()).is_none() {
+    if line.is_ascii() && memchr::memchr(b'\x1b', line.as_bytes()).is_none() {
         return line.into();
     }
     anstream::adapter::strip_str(line).to_string().replace(NO_BREAK_SPACE, " ").into()

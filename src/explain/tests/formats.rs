@@ -47,6 +47,7 @@ fn every_format_gives_the_same_findings() {
             rewritten(&log, |speaker, message| format!("{:#}", record(speaker, message))),
             format!("{:#}", json!({"InstanceId": "i-1", "Output": console})),
             json!({"Output": BASE64_STANDARD.encode(&console)}).to_string(),
+            console.replace('\n', ""),
             console,
             log.replace(' ', "\u{a0}"),
         ];
