@@ -1,6 +1,7 @@
 """An EKS node, as a scenario sees it."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -20,6 +21,9 @@ READ_LINKS = "/usr/lib/harness/read-links"
 
 # How much longer than a command's own deadline the agent may take to report.
 AGENT_GRACE = 30
+
+# The first line of the kernel's report, and enough of the rest for its call trace.
+KERNEL_CRASH = re.compile(r"^.*(BUG:|kernel BUG at|Oops|\[#1\]|Kernel panic).*\n(.*\n){,50}", re.MULTILINE)
 
 
 class Node:
@@ -188,7 +192,10 @@ class Node:
             self.sh("true", timeout=10)
             journal = self.journal()
         except (OSError, AssertionError):
-            return f"--- the guest does not answer; its console\n{self.console()}"
+            console = self.console()
+            # First, because whatever shows a long log may cut its middle.
+            crash = found[0] if (found := KERNEL_CRASH.search(console)) else "the kernel reported no crash\n"
+            return f"--- the guest does not answer, and {self._qemu.fate()}\n{crash}--- its console\n{console}"
         return f"--- the guest's journal\n{journal}"
 
 

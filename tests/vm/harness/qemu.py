@@ -68,6 +68,14 @@ class Qemu:
     def console(self) -> str:
         return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|\r", "", self._console.read_bytes().decode(errors="replace"))
 
+    def fate(self) -> str:
+        """A guest that panics reboots, which ends QEMU with status 0."""
+        try:
+            # Its sockets close a moment before it is gone.
+            return f"QEMU has exited with status {self._process.wait(5)}"
+        except subprocess.TimeoutExpired:
+            return "QEMU is running"
+
     def wait_for_exit(self, timeout: float) -> None:
         self._process.wait(timeout)
 
