@@ -4,6 +4,7 @@ import re
 import subprocess
 
 from harness import GATEWAY, Node
+from harness.node import KERNEL_CRASH
 from harness.paths import CHECKOUT, SCRATCH
 
 from ._prejoin import SMALLEST, baked, readiness
@@ -85,6 +86,25 @@ def _assert_each_check_works_and_can_fail(node: Node) -> None:
     node.wait_until(lambda: _program_id(node) is None)
 
 
+def _assert_the_growth_of_allowances_is_shown(node: Node) -> None:
+    def count_while_it_grows(start: int, flags: str) -> None:
+        node.set_card(pps_exceeded=start)
+        # The guest's agent is a unit, so the log would go to the journal.
+        probe = f"env -u JOURNAL_STREAM prejoin -v probe ens5 --duration 5m --allow-disruption {flags}"
+        watcher = node.sh(f"rm -f /root/log; {probe} >/root/report 2>/root/log & echo $!").stdout.strip()
+        node.wait_until("grep 'counting traffic on' /root/log")
+        node.set_card(pps_exceeded=start + 7)
+        node.sh(f"kill {watcher}; tail --pid={watcher} -f /dev/null")
+
+    node.set_card(bw_in_exceeded=3)
+    count_while_it_grows(5, "--json")
+    grown = node.sh("cat /root/report").json()["links"][0]["allowancesExceeded"]
+    assert (grown["pps"], grown["bw_in"]) == (7, 0)
+    count_while_it_grows(20, "")
+    shown = node.sh("cat /root/report").stdout
+    assert re.search(r"allowances that were exceeded:\n +pps +\+7 ", shown) and "bw_in" not in shown
+
+
 def _the_data_path_works(kernel: str) -> None:
     files = {"/opt/count.o": _compiled(), "/opt/drop.o": _compiled("-DVERDICT=XDP_DROP")}
     with baked(WITH_PROGRAM, kernel=kernel, files=files) as node:
@@ -92,8 +112,9 @@ def _the_data_path_works(kernel: str) -> None:
         assert_hooks_ran_at_boot(node)
         _assert_the_program_is_kept(node)
         _assert_each_check_works_and_can_fail(node)
+        _assert_the_growth_of_allowances_is_shown(node)
         assert_steering_lives_its_whole_life(node)
-        assert not re.search("BUG:|Oops", node.sh("dmesg").stdout)
+        assert not KERNEL_CRASH.search(node.sh("dmesg").stdout)
 
 
 def the_data_path_works_on_linux_6_1() -> None:
