@@ -175,7 +175,7 @@ class Node:
 
     def reset_card(self, link: str = "ens5") -> None:
         """Withholds keep-alives until the driver has reset the card. The link must be up."""
-        count = "dmesg | grep -c 'Device reset completed successfully'"
+        count = "dmesg | grep -c 'Device reset completed'"
         before = int(self.sh(count, check=False).stdout)
         self.set_card(link, keep_alive=False)
         self.wait_until(f"(($({count}) > {before}))")

@@ -16,6 +16,7 @@ SETTINGS = [
     "xdp: native, mtu: 9001, queues: {combined: 3}",
     "queues: {combined: 6}, rps: {cpus: 5-9}",
     "xdp: native, rss: {queues: 1-3}, napi: {deferHardIrqs: 2}",
+    "rss: {fields: {udp4: sd}}",
 ]
 
 
@@ -38,6 +39,7 @@ def assert_the_offline_plan_is_the_live_one(node: Node, instance_type: str) -> N
     # The gate's proof outlives a revert, and would spare the live plan its probe.
     node.sh("rm -f /run/prejoin/proofs.json")
     command = [os.environ["PREJOIN_BINARY"], "plan", "--json", "-c", "-", "--instance-type", instance_type]
+    command += ["--ena", "in-tree"]
     seen = []
     for settings in SETTINGS:
         config = f"interfaces: [{{match: {{name: ens5}}, {settings}}}]"

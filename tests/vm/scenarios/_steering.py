@@ -20,7 +20,7 @@ CONFIG = f"""
 interfaces:
   - {{match: {{driver: ena, instanceType: "c5.*"}}, rps: {{cpus: 90}}}}
   - match: {{driver: ena, instanceType: [m5n.xlarge]}}
-    rss: {{queues: 1-2, key: "{KEY}", fields: {{tcp4: sd}}}}
+    rss: {{queues: 1-2, key: "{KEY}"}}
     napi: {{deferHardIrqs: 2, groFlushTimeout: 200us, threaded: true}}
     sysctl: {{ipv4.arp_announce: 2}}
 {HOOKS}
@@ -28,13 +28,12 @@ interfaces:
 READ = """
     ethtool -x LINK | awk '/^ *[0-9]+:  / {for (i = 2; i <= NF; i++) print $i}' | sort -u | paste -sd,
     ethtool -x LINK | grep -A1 'hash key' | tail -1
-    ethtool -n LINK rx-flow-hash tcp4 | grep -cE '^(IP|L4)' || true
     cat /sys/class/net/LINK/{napi_defer_hard_irqs,gro_flush_timeout,threaded} /proc/sys/net/ipv4/conf/LINK/arp_announce
 """
-WANTED = ["1,2", KEY, "2", "2", "200000", "1", "2"]
+WANTED = ["1,2", KEY, "2", "200000", "1", "2"]
 # What sends no event goes first, so that the last line leads the daemon to it.
 DRIFT = """
-    ethtool -X ens5 weight 1 3; ethtool -N ens5 rx-flow-hash tcp4 sdfn
+    ethtool -X ens5 weight 1 3
     echo 0 | tee /sys/class/net/ens5/{napi_defer_hard_irqs,gro_flush_timeout,threaded}
     echo 0 >/proc/sys/net/ipv4/conf/ens5/arp_announce
     ip link set ens5 txqueuelen 999
@@ -116,6 +115,7 @@ def _assert_refusals_name_their_cause(node: Node) -> None:
 
     assert "names queue 7, and ens5 has only 0-2" in refusal("{match: {name: ens5}, rss: {queues: 7}}")
     assert "rss.key has 2 bytes, and ens5 takes 40" in refusal("{match: {name: ens5}, rss: {key: beef}}")
+    assert "ens5 has no rss.fields.udp4" in refusal("{match: {name: ens5}, rss: {fields: {udp4: sd}}}")
     plain = node.plug_card(rss_key=False)
     node.sh(f"ip link set {plain} up")
     assert f"{plain} has no rss.key" in refusal(f"{{match: {{name: {plain}}}, rss: {{key: beef}}}}")
