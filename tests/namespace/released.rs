@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use aya::programs::links::FdLink;
+use aya::programs::{Xdp, XdpMode};
 use serde_json::{Value, json};
 
 use crate::daemon;
@@ -15,14 +17,18 @@ const SAMPLE_CONFIG: &str = include_str!("../state/1/config.yaml");
 const PRINT_COOKIE: &str =
     "import socket, struct; print(*struct.unpack('Q', socket.socket().getsockopt(socket.SOL_SOCKET, 71, 8)))";
 
-/// Copies a sample of state, and puts the identity of `ens5` into it.
+fn cookie() -> String {
+    run(command("python3").args(["-c", PRINT_COOKIE]), b"").exits(0).stdout.trim().to_owned()
+}
+
+/// Copies a sample of state, and puts into it what the kernel has given `ens5` here.
 fn copy_sample(name: &str, to: &str) {
-    let sample = read(&format!("{CHECKOUT}/tests/state/1/{name}"));
-    let cookie = run(command("python3").args(["-c", PRINT_COOKIE]), b"").exits(0).stdout;
-    write(
-        to,
-        sample.replace("\"NAMESPACE\"", cookie.trim()).replace("\"INDEX\"", &link("ens5")["ifindex"].to_string()),
-    );
+    let sample = read(&format!("{CHECKOUT}/tests/state/{name}"))
+        .replace("\"NAMESPACE\"", &cookie())
+        .replace("\"INDEX\"", &link("ens5")["ifindex"].to_string())
+        .replace("\"PROGRAM\"", &program_id("ens5").unwrap_or_default().to_string())
+        .replace("\"CARRIER\"", &carrier_changes("ens5").to_string());
+    write(to, sample);
 }
 
 /// A serving node as that release left it. The binary under test has no part in making it.
@@ -33,7 +39,7 @@ fn enter_released_node() {
     for sample in files_in("tests/state/1", "json") {
         let name = sample.file_name().unwrap().to_str().unwrap();
         let dir = if name == "once.json" { "/var/lib/prejoin" } else { "/run/prejoin" };
-        copy_sample(name, &format!("{dir}/{name}"));
+        copy_sample(&format!("1/{name}"), &format!("{dir}/{name}"));
     }
     write("/run/prejoin/verdict", "join\n");
     write("/run/prejoin/serving", "");
@@ -66,7 +72,7 @@ fn state_of_format_version_1_opens_whole() {
 #[test]
 fn originals_of_format_version_1_open_whole_after_a_killed_apply() {
     enter_released_node();
-    copy_sample("originals.killed", "/run/prejoin/originals.json");
+    copy_sample("1/originals.killed", "/run/prejoin/originals.json");
     assert_ready();
     prejoin("revert --allow-disruption").exits(0);
     assert_eq!(state("ens5"), BOOTED);
@@ -86,6 +92,59 @@ fn a_probe_that_the_released_gate_saw_refused_stands_as_refused() {
     fs::remove_file("/run/prejoin/proofs.json").unwrap();
     assert_eq!(prejoin("status --json").json()["gate"]["result"], "failed");
     assert_not_ready("XdpRefused");
+}
+
+/// Attaches and pins a program as release 0.1.0 did.
+fn pin_released_program() {
+    let dir = "/sys/fs/bpf/prejoin/programs/count@35fbf2790321";
+    sh(&format!(
+        "mount -t bpf bpf /sys/fs/bpf; mkdir -p {dir}/maps /sys/fs/bpf/prejoin/links /sys/fs/bpf/prejoin/maps
+        ln -s {dir}/maps /sys/fs/bpf/prejoin/maps/count
+        cd '{CHECKOUT}/tests/programs'; ./compile count.c /run/lab/released.o"
+    ));
+    let mut object = aya::Ebpf::load_file("/run/lab/released.o").unwrap();
+    for name in ["packets", "backends"] {
+        object.map(name).unwrap().pin(format!("{dir}/maps/{name}")).unwrap();
+    }
+    let program: &mut Xdp = object.program_mut("count").unwrap().try_into().unwrap();
+    program.load().unwrap();
+    program.pin(format!("{dir}/program")).unwrap();
+    let id = program.attach("ens5", XdpMode::Driver).unwrap();
+    let attach = FdLink::try_from(program.take_link(id).unwrap()).unwrap();
+    attach.pin(format!("/sys/fs/bpf/prejoin/links/{}-{}", cookie(), link("ens5")["ifindex"])).unwrap();
+}
+
+#[test]
+fn a_released_node_with_a_program_link_hooks_and_publishing_is_taken_over_whole() {
+    enter();
+    sh("ip link set ens5 mtu 3498; ethtool -L ens5 rx 4 tx 4");
+    pin_released_program();
+    for (from, to) in [("run", "/run/prejoin"), ("lib", "/var/lib/prejoin")] {
+        for name in sh(&format!("cd '{CHECKOUT}/tests/state/1-program/{from}'; find . -type f")).lines() {
+            copy_sample(&format!("1-program/{from}/{name}"), &format!("{to}/{name}"));
+        }
+    }
+    write("/var/lib/cloud/data/instance-id", "i-1");
+    let program = program_id("ens5");
+    let published = read("/run/prejoin/publish.json");
+
+    let daemon = daemon::start();
+    let status = assert_ready();
+    assert_eq!(status["findings"], json!([]));
+    assert_eq!(status["links"][0]["hooks"], json!({"steer": true}));
+    assert_eq!(status["links"][0]["settings"][3]["actual"], "count@35fbf2790321");
+    assert_eq!(prejoin("gate --after-kubelet --json").exits(0).json()["hooks"][0]["result"], "already-done");
+    assert_eq!((program_id("ens5"), read("/run/prejoin/publish.json")), (program, published));
+
+    // The hook does not run again for the upgrade, but still does for a restart.
+    assert!(!fs::exists("/run/lab/events").unwrap());
+    sh("ip link set ens5 down; ip link set ens5 up");
+    wait_until("the hook has run", || fs::read_to_string("/run/lab/events").is_ok_and(|events| events == "restart\n"));
+
+    drop(daemon);
+    prejoin("revert --allow-disruption").exits(0);
+    assert_eq!((state("ens5"), program_id("ens5")), (BOOTED, None));
+    assert!(!fs::exists("/sys/fs/bpf/prejoin").unwrap());
 }
 
 fn config_in(path: &str) -> Value {
