@@ -48,6 +48,10 @@ fn fix(link: &Link, check: Check, seen: &Observation) -> &'static str {
             "use AF_XDP in copy mode, or a driver with zero-copy: for ENA, AWS's own release 2.13.1 or later"
         }
         (Observation::Unsupported(_), _) => "use a kernel that is built with CONFIG_XDP_SOCKETS",
+        (Observation::Error(_), Check::ZeroCopy) => {
+            "zero-copy takes no jumbo frames, so apply a rule with `prove: [zero-copy]` and no `mtu`; \
+             and stop whatever else has an AF_XDP socket on the interface"
+        }
         (Observation::Error(_), _) => {
             "run prejoin as root, and stop whatever else has an AF_XDP socket on the interface"
         }

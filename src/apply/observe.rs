@@ -1,6 +1,6 @@
 //! Reads what the planner needs, and nothing of links that do not matter.
 
-use super::Proofs;
+use super::{Proofs, WithoutFrags};
 use crate::config::Config;
 use crate::driver;
 use crate::linux::{Host, KernelError};
@@ -36,6 +36,7 @@ pub fn observe(
         objects,
         links: found.collect::<Result<_, _>>()?,
         proofs: Proofs::load(host.store()).proofs,
+        without_frags: WithoutFrags::load(host.store()).drivers,
         network_files: host.network_files(&links.iter().map(|link| link.id.index).collect::<Vec<_>>()),
     })
 }

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::checks;
 use super::observe::{read_for_xdp, with_program_name};
+use super::refusal::take_refusal;
 use crate::driver::{self, Obstacle, XdpLimits};
 use crate::finding::{Explain, Finding};
-use crate::linux::{Attacher, Attachment, Errno, Host, OsError, PASS_REPLIES, ProbeError, ProbeTask, Record, Store};
+use crate::linux::{Attacher, Attachment, Host, PASS_REPLIES, ProbeError, ProbeTask, Record, Store};
 use crate::model::{
-    CheckResult, CheckResults, Conditions, Link, ObjectProgram, ObjectReport, Observation, ObservedLink, Platform,
-    Proof, XdpMode, XdpReport,
+    CheckResult, CheckResults, Conditions, Link, ObjectProgram, ObjectReport, Observation, Proof, XdpMode, XdpReport,
+    XdpUse,
 };
 use crate::plan::occupied;
 
@@ -50,7 +51,7 @@ pub fn try_object<'a>(
     findings: &mut Vec<Finding>,
 ) -> (XdpReport, Option<Attachment<'a>>) {
     let (link, ObjectProgram { name, sha256, mode, .. }) = (with_program_name(host, link.clone()), program.clone());
-    let needs_frags = XdpLimits::of(&link.driver, host.platform(), XdpMode::Native).and_then(|limits| {
+    let needs_frags = XdpLimits::of(&link.driver, host.platform(), XdpUse::Native).and_then(|limits| {
         let obstacles = (driver::of(&link.driver).xdp_obstacles)(&read_for_xdp(host, link.id.index).ok()?, limits);
         Some(obstacles.iter().any(|found| matches!(found, Obstacle::Mtu { .. } | Obstacle::PeerMtu { .. })))
     });
@@ -75,41 +76,11 @@ pub fn try_object<'a>(
 }
 
 fn explain(host: &dyn Host, link: &Link, mode: XdpMode, error: &ProbeError) -> Box<Finding> {
-    Box::new(match (error, read_for_xdp(host, link.id.index)) {
-        (ProbeError::Refused(cause), Ok(observed)) => refusal(&observed, host.platform(), mode, cause),
-        _ => error.error(),
-    })
-}
-
-/// Puts numbers to a driver's refusal: the limit, the present value and the fix.
-pub(super) fn refusal(observed: &ObservedLink, platform: Platform, mode: XdpMode, cause: &OsError) -> Finding {
-    let Link { name, driver, mtu, .. } = &observed.link;
-    let is_about_limits = matches!(cause.errno, Errno::EINVAL | Errno::ERANGE | Errno::ENOSPC);
-    let limits = XdpLimits::of(driver, platform, mode).filter(|_| is_about_limits);
-    let mut obstacles = limits.map(|limits| (driver::of(driver).xdp_obstacles)(observed, limits)).unwrap_or_default();
-    obstacles
-        .retain(|found| cause.errno == Errno::ENOSPC || !matches!(found, Obstacle::PeerQueues { peer_tx: None, .. }));
-
-    let each = |text: fn(&Obstacle) -> String, joint| obstacles.iter().map(text).collect::<Vec<_>>().join(joint);
-    let finding = if obstacles.is_empty() {
-        let fix = match cause.errno {
-            Errno::EOPNOTSUPP => {
-                "use an interface whose driver supports XDP, or leave `xdp` out of this interface's rule"
-            }
-            Errno::EBUSY | Errno::EEXIST => "another program attached at the same moment; run prejoin again",
-            _ if is_about_limits => {
-                "look in `dmesg` for the driver's limits, and give `mtu` and `queues` values within them"
-            }
-            _ => cause.fix().unwrap_or("look in `dmesg` for the driver's reason"),
-        };
-        Finding::error(format!("{name} cannot run {mode} XDP at MTU {mtu}: {}", cause.errno.desc()), fix)
-    } else {
-        Finding::error(
-            format!("{name} cannot run {mode} XDP: {}", each(Obstacle::to_string, "; ")),
-            each(Obstacle::fix, ", and "),
-        )
+    let refusal = match error {
+        ProbeError::Refused(cause) => take_refusal(host, link, mode, cause),
+        _ => None,
     };
-    Finding { kernel: cause.text.clone(), ..finding }
+    Box::new(refusal.unwrap_or_else(|| error.error()))
 }
 
 impl Proofs {

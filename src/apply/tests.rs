@@ -7,7 +7,7 @@ use crate::linux::{Errno, Lock};
 use crate::model::*;
 use crate::testing::host::FakeHost;
 use crate::testing::host::Mishap::{Ignores, LosesIt, Refuses, Rounds, TakesItAndFails};
-use crate::testing::{ADAPTIVE, IN_TREE, PLATFORM, SMALLEST, ena, file_for, key, set};
+use crate::testing::{ADAPTIVE, IN_TREE, SMALLEST, ena, file_for, key, set};
 
 const OPTIONAL: &str = "interfaces: [{match: {driver: ena}, xdp: native, required: false}]";
 const BOOTED: [(u32, u32); 2] = [(9001, 4), (9001, 8)];
@@ -282,7 +282,8 @@ fn a_refusal_gives_every_cause_with_its_numbers_and_only_for_an_errno_that_means
     let explain = |driver: &str, peer, errno: Errno| {
         let mut observed = ObservedLink { peer, ..ena(5, IN_TREE, 8) };
         observed.link.driver.name = driver.to_owned();
-        probe::refusal(&observed, PLATFORM, XdpMode::Native, &errno.into())
+        let host = FakeHost { links: vec![observed.clone()].into(), ..FakeHost::default() };
+        refusal::take_refusal(&host, &observed.link, XdpMode::Native, &errno.into()).unwrap()
     };
     let both = explain("ena", None, Errno::EINVAL);
     assert!(
@@ -294,4 +295,20 @@ fn a_refusal_gives_every_cause_with_its_numbers_and_only_for_an_errno_that_means
     let peer = Peer { name: "far".to_owned(), mtu: 4000, tx_queues: None };
     assert!(explain("veth", Some(peer), Errno::ERANGE).message.ends_with("far has MTU 4000, and the limit is 3506"));
     assert!(explain("e1000", None, Errno::EOPNOTSUPP).fix.contains("driver supports XDP"));
+}
+
+#[test]
+fn a_queue_count_that_is_taken_despite_einval_stands_only_on_an_interface_that_was_never_up() {
+    let config = "interfaces: [{match: {name: ens5}, queues: {combined: 2}}]";
+    for (state, mishap, outcome, queues) in [
+        (AdminState::NeverUp, TakesItAndFails, Outcome::Changed, 2),
+        (AdminState::NeverUp, Refuses, Outcome::RolledBack, 4),
+        (AdminState::Up, TakesItAndFails, Outcome::RolledBack, 4),
+    ] {
+        let bench = Bench::new(|host| {
+            host.links.get_mut()[0].link.state = state;
+            host.mishaps = [(0, mishap)].into();
+        });
+        assert_eq!((bench.apply(config).result, bench.host.state()[0].1), (outcome, queues), "{state:?} {mishap:?}");
+    }
 }

@@ -1,10 +1,9 @@
 //! One step: write it, and believe only what the kernel then reports.
 
-use super::observe::read_for_xdp;
-use super::probe::refusal;
+use super::refusal::take_refusal;
 use crate::finding::{Explain, Finding, list};
 use crate::linux::{Errno, Host, KernelError, PinnedPrograms};
-use crate::model::{Change, Key, Kind, Link, ObservedLink, RssTable, Step, Target, Values};
+use crate::model::{AdminState, Change, Key, Kind, Link, ObservedLink, RssTable, Step, Target, Values};
 use crate::plan::diff;
 
 #[derive(Debug)]
@@ -19,10 +18,25 @@ pub fn write(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> R
     for Change { setting, from, to, why, .. } in &step.changes {
         tracing::debug!("{}: {setting} goes from {from} to {to}: {why}", link.name);
     }
-    let values = host.write(link, step.kind, &step.values()).and_then(|()| host.values(link, step.kind));
-    let keys = targets.iter().map(|target| target.setting.clone());
-    let failure = |error| StepFailure { keys: keys.collect(), finding: explain(host, link, step, &error).into() };
-    check(link, step.kind, &values.map_err(failure)?, targets)
+    let written = host.write(link, step.kind, &step.values());
+    let error = match written.and_then(|()| host.values(link, step.kind)) {
+        Ok(values) => return check(link, step.kind, &values, targets),
+        Err(error) => error,
+    };
+    if is_taken_despite(&error, host, link, step.kind, targets) {
+        return Ok(());
+    }
+    let keys = targets.iter().map(|target| target.setting.clone()).collect();
+    Err(StepFailure { keys, finding: explain(host, link, step, &error).into() })
+}
+
+/// From 2.16 on, ENA takes a queue count and then programs RSS, which fails for as long as the link has never had
+/// queues. Its first start programs RSS again.
+fn is_taken_despite(error: &KernelError, host: &dyn Host, link: &Link, kind: Kind, targets: &[Target]) -> bool {
+    kind == Kind::Queues
+        && link.state == AdminState::NeverUp
+        && error.cause.errno == Errno::EINVAL
+        && host.values(link, kind).is_ok_and(|values| diff(link, kind, &values, targets).is_none())
 }
 
 /// The kernel refuses to remove a queue that the RSS table uses, once anyone has set a table. It goes on doing so
@@ -37,7 +51,7 @@ fn explain(host: &dyn Host, link: &Link, step: &Step, error: &KernelError) -> Fi
     let is_by_driver = matches!(error.cause.errno, Errno::EINVAL | Errno::ERANGE | Errno::ENOSPC | Errno::EOPNOTSUPP);
     let with_numbers = || {
         let mode = PinnedPrograms::load(host.store()).labelled(&step.changes.first()?.to.to_string())?.mode;
-        Some(refusal(&read_for_xdp(host, link.id.index).ok()?, host.platform(), mode, &error.cause))
+        take_refusal(host, link, mode, &error.cause)
     };
     (step.kind == Kind::Program && is_by_driver).then(with_numbers).flatten().unwrap_or_else(|| error.error())
 }

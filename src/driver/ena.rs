@@ -3,7 +3,7 @@
 use super::xdp::BUFFER_OVERHEAD;
 use super::{Cap, DriverRules, GENERIC, XdpLimits, number_after};
 use crate::finding::Finding;
-use crate::model::{AdminState, Driver, IrqRole, Key, Kind, Link, Platform, Release, XdpMode};
+use crate::model::{AdminState, Driver, IrqRole, Key, Kind, Link, Platform, Release, XdpUse};
 
 const VLAN_TAG: u32 = 4;
 const FCS: u32 = 4;
@@ -17,7 +17,7 @@ pub const STARTS: &str = "interface_up";
 pub(super) const RULES: DriverRules = DriverRules {
     probe_restarts_queues: true,
     hazard,
-    xdp_limits: |driver, platform, mode| Some(xdp_limits(driver, platform, mode)),
+    xdp_limits: |driver, platform, usage| Some(xdp_limits(driver, platform, usage)),
     smallest_ring: Some(256),
     // With XDP attached, ring `queues + n` transmits for queue `n`, and belongs on its CPU.
     irq_key: |handler, queues| {
@@ -67,11 +67,11 @@ fn aws_release(Driver { version, .. }: &Driver) -> Option<Release> {
 }
 
 /// Follows `ena_xdp_set`. The in-tree driver is the strictest.
-fn xdp_limits(driver: &Driver, platform: Platform, mode: XdpMode) -> XdpLimits {
+fn xdp_limits(driver: &Driver, platform: Platform, usage: XdpUse) -> XdpLimits {
     let since = |release| aws_release(driver) >= Some(release);
     let ceiling = mtu_ceiling(platform.page_size.min(LARGEST_PAGE));
     let mtu = Cap { ceiling, limit: if since(Release(2, 13, 3)) { ceiling + FCS } else { ceiling } };
-    XdpLimits { doubles_queues: !since(Release(2, 17, 0)), ..XdpLimits::new(mode, mtu, since(Release(2, 14, 0))) }
+    XdpLimits { doubles_queues: !since(Release(2, 17, 0)), ..XdpLimits::new(usage, mtu, since(Release(2, 14, 0))) }
 }
 
 /// A channel change frees the RSS table, and only the next `ena_up` makes another. Anyone who

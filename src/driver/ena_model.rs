@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::InstanceType;
 use crate::model::{
-    Allowed, CpuList, Direction, Driver, Flow, Key, Kind, Link, NapiKey, Platform, Reading, Readings, Release,
-    RssTable, Topology, Value,
+    Allowed, CpuList, Direction, Driver, Key, Kind, Link, NapiKey, Platform, Reading, Readings, Release, RssTable,
+    Topology, Value,
 };
 
 const IN_TREE: &str = "in-tree";
@@ -18,8 +18,6 @@ const MTU_RANGE: std::ops::RangeInclusive<u32> = 128..=9216;
 /// The largest of any instance type, by AWS's guide.
 const LARGEST_RINGS: [(Direction, u32); 2] = [(Direction::Rx, 16384), (Direction::Tx, 1024)];
 const RSS_KEY_BYTES: usize = 40;
-/// The driver refuses the others, in `ena_get_rss_hash`.
-const HASHED_FLOWS: [Flow; 4] = [Flow::Tcp4, Flow::Udp4, Flow::Tcp6, Flow::Udp6];
 
 /// Amazon Linux 2023 has 4 KiB pages on both architectures.
 pub const PLATFORM: Platform = Platform { page_size: 4096, kernel: Release(6, 1, 0), namespace: 0 };
@@ -33,15 +31,14 @@ pub const NAMINGS: [fn(u32) -> String; 4] = [
 ];
 
 /// Linux's own driver has the strictest rules, and each of AWS's releases lifts some.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum EnaRelease {
-    #[default]
     InTree,
     Aws(Release),
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("give the version that `ethtool -i` prints for AWS's driver, such as 2.14.1g, or {IN_TREE} for Linux's own")]
+#[error("give the version that `ethtool -i` prints for AWS's driver, such as 2.16.1g, or {IN_TREE} for Linux's own")]
 pub struct NotARelease;
 
 /// How much of one kind of setting is known before launch.
@@ -56,9 +53,10 @@ pub enum Knowledge {
 }
 
 impl EnaRelease {
-    pub const MOST_LENIENT: Self = Self::Aws(Release(2, 17, 0));
-    /// Those in which a rule for XDP changed.
-    const MILESTONES: [Self; 3] = [Self::Aws(Release(2, 13, 3)), Self::Aws(Release(2, 14, 0)), Self::MOST_LENIENT];
+    /// That of the EKS AMI since v20260714. No release has more lenient rules.
+    pub const OF_THE_AMI: Self = Self::Aws(Release(2, 17, 2));
+    /// Those in which a rule for XDP changed. 2.17.0 can panic when an interface is detached, so 2.17.2 stands for it.
+    const MILESTONES: [Self; 3] = [Self::Aws(Release(2, 13, 3)), Self::Aws(Release(2, 14, 0)), Self::OF_THE_AMI];
 
     pub fn newer(self) -> impl Iterator<Item = Self> {
         Self::MILESTONES.into_iter().filter(move |release| *release > self)
@@ -118,11 +116,17 @@ pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> (Readings, K
         Kind::Rss => {
             let table = (Key::RssQueues, Reading::new(RssTable::default_value(), Allowed::Between(0..=queues - 1)));
             let key = (Key::RssKey, Reading::new(Value::Bytes(vec![0; RSS_KEY_BYTES]), Allowed::Any));
-            let readings = HASHED_FLOWS.map(Key::RssFields).map(any).into_iter().chain([table, key]).collect();
-            (readings, Knowledge::Bounds("whether the device's RSS key and hash fields can be set"))
+            // No ENA device can set the hash fields.
+            ([table, key].into(), Knowledge::Bounds("whether the device's RSS key can be set"))
         }
         Kind::Program => (Readings::new(), Knowledge::Bounds("whether the `program` is on the node and loads")),
         _ => (Readings::new(), Knowledge::Nothing),
+    }
+}
+
+impl Default for EnaRelease {
+    fn default() -> Self {
+        Self::OF_THE_AMI
     }
 }
 

@@ -13,7 +13,7 @@ pub use self::instance::{InstanceType, UnknownInstanceType};
 pub use self::stacked::{Coupling, Follower, followers, may_follow};
 pub use self::xdp::{Cap, Obstacle, XdpLimits};
 use crate::finding::Finding;
-use crate::model::{Check, Driver, Key, Kind, Link, Mac, ObservedLink, Platform, XdpMode};
+use crate::model::{Check, Driver, Key, Kind, Link, Mac, ObservedLink, Platform, XdpUse};
 
 pub const FIX_FOR_A_CRASH: &str = "use an AMI with ENA 2.13.1 or later";
 
@@ -27,7 +27,7 @@ pub struct DriverRules {
     /// Why no write of this kind, not even an undo, may be tried on the link now.
     pub hazard: fn(&Link, Kind) -> Option<Finding>,
     /// These only pick values: the probe is the judge.
-    xdp_limits: fn(&Driver, Platform, XdpMode) -> Option<XdpLimits>,
+    xdp_limits: fn(&Driver, Platform, XdpUse) -> Option<XdpLimits>,
     /// What stands in the way of an attach.
     pub xdp_obstacles: fn(&ObservedLink, XdpLimits) -> Vec<Obstacle>,
     /// Set where a ring must be a power of two, and any other size is rounded without a word.

@@ -5,7 +5,7 @@ use crate::model::{Direction, Key, Kind, ObservedLink};
 
 pub(super) const RULES: DriverRules = DriverRules {
     // The limit is the peer's, but the two ends of a pair want the same MTU.
-    xdp_limits: |_, platform, mode| Some(XdpLimits::new(mode, Cap::one_page(platform), true)),
+    xdp_limits: |_, platform, usage| Some(XdpLimits::new(usage, Cap::one_page(platform), true)),
     xdp_obstacles,
     restarting: &[Kind::Queues, Kind::Rings],
     // Ten for each of 4096 queues.

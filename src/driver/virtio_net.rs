@@ -5,8 +5,8 @@ use crate::model::{IrqRole, Key, Release};
 
 /// It keeps the interrupts of queues that are not in use, and XDP transmits on those.
 pub(super) const RULES: DriverRules = DriverRules {
-    xdp_limits: |_, platform, mode| {
-        Some(XdpLimits::new(mode, Cap::one_page(platform), platform.kernel >= Release(6, 3, 0)))
+    xdp_limits: |_, platform, usage| {
+        Some(XdpLimits::new(usage, Cap::one_page(platform), platform.kernel >= Release(6, 3, 0)))
     },
     irq_key: |handler, _| {
         let key = |marker, role| Some(Key::Irq(number_after(marker, handler)?, Some(role)));

@@ -3,14 +3,14 @@
 //! A driver that refuses names only its first reason, and leaves the numbers to the kernel log.
 
 use crate::finding::{Explain, count};
-use crate::model::{Driver, Key, ObservedLink, Platform, XdpMode};
+use crate::model::{Driver, Key, ObservedLink, Platform, XdpUse};
 
 /// `XDP_PACKET_HEADROOM`, `skb_shared_info` with 17 frags, and the Ethernet header.
 pub(super) const BUFFER_OVERHEAD: u32 = 256 + 320 + 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct XdpLimits {
-    pub mode: XdpMode,
+    pub usage: XdpUse,
     pub mtu: Option<Cap>,
     /// Whether XDP takes a TX queue of its own for each queue in use.
     pub(super) doubles_queues: bool,
@@ -30,7 +30,7 @@ pub enum Obstacle {
     Mtu { present: u32, cap: Cap },
     #[error("it uses {present} of {maximum} queues, and the limit is {limit}")]
     Queues { present: u32, maximum: u32, limit: u32 },
-    #[error("it has one queue, and before release 2.17 its driver needs a second for XDP")]
+    #[error("it has one queue, and this release of its driver needs a second for XDP")]
     SingleQueue,
     #[error("its peer {peer} has MTU {present}, and the limit is {limit}")]
     PeerMtu { peer: String, present: u32, limit: u32 },
@@ -40,13 +40,14 @@ pub enum Obstacle {
 }
 
 impl XdpLimits {
-    pub fn of(driver: &Driver, platform: Platform, mode: XdpMode) -> Option<Self> {
-        (super::of(driver).xdp_limits)(driver, platform, mode)
+    pub fn of(driver: &Driver, platform: Platform, usage: XdpUse) -> Option<Self> {
+        (super::of(driver).xdp_limits)(driver, platform, usage)
     }
 
     /// A driver without multi-buffer support still takes a frags program, under its usual limit.
-    pub(super) fn new(mode: XdpMode, mtu: Cap, takes_frags: bool) -> Self {
-        Self { mode, mtu: (mode == XdpMode::Native || !takes_frags).then_some(mtu), doubles_queues: false }
+    pub(super) fn new(usage: XdpUse, mtu: Cap, takes_frags: bool) -> Self {
+        let mtu = if usage == XdpUse::Frags && takes_frags { None } else { Some(mtu) };
+        Self { usage, mtu, doubles_queues: false }
     }
 
     pub fn combined_queues(self, maximum: u32) -> Option<Cap> {
@@ -80,7 +81,8 @@ impl Explain for Obstacle {
             Self::Mtu { cap, .. } => format!("apply a rule with `mtu: {}`", cap.ceiling),
             Self::Queues { limit, .. } => format!("apply a rule with `queues: {{combined: {limit}}}`"),
             Self::SingleQueue => {
-                "use an instance type with two or more queues or an AMI with ENA 2.17, or set `required: false`".into()
+                "use an instance type with two or more queues or an AMI with ENA 2.17.2, or set `required: false`"
+                    .into()
             }
             Self::PeerMtu { peer, limit, .. } => format!("lower the MTU of {peer} to {limit}"),
             Self::PeerQueues { peer, rx, .. } => {

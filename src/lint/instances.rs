@@ -7,6 +7,7 @@ use super::rules::{CNI_MTU, INSTANCE_TYPE_UNKNOWN, PREJOIN_INSTANCE_TYPE, PREJOI
 use crate::config::{Config, Rule};
 use crate::driver::{EnaRelease, InstanceType, UnknownInstanceType};
 use crate::finding::{Explain, Finding, Severity, list, nearest};
+use crate::model::Check;
 use crate::plan::CniAdvice;
 use crate::plan::offline::{Instance, RulePlan, matches_nothing};
 use crate::text::SourceText;
@@ -111,7 +112,8 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
         };
         if let Some(mtu) = too_large {
             let message = format!("ENA cannot run native XDP at MTU {mtu}");
-            let fix = format!("{fix}; or use `xdp: frags`, with AWS's ENA driver 2.14 or later");
+            let fix =
+                format!("{fix}; or use `xdp: frags`, with AWS's ENA driver 2.14 or later and a kernel before 6.18");
             let shown = mtu.to_string();
             findings
                 .add(&PREJOIN_XDP_MTU, site.showing(&shown), message, fix)
@@ -144,7 +146,10 @@ fn misspells_ena(rule: &Rule) -> bool {
     selector["driver"].as_str().is_some_and(|driver| nearest(driver, ["ena"]).is_some())
 }
 
-/// The rule's own MTU, if `finding` is that it rules out XDP.
+/// The rule's own MTU, if `finding` is that it rules out XDP, and frags would be a way out.
 fn refused_mtu(each: &RulePlan<'_>, finding: &Finding) -> Option<u32> {
+    if each.rule.checks().contains(&Check::ZeroCopy) {
+        return None;
+    }
     each.rule.mtu.as_ref().filter(|mtu| mtu.mark == finding.mark && each.plan.is_xdp_impossible())?.bytes()
 }

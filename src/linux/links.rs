@@ -145,6 +145,7 @@ pub fn parse_link(payload: &[u8], namespace: u64) -> Option<Link> {
         max_mtu: attributes.number(libc::IFLA_MAX_MTU).filter(|max| *max > 0),
         tx_queue_length: attributes.number(libc::IFLA_TXQLEN).unwrap_or(0),
         state: admin_state(header.flags, attributes),
+        has_carrier: header.flags.contains(LinkFlags::Running | LinkFlags::LowerUp),
         carrier_changes: attributes.number(libc::IFLA_CARRIER_CHANGES).unwrap_or(0),
         program: program(attributes.nested(libc::IFLA_XDP)),
         lower: attributes.number(libc::IFLA_LINK).filter(|_| !reaches_other_namespace),

@@ -55,6 +55,17 @@ impl Applied {
         }
     }
 
+    /// The report on this run and a second one for the same config, which has the last word on all but the changes.
+    pub fn followed_by(self, mut second: Self) -> Self {
+        second.changes.splice(..0, self.changes);
+        second.drop_ins.splice(..0, self.drop_ins);
+        second.side_effects.splice(..0, self.side_effects);
+        if second.result != Outcome::RolledBack || !second.changes.is_empty() {
+            second.result = second.outcome();
+        }
+        second
+    }
+
     pub fn succeeded(&self) -> bool {
         matches!(self.result, Outcome::Unchanged | Outcome::Changed)
     }

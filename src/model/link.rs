@@ -21,6 +21,8 @@ pub struct Link {
     pub max_mtu: Option<u32>,
     pub tx_queue_length: u32,
     pub state: AdminState,
+    /// Whether the kernel transmits on it, which can be up to a second after the driver has reported a carrier.
+    pub has_carrier: bool,
     pub carrier_changes: u32,
     pub program: Option<Program>,
     /// The index of the link that it was made on, as a VLAN is.

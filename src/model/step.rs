@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Kind, Value, Values, XdpMode};
+use super::{Key, Kind, Value, Values, XdpUse};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Target {
@@ -19,9 +19,9 @@ pub enum Why {
     Maximum,
     HalfOf(u32),
     /// The config says `max`, and XDP allows less than the interface.
-    XdpMaximum(XdpMode),
+    XdpMaximum(XdpUse),
     /// The config gives no value, and any up to this one will do.
-    XdpCeiling(XdpMode, u32),
+    XdpCeiling(XdpUse, u32),
     LocalCpus,
     Original,
     /// The kernel moves it along with another value.
@@ -85,8 +85,8 @@ impl fmt::Display for Why {
             Self::Configured => f.write_str("as configured"),
             Self::Maximum => f.write_str("the interface's maximum"),
             Self::HalfOf(max) => write!(f, "half of the interface's {max}"),
-            Self::XdpMaximum(mode) => write!(f, "the most that {mode} XDP allows"),
-            Self::XdpCeiling(mode, ceiling) => write!(f, "{mode} XDP allows up to {ceiling}"),
+            Self::XdpMaximum(usage) => write!(f, "the most that {usage} XDP allows"),
+            Self::XdpCeiling(usage, ceiling) => write!(f, "{usage} XDP allows up to {ceiling}"),
             Self::LocalCpus => f.write_str("of the CPUs local to the interface"),
             Self::Original => f.write_str("as it was before prejoin"),
             Self::SideEffect => f.write_str("the kernel changes it along with another setting"),

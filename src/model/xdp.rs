@@ -17,6 +17,26 @@ keywords!(XdpMode, "native or frags" {
     Frags = "frags",
 });
 
+keywords!(
+    /// What the limits of XDP are those of. Only `Frags` can have a packet in several buffers.
+    XdpUse, "a use of XDP" {
+        Native = "native",
+        Frags = "frags",
+        ZeroCopy = "zero-copy",
+        /// A frags program, on a driver that has refused to give it several buffers.
+        SingleBuffer = "single-buffer",
+    }
+);
+
+impl From<XdpMode> for XdpUse {
+    fn from(mode: XdpMode) -> Self {
+        match mode {
+            XdpMode::Native => Self::Native,
+            XdpMode::Frags => Self::Frags,
+        }
+    }
+}
+
 /// All that decides whether a link takes a program. While a probe's conditions hold, it need not attach again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conditions {

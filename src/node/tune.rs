@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::primary::Primary;
 use super::{Consent, NodeError, instance, link_hooks};
-use crate::apply::{self, OnError, Restored, Revert, Terms};
+use crate::apply::{self, OnError, Restored, Revert, Terms, WithoutFrags};
 use crate::config::Config;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, Severity, any_error};
@@ -103,18 +103,44 @@ pub(super) fn tune(
     // IMDS can be slow, so it is asked before the lock is taken.
     let primary = primary_for(host, config, primary, deadline);
     let lock = lock(host, deadline)?;
-    let objects = apply::inspect_objects(host, config);
-    let plan = plan(host, &host.links()?, config, objects.clone(), &primary)?;
-    if on_error == OnError::KeepWhatWorks || !any_error(&plan.findings) {
-        consent.check(host, &[plan.disruptions(), link_hooks::disruptions(host, config)].concat())?;
+    let pass = Pass { host, lock: &lock, source, config, primary: &primary, on_error, consent, deadline };
+    let without_frags = WithoutFrags::load(host.store());
+    let mut applied = pass.run()?;
+    // With what the refusal has shown, the planner now gives such a driver the MTU of one buffer.
+    if WithoutFrags::load(host.store()) != without_frags {
+        applied = applied.followed_by(pass.run()?);
     }
-    let active = Some(Active::new(source, config, primary.ok().flatten(), objects));
-    let terms = Terms { on_error, may_disturb: consent.may_disturb(host), reloads_networkd: true, active, deadline };
-    let mut applied = link_hooks::excusing_restarts(host, &lock, || apply::apply(host, &lock, &plan, terms));
     if on_error == OnError::KeepWhatWorks || applied.succeeded() {
         applied.findings.extend(link_hooks::put_in_force(host, &lock, config).err().map(|error| error.error()));
     }
     Ok(applied)
+}
+
+/// One plan, and its `apply`.
+struct Pass<'a> {
+    host: &'a dyn Host,
+    lock: &'a Lock,
+    source: &'a str,
+    config: &'a Config,
+    primary: &'a PrimaryId,
+    on_error: OnError,
+    consent: &'a Consent,
+    deadline: Deadline,
+}
+
+impl Pass<'_> {
+    fn run(&self) -> Result<Applied, NodeError> {
+        let Self { host, lock, source, config, primary, on_error, consent, deadline } = *self;
+        let objects = apply::inspect_objects(host, config);
+        let plan = plan(host, &host.links()?, config, objects.clone(), primary)?;
+        if on_error == OnError::KeepWhatWorks || !any_error(&plan.findings) {
+            consent.check(host, &[plan.disruptions(), link_hooks::disruptions(host, config)].concat())?;
+        }
+        let active = Some(Active::new(source, config, primary.clone().ok().flatten(), objects));
+        let terms =
+            Terms { on_error, may_disturb: consent.may_disturb(host), reloads_networkd: true, active, deadline };
+        Ok(link_hooks::excusing_restarts(host, lock, || apply::apply(host, lock, &plan, terms)))
+    }
 }
 
 /// Fails where [`revert`] would before it changes anything.
@@ -159,4 +185,32 @@ pub(super) fn if_needed(config: &Config, primary: impl FnOnce() -> Result<LinkId
 fn lock(host: &dyn Host, deadline: Deadline) -> Result<Lock, NodeError> {
     host.check_privilege()?;
     Ok(host.store().lock(deadline)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::host::FakeHost;
+    use crate::testing::{OF_THE_AMI, ena};
+
+    fn tune_without_frags(settings: &str, on_error: OnError) -> (Applied, u32) {
+        let host = FakeHost { links: vec![ena(5, OF_THE_AMI, 4)].into(), ..FakeHost::default() };
+        let config = Config::parse(&format!("interfaces: [{{match: {{driver: ena}}, {settings}}}]")).unwrap();
+        let deadline = Deadline::after(config.timeout());
+        let applied = tune(&host, "", &config, &Primary::default(), on_error, &Consent::new(false), deadline);
+        (applied.unwrap(), host.state()[0].0)
+    }
+
+    #[test]
+    fn a_driver_that_refuses_frags_gets_the_mtu_of_one_buffer_unless_the_rule_names_one() {
+        for on_error in [OnError::Undo, OnError::KeepWhatWorks] {
+            let (applied, mtu) = tune_without_frags("xdp: frags", on_error);
+            assert!(applied.succeeded() && applied.xdp[0].proof.is_some() && mtu == 3498, "{applied:?}");
+            assert!(applied.findings[0].message.contains("refuses frags, so its MTU is at most 3498"));
+
+            let (applied, mtu) = tune_without_frags("xdp: frags, mtu: 9001", on_error);
+            assert!(!applied.succeeded() && mtu == 9001, "{applied:?}");
+            assert!(applied.findings[0].message.contains("its driver refuses frags on this kernel"));
+        }
+    }
 }

@@ -8,8 +8,7 @@ use crate::config::{Located, Rule};
 use crate::driver::{self, Follower, XdpLimits};
 use crate::finding::{Finding, Severity, any_error};
 use crate::model::{
-    Change, CheckResults, Inspection, Key, Kind, Link, ObservedLink, Platform, Reason, Step, Target, Value, Values,
-    XdpMode,
+    Change, CheckResults, Inspection, Key, Kind, Link, ObservedLink, Reason, Step, Target, Value, Values, XdpMode,
 };
 
 #[derive(Clone, Debug)]
@@ -31,7 +30,7 @@ pub struct LinkPlan {
     object: Option<Inspection>,
     /// Those of the findings that keep the program from being attached.
     against_program: Vec<Finding>,
-    platform: Platform,
+    limits: Option<XdpLimits>,
     left_alone: BTreeSet<Key>,
 }
 
@@ -41,7 +40,7 @@ impl LinkPlan {
         rule: &Located<Rule>,
         object: Option<Inspection>,
         observed: ObservedLink,
-        platform: Platform,
+        limits: Option<XdpLimits>,
         stack: &[&ObservedLink],
     ) -> Self {
         let kinds: Vec<_> = observed.readings.keys().copied().collect();
@@ -57,7 +56,7 @@ impl LinkPlan {
             object,
             against_program: Vec::new(),
             check_results: CheckResults::new(),
-            platform,
+            limits,
             left_alone: BTreeSet::new(),
         };
         kinds.into_iter().for_each(|kind| plan.add(kind, stack));
@@ -66,7 +65,7 @@ impl LinkPlan {
 
     /// The same rule, for the kinds that a fresh reading has.
     pub fn again_for(&self, observed: ObservedLink) -> Self {
-        let mut plan = Self::new(&self.rule, self.object.clone(), observed, self.platform, &[]);
+        let mut plan = Self::new(&self.rule, self.object.clone(), observed, self.limits, &[]);
         plan.leave_alone(self.left_alone.clone());
         plan
     }
@@ -136,7 +135,7 @@ impl LinkPlan {
 
     fn add(&mut self, kind: Kind, stack: &[&ObservedLink]) {
         let link = &self.observed.link;
-        let xdp = self.xdp.as_ref().and_then(|(mode, _)| XdpLimits::of(&link.driver, self.platform, *mode));
+        let xdp = self.limits;
         let object = self.object.as_ref().filter(|_| !self.is_xdp_impossible());
         let context = Context { link, readings: &self.observed.readings[&kind], xdp, object, earlier: &self.targets };
         let (resolved, mark) = self.rule.resolve(kind, &context);

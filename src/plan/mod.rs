@@ -32,11 +32,11 @@ pub use self::program::WantedProgram;
 pub use self::readiness::{GateRun, NodeFacts};
 pub use self::xdp::{XdpPlan, occupied};
 use crate::config::{Config, Located, Role, Rule};
-use crate::driver;
+use crate::driver::{self, XdpLimits};
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    Change, Conditions, DropIn, Key, Link, LinkId, NetworkFile, Objects, ObservedLink, Platform, Proof, Readiness,
-    Reason, Value, XdpMode,
+    Change, Conditions, Driver, DropIn, Key, Link, LinkId, NetworkFile, Objects, ObservedLink, Platform, Proof,
+    Readiness, Reason, Value, XdpMode,
 };
 
 #[derive(Clone, Debug)]
@@ -47,6 +47,8 @@ pub struct Observed {
     pub objects: Objects,
     pub links: Vec<ObservedLink>,
     pub proofs: Vec<Proof>,
+    /// The drivers that have refused frags in this boot, though their release should take them.
+    pub without_frags: Vec<Driver>,
     pub network_files: Vec<NetworkFile>,
 }
 
@@ -125,6 +127,19 @@ impl Observed {
     pub fn proof_of(&self, conditions: &Conditions) -> Option<&Proof> {
         self.proofs.iter().find(|proof| proof.conditions == *conditions)
     }
+
+    /// `None` if no rule governs the link. `stack` has the links that may follow another's MTU.
+    fn plan_link(&self, config: &Config, observed: &ObservedLink, stack: &[&ObservedLink]) -> Option<LinkPlan> {
+        let link = &observed.link;
+        let rule = config.rule_for(link, self.primary)?;
+        let position = config.interfaces.iter().position(|each| std::ptr::eq(each, rule))?;
+        let object = self.objects.get(&position);
+        let usage = rule.xdp_mode(object).map(|mode| xdp::usage(rule, mode, self.without_frags.contains(&link.driver)));
+        let limits = usage.and_then(|usage| XdpLimits::of(&link.driver, self.platform, usage));
+        let mut plan = LinkPlan::new(rule, object.cloned(), observed.clone(), limits, stack);
+        plan.findings.extend(limits.and_then(|limits| xdp::fallback(rule, link, limits)));
+        Some(plan)
+    }
 }
 
 impl Plan {
@@ -135,10 +150,7 @@ impl Plan {
     fn add_links(&mut self, config: &Config, observed: &Observed) {
         let stack: Vec<_> = observed.links.iter().filter(|other| driver::may_follow(&other.link)).collect();
         for each in &observed.links {
-            let Some(rule) = config.rule_for(&each.link, observed.primary) else { continue };
-            let position = config.interfaces.iter().position(|each| std::ptr::eq(each, rule));
-            let object = position.and_then(|position| observed.objects.get(&position)).cloned();
-            let mut link = LinkPlan::new(rule, object, each.clone(), observed.platform, &stack);
+            let Some(mut link) = observed.plan_link(config, each, &stack) else { continue };
             link.check_program(observed);
             for finding in &link.findings {
                 self.report(link.reason_for(finding), finding.clone().at(&config.file, finding.mark));

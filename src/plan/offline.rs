@@ -66,8 +66,7 @@ impl Instance {
     /// Each rule on the largest of the types that it is for. What it cannot do there, it can do on no instance that is
     /// launched with its usual queues.
     pub fn plan_leniently(config: &Config, ena: Option<EnaRelease>) -> Vec<RulePlan<'_>> {
-        let plan =
-            |instance_type| Self { instance_type, ena: ena.unwrap_or(EnaRelease::MOST_LENIENT) }.plan_rules(config);
+        let plan = |instance_type| Self { instance_type, ena: ena.unwrap_or_default() }.plan_rules(config);
         let mut plans = plan(InstanceType::largest());
         plans.retain(|each| !each.rule.selector.goes_by_instance_type());
         for rule in config.interfaces.iter().filter(|rule| rule.selector.goes_by_instance_type()).take(MOST_TYPED) {
@@ -155,6 +154,7 @@ impl Instance {
             objects: [].into(),
             links: vec![observed],
             proofs: Vec::new(),
+            without_frags: Vec::new(),
             network_files: Vec::new(),
         };
         let plan_with = |xdp| {
@@ -219,6 +219,10 @@ impl RulePlan<'_> {
     /// The MTU that the interface ends up with, if prejoin manages it.
     pub fn mtu(&self) -> Option<u32> {
         self.plan.mtu_target()?.value.number()
+    }
+
+    fn relies_on_frags(&self) -> bool {
+        matches!(self.plan.xdp, Some((XdpMode::Frags, XdpPlan::Probe))) && self.mtu().is_none()
     }
 
     fn knowledge_of(&self, kind: Kind) -> Knowledge {
@@ -317,6 +321,7 @@ fn unknowns(plans: &[RulePlan<'_>]) -> Option<Finding> {
         let of_the_rule = [
             (each.rule.selector.goes_by_name(), "the interfaces' names"),
             (leaves_the_mode_to_its_program(each.rule), "whether the program takes frags (`xdp` would say)"),
+            (each.relies_on_frags(), "whether the driver has frags (on Linux 6.18 it has none)"),
             (!each.plan.checks().is_empty(), "whether the checks of `prove` work"),
         ];
         open.extend(of_the_rule.into_iter().filter(|(is_open, _)| *is_open).map(|(_, what)| what.to_owned()));

@@ -31,6 +31,7 @@ fn the_values_follow_the_type_and_the_release() {
         ("c5.metal", "2.13.3g", "frags", &["ens5 mtu 3498", "ens5 queues.combined 4"]),
         ("c5.metal", "2.14", "frags", &["ens5 queues.combined 4"]),
         ("m7g.medium", "2.17.0", "native", &["ens5 mtu 3498"]),
+        ("c5.metal", "2.17.2", "frags, prove: [zero-copy]", &["ens5 mtu 3498"]),
     ] {
         let plan = plan(instance_type, ena, &format!("xdp: {xdp}"));
         assert!(changes(&plan) == wanted && !any_error(&plan.findings), "{plan:#?}");
@@ -48,7 +49,8 @@ fn what_a_type_cannot_do_is_an_error() {
         ("m5n.xlarge", "rss: {queues: 1-4}", "has only 0-3"),
         ("m5n.xlarge", "xdp: native, rss: {queues: 1-3}", "has only 0-1"),
         ("m5n.xlarge", "rss: {key: 6d5a}", "takes 40"),
-        ("m5n.xlarge", "rss: {fields: {sctp4: sd}}", "has no rss.fields.sctp4"),
+        ("m5n.xlarge", "rss: {fields: {udp4: sd}}", "has no rss.fields.udp4"),
+        ("m5n.xlarge", "xdp: frags, prove: [zero-copy], mtu: 9001", "cannot run zero-copy XDP with mtu 9001"),
         ("m5n.xlarge", "rings: {rx: 3000}", "powers of two"),
         ("m5n.xlarge", "coalesce: {rx-frames: 1}", "has no coalesce.rx-frames"),
     ] {
@@ -67,12 +69,12 @@ fn a_newer_release_is_named_only_where_it_changes_the_plan() {
         newer(plan("m5n.xlarge", "in-tree", "xdp: frags")),
         [
             "2.14.0 or later, ens5 takes its rule with MTU 9001 and 2 queues",
-            "2.17.0 or later, ens5 takes its rule with MTU 9001 and 4 queues"
+            "2.17.2 or later, ens5 takes its rule with MTU 9001 and 4 queues"
         ]
     );
     assert_eq!(
         newer(plan("m7g.medium", "in-tree", "xdp: native")),
-        ["2.17.0 or later, ens5 takes its rule with MTU 3498 and 1 queue"]
+        ["2.17.2 or later, ens5 takes its rule with MTU 3498 and 1 queue"]
     );
     assert!(newer(plan("m5n.xlarge", "2.17", "xdp: native")).is_empty());
     assert!(newer(plan("m5n.xlarge", "in-tree", "mtu: 1500")).is_empty());
@@ -105,11 +107,11 @@ fn a_program_implies_xdp_and_its_object_is_not_looked_for() {
 
 #[test]
 fn rss_napi_and_all_cpus_are_planned_and_sysctls_are_left_open() {
-    let settings = "rss: {queues: 1-3, fields: {udp4: sd}}, napi: {deferHardIrqs: 2, threaded: true}, \
+    let settings = "rss: {queues: 1-3}, napi: {deferHardIrqs: 2, threaded: true}, \
                     sysctl: {ipv4.rp_filter: 0}, rps: {cpus: all}";
     let plan = plan("m5n.xlarge", "in-tree", settings);
     let wanted: Vec<_> = plan.links[0].wanted.iter().map(|each| format!("{} {}", each.setting, each.value)).collect();
-    for value in ["rss.queues 1-3", "rss.fields.udp4 sd", "napi.deferHardIrqs 2", "napi.threaded true", "rps.3 0-3"] {
+    for value in ["rss.queues 1-3", "napi.deferHardIrqs 2", "napi.threaded true", "rps.3 0-3"] {
         assert!(wanted.contains(&value.to_owned()), "{wanted:?}");
     }
     assert_says(&plan, Severity::Note, "`sysctl`");

@@ -173,17 +173,7 @@ fn roles_pass_over_pod_links_and_secondary_cards_may_come_later() {
     let config = Config::parse("interfaces: [{match: {role: secondary}, mtu: 1500}]").unwrap();
     let plan_among = |cards: &[ObservedLink]| {
         let primary = Some(cards[0].link.id);
-        plan(
-            &config,
-            &Observed {
-                objects: Objects::new(),
-                platform: PLATFORM,
-                primary,
-                links: cards.to_vec(),
-                proofs: Vec::new(),
-                network_files: Vec::new(),
-            },
-        )
+        plan(&config, &Observed { primary, links: cards.to_vec(), ..observed(&config, []) })
     };
     assert_eq!(changes(&plan_among(&[ena(5, IN_TREE, 4), pod.clone(), ena(6, IN_TREE, 4)])), ["ens6 mtu 1500"]);
     assert!(plan_among(&[ena(5, IN_TREE, 4), pod]).findings.is_empty());

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use super::{LinkPlan, Observed};
-use crate::driver;
+use crate::config::{Located, Rule};
+use crate::driver::{self, XdpLimits};
 use crate::finding::Finding;
 use crate::model::{
-    AttachMode, Check, CheckResult, CheckResults, Conditions, Direction, Key, Link, Program, Step, XdpMode,
+    AttachMode, Check, CheckResult, CheckResults, Conditions, Direction, Key, Link, Program, Step, XdpMode, XdpUse,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,6 +105,24 @@ impl fmt::Display for XdpPlan {
             Self::Impossible => f.write_str("not possible"),
         }
     }
+}
+
+/// A rule that names its MTU keeps it, and so fails on a driver without frags.
+pub(super) fn usage(rule: &Rule, mode: XdpMode, has_refused_frags: bool) -> XdpUse {
+    let names_its_mtu = rule.mtu.as_ref().is_some_and(|mtu| mtu.bytes().is_some());
+    match mode {
+        XdpMode::Frags if rule.checks().contains(&Check::ZeroCopy) => XdpUse::ZeroCopy,
+        XdpMode::Frags if has_refused_frags && !names_its_mtu => XdpUse::SingleBuffer,
+        _ => mode.into(),
+    }
+}
+
+/// Says why a rule with frags gets a lower MTU after all.
+pub(super) fn fallback(rule: &Located<Rule>, link: &Link, limits: XdpLimits) -> Option<Finding> {
+    let ceiling = limits.mtu.filter(|_| limits.usage == XdpUse::SingleBuffer)?.ceiling;
+    let message = format!("the driver of {} refuses frags, so its MTU is at most {ceiling}", link.name);
+    let fix = "to keep the larger MTU, use a kernel on which the driver has frags: for ENA, one before Linux 6.18";
+    Some(Finding { mark: rule.mark, ..Finding::warning(message, fix) })
 }
 
 /// Why no program can attach in driver mode, where another is in the way.

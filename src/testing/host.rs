@@ -1,4 +1,5 @@
-//! A fake host: ENA interfaces that follow the driver's rules, and misbehave on request. It has no files or programs.
+//! A fake host: ENA interfaces that follow the driver's rules, and misbehave on request. As on Linux 6.18, they have
+//! no frags. It has no files or programs.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -6,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{PLATFORM, restart, set};
+use super::{OF_THE_AMI, PLATFORM, restart, set};
 use crate::deadline::{Deadline, Stopped};
 use crate::file::FileError;
 use crate::linux::install::Installation;
@@ -96,8 +97,8 @@ impl Host for FakeHost {
         Vec::new()
     }
 
-    fn peer(&self, _: &Link) -> Option<Peer> {
-        None
+    fn peer(&self, link: &Link) -> Option<Peer> {
+        self.with_link(link.id.index, |each| each.peer.clone()).ok()?
     }
 
     fn counters(&self, _: &Link) -> BTreeMap<String, u64> {
@@ -154,7 +155,8 @@ impl Host for FakeHost {
         let is_refused = self.refused_probes.contains(&self.probes.replace(self.probes.get() + 1));
         let fits = self.with_link(link.id.index, |each| {
             let queues = each.reading(&Key::COMBINED_QUEUES).unwrap();
-            let fits = each.link.mtu <= 3498 && 2 * queues.value.number().unwrap() <= queues.max();
+            let has_queues_to_spare = 2 * queues.value.number().unwrap() <= queues.max();
+            let fits = each.link.mtu <= 3498 && (has_queues_to_spare || each.link.driver.version == OF_THE_AMI);
             restart(each);
             self.meddling.iter().for_each(|meddle| meddle(each));
             fits

@@ -13,6 +13,7 @@ use crate::plan::{Observed, Plan, plan};
 pub const SMALLEST: &str = "interfaces: [{match: {driver: ena}, xdp: native}]";
 pub const ADAPTIVE: &str = "coalesce.adaptive-rx";
 pub const IN_TREE: &str = "6.1.0-59-amd64";
+pub const OF_THE_AMI: &str = "2.17.2g";
 pub const PLATFORM: Platform = Platform { page_size: 4096, kernel: Release(6, 12, 0), namespace: 0 };
 
 /// The same cases on every run.
@@ -93,6 +94,7 @@ pub fn observed(config: &Config, links: impl Into<Vec<ObservedLink>>) -> Observe
         objects: Objects::new(),
         links,
         proofs: Vec::new(),
+        without_frags: Vec::new(),
         network_files: Vec::new(),
     }
 }

@@ -17,6 +17,18 @@ fn the_probe_sees_the_gateways_reply() {
     assert_eq!(program_id("ens5"), None);
 }
 
+/// The far end stands in for an ENA device, whose carrier comes back 0.8 s after an attach.
+#[test]
+fn the_probe_waits_for_the_carrier_before_it_asks_the_gateway() {
+    enter();
+    sh("ip -n vpc link set far down");
+    let mut probe = Background::start(prejoin_command("probe ens5 --json").stdout(Stdio::piped()));
+    wait_until("the probe is attached", || program_id("ens5").is_some());
+    sh("sleep 0.8; ip -n vpc link set far up");
+    let report: serde_json::Value = serde_json::from_reader(probe.0.stdout.take().unwrap()).unwrap();
+    assert_eq!(report["links"][0]["replied"], true, "{report}");
+}
+
 #[test]
 fn the_probe_draws_a_reply_over_ipv6_too() {
     enter();

@@ -46,18 +46,17 @@ impl Context<'_> {
     pub fn amount(&self, setting: Key, amount: Amount, cap: Option<Cap>) -> Result<Target, SettingIssue> {
         let range = self.reading(&setting)?.range();
         let (link, max) = (&self.link.name, *range.end());
-        let xdp = self.xdp.map(|limits| limits.mode).zip(cap);
+        let xdp = self.xdp.map(|limits| limits.usage).zip(cap);
         let (wanted, why) = match (amount, xdp) {
             (Amount::Exactly(number), _) => (number, Why::Configured),
             (Amount::Half, _) => ((max / 2).max(1), Why::HalfOf(max)),
-            (Amount::Max, Some((mode, cap))) if cap.ceiling < max => (cap.ceiling, Why::XdpMaximum(mode)),
+            (Amount::Max, Some((usage, cap))) if cap.ceiling < max => (cap.ceiling, Why::XdpMaximum(usage)),
             (Amount::Max, _) => (max, Why::Maximum),
         };
         match xdp {
-            Some((mode, Cap { ceiling, limit })) if wanted > limit && limit <= max => {
-                let message = format!("{link} cannot run {mode} XDP with {setting} {wanted}: the limit is {limit}");
-                let cni = (setting == Key::Mtu).then(|| format!(", and set AWS_VPC_ENI_MTU={ceiling} on the VPC CNI"));
-                let fix = format!("remove `{setting}` to get {ceiling}{}", cni.unwrap_or_default());
+            Some((usage, Cap { ceiling, limit })) if wanted > limit && limit <= max => {
+                let message = format!("{link} cannot run {usage} XDP with {setting} {wanted}: the limit is {limit}");
+                let fix = format!("remove `{setting}` to get {ceiling}");
                 Err(SettingIssue::new(Weight::RulesOutXdp, message, fix))
             }
             _ if !range.contains(&wanted) => Err(self.out_of_range(&setting, wanted, *range.start(), max)),
@@ -73,7 +72,7 @@ impl Context<'_> {
     /// Resolves a value that the config leaves to `xdp`: it is lowered only if above the ceiling.
     pub fn at_most(&self, setting: Key, cap: Cap) -> Option<Target> {
         let value = Value::Number(self.readings.get(&setting)?.value.number()?.min(cap.ceiling));
-        Some(Target { setting, value, why: Why::XdpCeiling(self.xdp?.mode, cap.ceiling) })
+        Some(Target { setting, value, why: Why::XdpCeiling(self.xdp?.usage, cap.ceiling) })
     }
 
     /// How many queues the rule gives the interface in one direction, if it says.

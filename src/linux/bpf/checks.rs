@@ -79,7 +79,7 @@ impl Controls {
                 Check::Pass | Check::Drop => self.drop_a_reply(&asker),
                 Check::Tx => self.send_replies_back(&asker, TX),
                 Check::Redirect => self.send_replies_back(&asker, REDIRECT),
-                Check::AfXdp | Check::ZeroCopy => self.read_a_reply(&asker, link, check == Check::ZeroCopy),
+                Check::AfXdp | Check::ZeroCopy => self.read_a_reply(kernel, &asker, link, check == Check::ZeroCopy),
             }
         };
         let checked = run();
@@ -109,7 +109,7 @@ impl Controls {
     }
 
     /// Replies need not keep to one queue, so each queue that gets one also gets a socket.
-    fn read_a_reply(&self, asker: &Asker, link: &Link, zero_copy: bool) -> Checked {
+    fn read_a_reply(&self, kernel: &Kernel, asker: &Asker, link: &Link, zero_copy: bool) -> Checked {
         let mut sockets = BTreeMap::new();
         self.order(TO_SOCKET, ROUND_TRIPS)?;
         for _ in 0..ROUND_TRIPS {
@@ -128,6 +128,8 @@ impl Controls {
                     Ok(socket) => vacant.insert(socket),
                 };
                 self.sockets.borrow_mut().set(queue, socket.descriptor.as_raw_fd(), 0)?;
+                // A zero-copy bind restarts the queues too.
+                kernel.await_carrier(link);
             }
             asker.send()?;
             let has_arrived =

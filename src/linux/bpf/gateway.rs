@@ -55,6 +55,10 @@ impl Kernel {
     }
 
     fn answers(&self, link: &Link, gateway: IpAddr, tries: u32) -> bool {
+        self.ask_with_carrier(link, || self.ask_gateway(link, gateway, tries))
+    }
+
+    fn ask_gateway(&self, link: &Link, gateway: IpAddr, tries: u32) -> bool {
         use NeighbourState::{Delay, Failed, Incomplete, Noarp, Permanent, Probe, Reachable, Stale};
 
         tracing::debug!("kernel: ask {gateway} for a reply on {}", link.name);

@@ -1,6 +1,7 @@
 //! XDP programs: prejoin's own probe, and the operator's.
 
 mod attach;
+mod carrier;
 mod checks;
 mod gateway;
 pub mod object;

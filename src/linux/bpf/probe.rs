@@ -130,7 +130,8 @@ impl Probe {
     pub fn attach<'a>(self, kernel: &'a Kernel, link: &Link, task: &ProbeTask) -> Result<Attachment<'a>, ProbeError> {
         let asked = kernel.someone_to_ask(link);
         let new_asker = || asked.and_then(|asked| Asker::new(kernel, link, asked).ok());
-        let answers = |tries| new_asker().is_some_and(|asker| asker.ask(tries) == Ok(true));
+        let answers =
+            |tries| new_asker().is_some_and(|asker| kernel.ask_with_carrier(link, || asker.ask(tries) == Ok(true)));
         let replied_before = !task.checks.is_empty() && answers(TRIES);
         if let Some(controls) = &self.controls {
             controls.prepare(link, new_asker().as_ref(), task.port).map_err(ProbeError::Load)?;

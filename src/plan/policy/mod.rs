@@ -286,9 +286,13 @@ impl Policy {
             self.stop_watching(index);
             return Vec::new();
         }
-        let known = self.links.remove(&index).filter(|watched| watched.link.id == link.id);
+        let mut known = self.links.remove(&index).filter(|watched| watched.link.id == link.id);
         // Its first start is the moment for what had to wait for that, however long ago it arrived.
-        if link.is_up() && known.as_ref().is_some_and(|watched| watched.link.state == AdminState::NeverUp) {
+        if let Some(watched) = &mut known
+            && watched.link.state == AdminState::NeverUp
+            && link.is_up()
+        {
+            watched.forget_failures();
             self.arrivals.insert(index, now);
         }
         let situation = Situation {

@@ -55,6 +55,14 @@ impl Watched {
         self.failed.clear();
     }
 
+    /// A driver may refuse on a link that has never been up what it takes afterwards.
+    pub fn forget_failures(&mut self) {
+        self.failed.clear();
+        for attempts in self.history.settings.values_mut().filter(|attempts| attempts.failure.is_some()) {
+            attempts.start_afresh();
+        }
+    }
+
     /// For a new config. The counts of repairs stay.
     pub fn start_afresh(&mut self) {
         self.history.settings.values_mut().for_each(Attempts::start_afresh);

@@ -197,6 +197,19 @@ fn a_write_that_fails_is_tried_again_only_at_the_periodic_check_and_three_times_
 }
 
 #[test]
+fn what_an_interface_refused_before_it_was_ever_up_is_tried_again_as_it_comes_up() {
+    let mut bench = Bench { refused: vec![Key::COMBINED_QUEUES], ..Bench::serving("safe") };
+    bench.links[0].link.state = AdminState::NeverUp;
+    bench.arrive_at(100);
+    for now in [100, 130, 160, 190] {
+        assert_eq!(bench.after(now, Event::Tick), (3498, 4));
+    }
+    bench.refused.clear();
+    bench.links[0].link.state = AdminState::Up;
+    assert_eq!(bench.look_at(191), TUNED);
+}
+
+#[test]
 fn each_setting_keeps_its_own_failure_even_where_one_name_starts_with_another() {
     let mut bench = Bench::new("interfaces: [{match: {driver: ena}, irq: {cpus: 0}}]", false);
     let cpus = || "0-1".parse().unwrap();
