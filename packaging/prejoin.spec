@@ -25,7 +25,7 @@ cp -a %{stage}/. %{buildroot}
 # An upgrade does not bring back a gate that `prejoin uninstall` took away.
 if [ "$1" = 1 ] || [ -e %{drop_in} ]; then
     /usr/bin/prejoin install >/dev/null || exit
-    [ ! -d /run/systemd/system ] || systemctl try-restart --no-block prejoin-daemon.service prejoin-publish.service
+    [ ! -d /run/systemd/system ] || systemctl try-restart --no-block prejoin-daemon.service prejoin-publish.service prejoin-nri.service
 fi
 
 %preun

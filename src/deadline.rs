@@ -37,6 +37,14 @@ pub fn stop_only_between_steps() -> io::Result<()> {
     Ok(())
 }
 
+/// For work that has nothing to finish: SIGINT and SIGTERM end the process at once, with success.
+pub fn exit_when_told_to_stop() -> io::Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 0, Arc::new(AtomicBool::new(true)))?;
+    }
+    Ok(())
+}
+
 /// For work that nobody wants once the terminal has gone.
 pub fn stop_at_hangup_too() -> io::Result<()> {
     signal_hook::flag::register(SIGHUP, Arc::clone(&STOP_ASKED)).map(drop)

@@ -32,6 +32,9 @@ mod explain;
 mod linux;
 
 #[cfg(target_os = "linux")]
+mod pods;
+
+#[cfg(target_os = "linux")]
 mod apply;
 
 #[cfg(target_os = "linux")]
@@ -39,6 +42,9 @@ mod node;
 
 #[cfg(target_os = "linux")]
 mod daemon;
+
+#[cfg(target_os = "linux")]
+mod nri;
 
 mod cli;
 

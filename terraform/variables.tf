@@ -11,7 +11,7 @@ variable "config" {
   validation {
     condition = length(setsubtract(
       try(keys(yamldecode(trimprefix(var.config, "\ufeff"))), []),
-      ["version", "onFailure", "publish", "timeout", "repair", "interfaces", "hooks"],
+      ["version", "onFailure", "publish", "timeout", "repair", "cni", "interfaces", "hooks"],
     )) == 0
     error_message = "The config has a top-level key that prejoin does not know. `prejoin lint` names it."
   }

@@ -6,7 +6,7 @@ use std::fs;
 
 const PORTABLE: [&str; 11] =
     ["finding", "text", "file", "deadline", "model", "driver", "config", "userdata", "plan", "lint", "explain"];
-const ON_A_HOST: [&str; 4] = ["apply", "node", "daemon", "cli"];
+const ON_A_HOST: [&str; 6] = ["pods", "apply", "node", "daemon", "nri", "cli"];
 
 /// The path and the text of each file of a top-level module, without its comments.
 fn sources(module: &str) -> Vec<(String, String)> {
@@ -84,7 +84,7 @@ fn the_logic_reaches_the_machine_only_through_the_host() {
 #[test]
 fn only_the_driver_module_goes_by_a_drivers_name() {
     assert_without(
-        &["model", "config", "plan", "linux", "apply", "node", "daemon", "cli"],
+        &["model", "config", "plan", "linux", "pods", "apply", "node", "daemon", "nri", "cli"],
         &["\"ena\"", "\"veth\"", "\"virtio_net\""],
     );
 }

@@ -5,7 +5,8 @@ use super::restore::{Restored, pending_changes, pending_drop_ins, restore};
 use crate::finding::{Explain, Finding};
 use crate::linux::{Host, Lock, StoreError};
 use crate::model::{DropIn, Link};
-use crate::plan::{Active, Disruption, disruptions, pod_mtu};
+use crate::plan::{Active, Disruption, disruptions};
+use crate::pods;
 
 /// What there is to put back, found once so that consent covers just what is then done.
 pub struct Revert {
@@ -16,14 +17,14 @@ pub struct Revert {
 }
 
 impl Revert {
-    pub fn prepare(host: &dyn Host, links: &[Link]) -> Result<Self, StoreError> {
-        host.store().check_writable::<Active>()?;
-        let mut all = host.store().load::<Originals>()?.unwrap_or_default();
+    pub fn prepare(host: &dyn Host, links: &[Link]) -> Result<Self, Box<Finding>> {
+        host.store().check_writable::<Active>().map_err(|error| error.error())?;
+        let mut all = host.store().load::<Originals>().map_err(|error| error.error())?.unwrap_or_default();
         all.follow(host, links);
         let own = all.take_those_of(host);
         let drop_ins = pending_drop_ins(host, &own);
-        let pod_mtu = pod_mtu(links.iter().filter(|link| !own.has_mtu_of(link)));
-        let disruptions = disruptions(&pending_changes(host, &own), &drop_ins, pod_mtu);
+        let network = pods::read(host, &|link| own.has_mtu_of(link)).map_err(|error| error.error())?;
+        let disruptions = disruptions(&pending_changes(host, &own), &drop_ins, network.largest_pod_mtu());
         Ok(Self { disruptions, own, of_other_namespaces: all, drop_ins })
     }
 

@@ -10,7 +10,7 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ("Try it", &["demo"]),
     ("Before you launch nodes", &["plan", "user-data", "lint", "config"]),
     ("On a node", &["status", "explain", "probe", "apply", "revert", "release"]),
-    ("Set up a node (user data and systemd run these)", &["install", "uninstall", "gate", "daemon", "publish"]),
+    ("Set up a node (user data and systemd run these)", &["install", "uninstall", "gate", "daemon", "nri", "publish"]),
     ("For editors and shells", &["schema", "completions"]),
 ];
 

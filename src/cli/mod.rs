@@ -56,7 +56,7 @@ enum Command {
     /// Make user data that installs prejoin with your config
     ///
     /// The same input gives the same bytes in every release. The installer has the config's `timeout` to
-    /// download the binary, and follows its `onFailure` if it cannot. Advice for the CNI goes to stderr.
+    /// download the binary, and follows its `onFailure` if it cannot. Notes and warnings go to stderr.
     UserData(user_data::Command),
     /// Find what in user data would keep a node from joining
     ///

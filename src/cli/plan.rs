@@ -28,7 +28,7 @@ pub struct InstanceArgs {
     /// Plan offline, for these EC2 instance types
     #[arg(long = "instance-type", value_name = "TYPE", value_delimiter = ',')]
     instance_types: Vec<String>,
-    /// The release of AWS's ENA driver in the AMI, such as 2.14.1. Without it, the strictest rules hold
+    /// The release of AWS's ENA driver in the AMI, such as 2.16.1, or in-tree. Default: 2.17.2, as in EKS AMIs since v20260714
     #[arg(long, id = "release", value_name = "RELEASE")]
     pub ena: Option<EnaRelease>,
 }

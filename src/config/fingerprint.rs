@@ -22,7 +22,8 @@ impl Config {
             "hooks",
             &json!({"when": "beforeKubelet", "timeout": "1m", "retries": 0, "required": true, "once": false}),
         );
-        leave_out(&mut meaning, &json!({"onFailure": "join", "publish": false, "timeout": "5m", "repair": "safe"}));
+        let defaults = json!({"onFailure": "join", "publish": false, "timeout": "5m", "repair": "safe", "cni": "tell"});
+        leave_out(&mut meaning, &defaults);
         meaning.sort_all_objects();
         hex(&Sha256::digest(meaning.to_string())[..BYTES])
     }
@@ -52,7 +53,7 @@ mod tests {
     #[test]
     fn only_a_change_of_meaning_changes_the_fingerprint() {
         let short = "interfaces: [{match: {driver: ena}, mtu: 3498}]\nhooks: [{name: a, run: b}]";
-        let long = "# Comment\nversion: 1\nonFailure: join\npublish: no\ntimeout: 300\nrepair: safe\nhooks:\n\
+        let long = "# Comment\nversion: 1\nonFailure: join\npublish: no\ntimeout: 300\nrepair: safe\ncni: tell\nhooks:\n\
                     - {run: b, name: a, when: beforeKubelet, timeout: 60s, retries: 0, required: yes, once: no}\n\
                     interfaces:\n- mtu: '3498'\n  required: true\n  match:\n    driver: ena\n";
         assert_eq!(of(long), of(short));

@@ -28,7 +28,7 @@ pub use self::rule::Rule;
 pub use self::scalar::{Amount, Count, Flag, Span, given, non_empty, unique_keys};
 pub use self::selector::Role;
 use crate::finding::Mark;
-use crate::model::{Expected, HookName, Link, LinkId, OnFailure, Scalar, When, keywords, scalar};
+use crate::model::{CniMode, Expected, HookName, Link, LinkId, OnFailure, Scalar, When, keywords, scalar};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
@@ -52,6 +52,9 @@ pub struct Config {
     /// What drift the daemon repairs: what cannot disturb running pods (the default), all, or none.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     repair: Option<Repair>,
+    /// Whether the VPC CNI on this node is given the config's MTU: tell (the default), or leave.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    cni: Option<CniMode>,
     /// The first rule that matches an interface applies to it.
     #[serde(default)]
     pub interfaces: Vec<Located<Rule>>,
@@ -91,6 +94,10 @@ impl Config {
 
     pub fn repair(&self) -> Repair {
         self.repair.unwrap_or(Repair::Safe)
+    }
+
+    pub fn cni(&self) -> CniMode {
+        self.cni.unwrap_or(CniMode::Tell)
     }
 
     pub fn timeout(&self) -> Duration {

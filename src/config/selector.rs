@@ -25,7 +25,7 @@ pub struct Selector {
     driver: Option<DriverName>,
     /// The present or the permanent address.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    mac: Option<Mac>,
+    pub mac: Option<Mac>,
     /// The interface that the instance was launched on, or any other.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
@@ -54,8 +54,8 @@ pub(super) fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sel
 }
 
 impl Selector {
-    pub fn goes_by_name(&self) -> bool {
-        self.name.is_some()
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_ref().map(|Glob(pattern)| pattern.as_str())
     }
 
     pub fn goes_by_instance_type(&self) -> bool {

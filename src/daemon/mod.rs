@@ -20,6 +20,7 @@ use crate::model::{GateReport, NetworkFile};
 use crate::node::NodeError;
 use crate::plan::policy::Event;
 use crate::plan::{Active, HookRuns};
+use crate::pods::PluginRecord;
 
 /// While the lock is someone else's, or udev has yet to name an interface.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
@@ -32,7 +33,7 @@ const TIME_TO_RELOAD: Duration = Duration::from_secs(60);
 pub fn run(machine: &Machine, metrics_file: &Path, check_interval: Duration) -> Result<(), NodeError> {
     Machine::refuse_huge_pages();
     machine.check_privilege()?;
-    let _only_one = machine.store().lock_for_daemon()?;
+    let _only_one = machine.store().lock_for("daemon")?;
     let cannot_start = |error| OsError::from(error).during("start the daemon");
     let metrics_file = std::path::absolute(metrics_file).map_err(cannot_start)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
@@ -95,6 +96,7 @@ fn event_for(host: &dyn Host, changed_file: &str) -> Option<Event> {
     match changed_file {
         Originals::FILE | Proofs::FILE => Some(Event::RecordsRead(apply::recorded_links(host))),
         Active::FILE | GateReport::FILE | HookRuns::FILE => Some(Event::StateChanged),
+        PluginRecord::FILE => Some(Event::CniChanged),
         other => other.starts_with(OWED_PREFIX).then_some(Event::StateChanged),
     }
 }

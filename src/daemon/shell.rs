@@ -10,11 +10,12 @@ use crate::deadline::Deadline;
 use crate::file::replace_file;
 use crate::finding::{Explain, Finding};
 use crate::linux::{Host, KernelError, Lock, log, systemd};
-use crate::model::{GateResult, Link, NetworkFile};
+use crate::model::{GateResult, Link, NetworkFile, Reason};
 use crate::node::status::{self, Known};
 use crate::node::{is_serving, link_hooks, publish};
-use crate::plan::policy::{Action, Event, Policy, RepairHistory};
-use crate::plan::{self, Plan};
+use crate::plan;
+use crate::plan::policy::{Action, Event, Inspected, Policy, RepairHistory};
+use crate::pods;
 
 const TIME_TO_APPLY: Duration = Duration::from_secs(60);
 
@@ -80,7 +81,7 @@ impl<'a> Shell<'a> {
     }
 
     /// Tuning matters more than telling of it, so a failure here is only logged. Says whether another report is due:
-    /// nothing announces the death of a gate or a hook, or the end of a run that changed no record.
+    /// nothing announces the death of a gate or a hook, the end of a run that changed no record, or a change in a pod.
     pub fn report(&mut self, metrics_file: &Path) -> bool {
         let history = RepairHistory {
             pid: std::process::id(),
@@ -104,14 +105,16 @@ impl<'a> Shell<'a> {
         let written = replace_file(metrics_file, text.as_bytes(), 0o644).err().map(|error| error.warning());
         let handed_over =
             (!is_halfway).then(|| publish::hand_over(self.host, &report).err()).flatten().map(|error| error.warning());
-        self.report_trouble.tell([saved, written, handed_over].into_iter().flatten().collect());
+        let recorded = self.host.store().save(&report.pod_network).err().map(|error| error.warning());
+        self.report_trouble.tell([saved, written, handed_over, recorded].into_iter().flatten().collect());
         let gate = report.gate.filter(|gate| gate.result == GateResult::Unfinished);
         let is_another_at_work = is_halfway || gate.is_some_and(|gate| self.host.is_running(gate.pid, "gate"));
         if let (Ok(Some(lock)), false) = (&lock, is_another_at_work) {
             let settled: Vec<_> = known.links.iter().filter(|link| self.policy.is_settled(link)).collect();
             self.hooks.start_due(self.host, lock, self.policy.active(), &settled).iter().for_each(log::finding);
         }
-        self.hooks.is_any_running() || is_another_at_work
+        let awaits_pods = matches!(report.readiness.reason, Some(Reason::PodMtuTooLarge | Reason::CniMtuDiffers));
+        self.hooks.is_any_running() || is_another_at_work || awaits_pods
     }
 
     fn dispatch(&mut self, event: Event, lock: Option<&Lock>, trouble: &mut Vec<Finding>) {
@@ -180,18 +183,23 @@ impl<'a> Shell<'a> {
         if may_await_name && link.hardware && host.exists("/run/udev/control") && named_at(host, &link).is_none() {
             return Ok(Event::Unsettled(index));
         }
-        let mut plan = Plan::default();
-        if let Some(active) = self.policy.active() {
-            let (links, objects) = (self.with_related(link.clone()), apply::objects_in_force(host, active));
-            let observed = apply::observe(host, &links, &active.config.0, active.primary, objects)?;
-            plan = plan::plan_for(index, &active.config.0, &observed);
-        }
-        if plan.changes().next().is_some() && host.link(index)?.carrier_changes != link.carrier_changes {
+        let mut found = Inspected { link, ..Inspected::default() };
+        let Some(active) = self.policy.active() else { return Ok(Event::Inspected(found.into())) };
+        let config = &active.config.0;
+        let links = self.with_related(found.link.clone());
+        let observed = apply::observe(host, &links, config, active.primary, apply::objects_in_force(host, active))?;
+        found.plan = plan::plan_for(index, config, &observed);
+        found.network_file = observed.network_files.into_iter().find(|file| file.links.contains(&index));
+        let has_changes = found.plan.changes().next().is_some();
+        if has_changes && host.link(index)?.carrier_changes != found.link.carrier_changes {
             return Ok(Event::Unsettled(index));
         }
-        // Asked only when it matters, since it may run `systemctl`.
-        let is_serving = (plan.changes().next().is_some() || !plan.drop_ins.is_empty()) && self.is_serving();
-        Ok(Event::Inspected { link, plan, is_serving })
+        if found.concerns_pods() {
+            found.network = pods::under_config(host, config, active.primary)?;
+        }
+        // It may run `systemctl`.
+        found.is_serving = (has_changes || !found.plan.drop_ins.is_empty()) && self.is_serving();
+        Ok(Event::Inspected(found.into()))
     }
 
     /// With the links that share its `.network` file or are stacked on it. Listing all would take too long beside

@@ -7,13 +7,11 @@ use std::sync::Arc;
 use super::InstanceType;
 use crate::model::{
     Allowed, CpuList, Direction, Driver, Key, Kind, Link, NapiKey, Platform, Reading, Readings, Release, RssTable,
-    Topology, Value,
+    Topology, VPC_MTU, Value,
 };
 
 const IN_TREE: &str = "in-tree";
 const NAME: &str = "ena";
-/// What the VPC's DHCP and the AMI's `.network` files set.
-const BOOT_MTU: u32 = 9001;
 const MTU_RANGE: std::ops::RangeInclusive<u32> = 128..=9216;
 /// The largest of any instance type, by AWS's guide.
 const LARGEST_RINGS: [(Direction, u32); 2] = [(Direction::Rx, 16384), (Direction::Tx, 1024)];
@@ -68,13 +66,21 @@ impl EnaRelease {
         Link {
             driver: Driver { name: NAME.to_owned(), version },
             hardware: true,
-            mtu: BOOT_MTU,
+            mtu: VPC_MTU,
             min_mtu: *MTU_RANGE.start(),
             max_mtu: Some(*MTU_RANGE.end()),
             tx_queue_length: 1000,
             ..Link::default()
         }
     }
+}
+
+pub fn is_ena(link: &Link) -> bool {
+    link.driver.name == NAME
+}
+
+pub fn mtu_readings() -> Readings {
+    [(Key::Mtu, Reading::number(VPC_MTU, MTU_RANGE))].into()
 }
 
 /// A value that is not known is [`Value::Absent`].
@@ -89,7 +95,7 @@ pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> (Readings, K
     let any = |key| (key, Reading::new(Value::Absent, Allowed::Any));
     let no_cpus = Value::Cpus(CpuList::default());
     match kind {
-        Kind::Mtu => only(Key::Mtu, Reading::number(link.mtu, MTU_RANGE)),
+        Kind::Mtu => (mtu_readings(), Knowledge::Whole),
         Kind::Queues => only(Key::COMBINED_QUEUES, Reading::number(queues, 1..=queues)),
         Kind::TxQueueLength => only(Key::TxQueueLength, Reading::number(link.tx_queue_length, 0..=u32::MAX)),
         Kind::Rps => (for_each_queue(Key::Rps, no_cpus), Knowledge::Whole),

@@ -12,7 +12,8 @@ use crate::plan::CniAdvice;
 use crate::plan::offline::{Instance, RulePlan, matches_nothing};
 use crate::text::SourceText;
 
-const WITHOUT_TYPES: &str = "prejoin refuses the rule on the node, unless the launch asks for more queues";
+const WITHOUT_TYPES: &str =
+    "prejoin refuses the rule on the node, unless it only lacks queues that the launch asks for";
 const NOT_REQUIRED: &str = "the node goes without that setting";
 const UNMATCHED: &str = "without such an interface the node is not ready, and `onFailure` applies";
 
@@ -91,7 +92,7 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
             for finding in each.plan.findings.iter().filter(|finding| finding.severity != Severity::Note) {
                 let too_large = refused_mtu(&each, finding);
                 // A name does not say that the interface is ENA, unless the nodes are known to be on EC2.
-                if too_large.is_some() || !types.is_empty() || !each.rule.selector.goes_by_name() {
+                if too_large.is_some() || !types.is_empty() || !each.rule.selector.name().is_some() {
                     let key = (finding.mark, finding.message.clone());
                     let (.., on) = refusals.entry(key).or_insert_with(|| (finding.clone(), too_large, Vec::new()));
                     on.extend(instance_type);
@@ -128,7 +129,7 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
         }
     }
     if let Some((mtu, mark, is_given)) = lowest
-        && let Some(advice) = CniAdvice::for_mtu(mtu)
+        && let Some(advice) = CniAdvice::for_mtu(config, mtu)
     {
         let shown = if is_given { mtu.to_string() } else { "xdp".to_owned() };
         findings.add_error(&CNI_MTU, source.at(mark).showing(&shown), &advice);
@@ -138,7 +139,7 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
 /// What the CNI must be told whatever the instance type and the driver's release.
 pub fn cni_advice(config: &Config) -> Option<Finding> {
     let lowest = Instance::plan_leniently(config, None).iter().filter_map(RulePlan::mtu).min()?;
-    CniAdvice::for_mtu(lowest).map(|advice| advice.finding(Severity::Note))
+    CniAdvice::for_mtu(config, lowest).map(|advice| advice.finding(Severity::Note))
 }
 
 fn misspells_ena(rule: &Rule) -> bool {

@@ -86,7 +86,7 @@ rules! {
     PREJOIN_XDP_MTU = "prejoin-xdp-mtu", Warning, "with 4 KiB pages, prejoin refuses the rule on the node";
     PREJOIN_INSTANCE_TYPE = "prejoin-instance-type", Error, "the node is not ready, and does not join under `onFailure: block`, or under `taint` if the taint cannot be set";
     INSTANCE_TYPE_UNKNOWN = "instance-type-unknown", Note, "the config was not checked on that type";
-    CNI_MTU = "cni-mtu", Note, "XDP is refused, or the CNI fails to start, when the two disagree";
+    CNI_MTU = "cni-mtu", Note, "the node's interfaces and pods must have one MTU";
 
     SCRIPT_SHEBANG = "script-shebang", Warning, "cloud-init cannot execute it, and the node joins without it";
     SCRIPT_HERE_DOCUMENT = "script-here-document", Warning, "the shell takes the rest of the script for its text, and runs none of it";

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::LASTING_DIR;
-use super::systemd::{AFTER_KUBELET, DAEMON, GATE, LINK_HOOKS, PUBLISHER, PUBLISHER_TRIGGER};
+use super::systemd::{AFTER_KUBELET, DAEMON, GATE, LINK_HOOKS, NRI_PLUGIN, PUBLISHER, PUBLISHER_TRIGGER};
 use crate::file::{FileError, check_replaceable, create_dir, if_present, remove_file, replace_file};
 use crate::finding::Finding;
 use crate::model::OnFailure;
@@ -27,6 +27,7 @@ const POLICY_KEY: &str = "Environment=PREJOIN_ON_FAILURE=";
 pub const UNITS: &[(&str, &str)] = &[
     (GATE, include_str!("../../units/prejoin.service")),
     (DAEMON, include_str!("../../units/prejoin-daemon.service")),
+    (NRI_PLUGIN, include_str!("../../units/prejoin-nri.service")),
     (AFTER_KUBELET, include_str!("../../units/prejoin-after-kubelet.service")),
     (LINK_HOOKS, include_str!("../../units/prejoin-link@.service")),
     // Before the unit that it would start again.

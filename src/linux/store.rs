@@ -53,8 +53,8 @@ pub enum StoreError {
     TooNew { path: PathBuf, version: u32 },
     #[error("another prejoin holds {}, and {stopped}", path.display())]
     Busy { path: PathBuf, stopped: Stopped },
-    #[error("another prejoin daemon is running")]
-    DaemonIsRunning,
+    #[error("another prejoin {0} is running")]
+    IsRunning(&'static str),
 }
 
 #[derive(Serialize)]
@@ -102,9 +102,9 @@ impl Store {
         self.flock(LOCK_FILE)
     }
 
-    /// Held for as long as the daemon runs, so that there is only one.
-    pub fn lock_for_daemon(&self) -> Result<Lock, StoreError> {
-        self.flock("daemon.lock")?.ok_or(StoreError::DaemonIsRunning)
+    /// Held for as long as that command runs, so that there is only one.
+    pub fn lock_for(&self, command: &'static str) -> Result<Lock, StoreError> {
+        self.flock(&format!("{command}.lock"))?.ok_or(StoreError::IsRunning(command))
     }
 
     fn flock(&self, name: &str) -> Result<Option<Lock>, StoreError> {
@@ -197,7 +197,7 @@ impl Explain for StoreError {
             }
             Self::Damaged { .. } => "remove the file; a reboot, too, puts the interfaces back and clears it".to_owned(),
             Self::TooNew { .. } => "use the newer prejoin that wrote it".to_owned(),
-            Self::DaemonIsRunning => "stop it first, with `systemctl stop prejoin-daemon`".to_owned(),
+            Self::IsRunning(command) => format!("stop it first, with `systemctl stop prejoin-{command}`"),
             Self::Busy { .. } => "wait for it to finish; `lslocks` names the process".to_owned(),
         }
     }

@@ -18,6 +18,7 @@ pub const DAEMON: &str = "prejoin-daemon.service";
 pub const AFTER_KUBELET: &str = "prejoin-after-kubelet.service";
 /// A template, for the index of a link.
 pub const LINK_HOOKS: &str = "prejoin-link@.service";
+pub const NRI_PLUGIN: &str = "prejoin-nri.service";
 pub const PUBLISHER: &str = "prejoin-publish.service";
 pub const PUBLISHER_TRIGGER: &str = "prejoin-publish.path";
 

@@ -2,6 +2,7 @@
 
 mod applied;
 mod check;
+mod cni;
 mod cpus;
 mod gate;
 mod key;
@@ -19,6 +20,6 @@ mod xdp;
 pub use self::scalar::{Expected, Scalar, quote};
 pub(crate) use self::scalar::{keywords, scalar};
 pub use self::{
-    applied::*, check::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*, publication::*, report::*, rss::*,
-    step::*, value::*, xdp::*,
+    applied::*, check::*, cni::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*, publication::*, report::*,
+    rss::*, step::*, value::*, xdp::*,
 };

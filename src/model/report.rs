@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CheckResults, CpuList, Driver, DropIn, GateReport, HookName, Key, LinkId, Program, Proof, Value, XdpMode, keywords,
+    CheckResults, CniStatus, CpuList, Driver, DropIn, GateReport, HookName, Key, LinkId, PodNetwork, Program, Proof,
+    Value, XdpMode, keywords,
 };
 use crate::finding::Finding;
 
@@ -25,6 +26,8 @@ keywords!(
         GateFailed = "GateFailed",
         NoConfig = "NoConfig",
         NoInterface = "NoInterface",
+        PodMtuTooLarge = "PodMtuTooLarge",
+        CniMtuDiffers = "CniMtuDiffers",
         SettingRefused = "SettingRefused",
         ReloadOwed = "ReloadOwed",
         SettingDrifted = "SettingDrifted",
@@ -52,6 +55,10 @@ pub struct NodeReport {
     /// Whether the gate keeps nodeadm-run from starting.
     pub held: bool,
     pub daemon_running: bool,
+    /// Only where the config needs a lower MTU of the CNI, or aws-node has run.
+    pub cni: Option<CniStatus>,
+    #[serde(skip)]
+    pub pod_network: PodNetwork,
     pub links: Vec<LinkStatus>,
     /// Those that are missing or out of date, or that networkd has yet to read.
     pub drop_ins: Vec<DropIn>,

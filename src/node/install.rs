@@ -11,7 +11,7 @@ use crate::apply::Restored;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, any_error};
 use crate::linux::install::{Installation, UNITS};
-use crate::linux::systemd::{DAEMON, GATE, PUBLISHER, Systemd};
+use crate::linux::systemd::{DAEMON, GATE, NRI_PLUGIN, PUBLISHER, Systemd};
 use crate::linux::{Host, tool};
 use crate::model::OnFailure;
 
@@ -54,7 +54,7 @@ pub fn install(host: &dyn Host, root: &Path, policy: Option<OnFailure>, now: boo
         }
         if now {
             systemd.systemctl(&["restart", "--no-block", DAEMON])?;
-            systemd.systemctl(&["try-restart", "--no-block", PUBLISHER])?;
+            systemd.systemctl(&["try-restart", "--no-block", PUBLISHER, NRI_PLUGIN])?;
         }
     }
     Ok(Installed { on_failure, files: installation.files, findings })

@@ -1,5 +1,6 @@
 //! What each command does on a node: its boot, its hooks, its installation, and the report on it.
 
+pub mod cni;
 mod consent;
 pub mod demo;
 mod evidence;

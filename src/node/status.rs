@@ -1,5 +1,6 @@
 //! The one report on a node: wanted against actual, from the planner's own diff. It needs neither root nor the daemon.
 
+use super::cni::Cni;
 use super::gate::verdict;
 use super::primary::Primary;
 use super::{NodeError, instance, is_serving, link_hooks, tune};
@@ -9,9 +10,11 @@ use crate::deadline::Deadline;
 use crate::driver::ena::Counter;
 use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::linux::{Host, KernelError, Record};
-use crate::model::{Link, LinkStatus, NodeReport, Proof, Readiness, Reading, Reason, SettingStatus, Target, XdpStatus};
+use crate::model::{
+    Link, LinkStatus, NodeReport, PodNetwork, Proof, Readiness, Reading, Reason, SettingStatus, Target, XdpStatus,
+};
 use crate::plan::policy::{Drift, Objection, Past, RepairHistory, Repairable, Situation};
-use crate::plan::{Active, LinkPlan, NodeFacts, Plan, pods_above};
+use crate::plan::{Active, LinkPlan, NodeFacts, Plan};
 use crate::userdata::Loaded;
 
 impl Record for RepairHistory {
@@ -55,7 +58,7 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
     let plan = active.as_ref().map(|active| plan_for(host, &known.links, active)).transpose();
     let plan = plan.map_err(|error| unreadable = Some(error.error())).unwrap_or_default();
     // A `revert` can leave a reload owed, and no config.
-    let plan = plan.unwrap_or_else(|| Plan::of_owed_reloads(&host.network_files(&[])));
+    let (plan, cni) = plan.unwrap_or_else(|| (Plan::of_owed_reloads(&host.network_files(&[])), Cni::default()));
     let gate = verdict::last_gate(host).unwrap_or_else(|error| {
         // Only the gate's report says how the hooks went.
         match active.as_ref().and_then(|active| active.required_hooks.as_ref()) {
@@ -79,8 +82,9 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
     if other.is_none() {
         findings.extend(unreadable.or_else(|| source.is_none().then(|| without_a_config(&readiness))));
     }
-    let situation = Situation { repair, is_new: false, cni_disagrees: false, is_serving: known.is_serving };
-    let mut reader = Reader { host, facts, known, proofs: Proofs::load(host.store()).proofs, situation, findings };
+    let situation = Situation::new(repair, known.is_serving);
+    let proofs = Proofs::load(host.store()).proofs;
+    let mut reader = Reader { host, facts, known, proofs, situation, network: &cni.network, findings };
     let mut links: Vec<_> = shown.links.iter().map(|plan| reader.link(plan.link(), Some(plan))).collect();
     let unmanaged = known.links.iter().filter(|link| link.hardware && shown.link(link.id).is_none());
     links.extend(unmanaged.map(|link| reader.link(&with_program_name(host, link.clone()), None)));
@@ -90,7 +94,8 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
     let in_sync = links.iter().all(|link| link.in_sync) && !differs && !any_error(&findings);
     findings.extend(shown.drop_ins.iter().map(NodeFacts::unpinned));
     findings.extend(facts.failed_hooks().filter(|_| other.is_none()));
-    findings.extend(pods_above(&known.links, |link| shown.link(link.id).is_some() || plan.link(link.id).is_some()));
+    let cni_status = active.as_ref().and_then(|active| cni.status(host, active.config.0.cni()));
+    findings.extend(cni_status.as_ref().and_then(|status| cni.plugin_trouble(status, known.is_serving)));
     let held = !known.is_serving && verdict::is_held(host);
     let release = "see `journalctl -u prejoin`; `prejoin release` lets the node join anyway";
     findings
@@ -113,6 +118,8 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
         serving: known.is_serving,
         held,
         daemon_running: host.is_running(known.history.pid, "daemon"),
+        cni: cni_status,
+        pod_network: cni.network,
         links,
         drop_ins: shown.drop_ins.clone(),
         gate,
@@ -120,20 +127,15 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
     }
 }
 
-fn plan_for(
-    host: &dyn Host,
-    links: &[Link],
-    active @ Active { config, primary, .. }: &Active,
-) -> Result<Plan, KernelError> {
+fn plan_for(host: &dyn Host, links: &[Link], active: &Active) -> Result<(Plan, Cni), KernelError> {
+    let config = &active.config.0;
     let unknown =
-        || Finding::error("the primary interface was not known when the config was applied", "run `prejoin apply`");
-    tune::plan(
-        host,
-        links,
-        &config.0,
-        apply::objects_in_force(host, active),
-        &tune::if_needed(&config.0, || primary.ok_or_else(|| unknown().into())),
-    )
+        Finding::error("the primary interface was not known when the config was applied", "run `prejoin apply`");
+    let primary = tune::if_needed(config, || active.primary.ok_or(unknown.into()));
+    let mut plan = tune::plan(host, links, config, apply::objects_in_force(host, active), &primary)?;
+    let cni = Cni::read(host, active)?;
+    cni.check(&mut plan);
+    Ok((plan, cni))
 }
 
 fn without_a_config(Readiness { reason, message, .. }: &Readiness) -> Finding {
@@ -150,6 +152,7 @@ struct Reader<'a> {
     known: &'a Known,
     proofs: Vec<Proof>,
     situation: Situation,
+    network: &'a PodNetwork,
     findings: Vec<Finding>,
 }
 
@@ -191,7 +194,8 @@ impl Reader<'_> {
         let is_backing_off = attempts.is_some_and(|attempts| attempts.is_backing_off(self.host.since_boot()));
         let past = if is_backing_off { Past::Contested } else { Past::Tuned };
         let change = plan.changes().find(|change| change.setting == *setting);
-        let drift = change.map(|change| Drift { change, objection: self.situation.objection_to(change, past) });
+        let situation = self.situation.among(self.network, plan.link());
+        let drift = change.map(|change| Drift { change, objection: situation.objection_to(change, past) });
         let failure = attempts.and_then(|attempts| attempts.failure.clone()).filter(|_| drift.is_some());
         self.findings.extend(failure.clone().or(drift.as_ref().map(Explain::warning)));
         let reading = plan.observed.reading(setting);

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::cni::{self, Cni};
 use super::primary::Primary;
 use super::{Consent, NodeError, instance, link_hooks};
 use crate::apply::{self, OnError, Restored, Revert, Terms, WithoutFrags};
@@ -10,7 +11,8 @@ use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::linux::{Host, KernelError, Lock};
 use crate::model::{Applied, Change, Check, Driver, DropIn, Kind, Link, LinkId, Objects, Reason, Target, XdpMode};
-use crate::plan::{self, Active, LinkPlan, Plan, XdpPlan};
+use crate::plan::{self, Active, CniAdvice, LinkPlan, Plan, XdpPlan};
+use crate::pods;
 use crate::userdata::Loaded;
 
 /// What `plan` shows.
@@ -45,18 +47,16 @@ pub type PrimaryId = Result<Option<LinkId>, Box<Finding>>;
 pub fn preview(host: &dyn Host, loaded: &Loaded) -> Result<Preview, NodeError> {
     let deadline = Deadline::after(loaded.config.timeout());
     let config = &instance::for_this_node(host, &loaded.config, deadline);
-    let mut plan = plan(
-        host,
-        &host.links()?,
-        config,
-        apply::inspect_objects(host, config),
-        &primary_for(host, config, &Primary::default(), deadline),
-    )?;
+    let objects = apply::inspect_objects(host, config);
+    let primary = primary_for(host, config, &Primary::default(), deadline);
+    let mut plan = plan(host, &host.links()?, config, objects.clone(), &primary)?;
     for link in plan.links.iter().filter(|link| link.steps.iter().any(|step| step.kind == Kind::Queues)) {
         plan.side_effects.extend(link.lost_with_queues(apply::values_at_risk(host, link.link())));
     }
-    plan.findings.extend(plan.cni_advice().map(|advice| advice.finding(Severity::Note)));
-    let disruptions = [plan.disruptions(), link_hooks::disruptions(host, config)].concat();
+    let cni = Cni::read(host, &Active::new(&loaded.source, config, primary.ok().flatten(), objects))?;
+    let advice = cni.wanted.and_then(|mtu| CniAdvice::for_mtu(config, mtu));
+    plan.findings.extend(advice.map(|advice| advice.finding(Severity::Note)));
+    let disruptions = [plan.disruptions(&cni.network), link_hooks::disruptions(host, config)].concat();
     let consent = Consent::new(false).check(host, &disruptions).err().map(|error| error.finding.graded(Severity::Note));
     let link = |plan: &LinkPlan| PlannedLink {
         name: plan.link().name.clone(),
@@ -112,6 +112,7 @@ pub(super) fn tune(
     }
     if on_error == OnError::KeepWhatWorks || applied.succeeded() {
         applied.findings.extend(link_hooks::put_in_force(host, &lock, config).err().map(|error| error.error()));
+        cni::start_or_stop_plugin(host);
     }
     Ok(applied)
 }
@@ -133,10 +134,12 @@ impl Pass<'_> {
         let Self { host, lock, source, config, primary, on_error, consent, deadline } = *self;
         let objects = apply::inspect_objects(host, config);
         let plan = plan(host, &host.links()?, config, objects.clone(), primary)?;
-        if on_error == OnError::KeepWhatWorks || !any_error(&plan.findings) {
-            consent.check(host, &[plan.disruptions(), link_hooks::disruptions(host, config)].concat())?;
+        let primary = primary.clone().ok().flatten();
+        if !consent.may_disturb(host) && (on_error == OnError::KeepWhatWorks || !any_error(&plan.findings)) {
+            let network = pods::under_config(host, config, primary)?;
+            consent.check(host, &[plan.disruptions(&network), link_hooks::disruptions(host, config)].concat())?;
         }
-        let active = Some(Active::new(source, config, primary.clone().ok().flatten(), objects));
+        let active = Some(Active::new(source, config, primary, objects));
         let terms =
             Terms { on_error, may_disturb: consent.may_disturb(host), reloads_networkd: true, active, deadline };
         Ok(link_hooks::excusing_restarts(host, lock, || apply::apply(host, lock, &plan, terms)))
@@ -146,13 +149,15 @@ impl Pass<'_> {
 /// Fails where [`revert`] would before it changes anything.
 pub(super) fn prepare_revert(host: &dyn Host, consent: &Consent) -> Result<Revert, NodeError> {
     host.check_privilege()?;
-    let revert = Revert::prepare(host, &host.links()?)?;
+    let revert = Revert::prepare(host, &host.links()?).map_err(|finding| *finding)?;
     consent.check(host, &revert.disruptions).map(|()| revert)
 }
 
 pub fn revert(host: &dyn Host, consent: &Consent) -> Result<Restored, NodeError> {
     let lock = lock(host, Deadline::after(Config::default().timeout()))?;
-    Ok(prepare_revert(host, consent)?.run(host, &lock)?)
+    let restored = prepare_revert(host, consent)?.run(host, &lock)?;
+    cni::start_or_stop_plugin(host);
+    Ok(restored)
 }
 
 pub(super) fn plan(

@@ -1,57 +1,128 @@
-//! What the CNI must be told, and whether it has been.
+//! The MTU that the CNI must have: what the config needs, what aws-node may be told now, and whether it has it.
 
 use std::fmt;
 
-use crate::driver;
+use super::Observed;
+use super::possible_links::later_links;
+use crate::config::Config;
+use crate::config::setting::IPV6_MINIMUM;
+use crate::driver::ena_model;
 use crate::finding::{Explain, Finding, count, list};
-use crate::model::Link;
+use crate::model::{CniMode, ENI_MTU_VARIABLE, Key, ObservedLink, PodNetwork, VPC_MTU, Why};
 
-/// What the VPC CNI and networkd set unless told otherwise.
-const VPC_MTU: u32 = 9001;
+/// aws-node does not start with less, nor with less than IPv6's minimum in an IPv6 cluster.
+const SMALLEST_FOR_AWS_NODE: u32 = 576;
 
-/// The CNI sets the MTU too, and must be told the same value.
+/// What becomes of the CNI's MTU under a config that needs a lower one.
 #[derive(Debug)]
 pub struct CniAdvice {
+    pub mode: CniMode,
     pub mtu: u32,
 }
 
+/// The smallest MTU that the config wants for an interface whose MTU the CNI sets, if that is below the CNI's own.
+/// `observed` needs no reading but the MTU.
+pub fn wanted_mtu(config: &Config, observed: &Observed, network: &PodNetwork) -> Option<u32> {
+    let tells = config.cni() == CniMode::Tell;
+    let is_carrier = |each: &ObservedLink| network.carriers.iter().any(|carrier| carrier.id == each.link.id);
+    let mut links = observed.links.clone();
+    links.retain(|each| is_carrier(each) || tells && ena_model::is_ena(&each.link));
+    if tells {
+        links.extend(later_links(config, &observed.links));
+    }
+    let wanted = links.iter().filter_map(|link| largest_allowed(config, observed, link)).min()?;
+    let smallest = if links.iter().any(uses_ipv6) { IPV6_MINIMUM } else { SMALLEST_FOR_AWS_NODE };
+    (wanted < VPC_MTU).then_some(wanted.max(smallest))
+}
+
+fn largest_allowed(config: &Config, observed: &Observed, link: &ObservedLink) -> Option<u32> {
+    let plan = observed.plan_link(config, link, &[])?;
+    let target = plan.mtu_target()?;
+    match target.why {
+        Why::XdpCeiling(_, ceiling) => Some(ceiling),
+        _ => target.value.number(),
+    }
+}
+
+fn uses_ipv6(link: &ObservedLink) -> bool {
+    link.reading(&Key::Mtu).is_some_and(|reading| *reading.range().start() == IPV6_MINIMUM)
+}
+
+/// aws-node sets every interface to its MTU as it starts, so it is told no less than running pods use of them now.
+pub fn mtu_to_tell(wanted: u32, network: &PodNetwork) -> u32 {
+    let of_pods = network.largest_pod_mtu().unwrap_or(0);
+    let of_carriers = network.carriers.iter().map(|link| link.mtu).max().unwrap_or(0);
+    wanted.max(of_pods.min(of_carriers))
+}
+
+pub fn pods_cut_off(network: &PodNetwork) -> Option<Finding> {
+    let mtu = network.carriers.iter().map(|link| link.mtu).min()?;
+    let largest = network.largest_pod_mtu().filter(|largest| *largest > mtu)?;
+    let pods = network.pods.iter().filter(|pod| pod.mtu > mtu).count();
+    let smaller = network.carriers.iter().filter(|link| link.mtu < largest);
+    let message = format!(
+        "the MTU of {} is up to {largest}, above that of {}, so large packets to them are lost",
+        count(pods, "running pod"),
+        list(smaller.map(|link| format!("{} ({})", link.name, link.mtu))),
+    );
+    Some(Finding::error(message, remedy(mtu)))
+}
+
+pub fn cni_mtu_differs(wanted: u32, network: &PodNetwork) -> Option<Finding> {
+    let message = match network.aws_node.as_ref()?.mtus {
+        Some(mtus) if mtus.largest() <= wanted => return None,
+        Some(mtus) => format!("aws-node has MTU {}, and the config needs {wanted}", mtus.largest()),
+        // A program caps the MTU, and aws-node exits when the kernel refuses its own.
+        None => {
+            let capped = network.carriers.iter().find(|link| link.native_program().is_some())?;
+            format!("aws-node has exited, most likely because the XDP program of {} refuses its MTU", capped.name)
+        }
+    };
+    Some(Finding::error(message, remedy(wanted)))
+}
+
+/// For a node whose CNI has started with a larger MTU. The order matters: see [`mtu_to_tell`].
+pub fn remedy(mtu: u32) -> String {
+    format!(
+        "replace the node; or run `prejoin apply --allow-disruption`, restart the CNI's pod on this node, and then \
+         the other pods. prejoin tells aws-node as it starts; under `cni: leave`, set {ENI_MTU_VARIABLE}={mtu} on it"
+    )
+}
+
 impl CniAdvice {
-    pub fn for_mtu(mtu: u32) -> Option<Self> {
-        (mtu < VPC_MTU).then_some(Self { mtu })
+    pub fn for_mtu(config: &Config, mtu: u32) -> Option<Self> {
+        (mtu < VPC_MTU).then_some(Self { mode: config.cni(), mtu })
     }
 }
 
 impl fmt::Display for CniAdvice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the CNI must agree on MTU {}: the VPC CNI otherwise sets {VPC_MTU} on interfaces and pods", self.mtu)
+        let mtu = self.mtu;
+        match self.mode {
+            CniMode::Tell => {
+                write!(f, "prejoin gives the VPC CNI MTU {mtu} on this node alone, so its pods get that too")
+            }
+            CniMode::Leave => {
+                write!(
+                    f,
+                    "the CNI must agree on MTU {mtu}: the VPC CNI otherwise sets {VPC_MTU} on interfaces and pods"
+                )
+            }
+        }
     }
 }
 
 impl Explain for CniAdvice {
     fn fix(&self) -> String {
-        format!(
-            "VPC CNI: set AWS_VPC_ENI_MTU={0} on aws-node, which lowers the interfaces of every node at once, and \
-             restart the running pods. Cilium: leave the Helm value MTU unset, or set MTU={0}",
-            self.mtu
-        )
+        match self.mode {
+            CniMode::Tell => {
+                "nothing, with containerd 2 (EKS AMIs since v20250915); `cni: leave` turns this off".into()
+            }
+            CniMode::Leave => format!(
+                "VPC CNI: remove `cni: leave`, or set {ENI_MTU_VARIABLE}={0} on aws-node, which changes every node. \
+                 Cilium: leave the Helm value MTU unset, or set MTU={0}",
+                self.mtu
+            ),
+        }
     }
-}
-
-/// A warning if running pods have a larger MTU than an interface. An interface that is down carries nothing.
-pub fn pods_above(links: &[Link], is_managed: impl Fn(&Link) -> bool) -> Option<Finding> {
-    let (interfaces, others): (Vec<_>, Vec<_>) = links.iter().partition(|link| link.hardware || is_managed(link));
-    let mtu = interfaces.iter().filter(|link| link.is_up()).map(|link| link.mtu).min()?;
-    let pods: Vec<_> = others.into_iter().filter(|link| driver::is_pod_link(link) && link.mtu > mtu).collect();
-    let largest = pods.iter().map(|pod| pod.mtu).max()?;
-    let smaller = interfaces.iter().filter(|link| link.is_up() && link.mtu < largest);
-    let message = format!(
-        "the MTU of {} is up to {largest}, above that of {}, so their largest packets may be dropped",
-        count(pods.len(), "pod interface"),
-        list(smaller.map(|link| format!("{} ({})", link.name, link.mtu))),
-    );
-    let fix = format!(
-        "give the CNI MTU {mtu}, and then restart those pods. VPC CNI: AWS_VPC_ENI_MTU={mtu} on aws-node, and no \
-         larger POD_MTU. Cilium: the Helm value MTU={mtu}, or none"
-    );
-    Some(Finding::warning(message, fix))
 }

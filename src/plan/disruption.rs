@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use crate::driver;
-use crate::model::{Change, DropIn, HookName, Key, Link, Value};
+use crate::model::{Change, DropIn, HookName, Key, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Disruption {
@@ -44,11 +43,6 @@ pub fn disruptions<'a>(
     all.dedup();
     all.extend(drop_ins.first().map(|_| Disruption::Reload));
     all
-}
-
-/// `links` are those whose MTU prejoin does not manage.
-pub fn pod_mtu<'a>(links: impl Iterator<Item = &'a Link>) -> Option<u32> {
-    links.filter(|link| driver::is_pod_link(link)).map(|link| link.mtu).max()
 }
 
 impl fmt::Display for Disruption {

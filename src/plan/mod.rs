@@ -2,7 +2,9 @@
 
 mod active;
 pub mod cluster;
-mod cni;
+pub mod cni;
+#[cfg(test)]
+mod cni_tests;
 mod diff;
 mod disruption;
 mod drop_in;
@@ -12,6 +14,7 @@ pub mod offline;
 #[cfg(test)]
 mod offline_tests;
 pub mod policy;
+mod possible_links;
 mod program;
 mod readiness;
 #[cfg(test)]
@@ -23,9 +26,9 @@ mod xdp;
 use std::collections::BTreeSet;
 
 pub use self::active::{Active, Refusal, SavedConfig};
-pub use self::cni::{CniAdvice, pods_above};
+pub use self::cni::CniAdvice;
 pub use self::diff::diff;
-pub use self::disruption::{Disruption, disruptions, pod_mtu};
+pub use self::disruption::{Disruption, disruptions};
 pub use self::link::LinkPlan;
 pub use self::link_hooks::{DueHooks, HookRuns, LinkHook};
 pub use self::program::WantedProgram;
@@ -35,8 +38,8 @@ use crate::config::{Config, Located, Role, Rule};
 use crate::driver::{self, XdpLimits};
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    Change, Conditions, Driver, DropIn, Key, Link, LinkId, NetworkFile, Objects, ObservedLink, Platform, Proof,
-    Readiness, Reason, Value, XdpMode,
+    Change, Conditions, Driver, DropIn, Key, Link, LinkId, NetworkFile, Objects, ObservedLink, Platform, PodNetwork,
+    Proof, Readiness, Reason, Value, XdpMode,
 };
 
 #[derive(Clone, Debug)]
@@ -63,7 +66,6 @@ pub struct Plan {
     pub findings: Vec<Finding>,
     /// The errors among the findings, as reasons for not being ready.
     errors: Vec<Readiness>,
-    pod_mtu: Option<u32>,
 }
 
 pub fn plan(config: &Config, observed: &Observed) -> Plan {
@@ -163,7 +165,6 @@ impl Plan {
         let with_own_mtu = self.links.iter().filter(|plan| plan.mtu_target().is_some());
         let with_own_mtu: BTreeSet<_> = with_own_mtu.map(|plan| plan.link().id).collect();
         let has_own_mtu = |link: &Link| with_own_mtu.contains(&link.id);
-        self.pod_mtu = pod_mtu(observed.links.iter().map(|each| &each.link).filter(|link| !has_own_mtu(link)));
         let followers = self.links.iter().flat_map(|link| &link.followers);
         self.side_effects = followers
             .filter(|follower| follower.mtu != follower.link.mtu && !has_own_mtu(&follower.link))
@@ -201,12 +202,8 @@ impl Plan {
         Severity::of_failure(self.links_among(indexes).any(LinkPlan::is_required))
     }
 
-    pub fn cni_advice(&self) -> Option<CniAdvice> {
-        CniAdvice::for_mtu(self.links.iter().filter_map(|link| link.mtu_target()?.value.number()).min()?)
-    }
-
-    pub fn disruptions(&self) -> Vec<Disruption> {
-        let mut all = disruptions(self.changes(), &self.drop_ins, self.pod_mtu);
+    pub fn disruptions(&self, network: &PodNetwork) -> Vec<Disruption> {
+        let mut all = disruptions(self.changes(), &self.drop_ins, network.largest_pod_mtu());
         all.extend(self.probes().map(|(link, _)| Disruption::Probe(link.link().name.clone())));
         all
     }

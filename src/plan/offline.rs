@@ -4,20 +4,16 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{LinkPlan, Observed, Plan, XdpPlan};
+use super::possible_links::{MOST_NAMED, PRIMARY, possible_links};
+use super::{CniAdvice, LinkPlan, Observed, Plan, XdpPlan};
 use crate::config::{Config, Located, Role, Rule};
 use crate::driver::ena_model::{self, Knowledge};
 use crate::driver::{EnaRelease, InstanceType};
 use crate::finding::{Explain, Finding, Severity, any_error, count, list};
-use crate::model::{Change, Check, Key, Kind, Link, LinkId, ObservedLink, Target, Why, XdpMode};
+use crate::model::{Change, Check, Key, Kind, Link, ObservedLink, Target, Why, XdpMode};
 
-/// How many of an instance's interfaces are tried against a rule's `name`.
-const DEVICES: u32 = 16;
-/// More rules than fit into user data. Each name is tried against every rule, so their number needs a bound.
-const MOST_NAMED: usize = 512;
 /// Each rule that goes by the instance's type takes a plan of the whole config, where no type is known.
 const MOST_TYPED: usize = 64;
-const PRIMARY: LinkId = LinkId { namespace: 0, index: 2, permanent_mac: None };
 const ASK_A_NODE: &str = "run `prejoin plan` on a node of this type";
 
 #[derive(Clone, Copy, Debug)]
@@ -91,7 +87,8 @@ impl Instance {
         findings.extend(unknowns(&plans));
         findings.extend(self.with_newer_releases(config, &plans));
         let lowest_mtu = plans.iter().filter_map(RulePlan::mtu).min().filter(|_| !any_error(&findings));
-        findings.extend(lowest_mtu.and_then(super::CniAdvice::for_mtu).map(|advice| advice.finding(Severity::Note)));
+        let advice = lowest_mtu.and_then(|mtu| CniAdvice::for_mtu(config, mtu));
+        findings.extend(advice.map(|advice| advice.finding(Severity::Note)));
         findings.sort_by_key(|finding| finding.severity);
         InstancePlan {
             instance_type: name,
@@ -108,7 +105,7 @@ impl Instance {
     pub fn plan_rules(self, config: &Config) -> Vec<RulePlan<'_>> {
         let (mut plans, mut seen) = (Vec::new(), BTreeSet::new());
         let rules: Vec<_> = config.interfaces.iter().filter(|rule| is_for(rule, self.instance_type)).collect();
-        for link in self.possible_links(config) {
+        for link in possible_links(config, &self.ena.link()) {
             if plans.len() == rules.len() {
                 break;
             }
@@ -131,7 +128,7 @@ impl Instance {
         rules.retain(|rule| !planned.contains(&std::ptr::from_ref(*rule)));
         let mut loopback = Link { name: "lo".to_owned(), hardware: false, ..self.ena.link() };
         loopback.driver.name.clear();
-        for link in self.possible_links(config).chain([loopback]) {
+        for link in possible_links(config, &self.ena.link()).into_iter().chain([loopback]) {
             if rules.is_empty() {
                 break;
             }
@@ -171,28 +168,6 @@ impl Instance {
             plan = plan_with(Some(XdpMode::Frags)).filter(|plan| !plan.is_xdp_impossible()).unwrap_or(plan);
         }
         Some(RulePlan { rule, plan, knowledge })
-    }
-
-    /// Neither names nor addresses are known before launch, so those that the rules ask for are tried too.
-    fn possible_links(self, config: &Config) -> impl Iterator<Item = Link> {
-        let link = move |device, name| Link {
-            id: LinkId { index: PRIMARY.index + device, ..PRIMARY },
-            name,
-            ..self.ena.link()
-        };
-        let usual = ena_model::NAMINGS
-            .into_iter()
-            .flat_map(move |naming| (0..DEVICES).map(move |device| link(device, naming(device))));
-        let asked_for = config.interfaces.iter().take(MOST_NAMED).flat_map(move |rule| {
-            let selector = serde_json::to_value(&rule.selector).unwrap_or_default();
-            let is_ethernet = |name: &&str| name.starts_with("en") || name.starts_with("eth");
-            let name = selector["name"].as_str().filter(is_ethernet).map(|name| name.replace(['*', '?'], "0"));
-            let mac = selector["mac"].as_str().and_then(|mac| mac.parse().ok());
-            let usual = [0, 1].map(|device| link(device, ena_model::NAMINGS[0](device)));
-            let named = name.into_iter().flat_map(move |name| [0, 1].map(|device| link(device, name.clone())));
-            usual.into_iter().chain(named).map(move |link| Link { mac, ..link })
-        });
-        usual.chain(asked_for)
     }
 
     fn with_newer_releases(self, config: &Config, plans: &[RulePlan<'_>]) -> Vec<Finding> {
@@ -319,7 +294,7 @@ fn unknowns(plans: &[RulePlan<'_>]) -> Option<Finding> {
             open.insert("which CPUs are `local` (the plan takes all of them)".to_owned());
         }
         let of_the_rule = [
-            (each.rule.selector.goes_by_name(), "the interfaces' names"),
+            (each.rule.selector.name().is_some(), "the interfaces' names"),
             (leaves_the_mode_to_its_program(each.rule), "whether the program takes frags (`xdp` would say)"),
             (each.relies_on_frags(), "whether the driver has frags (on Linux 6.18 it has none)"),
             (!each.plan.checks().is_empty(), "whether the checks of `prove` work"),

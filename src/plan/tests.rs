@@ -119,7 +119,9 @@ fn max_is_the_most_that_xdp_allows_and_half_is_at_least_one() {
 
 #[test]
 fn a_one_queue_card_cannot_before_2_17_and_still_gets_its_mtu_if_optional() {
-    assert!(error(&plan_for(ena(5, "2.16.1g", 1), SMALLEST)).contains("it has one queue, and before release 2.17"));
+    assert!(
+        error(&plan_for(ena(5, "2.16.1g", 1), SMALLEST)).contains("it has one queue, and this release of its driver")
+    );
 
     let plan = plan_for(ena(5, IN_TREE, 1), &rule("xdp: native, required: false"));
     assert_eq!(changes(&plan), ["ens5 mtu 3498"]);
@@ -155,15 +157,6 @@ fn queues_change_on_a_down_ena_link_only_if_it_was_never_up() {
     let plan = plan_for(card, SMALLEST);
     assert!(!any_error(&plan.findings));
     assert!(plan.changes().all(|change| !change.restarts_queues));
-}
-
-#[test]
-fn the_cni_is_told_the_smallest_managed_mtu() {
-    let config = "interfaces: [{match: {name: ens6}, mtu: 1500}, {match: {driver: ena}, xdp: native}]";
-    let plan = plan_of([ena(5, IN_TREE, 4), ena(6, IN_TREE, 8)], config);
-    assert_eq!(changes(&plan), ["ens5 mtu 3498", "ens5 queues.combined 2", "ens6 mtu 1500"]);
-    assert!(plan.findings.is_empty());
-    assert_eq!(plan.cni_advice().unwrap().mtu, 1500);
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn plan_shows_the_changes_without_root_and_writes_nothing() {
     let change = &plan["changes"][1];
     assert_eq!((&change["link"], &change["setting"]), (&"ens5".into(), &"queues.rx".into()));
     assert_eq!((&change["from"], &change["to"], &change["restartsQueues"]), (&8.into(), &4.into(), &true.into()));
-    with_config("plan", CONFIG).says("9001  ->  3498").says("AWS_VPC_ENI_MTU=3498");
+    with_config("plan", CONFIG).says("9001  ->  3498").says("gives the VPC CNI MTU 3498");
     assert_eq!(state("ens5"), BOOTED);
     assert!(!fs::exists("/run/prejoin").unwrap());
 }

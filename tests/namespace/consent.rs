@@ -9,14 +9,6 @@ fn mtu(mtu: u32) -> String {
     format!("interfaces: [{{match: {{name: ens5}}, mtu: {mtu}}}]")
 }
 
-/// A stand-in for a pod: a veth that no rule governs, whose peer is in a namespace of its own.
-fn add_pod(name: &str, mtu: u32) {
-    sh(&format!(
-        "ip netns add {name}; ip link add {name} up mtu {mtu} type veth peer name eth0 mtu {mtu} netns {name}
-        ip -n {name} link set eth0 up"
-    ));
-}
-
 #[test]
 fn a_change_to_a_peer_that_ends_a_proof_needs_consent_for_the_probe() {
     enter_empty();

@@ -23,6 +23,7 @@ const PATH: &str = "/run/lab/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const ISOLATE: &str = "
     mount --make-rprivate /
     mount -t tmpfs tmpfs /run
+    mount -t tmpfs tmpfs /var/log
     mount -t sysfs sysfs /sys
     for dir in /etc /var/lib /usr/local; do
         mkdir -p /run/lab$dir/upper /run/lab$dir/work
@@ -82,6 +83,14 @@ pub fn add_pair(name: &str, peer: &str) {
     let like_ens5 = "mtu 9001 numrxqueues 8 numtxqueues 8";
     sh(&format!(
         "ip link add {name} {like_ens5} type veth peer name {peer} {like_ens5}; ip link set {name} up; ip link set {peer} up"
+    ));
+}
+
+/// A stand-in for a pod: a veth that no rule governs, whose peer is in a namespace of its own.
+pub fn add_pod(name: &str, mtu: u32) {
+    sh(&format!(
+        "ip netns add {name}; ip link add {name} up mtu {mtu} type veth peer name eth0 mtu {mtu} netns {name}
+        ip -n {name} link set eth0 up"
     ));
 }
 

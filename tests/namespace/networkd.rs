@@ -23,17 +23,17 @@ fn on_reload(first: &str) {
 }
 
 /// The MTU that the stand-in read at its last reload.
-fn loaded() -> Option<u32> {
+pub fn loaded() -> Option<u32> {
     read("/run/lab/loaded").trim().parse().ok()
 }
 
 /// Gives the interface a `.network` file of its own. networkd, too, replaces its state files by renaming.
-fn manage(name: &str) {
+pub fn manage(name: &str) {
     write("/run/lab/state", format!("ADMIN_STATE=configured\nNETWORK_FILE=/run/systemd/network/70-{name}.network\n"));
     sh(&format!("mv /run/lab/state /run/systemd/netif/links/{}", link(name)["ifindex"]));
 }
 
-fn enter_with_networkd() {
+pub fn enter_with_networkd() {
     enter_node();
     sh("mkdir -p /run/systemd/netif/links; touch /run/lab/loaded");
     on_reload("");

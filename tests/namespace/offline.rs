@@ -11,13 +11,13 @@ use crate::user_data::SMALL;
 fn a_plan_by_instance_type_needs_no_root_and_exits_by_what_it_finds() {
     enter_empty();
     let plan = |flags: &str| under("setpriv --reuid=65534", &format!("plan -c - --instance-type {flags}"), SMALL);
-    let json = plan("m5n.xlarge,m7g.medium --json").exits(1).json();
+    let json = plan("m5n.xlarge,m7g.medium --ena 2.16.1 --json").exits(1).json();
     let [fits, refused] = [0, 1].map(|index| &json["instances"][index]);
     assert_eq!([&fits["instanceType"], &refused["instanceType"]], ["m5n.xlarge", "m7g.medium"]);
     assert_eq!([&fits["changes"][0]["to"], &fits["changes"][1]["to"]], [3498, 2]);
     assert_eq!([&fits["findings"][0]["severity"], &refused["findings"][0]["severity"]], ["note", "error"]);
 
-    plan("m7g.medium --ena 2.17.0").exits(0).says("fits");
+    plan("m7g.medium").exits(0).says("fits");
     let optional = format!("{SMALL}    irq: {{cpus: 2-9}}\n    required: false\n");
     with_config("plan --instance-type m5n.xlarge,m5n.8xlarge", optional).exits(0).says("CPU 2-9").says("fits in part");
     plan("m5n.xlarg").exits(2).says("the nearest names are m5n.xlarge");
@@ -31,8 +31,8 @@ fn lint_refuses_what_the_instance_type_cannot_do() {
     let too_much = format!("{SMALL}    queues: {{combined: 64}}\n    irq: {{cpus: 200-207}}\n");
     lint("--strict", &too_much).exits(1).says("even on the largest instance types");
     lint("--instance-type m5n.xlarge", &too_much).exits(1).says("this machine has 0-3");
-    lint("--instance-type m7g.medium", SMALL).exits(1).says("it has one queue");
-    lint("--instance-type m7g.medium --ena 2.17", SMALL).exits(0);
+    lint("--instance-type m7g.medium --ena 2.16", SMALL).exits(1).says("it has one queue");
+    lint("--instance-type m7g.medium", SMALL).exits(0);
     lint("--instance-type m7g.tiny", SMALL).exits(2).says("the nearest names are m7g.");
 }
 
@@ -84,7 +84,7 @@ fn lint_walks_a_tree_and_passes_over_what_is_none_of_its_business() {
     at_home(tree).exits(0);
     at_home("prejoin lint --baked --strict tree").exits(0).says("0 errors and 0 warnings in 3 files");
     at_home("prejoin lint tree/app").exits(0).says("note[nothing-to-check]: no file in the tree");
-    let on_one_queue = "sed -i s/m5n.xlarge/m7g.medium/ tree/pools/*; prejoin lint --baked tree";
+    let on_one_queue = "sed -i s/m5n.xlarge/m7g.medium/ tree/pools/*; prejoin lint --baked --ena 2.16 tree";
     at_home(on_one_queue).exits(1).says("on m7g.medium").says("tree/classes/nodeclass.yaml:");
 }
 

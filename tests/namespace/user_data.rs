@@ -179,7 +179,8 @@ fn installer_2_and_its_hooks_come_through_envsubst_and_run_the_same() {
 fn advice_and_doubts_go_to_stderr() {
     enter_empty();
     for (config, words) in [
-        (SMALL.to_owned(), "AWS_VPC_ENI_MTU=3498"),
+        (SMALL.to_owned(), "gives the VPC CNI MTU 3498 on this node alone"),
+        (format!("cni: leave\n{SMALL}"), "AWS_VPC_ENI_MTU=3498"),
         (format!("{SMALL}    mtu: 9001\n"), "warning: ENA cannot run native XDP at MTU 9001"),
         (format!("{SMALL}# {}\n", "x".repeat(12000)), "may not fit"),
         (include_str!("../config-sources/node-config.yaml").to_owned(), "and nothing around it"),

@@ -2,6 +2,7 @@ use super::output::{Failure, Format, PLAIN, Page, Report};
 use super::{Exit, Machine};
 use crate::finding::{Finding, any_error};
 use crate::linux::log;
+use crate::node::cni::await_plugin;
 use crate::node::kubelet::{AddedFlags, add_flags};
 use crate::plan::cluster::ARGUMENTS_VARIABLE;
 
@@ -16,6 +17,7 @@ impl Command {
         let added = add_flags(host, std::env::var(ARGUMENTS_VARIABLE).ok().as_deref()).map_err(Failure::from);
         let findings = added.as_ref().map_or_else(Report::findings, Report::findings);
         log::to_console(findings.iter().filter(|finding| finding.is_error()));
+        await_plugin(host);
         self.format.show(added)
     }
 }

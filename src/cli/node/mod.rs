@@ -7,6 +7,7 @@ mod gate;
 mod install;
 mod kubelet_flags;
 mod link_hooks;
+mod nri;
 mod plan;
 mod probe;
 mod publish;
@@ -70,13 +71,19 @@ pub enum Command {
     /// Follows the config that `gate` or `apply` last applied, and only watches if there is none. It runs in the
     /// foreground, never probes an interface or brings one up, and leaves the interfaces as they are when it stops. Needs root.
     Daemon(daemon::Command),
+    /// Give the VPC CNI on this node the config's MTU
+    ///
+    /// A plugin of containerd's Node Resource Interface. As aws-node starts, it lowers the MTU in that container's
+    /// environment to what the active config needs, unless running pods have a larger one. It changes no other
+    /// container, and runs in the foreground. `cni: leave` in the config turns it off. Needs root, with no capability.
+    Nri(nri::Command),
     /// Update the Node's labels and its `PrejoinReady` condition
     ///
     /// Uses kubelet's own kubeconfig and node name, and writes nothing if the Node is right already. Exits 0 when
     /// the Node is up to date, whether or not it is ready. With `publish: true` in the config, a unit does this
     /// at every change. Needs root.
     Publish(publish::Command),
-    /// Add prejoin's labels and taint to kubelet's arguments (kubelet's drop-in runs this)
+    /// Add prejoin's labels and taint to kubelet's arguments, and wait for the NRI plugin (kubelet's drop-in runs this)
     #[command(hide = true)]
     KubeletFlags(kubelet_flags::Command),
     /// Run the eachLink hooks that are due on one interface (the daemon starts this)
@@ -113,6 +120,7 @@ impl Command {
             Self::Gate(command) => command.run(&machine),
             Self::Release(command) => command.run(&machine),
             Self::Daemon(command) => command.run(&machine),
+            Self::Nri(command) => command.run(&machine),
             Self::Publish(command) => command.run(&machine),
             Self::KubeletFlags(command) => command.run(&machine),
             Self::LinkHooks(command) => command.run(&machine),

@@ -1,7 +1,7 @@
 use super::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{ConfigArg, Exit, Machine, gate, plan};
 use crate::finding::{Finding, count};
-use crate::model::{LinkStatus, NodeReport, SettingStatus, XdpStatus};
+use crate::model::{CniMode, CniStatus, LinkStatus, NodeReport, SettingStatus, XdpStatus};
 use crate::node::status::status;
 
 #[derive(Debug, clap::Args)]
@@ -37,6 +37,9 @@ impl Report for NodeReport {
         page.put(BOLD, "Node:   ")
             .line(PLAIN, if self.serving { "serving (kubelet has started)" } else { "kubelet has not started" });
         page.put(BOLD, "Daemon: ").line(PLAIN, if self.daemon_running { "running" } else { "not running" });
+        if let Some(status) = &self.cni {
+            page.put(BOLD, "CNI:    ").line(PLAIN, cni(status));
+        }
         let (style, verdict) = self.gate.as_ref().map_or(cell(PLAIN, "has not run in this boot"), gate::verdict);
         page.put(BOLD, "Gate:   ").line(style, verdict);
         if let Some(report) = &self.gate {
@@ -61,6 +64,24 @@ impl Report for NodeReport {
     fn exit(&self) -> Exit {
         Exit::unless(self.has_failed)
     }
+}
+
+fn cni(status: &CniStatus) -> String {
+    let mut parts = Vec::new();
+    if let Some(mtu) = status.wanted {
+        parts.push(format!("needs MTU {mtu}"));
+        parts.push(match status.mode {
+            CniMode::Tell => format!("the NRI plugin is {}", status.plugin),
+            CniMode::Leave => "the config says `cni: leave`".to_owned(),
+        });
+    }
+    let told = status.told.map_or("was told nothing".to_owned(), |mtu| format!("was told {mtu}"));
+    parts.push(match status.aws_node {
+        Some(has) if has.of_pods() == has.eni_mtu => format!("aws-node {told}, and has {}", has.eni_mtu),
+        Some(has) => format!("aws-node {told}, and has {}, with {} for pods", has.eni_mtu, has.of_pods()),
+        None => "no aws-node is known to run".to_owned(),
+    });
+    parts.join("; ")
 }
 
 fn describe_link(link: &LinkStatus, page: &mut Page) {

@@ -16,11 +16,11 @@ const HEAD: &str = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\n";
 const SECRET: &str = "hunter2";
 
 fn lint(input: impl AsRef<[u8]>) -> Vec<Diagnosis> {
-    check("f", input.as_ref().to_vec(), &Options::default())
+    check("f", input.as_ref().to_vec(), &on_an_older_ami())
 }
 
 fn as_fragment(input: impl AsRef<[u8]>) -> Vec<Diagnosis> {
-    check("f", input.as_ref().to_vec(), &Options { fragment: true, baked: true, ..Options::default() })
+    check("f", input.as_ref().to_vec(), &Options { fragment: true, baked: true, ..on_an_older_ami() })
 }
 
 /// The rules of the errors and warnings.
@@ -150,4 +150,9 @@ fn lint_takes_and_refuses_what_the_gate_does() {
 fn a_node_config_part_in_utf_16_is_an_error() {
     let utf_16: Vec<_> = node_config("").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(alarms(&lint(mime(&[("application/node.eks.aws", &base64(utf_16))]))), ["encoding"]);
+}
+
+/// Its driver refuses XDP on a type with one queue, which shows that a config has been tried on that type.
+fn on_an_older_ami() -> Options {
+    Options { ena: "2.16.1".parse().ok(), ..Options::default() }
 }

@@ -222,7 +222,7 @@ fn a_real_plan_is_read_by_resource_address() {
 #[test]
 fn the_manifests_in_a_plan_are_read_with_their_pools() {
     let class = json!({"kind": "EC2NodeClass", "metadata": {"name": "alder"}, "spec": {"userData": carrying(XDP)}});
-    let (known, baked) = (json!({}), Options { baked: true, ..Options::default() });
+    let (known, baked) = (json!({}), Options { baked: true, ..on_an_older_ami() });
     let text = plan(&[
         change("kubernetes_manifest.a", &json!({"manifest": class}), &json!({"object": true})),
         change("kubectl_manifest.b", &json!({"yaml_body": karpenter("al2023", &script("nodeadm init"))}), &known),

@@ -8,7 +8,7 @@ use crate::lint::pools::Pools;
 use crate::lint::{Context, check_in, directory};
 
 fn check_among(pools: &Pools, path: &str, text: &str, is_in_tree: bool) -> Option<Vec<Diagnosis>> {
-    let options = &Options { baked: true, ..Options::default() };
+    let options = &Options { baked: true, ..super::on_an_older_ami() };
     check_in(&Context { options, pools, path, is_in_tree }, text.into())
 }
 

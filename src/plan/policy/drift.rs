@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::config::Repair;
 use crate::finding::Explain;
-use crate::model::{Change, Key};
-use crate::plan::CniAdvice;
+use crate::model::{Change, Key, Link, PodNetwork};
+use crate::plan::cni;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Situation {
@@ -15,6 +15,10 @@ pub struct Situation {
     pub is_serving: bool,
     /// Whether the CNI has changed the MTU of another interface, and so gives pods its own.
     pub cni_disagrees: bool,
+    /// See [`PodNetwork::floor_of`].
+    pub mtu_floor: u32,
+    /// What aws-node sets every interface to as it starts.
+    pub eni_mtu: Option<u32>,
 }
 
 /// What is known of one setting's past.
@@ -32,6 +36,8 @@ pub enum Objection {
     WouldRestartQueues,
     /// Lowering the MTU behind the CNI's back would leave pods with a larger one than the interface's.
     BelongsToCni,
+    /// Pods have this larger MTU, or are being given it.
+    WouldCutOffPods(u32),
     Contested,
 }
 
@@ -43,13 +49,24 @@ pub struct Drift<'a> {
 }
 
 impl Situation {
+    pub fn new(repair: Repair, is_serving: bool) -> Self {
+        Self { repair, is_new: false, is_serving, cni_disagrees: false, mtu_floor: 0, eni_mtu: None }
+    }
+
+    pub fn among(self, network: &PodNetwork, link: &Link) -> Self {
+        let eni_mtu = network.cni_mtus().map(|mtus| mtus.eni_mtu);
+        Self { mtu_floor: network.floor_of(link).unwrap_or(0), eni_mtu, ..self }
+    }
+
     pub fn objection_to(self, change: &Change, past: Past) -> Option<Objection> {
         let is_first_tuning = self.is_new && past == Past::Untuned;
-        if self.repair == Repair::None && !is_first_tuning {
+        if self.would_cut_off_pods(change) {
+            Some(Objection::WouldCutOffPods(self.mtu_floor))
+        } else if self.repair == Repair::None && !is_first_tuning {
             Some(Objection::RepairIsOff)
         } else if past == Past::Contested {
             Some(Objection::Contested)
-        } else if self.may_disturb() && !self.is_overruled(change, past) {
+        } else if self.may_disturb() && !self.is_overruled(change, past) || self.raises_the_cnis_mtu(change) {
             None
         } else if change.setting == Key::Mtu {
             Some(Objection::BelongsToCni)
@@ -60,6 +77,15 @@ impl Situation {
 
     pub fn may_reload_networkd(self) -> bool {
         self.is_new || self.repair != Repair::None && self.may_disturb()
+    }
+
+    fn would_cut_off_pods(self, Change { setting, from, to, .. }: &Change) -> bool {
+        *setting == Key::Mtu && to.number() < from.number() && to.number() < Some(self.mtu_floor)
+    }
+
+    /// aws-node gives all interfaces one MTU, where the config may want a larger one for some. That harms no pod.
+    fn raises_the_cnis_mtu(self, Change { setting, from, to, .. }: &Change) -> bool {
+        *setting == Key::Mtu && from.number() == self.eni_mtu && to.number() > from.number()
     }
 
     /// The VPC CNI sets the primary's MTU at its start, and each later interface's just after attaching it.
@@ -78,6 +104,9 @@ impl fmt::Display for Drift<'_> {
         write!(f, "{setting} on {link} is {from}, not {to}")?;
         f.write_str(match self.objection {
             None => "",
+            Some(Objection::WouldCutOffPods(mtu)) => {
+                return write!(f, ", and stays so, because the CNI has given pods MTU {mtu}");
+            }
             Some(Objection::RepairIsOff) => ", and the config says `repair: none`",
             Some(Objection::WouldRestartQueues) => {
                 ", and a repair would restart the queues of a serving node, which may have pods"
@@ -94,14 +123,10 @@ impl fmt::Display for Drift<'_> {
 
 impl Explain for Drift<'_> {
     fn fix(&self) -> String {
-        let cni =
-            self.change.to.number().filter(|_| self.change.setting == Key::Mtu).map(|mtu| CniAdvice { mtu }.fix());
-        match (self.objection, cni) {
-            (Some(Objection::BelongsToCni), Some(cni)) => cni,
-            (Some(Objection::Contested), Some(cni)) => {
-                format!("stop whatever keeps changing it, or make it agree. {cni}")
-            }
-            (Some(Objection::Contested), None) => {
+        let mtu = self.change.to.number().filter(|_| self.change.setting == Key::Mtu);
+        match (self.objection, mtu) {
+            (Some(Objection::BelongsToCni | Objection::WouldCutOffPods(_)), Some(mtu)) => cni::remedy(mtu),
+            (Some(Objection::Contested), _) => {
                 "stop whatever keeps changing it, or leave it out of the config".to_owned()
             }
             (Some(Objection::WouldRestartQueues), _) => {

@@ -17,8 +17,9 @@ use self::reconcile::{ReconcileContext, ReconcileResult, Watched};
 use self::reloads::Reloads;
 use super::{Active, Plan};
 use crate::config::Repair;
+use crate::driver;
 use crate::finding::Finding;
-use crate::model::{AdminState, Applied, Change, Link, LinkEvent, NetworkFile};
+use crate::model::{AdminState, Applied, Change, Key, Link, LinkEvent, NetworkFile, PodNetwork};
 
 const NEW_FOR: Duration = Duration::from_secs(30);
 const TIME_FOR_UDEV: Duration = Duration::from_secs(5);
@@ -28,6 +29,8 @@ pub enum Event {
     Link(LinkEvent),
     /// The active config or the owed reloads may have changed.
     StateChanged,
+    /// aws-node has started, or the plugin has come or gone.
+    CniChanged,
     /// The periodic check, for what sends no event.
     Tick,
     /// Under the lock, so that neither `apply` nor `revert` can be halfway.
@@ -40,11 +43,7 @@ pub enum Event {
     PassFailed,
     /// With the time at which udev took each link up. `None` if the links could not be listed.
     Listed(Option<Vec<(Option<Duration>, Link)>>),
-    Inspected {
-        link: Link,
-        plan: Plan,
-        is_serving: bool,
-    },
+    Inspected(Box<Inspected>),
     /// udev has yet to rename it, or its queues restarted while it was read.
     Unsettled(u32),
     Gone(u32),
@@ -54,6 +53,17 @@ pub enum Event {
         is_serving: bool,
     },
     Reloaded(NetworkFile, Option<Finding>),
+}
+
+#[derive(Debug, Default)]
+pub struct Inspected {
+    pub link: Link,
+    pub plan: Plan,
+    /// The one that governs the link.
+    pub network_file: Option<NetworkFile>,
+    /// This and the next are found out only where they can matter.
+    pub is_serving: bool,
+    pub network: PodNetwork,
 }
 
 #[derive(Debug)]
@@ -88,6 +98,8 @@ pub struct Policy {
     /// The links that may have records, watched or not.
     recorded: BTreeSet<u32>,
     reloads: Reloads,
+    /// Of the pods that have come or changed since the last periodic check.
+    largest_pod_mtu: u32,
     work: Work,
     postponed_listing: Option<Listing>,
 }
@@ -121,6 +133,7 @@ impl Policy {
         match event {
             Event::Link(event) => self.notice(event, now),
             Event::StateChanged => self.work.is_due = true,
+            Event::CniChanged => self.look_at_all(),
             Event::Tick => self.check_all(now),
             Event::ConfigRead(active) => return self.follow(active).into_iter().collect(),
             Event::RecordsRead(indexes) => self.recorded = indexes,
@@ -128,7 +141,7 @@ impl Policy {
             Event::Pass => return self.take_work(now),
             Event::PassFailed => self.work.is_due = false,
             Event::Listed(links) => return self.take_listing(links, now),
-            Event::Inspected { link, plan, is_serving } => return self.reconcile(link, plan, is_serving, now),
+            Event::Inspected(inspected) => return self.reconcile(*inspected, now),
             Event::Unsettled(index) => self.look_at(index),
             Event::Gone(index) => self.stop_watching(index),
             Event::Applied(index, applied) => return self.record(index, &applied, now),
@@ -184,6 +197,10 @@ impl Policy {
                 if has_arrived {
                     self.arrivals.insert(index, now);
                 }
+                if driver::is_pod_link(&link) && link.mtu > self.largest_pod_mtu && !self.is_of_interest(&link) {
+                    self.largest_pod_mtu = link.mtu;
+                    self.look_at_all();
+                }
                 if self.is_of_interest(&link) {
                     self.links.entry(index).or_insert_with(|| Watched::new(*link, None));
                 }
@@ -211,6 +228,11 @@ impl Policy {
         }
     }
 
+    fn look_at_all(&mut self) {
+        self.work.dirty.extend(self.links.keys());
+        self.work.is_due = true;
+    }
+
     fn stop_watching(&mut self, index: u32) {
         if self.links.remove(&index).is_some() {
             self.recorded.insert(index);
@@ -220,9 +242,9 @@ impl Policy {
 
     /// Links always send events, so this need not list them.
     fn check_all(&mut self, now: Duration) {
-        self.work.is_due = true;
+        self.look_at_all();
+        self.largest_pod_mtu = 0;
         self.work.listing = self.work.listing.or(self.postponed_listing.take());
-        self.work.dirty.extend(self.links.keys());
         self.links.values_mut().for_each(Watched::allow_retries);
         self.reloads.allow_retries();
         self.arrivals.retain(|_, arrived| now < *arrived + NEW_FOR);
@@ -268,7 +290,7 @@ impl Policy {
         let Work { dirty, deleted, reloaded, .. } = std::mem::take(&mut self.work);
         // An interface arrives as `eth0`. Where rules go by name, the one for its lasting name must get it.
         let mut rules = self.active().into_iter().flat_map(|active| &active.config.0.interfaces);
-        let goes_by_name = rules.any(|rule| rule.selector.goes_by_name());
+        let goes_by_name = rules.any(|rule| rule.selector.name().is_some());
         let inspect = |index| {
             let is_fresh = self.arrivals.get(&index).is_some_and(|arrived| now < *arrived + TIME_FOR_UDEV);
             Action::Inspect { index, may_await_name: goes_by_name && is_fresh }
@@ -280,7 +302,8 @@ impl Policy {
         actions
     }
 
-    fn reconcile(&mut self, link: Link, plan: Plan, is_serving: bool, now: Duration) -> Vec<Action> {
+    fn reconcile(&mut self, inspected: Inspected, now: Duration) -> Vec<Action> {
+        let Inspected { link, plan, network_file, is_serving, network } = inspected;
         let index = link.id.index;
         if !self.is_of_interest(&link) {
             self.stop_watching(index);
@@ -296,15 +319,15 @@ impl Policy {
             self.arrivals.insert(index, now);
         }
         let situation = Situation {
-            repair: self.repair(),
             is_new: link.state == AdminState::NeverUp
                 || self.arrivals.get(&index).is_some_and(|arrived| now < *arrived + NEW_FOR),
-            is_serving,
             cni_disagrees: self.links.values().any(|other| other.mtu_is_the_cnis),
+            ..Situation::new(self.repair(), is_serving).among(&network, &link)
         };
         let watched = self.links.entry(index).or_insert(known.unwrap_or_else(|| Watched::new(link.clone(), None)));
         watched.link = link;
-        let ReconcileResult { plan, findings } = watched.reconcile(plan, ReconcileContext { situation, now });
+        let ReconcileResult { plan, findings } =
+            watched.reconcile(plan, network_file.as_ref(), ReconcileContext { situation, now });
         findings.into_iter().map(Action::Report).chain(plan.map(|plan| Action::Apply(index, plan))).collect()
     }
 
@@ -330,5 +353,15 @@ impl Policy {
             },
             Action::Report,
         )
+    }
+}
+
+impl Inspected {
+    /// Whether an MTU is about to change, or networkd would lower it. Listing the pods is too slow for every event.
+    pub fn concerns_pods(&self) -> bool {
+        let pinned = self.network_file.as_ref().and_then(|file| file.pinned_mtu);
+        self.plan.changes().any(|change| change.setting == Key::Mtu)
+            || !self.plan.drop_ins.is_empty()
+            || pinned.is_some_and(|pinned| pinned < self.link.mtu)
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::drift::{Drift, Objection, Past, Situation};
 use super::history::{Attempts, LinkHistory, Repairable};
+use crate::config::Repair;
 use crate::driver;
 use crate::finding::{Explain, Finding, Severity};
-use crate::model::{Applied, Kind, Link};
+use crate::model::{Applied, DropIn, Kind, Link, NetworkFile};
 use crate::plan::{LinkPlan, Plan};
 
 /// An interface, or a virtual link that a rule names.
@@ -70,7 +71,12 @@ impl Watched {
     }
 
     /// Takes out of the plan for this link what may not be done now.
-    pub fn reconcile(&mut self, mut plan: Plan, context: ReconcileContext) -> ReconcileResult {
+    pub fn reconcile(
+        &mut self,
+        mut plan: Plan,
+        file: Option<&NetworkFile>,
+        context: ReconcileContext,
+    ) -> ReconcileResult {
         let mut findings = std::mem::take(&mut plan.findings);
         (self.mtu_is_the_cnis, self.pending) = (false, Vec::new());
         if let Some(link) = plan.links.first_mut() {
@@ -86,6 +92,11 @@ impl Watched {
         }
         if plan.links.is_empty() || !self.may_pin(&plan, context) {
             plan.drop_ins.clear();
+        }
+        plan.drop_ins.retain(|drop_in| !self.would_cut_off_pods(drop_in.to, context.situation));
+        if let Some(file) = file.filter(|file| self.would_cut_off_pods(file.pinned_mtu, context.situation)) {
+            // networkd would set the pinned MTU at its next restart, and ask no one.
+            plan.drop_ins = Vec::from_iter(file.toward(Some(self.link.mtu)));
         }
         self.pending.extend(plan.drop_ins.first().map(|_| (Repairable::DropIn, false)));
 
@@ -165,10 +176,22 @@ impl Watched {
     /// A reload makes every link under the file drop its lease, so this one's being new is not enough.
     fn may_pin(&self, plan: &Plan, ReconcileContext { situation, now }: ReconcileContext) -> bool {
         let is_alone = plan.drop_ins.iter().all(|drop_in| drop_in.links.len() == 1);
-        Situation { is_new: situation.is_new && is_alone, ..situation }.may_reload_networkd()
+        let may_reload = Situation { is_new: situation.is_new && is_alone, ..situation }.may_reload_networkd();
+        let follows_the_cni = plan.drop_ins.iter().all(|drop_in| self.follows_the_cni(drop_in, situation));
+        (may_reload || follows_the_cni)
             // networkd sets its own MTU before it raises a link, and a lower one from before that must not be pinned.
             && self.link.is_up()
             && self.past(&Repairable::DropIn, now) != Past::Contested
+    }
+
+    /// A drop-in that was raised for the sake of pods comes down again once aws-node has lowered the link.
+    fn follows_the_cni(&self, drop_in: &DropIn, situation: Situation) -> bool {
+        let mtu = Some(self.link.mtu);
+        situation.repair != Repair::None && drop_in.from > mtu && drop_in.to == mtu && situation.eni_mtu == mtu
+    }
+
+    fn would_cut_off_pods(&self, pinned: Option<u32>, situation: Situation) -> bool {
+        pinned.is_some_and(|pinned| pinned < self.link.mtu && pinned < situation.mtu_floor)
     }
 
     fn past(&self, subject: &Repairable, now: Duration) -> Past {

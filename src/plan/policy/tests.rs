@@ -1,6 +1,6 @@
 use super::*;
 use crate::config::Config;
-use crate::model::{Key, ObservedLink, Value};
+use crate::model::{AwsNode, CniMtus, ObservedLink, Pod, Value};
 use crate::plan::{Observed, plan_for};
 use crate::testing::{IN_TREE, SMALLEST, ena, file_for, observed, restart, set};
 
@@ -14,6 +14,7 @@ struct Bench {
     links: Vec<ObservedLink>,
     files: Vec<NetworkFile>,
     is_serving: bool,
+    network: PodNetwork,
     refused: Vec<Key>,
     /// The actions other than reading, since the last pass began.
     actions: Vec<Action>,
@@ -53,11 +54,17 @@ impl Bench {
             Action::Inspect { index, .. } => {
                 let config = &self.policy.active()?.config.0;
                 let observed = Observed { network_files: self.files.clone(), ..observed(config, self.links.clone()) };
-                Event::Inspected {
+                let mut found = Inspected {
                     link: self.links[0].link.clone(),
                     plan: plan_for(*index, config, &observed),
+                    network_file: self.files.first().cloned(),
                     is_serving,
+                    network: PodNetwork::default(),
+                };
+                if found.concerns_pods() {
+                    found.network = PodNetwork { interfaces: vec![found.link.clone()], ..self.network.clone() };
                 }
+                Event::Inspected(found.into())
             }
             Action::Apply(index, plan) => {
                 let mut applied = Applied { drop_ins: plan.drop_ins.clone(), ..Applied::default() };
@@ -104,6 +111,13 @@ impl Bench {
 
     fn drift(&mut self) {
         set(&mut self.links[0], "mtu", Value::Number(9001));
+    }
+
+    /// It gives the interface its own MTU as it starts.
+    fn start_aws_node(&mut self, mtu: u32) {
+        let mtus = Some(CniMtus { eni_mtu: mtu, pod_mtu: None });
+        self.network.aws_node = Some(AwsNode { container: String::new(), mtus });
+        set(&mut self.links[0], "mtu", Value::Number(mtu));
     }
 
     fn reported(&self) -> Vec<&Finding> {
@@ -301,4 +315,39 @@ fn only_a_deleted_link_with_records_is_forgotten_and_a_pods_link_makes_no_work()
     assert!(bench.actions.is_empty());
     bench.after(102, Event::Link(LinkEvent::Removed { index: 7, is_deleted: true }));
     assert!(matches!(&bench.actions[..], [Action::Forget(indexes)] if *indexes == [7].into()));
+}
+
+#[test]
+fn under_no_mode_is_an_interface_lowered_below_the_pods_or_the_cni_even_when_it_is_new() {
+    for repair in ["safe", "all", "none"] {
+        for (pod, aws_node, expected) in [(9001, 3498, 9001), (3498, 9001, 9001), (3498, 3498, 3498)] {
+            let mut bench = Bench { files: vec![file_for(&[5])], ..Bench::serving(repair) };
+            bench.start_aws_node(aws_node);
+            bench.network.pods.push(Pod { index: 9, mtu: pod });
+            bench.drift();
+            bench.arrive_at(100);
+            assert_eq!(bench.look_at(100).0, expected, "{repair} {pod} {aws_node}");
+            assert!(bench.files[0].pinned_mtu.is_none_or(|pinned| pinned == expected));
+        }
+    }
+}
+
+#[test]
+fn the_drop_in_follows_the_cni_up_at_once_and_down_only_after_it() {
+    let file = NetworkFile { pinned_mtu: Some(3498), ..file_for(&[5]) };
+    let mut bench = Bench { files: vec![file], ..Bench::serving("safe") };
+    for (now, mtu) in [(100, 9001), (200, 3498)] {
+        bench.start_aws_node(mtu);
+        assert_eq!(bench.after(now, Event::CniChanged).0, mtu);
+        assert_eq!((bench.files[0].pinned_mtu, bench.reloads()), (Some(mtu), true));
+        bench.after(now, Event::Reloaded(bench.files[0].clone(), None));
+        assert!(!bench.applies() && !bench.reloads());
+    }
+}
+
+#[test]
+fn an_interface_that_is_to_have_more_than_aws_node_was_told_is_raised_again() {
+    let mut bench = Bench::new("interfaces: [{match: {driver: ena}, mtu: 9001}]", true);
+    bench.start_aws_node(3498);
+    assert_eq!(bench.look_at(100).0, 9001);
 }

@@ -1,0 +1,169 @@
+//! A plugin of containerd's Node Resource Interface, which lowers the MTU in aws-node's environment as it starts.
+//!
+//! It sees the secrets of every container, and an error would keep any of them from starting. So it logs nothing of
+//! a request, and where it cannot decide, it answers "no change".
+
+mod messages;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::io::{self, ErrorKind, Read, Write};
+
+use prost::Message;
+
+use self::messages::{
+    Adjustment, CONTAINER_STOPPED, ConfigureResponse, Container, CreateContainer, CreateContainerResponse,
+    ONLY_CREATE_CONTAINER, RUNTIME_SERVICE, RegisterPlugin, Request, Synchronize, SynchronizeResponse, Variable,
+};
+use self::wire::{Call, Connection};
+use crate::finding::Explain;
+use crate::linux::{Host, NRI_SOCKET, NriSocket, log};
+use crate::model::{AwsNode, CniMtus, ENI_MTU_VARIABLE, POD_MTU_VARIABLE, VPC_MTU};
+use crate::node::NodeError;
+use crate::node::cni::{Cni, to_tell};
+use crate::plan::cni::mtu_to_tell;
+use crate::pods::PluginRecord;
+
+const NAMESPACE: &str = "kube-system";
+const CONTAINER: &str = "aws-node";
+
+struct Plugin<'a> {
+    host: &'a dyn Host,
+    record: PluginRecord,
+    listing: Listing,
+}
+
+/// What `Synchronize` has listed so far. It comes in parts, and a container may come before its pod.
+#[derive(Default)]
+struct Listing {
+    system_pods: BTreeSet<String>,
+    /// With the id of each one's pod.
+    candidates: Vec<(String, AwsNode)>,
+}
+
+/// Runs until it is killed.
+pub fn run(host: &dyn Host) -> Result<Infallible, NodeError> {
+    let _only_one = host.store().lock_for("nri")?;
+    let mut plugin = Plugin::new(host);
+    plugin.save();
+    tracing::info!("waiting for containerd on {NRI_SOCKET}");
+    loop {
+        let Err(error) = plugin.serve(NriSocket::connect());
+        if plugin.record.is_connected {
+            match error.kind() {
+                ErrorKind::UnexpectedEof => tracing::info!("containerd has closed the connection"),
+                _ => tracing::warn!("lost the connection to containerd: {error}"),
+            }
+            plugin.record.is_connected = false;
+            plugin.save();
+        }
+        NriSocket::pause();
+    }
+}
+
+impl<'a> Plugin<'a> {
+    fn new(host: &'a dyn Host) -> Self {
+        let record = PluginRecord { pid: std::process::id(), is_connected: false, ..PluginRecord::load(host) };
+        Self { host, record, listing: Listing::default() }
+    }
+
+    fn serve(&mut self, socket: impl Read + Write) -> io::Result<Infallible> {
+        let mut connection = Connection::new(socket);
+        self.listing = Listing::default();
+        connection.call(&Request {
+            service: RUNTIME_SERVICE.to_owned(),
+            method: "RegisterPlugin".to_owned(),
+            payload: RegisterPlugin { name: "prejoin".to_owned(), index: "10".to_owned() }.encode_to_vec().into(),
+        })?;
+        loop {
+            let Call { stream, request } = connection.next_call()?;
+            let payload = request.payload;
+            let answer = match request.method.as_str() {
+                "Configure" => self.configure().encode_to_vec(),
+                "Synchronize" => self.synchronize(Message::decode(payload).unwrap_or_default()).encode_to_vec(),
+                "CreateContainer" => self.create(&Message::decode(payload).unwrap_or_default()).encode_to_vec(),
+                _ => Vec::new(),
+            };
+            connection.answer(stream, answer)?;
+        }
+    }
+
+    fn configure(&mut self) -> ConfigureResponse {
+        tracing::info!("connected to containerd");
+        self.record.is_connected = true;
+        self.save();
+        ConfigureResponse { events: ONLY_CREATE_CONTAINER }
+    }
+
+    /// Learns what an aws-node has that started while the plugin was away.
+    fn synchronize(&mut self, Synchronize { pods, containers, more }: Synchronize) -> SynchronizeResponse {
+        let system_pods = pods.into_iter().filter(|pod| pod.namespace == NAMESPACE);
+        self.listing.system_pods.extend(system_pods.map(|pod| pod.id));
+        for container in containers.iter().filter(|each| each.name == CONTAINER && each.state != CONTAINER_STOPPED) {
+            self.listing.candidates.push((container.pod_id.clone(), aws_node(container, mtus_of(container))));
+        }
+        if !more {
+            let Listing { system_pods, candidates } = std::mem::take(&mut self.listing);
+            let running = candidates.into_iter().find(|(pod, _)| system_pods.contains(pod)).map(|(_, found)| found);
+            if running.as_ref().map(|it| &it.container) != self.record.aws_node.as_ref().map(|it| &it.container) {
+                self.record.told = None;
+            }
+            self.record.aws_node = running;
+            self.save();
+        }
+        // containerd drops a plugin that does not echo this.
+        SynchronizeResponse { more }
+    }
+
+    fn create(&mut self, CreateContainer { pod, container }: &CreateContainer) -> CreateContainerResponse {
+        if pod.namespace != NAMESPACE || container.name != CONTAINER {
+            return CreateContainerResponse::default();
+        }
+        let given = mtus_of(container);
+        let told = self.decide().filter(|mtu| *mtu < given.largest());
+        let lowered = told.map_or(given, |mtu| given.at_most(mtu));
+        self.record.aws_node = Some(aws_node(container, lowered));
+        self.record.told = told;
+        self.save();
+        let Some(mtu) = told else { return CreateContainerResponse::default() };
+        tracing::info!("told aws-node MTU {mtu}");
+
+        // containerd refuses the container if two plugins set one variable, so only what is too large is set.
+        let mut env = Vec::new();
+        if lowered.eni_mtu != given.eni_mtu {
+            env.push(Variable { key: ENI_MTU_VARIABLE.to_owned(), value: mtu.to_string() });
+        }
+        if lowered.pod_mtu != given.pod_mtu {
+            env.push(Variable { key: POD_MTU_VARIABLE.to_owned(), value: mtu.to_string() });
+        }
+        CreateContainerResponse { adjust: Some(Adjustment { env }) }
+    }
+
+    /// By the config and the pods as they are at this moment.
+    fn decide(&self) -> Option<u32> {
+        let cni = to_tell(self.host).inspect_err(|error| log::finding(&error.finding));
+        let Cni { wanted, network } = cni.ok()??;
+        let mtu = mtu_to_tell(wanted?, &network);
+        if Some(mtu) != wanted {
+            tracing::warn!("aws-node is not told MTU {}, which would cut off the running pods at {mtu}", wanted?);
+        }
+        (mtu < VPC_MTU).then_some(mtu)
+    }
+
+    fn save(&self) {
+        if let Err(error) = self.host.store().save(&self.record) {
+            log::finding(&error.warning());
+        }
+    }
+}
+
+fn mtus_of(container: &Container) -> CniMtus {
+    CniMtus::of_environment(&container.env)
+}
+
+fn aws_node(container: &Container, mtus: CniMtus) -> AwsNode {
+    AwsNode { container: container.id.clone(), mtus: Some(mtus) }
+}

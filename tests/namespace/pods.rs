@@ -1,0 +1,72 @@
+//! No interface is lowered under pods, and a node whose pods are cut off is not ready. The pods are stand-ins.
+
+use crate::daemon;
+use crate::lab::*;
+use crate::networkd::{enter_with_networkd, loaded, manage};
+use crate::ready::{assert_not_ready, assert_ready};
+
+fn config(repair: &str) -> String {
+    format!("repair: {repair}\ninterfaces: [{{match: {{name: ens*}}, mtu: 3498, txQueueLength: 2000}}]")
+}
+
+#[test]
+fn a_pod_counts_by_the_mtu_of_its_own_end_for_every_user() {
+    enter();
+    with_config("apply", config("safe")).exits(0);
+    let _daemon = daemon::start();
+    add_pod("eni0", 9001);
+    sh("ip link set eni0 mtu 3498");
+    let message = assert_not_ready("PodMtuTooLarge")["message"].to_string();
+    assert!(message.contains("1 running pod is up to 9001, above that of ens5 (3498)"), "{message}");
+    under("setpriv --reuid=65534", "status", "").exits(1).says("PodMtuTooLarge");
+
+    sh("ip link set eni0 mtu 9001; ip -n eni0 link set eth0 mtu 3498");
+    assert_ready();
+    under("setpriv --reuid=65534", "status", "").exits(0);
+}
+
+#[test]
+fn only_an_interface_that_carries_the_traffic_of_pods_must_have_their_mtu() {
+    enter();
+    add_pair("ens6", "far6");
+    add_pod("eni0", 9001);
+    sh("ip route add default dev ens6 metric 513 proto dhcp");
+    with_config("apply", "cni: leave\ninterfaces: [{match: {name: ens6}, mtu: 3498}]").exits(0);
+    assert_ready();
+    // As the VPC CNI takes an interface.
+    sh("ip route add default dev ens6 table 2");
+    assert_not_ready("PodMtuTooLarge");
+}
+
+#[test]
+fn under_any_repair_neither_the_daemon_nor_its_drop_in_lowers_an_interface_under_pods() {
+    for repair in ["all", "safe", "none"] {
+        enter_with_networkd();
+        manage("ens5");
+        with_config("apply", config(repair)).exits(0);
+        write("/run/prejoin/serving", "");
+        sh("ip link set ens5 mtu 9001");
+        add_pod("eni0", 9001);
+
+        let _daemon = daemon::start();
+        wait_until("networkd has read the raised drop-in", || loaded() == Some(9001));
+        add_pair("ens6", "far6");
+        wait_until("ens6 is tuned", || link("ens6")["txqlen"] == 2000);
+        assert_eq!([&link("ens5")["mtu"], &link("ens6")["mtu"]], [9001, 9001], "{repair}");
+        prejoin("status").exits(1).says("stays so, because the CNI has given pods MTU 9001");
+    }
+}
+
+#[test]
+fn the_drop_in_is_raised_when_the_first_pod_comes_after_the_cni() {
+    enter_with_networkd();
+    manage("ens5");
+    with_config("apply", config("safe")).exits(0);
+    write("/run/prejoin/serving", "");
+    let _daemon = daemon::start();
+    sh("ip link set ens5 mtu 9001");
+    daemon::wait_for_log("most likely the CNI set it");
+    assert_eq!(loaded(), Some(3498));
+    add_pod("eni0", 9001);
+    wait_until("networkd has read the raised drop-in", || loaded() == Some(9001));
+}
