@@ -106,14 +106,15 @@ impl<'a> Shell<'a> {
         let handed_over =
             (!is_halfway).then(|| publish::hand_over(self.host, &report).err()).flatten().map(|error| error.warning());
         let recorded = self.host.store().save(&report.pod_network).err().map(|error| error.warning());
-        self.report_trouble.tell([saved, written, handed_over, recorded].into_iter().flatten().collect());
+        let awaits_pods = matches!(report.readiness.reason, Some(Reason::PodMtuTooLarge | Reason::CniMtuDiffers));
+        let of_pods = awaits_pods.then(|| Finding::warning(&report.readiness.message, "see `prejoin status`"));
+        self.report_trouble.tell([saved, written, handed_over, recorded, of_pods].into_iter().flatten().collect());
         let gate = report.gate.filter(|gate| gate.result == GateResult::Unfinished);
         let is_another_at_work = is_halfway || gate.is_some_and(|gate| self.host.is_running(gate.pid, "gate"));
         if let (Ok(Some(lock)), false) = (&lock, is_another_at_work) {
             let settled: Vec<_> = known.links.iter().filter(|link| self.policy.is_settled(link)).collect();
             self.hooks.start_due(self.host, lock, self.policy.active(), &settled).iter().for_each(log::finding);
         }
-        let awaits_pods = matches!(report.readiness.reason, Some(Reason::PodMtuTooLarge | Reason::CniMtuDiffers));
         self.hooks.is_any_running() || is_another_at_work || awaits_pods
     }
 

@@ -92,7 +92,7 @@ pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) 
             for finding in each.plan.findings.iter().filter(|finding| finding.severity != Severity::Note) {
                 let too_large = refused_mtu(&each, finding);
                 // A name does not say that the interface is ENA, unless the nodes are known to be on EC2.
-                if too_large.is_some() || !types.is_empty() || !each.rule.selector.name().is_some() {
+                if too_large.is_some() || !types.is_empty() || each.rule.selector.name().is_none() {
                     let key = (finding.mark, finding.message.clone());
                     let (.., on) = refusals.entry(key).or_insert_with(|| (finding.clone(), too_large, Vec::new()));
                     on.extend(instance_type);

@@ -24,7 +24,7 @@ use crate::linux::{Host, NRI_SOCKET, NriSocket, log};
 use crate::model::{AwsNode, CniMtus, ENI_MTU_VARIABLE, POD_MTU_VARIABLE, VPC_MTU};
 use crate::node::NodeError;
 use crate::node::cni::{Cni, to_tell};
-use crate::plan::cni::mtu_to_tell;
+use crate::plan::cni::{TOLD, mtu_to_tell};
 use crate::pods::PluginRecord;
 
 const NAMESPACE: &str = "kube-system";
@@ -53,9 +53,10 @@ pub fn run(host: &dyn Host) -> Result<Infallible, NodeError> {
     loop {
         let Err(error) = plugin.serve(NriSocket::connect());
         if plugin.record.is_connected {
-            match error.kind() {
-                ErrorKind::UnexpectedEof => tracing::info!("containerd has closed the connection"),
-                _ => tracing::warn!("lost the connection to containerd: {error}"),
+            if error.kind() == ErrorKind::UnexpectedEof {
+                tracing::info!("containerd has closed the connection");
+            } else {
+                tracing::warn!("lost the connection to containerd: {error}");
             }
             plugin.record.is_connected = false;
             plugin.save();
@@ -129,7 +130,7 @@ impl<'a> Plugin<'a> {
         self.record.told = told;
         self.save();
         let Some(mtu) = told else { return CreateContainerResponse::default() };
-        tracing::info!("told aws-node MTU {mtu}");
+        tracing::info!("{TOLD} {mtu}");
 
         // containerd refuses the container if two plugins set one variable, so only what is too large is set.
         let mut env = Vec::new();
@@ -145,10 +146,10 @@ impl<'a> Plugin<'a> {
     /// By the config and the pods as they are at this moment.
     fn decide(&self) -> Option<u32> {
         let cni = to_tell(self.host).inspect_err(|error| log::finding(&error.finding));
-        let Cni { wanted, network } = cni.ok()??;
-        let mtu = mtu_to_tell(wanted?, &network);
-        if Some(mtu) != wanted {
-            tracing::warn!("aws-node is not told MTU {}, which would cut off the running pods at {mtu}", wanted?);
+        let Ok(Some(Cni { wanted: Some(wanted), network })) = cni else { return None };
+        let mtu = mtu_to_tell(wanted, &network);
+        if mtu != wanted {
+            tracing::warn!("MTU {wanted} would cut off the running pods, which have {mtu}, so aws-node keeps that");
         }
         (mtu < VPC_MTU).then_some(mtu)
     }

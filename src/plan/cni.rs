@@ -10,6 +10,10 @@ use crate::driver::ena_model;
 use crate::finding::{Explain, Finding, count, list};
 use crate::model::{CniMode, ENI_MTU_VARIABLE, Key, ObservedLink, PodNetwork, VPC_MTU, Why};
 
+/// By these words in the logs of the plugin and the daemon, `explain` knows what became of aws-node.
+pub const TOLD: &str = "told aws-node MTU";
+pub const REFUSED: &str = "aws-node is being refused";
+
 /// aws-node does not start with less, nor with less than IPv6's minimum in an IPv6 cluster.
 const SMALLEST_FOR_AWS_NODE: u32 = 576;
 
@@ -69,14 +73,19 @@ pub fn pods_cut_off(network: &PodNetwork) -> Option<Finding> {
 }
 
 pub fn cni_mtu_differs(wanted: u32, network: &PodNetwork) -> Option<Finding> {
-    let message = match network.aws_node.as_ref()?.mtus {
-        Some(mtus) if mtus.largest() <= wanted => return None,
-        Some(mtus) => format!("aws-node has MTU {}, and the config needs {wanted}", mtus.largest()),
-        // A program caps the MTU, and aws-node exits when the kernel refuses its own.
-        None => {
-            let capped = network.carriers.iter().find(|link| link.native_program().is_some())?;
-            format!("aws-node has exited, most likely because the XDP program of {} refuses its MTU", capped.name)
+    let mtus = network.aws_node.as_ref()?.mtus;
+    // A program caps the MTU, and aws-node exits when the kernel refuses its own.
+    let capped = network.carriers.iter().find(|link| link.native_program().is_some());
+    let message = match (mtus, capped) {
+        (Some(mtus), _) if mtus.largest() <= wanted => return None,
+        (Some(mtus), Some(link)) if link.mtu < mtus.eni_mtu => {
+            format!("{REFUSED} MTU {} on {}, which runs an XDP program at {}", mtus.eni_mtu, link.name, link.mtu)
         }
+        (Some(mtus), _) => format!("aws-node has MTU {}, and the config needs {wanted}", mtus.largest()),
+        (None, Some(link)) => {
+            format!("most likely {REFUSED} its MTU: it has exited, and {} runs an XDP program", link.name)
+        }
+        (None, None) => return None,
     };
     Some(Finding::error(message, remedy(wanted)))
 }

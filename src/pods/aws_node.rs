@@ -69,8 +69,8 @@ pub fn find(host: &dyn Host, recorded: Option<&AwsNode>) -> Option<AwsNode> {
         return of_plugin;
     }
     let container = log.trim_end_matches(".log").rsplit('-').next()?.to_owned();
-    let seen_earlier = recorded.into_iter().chain(&of_plugin).filter(|known| known.container == container);
-    let mtus = in_bundle(host, &container).or(seen_earlier.filter_map(|known| known.mtus).next());
+    let mut seen_earlier = recorded.into_iter().chain(&of_plugin).filter(|known| known.container == container);
+    let mtus = in_bundle(host, &container).or(seen_earlier.find_map(|known| known.mtus));
     if mtus.is_none() && of_plugin.is_some() && has_plugin_spoken_within(host, age) {
         return of_plugin;
     }

@@ -6,12 +6,49 @@ use super::{
 };
 use crate::explain::State;
 use crate::explain::judge::PATIENCE;
+use crate::plan::cni::{REFUSED, TOLD};
 
 pub const STAYS_NOT_READY: &str = "the node stays NotReady, and runs no pods";
 const NO_NEW_PODS: &str = "no new pods are scheduled on the node until it is Ready again";
 
 const READINESS: Cause =
     Cause { stage: Stage::Ready, speakers: &[Speaker::Kubelet], cleared_by: &[Stage::Ready], ..USUAL };
+
+/// aws-node's own words, which only its log and ipamd's have.
+const NOT_SET: &str = "failed to set primary interface MTU to ";
+
+pub const MTU_REFUSED: Cause = Cause {
+    rule: error("cni-mtu-refused", "a new node stays NotReady, and no new pod gets an address"),
+    speakers: &[Speaker::Prejoin, Speaker::Kubelet, Speaker::Script],
+    signs: &[NOT_SET, REFUSED, "Set and read back:"],
+    ended_by: &[TOLD],
+    account: refused_mtu,
+    ..READINESS
+};
+
+fn refused_mtu(seen: &Sighting, boot: &Boot) -> Option<Account> {
+    let crash = boot.sighting(&POD_FAILED).filter(|failed| {
+        failed.mentions("/aws-node-") && failed.last.message.contains("CrashLoopBackOff") && is_recent(failed, boot)
+    });
+    let message = if let Some(mtu) = seen.last.between(NOT_SET, ":") {
+        format!("aws-node cannot set MTU {mtu} on the primary interface, most likely because an XDP program caps it")
+    } else if seen.last.message.contains(REFUSED) && (crash.is_some() || is_missing(boot)) {
+        seen.last.between("warning: ", "")?
+    } else if crash.is_some() && is_missing(boot) && has_capped_an_mtu(seen) {
+        "aws-node keeps crashing, most likely because prejoin's XDP program makes the kernel refuse its MTU".to_owned()
+    } else {
+        return None;
+    };
+    let fix = "aws-node's AWS_VPC_ENI_MTU must be the interface's MTU, and prejoin's NRI plugin lowers it on this node: \
+               see why it has not with `prejoin status` and `journalctl -u prejoin-nri`, or remove `cni: leave`";
+    Some(Account::new(message, fix).citing(crash.map(|crash| &crash.last)))
+}
+
+/// Whether the gate's table of changes has an MTU and a program.
+fn has_capped_an_mtu(seen: &Sighting) -> bool {
+    let settings: Vec<_> = seen.sequel.iter().filter_map(|row| row.message.split_whitespace().nth(1)).collect();
+    settings.contains(&"mtu") && settings.contains(&"program")
+}
 
 pub const POD_FAILED: Cause = Cause {
     rule: error("cni-pod-failed", STAYS_NOT_READY),
@@ -29,6 +66,9 @@ pub const POD_FAILED: Cause = Cause {
                        endpoints), and give the node's role the right to pull from it";
             Account::new(format!("the image of the CNI's pod{pod} cannot be pulled"), fix)
         };
+        if boot.sighting(&MTU_REFUSED).is_some_and(|refusal| refused_mtu(refusal, boot).is_some()) {
+            return Some(account.graded(Grade::Consequence));
+        }
         // One failure is common while the network comes up.
         let is_overdue = boot.sighting(&MISSING).is_some_and(|missing| missing.lasted() >= PATIENCE);
         (is_missing(boot) && is_recent(seen, boot) && (is_overdue || seen.count > 2)).then_some(account)

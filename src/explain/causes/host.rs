@@ -119,7 +119,7 @@ pub const XDP_REFUSED: Cause = Cause {
             (None, None) => String::new(),
         };
         let fix = "let prejoin prepare every interface, later ones too, with \
-                   `interfaces: [{match: {driver: ena}, xdp: native}]`, and set AWS_VPC_ENI_MTU=3498 on the VPC CNI";
+                   `interfaces: [{match: {driver: ena}, xdp: native}]`";
         Some(Account::new(format!("XDP was refused on {interface}{why}"), fix))
     },
     ..USUAL

@@ -62,6 +62,7 @@ pub const ALL: &[&Cause] = &[
     &api::REGISTRATION_FAILED,
     &runtime::SANDBOX_IMAGE,
     &runtime::SANDBOX_FAILED,
+    &cni::MTU_REFUSED,
     &cni::POD_FAILED,
     &cni::LOST_READY,
     &cni::MISSING,

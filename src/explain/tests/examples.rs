@@ -34,6 +34,14 @@ const DELETED: &str =
     r#"kubelet: "Error updating node status, will retry" err="error getting node \"a\": nodes \"a\" not found""#;
 pub const NO_SANDBOX: &str = r#"kubelet: "RunPodSandbox from runtime service failed" err="rpc error: code = Unknown desc = no runtime for \"a\" is configured""#;
 pub const NO_CNI_IMAGE: &str = r#"kubelet: "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"a\" with ImagePullBackOff: b" pod="kube-system/aws-node-q7r2k""#;
+const CNI_CRASH: &str = r#"kubelet: "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"aws-node\" with CrashLoopBackOff: b" pod="kube-system/aws-node-q7r2k""#;
+const CHANGES: &str = "prejoin: Set and read back:";
+const LOWERED: &str = "prejoin:   ens5  mtu      9001    ->  3498";
+const ATTACHED: &str = "prejoin:   ens5  program  absent  ->  lb@f7751178b8ca";
+const TOLD: &str = "prejoin: told aws-node MTU 3498";
+const MTU_REFUSED: &str =
+    "prejoin: warning: aws-node is being refused MTU 9001 on ens5, which runs an XDP program at 3498";
+const MTU_NOT_SET: &str = "ipamd: setupHostNetwork: failed to set primary interface MTU to 9001: invalid argument";
 const NO_RUNTIME: &str = r#"kubelet: "Skipping pod synchronization" err="container runtime is down""#;
 pub const KUBELET_STOP: &str = "systemd: Stopped kubelet.service - Kubernetes Kubelet.";
 pub const LOST_READY: &str = r#"kubelet: "Node became not ready" node="a" condition={"type":"Ready","status":"False","message":"node is shutting down"}"#;
@@ -166,6 +174,12 @@ pub const EXAMPLES: &[Example] = &[
     ("node-deleted", "deleted", &[DELETED],
         &[REGISTERED, r#"kubelet: "Error updating node status, will retry" err="error getting node \"a\": node \"a\" not found""#]),
     ("sandbox-failed", "sandbox: no runtime for", &[REGISTERED, NO_CNI, NO_SANDBOX, NO_SANDBOX, NO_CNI], &[READY, NO_SANDBOX, NO_SANDBOX, NO_SANDBOX]),
+    ("cni-mtu-refused", "cannot set MTU 9001", &[REGISTERED, MTU_NOT_SET], &[REGISTERED, MTU_NOT_SET, READY]),
+    ("cni-mtu-refused", "refused MTU 9001 on ens5", &[REGISTERED, READY, TOLD, MTU_REFUSED, CNI_CRASH], &[READY, MTU_REFUSED, CNI_CRASH, TOLD]),
+    ("cni-mtu-refused", "AWS_VPC_ENI_MTU", &[CHANGES, LOWERED, ATTACHED, REGISTERED, NO_CNI, CNI_CRASH, NO_CNI],
+        &[CHANGES, LOWERED, ATTACHED, REGISTERED, READY, CNI_CRASH]),
+    ("cni-pod-failed", "keeps crashing", &[CHANGES, LOWERED, REGISTERED, NO_CNI, CNI_CRASH, NO_CNI], &[REGISTERED, READY, CNI_CRASH]),
+    ("cni-pod-failed", "keeps crashing", &[CHANGES, LOWERED, ATTACHED, REGISTERED, TOLD, NO_CNI, CNI_CRASH, NO_CNI], &[CHANGES, READY]),
     ("cni-pod-failed", "kube-system/aws-node-q7r2k cannot be pulled", &[REGISTERED, NO_CNI, NO_CNI_IMAGE, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI_IMAGE]),
     ("node-not-ready", "container runtime is down", &[READY, NO_RUNTIME, NO_RUNTIME, NO_RUNTIME], &[NO_RUNTIME, NO_RUNTIME, REGISTERED]),
     ("node-not-found", "normal", &[r#"kubelet: "Error getting node" err="node \"a\" not found""#], &["kubelet: Error getting node: timeout"]),
