@@ -13,7 +13,7 @@ from pathlib import Path
 from lab import BINARY, heading, ip, isolated, row
 
 CONFIG = b"interfaces: [{match: {name: ens*}, mtu: 3498, queues: {rx: half}}]"
-POD_PAIRS = 10, 1_000, 10_000
+POD_PAIRS = 10, 250, 1_000, 10_000
 CARDS = 100
 EVENTS = 10_000
 IDLE_SECONDS = 60
@@ -62,7 +62,8 @@ def p99(samples):
 
 
 def measure(pairs):
-    ip([card(0), *(f"link add pod{n} mtu 9001 type veth peer name peer{n}" for n in range(pairs))])
+    pods = (f"link add pod{n} mtu 3400 type veth peer name peer{n} mtu 3400 netns pods" for n in range(pairs))
+    ip(["netns add pods", card(0), *pods])
     subprocess.run([BINARY, "apply", "-c", "-"], input=CONFIG, stdout=subprocess.DEVNULL, check=True)
     with open("/run/log", "w") as log, subprocess.Popen([BINARY, "daemon"], stderr=log) as daemon:
         try:
@@ -79,15 +80,13 @@ def report(links, daemon, pairs):
 
     memory_before, cpu = resident_megabytes(pid), cpu_microseconds(pid)
     for event in range(EVENTS):
-        links.mtu("pod0", 9000 + event % 2)
+        links.mtu("pod0", 3399 + event % 2)
         time.sleep(0.0002)
     per_event, memory_after = (cpu_microseconds(pid) - cpu) / EVENTS, resident_megabytes(pid)
 
-    idle = "-"
-    if pairs == POD_PAIRS[-1]:
-        cpu = cpu_microseconds(pid)
-        time.sleep(IDLE_SECONDS)
-        idle = f"{(cpu_microseconds(pid) - cpu) / IDLE_SECONDS / 1e4:.4f}%"
+    cpu = cpu_microseconds(pid)
+    time.sleep(IDLE_SECONDS)
+    idle = f"{(cpu_microseconds(pid) - cpu) / IDLE_SECONDS / 1e4:.3f}%"
 
     # Many cards, because the daemon backs off after three repairs of one setting. A new link's time includes `ip`.
     names = {f"ens{number}": number for number in range(1, CARDS + 1)}
@@ -96,7 +95,7 @@ def report(links, daemon, pairs):
     drift = [links.milliseconds_until_tuned(name, lambda: drift(name)) for drift in drifts for name in names]
 
     listing = json.loads(subprocess.check_output(["ip", "-j", "link"]))
-    touched = sum(link["mtu"] != 9001 for link in listing if link["ifname"].startswith("pod"))
+    touched = sum(link["mtu"] != 3400 for link in listing if link["ifname"].startswith("pod"))
     memory = f"{memory_before:.1f} MB, {memory_after:.1f} MB"
     row(f"{pairs:,}", f"{p99(drift):.1f} ms", f"{p99(new):.1f} ms", f"{per_event:.0f} µs", memory, idle, touched)
 

@@ -1,5 +1,4 @@
 # For an AF_XDP application that busy-polls queue 0 and takes UDP port 9000. The kernel keeps the other queues.
-# Give the CNI the same MTU: AWS_VPC_ENI_MTU=3498.
 onFailure: taint
 publish: true
 interfaces:
@@ -12,7 +11,17 @@ interfaces:
     # The values that DPDK advises for busy polling over AF_XDP.
     napi: {deferHardIrqs: 2, groFlushTimeout: 200us}
 hooks:
-  # Flow steering needs AWS's driver 2.13.0 or later, on Nitro v5 or later. Elsewhere this hook fails.
+  # Flow steering needs Nitro v5 or later. Elsewhere this hook only warns, and queue 0 gets nothing: remove `rss` there,
+  # and bind a socket to each queue.
   - name: steer
     when: eachLink
-    run: ethtool -N "$PREJOIN_INTERFACE" flow-type udp4 dst-port 9000 action 0 loc 0
+    required: false
+    # Rules outlast a restart of the queues, and all interfaces share one table, so this takes the first free slot.
+    run: |
+      for slot in $(ethtool -n "$PREJOIN_INTERFACE" | awk '/^Filter:/ {print $2}'); do
+        ethtool -N "$PREJOIN_INTERFACE" delete "$slot"
+      done
+      for slot in {0..31}; do
+        ethtool -N "$PREJOIN_INTERFACE" flow-type udp4 dst-port 9000 action 0 loc "$slot" && exit
+      done
+      exit 1

@@ -1,10 +1,9 @@
 # The values that AWS's check-ena-express-settings.sh asks for. ENA Express itself is turned on in EC2.
-# Give the CNI the same MTU: AWS_VPC_ENI_MTU=8900.
 interfaces:
   - match: {driver: ena}
     mtu: 8900
-    # AWS advises 1024 for TX, which an interface with large LLQ headers may not offer.
-    rings: {rx: 8192, tx: max}
+    # AWS asks for at least 8192 and 1024, or the maximum where that is less.
+    rings: {rx: max, tx: max}
 hooks:
   - name: no-byte-queue-limits
     when: eachLink
@@ -12,6 +11,11 @@ hooks:
       for queue in "/sys/class/net/$PREJOIN_INTERFACE"/queues/tx-*; do
         echo max >"$queue/byte_queue_limits/limit_min"
       done
-  # These two are settings of the whole machine.
+  # These are settings of the whole machine. The buffers are for paths between zones; see the script's --low-rtt.
   - name: tcp
-    command: [sysctl, -w, net.ipv4.tcp_limit_output_bytes=1048576, net.ipv4.tcp_autocorking=0]
+    run: |
+      sysctl -w net.ipv4.tcp_limit_output_bytes=4194304 net.ipv4.tcp_autocorking=0
+      sysctl -w net.ipv4.tcp_rmem='4096 131072 8388608' net.ipv4.tcp_wmem='4096 16384 8388608'
+      sysctl -w net.core.{r,w}mem_default=4194304 net.core.{r,w}mem_max=8388608
+      sysctl -w net.ipv4.tcp_congestion_control=cubic
+      echo 0 >/sys/module/tcp_cubic/parameters/hystart_detect

@@ -20,6 +20,9 @@ pub struct PodNetwork {
     /// Those of them that carry it now.
     #[serde(skip)]
     pub carriers: Vec<Link>,
+    /// The interfaces that networkd has set up for the host's own use.
+    #[serde(skip)]
+    pub bystanders: Vec<Link>,
     pub pods: Vec<Pod>,
     pub aws_node: Option<AwsNode>,
 }

@@ -27,7 +27,7 @@ impl Cni {
         let config = &active.config.0;
         let network = pods::under_config(host, config, active.primary)?;
         let mut links = Vec::new();
-        for link in host.links_where(&|link| link.hardware || network.carriers.iter().any(|each| each.id == link.id))? {
+        for link in network.interfaces.iter().chain(&network.bystanders).cloned() {
             let readings = [(Kind::Mtu, host.read(&link, Kind::Mtu).unwrap_or_default())].into();
             links.push(ObservedLink { link, peer: None, readings });
         }

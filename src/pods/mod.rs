@@ -23,13 +23,13 @@ pub fn read(host: &dyn Host, is_managed: &dyn Fn(&Link) -> bool) -> Result<PodNe
     let routes = host.default_routes()?;
     let mut network =
         PodNetwork { aws_node: aws_node::find(host, recorded.aws_node.as_ref()), ..PodNetwork::default() };
-    for link in host.links_where(&|link| link.hardware || driver::of(&link.driver).has_peer)? {
+    for link in host.links_where(&|link| matters(link, &routes, is_managed))? {
         let own_routes: Vec<_> = routes.iter().filter(|route| route.index == link.id.index).collect();
         if own_routes.iter().any(|route| takes_pods_traffic(route, &routes)) {
             network.carriers.push(link.clone());
             network.interfaces.push(link);
         } else if !own_routes.is_empty() {
-            // networkd has set it up, for the host's own use.
+            network.bystanders.push(link);
         } else if link.hardware || is_managed(&link) && !driver::is_named_by_a_cni(&link) {
             network.interfaces.push(link);
         } else if driver::is_pod_link(&link) {
@@ -41,6 +41,13 @@ pub fn read(host: &dyn Host, is_managed: &dyn Fn(&Link) -> bool) -> Result<PodNe
         network.carriers = network.interfaces.iter().filter(|link| link.is_up() && is_managed(link)).cloned().collect();
     }
     Ok(network)
+}
+
+/// Tunnels and bridges only pass on to these what fits them.
+fn matters(link: &Link, routes: &[DefaultRoute], is_managed: &dyn Fn(&Link) -> bool) -> bool {
+    let is_routed = routes.iter().any(|route| route.index == link.id.index);
+    link.hardware
+        || driver::of(&link.driver).has_peer && (link.reaches_other_namespace || is_routed || is_managed(link))
 }
 
 fn manages_mtu(rule: &Rule) -> bool {

@@ -38,23 +38,30 @@ fn only_an_interface_that_carries_the_traffic_of_pods_must_have_their_mtu() {
     assert_not_ready("PodMtuTooLarge");
 }
 
+fn assert_nothing_is_lowered_under_pods(repair: &str) {
+    enter_with_networkd();
+    manage("ens5");
+    with_config("apply", config(repair)).exits(0);
+    write("/run/prejoin/serving", "");
+    sh("ip link set ens5 mtu 9001");
+    add_pod("eni0", 9001);
+
+    let _daemon = daemon::start();
+    wait_until("networkd has read the raised drop-in", || loaded() == Some(9001));
+    add_pair("ens6", "far6");
+    wait_until("ens6 is tuned", || link("ens6")["txqlen"] == 2000);
+    assert_eq!([&link("ens5")["mtu"], &link("ens6")["mtu"]], [9001, 9001], "{repair}");
+    prejoin("status").exits(1).says("stays so, because the CNI has given pods MTU 9001");
+}
+
 #[test]
 fn under_any_repair_neither_the_daemon_nor_its_drop_in_lowers_an_interface_under_pods() {
-    for repair in ["all", "safe", "none"] {
-        enter_with_networkd();
-        manage("ens5");
-        with_config("apply", config(repair)).exits(0);
-        write("/run/prejoin/serving", "");
-        sh("ip link set ens5 mtu 9001");
-        add_pod("eni0", 9001);
-
-        let _daemon = daemon::start();
-        wait_until("networkd has read the raised drop-in", || loaded() == Some(9001));
-        add_pair("ens6", "far6");
-        wait_until("ens6 is tuned", || link("ens6")["txqlen"] == 2000);
-        assert_eq!([&link("ens5")["mtu"], &link("ens6")["mtu"]], [9001, 9001], "{repair}");
-        prejoin("status").exits(1).says("stays so, because the CNI has given pods MTU 9001");
-    }
+    // Each thread is a machine of its own.
+    std::thread::scope(|scope| {
+        for repair in ["all", "safe", "none"] {
+            scope.spawn(move || assert_nothing_is_lowered_under_pods(repair));
+        }
+    });
 }
 
 #[test]

@@ -77,10 +77,14 @@ class Pods:
             "automountServiceAccountToken": False,
             "terminationGracePeriodSeconds": 1,
             "tolerations": [{"operator": "Exists"}],
-            "containers": [{"name": kind, "image": "localhost/kubernetes/pause", "imagePullPolicy": "Never"} | container],
+            "containers": [
+                {"name": kind, "image": "localhost/kubernetes/pause", "imagePullPolicy": "Never"} | container
+            ],
         }
         manifest = SCRATCH / "pod.json"
-        manifest.write_text(json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": common | spec}))
+        manifest.write_text(
+            json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": common | spec})
+        )
         self._cluster.kubectl("create", f"--namespace={namespace}", f"--filename={manifest}")
         return name
 
