@@ -33,6 +33,7 @@ pub trait Host {
     fn xdp_counters(&self, link: &Link) -> BTreeMap<String, u64>;
 
     fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError>;
+    fn tables_for_other_sources(&self) -> Result<Vec<u32>, KernelError>;
 
     fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError>;
     /// As they are now, however old `link` is.

@@ -96,6 +96,10 @@ impl Host for Machine {
         self.kernel()?.default_routes()
     }
 
+    fn tables_for_other_sources(&self) -> Result<Vec<u32>, KernelError> {
+        self.kernel()?.tables_for_other_sources()
+    }
+
     fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError> {
         (setting::access(kind).read)(self.kernel()?, link)
     }

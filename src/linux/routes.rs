@@ -1,4 +1,4 @@
-//! Addresses, default routes and neighbours, over rtnetlink.
+//! Addresses, default routes, rules and neighbours, over rtnetlink.
 
 use std::net::IpAddr;
 
@@ -6,16 +6,21 @@ use netlink_packet_route::RouteNetlinkMessage;
 use netlink_packet_route::address::AddressMessage;
 use netlink_packet_route::neighbour::{NeighbourHeader, NeighbourMessage, NeighbourState};
 use netlink_packet_route::route::{RouteHeader, RouteMessage, RouteProtocol, RouteType};
+use netlink_packet_route::rule::{RuleHeader, RuleMessage};
 use nix::libc;
 
 use super::attribute::Attributes;
 use super::error::ask;
 use super::{Kernel, KernelError};
 
-/// The sizes of `ifaddrmsg`, `rtmsg` and `ndmsg`.
+/// The sizes of `ifaddrmsg`, `rtmsg`, `fib_rule_hdr` and `ndmsg`.
 const ADDRESS_HEADER: usize = 8;
 const ROUTE_HEADER: usize = 12;
+const RULE_HEADER: usize = 12;
 const NEIGHBOUR_HEADER: usize = 12;
+const FRA_SRC: u16 = 2;
+const FRA_TABLE: u16 = 15;
+const EVERY_LINK: u32 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DefaultRoute {
@@ -23,9 +28,15 @@ pub struct DefaultRoute {
     pub gateway: Option<IpAddr>,
     pub metric: u32,
     pub is_ipv4: bool,
-    pub in_main_table: bool,
+    pub table: u32,
     /// Whether DHCP or a router gave it, and so will give it again.
     pub is_learnt: bool,
+}
+
+impl DefaultRoute {
+    pub fn is_in_main_table(&self) -> bool {
+        self.table == u32::from(RouteHeader::RT_TABLE_MAIN)
+    }
 }
 
 impl Kernel {
@@ -61,7 +72,7 @@ impl Kernel {
                 gateway: address(hop, libc::RTA_GATEWAY),
                 metric: attributes.number(libc::RTA_PRIORITY).unwrap_or(0),
                 is_ipv4: header.address_family == netlink_packet_route::AddressFamily::Inet,
-                in_main_table: header.table == RouteHeader::RT_TABLE_MAIN,
+                table: attributes.number(libc::RTA_TABLE).unwrap_or(header.table.into()),
                 is_learnt: matches!(header.protocol, RouteProtocol::Dhcp | RouteProtocol::Ra),
             };
             Some(
@@ -69,6 +80,19 @@ impl Kernel {
             )
         });
         Ok(routes?.concat())
+    }
+
+    /// The tables that a rule picks for packets from one address which is not this machine's. That is how the VPC CNI
+    /// and Cilium send a pod's traffic through a secondary interface.
+    pub fn tables_for_other_sources(&self) -> Result<Vec<u32>, KernelError> {
+        let own = self.addresses(EVERY_LINK)?;
+        let tables = self.list("routing rules", &RouteNetlinkMessage::GetRule(RuleMessage::default()), |payload| {
+            let attributes = Attributes::after(RULE_HEADER, payload);
+            let source = address(attributes, FRA_SRC).filter(|source| !own.contains(source))?;
+            let is_one_address = RuleHeader::parse(payload).ok()?.src_len == if source.is_ipv4() { 32 } else { 128 };
+            attributes.number(FRA_TABLE).filter(|_| is_one_address)
+        })?;
+        Ok(tables.into_iter().filter(|table| *table != u32::from(RouteHeader::RT_TABLE_MAIN)).collect())
     }
 
     /// Those that have answered before, or were entered by hand.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Link, keywords};
+use super::{Link, NetworkFile, keywords};
 
 /// What the VPC CNI and networkd set unless told otherwise.
 pub const VPC_MTU: u32 = 9001;
@@ -16,13 +16,13 @@ keywords!(CniMode, "tell or leave" { Tell = "tell", Leave = "leave" });
 pub struct PodNetwork {
     /// The interfaces that carry the traffic of pods, and those that the CNI may yet take for it.
     #[serde(skip)]
-    pub interfaces: Vec<Link>,
+    pub open_to_pods: Vec<Link>,
     /// Those of them that carry it now.
     #[serde(skip)]
-    pub carriers: Vec<Link>,
+    pub used_by_pods: Vec<Link>,
     /// The interfaces that networkd has set up for the host's own use.
     #[serde(skip)]
-    pub bystanders: Vec<Link>,
+    pub host_only: Vec<Link>,
     pub pods: Vec<Pod>,
     pub aws_node: Option<AwsNode>,
 }
@@ -81,10 +81,16 @@ impl PodNetwork {
 
     /// The least MTU at which this link cuts off neither the running pods, nor the next that aws-node starts.
     pub fn floor_of(&self, link: &Link) -> Option<u32> {
-        if self.interfaces.iter().all(|interface| interface.id != link.id) {
+        if self.open_to_pods.iter().all(|interface| interface.id != link.id) {
             return None;
         }
         self.largest_pod_mtu().max(self.cni_mtus().map(CniMtus::of_pods))
+    }
+
+    /// The least MTU that networkd may set on all links of this file, and take nothing from pods.
+    pub fn floor_of_file(&self, file: &NetworkFile) -> u32 {
+        let links = self.open_to_pods.iter().filter(|link| file.links.contains(&link.id.index));
+        links.filter_map(|link| Some(self.floor_of(link)?.min(link.mtu))).max().unwrap_or(0)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::NodeError;
 use crate::apply::WithoutFrags;
 use crate::deadline::Deadline;
 use crate::finding::Finding;
@@ -27,7 +28,7 @@ impl Cni {
         let config = &active.config.0;
         let network = pods::under_config(host, config, active.primary)?;
         let mut links = Vec::new();
-        for link in network.interfaces.iter().chain(&network.bystanders).cloned() {
+        for link in network.open_to_pods.iter().chain(&network.host_only).cloned() {
             let readings = [(Kind::Mtu, host.read(&link, Kind::Mtu).unwrap_or_default())].into();
             links.push(ObservedLink { link, peer: None, readings });
         }
@@ -43,11 +44,11 @@ impl Cni {
         Ok(Self { wanted: cni::wanted_mtu(config, &observed, &network), network })
     }
 
-    pub fn check(&self, plan: &mut Plan) {
-        if let Some(finding) = cni::pods_cut_off(&self.network) {
+    pub fn check(&self, mode: CniMode, plan: &mut Plan) {
+        if let Some(finding) = cni::pods_cut_off(mode, &self.network) {
             plan.report(Reason::PodMtuTooLarge, finding);
         }
-        if let Some(finding) = self.wanted.and_then(|wanted| cni::cni_mtu_differs(wanted, &self.network)) {
+        if let Some(finding) = self.wanted.and_then(|wanted| cni::cni_mtu_differs(mode, wanted, &self.network)) {
             plan.report(Reason::CniMtuDiffers, finding);
         }
     }
@@ -88,7 +89,7 @@ impl Cni {
 }
 
 /// `None` where the active config has nothing to tell aws-node.
-pub fn to_tell(host: &dyn Host) -> Result<Option<Cni>, super::NodeError> {
+pub fn to_tell(host: &dyn Host) -> Result<Option<Cni>, NodeError> {
     let active = host.store().load::<Active>()?;
     let Some(active) = active.filter(|active| active.config.0.cni() == CniMode::Tell) else { return Ok(None) };
     let cni = Cni::read(host, &active)?;
@@ -108,6 +109,20 @@ pub fn start_or_stop_plugin(host: &dyn Host) {
         // The unit comes after the gate, so the gate must not wait for it.
         let _ = systemd.systemctl(&[if is_running { "stop" } else { "start" }, "--no-block", NRI_PLUGIN]);
     }
+}
+
+/// For an uninstall that leaves the interfaces as they are. With no plugin, aws-node's next start gives pods 9001,
+/// and with no daemon, networkd would then lower the interfaces under them.
+pub fn unpin_if_told(host: &dyn Host) -> Result<Option<Finding>, NodeError> {
+    let Some(mtu) = PluginRecord::load(host).told else { return Ok(None) };
+    let indexes: Vec<_> = host.links()?.iter().map(|link| link.id.index).collect();
+    for file in host.network_files(&indexes).iter().filter(|file| file.pinned_mtu.is_some()) {
+        host.pin_mtu(&file.name, None)?;
+    }
+    Ok(Some(Finding::warning(
+        format!("aws-node has MTU {mtu} only until its next start, and then fails if an XDP program is attached"),
+        "reboot or replace the node; `uninstall --revert` also takes prejoin's program off",
+    )))
 }
 
 /// Keeps kubelet from starting aws-node before the plugin is there to see it.

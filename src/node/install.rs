@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::gate::verdict::{self, RELEASED, TAINT_MISSING, VERDICT};
-use super::{Consent, METRICS_FILE, NodeError, is_serving, kubelet, publish, status, tune};
+use super::{Consent, METRICS_FILE, NodeError, cni, is_serving, kubelet, publish, status, tune};
 use crate::apply::Restored;
 use crate::deadline::Deadline;
 use crate::finding::{Explain, Finding, any_error};
@@ -94,6 +94,9 @@ pub fn uninstall(
 
     let revert = revert.map(|consent| tune::revert(host, consent)).transpose()?;
     let mut findings: Vec<_> = revert.iter().flat_map(|restored| restored.findings.clone()).collect();
+    if revert.is_none() && installation.is_this_machines() {
+        findings.extend(cni::unpin_if_told(host)?);
+    }
     findings.extend(left_on_node.map(|finding| *finding));
     // What could not be put back needs the binary for another try.
     if !any_error(&findings) {

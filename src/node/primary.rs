@@ -60,7 +60,7 @@ pub(super) fn from_nodeadm_cache(host: &dyn Host, field: &str) -> Option<String>
 /// The links with the lowest metric. Those of IPv4 and IPv6 cannot be compared, so IPv4 goes first.
 fn best_routes(routes: &[DefaultRoute]) -> Vec<u32> {
     let rank = |route: &DefaultRoute| (!route.is_ipv4, route.metric);
-    let routes = || routes.iter().filter(|route| route.in_main_table);
+    let routes = || routes.iter().filter(|route| route.is_in_main_table());
     let best = routes().map(rank).min();
     routes().filter(|route| Some(rank(route)) == best).map(|route| route.index).collect()
 }

@@ -5,7 +5,6 @@ use super::gate::verdict;
 use super::primary::Primary;
 use super::{NodeError, instance, is_serving, link_hooks, tune};
 use crate::apply::{self, Proofs, with_program_name};
-use crate::config::Repair;
 use crate::deadline::Deadline;
 use crate::driver::ena::Counter;
 use crate::finding::{Explain, Finding, Severity, any_error};
@@ -73,16 +72,16 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
         .as_ref()
         .map_or_else(|| facts.readiness(), |error| Readiness::not(Reason::StateUnreadable, &error.message));
 
-    let (source, repair, shown) = match (other, &active) {
-        (Some((loaded, plan)), _) => (Some(&loaded.source), loaded.config.repair(), plan),
-        (None, Some(active)) => (Some(&active.source), active.config.0.repair(), &plan),
-        (None, None) => (None, Repair::None, &plan),
+    let (source, config, shown) = match (other, &active) {
+        (Some((loaded, plan)), _) => (Some(&loaded.source), Some(&loaded.config), plan),
+        (None, Some(active)) => (Some(&active.source), Some(&active.config.0), &plan),
+        (None, None) => (None, None, &plan),
     };
     findings.extend(shown.findings.iter().filter(|finding| finding.severity != Severity::Note).cloned());
     if other.is_none() {
         findings.extend(unreadable.or_else(|| source.is_none().then(|| without_a_config(&readiness))));
     }
-    let situation = Situation::new(repair, known.is_serving);
+    let situation = Situation::new(config, known.is_serving);
     let proofs = Proofs::load(host.store()).proofs;
     let mut reader = Reader { host, facts, known, proofs, situation, network: &cni.network, findings };
     let mut links: Vec<_> = shown.links.iter().map(|plan| reader.link(plan.link(), Some(plan))).collect();
@@ -134,7 +133,7 @@ fn plan_for(host: &dyn Host, links: &[Link], active: &Active) -> Result<(Plan, C
     let primary = tune::if_needed(config, || active.primary.ok_or(unknown.into()));
     let mut plan = tune::plan(host, links, config, apply::objects_in_force(host, active), &primary)?;
     let cni = Cni::read(host, active)?;
-    cni.check(&mut plan);
+    cni.check(config.cni(), &mut plan);
     Ok((plan, cni))
 }
 
@@ -195,7 +194,8 @@ impl Reader<'_> {
         let past = if is_backing_off { Past::Contested } else { Past::Tuned };
         let change = plan.changes().find(|change| change.setting == *setting);
         let situation = self.situation.among(self.network, plan.link());
-        let drift = change.map(|change| Drift { change, objection: situation.objection_to(change, past) });
+        let drift =
+            change.map(|change| Drift { change, objection: situation.objection_to(change, past), cni: situation.cni });
         let failure = attempts.and_then(|attempts| attempts.failure.clone()).filter(|_| drift.is_some());
         self.findings.extend(failure.clone().or(drift.as_ref().map(Explain::warning)));
         let reading = plan.observed.reading(setting);

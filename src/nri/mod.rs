@@ -24,7 +24,7 @@ use crate::linux::{Host, NRI_SOCKET, NriSocket, log};
 use crate::model::{AwsNode, CniMtus, ENI_MTU_VARIABLE, POD_MTU_VARIABLE, VPC_MTU};
 use crate::node::NodeError;
 use crate::node::cni::{Cni, to_tell};
-use crate::plan::cni::{TOLD, mtu_to_tell};
+use crate::plan::cni::{FITS, TOLD, mtu_to_tell};
 use crate::pods::PluginRecord;
 
 const NAMESPACE: &str = "kube-system";
@@ -124,7 +124,10 @@ impl<'a> Plugin<'a> {
             return CreateContainerResponse::default();
         }
         let given = mtus_of(container);
-        let told = self.decide().filter(|mtu| *mtu < given.largest());
+        let mut told = self.decide();
+        if told.take_if(|mtu| *mtu >= given.largest()).is_some() {
+            tracing::info!("{FITS}, {}", given.largest());
+        }
         let lowered = told.map_or(given, |mtu| given.at_most(mtu));
         self.record.aws_node = Some(aws_node(container, lowered));
         self.record.told = told;
@@ -145,8 +148,14 @@ impl<'a> Plugin<'a> {
 
     /// By the config and the pods as they are at this moment.
     fn decide(&self) -> Option<u32> {
-        let cni = to_tell(self.host).inspect_err(|error| log::finding(&error.finding));
-        let Ok(Some(Cni { wanted: Some(wanted), network })) = cni else { return None };
+        let (wanted, network) = match to_tell(self.host) {
+            Ok(Some(Cni { wanted: Some(wanted), network })) => (wanted, network),
+            Ok(_) => return None,
+            Err(error) => {
+                log::finding(&error.finding);
+                return None;
+            }
+        };
         let mtu = mtu_to_tell(wanted, &network);
         if mtu != wanted {
             tracing::warn!("MTU {wanted} would cut off the running pods, which have {mtu}, so aws-node keeps that");

@@ -12,6 +12,7 @@ use crate::model::{CniMode, ENI_MTU_VARIABLE, Key, ObservedLink, PodNetwork, VPC
 
 /// By these words in the logs of the plugin and the daemon, `explain` knows what became of aws-node.
 pub const TOLD: &str = "told aws-node MTU";
+pub const FITS: &str = "aws-node has a fitting MTU";
 pub const REFUSED: &str = "aws-node is being refused";
 
 /// aws-node does not start with less, nor with less than IPv6's minimum in an IPv6 cluster.
@@ -28,9 +29,9 @@ pub struct CniAdvice {
 /// `observed` needs no reading but the MTU.
 pub fn wanted_mtu(config: &Config, observed: &Observed, network: &PodNetwork) -> Option<u32> {
     let tells = config.cni() == CniMode::Tell;
-    let is_carrier = |each: &ObservedLink| network.carriers.iter().any(|carrier| carrier.id == each.link.id);
+    let used: Vec<_> = network.used_by_pods.iter().map(|link| link.id).collect();
     let mut links = observed.links.clone();
-    links.retain(|each| is_carrier(each) || tells && ena_model::is_ena(&each.link));
+    links.retain(|each| used.contains(&each.link.id) || (tells && ena_model::is_ena(&each.link)));
     if tells {
         links.extend(later_links(config, &observed.links));
     }
@@ -55,27 +56,28 @@ fn uses_ipv6(link: &ObservedLink) -> bool {
 /// aws-node sets every interface to its MTU as it starts, so it is told no less than running pods use of them now.
 pub fn mtu_to_tell(wanted: u32, network: &PodNetwork) -> u32 {
     let of_pods = network.largest_pod_mtu().unwrap_or(0);
-    let of_carriers = network.carriers.iter().map(|link| link.mtu).max().unwrap_or(0);
-    wanted.max(of_pods.min(of_carriers))
+    // Routes are no guide here: they are gone for a moment while networkd reloads.
+    let up = network.open_to_pods.iter().filter(|link| link.is_up());
+    wanted.max(of_pods.min(up.map(|link| link.mtu).max().unwrap_or(0)))
 }
 
-pub fn pods_cut_off(network: &PodNetwork) -> Option<Finding> {
-    let mtu = network.carriers.iter().map(|link| link.mtu).min()?;
+pub fn pods_cut_off(mode: CniMode, network: &PodNetwork) -> Option<Finding> {
+    let mtu = network.used_by_pods.iter().map(|link| link.mtu).min()?;
     let largest = network.largest_pod_mtu().filter(|largest| *largest > mtu)?;
     let pods = network.pods.iter().filter(|pod| pod.mtu > mtu).count();
-    let smaller = network.carriers.iter().filter(|link| link.mtu < largest);
+    let smaller = network.used_by_pods.iter().filter(|link| link.mtu < largest);
     let message = format!(
         "the MTU of {} is up to {largest}, above that of {}, so large packets to them are lost",
         count(pods, "running pod"),
         list(smaller.map(|link| format!("{} ({})", link.name, link.mtu))),
     );
-    Some(Finding::error(message, remedy(mtu)))
+    Some(Finding::error(message, remedy(mode, mtu)))
 }
 
-pub fn cni_mtu_differs(wanted: u32, network: &PodNetwork) -> Option<Finding> {
+pub fn cni_mtu_differs(mode: CniMode, wanted: u32, network: &PodNetwork) -> Option<Finding> {
     let mtus = network.aws_node.as_ref()?.mtus;
     // A program caps the MTU, and aws-node exits when the kernel refuses its own.
-    let capped = network.carriers.iter().find(|link| link.native_program().is_some());
+    let capped = network.used_by_pods.iter().find(|link| link.native_program().is_some());
     let message = match (mtus, capped) {
         (Some(mtus), _) if mtus.largest() <= wanted => return None,
         (Some(mtus), Some(link)) if link.mtu < mtus.eni_mtu => {
@@ -87,15 +89,17 @@ pub fn cni_mtu_differs(wanted: u32, network: &PodNetwork) -> Option<Finding> {
         }
         (None, None) => return None,
     };
-    Some(Finding::error(message, remedy(wanted)))
+    Some(Finding::error(message, remedy(mode, wanted)))
 }
 
 /// For a node whose CNI has started with a larger MTU. The order matters: see [`mtu_to_tell`].
-pub fn remedy(mtu: u32) -> String {
-    format!(
-        "replace the node; or run `prejoin apply --allow-disruption`, restart the CNI's pod on this node, and then \
-         the other pods. prejoin tells aws-node as it starts; under `cni: leave`, set {ENI_MTU_VARIABLE}={mtu} on it"
-    )
+pub fn remedy(mode: CniMode, mtu: u32) -> String {
+    let restart = "replace the node; or drain it, run `prejoin apply --allow-disruption`, and restart the CNI's pod \
+                   here and then the other pods";
+    match mode {
+        CniMode::Tell => format!("{restart}. A CNI other than the VPC CNI must first be given MTU {mtu}"),
+        CniMode::Leave => format!("remove `cni: leave`, or set {ENI_MTU_VARIABLE}={mtu} on aws-node. Then {restart}"),
+    }
 }
 
 impl CniAdvice {

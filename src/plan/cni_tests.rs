@@ -3,14 +3,14 @@ use proptest::prelude::*;
 use super::Observed;
 use super::cni::{mtu_to_tell, pods_cut_off, wanted_mtu};
 use crate::config::Config;
-use crate::model::{Link, ObservedLink, Pod, PodNetwork};
+use crate::model::{CniMode, Link, ObservedLink, Pod, PodNetwork};
 use crate::testing::{OF_THE_AMI, ena, observed, seeded};
 
 /// On a node with ens5 as its primary, a tunnel, and a pod.
 fn wanted(config: &str) -> Option<u32> {
     let config = Config::parse(config).unwrap();
     let primary = ena(5, OF_THE_AMI, 4);
-    let network = PodNetwork { carriers: vec![primary.link.clone()], ..PodNetwork::default() };
+    let network = PodNetwork { used_by_pods: vec![primary.link.clone()], ..PodNetwork::default() };
     let links = vec![primary.clone(), virtual_link(6, "wg0", "wireguard"), virtual_link(7, "eni1a2b", "veth")];
     wanted_mtu(&config, &Observed { primary: Some(primary.link.id), links, ..observed(&config, []) }, &network)
 }
@@ -57,17 +57,19 @@ proptest! {
     fn what_aws_node_is_told_takes_from_no_pod_what_an_interface_gives_it_now(
         wanted in 576..9001_u32,
         pods in prop::collection::vec(576..=9001_u32, 0..4),
-        carriers in prop::collection::vec(576..=9001_u32, 1..3),
+        interfaces in prop::collection::vec(576..=9001_u32, 1..3),
     ) {
+        let links: Vec<_> = interfaces.iter().map(|&mtu| Link { mtu, ..Link::default() }).collect();
         let network = PodNetwork {
             pods: pods.iter().map(|&mtu| Pod { index: 0, mtu }).collect(),
-            carriers: carriers.iter().map(|&mtu| Link { mtu, ..Link::default() }).collect(),
+            open_to_pods: links.clone(),
+            used_by_pods: links,
             ..PodNetwork::default()
         };
         let told = mtu_to_tell(wanted, &network);
-        for (pod, carrier) in pods.iter().flat_map(|pod| carriers.iter().map(move |carrier| (*pod, *carrier))) {
-            prop_assert!(told >= pod.min(carrier));
-            prop_assert!(pod <= carrier || pods_cut_off(&network).is_some());
+        for (pod, interface) in pods.iter().flat_map(|pod| interfaces.iter().map(move |interface| (*pod, *interface))) {
+            prop_assert!(told >= pod.min(interface));
+            prop_assert!(pod <= interface || pods_cut_off(CniMode::Tell, &network).is_some());
         }
         prop_assert!(told == wanted || pods.iter().any(|pod| *pod > wanted));
     }

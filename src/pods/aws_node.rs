@@ -9,7 +9,7 @@ use crate::linux::{Host, Record};
 use crate::model::{AwsNode, CniMtus, PluginState};
 
 /// kubelet names these links `POD_NAMESPACE_CONTAINER-ID.log`.
-const LOGS: &str = "/var/log/containers/aws-node-*_kube-system_aws-node-*.log";
+const LOGS: &str = "/var/log/containers/*_kube-system_aws-node-*.log";
 /// containerd keeps each container's OCI spec here, for as long as it runs.
 const BUNDLES: &str = "/run/containerd/io.containerd.runtime.v2.task/k8s.io";
 
@@ -57,7 +57,8 @@ impl PluginRecord {
 /// `recorded` is what the daemon last found.
 pub fn find(host: &dyn Host, recorded: Option<&AwsNode>) -> Option<AwsNode> {
     let of_plugin = PluginRecord::load(host).aws_node;
-    let logs = host.matching(LOGS);
+    let mut logs = host.matching(LOGS);
+    logs.retain(|log| container_of(log).is_some());
     if logs.is_empty() {
         return of_plugin;
     }
@@ -68,13 +69,19 @@ pub fn find(host: &dyn Host, recorded: Option<&AwsNode>) -> Option<AwsNode> {
     if age > host.since_boot() {
         return of_plugin;
     }
-    let container = log.trim_end_matches(".log").rsplit('-').next()?.to_owned();
+    let container = container_of(log)?.to_owned();
     let mut seen_earlier = recorded.into_iter().chain(&of_plugin).filter(|known| known.container == container);
     let mtus = in_bundle(host, &container).or(seen_earlier.find_map(|known| known.mtus));
     if mtus.is_none() && of_plugin.is_some() && has_plugin_spoken_within(host, age) {
         return of_plugin;
     }
     Some(AwsNode { container, mtus })
+}
+
+/// `None` for a container whose name only starts like aws-node's, as that of aws-node-termination-handler does.
+fn container_of(log: &str) -> Option<&str> {
+    let (name, id) = log.strip_suffix(".log")?.rsplit_once('-')?;
+    name.ends_with("_aws-node").then_some(id)
 }
 
 fn in_bundle(host: &dyn Host, container: &str) -> Option<CniMtus> {

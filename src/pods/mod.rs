@@ -21,43 +21,47 @@ pub fn under_config(host: &dyn Host, config: &Config, primary: Option<LinkId>) -
 pub fn read(host: &dyn Host, is_managed: &dyn Fn(&Link) -> bool) -> Result<PodNetwork, KernelError> {
     let recorded: PodNetwork = host.store().load().ok().flatten().unwrap_or_default();
     let routes = host.default_routes()?;
-    let mut network =
-        PodNetwork { aws_node: aws_node::find(host, recorded.aws_node.as_ref()), ..PodNetwork::default() };
+    let pod_tables = host.tables_for_other_sources()?;
+    let aws_node = aws_node::find(host, recorded.aws_node.as_ref());
+    let mut network = PodNetwork { aws_node, ..PodNetwork::default() };
     for link in host.links_where(&|link| matters(link, &routes, is_managed))? {
         let own_routes: Vec<_> = routes.iter().filter(|route| route.index == link.id.index).collect();
-        if own_routes.iter().any(|route| takes_pods_traffic(route, &routes)) {
-            network.carriers.push(link.clone());
-            network.interfaces.push(link);
-        } else if !own_routes.is_empty() {
-            network.bystanders.push(link);
-        } else if link.hardware || is_managed(&link) && !driver::is_named_by_a_cni(&link) {
-            network.interfaces.push(link);
+        let stands_for_hardware = is_managed(&link) && !driver::is_named_by_a_cni(&link);
+        if own_routes.iter().any(|route| is_best(route, &routes) || pod_tables.contains(&route.table)) {
+            network.used_by_pods.push(link.clone());
+            network.open_to_pods.push(link);
+        } else if !own_routes.is_empty() && own_routes.iter().all(|route| route.is_learnt) {
+            network.host_only.push(link);
+        } else if link.hardware || stands_for_hardware || !own_routes.is_empty() {
+            network.open_to_pods.push(link);
         } else if driver::is_pod_link(&link) {
             network.pods.push(Pod { index: link.id.index, mtu: pod_mtu(host, &link, &recorded) });
         }
     }
     // Routes are gone for a moment while networkd reloads, and pods are no safer for that.
-    if network.carriers.is_empty() {
-        network.carriers = network.interfaces.iter().filter(|link| link.is_up() && is_managed(link)).cloned().collect();
+    if network.used_by_pods.is_empty() {
+        network.used_by_pods = network.open_to_pods.clone();
+        network.used_by_pods.retain(|link| link.is_up() && is_managed(link));
     }
     Ok(network)
 }
 
 /// Tunnels and bridges only pass on to these what fits them.
 fn matters(link: &Link, routes: &[DefaultRoute], is_managed: &dyn Fn(&Link) -> bool) -> bool {
-    let is_routed = routes.iter().any(|route| route.index == link.id.index);
-    link.hardware
-        || driver::of(&link.driver).has_peer && (link.reaches_other_namespace || is_routed || is_managed(link))
+    if !driver::of(&link.driver).has_peer {
+        return link.hardware;
+    }
+    link.reaches_other_namespace || routes.iter().any(|route| route.index == link.id.index) || is_managed(link)
 }
 
 fn manages_mtu(rule: &Rule) -> bool {
     rule.managed_kinds().any(|kind| kind == Kind::Mtu)
 }
 
-/// The CNI gives each of its own interfaces a static default route. Of those that DHCP gives, only the best is used.
-fn takes_pods_traffic(route: &DefaultRoute, all: &[DefaultRoute]) -> bool {
-    let rivals = all.iter().filter(|other| other.in_main_table && other.is_ipv4 == route.is_ipv4);
-    !route.is_learnt || route.in_main_table && rivals.map(|rival| rival.metric).min() == Some(route.metric)
+/// Whether it is the one that is taken where no rule picks another table.
+fn is_best(route: &DefaultRoute, all: &[DefaultRoute]) -> bool {
+    let mut rivals = all.iter().filter(|other| other.is_in_main_table() && other.is_ipv4 == route.is_ipv4);
+    route.is_in_main_table() && rivals.all(|rival| rival.metric >= route.metric)
 }
 
 fn pod_mtu(host: &dyn Host, link: &Link, recorded: &PodNetwork) -> u32 {

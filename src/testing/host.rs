@@ -113,6 +113,10 @@ impl Host for FakeHost {
         Ok(Vec::new())
     }
 
+    fn tables_for_other_sources(&self) -> Result<Vec<u32>, KernelError> {
+        Ok(Vec::new())
+    }
+
     fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError> {
         self.with_link(link.id.index, |each| each.readings.get(&kind).cloned().unwrap_or_default())
     }

@@ -106,7 +106,7 @@ fn on_a_serving_node_the_cni_is_named_and_not_fought() {
     let _daemon = start_with(EVERY_CARD);
     write("/run/prejoin/serving", "");
     sh("ip link set ens5 mtu 9001; ethtool -L ens5 rx 8");
-    wait_for_log("AWS_VPC_ENI_MTU=3498");
+    wait_for_log("mtu on ens5 is 9001, not 3498; most likely the CNI");
     wait_until_caught_up("ens6");
     assert_eq!(state("ens5"), (9001, 8, 4));
     sh("ip link set ens6 mtu 9001");

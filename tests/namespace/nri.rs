@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::containerd::{Containerd, container, listen, pod};
 use crate::daemon;
 use crate::lab::*;
+use crate::networkd::{enter_with_networkd, manage};
 use crate::ready::{assert_not_ready, assert_ready};
 
 const LOG: &str = "/run/lab/nri.log";
@@ -87,6 +88,9 @@ fn status_shows_what_aws_node_was_told_and_goes_by_what_it_really_has() {
     let expected = json!({"mode": "tell", "wanted": 3498, "plugin": "connected", "told": 3498, "awsNode": aws_node});
     assert_eq!(assert_ready()["cni"], expected);
 
+    write("/var/log/containers/aws-node-termination-handler-b_kube-system_aws-node-termination-handler-c9.log", "");
+    assert_eq!(assert_ready()["cni"], expected);
+
     // As a containerd would leave it that ignored the plugin.
     write("/var/log/containers/aws-node-x7k2p_kube-system_aws-node-c3.log", "");
     let spec = json!({"process": {"env": ["AWS_VPC_ENI_MTU=9001"]}});
@@ -123,6 +127,11 @@ fn aws_node_is_not_told_an_mtu_that_would_cut_off_running_pods() {
     add_pod("eni0", 9001);
     assert_eq!(containerd.create_aws_node(), NOTHING);
     assert_not_ready("CniMtuDiffers");
+    // As while networkd reloads, beside an interface that has the lower MTU.
+    add_pair("ens6", "far6");
+    sh("ip link set ens6 mtu 3498; ip route flush default; ip route add default dev ens6");
+    assert_eq!(containerd.create_aws_node(), NOTHING);
+    sh("ip link delete ens6; ip route add default via 192.0.2.1");
 
     sh("ip link set eni0 mtu 8000; ip -n eni0 link set eth0 mtu 8000");
     assert_eq!(containerd.create_aws_node(), ["AWS_VPC_ENI_MTU=8000"]);
@@ -144,4 +153,16 @@ fn kubelet_waits_for_the_plugin_but_not_for_ever() {
     let _plugin = start_plugin();
     let _containerd = Containerd::accept(&listener);
     assert_eq!(prejoin("kubelet-flags").exits(0).stderr, "");
+}
+
+#[test]
+fn an_uninstall_leaves_no_drop_in_to_lower_the_interfaces_under_later_pods() {
+    enter_with_networkd();
+    manage("ens5");
+    with_config("apply", LOWERED).exits(0);
+    let _plugin = start_plugin();
+    Containerd::accept(&listen()).create_aws_node();
+    prejoin("uninstall").exits(0).says("aws-node has MTU 3498 only until its next start");
+    assert_eq!(link("ens5")["mtu"], 3498);
+    assert_eq!(sh("find /run/systemd/network -name '*.conf'"), "");
 }

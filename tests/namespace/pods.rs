@@ -33,9 +33,12 @@ fn only_an_interface_that_carries_the_traffic_of_pods_must_have_their_mtu() {
     sh("ip route add default dev ens6 metric 513 proto dhcp");
     with_config("apply", "cni: leave\ninterfaces: [{match: {name: ens6}, mtu: 3498}]").exits(0);
     assert_ready();
-    // As the VPC CNI takes an interface.
-    sh("ip route add default dev ens6 table 2");
-    assert_not_ready("PodMtuTooLarge");
+    sh("ip address add 198.51.100.6/24 dev ens6; ip route add default dev ens6 table 1002
+        ip rule add from 198.51.100.6 lookup 1002; ip rule add from 198.51.100.0/24 lookup 1002");
+    assert_ready();
+    // As the VPC CNI gives a pod an address of that interface.
+    sh("ip rule add from 198.51.100.77 lookup 1002");
+    assert!(assert_not_ready("PodMtuTooLarge").to_string().contains("AWS_VPC_ENI_MTU=3498"));
 }
 
 fn assert_nothing_is_lowered_under_pods(repair: &str) {
@@ -76,4 +79,22 @@ fn the_drop_in_is_raised_when_the_first_pod_comes_after_the_cni() {
     assert_eq!(loaded(), Some(3498));
     add_pod("eni0", 9001);
     wait_until("networkd has read the raised drop-in", || loaded() == Some(9001));
+}
+
+#[test]
+fn a_drop_in_that_two_interfaces_share_is_kept_up_for_the_one_that_pods_use() {
+    enter_with_networkd();
+    add_pair("ens6", "far6");
+    manage("ens5");
+    sh(&format!("cd /run/systemd/netif/links; cp {} {}", link("ens5")["ifindex"], link("ens6")["ifindex"]));
+    with_config("apply", config("all")).exits(0);
+    write("/run/prejoin/serving", "");
+    sh("ip link set ens5 mtu 9001");
+    add_pod("eni0", 9001);
+
+    let _daemon = daemon::start();
+    wait_until("networkd has read the raised drop-in", || loaded() == Some(9001));
+    sh("ip link set ens6 txqueuelen 5");
+    wait_until("the daemon has looked at ens6", || link("ens6")["txqlen"] == 2000);
+    assert!(read("/run/systemd/network/70-ens5.network.d/zz-prejoin.conf").contains("MTUBytes=9001"));
 }

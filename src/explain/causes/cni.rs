@@ -6,7 +6,7 @@ use super::{
 };
 use crate::explain::State;
 use crate::explain::judge::PATIENCE;
-use crate::plan::cni::{REFUSED, TOLD};
+use crate::plan::cni::{FITS, REFUSED, TOLD};
 
 pub const STAYS_NOT_READY: &str = "the node stays NotReady, and runs no pods";
 const NO_NEW_PODS: &str = "no new pods are scheduled on the node until it is Ready again";
@@ -21,7 +21,7 @@ pub const MTU_REFUSED: Cause = Cause {
     rule: error("cni-mtu-refused", "a new node stays NotReady, and no new pod gets an address"),
     speakers: &[Speaker::Prejoin, Speaker::Kubelet, Speaker::Script],
     signs: &[NOT_SET, REFUSED, "Set and read back:"],
-    ended_by: &[TOLD],
+    ended_by: &[TOLD, FITS],
     account: refused_mtu,
     ..READINESS
 };
@@ -40,7 +40,8 @@ fn refused_mtu(seen: &Sighting, boot: &Boot) -> Option<Account> {
         return None;
     };
     let fix = "aws-node's AWS_VPC_ENI_MTU must be the interface's MTU, and prejoin's NRI plugin lowers it on this node: \
-               see why it has not with `prejoin status` and `journalctl -u prejoin-nri`, or remove `cni: leave`";
+               see why it has not with `prejoin status` and `journalctl -u prejoin-nri`, or remove `cni: leave`. \
+               If it has that MTU already, read its log with `kubectl logs --previous`";
     Some(Account::new(message, fix).citing(crash.map(|crash| &crash.last)))
 }
 

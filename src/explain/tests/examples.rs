@@ -180,6 +180,7 @@ pub const EXAMPLES: &[Example] = &[
         &[CHANGES, LOWERED, ATTACHED, REGISTERED, READY, CNI_CRASH]),
     ("cni-pod-failed", "keeps crashing", &[CHANGES, LOWERED, REGISTERED, NO_CNI, CNI_CRASH, NO_CNI], &[REGISTERED, READY, CNI_CRASH]),
     ("cni-pod-failed", "keeps crashing", &[CHANGES, LOWERED, ATTACHED, REGISTERED, TOLD, NO_CNI, CNI_CRASH, NO_CNI], &[CHANGES, READY]),
+    ("cni-pod-failed", "keeps crashing", &[CHANGES, LOWERED, ATTACHED, REGISTERED, "prejoin: aws-node has a fitting MTU, 3498", NO_CNI, CNI_CRASH, NO_CNI], &[READY]),
     ("cni-pod-failed", "kube-system/aws-node-q7r2k cannot be pulled", &[REGISTERED, NO_CNI, NO_CNI_IMAGE, NO_CNI], &[REGISTERED, NO_CNI, NO_CNI_IMAGE]),
     ("node-not-ready", "container runtime is down", &[READY, NO_RUNTIME, NO_RUNTIME, NO_RUNTIME], &[NO_RUNTIME, NO_RUNTIME, REGISTERED]),
     ("node-not-found", "normal", &[r#"kubelet: "Error getting node" err="node \"a\" not found""#], &["kubelet: Error getting node: timeout"]),

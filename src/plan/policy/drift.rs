@@ -2,14 +2,15 @@
 
 use std::fmt;
 
-use crate::config::Repair;
+use crate::config::{Config, Repair};
 use crate::finding::Explain;
-use crate::model::{Change, Key, Link, PodNetwork};
+use crate::model::{Change, CniMode, Key, Link, PodNetwork};
 use crate::plan::cni;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Situation {
     pub repair: Repair,
+    pub cni: CniMode,
     /// The link appeared moments ago, or has never been up, so nothing depends on it yet.
     pub is_new: bool,
     pub is_serving: bool,
@@ -46,11 +47,14 @@ pub enum Objection {
 pub struct Drift<'a> {
     pub change: &'a Change,
     pub objection: Option<Objection>,
+    pub cni: CniMode,
 }
 
 impl Situation {
-    pub fn new(repair: Repair, is_serving: bool) -> Self {
-        Self { repair, is_new: false, is_serving, cni_disagrees: false, mtu_floor: 0, eni_mtu: None }
+    pub fn new(config: Option<&Config>, is_serving: bool) -> Self {
+        let repair = config.map_or(Repair::None, Config::repair);
+        let cni = config.map_or(CniMode::Tell, Config::cni);
+        Self { repair, cni, is_new: false, is_serving, cni_disagrees: false, mtu_floor: 0, eni_mtu: None }
     }
 
     pub fn among(self, network: &PodNetwork, link: &Link) -> Self {
@@ -66,7 +70,7 @@ impl Situation {
             Some(Objection::RepairIsOff)
         } else if past == Past::Contested {
             Some(Objection::Contested)
-        } else if self.may_disturb() && !self.is_overruled(change, past) || self.raises_the_cnis_mtu(change) {
+        } else if (self.may_disturb() && !self.is_overruled(change, past)) || self.raises_the_cnis_mtu(change) {
             None
         } else if change.setting == Key::Mtu {
             Some(Objection::BelongsToCni)
@@ -79,13 +83,13 @@ impl Situation {
         self.is_new || self.repair != Repair::None && self.may_disturb()
     }
 
-    fn would_cut_off_pods(self, Change { setting, from, to, .. }: &Change) -> bool {
-        *setting == Key::Mtu && to.number() < from.number() && to.number() < Some(self.mtu_floor)
+    fn would_cut_off_pods(self, change: &Change) -> bool {
+        mtus_of(change).is_some_and(|(from, to)| to < from && to < self.mtu_floor)
     }
 
     /// aws-node gives all interfaces one MTU, where the config may want a larger one for some. That harms no pod.
-    fn raises_the_cnis_mtu(self, Change { setting, from, to, .. }: &Change) -> bool {
-        *setting == Key::Mtu && from.number() == self.eni_mtu && to.number() > from.number()
+    fn raises_the_cnis_mtu(self, change: &Change) -> bool {
+        mtus_of(change).is_some_and(|(from, to)| to > from && self.eni_mtu == Some(from))
     }
 
     /// The VPC CNI sets the primary's MTU at its start, and each later interface's just after attaching it.
@@ -96,6 +100,11 @@ impl Situation {
     fn may_disturb(self) -> bool {
         self.is_new || !self.is_serving || self.repair == Repair::All
     }
+}
+
+/// Before and after, if it is a change of the MTU.
+fn mtus_of(change: &Change) -> Option<(u32, u32)> {
+    change.from.number().zip(change.to.number()).filter(|_| change.setting == Key::Mtu)
 }
 
 impl fmt::Display for Drift<'_> {
@@ -123,9 +132,10 @@ impl fmt::Display for Drift<'_> {
 
 impl Explain for Drift<'_> {
     fn fix(&self) -> String {
-        let mtu = self.change.to.number().filter(|_| self.change.setting == Key::Mtu);
-        match (self.objection, mtu) {
-            (Some(Objection::BelongsToCni | Objection::WouldCutOffPods(_)), Some(mtu)) => cni::remedy(mtu),
+        match (self.objection, mtus_of(self.change)) {
+            (Some(Objection::BelongsToCni | Objection::WouldCutOffPods(_)), Some((_, mtu))) => {
+                cni::remedy(self.cni, mtu)
+            }
             (Some(Objection::Contested), _) => {
                 "stop whatever keeps changing it, or leave it out of the config".to_owned()
             }

@@ -322,12 +322,12 @@ impl Policy {
             is_new: link.state == AdminState::NeverUp
                 || self.arrivals.get(&index).is_some_and(|arrived| now < *arrived + NEW_FOR),
             cni_disagrees: self.links.values().any(|other| other.mtu_is_the_cnis),
-            ..Situation::new(self.repair(), is_serving).among(&network, &link)
+            ..Situation::new(self.active().map(|active| &active.config.0), is_serving).among(&network, &link)
         };
         let watched = self.links.entry(index).or_insert(known.unwrap_or_else(|| Watched::new(link.clone(), None)));
         watched.link = link;
-        let ReconcileResult { plan, findings } =
-            watched.reconcile(plan, network_file.as_ref(), ReconcileContext { situation, now });
+        let context = ReconcileContext { situation, network: &network, network_file: network_file.as_ref(), now };
+        let ReconcileResult { plan, findings } = watched.reconcile(plan, context);
         findings.into_iter().map(Action::Report).chain(plan.map(|plan| Action::Apply(index, plan))).collect()
     }
 

@@ -8,7 +8,7 @@ use super::history::{Attempts, LinkHistory, Repairable};
 use crate::config::Repair;
 use crate::driver;
 use crate::finding::{Explain, Finding, Severity};
-use crate::model::{Applied, DropIn, Kind, Link, NetworkFile};
+use crate::model::{Applied, DropIn, Kind, Link, NetworkFile, PodNetwork};
 use crate::plan::{LinkPlan, Plan};
 
 /// An interface, or a virtual link that a rule names.
@@ -32,8 +32,10 @@ pub struct Watched {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct ReconcileContext {
+pub struct ReconcileContext<'a> {
     pub situation: Situation,
+    pub network: &'a PodNetwork,
+    pub network_file: Option<&'a NetworkFile>,
     /// Since boot.
     pub now: Duration,
 }
@@ -71,12 +73,7 @@ impl Watched {
     }
 
     /// Takes out of the plan for this link what may not be done now.
-    pub fn reconcile(
-        &mut self,
-        mut plan: Plan,
-        file: Option<&NetworkFile>,
-        context: ReconcileContext,
-    ) -> ReconcileResult {
+    pub fn reconcile(&mut self, mut plan: Plan, context: ReconcileContext<'_>) -> ReconcileResult {
         let mut findings = std::mem::take(&mut plan.findings);
         (self.mtu_is_the_cnis, self.pending) = (false, Vec::new());
         if let Some(link) = plan.links.first_mut() {
@@ -93,10 +90,13 @@ impl Watched {
         if plan.links.is_empty() || !self.may_pin(&plan, context) {
             plan.drop_ins.clear();
         }
-        plan.drop_ins.retain(|drop_in| !self.would_cut_off_pods(drop_in.to, context.situation));
-        if let Some(file) = file.filter(|file| self.would_cut_off_pods(file.pinned_mtu, context.situation)) {
-            // networkd would set the pinned MTU at its next restart, and ask no one.
-            plan.drop_ins = Vec::from_iter(file.toward(Some(self.link.mtu)));
+        if let Some(file) = context.network_file {
+            let floor = context.network.floor_of_file(file);
+            plan.drop_ins.retain(|drop_in| drop_in.to.is_none_or(|mtu| mtu >= floor));
+            if plan.drop_ins.is_empty() && file.pinned_mtu.is_some_and(|pinned| pinned < floor) {
+                // networkd would set the pinned MTU at its next restart, and ask no one.
+                plan.drop_ins.extend(file.toward(Some(floor)));
+            }
         }
         self.pending.extend(plan.drop_ins.first().map(|_| (Repairable::DropIn, false)));
 
@@ -158,14 +158,15 @@ impl Watched {
         }
     }
 
-    fn hold_back(&mut self, link: &mut LinkPlan, context: ReconcileContext, findings: &mut Vec<Finding>) {
+    fn hold_back(&mut self, link: &mut LinkPlan, context: ReconcileContext<'_>, findings: &mut Vec<Finding>) {
         let mut held = BTreeSet::new();
+        let cni = context.situation.cni;
         for change in link.changes() {
             let subject = Repairable::from(&change.setting);
             let objection = context.situation.objection_to(change, self.past(&subject, context.now));
             let failure = self.history.settings.get(&subject).and_then(|attempts| attempts.failure.clone());
             self.mtu_is_the_cnis |= objection == Some(Objection::BelongsToCni) && !context.situation.is_new;
-            findings.extend(failure.or(objection.map(|_| Drift { change, objection }.warning())));
+            findings.extend(failure.or(objection.map(|_| Drift { change, objection, cni }.warning())));
             if objection.is_some() || self.failed.contains(&subject) {
                 held.insert(change.setting.clone());
             }
@@ -174,7 +175,7 @@ impl Watched {
     }
 
     /// A reload makes every link under the file drop its lease, so this one's being new is not enough.
-    fn may_pin(&self, plan: &Plan, ReconcileContext { situation, now }: ReconcileContext) -> bool {
+    fn may_pin(&self, plan: &Plan, ReconcileContext { situation, now, .. }: ReconcileContext<'_>) -> bool {
         let is_alone = plan.drop_ins.iter().all(|drop_in| drop_in.links.len() == 1);
         let may_reload = Situation { is_new: situation.is_new && is_alone, ..situation }.may_reload_networkd();
         let follows_the_cni = plan.drop_ins.iter().all(|drop_in| self.follows_the_cni(drop_in, situation));
@@ -186,12 +187,8 @@ impl Watched {
 
     /// A drop-in that was raised for the sake of pods comes down again once aws-node has lowered the link.
     fn follows_the_cni(&self, drop_in: &DropIn, situation: Situation) -> bool {
-        let mtu = Some(self.link.mtu);
-        situation.repair != Repair::None && drop_in.from > mtu && drop_in.to == mtu && situation.eni_mtu == mtu
-    }
-
-    fn would_cut_off_pods(&self, pinned: Option<u32>, situation: Situation) -> bool {
-        pinned.is_some_and(|pinned| pinned < self.link.mtu && pinned < situation.mtu_floor)
+        let DropIn { from: Some(from), to: Some(to), .. } = *drop_in else { return false };
+        situation.repair != Repair::None && to < from && to == self.link.mtu && situation.eni_mtu == Some(to)
     }
 
     fn past(&self, subject: &Repairable, now: Duration) -> Past {

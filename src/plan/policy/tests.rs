@@ -62,7 +62,7 @@ impl Bench {
                     network: PodNetwork::default(),
                 };
                 if found.concerns_pods() {
-                    found.network = PodNetwork { interfaces: vec![found.link.clone()], ..self.network.clone() };
+                    found.network = PodNetwork { open_to_pods: vec![found.link.clone()], ..self.network.clone() };
                 }
                 Event::Inspected(found.into())
             }
@@ -154,7 +154,7 @@ fn the_cni_is_named_with_its_fix_and_only_once() {
     let mut bench = Bench::serving("safe");
     bench.look_at(100);
     let said = bench.reported();
-    assert!(said[0].message.contains("the CNI") && said[0].fix.contains("AWS_VPC_ENI_MTU=3498"));
+    assert!(said[0].message.contains("the CNI") && said[0].fix.contains("restart the CNI's pod"));
     assert!(said[1].fix.contains("--allow-disruption"));
     bench.look_at(101);
     assert!(bench.actions.is_empty());

@@ -46,7 +46,7 @@ def the_daemon_tunes_late_cards_and_leaves_a_serving_node_alone():
 
         # The stand-in for the CNI again, now with its default MTU, on the primary and then on each new card.
         node.sh("ip link set ens5 mtu 9001")
-        node.wait_until("journalctl -u prejoin-daemon | grep AWS_VPC_ENI_MTU=3498")
+        node.wait_until("journalctl -u prejoin-daemon | grep 'mtu on ens5 is 9001, not 3498; most likely the CNI'")
         node.wait_until(f"grep -Fx 'prejoin_ready 0' {METRICS}")
         assert readiness(node) == (False, "SettingDrifted")
         late = node.plug_card()

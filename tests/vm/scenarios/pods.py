@@ -41,7 +41,7 @@ class _Site:
         self.node.wait_until(f"test -e {CNI_DIR}/10-aws.conflist")
 
     def in_pod(self, name: str, command: str) -> str:
-        is_its = f"ip -n $each -o address | grep -qF ' {self.pods.address(name)}/'"
+        is_its = f"ip -n $each -o address | grep -F ' {self.pods.address(name)}/' >/dev/null"
         each = "for each in $(ls /run/netns)"
         return self.node.sh(f"{each}; do if {is_its}; then ip netns exec $each {command}; fi; done").stdout.strip()
 
@@ -114,6 +114,17 @@ def _assert_pods_that_got_9001_keep_it_until_consent(site: _Site, links: list[st
     site.wait_for_reason(None)
 
 
+def _assert_revert_ends_the_plugin_and_adoption_starts_it(site: _Site) -> None:
+    node = site.node
+    node.sh("prejoin revert --allow-disruption")
+    node.wait_until(lambda: node.unit(PLUGIN)["ActiveState"] == "inactive")
+    node.sh("cp /usr/local/bin/prejoin /root; prejoin uninstall; rm -r /run/prejoin")
+    node.sh("/root/prejoin install; prejoin apply --allow-disruption --save")
+    site.wait_for_plugin()
+    site.restart_aws_node()
+    assert (site.cni()["told"], node.link().mtu) == (3498, 3498)
+
+
 def _assert_aws_node_recovers_from_a_plugin_that_hung(site: _Site) -> None:
     node = site.node
     # The watchdog would otherwise end the hang before the emulated node has started a container.
@@ -143,11 +154,7 @@ def the_smallest_config_holds_on_a_stock_cluster() -> None:
         _assert_the_plugin_is_sandboxed(node)
         pods.delete(pod)
         _assert_pods_that_got_9001_keep_it_until_consent(site, links)
-
-        node.sh("prejoin revert --allow-disruption")
-        node.wait_until(lambda: node.unit(PLUGIN)["ActiveState"] == "inactive")
-        node.sh("prejoin apply --allow-disruption")
-        site.wait_for_plugin()
+        _assert_revert_ends_the_plugin_and_adoption_starts_it(site)
 
 
 def a_plain_program_holds_on_a_stock_cluster() -> None:
