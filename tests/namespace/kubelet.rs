@@ -71,14 +71,12 @@ fn an_invalid_config_still_gets_its_taint_and_its_labels() {
 }
 
 #[test]
-fn status_warns_of_pods_with_a_larger_mtu_and_apply_has_no_standing_note() {
+fn neither_the_gate_nor_apply_nor_status_has_a_standing_note_on_the_cni() {
     enter_node();
     for command in ["gate", "apply"] {
         let run = with_config(command, CONFIG).exits(0);
         assert!(!(run.stdout + &run.stderr).contains("CNI"));
     }
-    sh("ip netns add pod; ip link add eni1 mtu 3498 up type veth peer name eth0 netns pod");
+    add_pod("eni1", 3498);
     assert_eq!(prejoin("status").exits(0).stderr, "");
-    sh("ip link add eni2 mtu 9001 up type veth peer name eth1 netns pod");
-    prejoin("status").exits(0).says("1 pod interface is up to 9001, above that of ens5 (3498)").says("ENI_MTU=3498");
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::lab::*;
-use crate::launching::{from_the_manual, start_from_the_readme};
+use crate::launching::{NEED_TWO_QUEUES, from_the_manual, start_from_the_readme};
 use crate::manual::at_home;
 use crate::user_data::{EVERY_KEY, SMALL, SUM, TRICKY, URL, generate, parsed};
 
@@ -121,5 +121,7 @@ fn the_manual_leads_to_a_linted_plan_for_terraform() {
     let user_data = at_home("jq -r '.resource_changes[].change.after.user_data // empty' plan.json | base64 -d").stdout;
     assert!(checksums.iter().all(|sum| user_data.contains(sum)), "{user_data}");
     assert_eq!(parsed(&user_data), parsed(&read("/run/home/prejoin.yaml")));
-    at_home(&format!("sed -i s/m5n.xlarge/m7i-flex.large/ main.tf\n{step}")).exits(1).says("on m7i-flex.large");
+    at_home(&format!("sed -i s/m5n.xlarge/m7i-flex.large/ main.tf\n{NEED_TWO_QUEUES}\n{step}"))
+        .exits(1)
+        .says("on m7i-flex.large");
 }
