@@ -17,11 +17,13 @@ hooks:
     when: eachLink
     required: false
     # Rules outlast a restart of the queues, and all interfaces share one table, so this takes the first free slot.
+    # ethtool can exit 0 when a rule is refused, so the rule is read back.
     run: |
-      for slot in $(ethtool -n "$PREJOIN_INTERFACE" | awk '/^Filter:/ {print $2}'); do
-        ethtool -N "$PREJOIN_INTERFACE" delete "$slot"
-      done
+      slots() { ethtool -n "$PREJOIN_INTERFACE" | awk '/^Filter:/ {print $2}'; }
+      old=$(slots)
+      for slot in $old; do ethtool -N "$PREJOIN_INTERFACE" delete "$slot"; done
       for slot in {0..31}; do
-        ethtool -N "$PREJOIN_INTERFACE" flow-type udp4 dst-port 9000 action 0 loc "$slot" && exit
+        ethtool -N "$PREJOIN_INTERFACE" flow-type udp4 dst-port 9000 action 0 loc "$slot" || continue
+        [ "$(slots)" != "$slot" ] || exit 0
       done
       exit 1
