@@ -48,8 +48,9 @@ pub struct ConfigureResponse {
 pub struct Synchronize {
     #[prost(message, repeated, tag = 1)]
     pub pods: Vec<PodSandbox>,
-    #[prost(message, repeated, tag = 2)]
-    pub containers: Vec<Container>,
+    /// Each is a [`Container`]. Decoding one at a time keeps a node's worth of variables out of memory.
+    #[prost(bytes = "bytes", repeated, tag = 2)]
+    pub containers: Vec<Bytes>,
     #[prost(bool, tag = 3)]
     pub more: bool,
 }

@@ -103,8 +103,10 @@ impl<'a> Plugin<'a> {
     fn synchronize(&mut self, Synchronize { pods, containers, more }: Synchronize) -> SynchronizeResponse {
         let system_pods = pods.into_iter().filter(|pod| pod.namespace == NAMESPACE);
         self.listing.system_pods.extend(system_pods.map(|pod| pod.id));
-        for container in containers.iter().filter(|each| each.name == CONTAINER && each.state != CONTAINER_STOPPED) {
-            self.listing.candidates.push((container.pod_id.clone(), aws_node(container, mtus_of(container))));
+        for container in containers.into_iter().flat_map(Container::decode) {
+            if container.name == CONTAINER && container.state != CONTAINER_STOPPED {
+                self.listing.candidates.push((container.pod_id.clone(), aws_node(&container, mtus_of(&container))));
+            }
         }
         if !more {
             let Listing { system_pods, candidates } = std::mem::take(&mut self.listing);

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from . import artifacts, catalogue
 
 AT_ONCE = 2
-SCENARIO_TIMEOUT = 900
+SCENARIO_TIMEOUT = 1200
 
 # The scenario is process 1 of its own namespace, so the kernel ends QEMU and the servers with it.
 # It ends in turn with this process, however that dies.

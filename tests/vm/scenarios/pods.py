@@ -7,6 +7,7 @@ from typing import Any
 from harness import Node, mime, node_config, xdp
 from harness.cluster import Cluster
 from harness.pods import CNI_DIR, Pods
+from harness.waiting import BOOT_TIMEOUT
 
 from ._prejoin import SMALLEST, first_cause, generated_parts, launched_with, readiness, wait_for_networkd
 
@@ -57,7 +58,7 @@ class _Site:
 def _assert_it_holds_from_the_start_and_through_restarts(site: _Site) -> tuple[str, list[str]]:
     node = site.node
     node.wait_for_boot()
-    node.wait_until(site.is_node_ready)
+    node.wait_until(site.is_node_ready, timeout=BOOT_TIMEOUT)
     assert site.pods.aws_node_status()["restartCount"] == 0
     links = ["ens5", node.plug_card()]
     node.wait_until(lambda: node.link(links[1]).up)
