@@ -21,7 +21,9 @@ pub fn under_config(host: &dyn Host, config: &Config, primary: Option<LinkId>) -
 pub fn read(host: &dyn Host, is_managed: &dyn Fn(&Link) -> bool) -> Result<PodNetwork, KernelError> {
     let recorded: PodNetwork = host.store().load().ok().flatten().unwrap_or_default();
     let routes = host.default_routes()?;
-    let pod_tables = host.tables_for_other_sources()?;
+    // A kernel without policy routing has no other table, and refuses to list rules.
+    let has_one_table = routes.iter().all(DefaultRoute::is_in_main_table);
+    let pod_tables = if has_one_table { Vec::new() } else { host.tables_for_other_sources()? };
     let aws_node = aws_node::find(host, recorded.aws_node.as_ref());
     let mut network = PodNetwork { aws_node, ..PodNetwork::default() };
     for link in host.links_where(&|link| matters(link, &routes, is_managed))? {
