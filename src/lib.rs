@@ -5,29 +5,6 @@
 
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "only the Linux half uses some parts"))]
 
-// Portable: no Linux crate, and no `unsafe`.
-mod finding;
-
-mod text;
-
-mod file;
-
-mod deadline;
-
-mod model;
-
-mod driver;
-
-mod config;
-
-mod userdata;
-
-mod plan;
-
-mod lint;
-
-mod explain;
-
 #[cfg(target_os = "linux")]
 mod linux;
 
@@ -48,7 +25,7 @@ mod nri;
 
 mod cli;
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod testing;
 
 pub use cli::run;

@@ -1,4 +1,4 @@
-# Writes the config in the form of src/userdata/generate/canonical.rs. A test holds the two to the same bytes.
+# Writes the config in the form of crates/tools/src/launch/generate/canonical.rs. A test holds the two to the same bytes.
 
 locals {
   config = yamldecode(trimprefix(var.config, "\ufeff"))

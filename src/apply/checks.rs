@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::driver;
-use crate::finding::{Finding, Severity};
 use crate::linux::Attached;
-use crate::model::{Check, CheckResult, Link, Observation, XdpReport};
+use prejoin_core::driver;
+use prejoin_core::finding::{Finding, Severity};
+use prejoin_core::model::{Check, CheckResult, Link, Observation, XdpReport};
 
 /// `pass` comes first, unless there is no check at all.
 pub fn each(checks: &[Check], mut observe: impl FnMut(Check) -> Observation) -> BTreeMap<Check, Observation> {
@@ -71,8 +71,8 @@ fn a_release_that_is_known_to_crash_is_not_made_to_transmit() {
     struct Working;
 
     impl Attached for Working {
-        fn traffic(&self) -> crate::model::Traffic {
-            crate::model::Traffic::default()
+        fn traffic(&self) -> prejoin_core::model::Traffic {
+            prejoin_core::model::Traffic::default()
         }
 
         fn check(&self, _: Check) -> Observation {
@@ -80,7 +80,7 @@ fn a_release_that_is_known_to_crash_is_not_made_to_transmit() {
         }
     }
     let spared = |version| {
-        let seen = run(&Working, &crate::testing::ena(5, version, 4).link, &Check::OPTIONAL);
+        let seen = run(&Working, &prejoin_core::testing::ena(5, version, 4).link, &Check::OPTIONAL);
         let is_named = |seen: &Observation| *seen == Observation::Dangerous(format!("ena {version}"));
         seen.into_iter().filter(|(_, seen)| is_named(seen)).map(|(check, _)| check).collect::<Vec<_>>()
     };

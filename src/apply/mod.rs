@@ -22,11 +22,11 @@ pub use self::refusal::WithoutFrags;
 pub use self::restore::Restored;
 pub use self::revert::Revert;
 pub use self::run::apply;
-use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding};
 use crate::linux::{Host, Record};
-use crate::model::{DropIn, OnFailure};
-use crate::plan::Active;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{DropIn, OnFailure};
+use prejoin_core::plan::Active;
 
 #[derive(Debug)]
 pub struct Terms {

@@ -1,11 +1,11 @@
 //! Reads what the planner needs, and nothing of links that do not matter.
 
 use super::{Proofs, WithoutFrags};
-use crate::config::Config;
-use crate::driver;
 use crate::linux::{Host, KernelError};
-use crate::model::{CpuList, Key, Kind, Link, LinkId, Objects, ObservedLink, Value, Values};
-use crate::plan::Observed;
+use prejoin_core::config::Config;
+use prejoin_core::driver;
+use prejoin_core::model::{CpuList, Key, Kind, Link, LinkId, Objects, ObservedLink, Value, Values};
+use prejoin_core::plan::Observed;
 
 pub fn observe(
     host: &dyn Host,

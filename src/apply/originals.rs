@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Proofs;
-use crate::driver;
 use crate::linux::{Host, KernelError, Lock, Record, StoreError};
-use crate::model::{Change, Key, Kind, Link, LinkId, Mac, Value, Values};
-use crate::plan::Plan;
+use prejoin_core::driver;
+use prejoin_core::model::{Change, Key, Kind, Link, LinkId, Mac, Value, Values};
+use prejoin_core::plan::Plan;
 
 /// A link that is not here may be in another namespace, and come back. Past this many, the oldest such are dropped.
 const MOST_LINKS: usize = 256;

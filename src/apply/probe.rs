@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::checks;
 use super::observe::{read_for_xdp, with_program_name};
 use super::refusal::take_refusal;
-use crate::driver::{self, Obstacle, XdpLimits};
-use crate::finding::{Explain, Finding};
 use crate::linux::{Attacher, Attachment, Host, PASS_REPLIES, ProbeError, ProbeTask, Record, Store};
-use crate::model::{
+use prejoin_core::driver::{self, Obstacle, XdpLimits};
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{
     CheckResult, CheckResults, Conditions, Link, ObjectProgram, ObjectReport, Observation, Proof, XdpMode, XdpReport,
     XdpUse,
 };
-use crate::plan::occupied;
+use prejoin_core::plan::occupied;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Proofs {

@@ -1,10 +1,10 @@
 //! The operator's programs: what their objects hold, and which are in force.
 
-use crate::config::Config;
-use crate::finding::{Explain, Finding};
 use crate::linux::{Host, PASS_REPLIES, PinnedPrograms};
-use crate::model::{Inspection, ObjectProgram, Objects, XdpMode};
-use crate::plan::Active;
+use prejoin_core::config::Config;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{Inspection, ObjectProgram, Objects, XdpMode};
+use prejoin_core::plan::Active;
 
 /// Reads the files as they are now.
 pub fn inspect_objects(host: &dyn Host, config: &Config) -> Objects {

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::observe::read_for_xdp;
-use crate::driver::{self, Obstacle, XdpLimits};
-use crate::finding::{Explain, Finding};
 use crate::linux::{Errno, Host, OsError, Record, Store};
-use crate::model::{Driver, Link, ObservedLink, XdpMode, XdpUse};
+use prejoin_core::driver::{self, Obstacle, XdpLimits};
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{Driver, Link, ObservedLink, XdpMode, XdpUse};
 
 /// The drivers that have refused frags in this boot. Only an attach tells: AWS's driver claims frags in its
 /// `xdp_features` even where it was built without them, as it is on Linux 6.18.

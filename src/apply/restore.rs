@@ -7,13 +7,13 @@ use serde::Serialize;
 use super::originals::{Original, Originals};
 use super::reload;
 use super::write::{release_rss_table, write};
-use crate::config::setting::below_ipv6;
-use crate::deadline::Deadline;
-use crate::driver::{self, Follower};
-use crate::finding::{Explain, Finding, any_error};
 use crate::linux::{Host, KernelError};
-use crate::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, RssTable, Step, Target, Value, Why};
-use crate::plan::diff;
+use prejoin_core::config::setting::below_ipv6;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::driver::{self, Follower};
+use prejoin_core::finding::{Explain, Finding, any_error};
+use prejoin_core::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, RssTable, Step, Target, Value, Why};
+use prejoin_core::plan::diff;
 
 /// Restoring has a deadline of its own: it is most needed when the run's has passed.
 const TIME_ALLOWED: Duration = Duration::from_secs(35);

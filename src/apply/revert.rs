@@ -2,11 +2,11 @@
 
 use super::originals::Originals;
 use super::restore::{Restored, pending_changes, pending_drop_ins, restore};
-use crate::finding::{Explain, Finding};
 use crate::linux::{Host, Lock, StoreError};
-use crate::model::{DropIn, Link};
-use crate::plan::{Active, Disruption, disruptions};
 use crate::pods;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{DropIn, Link};
+use prejoin_core::plan::{Active, Disruption, disruptions};
 
 /// What there is to put back, found once so that consent covers just what is then done.
 pub struct Revert {

@@ -1,13 +1,13 @@
 use std::time::Duration;
 
 use super::*;
-use crate::config::Config;
-use crate::finding::Severity;
 use crate::linux::{Errno, Lock};
-use crate::model::*;
-use crate::testing::host::FakeHost;
-use crate::testing::host::Mishap::{Ignores, LosesIt, Refuses, Rounds, TakesItAndFails};
-use crate::testing::{ADAPTIVE, IN_TREE, SMALLEST, ena, file_for, key, set};
+use crate::testing::FakeHost;
+use crate::testing::Mishap::{Ignores, LosesIt, Refuses, Rounds, TakesItAndFails};
+use prejoin_core::config::Config;
+use prejoin_core::finding::Severity;
+use prejoin_core::model::*;
+use prejoin_core::testing::{ADAPTIVE, IN_TREE, SMALLEST, ena, file_for, key, set};
 
 const OPTIONAL: &str = "interfaces: [{match: {driver: ena}, xdp: native, required: false}]";
 const BOOTED: [(u32, u32); 2] = [(9001, 4), (9001, 8)];
@@ -39,8 +39,10 @@ impl Bench {
 
     fn apply_as(&self, config: &str, on_error: OnError, allowed: Duration) -> Applied {
         let config = Config::parse(config).unwrap();
-        let plan =
-            crate::plan::plan(&config, &observe(&self.host, &self.links(), &config, None, Objects::new()).unwrap());
+        let plan = prejoin_core::plan::plan(
+            &config,
+            &observe(&self.host, &self.links(), &config, None, Objects::new()).unwrap(),
+        );
         let (active, deadline) = (Some(Active::new("", &config, None, Objects::new())), Deadline::after(allowed));
         apply(
             &self.host,

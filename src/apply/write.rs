@@ -1,10 +1,10 @@
 //! One step: write it, and believe only what the kernel then reports.
 
 use super::refusal::take_refusal;
-use crate::finding::{Explain, Finding, list};
 use crate::linux::{Errno, Host, KernelError, PinnedPrograms};
-use crate::model::{AdminState, Change, Key, Kind, Link, ObservedLink, RssTable, Step, Target, Values};
-use crate::plan::diff;
+use prejoin_core::finding::{Explain, Finding, list};
+use prejoin_core::model::{AdminState, Change, Key, Kind, Link, ObservedLink, RssTable, Step, Target, Values};
+use prejoin_core::plan::diff;
 
 #[derive(Debug)]
 pub struct StepFailure {

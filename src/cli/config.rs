@@ -2,9 +2,9 @@ use serde::Serialize;
 
 use super::output::{DIM, Format, PLAIN, Page, Report};
 use super::{ConfigArg, Exit};
-use crate::config::Config;
-use crate::finding::Finding;
-use crate::userdata::Loaded;
+use prejoin_core::config::Config;
+use prejoin_core::finding::Finding;
+use prejoin_core::source::Loaded;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -3,8 +3,8 @@
 use anstyle::Style;
 
 use super::output::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW};
-use crate::finding::Diagnosis;
-use crate::finding::Severity;
+use prejoin_core::finding::Diagnosis;
+use prejoin_core::finding::Severity;
 
 pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {
     let Diagnosis { rule, finding, effect, evidence } = diagnosis;

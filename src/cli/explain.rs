@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use super::output::{DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{Exit, diagnosis};
-use crate::explain::{self, Explained, Explanation, Role, Stage, StageState, State, Verdict};
-use crate::finding::Finding;
+use prejoin_core::finding::Finding;
+use prejoin_tools::explain::{self, Explained, Explanation, Role, Stage, StageState, State, Verdict};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

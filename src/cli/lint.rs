@@ -5,9 +5,9 @@ use clap::builder::PossibleValuesParser;
 use super::output::{BOLD, Format, Page, Report, print};
 use super::plan::InstanceArgs;
 use super::{Exit, diagnosis};
-use crate::finding::{Diagnosis, Finding, Mark, Severity, count, printable};
-use crate::lint::{Linted, Options, rules};
-use crate::userdata::Source;
+use prejoin_core::finding::{Diagnosis, Finding, Mark, Severity, count, printable};
+use prejoin_core::source::Source;
+use prejoin_tools::lint::{Linted, Options, rules};
 
 #[derive(Debug, clap::Args)]
 #[command(

@@ -4,8 +4,8 @@ use clap::CommandFactory;
 
 use super::output::complain;
 use super::{Cli, Exit};
-use crate::file::FileError;
-use crate::finding::Explain;
+use prejoin_core::file::FileError;
+use prejoin_core::finding::Explain;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

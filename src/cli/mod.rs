@@ -20,8 +20,8 @@ use std::process::ExitCode;
 use clap::{Args, FromArgMatches, Parser, Subcommand};
 
 use self::output::Failure;
-use crate::finding::Explain;
-use crate::userdata::{self, Loaded, Source};
+use prejoin_core::finding::Explain;
+use prejoin_core::source::{self, Loaded, Source};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -128,7 +128,7 @@ impl Exit {
 
 impl ConfigArg {
     fn load(&self) -> Result<Loaded, Failure> {
-        userdata::load(self.config.as_ref()).map_err(|error| {
+        source::load(self.config.as_ref()).map_err(|error| {
             let exit = if error.is_users_fault() { Exit::Invalid } else { Exit::Failed };
             Failure { findings: vec![error.error()], exit }
         })

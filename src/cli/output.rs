@@ -9,8 +9,8 @@ use rustix::io::Errno;
 use serde::Serialize;
 
 use super::{Exit, wrap};
-use crate::file::FileError;
-use crate::finding::{Explain, Finding, Severity, drives_terminal, printable};
+use prejoin_core::file::FileError;
+use prejoin_core::finding::{Explain, Finding, Severity, drives_terminal, printable};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

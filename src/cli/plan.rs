@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use super::output::{BOLD, CYAN, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{ConfigArg, Exit};
-use crate::driver::{EnaRelease, InstanceType};
-use crate::finding::{Explain, Finding, Severity, any_error, list};
-use crate::model::{CpuList, Key, Kind, Value};
-use crate::plan::offline::{Instance, InstancePlan, ModelledLink};
+use prejoin_core::driver::{EnaRelease, InstanceType};
+use prejoin_core::finding::{Explain, Finding, Severity, any_error, list};
+use prejoin_core::model::{CpuList, Key, Kind, Value};
+use prejoin_tools::instance::{Instance, InstancePlan, ModelledLink};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin plan -c user-data.txt\n  prejoin plan --json | jq .changes\n  \

@@ -1,6 +1,6 @@
 use super::Exit;
 use super::output::print_json;
-use crate::config::Config;
+use prejoin_core::config::Config;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {}

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::deadline::Deadline;
-use crate::explain::{NOT_HEALTHY, Verdict};
-use crate::finding::Finding;
 use crate::linux::{Host, Machine, Record, log};
-use crate::model::GateReport;
 use crate::node::explain_this_node;
 use crate::node::gate::verdict::VERDICT;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::Finding;
+use prejoin_core::model::GateReport;
+use prejoin_tools::explain::{NOT_HEALTHY, Verdict};
 
 /// Ample for a join, and well before Karpenter or a managed node group gives the node up.
 const DELAY: Duration = Duration::from_secs(5 * 60);

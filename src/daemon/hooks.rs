@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::process::{Child, Command};
 
-use crate::finding::{Explain, Finding};
 use crate::linux::systemd::{LINK_HOOKS, Systemd};
 use crate::linux::{Host, Lock};
-use crate::model::Link;
 use crate::node::link_hooks;
-use crate::plan::Active;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::Link;
+use prejoin_core::plan::Active;
 
 #[derive(Debug, Default)]
 pub struct HookStarter {

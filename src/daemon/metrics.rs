@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::SystemTime;
 
-use crate::driver::ena::Counter;
-use crate::model::{GateResult, NodeReport};
-use crate::plan::policy::{RepairHistory, Repairable};
+use crate::daemon::policy::{RepairHistory, Repairable};
+use prejoin_core::driver::ena::Counter;
+use prejoin_core::model::{GateResult, NodeReport};
 
 /// A name without its `prejoin_`, and its help. As Prometheus has it, a name that ends in `_total` is a counter.
 type Family = (&'static str, &'static str);

@@ -3,6 +3,7 @@
 mod checkup;
 mod hooks;
 mod metrics;
+pub mod policy;
 mod shell;
 
 use std::path::Path;
@@ -13,14 +14,14 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
 
 use self::shell::Shell;
 use crate::apply::{self, Originals, Proofs};
-use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding};
+use crate::daemon::policy::Event;
 use crate::linux::{Host, Machine, Notification, OWED_PREFIX, OsError, Record, systemd};
-use crate::model::{GateReport, NetworkFile};
 use crate::node::NodeError;
-use crate::plan::policy::Event;
-use crate::plan::{Active, HookRuns};
 use crate::pods::PluginRecord;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{GateReport, NetworkFile};
+use prejoin_core::plan::{Active, HookRuns};
 
 /// While the lock is someone else's, or udev has yet to name an interface.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);

@@ -6,16 +6,16 @@ use std::time::{Duration, SystemTime};
 use super::hooks::HookStarter;
 use super::metrics;
 use crate::apply::{self, OnError, Terms};
-use crate::deadline::Deadline;
-use crate::file::replace_file;
-use crate::finding::{Explain, Finding};
+use crate::daemon::policy::{Action, Event, Inspected, Policy, RepairHistory};
 use crate::linux::{Host, KernelError, Lock, log, systemd};
-use crate::model::{GateResult, Link, NetworkFile, Reason};
 use crate::node::status::{self, Known};
 use crate::node::{is_serving, link_hooks, publish};
-use crate::plan;
-use crate::plan::policy::{Action, Event, Inspected, Policy, RepairHistory};
 use crate::pods;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::file::replace_file;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{GateResult, Link, NetworkFile, Reason};
+use prejoin_core::plan;
 
 const TIME_TO_APPLY: Duration = Duration::from_secs(60);
 

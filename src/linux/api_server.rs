@@ -10,10 +10,10 @@ use ureq::http::{Method, Request, StatusCode, header};
 use ureq::{Agent, Body};
 
 use super::kubeconfig;
-use crate::deadline::Deadline;
-use crate::finding::Explain;
-use crate::plan::cluster::{Node, NodeName, Setback};
-use crate::text::redact;
+use crate::node::cluster::{Node, NodeName, Setback};
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::Explain;
+use prejoin_core::text::redact;
 
 const USER_AGENT: &str = concat!("prejoin/", env!("CARGO_PKG_VERSION"));
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);

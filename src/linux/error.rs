@@ -5,8 +5,8 @@ use std::{fmt, io};
 use nix::errno::Errno;
 use rustix::thread::{CapabilitySet, capabilities};
 
-use crate::file::fix_for;
-use crate::finding::Explain;
+use prejoin_core::file::fix_for;
+use prejoin_core::finding::Explain;
 
 /// The kernel's answer to a request that it refused.
 #[derive(Clone, Debug, PartialEq, Eq)]

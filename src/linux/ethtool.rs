@@ -12,8 +12,8 @@ use super::attribute::{self, Attributes};
 use super::error::{ask, set};
 use super::netlink::Netlink;
 use super::{Kernel, KernelError, OsError};
-use crate::finding::list;
-use crate::model::{Allowed, Key, Link, Reading, Readings, Value, Values};
+use prejoin_core::finding::list;
+use prejoin_core::model::{Allowed, Key, Link, Reading, Readings, Value, Values};
 
 const GENL_VERSION: u8 = 1;
 const MONITOR_GROUP: &str = "monitor";

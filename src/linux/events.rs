@@ -19,7 +19,7 @@ use super::links::{attributes_of, parse_link};
 use super::netlink::{Message, Netlink};
 use super::networkd::LINK_STATES;
 use super::{Kernel, KernelError, OsError, ethtool};
-use crate::model::LinkEvent;
+use prejoin_core::model::LinkEvent;
 
 /// A storm of events must not keep repairs waiting.
 const DATAGRAMS_PER_TURN: usize = 256;

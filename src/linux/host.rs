@@ -10,9 +10,9 @@ use super::{
     ApiError, ApiServer, Attachment, DefaultRoute, KernelError, NetworkdError, ObjectError, ProbeError, ProbeTask,
     RunError, Store, StoreError, UnitTimeout,
 };
-use crate::deadline::Deadline;
-use crate::file::FileError;
-use crate::model::{Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values};
+use prejoin_core::deadline::Deadline;
+use prejoin_core::file::FileError;
+use prejoin_core::model::{Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values};
 
 pub type Attacher<'a> = Box<dyn Fn(&Link) -> Result<Attachment<'a>, ProbeError> + 'a>;
 

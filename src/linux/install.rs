@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::LASTING_DIR;
 use super::systemd::{AFTER_KUBELET, DAEMON, GATE, LINK_HOOKS, NRI_PLUGIN, PUBLISHER, PUBLISHER_TRIGGER};
-use crate::file::{FileError, check_replaceable, create_dir, if_present, remove_file, replace_file};
-use crate::finding::Finding;
-use crate::model::OnFailure;
-use crate::userdata::CONFIG_FILE;
+use prejoin_core::file::{FileError, check_replaceable, create_dir, if_present, remove_file, replace_file};
+use prejoin_core::finding::Finding;
+use prejoin_core::model::OnFailure;
+use prejoin_core::source::CONFIG_FILE;
 
 const BINARY: &str = "/usr/local/bin/prejoin";
 const UNIT_DIR: &str = "/etc/systemd/system";

@@ -8,8 +8,8 @@ use nix::errno::Errno;
 use nix::libc;
 
 use super::attribute::c_text;
-use crate::driver;
-use crate::model::{Driver, Link};
+use prejoin_core::driver;
+use prejoin_core::model::{Driver, Link};
 
 const ETHTOOL_GDRVINFO: u32 = 0x03;
 const ETHTOOL_GSTRINGS: u32 = 0x1b;

@@ -12,7 +12,7 @@ use super::KernelError;
 use super::error::ask;
 use super::ethtool::Ethtool;
 use super::netlink::Netlink;
-use crate::model::{Platform, Release};
+use prejoin_core::model::{Platform, Release};
 
 /// It stays in the network namespace that the thread was in when it was opened.
 #[derive(Debug)]

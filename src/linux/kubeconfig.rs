@@ -16,9 +16,9 @@ use ureq::http::Uri;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 
 use super::{ApiError, RunError, process};
-use crate::config::yaml;
-use crate::deadline::Deadline;
-use crate::text::redact;
+use prejoin_core::config::yaml;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::text::redact;
 
 /// It has no `Debug`, so that the token cannot be printed by accident.
 #[derive(Clone)]

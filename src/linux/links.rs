@@ -10,8 +10,8 @@ use nix::libc;
 use super::attribute::Attributes;
 use super::error::{ask, set};
 use super::{Kernel, KernelError, ioctl, setting};
-use crate::driver::{self, ena};
-use crate::model::{
+use prejoin_core::driver::{self, ena};
+use prejoin_core::model::{
     AdminState, AttachMode, Direction, Driver, Key, Kind, Link, LinkId, Mac, Peer, Program, Value, Values,
 };
 

@@ -17,8 +17,8 @@ use tracing::{Dispatch, Event, Level, Subscriber};
 use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::deadline::Deadline;
-use crate::finding::{Finding, Severity, printable};
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Finding, Severity, printable};
 
 const LEVEL_VARIABLE: &str = "PREJOIN_LOG";
 const OWN_NAME: &str = "prejoin";

@@ -17,10 +17,10 @@ use super::{
     ObjectError, OsError, ProbeError, ProbeTask, RunError, Store, StoreError, UnitTimeout, error, kernel, networkd,
     process, setting, systemd,
 };
-use crate::deadline::Deadline;
-use crate::file::{FileError, read_if_present};
-use crate::model::{Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values};
-use crate::userdata::imds::Imds;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::file::{FileError, read_if_present};
+use prejoin_core::model::{Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values};
+use prejoin_core::source::imds::Imds;
 
 /// Opens each thing when it is first needed: an image build has no use for netlink.
 #[derive(Default)]

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use super::process::{ToolError, tool};
 use super::{DefaultRoute, Host, KernelError, Machine, Store};
-use crate::deadline::{Deadline, Stopped};
-use crate::file::{FileError, remove_file, replace_file};
-use crate::finding::Explain;
-use crate::model::NetworkFile;
+use prejoin_core::deadline::{Deadline, Stopped};
+use prejoin_core::file::{FileError, remove_file, replace_file};
+use prejoin_core::finding::Explain;
+use prejoin_core::model::NetworkFile;
 
 /// What `networkctl` itself reads. Reading it directly needs no process and no bus, and it can be watched.
 pub const LINK_STATES: &str = "/run/systemd/netif/links";

@@ -12,9 +12,9 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::Host;
-use crate::deadline::{Deadline, Stopped};
-use crate::file::fix_for;
-use crate::finding::Explain;
+use prejoin_core::deadline::{Deadline, Stopped};
+use prejoin_core::file::fix_for;
+use prejoin_core::finding::Explain;
 
 const POLL_MILLISECONDS: u8 = 20;
 const TIME_TO_DIE: Duration = Duration::from_secs(2);

@@ -14,7 +14,7 @@ use nix::sys::socket::{setsockopt, sockopt};
 use super::error::ask;
 use super::links::link_message;
 use super::{KernelError, Machine};
-use crate::model::Mac;
+use prejoin_core::model::Mac;
 
 /// One end of a veth pair.
 #[derive(Debug)]
@@ -38,7 +38,7 @@ pub fn enter() -> Result<Machine, KernelError> {
             std::fs::write(format!("/proc/sys/net/ipv4/conf/default/{name}"), value)?;
         }
         // Keeps IPv6's own chatter out of the counts. The kernel may have no IPv6 at all.
-        crate::file::if_present(std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1"))?;
+        prejoin_core::file::if_present(std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1"))?;
         Ok(())
     };
     ask("make a private network namespace", enter).map_err(|error| match std::env::current_exe() {

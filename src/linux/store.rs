@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use crate::deadline::{Deadline, Stopped};
-use crate::file::{FileError, check_replaceable, create_dir, read_if_present, remove_file, replace_file};
-use crate::finding::Explain;
+use prejoin_core::deadline::{Deadline, Stopped};
+use prejoin_core::file::{FileError, check_replaceable, create_dir, read_if_present, remove_file, replace_file};
+use prejoin_core::finding::Explain;
 
 /// On a tmpfs, so that nothing in it outlives the boot it describes.
 const RUN_DIR: &str = "/run/prejoin";

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 
 use super::error::ask;
 use super::{Kernel, KernelError, OsError};
-use crate::model::{CpuList, Link, Topology};
+use prejoin_core::model::{CpuList, Link, Topology};
 
 impl Kernel {
     pub fn topology(&self, link: &Link) -> Result<Topology, KernelError> {

@@ -8,7 +8,7 @@ use sd_notify::NotifyState;
 
 use super::Host;
 use super::process::{ToolError, tool};
-use crate::deadline::Deadline;
+use prejoin_core::deadline::Deadline;
 
 pub const NODEADM_CONFIG: &str = "nodeadm-config.service";
 pub const NODEADM_RUN: &str = "nodeadm-run.service";

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 
-use crate::file::{remove_file, replace_file};
+use prejoin_core::file::{remove_file, replace_file};
 
 const DROP_IN: &str = "/run/systemd/system/prejoin.service.d/zz-timeout.conf";
 

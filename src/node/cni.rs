@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::NodeError;
 use crate::apply::WithoutFrags;
-use crate::deadline::Deadline;
-use crate::finding::Finding;
 use crate::linux::systemd::{NRI_PLUGIN, Systemd};
 use crate::linux::{Host, KernelError, NRI_SOCKET};
-use crate::model::{CniMode, CniStatus, Kind, ObservedLink, PluginState, PodNetwork, Reason};
-use crate::plan::{Active, Observed, Plan, cni};
 use crate::pods::{self, PluginRecord};
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::Finding;
+use prejoin_core::model::{CniMode, CniStatus, Kind, ObservedLink, PluginState, PodNetwork, Reason};
+use prejoin_core::plan::{Active, Observed, Plan, cni};
 
 /// The plugin tries to connect ten times a second, so this runs out only if it cannot.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(5);

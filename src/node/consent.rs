@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 use std::time::Duration;
 
 use super::NodeError;
-use crate::deadline::Deadline;
-use crate::finding::{Finding, list};
 use crate::linux::Host;
 use crate::linux::systemd::{KUBELET, Systemd};
-use crate::plan::Disruption;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Finding, list};
+use prejoin_core::plan::Disruption;
 
 /// Made by nodeadm-run's drop-in.
 const MARKER: &str = "serving";

@@ -7,13 +7,13 @@ use serde::Serialize;
 
 use super::probe::{self, Probed, Request};
 use super::{Consent, NodeError, tune};
-use crate::config::Config;
-use crate::finding::any_error;
 use crate::linux::sandbox::{self, End};
 use crate::linux::{Host, ProbeTask};
-use crate::model::{Applied, Check, Key, Kind, Mac, Outcome, Value, XdpMode};
-use crate::plan::Plan;
-use crate::userdata::Loaded;
+use prejoin_core::config::Config;
+use prejoin_core::finding::any_error;
+use prejoin_core::model::{Applied, Check, Key, Kind, Mac, Outcome, Value, XdpMode};
+use prejoin_core::plan::Plan;
+use prejoin_core::source::Loaded;
 
 pub const BOOT_MTU: u32 = 9001;
 pub const BOOT_QUEUES: u32 = 4;

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::process::Command;
 
 use super::gate::verdict;
-use crate::deadline::Deadline;
-use crate::explain::{Explanation, GateEvidence, LiveEvidence, Log, Stage, State};
-use crate::finding::{Explain, Finding};
 use crate::linux::Host;
 use crate::linux::systemd::{Systemd, Unit};
-use crate::userdata::SAVED_USER_DATA;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::source::SAVED_USER_DATA;
+use prejoin_tools::explain::{Explanation, GateEvidence, LiveEvidence, Log, Stage, State};
 
 const CLOUD_INIT_OUTPUT: &str = "/var/log/cloud-init-output.log";
 const ELSEWHERE: &str = "run prejoin as root on the node, or give it that node's saved logs";

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::NodeError;
 use super::status::{self, Known};
 use crate::apply::read_link;
-use crate::config::Config;
-use crate::finding::{Finding, Severity};
 use crate::linux::{Host, Record};
-use crate::model::{Driver, Kind, Link, Mac, Readiness, Values};
+use prejoin_core::config::Config;
+use prejoin_core::finding::{Finding, Severity};
+use prejoin_core::model::{Driver, Kind, Link, Mac, Readiness, Values};
 
 #[derive(Debug, Serialize, Deserialize)]
 struct LinksReport {

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::hook_environment;
 use super::primary::Primary;
-use crate::config::{Action, Config, Hook};
-use crate::deadline::{Deadline, Stopped};
-use crate::file::FileError;
-use crate::finding::{Explain, Finding, Severity, count};
 use crate::linux::{Host, Lock, Record, RunError, StoreError};
-use crate::model::{HookEvent, HookName, HookReport, HookResult, Link, OnFailure, When};
+use prejoin_core::config::{Action, Config, Hook};
+use prejoin_core::deadline::{Deadline, Stopped};
+use prejoin_core::file::FileError;
+use prejoin_core::finding::{Explain, Finding, Severity, count};
+use prejoin_core::model::{HookEvent, HookName, HookReport, HookResult, Link, OnFailure, When};
 
 const LINES_KEPT: usize = 10;
 /// The console is slow, and EC2 keeps only its last 64 KiB.

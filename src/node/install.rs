@@ -8,12 +8,12 @@ use serde::Serialize;
 use super::gate::verdict::{self, RELEASED, TAINT_MISSING, VERDICT};
 use super::{Consent, METRICS_FILE, NodeError, cni, is_serving, kubelet, publish, status, tune};
 use crate::apply::Restored;
-use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding, any_error};
 use crate::linux::install::{Installation, UNITS};
 use crate::linux::systemd::{DAEMON, GATE, NRI_PLUGIN, PUBLISHER, Systemd};
 use crate::linux::{Host, tool};
-use crate::model::OnFailure;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Explain, Finding, any_error};
+use prejoin_core::model::OnFailure;
 
 const TIME_TO_RELABEL: Duration = Duration::from_secs(30);
 

@@ -1,9 +1,9 @@
 //! Finds the instance's type, for a config that goes by it.
 
 use super::primary::from_nodeadm_cache;
-use crate::config::Config;
-use crate::deadline::Deadline;
 use crate::linux::Host;
+use prejoin_core::config::Config;
+use prejoin_core::deadline::Deadline;
 
 const FIRMWARE: &str = "/sys/class/dmi/id";
 

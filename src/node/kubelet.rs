@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use super::gate::verdict;
 use super::{NodeError, publish, status};
-use crate::config::yaml;
-use crate::finding::{Explain, Finding};
 use crate::linux::Host;
 use crate::linux::systemd::{KUBELET, Systemd};
-use crate::model::{OnFailure, Publication};
-use crate::plan::cluster::{KubeletArguments, KubeletConfig, TAINT};
+use crate::node::cluster::{KubeletArguments, KubeletConfig, TAINT};
+use prejoin_core::config::yaml;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{OnFailure, Publication};
 
 /// nodeadm's.
 pub const ENVIRONMENT_FILE: &str = "/etc/eks/kubelet/environment";

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::NodeError;
 use super::hooks::Hooks;
 use super::primary::Primary;
-use crate::config::Config;
-use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding};
 use crate::linux::{Host, Lock, Record, StoreError, log};
-use crate::model::{HookEvent, HookName, HookReport, Link, LinkId, OnFailure, When};
-use crate::plan::{Active, Disruption, DueHooks, HookRuns, LinkHook, SavedConfig};
+use prejoin_core::config::Config;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{HookEvent, HookName, HookReport, Link, LinkId, OnFailure, When};
+use prejoin_core::plan::{Active, Disruption, DueHooks, HookRuns, LinkHook, SavedConfig};
 
 /// For the store's lock. It bounds the wait further by itself.
 const TIME_TO_RECORD: Duration = Duration::from_secs(60);

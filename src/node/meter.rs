@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use crate::driver::ena::Counter;
 use crate::linux::{Attachment, Host};
-use crate::model::{Growth, Link, Traffic, XdpReport};
+use prejoin_core::driver::ena::Counter;
+use prejoin_core::model::{Growth, Link, Traffic, XdpReport};
 
 pub struct Meter<'a> {
     host: &'a dyn Host,

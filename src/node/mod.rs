@@ -1,5 +1,6 @@
 //! What each command does on a node: its boot, its hooks, its installation, and the report on it.
 
+pub mod cluster;
 pub mod cni;
 mod consent;
 pub mod demo;
@@ -20,7 +21,7 @@ pub mod tune;
 
 pub use self::consent::{Consent, is_serving};
 pub use self::evidence::explain_this_node;
-use crate::finding::{Explain, Finding};
+use prejoin_core::finding::Finding;
 
 /// Where the metrics are written unless the daemon is told otherwise.
 pub const METRICS_FILE: &str = "/run/prejoin/metrics/prejoin.prom";
@@ -32,14 +33,8 @@ pub struct NodeError {
     pub needs_consent: bool,
 }
 
-impl From<Finding> for NodeError {
-    fn from(finding: Finding) -> Self {
-        Self { finding: finding.into(), needs_consent: false }
-    }
-}
-
-impl<E: Explain> From<E> for NodeError {
+impl<E: Into<Finding>> From<E> for NodeError {
     fn from(error: E) -> Self {
-        error.error().into()
+        Self { finding: Box::new(error.into()), needs_consent: false }
     }
 }

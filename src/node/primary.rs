@@ -2,10 +2,10 @@
 
 use std::cell::OnceCell;
 
-use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding, list};
 use crate::linux::{DefaultRoute, Host};
-use crate::model::Link;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Explain, Finding, list};
+use prejoin_core::model::Link;
 
 /// Written by nodeadm since v20251023.
 const NODEADM_CACHE: &str = "/run/eks/nodeadm/config.json";

@@ -8,12 +8,12 @@ use super::link_hooks::excusing_probe;
 use super::meter::Meter;
 use super::{Consent, NodeError};
 use crate::apply;
-use crate::deadline::Deadline;
-use crate::driver;
-use crate::finding::{Explain, Finding, Severity, list};
 use crate::linux::{Attachment, Host, ProbeTask};
-use crate::model::{AttachMode, Check, CheckResult, Link, PortAction, XdpReport};
-use crate::plan::Disruption;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::driver;
+use prejoin_core::finding::{Explain, Finding, Severity, list};
+use prejoin_core::model::{AttachMode, Check, CheckResult, Link, PortAction, XdpReport};
+use prejoin_core::plan::Disruption;
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -117,7 +117,7 @@ fn count(
             probed.findings.push(Finding::warning(message, "read the attached program's own counters"));
         }
     }
-    tracing::debug!("counting traffic on {}", crate::finding::count(meters.len(), "interface"));
+    tracing::debug!("counting traffic on {}", prejoin_core::finding::count(meters.len(), "interface"));
     let mut deadline = (!meters.is_empty()).then(|| Deadline::after(duration));
     while let Some(running) = deadline {
         watch(&probed.links);

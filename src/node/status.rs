@@ -5,16 +5,16 @@ use super::gate::verdict;
 use super::primary::Primary;
 use super::{NodeError, instance, is_serving, link_hooks, tune};
 use crate::apply::{self, Proofs, with_program_name};
-use crate::deadline::Deadline;
-use crate::driver::ena::Counter;
-use crate::finding::{Explain, Finding, Severity, any_error};
+use crate::daemon::policy::{Drift, Objection, Past, RepairHistory, Repairable, Situation};
 use crate::linux::{Host, KernelError, Record};
-use crate::model::{
+use prejoin_core::deadline::Deadline;
+use prejoin_core::driver::ena::Counter;
+use prejoin_core::finding::{Explain, Finding, Severity, any_error};
+use prejoin_core::model::{
     Link, LinkStatus, NodeReport, PodNetwork, Proof, Readiness, Reading, Reason, SettingStatus, Target, XdpStatus,
 };
-use crate::plan::policy::{Drift, Objection, Past, RepairHistory, Repairable, Situation};
-use crate::plan::{Active, LinkPlan, NodeFacts, Plan};
-use crate::userdata::Loaded;
+use prejoin_core::plan::{Active, LinkPlan, NodeFacts, Plan};
+use prejoin_core::source::Loaded;
 
 impl Record for RepairHistory {
     const FILE: &str = "daemon.json";

@@ -6,14 +6,16 @@ use super::cni::{self, Cni};
 use super::primary::Primary;
 use super::{Consent, NodeError, instance, link_hooks};
 use crate::apply::{self, OnError, Restored, Revert, Terms, WithoutFrags};
-use crate::config::Config;
-use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::linux::{Host, KernelError, Lock};
-use crate::model::{Applied, Change, Check, Driver, DropIn, Kind, Link, LinkId, Objects, Reason, Target, XdpMode};
-use crate::plan::{self, Active, CniAdvice, LinkPlan, Plan, XdpPlan};
 use crate::pods;
-use crate::userdata::Loaded;
+use prejoin_core::config::Config;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Explain, Finding, Severity, any_error};
+use prejoin_core::model::{
+    Applied, Change, Check, Driver, DropIn, Kind, Link, LinkId, Objects, Reason, Target, XdpMode,
+};
+use prejoin_core::plan::{self, Active, CniAdvice, LinkPlan, Plan, XdpPlan};
+use prejoin_core::source::Loaded;
 
 /// What `plan` shows.
 #[derive(Debug, Serialize)]
@@ -195,8 +197,8 @@ fn lock(host: &dyn Host, deadline: Deadline) -> Result<Lock, NodeError> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::host::FakeHost;
-    use crate::testing::{OF_THE_AMI, ena};
+    use crate::testing::FakeHost;
+    use prejoin_core::testing::{OF_THE_AMI, ena};
 
     fn tune_without_frags(settings: &str, on_error: OnError) -> (Applied, u32) {
         let host = FakeHost { links: vec![ena(5, OF_THE_AMI, 4)].into(), ..FakeHost::default() };

@@ -19,13 +19,13 @@ use self::messages::{
     ONLY_CREATE_CONTAINER, RUNTIME_SERVICE, RegisterPlugin, Request, Synchronize, SynchronizeResponse, Variable,
 };
 use self::wire::{Call, Connection};
-use crate::finding::Explain;
 use crate::linux::{Host, NRI_SOCKET, NriSocket, log};
-use crate::model::{AwsNode, CniMtus, ENI_MTU_VARIABLE, POD_MTU_VARIABLE, VPC_MTU};
 use crate::node::NodeError;
 use crate::node::cni::{Cni, to_tell};
-use crate::plan::cni::{FITS, TOLD, mtu_to_tell};
 use crate::pods::PluginRecord;
+use prejoin_core::finding::Explain;
+use prejoin_core::model::{AwsNode, CniMtus, ENI_MTU_VARIABLE, POD_MTU_VARIABLE, VPC_MTU};
+use prejoin_core::plan::cni::{FITS, TOLD, mtu_to_tell};
 
 const NAMESPACE: &str = "kube-system";
 const CONTAINER: &str = "aws-node";

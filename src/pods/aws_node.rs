@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::linux::{Host, Record};
-use crate::model::{AwsNode, CniMtus, PluginState};
+use prejoin_core::model::{AwsNode, CniMtus, PluginState};
 
 /// kubelet names these links `POD_NAMESPACE_CONTAINER-ID.log`.
 const LOGS: &str = "/var/log/containers/*_kube-system_aws-node-*.log";

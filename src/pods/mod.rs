@@ -3,10 +3,10 @@
 mod aws_node;
 
 pub use self::aws_node::PluginRecord;
-use crate::config::{Config, Rule};
-use crate::driver;
 use crate::linux::{DefaultRoute, Host, KernelError, Record};
-use crate::model::{Kind, Link, LinkId, Pod, PodNetwork};
+use prejoin_core::config::{Config, Rule};
+use prejoin_core::driver;
+use prejoin_core::model::{Kind, Link, LinkId, Pod, PodNetwork};
 
 /// The daemon's, for `status` and the plugin: only `CAP_NET_ADMIN` can look into a pod's namespace.
 impl Record for PodNetwork {

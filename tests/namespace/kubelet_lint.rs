@@ -168,7 +168,7 @@ fn lint_knows_just_the_flags_that_kubelet_has() {
     let help = run(kubelet().arg("--help"), b"").exits(0).stdout;
     let lines = help.lines().filter_map(|line| line.strip_prefix("      --").or(line.strip_prefix("  -v, --")));
     let real: BTreeSet<_> = lines.filter_map(|line| line.split(' ').next()).chain(["help"]).collect();
-    let table = read(&format!("{CHECKOUT}/src/lint/node_config/kubelet/flags.txt"));
+    let table = read(&format!("{CHECKOUT}/crates/tools/src/lint/node_config/kubelet/flags.txt"));
     let rows = table.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(' ').collect::<Vec<_>>());
     let (current, dropped): (Vec<_>, Vec<_>) = rows.partition(|row| row.len() == 2);
     assert_eq!(current.iter().map(|row| &row[0][2..]).collect::<BTreeSet<_>>(), real);

@@ -51,7 +51,7 @@ fn the_script_makes_the_table_from_ec2s_answer() {
     let script = |input: serde_json::Value| {
         run(&mut command(&format!("{CHECKOUT}/scripts/instance-types")), input.to_string().as_bytes())
     };
-    let committed = read(&format!("{CHECKOUT}/src/driver/instance_types.txt"));
+    let committed = read(&format!("{CHECKOUT}/crates/core/src/driver/instance_types.txt"));
     let is_wanted = |line: &&str| ["#", "c6in.8xlarge ", "m5n.xlarge "].iter().any(|start| line.starts_with(start));
     let wanted: String = committed.split_inclusive('\n').filter(is_wanted).collect();
     assert_eq!(script(json!({"InstanceTypes": types})).exits(0).stdout, wanted);

@@ -9,11 +9,13 @@ use super::program::tidy_pins;
 use super::restore::{Restored, pending_drop_ins, restore};
 use super::write::{self, StepFailure};
 use super::{OnError, Originals, Terms, reload};
-use crate::driver;
-use crate::finding::{Explain, Finding, Severity, any_error};
 use crate::linux::{Host, KernelError, Lock, PinnedPrograms, StoreError};
-use crate::model::{Applied, Change, Conditions, DropIn, Key, Kind, Link, LinkId, ObservedLink, Outcome, Step, Value};
-use crate::plan::{Active, LinkPlan, Plan, Refusal};
+use prejoin_core::driver;
+use prejoin_core::finding::{Explain, Finding, Severity, any_error};
+use prejoin_core::model::{
+    Applied, Change, Conditions, DropIn, Key, Kind, Link, LinkId, ObservedLink, Outcome, Step, Value,
+};
+use prejoin_core::plan::{Active, LinkPlan, Plan, Refusal};
 
 /// The plan must have been made under the same lock.
 pub fn apply(host: &dyn Host, _: &Lock, plan: &Plan, terms: Terms) -> Applied {

@@ -5,10 +5,10 @@ use tracing::debug;
 use super::{Abort, Run};
 use crate::apply::observe::read_for_xdp;
 use crate::apply::{OnError, Proofs, check_findings, probe};
-use crate::finding::{Explain, Finding, Severity};
 use crate::linux::ProbeTask;
-use crate::model::{CheckResult, Conditions, Evidence, Key, Kind, Step, Value, XdpMode, XdpReport};
-use crate::plan::{LinkPlan, WantedProgram, XdpPlan};
+use prejoin_core::finding::{Explain, Finding, Severity};
+use prejoin_core::model::{CheckResult, Conditions, Evidence, Key, Kind, Step, Value, XdpMode, XdpReport};
+use prejoin_core::plan::{LinkPlan, WantedProgram, XdpPlan};
 
 impl Run<'_> {
     /// Before the first write, so that what the kernel will not load changes nothing.

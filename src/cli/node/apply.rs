@@ -2,9 +2,9 @@ use serde::Serialize;
 
 use super::output::{BOLD, DIM, Failure, Format, GREEN, Page, RED, Report, cell};
 use super::{ConfigArg, ConsentArg, Exit, Machine, plan, xdp};
-use crate::finding::{Finding, any_error, count};
-use crate::model::{Applied, Change, Outcome};
 use crate::node::tune;
+use prejoin_core::finding::{Finding, any_error, count};
+use prejoin_core::model::{Applied, Change, Outcome};
 
 #[derive(Debug, clap::Args)]
 #[command(

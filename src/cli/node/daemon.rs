@@ -2,10 +2,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Exit, Machine};
-use crate::config::Span;
 use crate::daemon;
 use crate::linux::log;
 use crate::node::METRICS_FILE;
+use prejoin_core::config::Span;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -1,7 +1,7 @@
 use super::output::{BOLD, CYAN, Format, PLAIN, Page, Report};
 use super::{Exit, apply, plan};
-use crate::finding::Finding;
 use crate::node::demo::{self, BOOT_MTU, BOOT_QUEUES, CONFIG, Demo};
+use prejoin_core::finding::Finding;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -1,11 +1,11 @@
 use super::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, cell};
 use super::{ConfigArg, ConsentArg, Exit, Machine, apply};
-use crate::finding::{Finding, any_error, count};
 use crate::linux::log;
-use crate::model::{GateReport, GateResult, HookReport, HookResult, OnFailure};
 use crate::node::NodeError;
+use crate::node::cluster::TAINT;
 use crate::node::gate::{self, LateHooks};
-use crate::plan::cluster::TAINT;
+use prejoin_core::finding::{Finding, any_error, count};
+use prejoin_core::model::{GateReport, GateResult, HookReport, HookResult, OnFailure};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

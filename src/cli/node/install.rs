@@ -4,9 +4,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::output::{BOLD, Format, GREEN, PLAIN, Page, Report, cell};
 use super::{Exit, Machine};
-use crate::finding::Finding;
-use crate::model::OnFailure;
 use crate::node::install::{Installed, install};
+use prejoin_core::finding::Finding;
+use prejoin_core::model::OnFailure;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image")]

@@ -1,10 +1,10 @@
 use super::output::{Failure, Format, PLAIN, Page, Report};
 use super::{Exit, Machine};
-use crate::finding::{Finding, any_error};
 use crate::linux::log;
+use crate::node::cluster::ARGUMENTS_VARIABLE;
 use crate::node::cni::await_plugin;
 use crate::node::kubelet::{AddedFlags, add_flags};
-use crate::plan::cluster::ARGUMENTS_VARIABLE;
+use prejoin_core::finding::{Finding, any_error};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

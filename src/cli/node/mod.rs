@@ -24,10 +24,10 @@ use clap::{Args, Subcommand};
 pub(super) use self::plan::plan_this_node;
 use super::output::{self, Failure};
 use super::{ConfigArg, Exit};
-use crate::deadline::Deadline;
-use crate::explain::Explanation;
 use crate::linux::Machine;
 use crate::node::{Consent, NodeError};
+use prejoin_core::deadline::Deadline;
+use prejoin_tools::explain::Explanation;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -148,5 +148,5 @@ impl From<NodeError> for Failure {
 
 /// For commands that must not be cut off halfway.
 fn stop_only_between_steps() {
-    crate::deadline::stop_only_between_steps().expect("these signals can be caught");
+    prejoin_core::deadline::stop_only_between_steps().expect("these signals can be caught");
 }

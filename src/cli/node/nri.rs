@@ -1,8 +1,8 @@
 use super::{Exit, Machine};
-use crate::deadline::exit_when_told_to_stop;
 use crate::linux::log;
 use crate::node::cni::is_plugin_needed;
 use crate::nri;
+use prejoin_core::deadline::exit_when_told_to_stop;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -4,12 +4,12 @@ use std::time::Duration;
 use super::output::{DIM, Format, Page, Report};
 use super::xdp::describe;
 use super::{ConsentArg, Exit, Machine};
-use crate::config::Span;
-use crate::finding::{Finding, any_error};
 use crate::linux::ProbeTask;
-use crate::model::{Check, PortAction, XdpMode, XdpReport};
 use crate::node::NodeError;
 use crate::node::probe::{self, Probed, Request};
+use prejoin_core::config::Span;
+use prejoin_core::finding::{Finding, any_error};
+use prejoin_core::model::{Check, PortAction, XdpMode, XdpReport};
 
 const ALL: &str = "all";
 
@@ -60,7 +60,7 @@ impl Command {
         let mode = if self.frags { XdpMode::Frags } else { XdpMode::Native };
         // Ctrl-C ends the count, and still gives the report.
         super::stop_only_between_steps();
-        crate::deadline::stop_at_hangup_too().expect("this signal can be caught");
+        prejoin_core::deadline::stop_at_hangup_too().expect("this signal can be caught");
         let mut screen = (!self.format.json && std::io::stdout().is_terminal()).then(LiveScreen::default);
         let mut watch = |links: &[XdpReport]| {
             if let Some(screen) = &mut screen {

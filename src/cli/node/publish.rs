@@ -1,9 +1,9 @@
 use super::output::{Format, GREEN, PLAIN, Page, RED, Report, cell};
 use super::{Exit, Machine};
-use crate::finding::Finding;
 use crate::linux::log;
+use crate::node::cluster::CONDITION;
 use crate::node::publish::{NodeChange, Published, follow, publish};
-use crate::plan::cluster::CONDITION;
+use prejoin_core::finding::Finding;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

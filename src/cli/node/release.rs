@@ -2,8 +2,8 @@ use serde::Serialize;
 
 use super::output::{Format, GREEN, Page, Report};
 use super::{Exit, Machine};
-use crate::finding::Finding;
 use crate::node::gate::verdict::{self, Release};
+use prejoin_core::finding::Finding;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -1,9 +1,9 @@
 use super::output::{Format, GREEN, Page, RED, Report};
 use super::{ConsentArg, Exit, Machine, apply, plan};
 use crate::apply::Restored;
-use crate::finding::{Finding, count};
-use crate::model::Outcome;
 use crate::node::tune;
+use prejoin_core::finding::{Finding, count};
+use prejoin_core::model::Outcome;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -1,8 +1,8 @@
 use super::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 use super::{ConfigArg, Exit, Machine, gate, plan};
-use crate::finding::{Finding, count};
-use crate::model::{CniMode, CniStatus, LinkStatus, NodeReport, SettingStatus, XdpStatus};
 use crate::node::status::status;
+use prejoin_core::finding::{Finding, count};
+use prejoin_core::model::{CniMode, CniStatus, LinkStatus, NodeReport, SettingStatus, XdpStatus};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("config", |arg| arg.help("Compare with this source, not with the active config").long_help(None)))]

@@ -2,8 +2,8 @@ use std::path::{Path, PathBuf};
 
 use super::output::{Format, GREEN, PLAIN, Page, Report};
 use super::{ConsentArg, Exit, Machine, install};
-use crate::finding::Finding;
 use crate::node::install::{Uninstalled, uninstall};
+use prejoin_core::finding::Finding;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

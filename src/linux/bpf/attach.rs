@@ -9,7 +9,7 @@ use super::syscall::{self, XDP_FLAGS_DRV_MODE};
 use super::{PinnedPrograms, pins};
 use crate::linux::links::link_message;
 use crate::linux::{Kernel, OsError, Store};
-use crate::model::{Link, LinkId};
+use prejoin_core::model::{Link, LinkId};
 
 const XDP_FLAGS_UPDATE_IF_NOEXIST: u32 = 1 << 0;
 const XDP_FLAGS_REPLACE: u32 = 1 << 4;

@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use crate::deadline::Deadline;
 use crate::linux::Kernel;
-use crate::model::Link;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::model::Link;
 
 const TIME_TO_RETURN: Duration = Duration::from_secs(3);
 

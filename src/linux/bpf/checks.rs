@@ -16,7 +16,7 @@ use super::orders::{DROP, Orders, REDIRECT, SOLICITATION_SIZE, TO_SOCKET, TX};
 use super::socket::Socket;
 use super::solicit::Asker;
 use crate::linux::Kernel;
-use crate::model::{Check, Link, Observation, PortAction};
+use prejoin_core::model::{Check, Link, Observation, PortAction};
 
 const TRIES: u32 = 3;
 /// More than all the requests that prejoin and the kernel can have outstanding, so that only requests which the probe

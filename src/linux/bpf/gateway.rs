@@ -12,7 +12,7 @@ use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
 
 use super::solicit::{Asker, WAIT_PER_TRY};
 use crate::linux::Kernel;
-use crate::model::Link;
+use prejoin_core::model::Link;
 
 const TRIES: u32 = 5;
 /// The kernel asks from its link-local address, which is tentative for up to two seconds after an interface comes up.

@@ -18,11 +18,11 @@ use sha2::{Digest, Sha256};
 
 use super::pins::{self, FILE_SYSTEM, MapDefinition, PinnedProgram, PinnedPrograms};
 use super::{common_fix, load_despite_signals, root_cause, syscall};
-use crate::file::{FileError, if_present};
-use crate::finding::{Explain, list};
 use crate::linux::{Store, StoreError};
-use crate::model::{ObjectProgram, XdpMode};
-use crate::text::hex;
+use prejoin_core::file::{FileError, if_present};
+use prejoin_core::finding::{Explain, list};
+use prejoin_core::model::{ObjectProgram, XdpMode};
+use prejoin_core::text::hex;
 
 const MOST_MIB: u64 = 16;
 const VERIFIER_LINES: usize = 12;

@@ -15,9 +15,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::syscall;
-use crate::file::{FileError, if_present};
 use crate::linux::{Errno, OsError, Record, Store, StoreError};
-use crate::model::{Link, LinkId, XdpMode};
+use prejoin_core::file::{FileError, if_present};
+use prejoin_core::model::{Link, LinkId, XdpMode};
 
 pub const FILE_SYSTEM: &str = "/sys/fs/bpf";
 const ROOT: &str = "/sys/fs/bpf/prejoin";

@@ -17,10 +17,10 @@ use super::checks::Controls;
 use super::orders::{Counts, MOST_QUEUES, Orders};
 use super::solicit::Asker;
 use super::{common_fix, load_despite_signals, root_cause};
-use crate::finding::Explain;
 use crate::linux::error::ask;
 use crate::linux::{Kernel, KernelError, OsError};
-use crate::model::{Check, Link, Observation, PortAction, QueueCount, Traffic, XdpMode};
+use prejoin_core::finding::Explain;
+use prejoin_core::model::{Check, Link, Observation, PortAction, QueueCount, Traffic, XdpMode};
 
 static PLAIN: &[u8] = aya::include_bytes_aligned!("../probe.o");
 static ACTING: &[u8] = aya::include_bytes_aligned!("../acting-probe.o");

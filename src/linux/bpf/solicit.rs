@@ -15,7 +15,7 @@ use nix::sys::socket::{
 };
 
 use crate::linux::Kernel;
-use crate::model::{Link, Mac};
+use prejoin_core::model::{Link, Mac};
 
 pub const WAIT_PER_TRY: Duration = Duration::from_millis(100);
 

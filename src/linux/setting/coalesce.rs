@@ -2,7 +2,7 @@
 
 use super::Access;
 use crate::linux::ethtool::{Shape, Table};
-use crate::model::Key;
+use prejoin_core::model::Key;
 
 const MSG_COALESCE_GET: u8 = 19;
 const MSG_COALESCE_SET: u8 = 20;
@@ -32,7 +32,7 @@ fn table() -> Table {
 
 #[test]
 fn every_key_of_the_config_has_an_attribute_of_its_type() {
-    let schema = crate::config::Config::schema().to_value();
+    let schema = prejoin_core::config::Config::schema().to_value();
     let keys = schema["definitions"]["Coalesce"]["properties"].as_object().unwrap();
     let shapes = table().fields.into_iter().map(|(key, _, shape)| (key.short_name(), matches!(shape, Shape::Switch)));
     let wanted = keys.iter().map(|(name, schema)| (name.clone(), schema.to_string().contains("true")));

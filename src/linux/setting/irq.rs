@@ -8,10 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Access, Kernel, KernelError};
-use crate::driver;
 use crate::linux::error::set;
 use crate::linux::sysfs::read_cpus;
-use crate::model::{Allowed, Interrupt, Key, Kind, Link, Reading, Readings, Value, Values};
+use prejoin_core::driver;
+use prejoin_core::model::{Allowed, Interrupt, Key, Kind, Link, Reading, Readings, Value, Values};
 
 pub const ACCESS: Access = Access {
     read,

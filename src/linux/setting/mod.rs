@@ -14,7 +14,7 @@ mod sysctl;
 mod tx_queue_length;
 
 use super::{Kernel, KernelError};
-use crate::model::{Kind, Link, Readings, Values, values_of};
+use prejoin_core::model::{Kind, Link, Readings, Values, values_of};
 
 type Read<T> = fn(&Kernel, &Link) -> Result<T, KernelError>;
 

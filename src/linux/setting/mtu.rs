@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use netlink_packet_route::link::LinkAttribute;
 
 use super::{Access, Kernel, KernelError};
-use crate::config::setting::IPV6_MINIMUM;
-use crate::model::{Key, Link, Reading, Readings, Value};
+use prejoin_core::config::setting::IPV6_MINIMUM;
+use prejoin_core::model::{Key, Link, Reading, Readings, Value};
 
 pub const ACCESS: Access = Access {
     read,

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 
 use super::{Access, Kernel, KernelError};
 use crate::linux::error::{ask, set};
-use crate::model::{Allowed, Key, Link, NapiKey, Reading, Readings, Value, Values};
+use prejoin_core::model::{Allowed, Key, Link, NapiKey, Reading, Readings, Value, Values};
 
 const FILES: [(NapiKey, &str); 3] = [
     (NapiKey::DeferHardIrqs, "napi_defer_hard_irqs"),

@@ -4,7 +4,7 @@ use netlink_packet_core::DefaultNla;
 
 use super::{Access, Kernel, KernelError};
 use crate::linux::attribute::{self, Attributes};
-use crate::model::{Allowed, Key, Link, Reading, Readings, Value, Values};
+use prejoin_core::model::{Allowed, Key, Link, Reading, Readings, Value, Values};
 
 const MSG_FEATURES_GET: u8 = 11;
 const MSG_FEATURES_SET: u8 = 12;

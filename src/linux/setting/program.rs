@@ -1,11 +1,11 @@
 //! `program`: a `bpf_link` that is pinned, and so outlives every prejoin process.
 
 use super::{Access, Kernel, KernelError};
-use crate::finding::Finding;
 use crate::linux::bpf::{PinnedPrograms, pins};
 use crate::linux::error::ask;
 use crate::linux::{Errno, OsError, Store, log};
-use crate::model::{Allowed, Key, Link, Reading, Readings, Value, Values};
+use prejoin_core::finding::Finding;
+use prejoin_core::model::{Allowed, Key, Link, Reading, Readings, Value, Values};
 
 pub const ACCESS: Access = Access { read, values: None, write };
 

@@ -1,9 +1,9 @@
 //! `queues`: ethtool's channels.
 
 use super::{Access, Kernel, KernelError};
-use crate::finding::Explain;
 use crate::linux::ethtool::{Shape, Table};
-use crate::model::{Direction, Key, Link, Values};
+use prejoin_core::finding::Explain;
+use prejoin_core::model::{Direction, Key, Link, Values};
 
 const MSG_CHANNELS_GET: u8 = 17;
 const MSG_CHANNELS_SET: u8 = 18;

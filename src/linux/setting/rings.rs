@@ -2,7 +2,7 @@
 
 use super::Access;
 use crate::linux::ethtool::{Shape, Table};
-use crate::model::{Direction, Key};
+use prejoin_core::model::{Direction, Key};
 
 const MSG_RINGS_GET: u8 = 15;
 const MSG_RINGS_SET: u8 = 16;

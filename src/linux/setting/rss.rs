@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use super::{Access, Kernel, KernelError};
 use crate::linux::error::{ask, set};
 use crate::linux::ioctl::Rss;
-use crate::model::{Allowed, Flow, HashFields, Key, Link, Reading, Readings, RssTable, Value, Values};
+use prejoin_core::model::{Allowed, Flow, HashFields, Key, Link, Reading, Readings, RssTable, Value, Values};
 
 /// With their numbers in `linux/ethtool.h`, from `TCP_V4_FLOW` to `AH_ESP_V6_FLOW`.
 const FLOWS: [(Flow, u32); 8] = [

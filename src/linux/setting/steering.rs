@@ -5,7 +5,7 @@ use std::fs;
 use super::{Access, Kernel, KernelError};
 use crate::linux::error::{ask, set};
 use crate::linux::sysfs::read_cpus;
-use crate::model::{Allowed, CpuList, Key, Link, Reading, Readings, Value, Values};
+use prejoin_core::model::{Allowed, CpuList, Key, Link, Reading, Readings, Value, Values};
 
 pub const RPS: Access = Access {
     // `store_rps_map` drops isolated CPUs without a word.

@@ -8,7 +8,7 @@ use nix::errno::Errno;
 
 use super::{Access, Kernel, KernelError};
 use crate::linux::error::{OsError, set};
-use crate::model::{Allowed, Key, Link, Protocol, Reading, Readings, SysctlName, Value, Values};
+use prejoin_core::model::{Allowed, Key, Link, Protocol, Reading, Readings, SysctlName, Value, Values};
 
 /// IPv6's `mtu` moves with the link's, so undo must not put it back by itself. The other is a secret.
 const LEFT_OUT: [&str; 2] = ["mtu", "stable_secret"];

@@ -3,7 +3,7 @@
 use netlink_packet_route::link::LinkAttribute;
 
 use super::Access;
-use crate::model::{Key, Reading};
+use prejoin_core::model::{Key, Reading};
 
 pub const ACCESS: Access = Access {
     read: |kernel, link| {

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::hooks::{Hooks, NO_OVERALL_LIMIT};
 use super::primary::Primary;
 use super::{Consent, NodeError, instance, link_hooks, tune};
-use crate::config::{Config, Flag};
-use crate::deadline::Deadline;
-use crate::finding::{Explain, Finding, any_error};
 use crate::linux::{Host, Record, StoreError, log};
-use crate::model::{Applied, GateReport, GateResult, HookReport, OnFailure, When};
-use crate::plan::{Disruption, SavedConfig};
-use crate::userdata::{self, LoadError, Loaded, Source};
+use prejoin_core::config::{Config, Flag};
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Explain, Finding, any_error};
+use prejoin_core::model::{Applied, GateReport, GateResult, HookReport, OnFailure, When};
+use prejoin_core::plan::{Disruption, SavedConfig};
+use prejoin_core::source::{self, LoadError, Loaded, Source};
 
 /// What systemd allows past the gate's own deadline, for it to undo and report.
 const TIME_TO_WIND_UP: Duration = Duration::from_secs(45);
@@ -53,11 +53,11 @@ struct Gate<'a> {
 pub fn run(host: &dyn Host, source: Option<&Source>, consent: &Consent) -> Result<GateReport, NodeError> {
     let started = Instant::now();
     host.check_privilege()?;
-    let found = source.map_or_else(userdata::search, |source| source.find().map(Some));
+    let found = source.map_or_else(source::search, |source| source.find().map(Some));
     let as_written = found.as_ref().map_or_else(LoadError::stated_policy, |found| {
         found.as_ref().map(|found| found.block.stated_policy()).unwrap_or_default()
     });
-    let loaded = found.and_then(|found| found.map(userdata::Found::parse).transpose());
+    let loaded = found.and_then(|found| found.map(source::Found::parse).transpose());
     let installed_policy = || host.installation(Path::new("/")).ok()?.policy();
     let (on_failure, publish, timeout) = match &loaded {
         Ok(Some(Loaded { config, .. })) => (config.on_failure(), config.publishes(), config.timeout()),

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use crate::file::FileError;
 use crate::linux::systemd::{GATE, NODEADM_CONFIG, NODEADM_RUN, Systemd};
 use crate::linux::{Host, StoreError};
-use crate::model::{GateReport, GateResult, OnFailure};
 use crate::node::{NodeError, is_serving};
-use crate::plan::GateRun;
+use prejoin_core::file::FileError;
+use prejoin_core::model::{GateReport, GateResult, OnFailure};
+use prejoin_core::plan::GateRun;
 
 /// Holds one word, `join`, `block` or `taint`, for a shell to read.
 pub const VERDICT: &str = "verdict";

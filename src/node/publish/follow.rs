@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{FOLLOWED, KUBELET_START, NodeChange, OwnNode, PublishError, Wanted, clear_node};
-use crate::finding::{Explain, Severity};
 use crate::linux::{ApiError, Host, log};
 use crate::node::NodeError;
-use crate::plan::cluster::Pace;
+use crate::node::cluster::Pace;
+use prejoin_core::finding::{Explain, Severity};
 
 /// Also lets a drift that the daemon repairs at once pass unseen.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::follow::follow;
 use super::{NodeError, kubelet, status};
-use crate::deadline::Deadline;
-use crate::file::FileError;
-use crate::finding::{Explain, Finding};
 use crate::linux::{ApiError, ApiServer, Host, Record, StoreError};
-use crate::model::{LABELS, NodeReport, Publication, Readiness, keywords};
-use crate::plan::cluster::{CONDITION, NodeName, Setback};
+use crate::node::cluster::{CONDITION, NodeName, Setback};
+use prejoin_core::deadline::Deadline;
+use prejoin_core::file::FileError;
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::model::{LABELS, NodeReport, Publication, Readiness, keywords};
 
 const KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
 const HOST_NAME: &str = "/proc/sys/kernel/hostname";

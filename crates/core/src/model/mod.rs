@@ -1,0 +1,25 @@
+//! Plain data that every layer shares: links, settings' keys and values, steps and reports.
+
+mod applied;
+mod check;
+mod cni;
+mod cpus;
+mod gate;
+mod key;
+mod link;
+mod object;
+mod observed;
+mod publication;
+mod report;
+mod rss;
+mod scalar;
+mod step;
+mod value;
+mod xdp;
+
+pub use self::scalar::{Expected, Scalar, quote};
+pub use self::{
+    applied::*, check::*, cni::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*, publication::*, report::*,
+    rss::*, step::*, value::*, xdp::*,
+};
+pub use crate::{keywords, scalar};

@@ -1,0 +1,285 @@
+//! All that is kept of one boot's logs.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::GateEvidence;
+use super::causes::{Cause, HELPER_FAILED};
+use super::chain::{Stage, State};
+use super::time::Time;
+use prejoin_core::finding::Excerpt;
+use prejoin_core::finding::printable;
+use prejoin_core::text::redact;
+
+/// After so long a silence, a repeated message starts a new spell.
+const SILENCE: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Debug, Default)]
+pub struct Boot {
+    pub progress: BTreeMap<Stage, Progress>,
+    /// By the name of the rule.
+    pub sightings: BTreeMap<&'static str, Sighting>,
+    /// A log that ends before this time is of an earlier boot.
+    pub start: Option<Time>,
+    /// The last time that the logs give.
+    pub end: Option<Time>,
+    /// The last time that kubelet logged anything.
+    pub kubelet_end: Option<Time>,
+    /// How many lines a pager has cut short.
+    pub cut_lines: u64,
+    /// The name of the Node that kubectl showed. Empty if the paste leaves it out.
+    pub node: Option<String>,
+    pub has_several_nodes: bool,
+    /// These two are known only on the node itself.
+    pub gate: Option<GateEvidence>,
+    pub is_released: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub state: State,
+    /// `None` where the state was asked of systemd, and no line shows it.
+    pub line: Option<Line>,
+    /// How long systemd itself says that it has waited.
+    pub waited: Duration,
+}
+
+/// The lines that one rule recognised.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub first: Line,
+    /// The indented lines after the first, which go on with its message.
+    pub sequel: Vec<Line>,
+    /// The one before the last.
+    pub previous: Option<Line>,
+    pub last: Line,
+    pub count: u64,
+    /// How long it has gone on, where kubectl says so.
+    pub stated: Option<Duration>,
+    /// The last time in the log that has these lines. Another log may have been saved much later.
+    pub log_end: Option<Time>,
+    spell_start: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub file: Rc<str>,
+    pub number: usize,
+    /// Its place among its file's entries, of which one line of JSON may hold many.
+    pub order: u64,
+    pub time: Option<Time>,
+    /// As logged. Only [`Self::shown`] may be printed.
+    pub message: String,
+}
+
+impl Boot {
+    /// Each log gives its own last boot. For a unit that has not run since a reboot, that is an earlier one.
+    pub fn last_of(logs: Vec<Self>) -> Self {
+        let start = logs.iter().map(|log| log.start).fold(None, later);
+        // nodeadm's boot hook ends before nodeadm-config starts.
+        let is_early = |log: &Self| log.progress.is_empty() && log.saw(&HELPER_FAILED);
+        let is_stale =
+            |log: &Self| start.zip(log.end).is_some_and(|(start, end)| start.is_after(end)) && !is_early(log);
+        let mut boot = Self::default();
+        logs.into_iter().filter(|log| !is_stale(log)).for_each(|log| boot.merge(log));
+        boot
+    }
+
+    pub fn state(&self, stage: Stage) -> State {
+        self.progress.get(&stage).map_or(State::NotSeen, |progress| progress.state)
+    }
+
+    pub fn is_done(&self, stage: Stage) -> bool {
+        self.state(stage) == State::Done
+    }
+
+    pub fn has_registered(&self) -> bool {
+        self.is_done(Stage::Registered) || self.is_done(Stage::Ready)
+    }
+
+    /// Whether the node boots through nodeadm, and not AL2's bootstrap.sh.
+    pub fn has_nodeadm(&self) -> bool {
+        [Stage::Config, Stage::Run].iter().any(|stage| self.progress.contains_key(stage))
+    }
+
+    pub fn sighting(&self, cause: &Cause) -> Option<&Sighting> {
+        self.sightings.get(cause.rule.name)
+    }
+
+    pub fn saw(&self, cause: &Cause) -> bool {
+        self.sighting(cause).is_some()
+    }
+
+    /// Whether `stage` succeeded, and `line` is not known to be later than that.
+    pub fn is_done_since(&self, stage: Stage, line: &Line) -> bool {
+        self.is_done(stage) && !self.progress[&stage].line.as_ref().is_some_and(|done| line.is_after(done))
+    }
+
+    /// The line that shows that `stage` succeeded.
+    pub fn done_line(&self, stage: Stage) -> Option<&Line> {
+        self.progress.get(&stage).filter(|progress| progress.state == State::Done)?.line.as_ref()
+    }
+
+    /// The time to `line` from the first of `stages` that is known to have succeeded before it.
+    pub fn time_from(&self, stages: &[Stage], line: &Line) -> Option<Duration> {
+        stages.iter().find_map(|stage| line.time?.since(self.done_line(*stage)?.time?))
+    }
+
+    /// Whether `cause` was seen, and last after `line`.
+    pub fn saw_after(&self, cause: &Cause, line: &Line) -> bool {
+        self.sighting(cause).is_some_and(|seen| seen.last.is_after(line))
+    }
+
+    /// The time from `line` to the end of the logs.
+    pub fn age(&self, line: &Line) -> Duration {
+        self.end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
+    }
+
+    /// How long kubelet went on logging after `line`.
+    pub fn kubelet_outlived(&self, line: &Line) -> Duration {
+        self.kubelet_end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
+    }
+
+    /// Moves the end of the logs on to `time`, if that is later.
+    pub fn extend_to(&mut self, time: Option<Time>) {
+        self.end = later(self.end, time);
+    }
+
+    /// Notes that each sighting's log is complete up to the end.
+    pub fn close(&mut self) {
+        self.sightings.values_mut().for_each(|seen| seen.log_end = self.end);
+    }
+
+    /// Two Nodes with no name cannot be told to be the same.
+    pub fn add_node(&mut self, name: String) {
+        self.has_several_nodes |= self.node.as_ref().is_some_and(|known| *known != name || name.is_empty());
+        self.node = Some(name);
+    }
+
+    /// Adds what another log of the same boot shows.
+    pub fn merge(&mut self, other: Self) {
+        for (stage, progress) in other.progress {
+            if self.progress.get(&stage).is_none_or(|known| progress.supersedes(known)) {
+                self.progress.insert(stage, progress);
+            }
+        }
+        for (rule, sighting) in other.sightings {
+            if self.sightings.get(rule).is_none_or(|known| sighting.last.is_after(&known.last)) {
+                self.sightings.insert(rule, sighting);
+            }
+        }
+        if let Some(name) = other.node {
+            self.add_node(name);
+        }
+        self.has_several_nodes |= other.has_several_nodes;
+        self.cut_lines += other.cut_lines;
+        self.extend_to(other.end);
+        self.kubelet_end = later(self.kubelet_end, other.kubelet_end);
+    }
+}
+
+fn later(known: Option<Time>, other: Option<Time>) -> Option<Time> {
+    other.filter(|other| known.is_none_or(|known| other.since(known).is_some())).or(known)
+}
+
+/// A pager ends a line that is wider than the screen with `>`.
+pub fn is_cut_by_pager(message: &str) -> bool {
+    message.ends_with('>') && !message.contains('<')
+}
+
+impl Progress {
+    fn supersedes(&self, known: &Self) -> bool {
+        match (&self.line, &known.line) {
+            (Some(this), Some(that)) if this.is_after(that) || that.is_after(this) => this.is_after(that),
+            // With no clock in common, an end is later than a start.
+            _ => known.state == State::Running,
+        }
+    }
+}
+
+impl Sighting {
+    pub fn new(line: Line) -> Self {
+        Self {
+            spell_start: line.time,
+            first: line.clone(),
+            sequel: Vec::new(),
+            previous: None,
+            last: line,
+            count: 1,
+            stated: None,
+            log_end: None,
+        }
+    }
+
+    pub fn add(&mut self, line: Line) {
+        if line.time.zip(self.last.time).and_then(|(now, before)| now.since(before)).is_none_or(|gap| gap > SILENCE) {
+            self.spell_start = line.time;
+        }
+        self.previous = Some(std::mem::replace(&mut self.last, line));
+        self.count = self.count.saturating_add(1);
+    }
+
+    /// How long the latest spell of such lines went on.
+    pub fn lasted(&self) -> Duration {
+        let seen = self.last.time.zip(self.spell_start).and_then(|(last, start)| last.since(start));
+        seen.max(self.stated).unwrap_or_default()
+    }
+
+    /// The mean time from one such line to the next.
+    pub fn interval(&self) -> Duration {
+        Duration::from_secs(self.lasted().as_secs() / self.count.saturating_sub(1).max(1)).min(SILENCE)
+    }
+
+    /// How long its own log goes on without such a line.
+    pub fn silence(&self) -> Duration {
+        self.log_end.zip(self.last.time).and_then(|(end, last)| end.since(last)).unwrap_or_default()
+    }
+
+    pub fn mentions(&self, words: &str) -> bool {
+        self.first.message.contains(words) || self.last.message.contains(words)
+    }
+}
+
+impl Line {
+    /// False also where that cannot be told.
+    pub fn is_after(&self, other: &Self) -> bool {
+        if self.file == other.file {
+            return self.order > other.order;
+        }
+        self.time.zip(other.time).is_some_and(|(this, that)| this.is_after(that))
+    }
+
+    /// `systemctl status` leaves out a part of a line that is wider than the screen.
+    pub fn is_cut(&self) -> bool {
+        is_cut_by_pager(&self.message) || self.message.contains('…')
+    }
+
+    pub fn shown(&self) -> String {
+        redact::log_line(&self.message)
+    }
+
+    /// What is shown between `start` and `end`, or the line's end.
+    pub fn between(&self, start: &str, end: &str) -> Option<String> {
+        let shown = self.shown();
+        let (_, rest) = shown.split_once(start)?;
+        Some(rest.split_once(end).filter(|_| !end.is_empty()).map_or(rest, |(inside, _)| inside).to_owned())
+    }
+
+    /// The error in a line of zap's, klog's or containerd's, or else all that is shown.
+    pub fn error(&self) -> String {
+        let shown = self.shown();
+        let quoted = [r#""error": ""#, r#""error":""#, r#"err=""#, r#" error=""#]
+            .iter()
+            .find_map(|start| shown.split_once(start));
+        let Some((_, rest)) = quoted else { return shown };
+        let end = rest.match_indices('"').map(|(at, _)| at).find(|at| !rest[..*at].ends_with('\\'));
+        // kubelet follows an error in its config with a dump of the config's type.
+        let error = rest[..end.unwrap_or(rest.len())].split(", path: &").next().unwrap_or_default();
+        redact::shortened(&error.replace(r#"\""#, "\""))
+    }
+
+    pub fn excerpt(&self) -> Excerpt {
+        Excerpt { file: printable(&self.file), line: self.number, text: redact::shortened(&self.shown()), focus: 0..0 }
+    }
+}

@@ -1,0 +1,219 @@
+//! kubelet failing to start, or to stay up.
+
+use super::{Account, Boot, Cause, Grade, NO_JOIN, Speaker, Stage, USUAL, cni, error, persists, runtime};
+use crate::explain::chain::State;
+use crate::explain::judge::PATIENCE;
+use prejoin_core::finding::list;
+
+const EXITS: &str = "kubelet exits at each start, and the node does not join";
+
+const RUNTIME_UNREACHABLE: &str = "validate service connection";
+
+const START: Cause = Cause { stage: Stage::Kubelet, speakers: &[Speaker::Kubelet], ..USUAL };
+
+pub const ENVIRONMENT: Cause = Cause {
+    rule: error("kubelet-environment", NO_JOIN),
+    speakers: &[Speaker::Systemd, Speaker::Script],
+    signs: &[
+        "kubelet.service: Failed to load environment",
+        "kubelet.service: Failed with result 'resources'",
+        "(auto-restart) (Result: resources)",
+        "kubelet.service failed because a configured resource",
+        "kubelet.service failed because of unavailable resources",
+    ],
+    cleared_by: &[Stage::Kubelet, Stage::Registered, Stage::Ready],
+    follows: &[Stage::Config],
+    account: |_, boot| {
+        let fix = if boot.has_nodeadm() {
+            "nodeadm-config writes /etc/eks/kubelet/environment, so read `journalctl -b -u nodeadm-config`; \
+             `systemctl cat kubelet` names any other such file"
+        } else {
+            "on AL2023, nodeadm-config writes /etc/eks/kubelet/environment, so read \
+             `journalctl -b -u nodeadm-config`; on AL2, `systemctl cat kubelet` names the file, and eksctl does not \
+             write its own under `overrideBootstrapCommand`"
+        };
+        let message = "systemd cannot start kubelet (result `resources`), most likely because its EnvironmentFile is \
+                       missing";
+        Some(Account::new(message, fix))
+    },
+    ..START
+};
+
+pub const LABEL: Cause = Cause {
+    rule: error("kubelet-label", EXITS),
+    signs: &["labels specified with --node-labels", "invalid node labels"],
+    account: |seen, boot| {
+        Some(match seen.last.between("--node-labels: [", "]") {
+            Some(labels) => Account::new(
+                format!("kubelet refuses the label {labels}, in a namespace that Kubernetes reserves"),
+                "use a prefix of your own or node.kubernetes.io/, or set it with `kubectl label` after the join",
+            ),
+            None => Account::new(
+                format!("kubelet refuses a malformed label: {}", seen.last.error()),
+                format!("correct `--node-labels` in {}", flags_place(boot)),
+            ),
+        })
+    },
+    ..START
+};
+
+pub const FEATURE_GATE: Cause = Cause {
+    rule: error("kubelet-feature-gate", EXITS),
+    // Some releases panic, and log no `command failed`.
+    signs: &["unrecognized feature gate: "],
+    account: |seen, _| {
+        let rest = seen.last.between("feature gate: ", "").unwrap_or_default();
+        let gate = rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+        let fix = if crate::lint::NODEADM_GATES.contains(&gate) {
+            "it is nodeadm's: move it to `spec.featureGates` in the NodeConfig"
+        } else {
+            "remove it from `spec.kubelet.config.featureGates` or `--feature-gates`; a release may have dropped it"
+        };
+        Some(Account::new(format!("kubelet has no feature gate {gate}"), fix))
+    },
+    ..START
+};
+
+pub const FLAG: Cause = Cause {
+    rule: error("kubelet-flag", EXITS),
+    signs: &["ailed to parse kubelet flag", "unknown flag: --", "failed to validate kubelet flags", "unknown command "],
+    along_with: &["kubelet flag", "] unknown flag", r#""command failed""#],
+    account: |seen, boot| {
+        let error = seen.last.error();
+        let fix = if error.contains("unknown command") {
+            "join each flag to its value with `=`, and put no space in a value, in"
+        } else {
+            "remove or correct that flag in"
+        };
+        Some(Account::new(format!("kubelet refuses its flags: {error}"), format!("{fix} {}", flags_place(boot))))
+    },
+    ..START
+};
+
+pub const KERNEL_SETTINGS: Cause = Cause {
+    rule: error("kubelet-kernel-settings", EXITS),
+    signs: &["nvalid kernel flag: "],
+    account: |seen, _| {
+        let shown = seen.last.shown();
+        let settings = shown.split("kernel flag: ").skip(1).filter_map(|part| {
+            let (name, rest) = part.split_once(", expected value: ")?;
+            Some(format!("{}={}", name.replace('/', "."), rest.split(',').next()?))
+        });
+        let message = format!("kubelet protects the kernel's defaults, and needs {}", list(settings));
+        Some(Account::new(
+            message,
+            "remove the sysctl that changes it, or set `protectKernelDefaults: false` in `spec.kubelet.config`",
+        ))
+    },
+    ..START
+};
+
+pub const FAILED: Cause = Cause {
+    rule: error("kubelet-failed", EXITS),
+    signs: &[
+        r#""command failed""#,
+        "ailed to run Kubelet",
+        "Failed to run kubelet",
+        "ailed to load kubelet config",
+        "Failed to start ContainerManager",
+        "Failed to listen and serve",
+    ],
+    account: |seen, boot| {
+        // klog puts an error of several lines after `err=<`.
+        let sequel = seen.sequel.first().filter(|_| seen.last.message.ends_with("err=<"));
+        let is_named =
+            sequel.is_some() && [&LABEL, &FEATURE_GATE, &FLAG, &KERNEL_SETTINGS].iter().any(|cause| boot.saw(cause));
+        let error = sequel.unwrap_or(&seen.last).error();
+        let account = Account::new(format!("kubelet exits: {error}"), fix_for(&error)).citing(sequel);
+        let follows_containerd = (error.contains(RUNTIME_UNREACHABLE) || seen.last.is_cut())
+            && (boot.saw(&runtime::PLUGIN) || boot.saw(&runtime::FAILED));
+        (!is_named).then(|| if follows_containerd { account.graded(Grade::Consequence) } else { account })
+    },
+    ..START
+};
+
+pub const DOWN: Cause = Cause {
+    rule: error("kubelet-down", cni::STAYS_NOT_READY),
+    speakers: &[Speaker::Systemd],
+    signs: &[
+        "kubelet.service: Failed with result",
+        "kubelet-eks.daemon.service: Failed with result",
+        "kubelet.service failed.",
+    ],
+    follows: &[Stage::Kubelet],
+    account: |seen, boot| {
+        let message = if persists(seen, boot) {
+            "kubelet registered the node, and now keeps failing"
+        } else if boot.state(Stage::Kubelet) == State::Failed {
+            "kubelet registered the node, and has failed since"
+        } else {
+            return None;
+        };
+        boot.has_registered().then(|| Account::new(message, "read `journalctl -b -u kubelet`"))
+    },
+    ..START
+};
+
+/// Also a unit's status that says `inactive`.
+pub const STOPPED: Cause = Cause {
+    rule: error("kubelet-stopped", cni::STAYS_NOT_READY),
+    speakers: &[Speaker::Systemd],
+    signs: &["Stopped "],
+    along_with: &["kubelet.service", "Kubernetes Kubelet", "kubelet-eks.daemon"],
+    cleared_by: &[Stage::Kubelet, Stage::Registered, Stage::Ready],
+    follows: &[Stage::Kubelet],
+    account: |seen, boot| {
+        let fix = "unless the instance was shutting down, run `systemctl start kubelet`; `journalctl -b` shows what \
+                   stopped it";
+        let account = Account::new("kubelet registered the node, and has been stopped since", fix);
+        // systemd also stops a kubelet that has failed, before it starts it again.
+        (boot.has_registered() && boot.state(Stage::Kubelet) != State::Failed)
+            .then(|| if boot.age(&seen.last) < PATIENCE { account.doubtful() } else { account })
+    },
+    ..START
+};
+
+/// Where kubelet's flags come from on this node.
+fn flags_place(boot: &Boot) -> &'static str {
+    if boot.has_nodeadm() {
+        "`spec.kubelet.flags` in the NodeConfig"
+    } else {
+        "`spec.kubelet.flags` in the NodeConfig (on AL2, in bootstrap.sh's --kubelet-extra-args)"
+    }
+}
+
+/// The place that is at fault, by the words of kubelet's error.
+fn fix_for(error: &str) -> &'static str {
+    let has = |words: &[&str]| words.iter().any(|words| error.contains(words));
+    if has(&["client CA", "root certificates"]) {
+        "correct `spec.cluster.certificateAuthority` in the NodeConfig"
+    } else if has(&["can't use reservedSystemCPUs"]) {
+        r#"set `systemReservedCgroup: ""` and `kubeReservedCgroup: ""` in `spec.kubelet.config`; nodeadm sets both"#
+    } else if has(&["unknown service runtime."]) {
+        runtime::CONFIG_FIX
+    } else if has(&[RUNTIME_UNREACHABLE]) {
+        "find out why containerd does not answer, with `journalctl -b -u containerd`"
+    } else if has(&["swap on"]) {
+        "remove the script that turns swap on, or set `failSwapOn: false` in `spec.kubelet.config`"
+    } else if has(&["credential provider", "CRI auth plugins"]) {
+        "restore the AMI's /etc/eks/image-credential-provider, or correct the script that changes it"
+    } else if has(&["no space left"]) {
+        "free space on the volume that it names, or make the volume larger"
+    } else if has(&["config.json: no such file"]) {
+        "nodeadm-config writes that file: read `journalctl -b -u nodeadm-config`"
+    } else if has(&["invalid kubeconfig", "no client provided"]) {
+        "nodeadm-config writes /var/lib/kubelet/kubeconfig: read `journalctl -b -u nodeadm-config`, and check any \
+         script or `--kubeconfig` flag that changes it"
+    } else if has(&["address already in use"]) {
+        "stop the program that has that port, such as a second kubelet; `ss -ltnp` names it"
+    } else if has(&["using cgroup v1"]) {
+        "boot with cgroup v2, or set `failCgroupV1: false` in `spec.kubelet.config`"
+    } else if has(&["quantities must match", "quantity's suffix", "unknown policy", "missing unit in duration"]) {
+        "a value in `spec.kubelet.config` or `spec.kubelet.flags` is malformed; `prejoin lint` on the user data finds it"
+    } else if has(&["checkpoint"]) {
+        "delete the state file that it names under /var/lib/kubelet, which was written with other settings"
+    } else {
+        "if it names a setting, correct that in `spec.kubelet.config` or `spec.kubelet.flags`; otherwise read the \
+         lines before it in `journalctl -b -u kubelet`"
+    }
+}

@@ -1,0 +1,56 @@
+//! Weighs what is gathered on the node itself, where systemd and the gate's report know more than the logs.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::boot::{Boot, Progress};
+use super::time::Time;
+use super::{Explained, Explanation, Log, Role, Stage, State, judge};
+use crate::lint;
+use prejoin_core::finding::Finding;
+use prejoin_core::source::SAVED_USER_DATA;
+
+#[derive(Default)]
+pub struct LiveEvidence {
+    /// Where two show the same, the earlier is kept.
+    pub logs: Vec<Log>,
+    pub units: Vec<(Stage, State)>,
+    /// `None` where there is no report, as when the binary was missing at boot.
+    pub gate: Option<GateEvidence>,
+    /// Whether `prejoin release` has ended whatever hold the logs show.
+    pub is_released: bool,
+    pub user_data: Vec<u8>,
+    /// Why a source could not be read.
+    pub unread: Vec<Finding>,
+}
+
+#[derive(Debug)]
+pub struct GateEvidence {
+    pub first_error: Option<Finding>,
+    pub holds_the_join: bool,
+}
+
+impl LiveEvidence {
+    pub fn explain(self) -> Explanation {
+        let mut boot = Boot { is_released: self.is_released, ..Boot::default() };
+        self.logs.into_iter().for_each(|log| boot.merge(log.finish()));
+        boot.end = SystemTime::now().duration_since(UNIX_EPOCH).ok().map(|now| Time::epoch(now.as_secs()));
+        if self.unread.is_empty() {
+            boot.close();
+        }
+        boot.gate = self.gate;
+        for (stage, state) in self.units {
+            if boot.state(stage) != state {
+                boot.progress.insert(stage, Progress { state, line: None, waited: Duration::ZERO });
+            }
+        }
+        let mut explanation = judge::judge(&boot);
+        // The logs say what was refused; the user data says where.
+        if explanation.stopped_at.is_some() && boot.has_nodeadm() && !self.user_data.is_empty() {
+            let faults = lint::check_delivered(SAVED_USER_DATA, self.user_data);
+            let errors = faults.into_iter().filter(|found| found.finding.is_error());
+            explanation.findings.splice(1..1, errors.map(|diagnosis| Explained { diagnosis, role: Role::Cause }));
+        }
+        self.unread.iter().for_each(|error| explanation.lacks(error));
+        explanation
+    }
+}

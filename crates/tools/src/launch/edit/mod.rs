@@ -1,0 +1,152 @@
+//! Puts prejoin's parts into a file that its user also edits, and changes nothing else in it.
+//!
+//! The text is edited line by line, since a serializer would lose comments and layout. The result is then parsed
+//! again, and is written only if all but prejoin's parts still mean what they did.
+
+mod error;
+mod lines;
+mod manifest;
+mod mime;
+#[cfg(test)]
+mod tests;
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
+use std::path::{Path, PathBuf};
+
+pub use self::error::EditError;
+use super::generate::{Payload, is_installer, mentions_installer};
+use prejoin_core::file::{FileError, replace_file};
+use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::source::Source;
+use prejoin_core::source::manifest::may_have_carriers;
+use prejoin_core::text::MAX_BYTES;
+
+/// An edit that has been worked out and checked, but not yet written.
+#[derive(Debug)]
+pub struct Edit {
+    path: PathBuf,
+    before: String,
+    after: Edited,
+}
+
+#[derive(Debug)]
+struct Edited {
+    text: String,
+    warnings: Vec<Finding>,
+}
+
+/// What one of a node's parts or commands is to prejoin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Owner {
+    User,
+    Config,
+    Installer,
+}
+
+/// Where prejoin's parts go among those that are there. The number of parts stands for the end.
+struct Slots {
+    config: usize,
+    installer: usize,
+}
+
+impl Edit {
+    /// `names` picks among a manifest's node classes or node groups.
+    pub fn plan(path: &Path, payload: &Payload, names: &[String]) -> Result<Self, Box<Finding>> {
+        let file = path.display().to_string();
+        let refuse = |error: EditError| Box::new(error.error().at(&file, error.mark()));
+        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+            return Err(refuse(EditError::NotAFile));
+        }
+        let bytes = Source::File(path.to_owned()).read().map_err(|error| error.error())?;
+        if bytes.len() > MAX_BYTES {
+            return Err(refuse(EditError::FileTooLarge));
+        }
+        let before = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let before = before.ok_or_else(|| refuse(EditError::NotUtf8))?;
+        let after = edit(&before, payload, names).map_err(refuse)?;
+        Ok(Self { path: path.to_owned(), before, after })
+    }
+
+    pub fn changes_anything(&self) -> bool {
+        self.before != self.after.text
+    }
+
+    pub fn warnings(&self) -> &[Finding] {
+        &self.after.warnings
+    }
+
+    /// In one step. A symbolic link stays one, and the file keeps its mode and its owner.
+    pub fn write(&self) -> Result<(), FileError> {
+        if !self.changes_anything() {
+            return Ok(());
+        }
+        let failed = || FileError::of("write", &self.path);
+        let path = fs::canonicalize(&self.path).map_err(failed())?;
+        // A rename would get past a mode that forbids writing.
+        let old = fs::File::options().append(true).open(&path).and_then(|file| file.metadata()).map_err(failed())?;
+        replace_file(&path, self.after.text.as_bytes(), old.mode() & 0o7777)?;
+        // Only root may give a file away. For anyone else it is as after any editor's save.
+        let _ = chown(&path, Some(old.uid()), Some(old.gid()));
+        Ok(())
+    }
+}
+
+fn edit(text: &str, payload: &Payload, names: &[String]) -> Result<Edited, EditError> {
+    let mut edited = edit_by_kind(text, payload, names)?;
+    if payload.installer().is_none() && installers_in(&edited.text) < installers_in(text) {
+        edited.warnings.push(Finding::warning(
+            "--baked takes the installer out, so nodes will have prejoin only if their AMI has it",
+            "for the stock AMI, give --binary and --sha256 in place of --baked",
+        ));
+    }
+    Ok(edited)
+}
+
+fn installers_in(text: &str) -> usize {
+    text.lines().filter(|line| mentions_installer(line)).count()
+}
+
+fn edit_by_kind(text: &str, payload: &Payload, names: &[String]) -> Result<Edited, EditError> {
+    if text.starts_with("#!") && may_have_carriers(text) && text.contains("apiVersion") {
+        return Err(EditError::ManifestInScript);
+    }
+    if !mime::starts_as_user_data(text)
+        && let Some(edited) = manifest::edit(text, payload, names)?
+    {
+        return Ok(edited);
+    }
+    match names.first() {
+        Some(name) => Err(EditError::NoSuchName { name: name.clone(), names: Vec::new() }),
+        None => mime::edit(text, payload, false),
+    }
+}
+
+impl Slots {
+    /// Each part stays where it was, since the user's scripts may rely on the order. The config goes first.
+    fn among(owners: &[Owner]) -> Self {
+        Self {
+            config: owners.iter().position(|owner| *owner != Owner::User).unwrap_or(owners.len()),
+            installer: owners.iter().rposition(|owner| *owner == Owner::Installer).unwrap_or(owners.len()),
+        }
+    }
+
+    /// What goes in ahead of the part at `index`.
+    fn at<'a, T>(
+        &self,
+        index: usize,
+        config: &'a T,
+        installer: Option<&'a T>,
+    ) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        (index == self.config).then_some(config).into_iter().chain(installer.filter(|_| index == self.installer))
+    }
+}
+
+/// An installer that someone has added to cannot be replaced without losing that, nor kept beside a second one.
+fn owner_of_script(script: &str) -> Result<Owner, EditError> {
+    match (is_installer(script), mentions_installer(script)) {
+        (true, _) => Ok(Owner::Installer),
+        (false, true) => Err(EditError::EditedInstaller),
+        (false, false) => Ok(Owner::User),
+    }
+}

@@ -1,0 +1,5 @@
+//! Puts prejoin into what launches a node: new user data, or an edit of what the operator has.
+
+pub mod edit;
+pub mod generate;
+pub mod system;

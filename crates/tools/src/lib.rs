@@ -1,0 +1,13 @@
+//! What an operator runs away from the node: plans for instance types, `user-data`, `lint` and `explain`.
+//!
+//! A module imports only from those above it here.
+
+#![forbid(unsafe_code)]
+
+pub mod instance;
+
+pub mod launch;
+
+pub mod lint;
+
+pub mod explain;

@@ -1,0 +1,133 @@
+//! prejoin's own config: bare, or as the extension block of a NodeConfig.
+
+use super::findings::Findings;
+use super::instances;
+use super::launcher::Launcher;
+use super::node_config::NodeConfig;
+use super::rules::{
+    PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED, PREJOIN_SHADOWED,
+};
+use prejoin_core::finding::{Explain, Finding, Severity, nearest};
+use prejoin_core::source::tree::YamlNode;
+use prejoin_core::source::{ANNOTATION, Block, Document, InputError};
+use prejoin_core::text::SourceText;
+use prejoin_core::text::redact::{name, quoted};
+
+pub const TOP_KEYS: [&str; 6] = ["interfaces", "hooks", "onFailure", "publish", "timeout", "repair"];
+
+/// Goes by the lines, since the YAML may be broken.
+pub fn looks_like_config(text: &str) -> bool {
+    let keys = text.lines().filter_map(|line| Some(line.split_once(':')?.0.trim_matches([' ', '{', '"'])));
+    let keys: Vec<_> = keys.filter(|key| !key.starts_with('#') && key.len() < 32).collect();
+    let has = |wanted: &[&str]| keys.iter().any(|key| nearest(key, wanted.iter().copied()).is_some());
+    let first_is_ours = keys.first().is_some_and(|key| *key == "version" || nearest(key, TOP_KEYS).is_some());
+    let is_manifest = text.contains("apiVersion") || keys.contains(&"spec");
+    first_is_ours && (keys.len() == 1 || has(&TOP_KEYS)) || !is_manifest && has(&["interfaces", "- match"])
+}
+
+pub fn check_bare(source: &SourceText, findings: &mut Findings<'_>) {
+    if findings.growth.is_excessive() {
+        return;
+    }
+    match Document::read(&source.to_bytes()).bare_config() {
+        Ok(_) => check_block(&Block::bare(source.clone()), findings),
+        Err(error) => findings.add_error(&PREJOIN_CONFIG, source.whole(), &error),
+    }
+}
+
+/// Those in which the gate will look for its config.
+pub fn node_configs(document: &Document, findings: &mut Findings<'_>) -> Vec<SourceText> {
+    document.node_configs(&mut findings.growth).unwrap_or_else(|error| {
+        if document.mentions_prejoin() && !findings.has_error() && !findings.growth.is_excessive() {
+            findings.add_error(&PREJOIN_CONFIG, document.source.whole(), &error);
+        }
+        Vec::new()
+    })
+}
+
+/// Says whether there is a block.
+pub fn check_blocks(
+    node_configs: &[SourceText],
+    launcher: Launcher,
+    is_installed: bool,
+    findings: &mut Findings<'_>,
+) -> bool {
+    let has_error = findings.has_error();
+    let mut blocks = Vec::new();
+    for source in node_configs {
+        let root = YamlNode::parse(&source.content, &mut findings.growth).ok();
+        let key = |path, wanted| root.as_ref()?.keys_at(path).filter(|(_, given)| *given == wanted).last()?.0.mark;
+        let annotation = key("metadata.annotations", ANNOTATION);
+        if findings.growth.is_excessive() || launcher == Launcher::Eksctl && annotation.is_none() {
+            continue;
+        }
+        let mark = annotation.or(key("spec", "prejoin"));
+        match Block::in_node_config(source) {
+            Ok(block) => blocks.extend(block.map(|block| (Some(block), source.at(mark)))),
+            // nodeadm stumbles over the same YAML, which another rule has said.
+            Err((InputError::Yaml(_), _)) if has_error => {}
+            Err((error, place)) => {
+                findings.add_error(&PREJOIN_CONFIG, source.at(place.or(mark)), &error);
+                blocks.push((None, source.at(mark)));
+            }
+        }
+    }
+    let Some((winner, site)) = blocks.pop() else { return false };
+    for (_, site) in blocks {
+        findings.add(&PREJOIN_SHADOWED, site, "a later NodeConfig has a prejoin config too", "keep one of the two");
+    }
+    winner.iter().for_each(|block| check_block(block, findings));
+    if !is_installed {
+        let fix = "add the script that `prejoin user-data` prints; if the AMI has prejoin, pass --baked";
+        findings.add(&PREJOIN_NOT_INSTALLED, site, "there is a prejoin config, but no script installs prejoin", fix);
+    }
+    true
+}
+
+/// For user data with no block.
+pub fn check_misplaced(document: &Document, node_configs: &[SourceText], findings: &mut Findings<'_>) {
+    let Some(near) = document.misplaced_block(node_configs).filter(|_| !findings.has_error()) else { return };
+    let error = near.error();
+    let added = findings.add(&PREJOIN_CONFIG, near.source.at(Some(near.mark)), error.to_string(), error.fix());
+    if !near.is_in_node_config {
+        added.regrade(Severity::Warning, "prejoin tunes no interface");
+    }
+}
+
+fn check_block(block: &Block, findings: &mut Findings<'_>) {
+    let source = &block.document;
+    // An annotation has aliases of its own.
+    drop(YamlNode::parse(block.text().unwrap_or_default(), &mut findings.growth));
+    match block.parse_in_document() {
+        Ok(config) => instances::check(&config, source, findings),
+        Err((error, mark)) => findings.add_error(&PREJOIN_CONFIG, source.at(mark), &error),
+    }
+    for Finding { mark, message, fix, .. } in block.encoding_warnings() {
+        findings.add(&PREJOIN_ENCODING, source.at(mark), message, fix);
+    }
+}
+
+/// Reports the blocks that do not reach the gate.
+pub fn check_keys(config: &NodeConfig<'_>, launcher: Launcher, findings: &mut Findings<'_>) {
+    if !config.decodes {
+        return;
+    }
+    for path in ["metadata.annotations", "metadata.labels"] {
+        let is_wrong = |given| is_near_miss(given) && (path, given) != ("metadata.annotations", ANNOTATION);
+        for (key, given) in config.root.keys_at(path).filter(|(_, given)| is_wrong(*given)) {
+            let message = format!("{} in `{path}` is not prejoin's annotation", quoted(given));
+            let fix = format!("write `{ANNOTATION}`, under `metadata.annotations`");
+            findings.add(&PREJOIN_ANNOTATION, config.at(key).showing(name(given)), message, fix);
+        }
+    }
+    let mapping = config.root.keys_at("spec").find(|(_, given)| *given == "prejoin");
+    if let Some((key, given)) = mapping.filter(|_| launcher == Launcher::Eksctl) {
+        let fix = format!("move it into the annotation `{ANNOTATION}`, as a string under `|`");
+        findings.add(&PREJOIN_EKSCTL, config.at(key).showing(given), "eksctl drops `spec.prejoin`", fix);
+    }
+}
+
+fn is_near_miss(key: &str) -> bool {
+    let lower = key.to_ascii_lowercase();
+    lower == "prejoin" || lower.contains("prejoin") && lower.contains("conf") || nearest(key, [ANNOTATION]).is_some()
+}

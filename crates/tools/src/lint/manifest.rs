@@ -1,0 +1,349 @@
+//! Finds the user data in Karpenter's EC2NodeClass, eksctl's ClusterConfig and a launch template.
+
+use std::collections::HashSet;
+
+use super::findings::Findings;
+use super::instances::NamedTypes;
+use super::launch::Launch;
+use super::launcher::{self, Launcher, Owner};
+use super::pools::NODE_POOL;
+use super::rules::{EKSCTL_LAUNCH_TEMPLATE, KEY_TWICE, NOT_AL2023, NOTHING_TO_CHECK, OTHER_OS, UNREADABLE, WRONG_TYPE};
+use super::template::{self, StackGroups};
+use super::{Context, directory, extension, unknown};
+use crate::launch::generate::mentions_installer;
+use crate::launch::system::other_os;
+use prejoin_core::finding::{Explain, Severity};
+use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents};
+use prejoin_core::source::tree::{YamlNode, YamlValue};
+use prejoin_core::source::{ANNOTATION, CONFIG_FILE, InputError};
+use prejoin_core::text::redact::{name, quoted};
+use prejoin_core::text::{Growth, MAX_BYTES, Site, SourceText};
+
+const USER_DATA: &str = "userData";
+
+struct Manifest<'a, 'f> {
+    document: SourceText,
+    context: &'a Context<'a>,
+    findings: &'a mut Findings<'f>,
+    seen: Seen,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seen {
+    /// False for what only mentions such a kind, as a CRD or a kustomization does.
+    pub is_about_nodes: bool,
+    /// Or something in its place that has been reported.
+    pub has_user_data: bool,
+}
+
+pub fn is_marked(text: &str) -> bool {
+    text.lines().any(marks_a_manifest)
+}
+
+/// `None` if `file` is no manifest.
+pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) -> Option<Seen> {
+    // A hook in a NodeConfig may have any of the words.
+    let is_node_config = |root: YamlNode| root.text_at("kind") == Some("NodeConfig");
+    if !is_marked(&file.content)
+        || file.contains("NodeConfig")
+            && YamlNode::parse(&file.content, &mut Growth::default()).is_ok_and(is_node_config)
+    {
+        return None;
+    }
+    let seen = read(file, context, findings);
+    // So may a hook in a config.
+    if !seen.is_about_nodes
+        && extension::looks_like_config(&file.content)
+        && (!context.is_in_tree || directory::is_config(context.path, &file.content))
+    {
+        return None;
+    }
+    if !seen.has_user_data && (seen.is_about_nodes || !context.is_in_tree) {
+        note_no_user_data(file, "the manifest has no user data", findings);
+    }
+    Some(seen)
+}
+
+pub fn read(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) -> Seen {
+    let mut manifest = Manifest { document: file.with(String::new()), context, findings, seen: Seen::default() };
+    for range in documents(&file.content).filter(|range| is_marked(&file.content[range.clone()])) {
+        manifest.document = file.slice(range).to_text();
+        manifest.check_document();
+    }
+    manifest.seen
+}
+
+pub fn note_no_user_data(file: &SourceText, message: &str, findings: &mut Findings<'_>) {
+    let fix = "none is needed; `prejoin user-data --into` adds prejoin to a node class or group";
+    findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix).regrade(Severity::Note, "there was nothing to check");
+}
+
+pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findings: &mut Findings<'_>) {
+    if mentions_installer(user_data) || user_data.contains(ANNOTATION) || user_data.contains(CONFIG_FILE) {
+        let message = format!("this user data sets up prejoin on {}, and prejoin runs only on AL2023", quoted(family));
+        let added = findings.add(&OTHER_OS, site, message, "move these nodes to AL2023, or take prejoin's parts out");
+        added.regrade(Severity::Error, "prejoin tunes no interface, and the node may not launch or join");
+    } else {
+        let message = format!("this user data is for {}, and lint knows only AL2023", quoted(family));
+        findings.add(
+            &NOT_AL2023,
+            site,
+            message,
+            "none is needed; to try it against AL2023, change the family in a copy",
+        );
+    }
+}
+
+fn names_al2023(family: &str) -> bool {
+    family.split('@').next().is_some_and(|name| name.ends_with("2023"))
+}
+
+fn marks_a_manifest(line: &str) -> bool {
+    let has = |word| line.contains(word);
+    let is_kind = has("kind") && (has(NODE_CLASS) || has("ClusterConfig") || has(NODE_POOL));
+    let is_template = has("\"UserData\"") || line.trim_start().starts_with("UserData:") || has("LaunchTemplateData");
+    !line.trim_start().starts_with('#')
+        && (is_kind || is_template || NODE_GROUPS.iter().chain([&COMMANDS]).any(|key| line.starts_with(key)))
+}
+
+impl<'f> Manifest<'_, 'f> {
+    fn check_document(&mut self) {
+        let Some(root) = self.parse() else { return };
+        let is_ours = |group| {
+            ["karpenter.k8s.aws/", "karpenter.sh/", "eksctl.io/"].iter().any(|ours| str::starts_with(group, ours))
+        };
+        // A node group by itself, as `prejoin user-data` prints it.
+        if root.get(COMMANDS).or(root.get(OVERRIDE)).is_some() {
+            self.check_node_group(&root);
+        }
+        self.check_repeats(&root, |key| NODE_GROUPS.contains(&key));
+        let groups = StackGroups::of(&root);
+        // Lists, and the AWS CLI's answers, hold them further down.
+        for node in root.descendants() {
+            self.seen.is_about_nodes |= node.text_at("apiVersion").is_some_and(is_ours)
+                && node.get("metadata").is_some()
+                || node.get("LaunchTemplateData").is_some();
+            if node.text_at("kind") == Some(NODE_CLASS) && node.get("spec").or(node.get("metadata")).is_some() {
+                self.check_node_class(node);
+            }
+            NODE_GROUPS.into_iter().flat_map(|key| node.items_at(key)).for_each(|group| self.check_node_group(group));
+            self.seen.has_user_data |=
+                template::check(&self.document, node, groups.using(node), self.context, self.findings);
+        }
+        self.seen.is_about_nodes |= self.seen.has_user_data;
+    }
+
+    fn parse(&mut self) -> Option<YamlNode> {
+        let text = &self.document.content;
+        let starts_a_line =
+            |starts: &[&str]| text.lines().any(|line| starts.iter().any(|start| line.starts_with(start)));
+        if starts_a_line(&["kind: CustomResourceDefinition"]) {
+            return None;
+        }
+        let (message, fix, mark) = if text.len() > MAX_BYTES {
+            (InputError::TooLarge.to_string(), "split it into several YAML documents".to_owned(), None)
+        } else {
+            match YamlNode::parse(text, &mut self.findings.growth) {
+                Ok(root) => return Some(root),
+                Err(error) => (error.to_string(), error.fix(), error.mark),
+            }
+        };
+        let is_surely_ours = starts_a_line(&["apiVersion: karpenter.", "apiVersion: eksctl.io/", "Resources:"]);
+        let is_template = text.contains("{{")
+            || text.contains("%{ ")
+            || unknown::has_directive(text)
+            || mark.and_then(|mark| self.document.line(mark.line)).is_some_and(|line| line.trim().starts_with("${"));
+        let site = self.document.at(mark);
+        match (self.context.is_in_tree, is_template) {
+            (true, _) if !is_surely_ours => return None,
+            (true, true) => unknown::note_template("manifest", site, self.findings),
+            (false, true) => drop(self.findings.add(&UNREADABLE, site, message, "render the template first")),
+            (_, false) => drop(self.findings.add(&UNREADABLE, site, message, fix)),
+        }
+        self.seen = Seen { is_about_nodes: true, has_user_data: true };
+        None
+    }
+
+    fn check_node_class(&mut self, class: &YamlNode) {
+        let spec = class.get("spec").unwrap_or(class);
+        // Such as a chart's values, which only borrow the keys.
+        if self.context.is_in_tree && class.get("spec").is_none() || self.is_templated(spec, &[USER_DATA]) {
+            return;
+        }
+        self.check_keys(spec, &[USER_DATA]);
+        self.check_repeats(spec, |key| key == USER_DATA);
+        let terms = class.items_at("spec.amiSelectorTerms");
+        let family = class.get("spec.amiFamily").or_else(|| terms.iter().find_map(|term| term.get("alias")));
+        let Some(user_data) = class.get("spec.userData").and_then(|node| self.string(node)) else {
+            return self.check_without_user_data(class, family);
+        };
+        // A patch leaves the family to its base.
+        if let Some((os, _)) = other_os(&user_data.content).filter(|_| family.is_none()) {
+            return report_other_family(os, &user_data.content, user_data.at_offset(0), self.findings);
+        }
+        self.findings.nodes.named =
+            self.context.pools.types_for(class.text_at("metadata.name").unwrap_or_default(), self.context.path);
+        // For a custom AMI, Karpenter adds nothing.
+        let is_custom = family.and_then(YamlNode::text) == Some("Custom") && user_data.content.contains("node.eks.aws");
+        if is_custom || self.is_al2023(family, &user_data.content) {
+            let launcher = if is_custom { Launcher::Direct } else { Launcher::Karpenter };
+            self.launch(launcher, class).check(&user_data.to_bytes());
+        }
+    }
+
+    fn check_without_user_data(&mut self, class: &YamlNode, family: Option<&YamlNode>) {
+        let is_patch = self.context.is_in_tree && class.get("spec.amiSelectorTerms").is_none();
+        if self.check_misplaced(class) || is_patch {
+            return;
+        }
+        let written = family.and_then(YamlNode::text);
+        if written == Some("Custom") {
+            let site = self.document.at(family.and_then(|family| family.mark)).showing("Custom");
+            launcher::report_custom_without_user_data(site, self.findings);
+            self.seen.has_user_data = true;
+        } else if class.get("spec.kubelet").is_some() && written.is_none_or(names_al2023) {
+            self.launch(Launcher::Karpenter, class).check_owner();
+            self.seen.has_user_data = true;
+        }
+    }
+
+    /// In a tree, notes user data that a template is to fill in. A file that is named must be rendered.
+    fn is_templated(&mut self, mapping: &YamlNode, keys: &[&str]) -> bool {
+        let mut values = keys.iter().filter_map(|key| mapping.get(key));
+        let found = values.find(|value| self.context.is_in_tree && unknown::is_templated(value));
+        if let Some(value) = found {
+            unknown::note_template("user data", self.document.at(value.mark), self.findings);
+            self.seen.has_user_data = true;
+        }
+        found.is_some()
+    }
+
+    /// Follows eksctl's `ValidateManagedNodeGroup`.
+    fn check_launch_template(&mut self, group: &YamlNode) {
+        let given = [(COMMANDS, !group.items_at(COMMANDS).is_empty()), (OVERRIDE, group.get(OVERRIDE).is_some())];
+        let Some(template) = group.get("launchTemplate") else { return };
+        for (key, _) in given.into_iter().filter(|(_, is_given)| *is_given) {
+            let message = format!("a node group with `launchTemplate` cannot have `{key}`");
+            let fix = "move its content into the launch template's user data, as MIME parts; \
+                       `prejoin user-data --into` adds prejoin to such a file";
+            self.findings.add(&EKSCTL_LAUNCH_TEMPLATE, self.document.at(template.mark), message, fix);
+            self.seen.has_user_data = true;
+        }
+    }
+
+    fn check_node_group(&mut self, group: &YamlNode) {
+        self.check_launch_template(group);
+        if self.is_templated(group, &[COMMANDS, OVERRIDE]) {
+            return;
+        }
+        self.check_keys(group, &[COMMANDS, OVERRIDE]);
+        self.check_repeats(group, |_| true);
+        let is_user_data = |key: &str| key.replace(['_', '-'], "").eq_ignore_ascii_case(USER_DATA);
+        if let Some((key, _)) = group.entries().iter().find(|(key, _)| key.text().is_some_and(is_user_data)) {
+            let fix = format!("put commands in `{COMMANDS}`, and a NodeConfig in `{OVERRIDE}`");
+            self.report_unread(key, &format!("eksctl has no key {}", quoted(key.text().unwrap_or_default())), &fix);
+        }
+        // As when a command has a colon and a space in it, and no quotes around it.
+        for entry in
+            group.items_at(COMMANDS).iter().filter(|entry| !entry.entries().is_empty() || !entry.items().is_empty())
+        {
+            let message = format!("this entry of `{COMMANDS}` is {}, and must be a string", entry.kind());
+            let added = self.findings.add(&WRONG_TYPE, self.document.at(entry.mark), message, "write it under `- |`");
+            added.regrade(Severity::Error, "eksctl refuses the file");
+            self.seen.has_user_data = true;
+        }
+        let commands: Vec<_> = group.items_at(COMMANDS).iter().filter_map(|command| self.string(command)).collect();
+        let node_config = group.get(OVERRIDE).and_then(|node| self.string(node));
+        let lists = ["instanceTypes", "instancesDistribution.instanceTypes"].map(|key| group.items_at(key));
+        let types = lists.into_iter().flatten().chain(group.get("instanceType"));
+        self.findings.nodes.named = NamedTypes::of(types.filter_map(YamlNode::text));
+        let all: String = commands.iter().chain(&node_config).map(|text| text.content.as_str()).collect();
+        // eksctl puts it in a NodeConfig of its own.
+        let has_settings = group.get("kubeletExtraConfig").is_some();
+        self.seen.has_user_data |= has_settings;
+        if (has_settings || !all.is_empty()) && self.is_al2023(group.get("amiFamily"), &all) {
+            self.launch(Launcher::Eksctl, group).check_eksctl(commands, node_config);
+        }
+    }
+
+    /// A slip in one of the `known` keys would otherwise pass for a manifest without user data.
+    fn check_keys(&mut self, mapping: &YamlNode, known: &[&str]) {
+        for wanted in known {
+            let is_near = |given: &str| {
+                given.len() < 2 * wanted.len()
+                    && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
+            };
+            for (key, value) in mapping.entries().iter().filter(|(key, _)| key.text().is_some_and(is_near)) {
+                let (given, shape) =
+                    (key.text().unwrap_or_default(), if *wanted == COMMANDS { "a list" } else { "a string" });
+                if given != *wanted {
+                    self.report_unread(
+                        key,
+                        &format!("{} is not `{wanted}`", quoted(given)),
+                        &format!("write `{wanted}`"),
+                    );
+                } else if value.kind() != shape && !matches!(value.value, YamlValue::Null) {
+                    self.report_unread(
+                        key,
+                        &format!("`{wanted}` is {}", value.kind()),
+                        &format!("write it as {shape}"),
+                    );
+                }
+            }
+        }
+    }
+
+    fn check_repeats(&mut self, mapping: &YamlNode, counts: impl Fn(&str) -> bool) {
+        let mut seen = HashSet::new();
+        for (key, given) in mapping.entries().iter().filter_map(|(key, _)| Some((key, key.text()?))) {
+            if counts(given) && !seen.insert(given) {
+                let site = self.document.at(key.mark).showing(name(given));
+                self.findings.add(&KEY_TWICE, site, format!("{} is given twice", quoted(given)), "merge the two");
+            }
+        }
+    }
+
+    /// Says whether it is.
+    fn check_misplaced(&mut self, class: &YamlNode) -> bool {
+        let mut entries = class.descendants().into_iter().flat_map(YamlNode::entries);
+        let has_text = |value: &YamlNode| value.text().is_some_and(|text| !text.is_empty());
+        let found = entries.find(|(key, value)| key.text() == Some(USER_DATA) && has_text(value));
+        if let Some((key, _)) = found {
+            self.report_unread(key, "`userData` is not a key of `spec` here", "check its indentation");
+        }
+        found.is_some()
+    }
+
+    fn report_unread(&mut self, key: &YamlNode, message: &str, fix: &str) {
+        let site = self.document.at(key.mark).showing(name(key.text().unwrap_or_default()));
+        self.findings
+            .add(&NOTHING_TO_CHECK, site, message, fix)
+            .regrade(Severity::Error, "no node gets this user data");
+        self.findings.settle();
+        self.seen.has_user_data = true;
+    }
+
+    fn string(&mut self, node: &YamlNode) -> Option<SourceText> {
+        let text = node.text().filter(|text| !text.is_empty())?;
+        self.seen.has_user_data = true;
+        Some(self.document.embedded(node.mark, text))
+    }
+
+    /// AL2023 is each tool's default.
+    fn is_al2023(&mut self, family: Option<&YamlNode>, user_data: &str) -> bool {
+        let Some((mark, family)) = family.and_then(|node| Some((node.mark, node.text()?))) else { return true };
+        let family = family.split('@').next().unwrap_or_default();
+        // Where a variable names the family, only the user data can tell.
+        let is_al2023 = names_al2023(family) || family.contains(['$', '{']) && directory::mentions_eks(user_data);
+        if !is_al2023 {
+            report_other_family(family, user_data, self.document.at(mark).showing(name(family)), self.findings);
+            self.findings.settle();
+        }
+        is_al2023
+    }
+
+    fn launch<'s>(&'s mut self, launcher: Launcher, node: &'s YamlNode) -> Launch<'s, 'f> {
+        Launch::new(launcher, self.context.options.baked, self.findings)
+            .within(Owner { document: &self.document, node })
+    }
+}

@@ -1,0 +1,160 @@
+//! A NodeConfig as nodeadm decodes it: the first document only, and with unknown keys dropped.
+
+mod cluster;
+mod keys;
+pub mod kubelet;
+mod placeholder;
+mod schema;
+
+pub use self::cluster::check_required;
+use super::findings::Findings;
+use super::launcher::Launcher;
+use super::rules::{CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX};
+use super::{extension, parts};
+use prejoin_core::config::yaml;
+use prejoin_core::finding::{Explain, Mark};
+use prejoin_core::source::tree::{self, YamlNode, YamlValue};
+use prejoin_core::text::redact::name;
+use prejoin_core::text::{Site, SourceText};
+
+/// The feature gates that belong under `spec.featureGates`.
+pub const NODEADM_GATES: [&str; 2] = ["InstanceIdNodeName", "FastImagePull"];
+/// What `InstanceIdNodeName` needs of the cluster. Without it, the API server refuses the node.
+const MAP_BY_INSTANCE_ID: &str = "have the cluster map the node's role to `system:node:{{SessionName}}`";
+const IDENTITY: [(&str, &str); 2] = [("apiVersion", "node.eks.aws/v1alpha1"), ("kind", "NodeConfig")];
+
+#[derive(Debug)]
+pub struct NodeConfig<'a> {
+    pub source: &'a SourceText,
+    pub root: YamlNode,
+    /// False if a value has a type that nodeadm refuses.
+    pub decodes: bool,
+}
+
+impl<'a> NodeConfig<'a> {
+    /// `None`, after a finding, if it is not YAML or not a NodeConfig.
+    pub fn decode(source: &'a SourceText, launcher: Launcher, findings: &mut Findings<'_>) -> Option<Self> {
+        let root = YamlNode::parse(&source.content, &mut findings.growth).map_err(|error| {
+            if !placeholder::explains_fault_at(source, error.mark, findings) {
+                let has_two_dashes = source.content.lines().any(|line| line.trim_end() == "--");
+                let fix = if has_two_dashes { "write `---`, not `--`".to_owned() } else { error.fix() };
+                findings.add(&YAML_SYNTAX, source.at(error.mark), error.to_string(), fix);
+            }
+        });
+        let mut config = Self { source, root: root.ok()?, decodes: false };
+        if !config.check_identity(findings) {
+            return None;
+        }
+        config.decodes = keys::check(source, &mut config.root, launcher, findings);
+        config.check_tabs(findings);
+        config.check_later_documents(findings);
+        Some(config)
+    }
+
+    pub fn at(&self, node: &YamlNode) -> Site<'a> {
+        self.source.at(node.mark)
+    }
+
+    fn check_identity(&self, findings: &mut Findings<'_>) -> bool {
+        let text = &self.source.content;
+        if matches!(self.root.value, YamlValue::Null) && parts::sniff(text).is_none() {
+            let fix = "remove the part, or any spare `---`; if a template fills it in, check that variable";
+            findings.add(&NODECONFIG_EMPTY, self.source.at_offset(0), "the NodeConfig's document is empty", fix);
+            return false;
+        }
+        // These two keys alone are read in any case.
+        let given = |key: &str| self.root.find(|name| name.eq_ignore_ascii_case(key));
+        let Some((key, wanted)) =
+            IDENTITY.into_iter().find(|(key, wanted)| given(key).and_then(YamlNode::text) != Some(wanted))
+        else {
+            return true;
+        };
+        let fix = if parts::holds_node_config(yaml::split_first_document(text).1) {
+            "make the NodeConfig the first document: nodeadm reads no other".to_owned()
+        } else if let Some(kind) = parts::sniff(text) {
+            format!("give this part `Content-Type: {kind}`")
+        } else if extension::looks_like_config(text) {
+            "put this prejoin config in the annotation prejoin/config of a NodeConfig".to_owned()
+        } else {
+            format!("write `{key}: {wanted}`")
+        };
+        let (site, message) = match given(key) {
+            Some(node) => {
+                (self.at(node).showing(name(node.text().unwrap_or_default())), format!("`{key}` is not `{wanted}`"))
+            }
+            None => (self.at(&self.root), format!("nodeadm reads this as a NodeConfig, but it has no `{key}`")),
+        };
+        findings.add(&NODECONFIG_KIND, site, message, fix);
+        false
+    }
+
+    /// Go's YAML parser refuses a leading tab even on a line that is otherwise blank. In JSON it does not.
+    fn check_tabs(&self, findings: &mut Findings<'_>) {
+        let (first, _) = yaml::split_first_document(&self.source.content);
+        let is_refused = |line: &str| line.starts_with('\t') && tree::is_blank(line);
+        if let Some(index) = first.lines().position(is_refused).filter(|_| !first.trim_start().starts_with('{')) {
+            let site = self.source.at(Some(Mark { line: index + 1, column: 1 }));
+            findings.add(&YAML_SYNTAX, site, "this line starts with a tab", "remove the tab");
+        }
+    }
+
+    fn check_later_documents(&self, findings: &mut Findings<'_>) {
+        let (first, rest) = yaml::split_first_document(&self.source.content);
+        if !tree::is_blank(rest) {
+            let site = self.source.at_offset(first.len()).showing(&rest[..3]);
+            let fix = "merge what follows into the first, or give it a MIME part of its own";
+            let added = findings.add(
+                &SECOND_DOCUMENT,
+                site,
+                "a second YAML document starts here, and nodeadm reads only the first",
+                fix,
+            );
+            if rest.contains("cluster") {
+                added.hiding_a_node_config();
+            }
+        }
+    }
+
+    /// nodeadm parses it to merge it with its own.
+    fn check_containerd(&self, findings: &mut Findings<'_>) {
+        let Some(node) = self.root.get("spec.containerd.config") else { return };
+        let text = node.text().unwrap_or_default();
+        if let Err(error) = toml::de::DeTable::parse(text) {
+            let toml = self.source.embedded(node.mark, text);
+            let site = toml.at_offset(error.span().map_or(0, |span| span.start));
+            let message = format!("`spec.containerd.config` is not valid TOML: {}", error.message());
+            findings.add(
+                &CONTAINERD_TOML,
+                site,
+                message,
+                "correct it, and write it under `config: |` to keep its lines",
+            );
+        }
+    }
+}
+
+/// The value that nodeadm's merge leaves at `path`: the last that is not empty.
+pub fn merged<'a>(configs: &'a [NodeConfig<'a>], path: &str) -> Option<(Site<'a>, &'a str)> {
+    configs.iter().rev().find_map(|config| {
+        let node = config.root.get(path)?;
+        Some((config.at(node), node.text().filter(|text| !text.is_empty())?))
+    })
+}
+
+/// Checks what decodes, and fails only later: in `nodeadm init`. kubelet has [`kubelet::check`].
+pub fn check_values(configs: &[NodeConfig<'_>], launcher: Launcher, findings: &mut Findings<'_>) {
+    // Karpenter's own NodeConfig comes last, and so names the cluster.
+    if launcher != Launcher::Karpenter {
+        cluster::check_values(configs, findings);
+    }
+    for config in configs {
+        placeholder::check_settings(config, findings);
+        config.check_containerd(findings);
+    }
+    if let Some((site, strategy)) = merged(configs, "spec.instance.localStorage.strategy")
+        && !["raid0", "raid10", "mount", "none"].contains(&strategy.to_ascii_lowercase().as_str())
+    {
+        let message = "`spec.instance.localStorage.strategy` is none that nodeadm knows";
+        findings.add(&LOCAL_STORAGE, site.showing(name(strategy)), message, "write RAID0, RAID10 or Mount");
+    }
+}

@@ -1,0 +1,32 @@
+//! The commands and files of a `#cloud-config` part.
+
+use super::{Invocation, Script};
+use crate::lint::findings::Findings;
+use crate::lint::rules::CLOUD_CONFIG_SYNTAX;
+use prejoin_core::source::tree::YamlNode;
+use prejoin_core::text::SourceText;
+
+pub fn scripts(part: &SourceText, findings: &mut Findings<'_>) -> Vec<Script> {
+    let root = match YamlNode::parse(&part.content, &mut findings.growth) {
+        Ok(root) => root,
+        Err(error) => {
+            findings.add_error(&CLOUD_CONFIG_SYNTAX, part.at(error.mark), &error);
+            return Vec::new();
+        }
+    };
+    let commands = root.items_at("bootcmd").iter().chain(root.items_at("runcmd")).map(|entry| {
+        let text = entry.text().map_or_else(|| as_command_line(entry.items()), str::to_owned);
+        Script::commands(part.embedded(entry.mark, &text))
+    });
+    let files = root.items_at("write_files").iter().filter_map(|file| {
+        let content = file.get("content")?;
+        let start = Invocation::Written(file.text_at("path")?.to_owned());
+        Some(Script { source: part.embedded(content.mark, content.text()?), start })
+    });
+    commands.chain(files).collect()
+}
+
+fn as_command_line(words: &[YamlNode]) -> String {
+    let quoted = words.iter().map(|word| format!("'{}'", word.text().unwrap_or_default().replace('\'', "")));
+    quoted.collect::<Vec<_>>().join(" ")
+}

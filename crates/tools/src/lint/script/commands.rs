@@ -1,0 +1,192 @@
+//! Commands that do harm, or nothing, on an AL2023 node. Each rule is one function, which looks at one command.
+
+use std::collections::HashSet;
+
+use super::command::ShellCommand;
+use super::{Script, containerd, variables, written};
+use crate::lint::findings::Findings;
+use crate::lint::launcher::Launcher;
+use crate::lint::node_config::NodeConfig;
+use crate::lint::rules::{AL2_BOOTSTRAP, AL2_PATH, CONTAINERD_DATA, NODEADM_INIT, PROXY_TOO_LATE, SCRIPT_DEADLOCK};
+use prejoin_core::finding::Severity;
+use prejoin_core::source::tree::{YamlNode, YamlValue};
+use prejoin_core::text::{Site, SourceText};
+
+type Check = fn(&ShellCommand, Site<'_>, &ScriptContext, &mut Findings<'_>);
+
+const CHECKS: [Check; 7] = [al2_bootstrap, al2_path, al2_variable, nodeadm_init, deadlock, containerd_data, late_proxy];
+
+const BOOTSTRAP: &str = "/etc/eks/bootstrap.sh";
+
+/// What AL2 has and AL2023 lacks, and what takes its place.
+const AL2_PATHS: [(&str, &str); 9] = [
+    (BOOTSTRAP, "put the setting in the NodeConfig"),
+    ("/etc/kubernetes/kubelet/kubelet-config.json", "put the setting in `spec.kubelet.config`"),
+    ("/etc/systemd/system/kubelet.service.d/10-kubelet-args.conf", "put the flags in `spec.kubelet.flags`"),
+    ("/etc/systemd/system/kubelet.service.d/30-kubelet-extra-args.conf", "put the flags in `spec.kubelet.flags`"),
+    ("/etc/sysconfig/kubelet", "put the flags in `spec.kubelet.flags`"),
+    ("/etc/eks/containerd/containerd-config.toml", "put the setting in `spec.containerd.config`"),
+    ("/etc/eks/max-pods-calculator.sh", "set `spec.kubelet.maxPodsExpression`, or `maxPods` in `spec.kubelet.config`"),
+    ("/var/lib/cloud/scripts/eksctl/bootstrap.helper.sh", "remove it; eksctl puts those values in the NodeConfig"),
+    ("amazon-linux-extras", "install the package with dnf"),
+];
+
+/// What the rest of the user data says, which can make a command harmless.
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own, not a state")]
+pub struct ScriptContext {
+    launcher: Launcher,
+    has_cluster: bool,
+    variables_in_use: HashSet<&'static str>,
+    tells_systems_apart: bool,
+    keeps_sandbox_image: bool,
+    nodeadm_needs_no_proxy: bool,
+}
+
+pub fn check(script: &SourceText, commands: &[ShellCommand], context: &ScriptContext, findings: &mut Findings<'_>) {
+    let leaves =
+        |pair: &[ShellCommand]| tells_systems_apart(&pair[0]) && pair[1].program() == "exit" && pair[1].is_conditional;
+    // What follows `[ -f /etc/eks/bootstrap.sh ] || exit` is as good as a branch.
+    let before_exit = commands.windows(2).position(leaves).unwrap_or(commands.len());
+    // Such a branch may be for another system.
+    let runs_here = |command: &&ShellCommand| !(command.is_conditional && context.tells_systems_apart);
+    for command in commands[..before_exit].iter().filter(runs_here) {
+        for check in CHECKS {
+            check(command, script.at_offset(command.offset), context, findings);
+        }
+    }
+}
+
+fn tells_systems_apart(command: &ShellCommand) -> bool {
+    let is_of_one = |word: &str| word.ends_with("nodeadm") || AL2_PATHS.iter().any(|(path, _)| word.ends_with(path));
+    let names_release = |word: &String| word.contains("os-release") || word.contains("system-release");
+    command.words.iter().any(names_release) || command.is_probe() && command.arguments().any(is_of_one)
+}
+
+impl ScriptContext {
+    pub fn new<'a>(
+        scripts: &[Script],
+        commands: impl Iterator<Item = &'a ShellCommand> + Clone,
+        configs: &[NodeConfig<'_>],
+        launcher: Launcher,
+        has_cluster: bool,
+    ) -> Self {
+        let is_set =
+            |path, holds: fn(&YamlNode) -> bool| configs.iter().any(|config| config.root.get(path).is_some_and(holds));
+        Self {
+            launcher,
+            has_cluster,
+            variables_in_use: variables::in_use(scripts),
+            tells_systems_apart: commands.clone().any(tells_systems_apart),
+            keeps_sandbox_image: containerd::keeps_sandbox_image(commands)
+                || is_set("spec.containerd.config", |toml| toml.text().is_some_and(|toml| toml.contains("sandbox"))),
+            nodeadm_needs_no_proxy: is_set("spec.featureGates.InstanceIdNodeName", |gate| {
+                matches!(gate.value, YamlValue::Bool(true))
+            }) || is_set("spec.instance.environment.default", |names| {
+                names.find(mentions_proxy).is_some()
+            }),
+        }
+    }
+}
+
+fn al2_bootstrap(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+    if command.words.first().is_some_and(|program| program == BOOTSTRAP) {
+        let message = "the script calls AL2's bootstrap.sh, which AL2023 has replaced with a NodeConfig";
+        let fix =
+            "remove the call, and give its arguments in a NodeConfig part: `spec.cluster` and `spec.kubelet.flags`";
+        findings
+            .add(&AL2_BOOTSTRAP, site.showing(BOOTSTRAP), message, context.launcher.amend(fix))
+            .hiding_a_node_config();
+    }
+}
+
+fn al2_path(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+    let uses_words = !command.is_inert() && !command.is_probe();
+    let used = command.words.iter().filter(|_| uses_words).chain(&command.outputs);
+    let is_call = command.words.first().is_some_and(|program| program == BOOTSTRAP);
+    let found = AL2_PATHS.iter().find(|(path, _)| used.clone().any(|word| word == path));
+    if let Some((path, fix)) = found.filter(|_| !is_call) {
+        let fix = context.launcher.amend(fix);
+        let added =
+            findings.add(&AL2_PATH, site.showing(path), format!("{path} is AL2's, and AL2023 does not use it"), fix);
+        if command.is_conditional {
+            added.regrade(Severity::Note, "if this branch is taken, the command fails or has no effect");
+        }
+    }
+}
+
+fn al2_variable(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+    variables::check(command, site, &context.variables_in_use, context.launcher, findings);
+}
+
+pub fn is_nodeadm_init(command: &ShellCommand) -> bool {
+    command.program() == "nodeadm" && command.has("init")
+}
+
+fn nodeadm_init(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+    let skips_run = command.arguments().any(|word| word.split(['=', ',']).any(|phase| phase == "run"));
+    if is_nodeadm_init(command) && !skips_run {
+        let has_own_config = written::sources(command).any(|source| source.starts_with("file://"));
+        // Without a NodeConfig in the user data, this call is all that joins the node.
+        let fix = if !context.has_cluster {
+            "first put the whole NodeConfig in the user data, as a MIME part of type application/node.eks.aws; \
+             only then remove the call"
+        } else if has_own_config {
+            "move its settings to a NodeConfig part of the user data, and then remove the call"
+        } else {
+            "remove the call; nodeadm-run makes it once the scripts have ended"
+        };
+        findings.add(&NODEADM_INIT, site.showing("nodeadm init"), "the script calls `nodeadm init` itself", fix);
+    }
+}
+
+/// These units are ordered after cloud-final, whose script would wait for them.
+fn deadlock(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings<'_>) {
+    let starts = command.has("start") || command.has("restart") || command.has("--now");
+    let waits = command.program() == "systemctl" && starts && !command.has("--no-block") && !command.is_background;
+    let unit = ["nodeadm-run", "prejoin"]
+        .into_iter()
+        .find(|unit| command.operands().any(|word| word.trim_end_matches(".service") == *unit));
+    if let Some(unit) = unit.filter(|_| waits) {
+        let message = format!("the script waits for {unit}.service, which starts only after the scripts have ended");
+        findings.add(&SCRIPT_DEADLOCK, site.showing(unit), message, "add `--no-block`, or leave the unit to the boot");
+    }
+}
+
+fn containerd_data(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+    if let Some(verb) = containerd::loss(command).filter(|_| !context.keeps_sandbox_image) {
+        let message = format!("the script {verb} {}, and keeps no copy of what is there", containerd::ROOT);
+        let fix = "copy its content to the new disk first, or use `spec.instance.localStorage`";
+        findings.add(&CONTAINERD_DATA, site.showing(containerd::ROOT), message, fix);
+    }
+}
+
+/// A proxy for the script's own downloads, or for containerd and kubelet, is in time.
+fn late_proxy(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+    let is_for_nodeadm = |file: &str| {
+        file == "/etc/environment"
+            || file.starts_with("/etc/systemd/system.conf")
+            || file.starts_with("/etc/systemd/system/nodeadm")
+    };
+    let is_system_wide = command.targets().any(is_for_nodeadm) || command.has("set-environment");
+    let mut text = command.arguments().chain(command.input.lines()).filter(|line| !line.trim_start().starts_with('#'));
+    if is_system_wide && !context.nodeadm_needs_no_proxy && command.program() != "grep" && text.any(sets_proxy) {
+        let message = "the proxy is set by cloud-init, which runs after nodeadm-config has called the EC2 API";
+        let fix = "set HTTPS_PROXY and NO_PROXY under `spec.instance.environment.default` in the NodeConfig";
+        findings.add(&PROXY_TOO_LATE, site.showing("HTTPS_PROXY"), message, fix);
+    }
+}
+
+/// A pattern that finds the setting, to remove it, has no address after the `=`.
+fn sets_proxy(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    let mut values = ["http_proxy=", "https_proxy="].into_iter().flat_map(|name| text.split(name).skip(1));
+    let is_address = |value: &str| {
+        value.trim_start_matches(['"', '\'']).starts_with(|c: char| c.is_ascii_alphanumeric() || "$%[{".contains(c))
+    };
+    !text.ends_with("/d") && values.any(is_address)
+}
+
+fn mentions_proxy(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    text.contains("http_proxy") || text.contains("https_proxy")
+}

@@ -1,0 +1,207 @@
+//! The scripts that cloud-init runs: after nodeadm-config, and before nodeadm-run.
+
+mod cloud_config;
+mod command;
+mod commands;
+mod config_file;
+mod containerd;
+mod flow;
+mod installer;
+mod paths;
+mod shell;
+mod tuning;
+mod variables;
+mod written;
+
+pub use self::cloud_config::scripts as in_cloud_config;
+use self::command::{ShellCommand, Unended};
+use self::commands::ScriptContext;
+use self::installer::GivenPolicy;
+pub use self::written::{NodeConfigFiles, Written};
+use super::findings::Findings;
+use super::launcher::Launcher;
+use super::node_config::NodeConfig;
+use super::rules::{SCRIPT_HERE_DOCUMENT, SCRIPT_SHEBANG};
+use crate::launch::generate::mentions_installer;
+use prejoin_core::finding::Severity;
+use prejoin_core::text::SourceText;
+
+#[derive(Debug)]
+pub struct Script {
+    source: SourceText,
+    start: Invocation,
+}
+
+#[derive(Debug)]
+enum Invocation {
+    /// By `execve`, as it is.
+    Executed,
+    /// By `execve`, without `#cloud-boothook` and the white space after it.
+    Boothook,
+    /// By a shell that someone else names.
+    Commands,
+    /// Not at all: it is the content of this file.
+    Written(String),
+}
+
+/// What the scripts do that bears on the rest of the user data.
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub installs_prejoin: bool,
+    /// Whether one runs `nodeadm init` on a config of its own.
+    pub brings_node_config: bool,
+    pub node_configs: NodeConfigFiles,
+    /// The prejoin config that one writes to a file. On the node, that goes before any in a NodeConfig.
+    pub config_file: Option<SourceText>,
+    pub policies: Vec<GivenPolicy>,
+}
+
+/// `has_cluster` says whether nodeadm-config finds the cluster without the scripts.
+pub fn check(
+    scripts: &[Script],
+    configs: &[NodeConfig<'_>],
+    launcher: Launcher,
+    has_cluster: bool,
+    findings: &mut Findings<'_>,
+) -> Effects {
+    let mut effects = Effects::default();
+    let parse = |script: &Script| {
+        let commands = if findings.growth.is_excessive() { Vec::new() } else { script.parse() };
+        // Variables can make more commands of a script than it has room for.
+        findings.growth.add(size_of::<ShellCommand>() * commands.len().saturating_sub(script.source.content.len() / 2));
+        commands
+    };
+    let parsed: Vec<_> = scripts.iter().zip(scripts.iter().map(parse)).collect();
+    let all = || parsed.iter().flat_map(|(_, commands)| commands);
+    let context = ScriptContext::new(scripts, all(), configs, launcher, has_cluster);
+    for (script, commands) in &parsed {
+        script.check_shebang(findings);
+        script.check_here_documents(commands, findings);
+        commands::check(&script.source, commands, &context, findings);
+        effects.config_file = config_file::check(&script.source, commands, findings).or(effects.config_file);
+        if !matches!(script.start, Invocation::Written(_)) {
+            effects.policies.extend(installer::check(&script.source, commands, findings));
+        }
+        tuning::check(&script.source, commands, findings);
+        // What another language does cannot be told.
+        effects.installs_prejoin |=
+            commands.is_empty() && !script.is_shell() && script.source.content.contains("prejoin");
+    }
+    effects.installs_prejoin |= all().any(installs_prejoin);
+    // One that is damaged has been reported.
+    effects.installs_prejoin |= scripts.iter().any(|script| mentions_installer(&script.source.content));
+    effects.node_configs = NodeConfigFiles::in_scripts(&parsed);
+    effects.brings_node_config = all()
+        .any(|command| commands::is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://")));
+    effects
+}
+
+impl Script {
+    pub fn executed(source: SourceText) -> Self {
+        Self { source, start: Invocation::Executed }
+    }
+
+    pub fn boothook(source: SourceText) -> Self {
+        Self { source, start: Invocation::Boothook }
+    }
+
+    pub fn commands(source: SourceText) -> Self {
+        Self { source, start: Invocation::Commands }
+    }
+
+    pub fn mentions(&self, word: &str) -> bool {
+        self.code().any(|line| line.contains(word))
+    }
+
+    /// Its lines, without comments.
+    fn code(&self) -> impl Iterator<Item = &str> {
+        let lines = self.source.content.lines().filter(|line| !line.trim_start().starts_with('#'));
+        lines.filter_map(|line| line.split(" # ").next())
+    }
+
+    fn text(&self) -> &str {
+        let text = self.source.content.as_str();
+        match self.start {
+            Invocation::Boothook => text.trim_start().trim_start_matches("#cloud-boothook").trim_start(),
+            _ => text,
+        }
+    }
+
+    fn is_shell(&self) -> bool {
+        let interpreter = self.text().trim_start().lines().next().and_then(|line| line.strip_prefix("#!"));
+        interpreter.is_none_or(|line| line.split_whitespace().any(|word| word.ends_with("sh")))
+    }
+
+    fn parse(&self) -> Vec<ShellCommand> {
+        let text = &self.source.content;
+        match &self.start {
+            Invocation::Written(path) => {
+                vec![ShellCommand { outputs: vec![path.clone()], input: text.clone(), ..ShellCommand::default() }]
+            }
+            _ if self.is_shell() => shell::parse(text),
+            _ => Vec::new(),
+        }
+    }
+
+    fn check_here_documents(&self, commands: &[ShellCommand], findings: &mut Findings<'_>) {
+        let found = commands.iter().find_map(|command| Some((command.offset, command.unended()?)));
+        // The installer has a rule of its own.
+        let Some((offset, fault)) = found.filter(|_| !mentions_installer(&self.source.content)) else { return };
+        let fix = match fault {
+            Unended::NoEndWord => "after its text, add a line with only the word that follows `<<`",
+            Unended::SpaceAroundEndWord => "remove the white space around the word that ends it",
+        };
+        findings.add(&SCRIPT_HERE_DOCUMENT, self.source.at_offset(offset), "this here-document never ends", fix);
+    }
+
+    fn check_shebang(&self, findings: &mut Findings<'_>) {
+        let text = self.text();
+        if text.starts_with("#!") || !matches!(self.start, Invocation::Executed | Invocation::Boothook) {
+            return;
+        }
+        let (message, fix) = if text.trim_start().starts_with("#!") {
+            ("the script has white space before its `#!`", "make `#!` its first two characters")
+        } else {
+            ("the script has no `#!` line", "start it with `#!/bin/bash`")
+        };
+        let added = findings.add(&SCRIPT_SHEBANG, self.source.at_offset(0), message, fix);
+        // AWS's own examples have boothooks without one, so its build of cloud-init may differ.
+        if matches!(self.start, Invocation::Boothook) {
+            added.regrade(Severity::Note, "upstream's cloud-init cannot execute such a boothook");
+        }
+    }
+}
+
+/// Generous, since an installer can take many forms: only fetching the binary, or writing its config, is not one.
+fn installs_prejoin(command: &ShellCommand) -> bool {
+    const HANDLE_FILES: [&str; 18] = [
+        "cat",
+        "chmod",
+        "chown",
+        "cp",
+        "grep",
+        "install",
+        "journalctl",
+        "ls",
+        "mkdir",
+        "mv",
+        "restorecon",
+        "rm",
+        "rmdir",
+        "sha256sum",
+        "stat",
+        "tar",
+        "tee",
+        "touch",
+    ];
+    let mentions = command.words.iter().any(|word| word.contains("prejoin") && !word.contains(".log"));
+    let runs_install = command.operands().next() == Some("install");
+    match command.program() {
+        "prejoin" => runs_install || command.has("gate") || command.has("apply"),
+        "curl" | "wget" | "aws" => {
+            mentions && command.arguments().any(|word| word.contains(".sh") && !word.contains(".sha"))
+        }
+        program if HANDLE_FILES.contains(&program) => false,
+        program => mentions && !command.is_inert() && !command.is_probe() || program.contains('$') && runs_install,
+    }
+}

@@ -1,0 +1,66 @@
+//! The variables that only AL2's bootstrap.sh read.
+
+use std::collections::HashSet;
+
+use super::Script;
+use super::command::ShellCommand;
+use crate::lint::findings::Findings;
+use crate::lint::launcher::Launcher;
+use crate::lint::rules::AL2_VARIABLE;
+use prejoin_core::text::Site;
+
+/// Without those, such as `CLUSTER_ID`, that any other script may have too.
+const VARIABLES: [(&str, &str); 10] = [
+    ("KUBELET_EXTRA_ARGS", "put each flag in the NodeConfig's `spec.kubelet.flags`"),
+    ("BOOTSTRAP_EXTRA_ARGS", "put each setting in the NodeConfig"),
+    ("USE_MAX_PODS", "remove it; to change the number of pods, set `maxPods` in `spec.kubelet.config`"),
+    ("DNS_CLUSTER_IP", "set `clusterDNS` in the NodeConfig's `spec.kubelet.config`"),
+    ("SERVICE_IPV4_CIDR", "set the NodeConfig's `spec.cluster.cidr`"),
+    ("SERVICE_IPV6_CIDR", "set the NodeConfig's `spec.cluster.cidr`"),
+    ("CONTAINERD_CONFIG_FILE", "put the settings in the NodeConfig's `spec.containerd.config`"),
+    ("LOCAL_DISKS", "set the NodeConfig's `spec.instance.localStorage.strategy`"),
+    ("CONTAINER_RUNTIME", "remove it; the runtime is containerd"),
+    ("ENABLE_DOCKER_BRIDGE", "remove it; AL2023 has no Docker"),
+];
+
+/// Those that the scripts use themselves, or name in a unit that they write.
+pub fn in_use(scripts: &[Script]) -> HashSet<&'static str> {
+    let is_used = |name: &&str| {
+        let forms = [format!("${name}"), format!("${{{name}"), format!("\"{name}\""), format!("'{name}'")];
+        let mut lines = scripts.iter().flat_map(Script::code);
+        lines.any(|line| forms.iter().any(|form| line.contains(form)) && !leads_nowhere(line, name))
+    };
+    VARIABLES.into_iter().map(|(name, _)| name).filter(is_used).collect()
+}
+
+/// Whether `line` only adds to the variable, or prints it. An indented `echo` may be in a group whose output is kept.
+fn leads_nowhere(line: &str, name: &str) -> bool {
+    let assigned = line.trim().trim_start_matches("export ").strip_prefix(name);
+    let adds =
+        assigned.is_some_and(|rest| rest.starts_with("=\"") && rest.ends_with('"') && rest.matches('"').count() == 2);
+    let prints = ["echo ", "printf ", "logger "].iter().any(|start| line.starts_with(start));
+    adds || prints && !line.contains(['>', '|', ';', '&', '(', '`', '\\'])
+}
+
+/// A variable is set in the script, or in a file that it writes.
+pub fn check(
+    command: &ShellCommand,
+    site: Site<'_>,
+    in_use: &HashSet<&str>,
+    launcher: Launcher,
+    findings: &mut Findings<'_>,
+) {
+    let is_for_the_system = |path: &str| path.starts_with("/etc/") && !path.starts_with("/etc/eks/bootstrap.sh");
+    let writes = command.targets().any(is_for_the_system);
+    let lines = command.arguments().chain(command.input.lines()).filter(|line| writes && !line.trim().starts_with('#'));
+    let words = lines.flat_map(|line| line.split([' ', '\t', '"', '\'', '\n']));
+    let written = words.filter_map(|word| Some(word.trim_start_matches("Environment=").split_once('=')?.0));
+    // In `NAME=value program`, it is for that program.
+    let assigned = command.assigned.iter().map(String::as_str).filter(|_| command.words.is_empty());
+    for given in assigned.chain(written).filter(|given| !in_use.contains(given)) {
+        if let Some((name, fix)) = VARIABLES.iter().find(|(name, _)| *name == given) {
+            let message = format!("the script sets `{name}`, which only AL2's bootstrap.sh reads");
+            findings.add(&AL2_VARIABLE, site.showing(name), message, launcher.amend(fix));
+        }
+    }
+}

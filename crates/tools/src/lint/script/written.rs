@@ -1,0 +1,143 @@
+//! Each NodeConfig that a script writes, from a here-document or with cloud-config's `write_files`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::command::ShellCommand;
+use super::commands::is_nodeadm_init;
+use super::paths::{self, Step};
+use super::{Invocation, Script};
+use crate::lint::unknown::{self, STAND_IN};
+use prejoin_core::finding::{Diagnosis, Mark, printable};
+use prejoin_core::text::SourceText;
+
+const DROP_IN_DIRECTORY: &str = "/etc/eks/nodeadm.d";
+/// Each file costs a pass over all the commands.
+const MOST_FILES: usize = 16;
+
+#[derive(Debug)]
+pub struct Written {
+    pub source: SourceText,
+    /// The file's lines that the shell fills in, by their number.
+    unknown_lines: BTreeMap<usize, String>,
+    /// Whether the shell may add whole lines, and so any key.
+    may_grow: bool,
+    /// Whether some nodes may not write it.
+    pub is_guarded: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct NodeConfigFiles {
+    /// In the order in which nodeadm-run merges them over the user data.
+    pub drop_ins: Vec<Written>,
+    /// Whether there may be more of them, or more in them, than can be told.
+    pub has_unknown_drop_in: bool,
+    /// Those that a script gives to `nodeadm init`.
+    pub given: Vec<Written>,
+    /// Whether `given` is all that this call reads, with every key in sight.
+    pub is_given_whole: bool,
+}
+
+type Parsed<'a> = [(&'a Script, Vec<ShellCommand>)];
+
+impl NodeConfigFiles {
+    pub fn in_scripts(parsed: &Parsed<'_>) -> Self {
+        let steps: Vec<_> = parsed.iter().flat_map(|(script, commands)| paths::steps(script, commands)).collect();
+        let targets: BTreeSet<_> = steps.iter().flat_map(|step| &step.targets).collect();
+        let read = |source: &str| -> BTreeMap<_, _> {
+            let paths = targets.iter().filter(|path| is_read_from(source, path)).take(MOST_FILES);
+            paths.map(|path| (*path, Written::at(path, &steps))).collect()
+        };
+        let call = steps.iter().find(|step| is_nodeadm_init(step.command) && sources(step.command).next().is_some());
+        let mut files = Self { is_given_whole: call.is_some(), ..Self::default() };
+        let mut drop_ins = read(DROP_IN_DIRECTORY);
+        let is_whole = |file: &Option<Written>| file.as_ref().is_some_and(|file| !file.may_grow);
+        let urls = call.into_iter().flat_map(|call| sources(call.command).map(move |source| (call, source)));
+        for (call, source) in urls.take(MOST_FILES) {
+            let found = source.strip_prefix("file://").map(|path| read(&call.resolve(path))).unwrap_or_default();
+            drop_ins.retain(|path, _| !found.contains_key(path));
+            files.is_given_whole &= !found.is_empty() && found.values().all(is_whole);
+            files.given.extend(found.into_values().flatten());
+        }
+        // As by `cp` or `curl -o`.
+        let may_add_one = |step: &Step<'_>| step.handled().any(|word| word.contains(DROP_IN_DIRECTORY));
+        files.has_unknown_drop_in = !drop_ins.values().all(is_whole) || steps.iter().any(may_add_one);
+        Self { drop_ins: drop_ins.into_values().flatten().collect(), ..files }
+    }
+}
+
+/// The URLs after `-c` and `--config-source`.
+pub fn sources(command: &ShellCommand) -> impl Iterator<Item = &str> {
+    command
+        .arguments()
+        .map(|word| word.split_once('=').map_or(word, |(_, url)| url))
+        .filter(|word| word.contains("://"))
+}
+
+/// Of a directory, nodeadm reads the YAML and JSON files that are directly in it.
+fn is_read_from(source: &str, path: &str) -> bool {
+    let name = path.strip_prefix(source.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
+    let extension = name.filter(|name| !name.contains('/')).and_then(|name| name.rsplit('.').next());
+    path == source || matches!(extension, Some("yaml" | "yml" | "json"))
+}
+
+impl Written {
+    /// `None` if the content cannot be told, as when a second command adds to the file or edits it.
+    fn at(path: &str, steps: &[Step<'_>]) -> Option<Self> {
+        let mut writers = steps.iter().filter(|step| step.may_change(path));
+        let Step { script, command: writer, .. } = writers.next().filter(|_| writers.next().is_none())?;
+        if matches!(script.start, Invocation::Written(_)) {
+            return Some(Self::literal(script.source.clone()));
+        }
+        let (body, is_quoted) = writer.here_document(&script.source)?;
+        let written = if is_quoted { Self::literal(body) } else { Self::expanded(&body) };
+        Some(Self { is_guarded: writer.is_conditional, ..written })
+    }
+
+    fn literal(source: SourceText) -> Self {
+        Self { source, unknown_lines: BTreeMap::new(), may_grow: false, is_guarded: false }
+    }
+
+    fn expanded(body: &SourceText) -> Self {
+        let (mut text, mut unknown_lines, mut may_grow) = (String::new(), BTreeMap::new(), false);
+        for (line, number) in body.content.lines().zip(1..) {
+            let filled = fill_in(line);
+            if filled != line {
+                unknown_lines.insert(body.in_file(Mark { line: number, column: 1 }).line, filled.clone());
+            }
+            let is_all_unknown = filled.trim_start().starts_with(STAND_IN);
+            let is_open_ended = [":", "-"].iter().any(|before| filled.ends_with(&format!("{before}{STAND_IN}")));
+            may_grow |= is_all_unknown || is_open_ended && !filled.contains(": ");
+            text.extend([if is_all_unknown { "" } else { &filled }, "\n"]);
+        }
+        Self { source: body.with(text), unknown_lines, may_grow, is_guarded: false }
+    }
+
+    /// Whether what the shell fills in could make `found` untrue.
+    pub fn casts_doubt_on(&self, found: &Diagnosis) -> bool {
+        let Some(line) = found.finding.mark.map(|mark| mark.line) else { return false };
+        let is_here = found.finding.file.as_deref() == Some(&printable(&self.source.name()));
+        let first = self.source.in_file(Mark { line: 1, column: 1 }).line;
+        let is_inside = || (first..first + self.source.content.lines().count()).contains(&line);
+        let is_about_absence = found.rule == crate::lint::rules::CLUSTER_MISSING.name;
+        let is_doubtful = self.unknown_lines.get(&line).is_some_and(|filled| unknown::casts_doubt(filled, found));
+        is_here && (self.may_grow && is_inside() || is_doubtful && !is_about_absence)
+    }
+}
+
+/// Puts the stand-in for each variable and substitution.
+fn fill_in(line: &str) -> String {
+    let (mut filled, mut rest) = (String::new(), line);
+    while let Some(start) = rest.find(['$', '`']) {
+        let (before, expansion) = rest.split_at(start);
+        let through = |close: char| expansion[1..].find(close).map_or(expansion.len(), |end| end + 2);
+        let length = match expansion.as_bytes() {
+            [b'`', ..] => through('`'),
+            [_, b'{', ..] => through('}'),
+            [_, b'(', ..] => expansion.rfind(')').map_or(expansion.len(), |end| end + 1),
+            _ => expansion.len() - expansion[1..].trim_start_matches(|c: char| c.is_alphanumeric() || c == '_').len(),
+        };
+        filled.extend([before, STAND_IN]);
+        rest = &expansion[length..];
+    }
+    filled + rest
+}

@@ -1,0 +1,234 @@
+//! A launch template's user data: as the EC2 API has it, or in CloudFormation.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::directory::mentions_eks;
+use super::findings::Findings;
+use super::instances::NamedTypes;
+use super::launch::Launch;
+use super::launcher::Launcher;
+use super::rules::{
+    CLOUD_CONFIG_SYNTAX, CLUSTER_MISSING, ENCODING, NODECONFIG_KIND, NODECONFIG_MISSING, NOT_AL2023, PREJOIN_CONFIG,
+    USER_DATA_UNKNOWN, YAML_SYNTAX,
+};
+use super::unknown::{self, STAND_IN};
+use super::{Context, manifest, mime};
+use prejoin_core::finding::{Diagnosis, Mark, Severity, printable};
+use prejoin_core::source::encoding::{Unwrapped, decode_base64};
+use prejoin_core::source::tree::YamlNode;
+use prejoin_core::text::{Growth, SourceText};
+
+/// The `Properties` of a stack's managed node groups, by the `LaunchTemplateData` that they use.
+pub struct StackGroups<'a>(HashMap<*const YamlNode, Vec<&'a YamlNode>>);
+
+impl<'a> StackGroups<'a> {
+    pub fn of(stack: &'a YamlNode) -> Self {
+        let resources = stack.get("Resources").map_or(&[][..], YamlNode::entries);
+        let (mut templates, mut groups) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        for (id, resource) in resources {
+            let Some(data) = resource.get("Properties.LaunchTemplateData") else { continue };
+            let keys = [("Id", id.text()), ("Name", resource.text_at("Properties.LaunchTemplateName"))];
+            templates.extend(keys.into_iter().filter_map(|(key, value)| Some(((key, value?), data))));
+        }
+        let of_groups =
+            resources.iter().filter(|(_, resource)| resource.text_at("Type") == Some("AWS::EKS::Nodegroup"));
+        for group in of_groups.filter_map(|(_, resource)| resource.get("Properties")) {
+            // The parser drops the tag of `!Ref Name`.
+            let template = ["Id", "Name"].into_iter().find_map(|key| {
+                let value = group.get("LaunchTemplate")?.get(key)?;
+                templates.get(&(key, value.text().or(value.text_at("Ref"))?))
+            });
+            if let Some(data) = template {
+                groups.entry(std::ptr::from_ref(*data)).or_default().push(group);
+            }
+        }
+        Self(groups)
+    }
+
+    pub fn using(&self, data: &YamlNode) -> &[&'a YamlNode] {
+        self.0.get(&std::ptr::from_ref(data)).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// What is known of a launch template beside its user data.
+#[derive(Clone, Copy, Debug)]
+pub struct Template {
+    pub names_an_ami: bool,
+    /// False among resources of any kind, where it may as well be a bastion's.
+    pub is_for_nodes: bool,
+}
+
+impl Template {
+    pub fn check(self, user_data: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut Findings<'_>) {
+        let is_for_nodes = self.is_for_nodes || {
+            let unwrapped = Unwrapped::of(user_data, "", &mut Growth::default());
+            let text = unwrapped.map_or_else(|_| user_data.to_text(), |unwrapped| unwrapped.source.to_text()).content;
+            if !mentions_eks(&text) && !mime::looks_like(&text) {
+                let message = "nothing in this user data shows that it is for an EKS node on AL2023";
+                findings.add(
+                    &NOT_AL2023,
+                    user_data.whole(),
+                    message,
+                    "none is needed; if it is, lint the user data by itself",
+                );
+                return;
+            }
+            mentions_eks(&text)
+        };
+        // EKS merges its own NodeConfig in only where it picks the AMI.
+        let launcher = match (self.names_an_ami, context.options.fragment || !is_for_nodes) {
+            (false, _) => Launcher::ManagedNodeGroup,
+            (true, true) => Launcher::Unnamed,
+            (true, false) => Launcher::Direct,
+        };
+        Launch::new(launcher, context.options.baked, findings).check(user_data);
+    }
+
+    pub fn check_encoded(self, encoded: &SourceText, how: &str, context: &Context<'_>, findings: &mut Findings<'_>) {
+        if let Some(bytes) = decode_base64(encoded.bytes()) {
+            return self.check(&encoded.derived(how, bytes), context, findings);
+        }
+        let (message, fix) = ("a launch template's user data must be base64", "encode it, as with `base64 -w0`");
+        let added = findings.add(&ENCODING, encoded.at_offset(0), message, fix);
+        added.regrade(ENCODING.severity, "EC2 refuses the launch template");
+    }
+}
+
+/// Says whether `data` has user data.
+pub fn check(
+    document: &SourceText,
+    data: &YamlNode,
+    groups: &[&YamlNode],
+    context: &Context<'_>,
+    findings: &mut Findings<'_>,
+) -> bool {
+    let Some((functions, node)) = unwrap_functions(document, data) else { return false };
+    findings.nodes.named = named_types(document, data, groups);
+    // `describe-instance-attribute` gives what a running instance has.
+    let of_instance = node.get("Value");
+    let template =
+        Template { names_an_ami: of_instance.or(data.get("ImageId")).is_some(), is_for_nodes: !context.is_in_tree };
+    // `!Sub` may have a list: the text, and variables of its own.
+    let node = of_instance
+        .or(node.items().first().filter(|_| functions.last().is_some_and(|last| last == "Sub")))
+        .unwrap_or(node);
+    let text = node.text().map(|text| document.embedded(node.mark, text));
+    // Any other word may be a parameter's name.
+    let is_other = |family: &&str| ["AL2_", "BOTTLEROCKET_", "WINDOWS_"].iter().any(|start| family.starts_with(start));
+    let family = groups.iter().filter_map(|group| group.text_at("AmiType")).find(is_other);
+    if let (Some(family), Some(text)) = (family, &text) {
+        let plain = decode_base64(text.bytes()).unwrap_or_else(|| text.bytes().to_vec());
+        manifest::report_other_family(family, &String::from_utf8_lossy(&plain), document.at(node.mark), findings);
+        return true;
+    }
+    match (&functions.iter().map(String::as_str).collect::<Vec<_>>()[..], text) {
+        (_, Some(text)) if text.content.is_empty() => return false,
+        ([], None) => return false,
+        ([], Some(text)) if decode_base64(text.bytes()).is_some() => {
+            template.check_encoded(&document.with(text.content), "UserData, decoded", context, findings);
+        }
+        ([], Some(text)) => template.check_encoded(&text, "", context, findings),
+        (["Base64"], Some(text)) => template.check(&text.to_bytes(), context, findings),
+        (["Base64", "Sub"], Some(text)) => {
+            check_substituted(Template { is_for_nodes: false, ..template }, &text, context, findings)
+        }
+        _ => {
+            let message = "CloudFormation builds this user data with a function that lint does not follow";
+            let fix = "write it under `!Sub`, or lint the launch template once the stack has made it";
+            findings.add(&USER_DATA_UNKNOWN, document.at(node.mark), message, fix);
+        }
+    }
+    true
+}
+
+fn named_types(document: &SourceText, data: &YamlNode, groups: &[&YamlNode]) -> NamedTypes {
+    // The tree keeps no number, so it is read where it is written.
+    let count = data.items_at("NetworkInterfaces").first().and_then(|primary| primary.get("EnaQueueCount")?.mark);
+    let queues = count.and_then(|mark| {
+        let written = document.line(mark.line)?.chars().skip(mark.column - 1).skip_while(|c| "\"'".contains(*c));
+        written.take_while(char::is_ascii_digit).collect::<String>().parse().ok()
+    });
+    let of_groups = groups.iter().flat_map(|group| group.items_at("InstanceTypes")).filter_map(YamlNode::text);
+    NamedTypes { queues, ..NamedTypes::of(of_groups.chain(data.text_at("InstanceType"))) }
+}
+
+/// The names of the functions around the user data, outermost first, and what the innermost is given.
+fn unwrap_functions<'a>(document: &SourceText, data: &'a YamlNode) -> Option<(Vec<String>, &'a YamlNode)> {
+    let (mut entry, mut functions) =
+        (data.entries().iter().rfind(|(key, _)| key.text() == Some("UserData"))?, Vec::new());
+    loop {
+        let (key, value) = entry;
+        functions.extend(tag_after(document, key));
+        let name = |key: &YamlNode| {
+            key.text().and_then(|key| key.strip_prefix("Fn::").or((key == "Ref").then_some(key))).map(str::to_owned)
+        };
+        match value.entries() {
+            [only] if name(&only.0).is_some() => {
+                functions.extend(name(&only.0));
+                entry = only;
+            }
+            _ => return Some((functions, value)),
+        }
+    }
+}
+
+/// The parser drops tags, so it is read from the key's line, or from the next if that ends at the colon.
+fn tag_after(document: &SourceText, key: &YamlNode) -> Option<String> {
+    // One line of JSON may hold thousands of such keys, and has no tags.
+    const FURTHEST: usize = 256;
+    let mark = key.mark.filter(|mark| mark.column < FURTHEST)?;
+    let start = |line: &str, skipped| line.chars().skip(skipped).take(FURTHEST).collect::<String>();
+    let rest = start(document.line(mark.line)?, mark.column - 1 + key.text()?.len());
+    let rest = rest.split_once(':')?.1.split(" #").next()?.trim();
+    let value = if rest.is_empty() { start(document.line(mark.line + 1)?, 0) } else { rest.to_owned() };
+    Some(value.split_whitespace().next()?.strip_prefix('!')?.to_owned())
+}
+
+/// Nothing is said that a variable's value could make untrue.
+fn check_substituted(template: Template, text: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) {
+    let (mut substituted, mut unknown_lines, mut may_add_lines) = (String::new(), BTreeMap::new(), false);
+    for (line, number) in text.content.split_inclusive('\n').zip(1..) {
+        let (filled, has_variable) = substitute(line);
+        let is_all_unknown = has_variable && filled.trim() == STAND_IN;
+        substituted += if is_all_unknown { "\n" } else { &filled };
+        may_add_lines |= is_all_unknown;
+        unknown_lines
+            .extend(has_variable.then(|| (text.in_file(Mark { line: number, column: 1 }).line, (number, filled))));
+    }
+    let (before, name) = (findings.len(), printable(&text.name()));
+    template.check(&text.with(substituted.into_bytes()), context, findings);
+    let line_of = |found: &Diagnosis| {
+        unknown_lines.get(&found.finding.mark.filter(|_| found.finding.file.as_ref() == Some(&name))?.line)
+    };
+    let retracted = findings.retract(before, |found| {
+        let is_about_absence = [CLUSTER_MISSING.name, NODECONFIG_MISSING.name].contains(&found.rule);
+        if is_about_absence {
+            may_add_lines
+        } else {
+            line_of(found).is_some_and(|(_, line)| unknown::casts_doubt(line, found))
+        }
+    });
+    let ends_reading = [PREJOIN_CONFIG, YAML_SYNTAX, NODECONFIG_KIND, CLOUD_CONFIG_SYNTAX].map(|rule| rule.name);
+    for (line, _) in retracted.iter().filter(|found| ends_reading.contains(&found.rule)).filter_map(line_of) {
+        let message = "lint cannot read past the variable on this line";
+        let fix = "lint a copy that has a value in its place, or the launch template once the stack has made it";
+        let added = findings.add(&USER_DATA_UNKNOWN, text.at(Some(Mark { line: *line, column: 1 })), message, fix);
+        added.regrade(Severity::Note, "the rest of this YAML was not checked");
+    }
+}
+
+/// `${!Name}` is CloudFormation's way to write `${Name}`.
+fn substitute(line: &str) -> (String, bool) {
+    let mut pieces = line.split("${");
+    let (mut filled, mut has_variable) = (pieces.next().unwrap_or_default().to_owned(), false);
+    for piece in pieces {
+        match (piece.strip_prefix('!'), piece.split_once('}')) {
+            (None, Some((_, rest))) => {
+                filled.extend([STAND_IN, rest]);
+                has_variable = true;
+            }
+            (literal, _) => filled.extend(["${", literal.unwrap_or(piece)]),
+        }
+    }
+    (filled, has_variable)
+}

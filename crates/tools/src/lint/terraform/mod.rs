@@ -1,0 +1,195 @@
+//! The launch templates and manifests in what `terraform show -json` prints of a plan or a state.
+
+mod groups;
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use self::groups::NodeGroups;
+use super::findings::Findings;
+use super::instances::NamedTypes;
+use super::rules::{INSTANCE_TYPE_UNKNOWN, UNREADABLE, USER_DATA_UNKNOWN};
+use super::template::Template;
+use super::{Context, manifest};
+use prejoin_core::finding::{Mark, Severity};
+use prejoin_core::source::encoding::decode_base64;
+use prejoin_core::source::manifest::NODE_CLASS;
+use prejoin_core::text::SourceText;
+
+const LAUNCH_TEMPLATE: &str = "aws_launch_template";
+
+#[derive(Deserialize)]
+struct Shown {
+    /// Of a plan. It also lists the resources that stay as they are.
+    #[serde(default)]
+    resource_changes: Vec<Resource>,
+    /// Of a state.
+    values: Option<State>,
+    /// Of a plan: the code, with what each expression refers to.
+    #[serde(default)]
+    configuration: Json,
+}
+
+#[derive(Deserialize)]
+struct State {
+    #[serde(default)]
+    root_module: Module,
+}
+
+#[derive(Default, Deserialize)]
+struct Module {
+    #[serde(default)]
+    resources: Vec<Resource>,
+    #[serde(default)]
+    child_modules: Vec<Module>,
+    address: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    address: String,
+    module_address: Option<String>,
+    mode: Option<String>,
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    change: Change,
+    values: Option<Json>,
+}
+
+#[derive(Default, Deserialize)]
+struct Change {
+    /// Null for what is to be deleted.
+    #[serde(default)]
+    after: Json,
+    /// The same shape, with `true` for each value that only the apply will tell.
+    #[serde(default)]
+    after_unknown: Json,
+}
+
+pub fn is_plan(text: &str) -> bool {
+    text.trim_start().starts_with('{') && text.contains("\"format_version\"") && text.contains("\"terraform_version\"")
+}
+
+/// The manifests in a plan, as one file.
+pub fn manifests(plan: &str) -> String {
+    let (resources, _) = serde_json::from_str(plan).map(resources).unwrap_or_default();
+    resources.iter().filter_map(Resource::manifest).collect::<Vec<_>>().join("\n---\n")
+}
+
+pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) {
+    let (resources, configuration) = match serde_json::from_str(&file.content) {
+        Ok(shown) => resources(shown),
+        Err(error) => {
+            // serde's own words may quote a value, which may be a secret.
+            let what = if error.is_eof() { "is cut short" } else { "is not as Terraform prints it" };
+            let site = file.at((error.line() > 0).then(|| Mark { line: error.line(), column: error.column() }));
+            findings.add(
+                &UNREADABLE,
+                site,
+                format!("the plan's JSON {what}"),
+                "save it again: `terraform show -json PLAN >plan.json`",
+            );
+            return;
+        }
+    };
+    let groups = NodeGroups::among(&resources, &configuration);
+    let mut has_user_data = false;
+    for resource in &resources {
+        let place = file.derived(&resource.address, String::new());
+        if resource.has_unknown_user_data() {
+            let fix = "lint a plan or the state after the apply, or apply first what the user data depends on";
+            findings.add(
+                &USER_DATA_UNKNOWN,
+                place.whole(),
+                "this user data or manifest is not known until the apply",
+                fix,
+            );
+            has_user_data = true;
+        } else if let Some(text) = resource.manifest().filter(|text| text.contains(NODE_CLASS)) {
+            has_user_data |= manifest::read(&place.with(text).to_yaml(), context, findings).has_user_data;
+        } else if let Some(encoded) = resource.text("user_data").filter(|_| resource.kind == LAUNCH_TEMPLATE) {
+            check_template(resource, groups.using(resource), &place.with(encoded.to_owned()), context, findings);
+            has_user_data = true;
+        }
+    }
+    for group in groups.unbound.iter().filter(|_| has_user_data) {
+        let message = "the plan does not show which launch template this node group uses";
+        let fix = "give its types with --instance-type, or lint the state after the apply";
+        let place = file.derived(&group.address, String::new());
+        let added = findings.add(&INSTANCE_TYPE_UNKNOWN, place.whole(), message, fix);
+        added.regrade(Severity::Note, "no user data was checked against the group's `instance_types` and `ami_type`");
+    }
+    if !has_user_data {
+        manifest::note_no_user_data(file, "the plan has no launch template or EC2NodeClass with user data", findings);
+    }
+}
+
+fn resources(Shown { mut resource_changes, values, configuration }: Shown) -> (Vec<Resource>, Json) {
+    let mut modules: Vec<_> = values.into_iter().map(|state| state.root_module).collect();
+    while let Some(Module { resources, child_modules, address }) = modules.pop() {
+        resource_changes.extend(resources.into_iter().map(|mut resource| {
+            resource.change.after = resource.values.take().unwrap_or_default();
+            Resource { module_address: address.clone(), ..resource }
+        }));
+        modules.extend(child_modules.into_iter().rev());
+    }
+    resource_changes.retain(|resource| resource.mode.as_deref() != Some("data") && !resource.change.after.is_null());
+    (resource_changes, configuration)
+}
+
+fn check_template(
+    resource: &Resource,
+    groups: &[&Resource],
+    encoded: &SourceText,
+    context: &Context<'_>,
+    findings: &mut Findings<'_>,
+) {
+    let is_other = |family: &&str| !family.starts_with("AL2023") && *family != "CUSTOM";
+    if let Some(family) = groups.iter().filter_map(|group| group.text("ami_type")).find(is_other) {
+        let decoded = decode_base64(encoded.bytes()).unwrap_or_default();
+        return manifest::report_other_family(family, &String::from_utf8_lossy(&decoded), encoded.whole(), findings);
+    }
+    let of_groups = groups.iter().filter_map(|group| group.change.after["instance_types"].as_array()).flatten();
+    let queues = resource.change.after["network_interfaces"][0]["ena_queue_count"].as_u64();
+    findings.nodes.named = NamedTypes {
+        queues: queues.and_then(|queues| queues.try_into().ok()).filter(|queues| *queues > 0),
+        ..NamedTypes::of(of_groups.filter_map(Json::as_str).chain(resource.text("instance_type")))
+    };
+    let names_an_ami = resource.text("image_id").is_some() || resource.is_unknown("/image_id");
+    // With an AMI of its own, a group may be of any system.
+    let template = Template { names_an_ami, is_for_nodes: !groups.is_empty() && !names_an_ami };
+    template.check_encoded(encoded, "decoded", context, findings);
+}
+
+impl Resource {
+    fn text(&self, attribute: &str) -> Option<&str> {
+        self.change.after[attribute].as_str().filter(|text| !text.is_empty())
+    }
+
+    /// Also where what holds the value is unknown as a whole.
+    fn is_unknown(&self, pointer: &str) -> bool {
+        let ends = pointer.match_indices('/').map(|(end, _)| end).chain([pointer.len()]);
+        ends.filter_map(|end| self.change.after_unknown.pointer(&pointer[..end])).any(|flag| flag == true)
+    }
+
+    fn manifest(&self) -> Option<String> {
+        match self.kind.as_str() {
+            "kubectl_manifest" => self.text("yaml_body").map(str::to_owned),
+            "kubernetes_manifest" => Some(format!("{:#}", self.change.after.get("manifest")?)),
+            _ => None,
+        }
+    }
+
+    fn has_unknown_user_data(&self) -> bool {
+        match self.kind.as_str() {
+            LAUNCH_TEMPLATE => self.is_unknown("/user_data"),
+            "kubectl_manifest" => self.is_unknown("/yaml_body"),
+            "kubernetes_manifest" => {
+                self.change.after["manifest"]["kind"].as_str().is_none_or(|kind| kind == NODE_CLASS)
+                    && self.is_unknown("/manifest/spec/userData")
+            }
+            _ => false,
+        }
+    }
+}

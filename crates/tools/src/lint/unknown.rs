@@ -1,0 +1,55 @@
+//! Text that a shell, CloudFormation or a template engine has yet to fill in.
+
+use super::findings::Findings;
+use super::rules::{
+    AL2_BOOTSTRAP, AL2_PATH, AL2_VARIABLE, KARPENTER_TAINT, KEY_CASE, KEY_MISPLACED, KEY_TWICE, KEY_UNKNOWN,
+    PROXY_TOO_LATE, TAINTS_REPLACED, USER_DATA_UNKNOWN, YAML_SYNTAX,
+};
+use prejoin_core::finding::{Diagnosis, DiagnosticRule};
+use prejoin_core::source::tree::YamlNode;
+use prejoin_core::text::Site;
+
+/// For a variable. It is a name, a word and base64 at once, so that what is around it can still be read.
+pub const STAND_IN: &str = "unknown0";
+
+/// These go by a key or a command's name, whatever value comes after it.
+const ABOUT_NAMES: [DiagnosticRule; 10] = [
+    KEY_CASE,
+    KEY_MISPLACED,
+    KEY_TWICE,
+    KEY_UNKNOWN,
+    TAINTS_REPLACED,
+    KARPENTER_TAINT,
+    AL2_BOOTSTRAP,
+    AL2_PATH,
+    AL2_VARIABLE,
+    PROXY_TOO_LATE,
+];
+
+/// Whether what the stand-ins in `line` stand for could make `found`, which is on that line, untrue.
+pub fn casts_doubt(line: &str, found: &Diagnosis) -> bool {
+    if found.rule == YAML_SYNTAX.name {
+        return line.trim_end().strip_suffix(STAND_IN).is_none_or(|key| !key.ends_with(": ") || key.contains(STAND_IN));
+    }
+    // A name that is too long to show may have a stand-in too.
+    let message = &found.finding.message;
+    message.contains(STAND_IN) || message.contains('…') || !ABOUT_NAMES.iter().any(|rule| rule.name == found.rule)
+}
+
+/// Whether a line starts with a directive of Helm's, Jinja's or Terraform's, and so may add or drop other lines.
+pub fn has_directive(text: &str) -> bool {
+    text.lines().any(|line| ["{{", "{%", "%{"].iter().any(|start| line.trim_start().starts_with(start)))
+}
+
+/// Whether a template is to fill in this user data, or this list of commands. YAML reads `{{ a }}` as two mappings.
+pub fn is_templated(value: &YamlNode) -> bool {
+    let is_braced = |node: &YamlNode| node.entries().iter().any(|(key, _)| !key.entries().is_empty());
+    value.text().is_some_and(|text| text.trim_start().starts_with('$') || has_directive(text))
+        || is_braced(value)
+        || value.items().iter().any(is_braced)
+}
+
+pub fn note_template(what: &str, site: Site<'_>, findings: &mut Findings<'_>) {
+    let fix = "lint what it renders, as with `helm template . | prejoin lint -`";
+    findings.add(&USER_DATA_UNKNOWN, site, format!("this {what} is a template"), fix);
+}
