@@ -8,7 +8,8 @@ use crate::node::gate::verdict::VERDICT;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::Finding;
 use prejoin_core::model::GateReport;
-use prejoin_tools::explain::{NOT_HEALTHY, Verdict};
+use prejoin_core::model::NOT_HEALTHY;
+use prejoin_tools::explain::Verdict;
 
 /// Ample for a join, and well before Karpenter or a managed node group gives the node up.
 const DELAY: Duration = Duration::from_secs(5 * 60);

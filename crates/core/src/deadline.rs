@@ -50,6 +50,11 @@ pub fn stop_at_hangup_too() -> io::Result<()> {
     signal_hook::flag::register(SIGHUP, Arc::clone(&STOP_ASKED)).map(drop)
 }
 
+/// The wait before a retry: `first`, doubled so many times, and at most `longest`.
+pub fn back_off(first: Duration, doublings: u32, longest: Duration) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(doublings)).min(longest)
+}
+
 impl Deadline {
     pub fn after(allowed: Duration) -> Self {
         Self { at: Instant::now() + allowed, allowed, interruptible: true }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use prejoin_core::deadline::back_off;
+
 /// This many changes in a row go out at once. After that, each waits its turn.
 const BURST: u32 = 12;
 const TURN: Duration = Duration::from_secs(60);
@@ -50,7 +52,7 @@ impl Pace {
     /// `chance` is from 0 to 1. It takes up to half off the wait, so that nodes which failed together drift apart.
     pub fn failed(&mut self, setback: Setback, now: Duration, chance: f64) {
         let longest = Duration::from_secs(if setback == Setback::Refused { 600 } else { 60 });
-        let wait = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(self.failures)).min(longest);
+        let wait = back_off(FIRST_RETRY, self.failures, longest);
         self.failures = self.failures.saturating_add(1);
         self.retry_at = Some(now + wait.mul_f64(1.0 - chance / 2.0));
     }

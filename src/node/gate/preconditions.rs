@@ -7,7 +7,7 @@ use crate::linux::systemd::{KUBELET, NODEADM_CONFIG, Systemd, Unit};
 use crate::node::{explain_this_node, kubelet};
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Explain, Finding, list};
-use prejoin_tools::explain::CONFIG_FAILED;
+use prejoin_core::model::CONFIG_FAILED;
 
 /// nodeadm and the user's scripts have both ended by now, so only a straggler could still write a file.
 const TIME_FOR_FILES: Duration = Duration::from_secs(20);

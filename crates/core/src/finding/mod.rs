@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::diagnosis::{Diagnosis, DiagnosticRule, Excerpt};
 
+pub type Result<T, E = Finding> = std::result::Result<T, E>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -115,6 +117,19 @@ impl Finding {
         Self { file: Some(file.to_owned()), mark, ..self }
     }
 
+    pub fn into_warning(self) -> Self {
+        self.graded(Severity::Warning)
+    }
+
+    /// The file, with the line and the column if they are known.
+    pub fn place(&self) -> Option<String> {
+        let file = self.file.as_ref()?;
+        Some(match self.mark {
+            Some(Mark { line, column }) => format!("{file}:{line}:{column}"),
+            None => file.clone(),
+        })
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -138,11 +153,8 @@ impl fmt::Display for Severity {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", printable(&self.message))?;
-        if let Some(file) = &self.file {
-            write!(f, "\n  at: {}", printable(file))?;
-            if let Some(Mark { line, column }) = self.mark {
-                write!(f, ":{line}:{column}")?;
-            }
+        if let Some(place) = self.place() {
+            write!(f, "\n  at: {}", printable(&place))?;
         }
         if let Some(text) = &self.kernel {
             write!(f, "\n  kernel: {}", printable(text))?;

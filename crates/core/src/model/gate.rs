@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Applied, Expected, Scalar, keywords, scalar};
 use crate::finding::Finding;
 
+/// What the gate's and the daemon's diagnoses start with, by which `explain` knows them when it reads the console.
+pub const CONFIG_FAILED: &str = "nodeadm-config failed: ";
+pub const NOT_HEALTHY: &str = "the node is not healthy: ";
+
 keywords!(OnFailure, "join, block or taint" { Join = "join", Block = "block", Taint = "taint" });
 
 keywords!(When, "beforeKubelet, afterKubelet or eachLink" {

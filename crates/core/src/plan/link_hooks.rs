@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Active;
 use crate::config::Config;
+use crate::deadline::back_off;
 use crate::driver;
 use crate::finding::{Finding, Severity};
 use crate::model::{HookEvent, HookName, Link, LinkId, When};
@@ -198,7 +199,7 @@ impl LastRun {
 }
 
 fn wait(doublings: u32) -> Duration {
-    FIRST_RETRY.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_WAIT)
+    back_off(FIRST_RETRY, doublings, LONGEST_WAIT)
 }
 
 #[cfg(test)]

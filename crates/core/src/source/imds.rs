@@ -6,7 +6,7 @@ use ureq::Agent;
 use ureq::http::{Response, StatusCode};
 
 use super::encoding::read_bounded;
-use crate::deadline::Deadline;
+use crate::deadline::{Deadline, back_off};
 use crate::finding::Explain;
 
 const ENDPOINT_VARIABLE: &str = "AWS_EC2_METADATA_SERVICE_ENDPOINT";
@@ -59,7 +59,7 @@ impl Imds {
     /// `None` for a 404, which is how an instance without user data answers.
     pub fn get(&self, path: &'static str, deadline: Deadline) -> Result<Option<Vec<u8>>, ImdsError> {
         let deadline = deadline.within(TIME_ALLOWED);
-        let mut pauses = (1..ATTEMPTS).map(|attempt| FIRST_PAUSE * (1 << (attempt - 1)));
+        let mut pauses = (0..ATTEMPTS - 1).map(|doublings| back_off(FIRST_PAUSE, doublings, TIME_ALLOWED));
         loop {
             let cause = match self.attempt(path, deadline) {
                 Ok(body) => return Ok(body),

@@ -30,10 +30,6 @@ pub use self::reader::Log;
 use prejoin_core::finding::{Diagnosis, DiagnosticRule};
 use prejoin_core::finding::{Finding, Severity};
 
-/// What the gate's and the daemon's diagnoses start with, by which they are known when the console is read back.
-pub const CONFIG_FAILED: &str = "nodeadm-config failed: ";
-pub const NOT_HEALTHY: &str = "the node is not healthy: ";
-
 const UNREADABLE: DiagnosticRule =
     DiagnosticRule { name: "unreadable", severity: Severity::Error, effect: "evidence may be missing" };
 

@@ -1,7 +1,8 @@
 //! systemd, the kernel, and prejoin itself.
 
 use super::{Account, Cause, Grade, NO_JOIN, Severity, Sighting, Speaker, Stage, USUAL, error, warning};
-use crate::explain::{CONFIG_FAILED, GateEvidence, NOT_HEALTHY, State};
+use crate::explain::{GateEvidence, State};
+use prejoin_core::model::{CONFIG_FAILED, NOT_HEALTHY};
 
 const PREJOIN: Cause = Cause { stage: Stage::Gate, speakers: &[Speaker::Prejoin], ..USUAL };
 const NEXT_BOOT: &str = "systemd may drop another unit at the next boot";
