@@ -27,20 +27,15 @@ pub struct Original {
     /// For messages only: the link may have been renamed since.
     pub name: String,
     /// These two tell the link from others once its index no longer does.
-    driver: Option<String>,
+    driver: String,
     mac: Option<Mac>,
     /// Not zero for a link whose MTU follows another's, and so is put back after it.
-    #[serde(default)]
     pub depth: u32,
     pub values: BTreeMap<Kind, Values>,
 }
 
 impl Record for Originals {
     const FILE: &str = "originals.json";
-
-    fn take_in(&mut self, later: Self) {
-        self.add(later);
-    }
 }
 
 impl Original {
@@ -48,7 +43,7 @@ impl Original {
     pub fn link(&self, host: &dyn Host) -> Result<Option<Link>, KernelError> {
         match host.link(self.id.index) {
             Err(error) if error.link_is_gone() => Ok(None),
-            link => Ok(Some(link?).filter(|link| self.is_of(link.id, Some(&link.driver.name)))),
+            link => Ok(Some(link?).filter(|link| self.is_of(link.id, &link.driver.name))),
         }
     }
 
@@ -64,8 +59,8 @@ impl Original {
         Self { values: self.values.clone().into_iter().filter(|(kind, _)| is_kept(*kind)).collect(), ..self.clone() }
     }
 
-    fn is_of(&self, id: LinkId, driver: Option<&String>) -> bool {
-        self.id == id && self.driver.as_ref().zip(driver).is_none_or(|(own, other)| own == other)
+    fn is_of(&self, id: LinkId, driver: &str) -> bool {
+        self.id == id && self.driver == driver
     }
 
     fn is_away(&self, host: &dyn Host) -> bool {
@@ -77,7 +72,7 @@ impl Originals {
     pub fn of(link: &Link, depth: u32, values: Values) -> Self {
         let mut by_kind = BTreeMap::<_, Values>::new();
         values.into_iter().for_each(|(key, value)| drop(by_kind.entry(key.kind()).or_default().insert(key, value)));
-        let (name, driver, mac) = (link.name.clone(), Some(link.driver.name.clone()), driver::own_mac(link));
+        let (name, driver, mac) = (link.name.clone(), link.driver.name.clone(), driver::own_mac(link));
         let original =
             (!by_kind.is_empty()).then_some(Original { id: link.id, name, driver, mac, depth, values: by_kind });
         Self { links: original.into_iter().collect(), ..Self::default() }
@@ -90,7 +85,7 @@ impl Originals {
     }
 
     pub fn keep(&mut self, later: Original) {
-        let Some(known) = self.links.iter_mut().find(|known| known.is_of(later.id, later.driver.as_ref())) else {
+        let Some(known) = self.links.iter_mut().find(|known| known.is_of(later.id, &later.driver)) else {
             return self.links.push(later);
         };
         known.depth = known.depth.max(later.depth);
@@ -113,9 +108,9 @@ impl Originals {
             let Some(mac) = driver::own_mac(link) else { continue };
             let is_same_device = |original: &&mut Original| {
                 original.mac.or(original.id.permanent_mac) == Some(mac)
-                    && original.is_of(LinkId { index: original.id.index, ..link.id }, Some(&link.driver.name))
+                    && original.is_of(LinkId { index: original.id.index, ..link.id }, &link.driver.name)
             };
-            if !self.links.iter().any(|original| original.is_of(link.id, Some(&link.driver.name)))
+            if !self.links.iter().any(|original| original.is_of(link.id, &link.driver.name))
                 && let Some(original) =
                     self.links.iter_mut().filter(is_same_device).find(|original| original.is_away(host))
             {

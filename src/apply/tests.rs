@@ -275,7 +275,7 @@ fn the_mtu_is_put_back_again_after_a_reload_that_a_revert_left_owed() {
 fn a_probe_that_the_deadline_cut_off_stands_as_refused() {
     let bench = Bench::new(|_| {});
     bench.apply_as(SMALLEST, OnError::KeepWhatWorks, Duration::ZERO);
-    let refusals = || bench.host.store().load::<Active>().unwrap().unwrap().refusals.unwrap().len();
+    let refusals = || bench.host.store().load::<Active>().unwrap().unwrap().refusals.len();
     assert_eq!((refusals(), bench.apply(SMALLEST).result, refusals()), (2, Outcome::Changed, 0));
 }
 

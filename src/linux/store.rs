@@ -25,11 +25,6 @@ const LOCK_WAIT: Duration = Duration::from_secs(30);
 pub trait Record: Serialize + DeserializeOwned {
     const FILE: &str;
     const MODE: u32 = 0o644;
-
-    /// Takes in a further document of the same file, which format version 1 allows.
-    fn take_in(&mut self, later: Self) {
-        *self = later;
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -123,13 +118,7 @@ impl Store {
     pub fn load<T: Record>(&self) -> Result<Option<T>, StoreError> {
         let path = self.path(T::FILE);
         let Some(bytes) = read_unless_newer(&path)? else { return Ok(None) };
-        let mut reader = serde_json::Deserializer::from_slice(&bytes);
-        let read = T::deserialize(&mut reader).and_then(|mut record| {
-            // A document that SIGKILL cut short was never acted on.
-            let mut later = reader.into_iter().take_while(|part| !part.as_ref().is_err_and(serde_json::Error::is_eof));
-            later.try_for_each(|part| part.map(|part| record.take_in(part))).map(|()| Some(record))
-        });
-        read.map_err(|cause| StoreError::Damaged { path, cause })
+        serde_json::from_slice(&bytes).map(Some).map_err(|cause| StoreError::Damaged { path, cause })
     }
 
     /// Fails if what is in the record's place is not this release's to replace.
@@ -214,10 +203,6 @@ mod tests {
 
     impl Record for Sample {
         const FILE: &str = "sample.json";
-
-        fn take_in(&mut self, later: Self) {
-            self.answer += later.answer;
-        }
     }
 
     #[test]
@@ -233,20 +218,6 @@ mod tests {
         assert!(store.save(&Sample { answer: 1 }).is_err() && store.remove::<Sample>().is_err());
         assert!(store.read_plain(Sample::FILE).unwrap().contains("other"));
         fs::write(store.path(Sample::FILE), r#"{"version": 1, "ans"#).unwrap();
-        assert!(matches!(store.load::<Sample>(), Err(StoreError::Damaged { .. })));
-    }
-
-    #[test]
-    fn further_documents_count_once_whole_wherever_the_file_is_cut_off() {
-        let dir = tempfile::tempdir().unwrap();
-        let store = Store::at(dir.path());
-        let whole = [1, 20, 300].map(|answer| format!("{{\"version\":1,\"answer\":{answer}}}\n")).concat();
-        for kept in (0..=whole.len()).map(|length| &whole[..length]) {
-            fs::write(store.path(Sample::FILE), kept).unwrap();
-            let expected = [None, Some(1), Some(21), Some(321)][kept.matches('}').count()];
-            assert_eq!(store.load().ok().flatten(), expected.map(|answer| Sample { answer }), "{kept}");
-        }
-        fs::write(store.path(Sample::FILE), whole.replace("20", "?")).unwrap();
         assert!(matches!(store.load::<Sample>(), Err(StoreError::Damaged { .. })));
     }
 

@@ -60,7 +60,7 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
     let (plan, cni) = plan.unwrap_or_else(|| (Plan::of_owed_reloads(&host.network_files(&[])), Cni::default()));
     let gate = verdict::last_gate(host).unwrap_or_else(|error| {
         // Only the gate's report says how the hooks went.
-        match active.as_ref().and_then(|active| active.required_hooks.as_ref()) {
+        match active.as_ref().map(|active| &active.required_hooks) {
             Some(hooks) if !hooks.is_empty() => unreadable = Some(error.error()),
             _ => findings.push(error.warning()),
         }
@@ -109,7 +109,7 @@ pub fn report(host: &dyn Host, known: &Known, other: Option<&(&Loaded, Plan)>) -
         readiness,
         in_sync,
         source: source.cloned(),
-        config_hash: active.as_ref().map(Active::fingerprint),
+        config_hash: active.as_ref().map(|active| active.fingerprint.clone()),
         publish: active
             .as_ref()
             .map(|active| active.config.0.publishes())

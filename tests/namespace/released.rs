@@ -8,10 +8,8 @@ use serde_json::{Value, json};
 
 use crate::daemon;
 use crate::lab::*;
-use crate::ready::{assert_not_ready, assert_ready};
+use crate::ready::assert_ready;
 use crate::user_data::{NOT_PLAIN, SMALL, TRICKY};
-
-const SAMPLE_CONFIG: &str = include_str!("../state/1/config.yaml");
 
 /// `SO_NETNS_COOKIE`, by which the samples name a namespace.
 const PRINT_COOKIE: &str =
@@ -31,67 +29,15 @@ fn copy_sample(name: &str, to: &str) {
     write(to, sample);
 }
 
-/// A serving node as that release left it. The binary under test has no part in making it.
-fn enter_released_node() {
-    enter();
-    sh("ip link set ens5 mtu 3498; ethtool -L ens5 rx 4 tx 4; ethtool -K ens5 gro on
-        echo 1 | tee /sys/class/net/ens5/queues/rx-*/rps_cpus");
-    for sample in files_in("tests/state/1", "json") {
-        let name = sample.file_name().unwrap().to_str().unwrap();
-        let dir = if name == "once.json" { "/var/lib/prejoin" } else { "/run/prejoin" };
-        copy_sample(&format!("1/{name}"), &format!("{dir}/{name}"));
-    }
-    write("/run/prejoin/verdict", "join\n");
-    write("/run/prejoin/serving", "");
+#[test]
+fn the_config_and_the_record_of_once_hooks_of_format_version_1_open_whole() {
+    crate::gate::enter_node();
+    copy_sample("1/once.json", "/var/lib/prejoin/once.json");
+    copy_sample("1/config.yaml", "/etc/prejoin/config.yaml");
     write("/var/lib/cloud/data/instance-id", "i-1");
-}
-
-#[test]
-fn state_of_format_version_1_opens_whole() {
-    enter_released_node();
-    let status = assert_ready();
-    let link = &status["links"][0];
-    assert_eq!(
-        (&status["gate"]["result"], &link["xdp"]["proved"], &link["settings"][0]["repairs"], &status["findings"]),
-        (&json!("passed"), &json!(true), &json!(1), &json!([]))
-    );
+    prejoin("gate").exits(0);
+    assert_eq!(state("ens5"), TUNED);
     assert_eq!(prejoin("gate --after-kubelet --json").exits(0).json()["hooks"][0]["result"], "already-done");
-
-    let carrier = carrier_changes("ens5");
-    let _daemon = daemon::start();
-    with_config("apply", SAMPLE_CONFIG).exits(0).says("Unchanged");
-    assert_ready();
-    assert_eq!((state("ens5"), carrier_changes("ens5")), (TUNED, carrier));
-
-    prejoin("revert --allow-disruption").exits(0);
-    assert_eq!(state("ens5"), BOOTED);
-    assert!(sh("ethtool -k ens5").contains("generic-receive-offload: off"));
-    assert_eq!(sh("cat /sys/class/net/ens5/queues/rx-*/rps_cpus | tr -d '0,\\n'"), "");
-}
-
-#[test]
-fn originals_of_format_version_1_open_whole_after_a_killed_apply() {
-    enter_released_node();
-    copy_sample("1/originals.killed", "/run/prejoin/originals.json");
-    assert_ready();
-    prejoin("revert --allow-disruption").exits(0);
-    assert_eq!(state("ens5"), BOOTED);
-}
-
-#[test]
-fn a_probe_that_the_released_gate_saw_refused_stands_as_refused() {
-    enter_released_node();
-    let mut gate: Value = serde_json::from_str(&read("/run/prejoin/gate.json")).unwrap();
-    gate["result"] = json!("failed");
-    gate["apply"]["result"] = json!("partial");
-    gate["apply"]["xdp"] = json!([{
-        "link": "ens5", "mode": "native", "proof": null,
-        "attached": false, "sawTraffic": false, "asked": null, "replied": false, "queues": [],
-    }]);
-    write("/run/prejoin/gate.json", gate.to_string());
-    fs::remove_file("/run/prejoin/proofs.json").unwrap();
-    assert_eq!(prejoin("status --json").json()["gate"]["result"], "failed");
-    assert_not_ready("XdpRefused");
 }
 
 /// Attaches and pins a program as release 0.1.0 did.

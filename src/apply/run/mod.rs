@@ -243,7 +243,7 @@ impl Run<'_> {
                 || Finding::error(format!("{} was not probed", link.name), "fix what ended the last run early");
             Refusal::new(link, refused.map_or_else(not_tried, |(_, finding)| finding.clone()))
         };
-        let refusals = Some(unproved.map(refusal).collect());
+        let refusals = unproved.map(refusal).collect();
         self.host.store().save(&Active { refusals, ..active }).map_err(|error| self.abort(&error))
     }
 
@@ -292,7 +292,7 @@ impl Run<'_> {
             && let Some(link) = self.plan.link(conditions.link).map(LinkPlan::link)
             && let Ok(Some(mut active)) = self.host.store().load::<Active>()
         {
-            let refusals = active.refusals.get_or_insert_default();
+            let refusals = &mut active.refusals;
             refusals.retain(|refusal| !refusal.is_of(link));
             refusals.push(Refusal::new(link, finding));
             self.report.findings.extend(self.host.store().save(&active).err().map(|error| error.warning()));

@@ -13,7 +13,6 @@ pub struct Applied {
     pub changes: Vec<Change>,
     pub drop_ins: Vec<DropIn>,
     /// What the kernel changed along with those, on these links and on others.
-    #[serde(default)]
     pub side_effects: Vec<Change>,
     /// What was put back after a failure.
     pub undone: Vec<Change>,

@@ -33,7 +33,6 @@ pub struct GateReport {
     /// What nodeadm-run is told: `join`, or after a failure the policy.
     pub verdict: OnFailure,
     /// What the config says of `publish`, also if it is invalid.
-    #[serde(default)]
     pub publish: bool,
     pub source: Option<String>,
     pub started_at: String,
@@ -42,13 +41,10 @@ pub struct GateReport {
     pub hooks: Vec<HookReport>,
     pub findings: Vec<Finding>,
     /// Tells a gate that is running from one that was killed.
-    #[serde(default)]
     pub pid: u32,
     /// The `beforeKubelet` hooks that it set out to run. If it is killed, those that have not succeeded have failed.
-    #[serde(default)]
     pub due_hooks: Vec<HookName>,
     /// Those that an earlier gate of this boot left failed.
-    #[serde(default)]
     pub earlier_failed_hooks: Vec<HookName>,
 }
 

@@ -109,7 +109,6 @@ pub struct Traffic {
 pub struct QueueCount {
     pub queue: u32,
     pub packets: u64,
-    #[serde(default)]
     pub bytes: u64,
     pub largest_frame: u64,
     /// Those that an action on a port dropped or reflected.

@@ -15,15 +15,12 @@ pub struct Active {
     pub config: SavedConfig,
     /// As found at the time, so that no one has to ask IMDS again.
     pub primary: Option<LinkId>,
-    /// This and the next may be missing from a stored record. The gate's report then stands in for them.
-    pub required_hooks: Option<Vec<HookName>>,
-    pub refusals: Option<Vec<Refusal>>,
-    /// Of the whole config, with its hooks. It may be missing from a stored record.
-    pub fingerprint: Option<String>,
+    pub required_hooks: Vec<HookName>,
+    pub refusals: Vec<Refusal>,
+    /// Of the whole config, with its hooks.
+    pub fingerprint: String,
     /// As found at the time: the daemon attaches these, and reads no object file.
-    #[serde(default)]
     pub objects: Objects,
-    #[serde(default)]
     pub link_hooks: Vec<LinkHook>,
 }
 
@@ -61,21 +58,16 @@ impl Refusal {
 
 impl Active {
     pub fn new(source: &str, config: &Config, primary: Option<LinkId>, objects: Objects) -> Self {
-        let (required_hooks, refusals) = (Some(config.required_hooks()), Some(Vec::new()));
         Self {
             source: source.to_owned(),
             config: SavedConfig(config.without_hooks()),
             primary,
-            required_hooks,
-            refusals,
-            fingerprint: Some(config.fingerprint()),
+            required_hooks: config.required_hooks(),
+            refusals: Vec::new(),
+            fingerprint: config.fingerprint(),
             objects,
             link_hooks: LinkHook::all_of(config),
         }
-    }
-
-    pub fn fingerprint(&self) -> String {
-        self.fingerprint.clone().unwrap_or_else(|| self.config.0.fingerprint())
     }
 
     pub fn wants_the_same_as(&self, other: &Self) -> bool {

@@ -65,17 +65,10 @@ impl NodeFacts<'_> {
 
     /// Why the link's last probe did not attach, unless a proof or a program has covered it since.
     pub fn refusal(&self, plan: &LinkPlan) -> Option<Finding> {
-        let (link, (mode, _)) =
-            (plan.link(), plan.xdp.as_ref().filter(|_| !plan.is_proved && !plan.is_xdp_impossible())?);
-        let finding = if let Some(refusals) = &self.active?.refusals {
-            refusals.iter().find(|refusal| refusal.is_of(link))?.finding.clone()
-        } else {
-            self.gate?.report.apply.as_ref()?.xdp.iter().find(|xdp| xdp.link == link.name && xdp.proof.is_none())?;
-            Finding::error(
-                format!("the gate could not prove {mode} XDP on {}", link.name),
-                "see `journalctl -u prejoin`",
-            )
-        };
+        if plan.xdp.is_none() || plan.is_proved || plan.is_xdp_impossible() {
+            return None;
+        }
+        let finding = self.active?.refusals.iter().find(|refusal| refusal.is_of(plan.link()))?.finding.clone();
         Some(Finding { fix: format!("{}; then run `prejoin apply`", finding.fix), ..finding.graded(plan.severity()) })
     }
 
@@ -86,10 +79,9 @@ impl NodeFacts<'_> {
 
     /// `apply` runs no hooks, so a failure stands for as long as the config in force requires that hook.
     fn failed_early_hook(&self) -> Option<Finding> {
-        let (gate, required) = (self.gate?, &self.active?.required_hooks);
-        let is_required =
-            |name: &&_| required.as_ref().map_or(gate.report.result != GateResult::Passed, |all| all.contains(name));
-        let message = format!("hook {} has not succeeded in this boot", gate.failed_hooks().find(is_required)?);
+        let required = &self.active?.required_hooks;
+        let failed = self.gate?.failed_hooks().find(|name| required.contains(name))?;
+        let message = format!("hook {failed} has not succeeded in this boot");
         let fix = "see `journalctl -u prejoin`, fix the hook, and run `prejoin gate`, on a serving node with \
                    --allow-disruption; or apply a config without the hook";
         Some(Finding::error(message, fix))
