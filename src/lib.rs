@@ -6,7 +6,16 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "only the Linux half uses some parts"))]
 
 #[cfg(target_os = "linux")]
-mod linux;
+mod kernel;
+
+#[cfg(target_os = "linux")]
+mod system;
+
+#[cfg(target_os = "linux")]
+mod bpf;
+
+#[cfg(target_os = "linux")]
+mod state;
 
 #[cfg(target_os = "linux")]
 mod pods;
@@ -15,13 +24,31 @@ mod pods;
 mod apply;
 
 #[cfg(target_os = "linux")]
-mod node;
+mod status;
+
+#[cfg(target_os = "linux")]
+mod hooks;
+
+#[cfg(target_os = "linux")]
+mod publish;
+
+#[cfg(target_os = "linux")]
+mod gate;
 
 #[cfg(target_os = "linux")]
 mod daemon;
 
 #[cfg(target_os = "linux")]
 mod nri;
+
+#[cfg(target_os = "linux")]
+mod install;
+
+#[cfg(target_os = "linux")]
+mod probe;
+
+#[cfg(target_os = "linux")]
+mod demo;
 
 mod cli;
 

@@ -7,12 +7,20 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::linux::install::Installation;
-use crate::linux::*;
+use nix::errno::Errno;
 use prejoin_core::deadline::{Deadline, Stopped};
 use prejoin_core::file::FileError;
 use prejoin_core::model::*;
 use prejoin_core::testing::{OF_THE_AMI, PLATFORM, restart, set};
+
+use crate::apply::{Attacher, Host};
+use crate::bpf::{Attached, Attachment, ObjectError, ProbeError, ProbeTask};
+use crate::gate::UnitTimeout;
+use crate::install::Installation;
+use crate::kernel::{DefaultRoute, KernelError, OsError};
+use crate::publish::{ApiError, ApiServer};
+use crate::state::{Store, StoreError};
+use crate::system::{NetworkdError, RunError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {

@@ -8,7 +8,7 @@
 #[cfg(feature = "acting")]
 mod act;
 #[cfg_attr(not(feature = "acting"), expect(dead_code, reason = "only the acting probe takes orders"))]
-#[path = "../../src/linux/bpf/orders.rs"]
+#[path = "../../src/bpf/orders.rs"]
 mod orders;
 
 use aya_ebpf::{

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::linux::Attached;
 use prejoin_core::driver;
 use prejoin_core::finding::{Finding, Severity};
 use prejoin_core::model::{Check, CheckResult, Link, Observation, XdpReport};
+
+use crate::bpf::Attached;
 
 /// `pass` comes first, unless there is no check at all.
 pub fn each(checks: &[Check], mut observe: impl FnMut(Check) -> Observation) -> BTreeMap<Check, Observation> {
@@ -19,7 +20,7 @@ pub fn run(probe: &dyn Attached, link: &Link, checks: &[Check]) -> BTreeMap<Chec
 }
 
 /// `weigh` says how much each result matters, if at all. Checks that were not tried for one reason share a finding.
-pub fn findings(
+pub fn check_findings(
     link: &Link,
     report: &XdpReport,
     weigh: impl Fn(Check, CheckResult) -> Option<Severity>,

@@ -1,9 +1,15 @@
 //! Carries out a plan: writes, probes, reads back, and undoes it all if a required part fails.
 
 mod checks;
-mod observe;
+mod consent;
+mod error;
+mod host;
+pub mod instance;
+mod machine;
+pub mod observe;
 mod originals;
-mod probe;
+mod primary;
+pub mod probe;
 mod program;
 mod refusal;
 mod restore;
@@ -11,22 +17,29 @@ mod revert;
 mod run;
 #[cfg(test)]
 mod tests;
+pub mod tune;
 mod write;
 
-pub use self::checks::findings as check_findings;
-pub use self::observe::{observe, read_link, values_at_risk, with_program_name};
-pub use self::originals::{Originals, forget, recorded_links};
-pub use self::probe::{Proofs, probe, try_object};
-pub use self::program::{changed_objects, inspect_objects, objects_in_force};
-pub use self::refusal::WithoutFrags;
-pub use self::restore::Restored;
-pub use self::revert::Revert;
-pub use self::run::apply;
-use crate::linux::{Host, Record};
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::model::{DropIn, OnFailure};
 use prejoin_core::plan::Active;
+
+pub use self::checks::check_findings;
+pub use self::consent::{Consent, is_serving};
+pub use self::error::{METRICS_FILE, NodeError};
+pub use self::host::{Attacher, Host};
+pub use self::machine::Machine;
+pub use self::observe::{observe, read_link, with_program_name};
+pub use self::originals::{Originals, forget, recorded_links};
+pub use self::primary::Primary;
+pub use self::probe::{Proofs, probe, try_object};
+pub use self::program::{changed_objects, inspect_objects, objects_in_force};
+pub use self::refusal::WithoutFrags;
+pub use self::restore::Restored;
+pub use self::run::apply;
+pub use self::tune::Preview;
+use crate::state::Record;
 
 #[derive(Debug)]
 pub struct Terms {

@@ -1,11 +1,14 @@
 //! Reads what the planner needs, and nothing of links that do not matter.
 
-use super::{Proofs, WithoutFrags};
-use crate::linux::{Host, KernelError};
 use prejoin_core::config::Config;
 use prejoin_core::driver;
 use prejoin_core::model::{CpuList, Key, Kind, Link, LinkId, Objects, ObservedLink, Value, Values};
 use prejoin_core::plan::Observed;
+
+use super::host::Host;
+use super::probe::Proofs;
+use super::refusal::WithoutFrags;
+use crate::kernel::KernelError;
 
 pub fn observe(
     host: &dyn Host,

@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
-use super::Proofs;
-use crate::linux::{Host, KernelError, Lock, Record, StoreError};
 use prejoin_core::driver;
 use prejoin_core::model::{Change, Key, Kind, Link, LinkId, Mac, Value, Values};
 use prejoin_core::plan::Plan;
+use serde::{Deserialize, Serialize};
+
+use super::host::Host;
+use super::probe::Proofs;
+use super::program::tidy_pins;
+use crate::kernel::KernelError;
+use crate::state::{Lock, Record, StoreError};
 
 /// A link that is not here may be in another namespace, and come back. Past this many, the oldest such are dropped.
 const MOST_LINKS: usize = 256;
@@ -181,7 +184,7 @@ pub fn forget(host: &dyn Host, _: &Lock, indexes: &BTreeSet<u32>) -> Result<(), 
         host.store().save(&originals)?;
     }
     // What is left pinned is tried again by the next run.
-    let _ = super::program::tidy_pins(host);
+    let _ = tidy_pins(host);
     let mut proofs = Proofs::load(host.store());
     proofs.proofs.retain(|proof| !is_deleted(proof.conditions.link));
     host.store().save(&proofs)

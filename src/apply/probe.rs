@@ -2,12 +2,6 @@
 
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
-
-use super::checks;
-use super::observe::{read_for_xdp, with_program_name};
-use super::refusal::take_refusal;
-use crate::linux::{Attacher, Attachment, Host, PASS_REPLIES, ProbeError, ProbeTask, Record, Store};
 use prejoin_core::driver::{self, Obstacle, XdpLimits};
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::model::{
@@ -15,6 +9,14 @@ use prejoin_core::model::{
     XdpUse,
 };
 use prejoin_core::plan::occupied;
+use serde::{Deserialize, Serialize};
+
+use super::checks;
+use super::host::{Attacher, Host};
+use super::observe::{read_for_xdp, with_program_name};
+use super::refusal::take_refusal;
+use crate::bpf::{Attachment, PASS_REPLIES, ProbeError, ProbeTask};
+use crate::state::{Record, Store};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Proofs {

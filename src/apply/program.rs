@@ -1,10 +1,12 @@
 //! The operator's programs: what their objects hold, and which are in force.
 
-use crate::linux::{Host, PASS_REPLIES, PinnedPrograms};
 use prejoin_core::config::Config;
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::model::{Inspection, ObjectProgram, Objects, XdpMode};
 use prejoin_core::plan::Active;
+
+use super::host::Host;
+use crate::bpf::{PASS_REPLIES, PinnedPrograms};
 
 /// Reads the files as they are now.
 pub fn inspect_objects(host: &dyn Host, config: &Config) -> Objects {

@@ -1,12 +1,15 @@
 //! What a driver means when it refuses an XDP program.
 
-use serde::{Deserialize, Serialize};
-
-use super::observe::read_for_xdp;
-use crate::linux::{Errno, Host, OsError, Record, Store};
+use nix::errno::Errno;
 use prejoin_core::driver::{self, Obstacle, XdpLimits};
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::model::{Driver, Link, ObservedLink, XdpMode, XdpUse};
+use serde::{Deserialize, Serialize};
+
+use super::host::Host;
+use super::observe::read_for_xdp;
+use crate::kernel::OsError;
+use crate::state::{Record, Store};
 
 /// The drivers that have refused frags in this boot. Only an attach tells: AWS's driver claims frags in its
 /// `xdp_features` even where it was built without them, as it is on Linux 6.18.

@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
-use super::originals::{Original, Originals};
-use super::reload;
-use super::write::{release_rss_table, write};
-use crate::linux::{Host, KernelError};
 use prejoin_core::config::setting::below_ipv6;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::driver::{self, Follower};
 use prejoin_core::finding::{Explain, Finding, any_error};
 use prejoin_core::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, RssTable, Step, Target, Value, Why};
 use prejoin_core::plan::diff;
+use serde::Serialize;
+
+use super::host::Host;
+use super::observe::with_program_name;
+use super::originals::{Original, Originals};
+use super::reload;
+use super::write::{release_rss_table, write};
+use crate::kernel::KernelError;
 
 /// Restoring has a deadline of its own: it is most needed when the run's has passed.
 const TIME_ALLOWED: Duration = Duration::from_secs(35);
@@ -178,8 +180,7 @@ impl Restorer<'_> {
             self.report.left.keep(original.with_only(kind));
         }
         written.map_err(|mut finding| {
-            if let Some(program) =
-                super::with_program_name(host, link.clone()).native_program().filter(|_| kind.limits_xdp())
+            if let Some(program) = with_program_name(host, link.clone()).native_program().filter(|_| kind.limits_xdp())
             {
                 finding.fix = format!("detach XDP {program} from {}, then run `prejoin revert`", link.name);
             }

@@ -1,12 +1,15 @@
 //! `revert`: back to what the links had before prejoin first changed them in this boot.
 
-use super::originals::Originals;
-use super::restore::{Restored, pending_changes, pending_drop_ins, restore};
-use crate::linux::{Host, Lock, StoreError};
-use crate::pods;
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::model::{DropIn, Link};
 use prejoin_core::plan::{Active, Disruption, disruptions};
+
+use super::host::Host;
+use super::originals::Originals;
+use super::program::tidy_pins;
+use super::restore::{Restored, pending_changes, pending_drop_ins, restore};
+use crate::pods;
+use crate::state::{Lock, StoreError};
 
 /// What there is to put back, found once so that consent covers just what is then done.
 pub struct Revert {
@@ -37,7 +40,7 @@ impl Revert {
             let message = format!("{} has left this network namespace, or was deleted", away.name);
             restored.findings.push(Finding::note(message, "if it comes back, run `prejoin revert` again"));
         }
-        restored.findings.extend(super::program::tidy_pins(host));
+        restored.findings.extend(tidy_pins(host));
         let left = self.of_other_namespaces.and(&restored.left);
         let saved = if left.is_empty() { host.store().remove::<Originals>() } else { host.store().save(&left) };
         restored.findings.extend(saved.err().map(|error| error.error()));

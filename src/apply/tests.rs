@@ -1,13 +1,21 @@
 use std::time::Duration;
 
-use super::*;
-use crate::linux::{Errno, Lock};
-use crate::testing::FakeHost;
-use crate::testing::Mishap::{Ignores, LosesIt, Refuses, Rounds, TakesItAndFails};
+use nix::errno::Errno;
 use prejoin_core::config::Config;
+use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::Severity;
 use prejoin_core::model::*;
+use prejoin_core::plan::Active;
 use prejoin_core::testing::{ADAPTIVE, IN_TREE, SMALLEST, ena, file_for, key, set};
+
+use super::observe::observe;
+use super::restore::Restored;
+use super::revert::Revert;
+use super::run::apply;
+use super::{refusal, *};
+use crate::state::Lock;
+use crate::testing::FakeHost;
+use crate::testing::Mishap::{Ignores, LosesIt, Refuses, Rounds, TakesItAndFails};
 
 const OPTIONAL: &str = "interfaces: [{match: {driver: ena}, xdp: native, required: false}]";
 const BOOTED: [(u32, u32); 2] = [(9001, 4), (9001, 8)];

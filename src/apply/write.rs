@@ -1,10 +1,14 @@
 //! One step: write it, and believe only what the kernel then reports.
 
-use super::refusal::take_refusal;
-use crate::linux::{Errno, Host, KernelError, PinnedPrograms};
+use nix::errno::Errno;
 use prejoin_core::finding::{Explain, Finding, list};
 use prejoin_core::model::{AdminState, Change, Key, Kind, Link, ObservedLink, RssTable, Step, Target, Values};
 use prejoin_core::plan::diff;
+
+use super::host::Host;
+use super::refusal::take_refusal;
+use crate::bpf::PinnedPrograms;
+use crate::kernel::KernelError;
 
 #[derive(Debug)]
 pub struct StepFailure {

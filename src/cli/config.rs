@@ -1,10 +1,10 @@
+use prejoin_core::config::Config;
+use prejoin_core::finding::Finding;
+use prejoin_core::source::Loaded;
 use serde::Serialize;
 
 use super::output::{DIM, Format, PLAIN, Page, Report};
 use super::{ConfigArg, Exit};
-use prejoin_core::config::Config;
-use prejoin_core::finding::Finding;
-use prejoin_core::source::Loaded;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

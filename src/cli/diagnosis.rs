@@ -1,10 +1,9 @@
 //! Shows a diagnosis as a compiler shows an error.
 
 use anstyle::Style;
+use prejoin_core::finding::{Diagnosis, Severity};
 
 use super::output::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW};
-use prejoin_core::finding::Diagnosis;
-use prejoin_core::finding::Severity;
 
 pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {
     let Diagnosis { rule, finding, effect, evidence } = diagnosis;

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
-use super::output::{DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
-use super::{Exit, diagnosis};
 use prejoin_core::finding::Finding;
 use prejoin_tools::explain::{self, Explained, Explanation, Role, Stage, StageState, State, Verdict};
+
+use super::output::{DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
+use super::{Exit, diagnosis, node};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -18,7 +19,7 @@ impl Command {
     pub fn run(&self) -> Exit {
         self.format.show_report(&match &self.files[..] {
             #[cfg(target_os = "linux")]
-            [] => super::node::explain_this_node(),
+            [] => node::explain_here(),
             files => explain::saved_logs(files),
         })
     }

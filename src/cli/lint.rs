@@ -1,13 +1,13 @@
 use std::fmt::Write;
 
 use clap::builder::PossibleValuesParser;
+use prejoin_core::finding::{Diagnosis, Finding, Mark, Severity, count, printable};
+use prejoin_core::source::Source;
+use prejoin_tools::lint::{Linted, Options, rules};
 
 use super::output::{BOLD, Format, Page, Report, print};
 use super::plan::InstanceArgs;
 use super::{Exit, diagnosis};
-use prejoin_core::finding::{Diagnosis, Finding, Mark, Severity, count, printable};
-use prejoin_core::source::Source;
-use prejoin_tools::lint::{Linted, Options, rules};
 
 #[derive(Debug, clap::Args)]
 #[command(

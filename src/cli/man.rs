@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use clap::CommandFactory;
+use prejoin_core::file::FileError;
+use prejoin_core::finding::Explain;
 
 use super::output::complain;
 use super::{Cli, Exit};
-use prejoin_core::file::FileError;
-use prejoin_core::finding::Explain;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -18,10 +18,11 @@ mod wrap;
 use std::process::ExitCode;
 
 use clap::{Args, FromArgMatches, Parser, Subcommand};
-
-use self::output::Failure;
 use prejoin_core::finding::Explain;
 use prejoin_core::source::{self, Loaded, Source};
+
+use self::output::Failure;
+use crate::system::log;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -103,7 +104,7 @@ struct ConfigArg {
 pub fn run() -> ExitCode {
     let cli = Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
     #[cfg(target_os = "linux")]
-    crate::linux::log::start(cli.verbose);
+    log::start(cli.verbose);
     let exit = match cli.command {
         #[cfg(target_os = "linux")]
         Command::Node(command) => command.run(),

@@ -5,12 +5,13 @@ use std::io::{self, Write as _};
 
 use anstyle::{AnsiColor, Style};
 use clap::Args;
+use prejoin_core::file::FileError;
+use prejoin_core::finding::{Explain, Finding, Severity, drives_terminal, printable};
 use rustix::io::Errno;
 use serde::Serialize;
 
 use super::{Exit, wrap};
-use prejoin_core::file::FileError;
-use prejoin_core::finding::{Explain, Finding, Severity, drives_terminal, printable};
+use crate::system::log;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -79,7 +80,7 @@ impl Format {
 /// What was logged comes before what is printed, and before the process ends.
 pub fn flush_log() {
     #[cfg(target_os = "linux")]
-    crate::linux::log::flush();
+    log::flush();
 }
 
 pub fn print_json(value: &impl Serialize) -> Exit {

@@ -1,13 +1,13 @@
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-
-use super::output::{BOLD, CYAN, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
-use super::{ConfigArg, Exit};
 use prejoin_core::driver::{EnaRelease, InstanceType};
 use prejoin_core::finding::{Explain, Finding, Severity, any_error, list};
 use prejoin_core::model::{CpuList, Key, Kind, Value};
 use prejoin_tools::instance::{Instance, InstancePlan, ModelledLink};
+use serde::Serialize;
+
+use super::output::{BOLD, CYAN, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
+use super::{ConfigArg, Exit, node};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin plan -c user-data.txt\n  prejoin plan --json | jq .changes\n  \
@@ -45,7 +45,7 @@ impl Command {
     pub fn run(&self) -> Exit {
         #[cfg(target_os = "linux")]
         if self.instances.instance_types.is_empty() {
-            return super::node::plan_this_node(&self.config, self.format);
+            return node::plan_this_node(&self.config, self.format);
         }
         self.format.show(self.plan_offline())
     }
@@ -62,7 +62,7 @@ impl Command {
 
 impl InstanceArgs {
     /// In the order given, each once.
-    pub(super) fn types(&self) -> Result<Vec<InstanceType>, Failure> {
+    pub fn types(&self) -> Result<Vec<InstanceType>, Failure> {
         let (mut types, mut findings) = (Vec::new(), Vec::new());
         for name in &self.instance_types {
             match name.parse::<InstanceType>() {

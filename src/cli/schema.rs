@@ -1,6 +1,7 @@
+use prejoin_core::config::Config;
+
 use super::Exit;
 use super::output::print_json;
-use prejoin_core::config::Config;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {}

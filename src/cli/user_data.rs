@@ -1,12 +1,13 @@
 use std::path::{Path, PathBuf};
 
-use super::Exit;
-use super::output::{Failure, Format, PLAIN, Page, complain, print};
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::source::{Loaded, Source};
 use prejoin_tools::launch::edit::Edit;
 use prejoin_tools::launch::generate::{Checksum, Installer, InstallerVersion, Payload, Tool, Url, rest_is_left_out};
 use prejoin_tools::lint;
+
+use super::Exit;
+use super::output::{Failure, Format, PLAIN, Page, complain, print};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin user-data -c config.yaml --into nodeclass.yaml \\\n    \

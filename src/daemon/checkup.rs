@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use crate::linux::{Host, Machine, Record, log};
-use crate::node::explain_this_node;
-use crate::node::gate::verdict::VERDICT;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::Finding;
-use prejoin_core::model::GateReport;
-use prejoin_core::model::NOT_HEALTHY;
+use prejoin_core::model::{GateReport, NOT_HEALTHY};
 use prejoin_tools::explain::Verdict;
+
+use crate::apply::{Host, Machine};
+use crate::state::{Record, VERDICT};
+use crate::status::explain_this_node;
+use crate::system::log;
 
 /// Ample for a join, and well before Karpenter or a managed node group gives the node up.
 const DELAY: Duration = Duration::from_secs(5 * 60);

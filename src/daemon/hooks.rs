@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::process::{Child, Command};
 
-use crate::linux::systemd::{LINK_HOOKS, Systemd};
-use crate::linux::{Host, Lock};
-use crate::node::link_hooks;
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::model::Link;
 use prejoin_core::plan::Active;
+
+use crate::apply::Host;
+use crate::hooks::each_link;
+use crate::state::Lock;
+use crate::system::{LINK_HOOKS, Systemd};
 
 #[derive(Debug, Default)]
 pub struct HookStarter {
@@ -35,7 +37,7 @@ impl HookStarter {
             false
         });
         let Some(active) = active.filter(|active| !active.link_hooks.is_empty()) else { return Vec::new() };
-        let (runs, now) = (link_hooks::runs(host), host.since_boot());
+        let (runs, now) = (each_link::runs(host), host.since_boot());
         for index in links.iter().filter(|link| runs.due(active, link, now).is_some()).map(|link| link.id.index) {
             if !self.running.contains_key(&index) && failures.iter().all(|(failed, _)| *failed != index) {
                 match host.start(command(host, index)) {
@@ -48,7 +50,7 @@ impl HookStarter {
             let link = links.iter().find(|link| link.id.index == index)?;
             let message = format!("cannot run the eachLink hooks for {}: {cause}", link.name);
             let fix = format!("see `journalctl -u {}`; `prejoin install` puts that unit in place", unit(index));
-            let unsaved = link_hooks::record_as_failed(host, lock, active, link).err();
+            let unsaved = each_link::record_as_failed(host, lock, active, link).err();
             Some(unsaved.map_or(Finding::error(message, fix), |error| error.error()))
         };
         failures.into_iter().filter_map(record).collect()

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::SystemTime;
 
-use crate::daemon::policy::{RepairHistory, Repairable};
 use prejoin_core::driver::ena::Counter;
 use prejoin_core::model::{GateResult, NodeReport};
+
+use crate::state::{RepairHistory, Repairable};
 
 /// A name without its `prejoin_`, and its help. As Prometheus has it, a name that ends in `_total` is a counter.
 type Family = (&'static str, &'static str);

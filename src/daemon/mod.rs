@@ -1,27 +1,31 @@
 //! The daemon's loop: waits for something to happen, and hands it to the policy in `plan`.
 
 mod checkup;
+mod events;
 mod hooks;
 mod metrics;
-pub mod policy;
-mod shell;
+mod pass;
+mod policy;
 
 use std::path::Path;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
-
-use self::shell::Shell;
-use crate::apply::{self, Originals, Proofs};
-use crate::daemon::policy::Event;
-use crate::linux::{Host, Machine, Notification, OWED_PREFIX, OsError, Record, systemd};
-use crate::node::NodeError;
-use crate::pods::PluginRecord;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::model::{GateReport, NetworkFile};
 use prejoin_core::plan::{Active, HookRuns};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
+
+use self::events::Notification;
+pub use self::events::Notifications;
+use self::pass::Shell;
+use self::policy::Event;
+use crate::apply::{self, Host, Machine, NodeError, Originals, Proofs};
+use crate::kernel::OsError;
+use crate::pods::PluginRecord;
+use crate::state::Record;
+use crate::system::{OWED_PREFIX, systemd};
 
 /// While the lock is someone else's, or udev has yet to name an interface.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);

@@ -4,6 +4,7 @@
 //! a request, and where it cannot decide, it answers "no change".
 
 mod messages;
+mod socket;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -12,20 +13,21 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io::{self, ErrorKind, Read, Write};
 
+use prejoin_core::finding::Explain;
+use prejoin_core::model::{AwsNode, CniMtus, ENI_MTU_VARIABLE, POD_MTU_VARIABLE, VPC_MTU};
+use prejoin_core::plan::cni::{FITS, TOLD, mtu_to_tell};
 use prost::Message;
 
 use self::messages::{
     Adjustment, CONTAINER_STOPPED, ConfigureResponse, Container, CreateContainer, CreateContainerResponse,
     ONLY_CREATE_CONTAINER, RUNTIME_SERVICE, RegisterPlugin, Request, Synchronize, SynchronizeResponse, Variable,
 };
+pub use self::socket::NRI_SOCKET;
+use self::socket::NriSocket;
 use self::wire::{Call, Connection};
-use crate::linux::{Host, NRI_SOCKET, NriSocket, log};
-use crate::node::NodeError;
-use crate::node::cni::{Cni, to_tell};
-use crate::pods::PluginRecord;
-use prejoin_core::finding::Explain;
-use prejoin_core::model::{AwsNode, CniMtus, ENI_MTU_VARIABLE, POD_MTU_VARIABLE, VPC_MTU};
-use prejoin_core::plan::cni::{FITS, TOLD, mtu_to_tell};
+use crate::apply::{Host, NodeError};
+use crate::pods::{Cni, PluginRecord, to_tell};
+use crate::system::log;
 
 const NAMESPACE: &str = "kube-system";
 const CONTAINER: &str = "aws-node";

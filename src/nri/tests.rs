@@ -2,14 +2,15 @@
 
 use std::io::{self, Cursor, Read, Write};
 
-use proptest::prelude::*;
-
-use super::*;
-use crate::testing::FakeHost;
 use prejoin_core::config::Config;
 use prejoin_core::plan::Active;
 use prejoin_core::testing::{OF_THE_AMI, SMALLEST, ena, seeded};
 use prejoin_core::text::hex;
+use proptest::prelude::*;
+
+use super::messages::{CreateContainer, Request};
+use super::*;
+use crate::testing::FakeHost;
 
 const REGISTER: &str = "00000002000000470000003d0000000101000a1c6e72692e706b672e6170692e7631616c706861312e52756e74696d65\
                         120e5265676973746572506c7567696e1a0d0a077072656a6f696e12023130";

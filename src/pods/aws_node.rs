@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
+use prejoin_core::model::{AwsNode, CniMtus, PluginState};
 use serde::{Deserialize, Serialize};
 
-use crate::linux::{Host, Record};
-use prejoin_core::model::{AwsNode, CniMtus, PluginState};
+use crate::apply::Host;
+use crate::state::Record;
 
 /// kubelet names these links `POD_NAMESPACE_CONTAINER-ID.log`.
 const LOGS: &str = "/var/log/containers/*_kube-system_aws-node-*.log";

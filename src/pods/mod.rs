@@ -1,12 +1,17 @@
 //! Finds a node's pods, and the interfaces that carry their traffic.
 
 mod aws_node;
+pub mod cni;
 
-pub use self::aws_node::PluginRecord;
-use crate::linux::{DefaultRoute, Host, KernelError, Record};
 use prejoin_core::config::{Config, Rule};
 use prejoin_core::driver;
 use prejoin_core::model::{Kind, Link, LinkId, Pod, PodNetwork};
+
+pub use self::aws_node::PluginRecord;
+pub use self::cni::{Cni, await_plugin, is_plugin_needed, to_tell};
+use crate::apply::Host;
+use crate::kernel::{DefaultRoute, KernelError};
+use crate::state::Record;
 
 /// The daemon's, for `status` and the plugin: only `CAP_NET_ADMIN` can look into a pod's namespace.
 impl Record for PodNetwork {

@@ -184,7 +184,7 @@ pub fn program_id(name: &str) -> Option<u64> {
 
 /// Someone else's program, attached for as long as the result lives.
 pub fn attach_other_program(name: &str, mode: XdpMode) -> aya::Ebpf {
-    let mut object = aya::Ebpf::load(aya::include_bytes_aligned!("../../src/linux/probe.o")).unwrap();
+    let mut object = aya::Ebpf::load(aya::include_bytes_aligned!("../../src/bpf/probe.o")).unwrap();
     let program: &mut Xdp = object.program_mut("prejoin_native").unwrap().try_into().unwrap();
     program.load().unwrap();
     program.attach(name, mode).unwrap();

@@ -250,7 +250,7 @@ fn an_object_is_tried_and_taken_off_again() {
     enter_with_object();
     let trial = format!("probe ens5 --object {OBJECT}");
     prejoin(&trial).exits(0).says("192.0.2.1 still answers").says("does not need frags");
-    prejoin(&format!("probe ens5 --object {CHECKOUT}/src/linux/probe.o --program prejoin_frags")).exits(0);
+    prejoin(&format!("probe ens5 --object {CHECKOUT}/src/bpf/probe.o --program prejoin_frags")).exits(0);
 
     sh("ip -n vpc link set far mtu 9001");
     prejoin(&trial).exits(1).says("needs frags at this MTU, and is not built for them").says("the limit is 3506");

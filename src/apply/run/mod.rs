@@ -2,20 +2,24 @@
 
 mod xdp;
 
-use tracing::debug;
-
-use super::observe::{read_for_xdp, read_link, values_at_risk};
-use super::program::tidy_pins;
-use super::restore::{Restored, pending_drop_ins, restore};
-use super::write::{self, StepFailure};
-use super::{OnError, Originals, Terms, reload};
-use crate::linux::{Host, KernelError, Lock, PinnedPrograms, StoreError};
 use prejoin_core::driver;
 use prejoin_core::finding::{Explain, Finding, Severity, any_error};
 use prejoin_core::model::{
     Applied, Change, Conditions, DropIn, Key, Kind, Link, LinkId, ObservedLink, Outcome, Step, Value,
 };
 use prejoin_core::plan::{Active, LinkPlan, Plan, Refusal};
+use tracing::debug;
+
+use super::host::Host;
+use super::observe::{read_for_xdp, read_link, values_at_risk};
+use super::originals::Originals;
+use super::program::tidy_pins;
+use super::restore::{Restored, pending_drop_ins, restore};
+use super::write::{self, StepFailure};
+use super::{OnError, Terms, reload};
+use crate::bpf::PinnedPrograms;
+use crate::kernel::KernelError;
+use crate::state::{Lock, StoreError};
 
 /// The plan must have been made under the same lock.
 pub fn apply(host: &dyn Host, _: &Lock, plan: &Plan, terms: Terms) -> Applied {

@@ -1,18 +1,21 @@
 //! The part of a run that loads and attaches programs, and proves XDP.
 
-use tracing::debug;
-
-use super::{Abort, Run};
-use crate::apply::observe::read_for_xdp;
-use crate::apply::{OnError, Proofs, check_findings, probe};
-use crate::linux::ProbeTask;
 use prejoin_core::finding::{Explain, Finding, Severity};
 use prejoin_core::model::{CheckResult, Conditions, Evidence, Key, Kind, Step, Value, XdpMode, XdpReport};
 use prejoin_core::plan::{LinkPlan, WantedProgram, XdpPlan};
+use tracing::debug;
+
+use super::{Abort, Run};
+use crate::apply::OnError;
+use crate::apply::checks::check_findings;
+use crate::apply::observe::{read_for_xdp, with_program_name};
+use crate::apply::originals::Originals;
+use crate::apply::probe::{Proofs, probe};
+use crate::bpf::ProbeTask;
 
 impl Run<'_> {
     /// Before the first write, so that what the kernel will not load changes nothing.
-    pub(super) fn load_programs(&mut self) -> Result<(), Abort> {
+    pub fn load_programs(&mut self) -> Result<(), Abort> {
         let (host, plan) = (self.host, self.plan);
         for (link, mode) in plan
             .probes()
@@ -39,7 +42,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    pub(super) fn attach_and_prove(&mut self, plan: &LinkPlan) -> Result<(), Abort> {
+    pub fn attach_and_prove(&mut self, plan: &LinkPlan) -> Result<(), Abort> {
         let step = plan.steps.iter().find(|step| step.kind == Kind::Program).filter(|_| !self.has_no_program(plan));
         let attached = step.map_or(Ok(()), |step| self.attach(plan, step));
         let Some((mode, xdp)) = &plan.xdp else { return attached };
@@ -93,7 +96,7 @@ impl Run<'_> {
         let mut known = XdpReport::unproved(&link.name, mode).proved_earlier();
         if runs_ours {
             let attached = plan.changes().any(|change| change.setting == Key::Program);
-            let program = crate::apply::with_program_name(self.host, link.clone()).program;
+            let program = with_program_name(self.host, link.clone()).program;
             known = XdpReport { proof: Some(Evidence::Program), attached, program, ..known };
         }
         if (runs_ours || earlier.is_some() && link.program.is_none()) && !plan.has_checks_due(&results) {
@@ -101,7 +104,7 @@ impl Run<'_> {
         }
         let is_in_use = !runs_ours && link.native_program().is_some();
         let probed = if is_planned || is_in_use || self.terms.may_disturb {
-            let found = if is_in_use { crate::apply::Originals::default() } else { self.at_risk(link) };
+            let found = if is_in_use { Originals::default() } else { self.at_risk(link) };
             self.before_writing(&found)?;
             probe(self.host, link, &ProbeTask { may_swap: runs_ours, ..task(plan, mode) }).map(|(report, _)| report)
         } else {

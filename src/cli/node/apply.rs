@@ -1,10 +1,11 @@
-use serde::Serialize;
-
-use super::output::{BOLD, DIM, Failure, Format, GREEN, Page, RED, Report, cell};
-use super::{ConfigArg, ConsentArg, Exit, Machine, plan, xdp};
-use crate::node::tune;
 use prejoin_core::finding::{Finding, any_error, count};
 use prejoin_core::model::{Applied, Change, Outcome};
+use serde::Serialize;
+
+use super::{ConsentArg, plan, xdp};
+use crate::apply::{Machine, tune};
+use crate::cli::output::{BOLD, DIM, Failure, Format, GREEN, Page, RED, Report, cell};
+use crate::cli::{ConfigArg, Exit};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -41,7 +42,7 @@ impl Command {
     fn apply(&self, host: &Machine) -> Result<ApplyReport, Failure> {
         let loaded = self.config.load()?;
         super::stop_only_between_steps();
-        let applied = tune::apply(host, &loaded, &self.consent.get(), self.save)?;
+        let applied = tune::apply_by_hand(host, &loaded, &self.consent.get(), self.save)?;
         Ok(ApplyReport { source: Some(loaded.source), exit: Exit::unless(any_error(&applied.findings)), applied })
     }
 }

@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Exit, Machine};
-use crate::daemon;
-use crate::linux::log;
-use crate::node::METRICS_FILE;
 use prejoin_core::config::Span;
+
+use crate::apply::{METRICS_FILE, Machine};
+use crate::cli::Exit;
+use crate::daemon;
+use crate::system::log;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

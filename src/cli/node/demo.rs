@@ -1,7 +1,9 @@
-use super::output::{BOLD, CYAN, Format, PLAIN, Page, Report};
-use super::{Exit, apply, plan};
-use crate::node::demo::{self, BOOT_MTU, BOOT_QUEUES, CONFIG, Demo};
 use prejoin_core::finding::Finding;
+
+use super::{apply, plan};
+use crate::cli::Exit;
+use crate::cli::output::{BOLD, CYAN, Format, PLAIN, Page, Report};
+use crate::demo::{self, BOOT_MTU, BOOT_QUEUES, CONFIG, Demo};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -1,11 +1,12 @@
-use super::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, cell};
-use super::{ConfigArg, ConsentArg, Exit, Machine, apply};
-use crate::linux::log;
-use crate::node::NodeError;
-use crate::node::cluster::TAINT;
-use crate::node::gate::{self, LateHooks};
 use prejoin_core::finding::{Finding, any_error, count};
 use prejoin_core::model::{GateReport, GateResult, HookReport, HookResult, OnFailure};
+
+use super::{ConsentArg, apply};
+use crate::apply::{Machine, NodeError};
+use crate::cli::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, cell, flush_log};
+use crate::cli::{ConfigArg, Exit};
+use crate::gate::{self, LateHooks};
+use crate::system::{TAINT, log};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -34,7 +35,7 @@ impl Command {
     fn show(&self, ended: Result<impl Report + Send + 'static, NodeError>) -> Exit {
         let ended = ended.inspect_err(|error| log::to_console([&*error.finding])).map_err(Failure::from);
         let (format, exit) = (self.format, ended.as_ref().map_or_else(Report::exit, Report::exit));
-        super::output::flush_log();
+        flush_log();
         log::unless_stalled(move || format.show(ended)).unwrap_or(exit)
     }
 }

@@ -1,12 +1,13 @@
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-
-use super::output::{BOLD, Format, GREEN, PLAIN, Page, Report, cell};
-use super::{Exit, Machine};
-use crate::node::install::{Installed, install};
 use prejoin_core::finding::Finding;
 use prejoin_core::model::OnFailure;
+
+use crate::apply::Machine;
+use crate::cli::Exit;
+use crate::cli::output::{BOLD, Format, GREEN, PLAIN, Page, Report, cell};
+use crate::install::{Installed, install};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image")]

@@ -1,10 +1,11 @@
-use super::output::{Failure, Format, PLAIN, Page, Report};
-use super::{Exit, Machine};
-use crate::linux::log;
-use crate::node::cluster::ARGUMENTS_VARIABLE;
-use crate::node::cni::await_plugin;
-use crate::node::kubelet::{AddedFlags, add_flags};
 use prejoin_core::finding::{Finding, any_error};
+
+use crate::apply::Machine;
+use crate::cli::Exit;
+use crate::cli::output::{Failure, Format, PLAIN, Page, Report};
+use crate::gate::{AddedFlags, add_flags};
+use crate::pods::await_plugin;
+use crate::system::{ARGUMENTS_VARIABLE, log};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -1,6 +1,7 @@
-use super::{Exit, Machine};
-use crate::linux::log;
-use crate::node::link_hooks::run_due;
+use crate::apply::Machine;
+use crate::cli::Exit;
+use crate::hooks::run_due;
+use crate::system::log;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -20,14 +20,13 @@ mod xdp;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-
-pub(super) use self::plan::plan_this_node;
-use super::output::{self, Failure};
-use super::{ConfigArg, Exit};
-use crate::linux::Machine;
-use crate::node::{Consent, NodeError};
 use prejoin_core::deadline::Deadline;
 use prejoin_tools::explain::Explanation;
+
+pub use self::plan::plan_this_node;
+use super::Exit;
+use super::output::Failure;
+use crate::apply::{Consent, Machine, NodeError};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -130,8 +129,8 @@ impl Command {
     }
 }
 
-pub fn explain_this_node() -> Explanation {
-    crate::node::explain_this_node(&Machine::default(), Deadline::after(Duration::from_secs(60)))
+pub fn explain_here() -> Explanation {
+    crate::status::explain_this_node(&Machine::default(), Deadline::after(Duration::from_secs(60)))
 }
 
 impl ConsentArg {

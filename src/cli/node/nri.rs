@@ -1,8 +1,10 @@
-use super::{Exit, Machine};
-use crate::linux::log;
-use crate::node::cni::is_plugin_needed;
-use crate::nri;
 use prejoin_core::deadline::exit_when_told_to_stop;
+
+use crate::apply::Machine;
+use crate::cli::Exit;
+use crate::nri;
+use crate::pods::is_plugin_needed;
+use crate::system::log;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

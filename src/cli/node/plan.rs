@@ -1,12 +1,14 @@
-use super::output::{BOLD, CYAN, Cell, DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
-use super::{ConfigArg, Exit, Machine, apply};
-use crate::node::tune::{self, Preview};
 use prejoin_core::driver;
 use prejoin_core::finding::{Finding, any_error, count, list};
 use prejoin_core::model::{Change, Driver, DropIn, Key, Target};
 use prejoin_core::plan::{LinkPlan, Plan, XdpPlan};
 
-pub(in crate::cli) fn plan_this_node(config: &ConfigArg, format: Format) -> Exit {
+use super::apply;
+use crate::apply::{Machine, Preview, tune};
+use crate::cli::output::{BOLD, CYAN, Cell, DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
+use crate::cli::{ConfigArg, Exit};
+
+pub fn plan_this_node(config: &ConfigArg, format: Format) -> Exit {
     format.show(config.load().and_then(|loaded| Ok(tune::preview(&Machine::default(), &loaded)?)))
 }
 

@@ -1,15 +1,17 @@
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
-use super::output::{DIM, Format, Page, Report};
-use super::xdp::describe;
-use super::{ConsentArg, Exit, Machine};
-use crate::linux::ProbeTask;
-use crate::node::NodeError;
-use crate::node::probe::{self, Probed, Request};
 use prejoin_core::config::Span;
 use prejoin_core::finding::{Finding, any_error};
 use prejoin_core::model::{Check, PortAction, XdpMode, XdpReport};
+
+use super::ConsentArg;
+use super::xdp::describe;
+use crate::apply::{Machine, NodeError};
+use crate::bpf::ProbeTask;
+use crate::cli::Exit;
+use crate::cli::output::{DIM, Format, Page, Report, print};
+use crate::probe::{self, Probed, Request};
 
 const ALL: &str = "all";
 
@@ -99,7 +101,7 @@ impl LiveScreen {
         let mut page = Page::default();
         describe(links, page.line(DIM, "Counting. Ctrl-C stops early.").gap());
         let _ = write!(std::io::stdout(), "{}{CLEAR}", if self.has_drawn { "" } else { ALTERNATE_SCREEN });
-        super::output::print(page.as_str());
+        print(page.as_str());
         self.has_drawn = true;
     }
 }

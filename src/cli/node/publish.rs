@@ -1,9 +1,10 @@
-use super::output::{Format, GREEN, PLAIN, Page, RED, Report, cell};
-use super::{Exit, Machine};
-use crate::linux::log;
-use crate::node::cluster::CONDITION;
-use crate::node::publish::{NodeChange, Published, follow, publish};
 use prejoin_core::finding::Finding;
+
+use crate::apply::Machine;
+use crate::cli::Exit;
+use crate::cli::output::{Format, GREEN, PLAIN, Page, RED, Report, cell};
+use crate::publish::{CONDITION, NodeChange, Published, follow, publish};
+use crate::system::log;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -1,9 +1,10 @@
+use prejoin_core::finding::Finding;
 use serde::Serialize;
 
-use super::output::{Format, GREEN, Page, Report};
-use super::{Exit, Machine};
-use crate::node::gate::verdict::{self, Release};
-use prejoin_core::finding::Finding;
+use crate::apply::Machine;
+use crate::cli::Exit;
+use crate::cli::output::{Format, GREEN, Page, Report};
+use crate::state::{Release, verdict};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -1,9 +1,10 @@
-use super::output::{Format, GREEN, Page, RED, Report};
-use super::{ConsentArg, Exit, Machine, apply, plan};
-use crate::apply::Restored;
-use crate::node::tune;
 use prejoin_core::finding::{Finding, count};
 use prejoin_core::model::Outcome;
+
+use super::{ConsentArg, apply, plan};
+use crate::apply::{Machine, Restored, tune};
+use crate::cli::Exit;
+use crate::cli::output::{Format, GREEN, Page, RED, Report};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -1,8 +1,10 @@
-use super::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
-use super::{ConfigArg, Exit, Machine, gate, plan};
-use crate::node::status::status;
 use prejoin_core::finding::{Finding, count};
 use prejoin_core::model::{CniMode, CniStatus, LinkStatus, NodeReport, SettingStatus, XdpStatus};
+
+use super::{gate, plan};
+use crate::apply::Machine;
+use crate::cli::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
+use crate::cli::{ConfigArg, Exit};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("config", |arg| arg.help("Compare with this source, not with the active config").long_help(None)))]
@@ -20,7 +22,7 @@ impl Command {
 
     fn status(&self, host: &Machine) -> Result<NodeReport, Failure> {
         let loaded = self.config.config.is_some().then(|| self.config.load()).transpose()?;
-        Ok(status(host, loaded.as_ref())?)
+        Ok(crate::status::status(host, loaded.as_ref())?)
     }
 }
 

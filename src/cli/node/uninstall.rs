@@ -1,9 +1,12 @@
 use std::path::{Path, PathBuf};
 
-use super::output::{Format, GREEN, PLAIN, Page, Report};
-use super::{ConsentArg, Exit, Machine, install};
-use crate::node::install::{Uninstalled, uninstall};
 use prejoin_core::finding::Finding;
+
+use super::{ConsentArg, install};
+use crate::apply::Machine;
+use crate::cli::Exit;
+use crate::cli::output::{Format, GREEN, PLAIN, Page, Report};
+use crate::install::{Uninstalled, uninstall};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

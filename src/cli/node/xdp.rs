@@ -1,8 +1,9 @@
 //! How `probe` and `apply` show what is known of XDP on each interface.
 
-use super::output::{BOLD, CYAN, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
 use prejoin_core::finding::count;
 use prejoin_core::model::{CheckResult, Evidence, Growth, ObjectReport, QueueCount, Traffic, XdpReport};
+
+use crate::cli::output::{BOLD, CYAN, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
 
 const BAR_WIDTH: u64 = 24;
 

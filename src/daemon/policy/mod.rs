@@ -1,8 +1,6 @@
 //! The daemon's policy: state and an event in, actions out. The daemon performs each action, and feeds back what
 //! came of it as another event. An event on a link that is not watched costs one match of the rules.
 
-mod drift;
-mod history;
 mod reconcile;
 mod reloads;
 #[cfg(test)]
@@ -11,15 +9,16 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-pub use self::drift::{Drift, Objection, Past, Situation};
-pub use self::history::{LinkHistory, RepairHistory, Repairable};
-use self::reconcile::{ReconcileContext, ReconcileResult, Watched};
-use self::reloads::Reloads;
 use prejoin_core::config::Repair;
 use prejoin_core::driver;
 use prejoin_core::finding::Finding;
 use prejoin_core::model::{AdminState, Applied, Change, Key, Link, LinkEvent, NetworkFile, PodNetwork};
 use prejoin_core::plan::{Active, Plan};
+
+use self::reconcile::{ReconcileContext, ReconcileResult, Watched};
+use self::reloads::Reloads;
+use crate::state::{LinkHistory, RepairHistory};
+use crate::status::Situation;
 
 const NEW_FOR: Duration = Duration::from_secs(30);
 const TIME_FOR_UDEV: Duration = Duration::from_secs(5);

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::drift::{Drift, Objection, Past, Situation};
-use super::history::{Attempts, LinkHistory, Repairable};
 use prejoin_core::config::Repair;
 use prejoin_core::driver;
 use prejoin_core::finding::{Explain, Finding, Severity};
 use prejoin_core::model::{Applied, DropIn, Kind, Link, NetworkFile, PodNetwork};
 use prejoin_core::plan::{LinkPlan, Plan};
+
+use crate::state::{Attempts, LinkHistory, Repairable};
+use crate::status::{Drift, Objection, Past, Situation};
 
 /// An interface, or a virtual link that a rule names.
 #[derive(Debug, Default)]

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Action;
-use super::history::Attempts;
 use prejoin_core::finding::Finding;
 use prejoin_core::model::NetworkFile;
+
+use super::Action;
+use crate::state::Attempts;
 
 /// By `.network` file.
 #[derive(Debug, Default)]

@@ -1,8 +1,16 @@
-use super::*;
+use std::time::Duration;
+
 use prejoin_core::config::Config;
-use prejoin_core::model::{AwsNode, CniMtus, ObservedLink, Pod, Value};
-use prejoin_core::plan::{Observed, plan_for};
+use prejoin_core::finding::Finding;
+use prejoin_core::model::{
+    AdminState, Applied, AwsNode, Change, CniMtus, Key, Link, LinkEvent, NetworkFile, ObservedLink, Pod, PodNetwork,
+    Value,
+};
+use prejoin_core::plan::{Active, Observed, plan_for};
 use prejoin_core::testing::{IN_TREE, SMALLEST, ena, file_for, observed, restart, set};
+
+use super::*;
+use crate::state::RepairHistory;
 
 const TUNED: (u32, u32) = (3498, 2);
 const BOOTED: (u32, u32) = (9001, 4);

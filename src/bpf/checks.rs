@@ -1,0 +1,191 @@
+//! Proves XDP's data path with one node. The probe acts on a neighbour's replies, and the effect is looked for by
+//! another route: on the wire, in a packet socket, or in an `AF_XDP` socket.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::error::Error;
+use std::net::IpAddr;
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+use aya::maps::{Array, MapData, XskMap};
+use prejoin_core::model::{Check, Link, Observation, PortAction};
+use rustix::io::Errno;
+
+use super::orders::{DROP, Orders, REDIRECT, SOLICITATION_SIZE, TO_SOCKET, TX};
+use super::socket::Socket;
+use super::solicit::Asker;
+use crate::kernel::Kernel;
+
+const TRIES: u32 = 3;
+/// More than all the requests that prejoin and the kernel can have outstanding, so that only requests which the probe
+/// sent can have drawn this many replies.
+const ROUND_TRIPS: u32 = 16;
+const PATIENCE: Duration = Duration::from_millis(300);
+/// A reply that the probe has seen is in the network stack long before this.
+const TIME_TO_LEAK: Duration = Duration::from_millis(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// The kernel frees a closed socket's queue in the background.
+const TIME_TO_FREE_A_QUEUE: Duration = Duration::from_secs(3);
+/// ENA's zero-copy needs frames of one page, and its pages end at this size.
+const LARGEST_FRAME: usize = 16384;
+
+type Checked = Result<Observation, Box<dyn Error>>;
+
+/// The maps through which the acting probe is steered.
+pub struct Controls {
+    pub orders: RefCell<Array<MapData, Orders>>,
+    pub sockets: RefCell<XskMap<MapData>>,
+}
+
+impl Controls {
+    /// From here on the probe counts the neighbour's replies, and acts on the port.
+    pub fn prepare(
+        &self,
+        link: &Link,
+        asker: Option<&Asker>,
+        port: Option<(PortAction, u16)>,
+    ) -> Result<(), Box<dyn Error>> {
+        fn fill(words: &mut [u16], bytes: &[u8]) {
+            words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, bytes)| *word = u16::from_ne_bytes(*bytes));
+        }
+        let mut orders = self.read()?;
+        if let Some((action, port)) = port {
+            (orders.port_action, orders.port) = (if action == PortAction::Tx { TX } else { DROP }, port.to_be());
+        }
+        if let Some((asker, mac)) = asker.zip(link.mac) {
+            match asker.neighbour {
+                IpAddr::V4(address) => fill(&mut orders.neighbour, &address.octets()),
+                IpAddr::V6(address) => fill(&mut orders.neighbour, &address.octets()),
+            }
+            fill(&mut orders.own_mac, &mac.0);
+            let size = asker.frame.len().min(SOLICITATION_SIZE);
+            orders.request[..size].copy_from_slice(&asker.frame[..size]);
+        }
+        Ok(self.orders.borrow_mut().set(0, orders, 0)?)
+    }
+
+    pub fn has_seen_a_reply(&self) -> bool {
+        self.read().is_ok_and(|orders| orders.replies > 0)
+    }
+
+    /// For any check but `pass`, which must have worked.
+    pub fn check(&self, kernel: &Kernel, link: &Link, neighbour: IpAddr, check: Check) -> Observation {
+        tracing::debug!("kernel: check {check} on {}", link.name);
+        let run = || {
+            let asker = Asker::new(kernel, link, neighbour)?;
+            match check {
+                Check::Pass | Check::Drop => self.drop_a_reply(&asker),
+                Check::Tx => self.send_replies_back(&asker, TX),
+                Check::Redirect => self.send_replies_back(&asker, REDIRECT),
+                Check::AfXdp | Check::ZeroCopy => self.read_a_reply(kernel, &asker, link, check == Check::ZeroCopy),
+            }
+        };
+        let checked = run();
+        self.order(0, 0).and(checked).unwrap_or_else(|error| Observation::Error(super::root_cause(&*error).to_string()))
+    }
+
+    fn drop_a_reply(&self, asker: &Asker) -> Checked {
+        self.order(DROP, ROUND_TRIPS)?;
+        // What arrived before the order proves nothing.
+        while asker.is_answered_within(POLL_INTERVAL)? {}
+        Ok(match self.draw(asker, 1)? {
+            0 => Observation::Silent(asker.neighbour),
+            _ if asker.is_answered_within(TIME_TO_LEAK)? => Observation::EffectMissing,
+            _ => Observation::EffectSeen,
+        })
+    }
+
+    /// The probe turns each reply into a new request, so a reply to that shows that the frame has left.
+    fn send_replies_back(&self, asker: &Asker, action: u32) -> Checked {
+        self.order(action, ROUND_TRIPS)?;
+        Ok(match self.draw(asker, ROUND_TRIPS)? {
+            0 => Observation::Silent(asker.neighbour),
+            1..ROUND_TRIPS => Observation::EffectMissing,
+            // The last request's reply must not be taken for one of the next check's.
+            _ => asker.is_answered_within(PATIENCE).map(|_| Observation::EffectSeen)?,
+        })
+    }
+
+    /// Replies need not keep to one queue, so each queue that gets one also gets a socket.
+    fn read_a_reply(&self, kernel: &Kernel, asker: &Asker, link: &Link, zero_copy: bool) -> Checked {
+        let mut sockets = BTreeMap::new();
+        self.order(TO_SOCKET, ROUND_TRIPS)?;
+        for _ in 0..ROUND_TRIPS {
+            let Orders { queue, replies, acted, .. } = self.read()?;
+            if acted >= TRIES {
+                break;
+            }
+            if let Entry::Vacant(vacant) = sockets.entry(queue) {
+                let socket = match bind(link, queue, zero_copy) {
+                    Err(errno @ (Errno::OPNOTSUPP | Errno::AFNOSUPPORT)) => {
+                        return Ok(Observation::Unsupported(errno.to_string()));
+                    }
+                    Err(errno) => {
+                        return Ok(Observation::Error(format!("cannot bind a socket to queue {queue}: {errno}")));
+                    }
+                    Ok(socket) => vacant.insert(socket),
+                };
+                self.sockets.borrow_mut().set(queue, socket.descriptor.as_raw_fd(), 0)?;
+                // A zero-copy bind restarts the queues too.
+                kernel.await_carrier(link);
+            }
+            asker.send()?;
+            let has_arrived =
+                || sockets.values().filter_map(Socket::first_frame).any(|frame| asker.is_answer_in(frame));
+            let went_elsewhere =
+                || self.read().is_ok_and(|now| now.replies > replies && !sockets.contains_key(&now.queue));
+            if wait(PATIENCE, || has_arrived() || went_elsewhere()) && has_arrived() {
+                return Ok(Observation::EffectSeen);
+            }
+        }
+        Ok(if self.read()?.acted > 0 { Observation::EffectMissing } else { Observation::Silent(asker.neighbour) })
+    }
+
+    /// Asks until the probe has acted on `wanted` replies, and gives the number that it has acted on.
+    fn draw(&self, asker: &Asker, wanted: u32) -> Result<u32, Box<dyn Error>> {
+        let mut acted = 0;
+        for _ in 0..TRIES {
+            asker.send()?;
+            while acted < wanted && wait(PATIENCE, || self.read().is_ok_and(|now| now.acted > acted)) {
+                acted = self.read()?.acted;
+            }
+            if acted >= wanted {
+                break;
+            }
+        }
+        Ok(acted)
+    }
+
+    fn order(&self, reply_action: u32, budget: u32) -> Result<(), Box<dyn Error>> {
+        let orders = Orders { reply_action, budget, acted: 0, ..self.read()? };
+        Ok(self.orders.borrow_mut().set(0, orders, 0)?)
+    }
+
+    fn read(&self) -> Result<Orders, aya::maps::MapError> {
+        self.orders.borrow().get(&0, 0)
+    }
+}
+
+fn bind(link: &Link, queue: u32, zero_copy: bool) -> Result<Socket, Errno> {
+    let frame_size = u32::try_from(rustix::param::page_size().min(LARGEST_FRAME)).map_err(|_| Errno::RANGE)?;
+    let (socket, mut bound) = (Socket::new(frame_size)?, Err(Errno::BUSY));
+    wait(TIME_TO_FREE_A_QUEUE, || {
+        bound = socket.bind(link.id.index, queue, zero_copy);
+        bound != Err(Errno::BUSY)
+    });
+    bound.map(|()| socket)
+}
+
+/// Whether it came to hold in time.
+fn wait(time: Duration, mut holds: impl FnMut() -> bool) -> bool {
+    let end = Instant::now() + time;
+    loop {
+        let is_late = Instant::now() > end;
+        match holds() {
+            false if !is_late => std::thread::sleep(POLL_INTERVAL),
+            held => return held,
+        }
+    }
+}

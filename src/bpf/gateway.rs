@@ -1,0 +1,113 @@
+//! Whether an interface's gateway answers. The kernel does the asking, as for `ip neighbour replace … nud probe`,
+//! so that the daemon needs no socket that reaches the network.
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_REPLACE};
+use netlink_packet_route::neighbour::{
+    NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourHeader, NeighbourMessage, NeighbourState,
+};
+use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
+use prejoin_core::model::Link;
+
+use super::solicit::{Asker, WAIT_PER_TRY};
+use crate::kernel::Kernel;
+
+const TRIES: u32 = 5;
+/// The kernel asks from its link-local address, which is tentative for up to two seconds after an interface comes up.
+const TRIES_BEFORE_OVER_IPV6: u32 = 25;
+/// An attach restarts the queues, and taking a good program off again is worse than a longer wait.
+const TRIES_AFTER_A_RESTART: u32 = 20;
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+
+impl Kernel {
+    /// The interface's gateway, or else a neighbour. IPv4 comes first, since ARP needs no address of our own.
+    pub fn someone_to_ask(&self, link: &Link) -> Option<IpAddr> {
+        self.one_for_each_family(link).into_iter().next()
+    }
+
+    pub fn answering_gateways(&self, link: &Link) -> Vec<IpAddr> {
+        let tries = |gateway: &IpAddr| if gateway.is_ipv6() { TRIES_BEFORE_OVER_IPV6 } else { TRIES };
+        let mut gateways = self.one_for_each_family(link);
+        gateways.retain(|gateway| self.answers(link, *gateway, tries(gateway)));
+        gateways
+    }
+
+    /// `link` is as it was before the attach. A swap restarts no queue, and the link may carry traffic meanwhile.
+    pub fn first_silent(&self, link: &Link, gateways: &[IpAddr]) -> Option<IpAddr> {
+        let tries = if link.native_program().is_some() { TRIES } else { TRIES_AFTER_A_RESTART };
+        gateways.iter().copied().find(|gateway| !self.answers(link, *gateway, tries))
+    }
+
+    fn one_for_each_family(&self, link: &Link) -> Vec<IpAddr> {
+        if !link.is_up() {
+            return Vec::new();
+        }
+        let (index, routes) = (link.id.index, self.default_routes().unwrap_or_default().into_iter());
+        let mut found: Vec<_> = routes.filter(|route| route.index == index).filter_map(|route| route.gateway).collect();
+        if found.is_empty() {
+            found.extend(self.neighbours(index).into_iter().flatten().min());
+        }
+        found.sort();
+        found.dedup_by_key(|address| address.is_ipv4());
+        found
+    }
+
+    fn answers(&self, link: &Link, gateway: IpAddr, tries: u32) -> bool {
+        self.ask_with_carrier(link, || self.ask_gateway(link, gateway, tries))
+    }
+
+    fn ask_gateway(&self, link: &Link, gateway: IpAddr, tries: u32) -> bool {
+        use NeighbourState::{Delay, Failed, Incomplete, Noarp, Permanent, Probe, Reachable, Stale};
+
+        tracing::debug!("kernel: ask {gateway} for a reply on {}", link.name);
+        let entry = |state, flags| entry(link, gateway, state, flags);
+        let state = || {
+            let found =
+                self.route.get(RouteNetlinkMessage::GetNeighbour(entry(NeighbourState::None, NeighbourFlags::empty())));
+            Some(NeighbourHeader::parse(&found.ok()?).ok()?.state)
+        };
+        let set = |state, flags| {
+            self.route
+                .change(RouteNetlinkMessage::NewNeighbour(entry(state, flags)), NLM_F_CREATE | NLM_F_REPLACE)
+                .is_ok()
+        };
+        // The kernel never asks for an entry that was made by hand.
+        if matches!(state(), Some(Permanent | Noarp)) {
+            return Asker::new(self, link, gateway).and_then(|asker| asker.ask(tries)) == Ok(true);
+        }
+        (0..tries).any(|attempt| {
+            // Each change of state sends a request at once, where the kernel's own retry would wait a second.
+            let has_asked = match state() {
+                Some(Reachable) if attempt > 0 => true,
+                Some(Reachable | Stale | Delay | Probe) => {
+                    [Stale, Probe].into_iter().all(|state| set(state, NeighbourFlags::empty()))
+                }
+                Some(Incomplete) => {
+                    set(Failed, NeighbourFlags::empty()) && set(NeighbourState::None, NeighbourFlags::Use)
+                }
+                _ => set(NeighbourState::None, NeighbourFlags::Use),
+            };
+            let end = Instant::now() + WAIT_PER_TRY;
+            while has_asked && Instant::now() < end {
+                std::thread::sleep(POLL_INTERVAL);
+                if state() == Some(Reachable) {
+                    return true;
+                }
+            }
+            false
+        })
+    }
+}
+
+fn entry(link: &Link, address: IpAddr, state: NeighbourState, flags: NeighbourFlags) -> NeighbourMessage {
+    let (family, address) = match address {
+        IpAddr::V4(address) => (AddressFamily::Inet, NeighbourAddress::Inet(address)),
+        IpAddr::V6(address) => (AddressFamily::Inet6, NeighbourAddress::Inet6(address)),
+    };
+    let mut message = NeighbourMessage::default();
+    message.header = NeighbourHeader { family, ifindex: link.id.index, state, flags, ..message.header };
+    message.attributes = vec![NeighbourAttribute::Destination(address)];
+    message
+}

@@ -1,0 +1,70 @@
+//! `sysctl`: the link's two directories under `/proc/sys/net`.
+
+use std::fs::{self, DirEntry, File};
+use std::io::Write;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use prejoin_core::model::{Allowed, Key, Link, Protocol, Reading, Readings, SysctlName, Value, Values};
+
+use super::Access;
+use crate::kernel::error::{KernelError, OsError, set};
+use crate::kernel::sockets::Kernel;
+
+/// IPv6's `mtu` moves with the link's, so undo must not put it back by itself. The other is a secret.
+const LEFT_OUT: [&str; 2] = ["mtu", "stable_secret"];
+const ATTEMPTS: usize = 3;
+
+pub const ACCESS: Access = Access { read, values: None, write };
+
+/// A link without IPv6 has no such directory.
+fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
+    let uses_ipv6 = super::mtu::uses_ipv6(kernel, link)?;
+    let reading = |protocol, entry: DirEntry| {
+        let name = SysctlName::new(protocol, entry.file_name().to_str().filter(|word| !LEFT_OUT.contains(word))?)?;
+        let value = Value::signed(fs::read_to_string(entry.path()).ok()?.trim().parse().ok()?);
+        let is_fixed = entry.metadata().ok()?.permissions().readonly() || uses_ipv6 && name.word() == "disable_ipv6";
+        let allowed = if is_fixed { Allowed::Fixed } else { Allowed::Any };
+        Some((Key::Sysctl(name), Reading::new(value, allowed)))
+    };
+    by_name(kernel, link, |name| {
+        let of_protocol = |protocol| {
+            let entries = fs::read_dir(directory(protocol, name)).into_iter().flatten().flatten();
+            entries.filter_map(move |entry| reading(protocol, entry))
+        };
+        [Protocol::Ipv4, Protocol::Ipv6].into_iter().flat_map(of_protocol).collect()
+    })
+}
+
+/// The file is written only once it is known to be this link's. A later rename makes the write fail.
+fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
+    values.iter().try_for_each(|(key, value)| {
+        let Key::Sysctl(sysctl) = key else { return Ok(()) };
+        let open = |name: &str| File::options().write(true).open(directory(sysctl.protocol, name).join(sysctl.word()));
+        let file = by_name(kernel, link, open)?;
+        let written = set(format_args!("set {key} {value} on {}", link.name), || {
+            Ok(file?.write_all(value.to_string().as_bytes())?)
+        });
+        written.map_err(|error| match error.cause.errno {
+            Errno::EINVAL => error.with_fix("choose a value that the kernel's networking/ip-sysctl.rst gives for it"),
+            _ => error,
+        })
+    })
+}
+
+/// These directories go by name, and udev renames a new link. This repeats `look` if the name changed meanwhile.
+fn by_name<T>(kernel: &Kernel, link: &Link, look: impl Fn(&str) -> T) -> Result<T, KernelError> {
+    let present_name = || kernel.link_without_driver(link.id.index).map(|link| link.name);
+    for _ in 0..ATTEMPTS {
+        let name = present_name()?;
+        let found = look(&name);
+        if present_name()? == name {
+            return Ok(found);
+        }
+    }
+    Err(OsError::from(Errno::EAGAIN).during(format!("find the sysctls of {}, which keeps being renamed", link.name)))
+}
+
+fn directory(protocol: Protocol, link: &str) -> PathBuf {
+    format!("/proc/sys/net/{protocol}/conf/{link}").into()
+}

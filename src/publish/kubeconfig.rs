@@ -1,0 +1,179 @@
+//! kubelet's kubeconfig, made ready for one conversation with the API server.
+
+use std::fs::{self, File};
+use std::io::{BufReader, Seek};
+use std::path::Path;
+use std::process::Command;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hyper_util::client::proxy::matcher::Matcher;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use prejoin_core::config::yaml;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::text::redact;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use ureq::Proxy;
+use ureq::http::Uri;
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
+
+use super::api_server::ApiError;
+use crate::system::{RunError, process};
+
+/// It has no `Debug`, so that the token cannot be printed by accident.
+#[derive(Clone)]
+pub struct Credentials {
+    pub server: String,
+    pub tls: TlsConfig,
+    pub proxy: Option<Proxy>,
+    pub token: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Kubeconfig {
+    current_context: String,
+    contexts: Vec<Named<Context>>,
+    clusters: Vec<Named<Cluster>>,
+    users: Vec<Named<User>>,
+}
+
+#[derive(Deserialize)]
+struct Named<T> {
+    name: String,
+    #[serde(alias = "context", alias = "cluster", alias = "user")]
+    entry: T,
+}
+
+#[derive(Deserialize)]
+struct Context {
+    cluster: String,
+    user: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Cluster {
+    server: String,
+    certificate_authority: Option<String>,
+    certificate_authority_data: Option<String>,
+    insecure_skip_tls_verify: bool,
+    proxy_url: Option<String>,
+}
+
+/// nodeadm writes `exec`. On Outposts, kubelet replaces that with a certificate.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct User {
+    exec: Option<Plugin>,
+    token: Option<String>,
+    client_certificate: Option<String>,
+    client_certificate_data: Option<String>,
+    client_key: Option<String>,
+    client_key_data: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Plugin {
+    api_version: String,
+    command: String,
+    args: Option<Vec<String>>,
+    env: Option<Vec<Variable>>,
+}
+
+#[derive(Deserialize)]
+struct Variable {
+    name: String,
+    value: String,
+}
+
+pub fn load(path: &Path, deadline: Deadline) -> Result<Credentials, ApiError> {
+    let unusable = |cause| ApiError::Kubeconfig { path: path.to_owned(), cause };
+    let (cluster, user) = read(path).map_err(unusable)?;
+    let tls = tls(path, &cluster, &user).map_err(unusable)?;
+    let proxy = proxy(&cluster).map_err(unusable)?;
+    let token = user.exec.map(|plugin| plugin.run(deadline)).transpose()?.or(user.token);
+    Ok(Credentials { server: cluster.server.trim_end_matches('/').to_owned(), tls, proxy, token })
+}
+
+fn read(path: &Path) -> Result<(Cluster, User), String> {
+    fn find<T>(list: Vec<Named<T>>, name: &str) -> Result<T, String> {
+        let found = list.into_iter().find(|each| each.name == name);
+        found.map(|named| named.entry).ok_or_else(|| "its current context is incomplete".to_owned())
+    }
+    let text = fs::read_to_string(path).map_err(|error| error.to_string())?;
+    let all: Kubeconfig = yaml::parse_like_nodeadm(&text).map_err(|_| "it is not a valid kubeconfig")?;
+    let context = find(all.contexts, &all.current_context)?;
+    Ok((find(all.clusters, &context.cluster)?, find(all.users, &context.user)?))
+}
+
+fn tls(kubeconfig: &Path, cluster: &Cluster, user: &User) -> Result<TlsConfig, String> {
+    let pem = |file: &Option<String>, data: &Option<String>| match (data, file) {
+        (Some(data), _) => {
+            BASE64_STANDARD.decode(data).map(Some).map_err(|_| "a `-data` field is not base64".to_owned())
+        }
+        (None, Some(file)) => fs::read(kubeconfig.with_file_name("").join(file))
+            .map(Some)
+            .map_err(|error| format!("cannot read {file}: {error}")),
+        (None, None) => Ok(None),
+    };
+    let authorities =
+        certificates(&pem(&cluster.certificate_authority, &cluster.certificate_authority_data)?.unwrap_or_default());
+    if authorities.is_empty() && !cluster.insecure_skip_tls_verify {
+        return Err("it has no certificate authority for its cluster".to_owned());
+    }
+    #[expect(deprecated, reason = "the provider with post-quantum key exchange is a far larger C library")]
+    let mut tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+        .root_certs(RootCerts::new_with_certs(&authorities))
+        .disable_verification(cluster.insecure_skip_tls_verify);
+    let key = pem(&user.client_key, &user.client_key_data)?;
+    if let Some((chain, key)) = pem(&user.client_certificate, &user.client_certificate_data)?.zip(key) {
+        let key = PrivateKey::from_pem(&key).map_err(|_| "its client key is not valid")?;
+        tls = tls.client_cert(Some(ClientCert::new_with_certs(&certificates(&chain), key)));
+    }
+    Ok(tls.build())
+}
+
+fn certificates(pem: &[u8]) -> Vec<Certificate<'static>> {
+    let certificate = |item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None };
+    parse_pem(pem).map_while(Result::ok).filter_map(certificate).collect()
+}
+
+fn proxy(cluster: &Cluster) -> Result<Option<Proxy>, String> {
+    let server: Uri = cluster.server.parse().map_err(|_| "its server is not a URL")?;
+    match &cluster.proxy_url {
+        Some(url) => Proxy::new(url).map(Some).map_err(|_| "its proxy-url is not valid".to_owned()),
+        None => Ok(Matcher::from_env().intercept(&server).and_then(|_| Proxy::try_from_env())),
+    }
+}
+
+impl Plugin {
+    /// Only the last line of its stderr is ever shown.
+    fn run(self, deadline: Deadline) -> Result<String, ApiError> {
+        let mut command = Command::new(&self.command);
+        let request = json!({"apiVersion": self.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
+        command.args(self.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", request.to_string());
+        command.envs(self.env.iter().flatten().map(|variable| (&variable.name, &variable.value)));
+
+        let mut last_line = None;
+        let run = || -> Result<Option<Json>, RunError> {
+            let mut stdout = File::from(memfd_create(c"token", MFdFlags::MFD_CLOEXEC).map_err(std::io::Error::from)?);
+            process::run(command, Some(stdout.try_clone()?), deadline, &mut |line| {
+                last_line = Some(redact::log_line(line))
+            })?;
+            stdout.rewind()?;
+            Ok(serde_json::from_reader(BufReader::new(stdout)).ok())
+        };
+        let cause = match run() {
+            Ok(reply) => match reply.as_ref().and_then(|reply| reply["status"]["token"].as_str()) {
+                Some(token) if token.chars().all(|c| c.is_ascii_graphic()) => return Ok(token.to_owned()),
+                _ => "printed no token".to_owned(),
+            },
+            Err(cause) => last_line.map_or_else(|| cause.to_string(), |line| format!("{cause}: {line}")),
+        };
+        Err(ApiError::NoToken { program: self.command, cause })
+    }
+}
