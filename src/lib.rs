@@ -33,6 +33,9 @@ mod hooks;
 mod publish;
 
 #[cfg(target_os = "linux")]
+mod install;
+
+#[cfg(target_os = "linux")]
 mod gate;
 
 #[cfg(target_os = "linux")]
@@ -42,17 +45,11 @@ mod daemon;
 mod nri;
 
 #[cfg(target_os = "linux")]
-mod install;
-
-#[cfg(target_os = "linux")]
 mod probe;
 
 #[cfg(target_os = "linux")]
 mod demo;
 
 mod cli;
-
-#[cfg(all(test, target_os = "linux"))]
-mod testing;
 
 pub use cli::run;

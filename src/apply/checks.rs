@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 
 use prejoin_core::driver;
-use prejoin_core::finding::{Finding, Severity};
+use prejoin_core::finding::{Finding, Severity, add_new};
 use prejoin_core::model::{Check, CheckResult, Link, Observation, XdpReport};
 
 use crate::bpf::Attached;
 
 /// `pass` comes first, unless there is no check at all.
-pub fn each(checks: &[Check], mut observe: impl FnMut(Check) -> Observation) -> BTreeMap<Check, Observation> {
-    checks.first().map(|_| &Check::Pass).into_iter().chain(checks).map(|check| (*check, observe(*check))).collect()
+pub fn each_check(checks: &[Check], observe: impl Fn(Check) -> Observation) -> BTreeMap<Check, Observation> {
+    if checks.is_empty() {
+        return BTreeMap::new();
+    }
+    [Check::Pass].iter().chain(checks).map(|check| (*check, observe(*check))).collect()
 }
 
-pub fn run(probe: &dyn Attached, link: &Link, checks: &[Check]) -> BTreeMap<Check, Observation> {
-    each(checks, |check| {
+pub fn run_checks(probe: &dyn Attached, link: &Link, checks: &[Check]) -> BTreeMap<Check, Observation> {
+    each_check(checks, |check| {
         driver::known_to_crash(&link.driver, check).map_or_else(|| probe.check(check), Observation::Dangerous)
     })
 }
@@ -27,7 +30,9 @@ pub fn check_findings(
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (&check, seen) in &report.observations {
-        let (name, reason) = (&link.name, seen.reason(check));
+        let Some(severity) = weigh(check, seen.result()) else { continue };
+        let name = &link.name;
+        let reason = seen.reason(check);
         let message = match seen.result() {
             CheckResult::Works => continue,
             _ if *seen == Observation::NothingToRestOn => continue,
@@ -35,9 +40,7 @@ pub fn check_findings(
             CheckResult::Failed => format!("the {check} check failed on {name}: {reason}"),
             CheckResult::Unsupported => format!("{check} is not supported on {name}: {reason}"),
         };
-        let finding =
-            weigh(check, seen.result()).map(|severity| Finding::new(severity, message, fix(link, check, seen)));
-        findings.extend(finding.filter(|finding| !findings.contains(finding)));
+        add_new(&mut findings, [Finding::new(severity, message, fix(link, check, seen))]);
     }
     findings
 }
@@ -81,7 +84,7 @@ fn a_release_that_is_known_to_crash_is_not_made_to_transmit() {
         }
     }
     let spared = |version| {
-        let seen = run(&Working, &prejoin_core::testing::ena(5, version, 4).link, &Check::OPTIONAL);
+        let seen = run_checks(&Working, &prejoin_core::testing::ena(5, version, 4).link, &Check::OPTIONAL);
         let is_named = |seen: &Observation| *seen == Observation::Dangerous(format!("ena {version}"));
         seen.into_iter().filter(|(_, seen)| is_named(seen)).map(|(check, _)| check).collect::<Vec<_>>()
     };

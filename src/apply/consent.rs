@@ -7,12 +7,9 @@ use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, list};
 use prejoin_core::plan::Disruption;
 
-use super::error::NodeError;
-use super::host::Host;
-use crate::system::{KUBELET, Systemd};
+use crate::state::{SERVING, State};
+use crate::system::{KUBELET, Systemd, exists};
 
-/// Made by nodeadm-run's drop-in.
-const MARKER: &str = "serving";
 /// Made by kubelet, and still there when systemd has forgotten a kubelet that was stopped.
 const POD_CGROUP: &str = "/sys/fs/cgroup/kubepods.slice";
 /// To go by when systemd does not answer.
@@ -27,8 +24,15 @@ pub struct Consent {
     is_serving: OnceCell<bool>,
 }
 
-pub fn is_serving(host: &dyn Host) -> bool {
-    Consent::default().is_serving(host, Deadline::after(TIME_TO_ASK))
+/// Why work that could disturb a node did not begin.
+#[derive(Debug)]
+pub enum NotBegun {
+    NeedsConsent(Finding),
+    Failed(Finding),
+}
+
+pub fn is_serving(state: &State) -> bool {
+    Consent::default().is_serving(state, Deadline::after(TIME_TO_ASK))
 }
 
 impl Consent {
@@ -36,30 +40,40 @@ impl Consent {
         Self { is_given, ..Self::default() }
     }
 
-    pub fn is_serving(&self, host: &dyn Host, deadline: Deadline) -> bool {
-        let kubelet_has_started = |systemd: Systemd<'_>| {
-            let unit = || systemd.until(deadline.within(TIME_TO_ASK)).unit(KUBELET);
-            host.exists(POD_CGROUP) || unit().map_or_else(|_| host.exists(KUBELET_INVOCATION), |unit| unit.has_started)
-        };
-        *self.is_serving.get_or_init(|| {
-            host.store().read_plain(MARKER).is_some() || Systemd::of(host).is_some_and(kubelet_has_started)
-        })
+    pub fn is_serving(&self, state: &State, deadline: Deadline) -> bool {
+        *self.is_serving.get_or_init(|| state.has_mark(SERVING) || has_kubelet_started(deadline))
     }
 
-    pub fn may_disturb(&self, host: &dyn Host) -> bool {
-        self.is_given || !self.is_serving(host, Deadline::after(TIME_TO_ASK))
+    pub fn may_disturb(&self, state: &State) -> bool {
+        self.is_given || !self.is_serving(state, Deadline::after(TIME_TO_ASK))
     }
 
-    pub fn check(&self, host: &dyn Host, disruptions: &[Disruption]) -> Result<(), NodeError> {
-        tracing::debug!("what would disturb a serving node: {}", list(disruptions));
-        if disruptions.is_empty() || self.may_disturb(host) {
+    pub fn check(&self, state: &State, disruptions: &[Disruption]) -> Result<(), NotBegun> {
+        let what = list(disruptions);
+        tracing::debug!("what would disturb a serving node: {what}");
+        if disruptions.is_empty() || self.may_disturb(state) {
             return Ok(());
         }
-        let message = format!(
-            "this node is serving (kubelet has started), and its pods could be disturbed by {}",
-            list(disruptions)
-        );
-        let fix = "drain the node if a short interruption matters, then pass --allow-disruption";
-        Err(NodeError { finding: Finding::error(message, fix).into(), needs_consent: true })
+        Err(NotBegun::NeedsConsent(Finding::error(
+            format!("this node is serving (kubelet has started), and its pods could be disturbed by {what}"),
+            "drain the node if a short interruption matters, then pass --allow-disruption",
+        )))
+    }
+}
+
+fn has_kubelet_started(deadline: Deadline) -> bool {
+    let Some(systemd) = Systemd::find() else { return false };
+    if exists(POD_CGROUP) {
+        return true;
+    }
+    match systemd.until(deadline.within(TIME_TO_ASK)).unit(KUBELET) {
+        Ok(unit) => unit.has_started,
+        Err(_) => exists(KUBELET_INVOCATION),
+    }
+}
+
+impl<E: Into<Finding>> From<E> for NotBegun {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
     }
 }

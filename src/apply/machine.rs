@@ -1,221 +1,154 @@
-//! The real [`Host`].
+//! This machine: its kernel, and what prejoin has on record of it.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::time::{ClockId, clock_gettime};
 use prejoin_core::deadline::Deadline;
-use prejoin_core::file::{FileError, read_if_present};
-use prejoin_core::model::{Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values};
-use prejoin_core::source::imds::Imds;
-use rustix::thread::CapabilitySet;
+use prejoin_core::finding::Result;
+use prejoin_core::model::{
+    Allowed, DropIn, Key, Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Reading, Readings, Value, Values,
+    values_of,
+};
+use prejoin_core::plan::Active;
 
-use super::host::{Attacher, Host};
-use crate::bpf::{self, Attachment, ObjectError, ProbeError, ProbeLoader, ProbeTask};
-use crate::daemon::Notifications;
-use crate::gate::UnitTimeout;
-use crate::install::Installation;
-use crate::kernel::{DefaultRoute, Kernel, KernelError, OsError, error, setting, sockets};
-use crate::publish::{ApiError, ApiServer};
-use crate::state::{Store, StoreError};
-use crate::system::{NetworkdError, RunError, networkd, process, systemd};
+use super::host::Host;
+use super::reload::reload_and_wait;
+use crate::bpf::{
+    AttachError, Attachment, Guarded, PASS_REPLIES, ProbeLoader, ProbeTask, load_and_pin, pins, with_program_name,
+};
+use crate::kernel::{Kernel, KernelError, OsError, ask};
+use crate::state::{PinnedPrograms, State};
+use crate::system::owns_run;
 
-/// Opens each thing when it is first needed: an image build has no use for netlink.
-#[derive(Default)]
 pub struct Machine {
-    store: Store,
-    platform: OnceCell<Platform>,
-    kernel: OnceCell<Kernel>,
+    pub kernel: Kernel,
+    pub state: State,
     probes: OnceCell<ProbeLoader>,
 }
 
-fn opened<T, E>(cell: &OnceCell<T>, open: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
-    cell.get().map_or_else(|| open().map(|value| cell.get_or_init(|| value)), Ok)
-}
-
 impl Machine {
-    pub fn notifications(&self) -> Result<Notifications, KernelError> {
-        Notifications::open(self.kernel()?, &self.store.path(""))
-    }
-
-    pub fn kernel(&self) -> Result<&Kernel, KernelError> {
-        opened(&self.kernel, || Kernel::open(self.platform().namespace))
+    pub fn open() -> Result<Self> {
+        Ok(Self { kernel: Kernel::open()?, state: State::default(), probes: OnceCell::new() })
     }
 
     fn probes(&self) -> &ProbeLoader {
         self.probes.get_or_init(ProbeLoader::default)
     }
 
-    /// For this process. On Linux 6.1, a thread's stack may otherwise take a whole 2 MB page.
-    pub fn refuse_huge_pages() {
-        let _ = nix::sys::prctl::set_thp_disable(true);
+    /// The label of the program that prejoin has attached to the link.
+    fn own_program(&self, link: &Link) -> Result<Option<String>, KernelError> {
+        let pinned: PinnedPrograms = self.state.read().map_err(|unreadable| {
+            let error = OsError::from(Errno::EBADMSG).during(format!("tell which program {} runs", link.name));
+            error.because(unreadable.message).with_fix(unreadable.fix)
+        })?;
+        Ok(pinned.label_on(&self.kernel.link_without_driver(link.id.index)?))
+    }
+
+    fn write_program(&self, link: &Link, values: &Values) -> Result<(), KernelError> {
+        let name = &link.name;
+        let Some(Value::Text(label)) = values.get(&Key::Program) else {
+            return ask(format_args!("detach the program from {name}"), || pins::detach(link.id));
+        };
+        let link = &self.kernel.link(link.id.index)?;
+        let attached = self.kernel.attach_guarded(link, label, self.own_program(link)?.as_deref())?;
+        let Guarded::CutOff(gateway) = attached else { return Ok(()) };
+        // If this cannot be saved, the daemon's back-off still bounds its tries.
+        let _ = self.state.update(|pinned: &mut PinnedPrograms| pinned.set_cut_off(label, Some(name.clone())));
+        let error = OsError::from(Errno::ENETUNREACH).during(format!("keep program {label} on {name}"));
+        Err(error.because(format!("{gateway} stopped answering, so the attach was undone")).with_fix(PASS_REPLIES))
     }
 }
 
 impl Host for Machine {
     fn platform(&self) -> Platform {
-        *self.platform.get_or_init(sockets::platform)
+        self.kernel.platform
     }
 
-    fn since_boot(&self) -> Duration {
-        clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from)
-    }
-
-    fn check_privilege(&self) -> Result<(), KernelError> {
-        let refused = || Err(OsError::from(Errno::EPERM).during("change network interfaces"));
-        if error::lacks(CapabilitySet::NET_ADMIN) { refused() } else { Ok(()) }
+    fn state(&self) -> &State {
+        &self.state
     }
 
     fn links_where(&self, is_wanted: &dyn Fn(&Link) -> bool) -> Result<Vec<Link>, KernelError> {
-        self.kernel()?.links_where(is_wanted)
+        self.kernel.links_where(is_wanted)
     }
 
     fn link(&self, index: u32) -> Result<Link, KernelError> {
-        self.kernel()?.link(index)
-    }
-
-    fn stacked_on(&self, link: &Link) -> Vec<u32> {
-        self.kernel().map(|kernel| kernel.stacked_on(link)).unwrap_or_default()
+        self.kernel.link(index)
     }
 
     fn peer(&self, link: &Link) -> Option<Peer> {
-        self.kernel().ok()?.peer(link)
-    }
-
-    fn counters(&self, link: &Link) -> BTreeMap<String, u64> {
-        self.kernel().map(|kernel| kernel.counters(link)).unwrap_or_default()
-    }
-
-    fn xdp_counters(&self, link: &Link) -> BTreeMap<String, u64> {
-        self.kernel().map(|kernel| kernel.xdp_counters(link)).unwrap_or_default()
-    }
-
-    fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError> {
-        self.kernel()?.default_routes()
-    }
-
-    fn tables_for_other_sources(&self) -> Result<Vec<u32>, KernelError> {
-        self.kernel()?.tables_for_other_sources()
+        self.kernel.peer(link)
     }
 
     fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError> {
-        (setting::access(kind).read)(self.kernel()?, link)
+        if kind != Kind::Program {
+            return self.kernel.read(link, kind);
+        }
+        let value = self.own_program(link)?.map_or(Value::Absent, Value::Text);
+        Ok([(Key::Program, Reading::new(value, Allowed::Any))].into())
     }
 
     fn values(&self, link: &Link, kind: Kind) -> Result<Values, KernelError> {
-        setting::values(self.kernel()?, link, kind)
+        if kind == Kind::Program { Ok(values_of(&self.read(link, kind)?)) } else { self.kernel.values(link, kind) }
     }
 
     fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError> {
-        (setting::access(kind).write)(self.kernel()?, link, values)
+        if kind == Kind::Program { self.write_program(link, values) } else { self.kernel.write(link, kind, values) }
     }
 
-    fn program_name(&self, id: u32) -> Option<String> {
-        bpf::program_name(id)
+    fn with_program_name(&self, link: Link) -> Link {
+        with_program_name(link)
     }
 
-    fn load_probe(&self, task: &ProbeTask) -> Result<(), ProbeError> {
+    fn load_probe(&self, task: &ProbeTask) -> Result<()> {
         self.probes().load(task).map(drop)
     }
 
-    fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, ProbeError> {
-        self.probes().load(task)?.attach(self.kernel()?, link, task)
+    fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, AttachError> {
+        self.probes().load(task)?.attach(&self.kernel, link, task)
     }
 
-    fn inspect_object(
-        &self,
-        path: &str,
-        name: Option<&str>,
-        sha256: Option<&str>,
-    ) -> Result<ObjectProgram, ObjectError> {
-        bpf::object::inspect(path, name, sha256)
+    fn pin_object(&self, program: &ObjectProgram, replaced: Option<&str>) -> Result<()> {
+        let mut pinned: PinnedPrograms = self.state.read()?;
+        let label = program.label();
+        if pinned.labelled(&label).is_some() && pins::open_program(&label).is_ok() {
+            pinned.set_cut_off(&label, None);
+        } else {
+            let namesake = pinned.programs.iter().rfind(|known| known.name == program.name);
+            let loaded = load_and_pin(program, replaced.and_then(|label| pinned.labelled(label)).or(namesake))?;
+            pinned.programs.retain(|known| known.label != label);
+            pinned.programs.push(loaded);
+        }
+        self.state.replace(&pinned)
     }
 
-    fn load_object(&self, program: &ObjectProgram) -> Result<Attacher<'_>, ObjectError> {
-        let loaded = bpf::object::load_for_a_trial(program)?;
-        Ok(Box::new(move |link| self.kernel()?.try_object(link, &loaded)))
-    }
-
-    fn pin_object(&self, program: &ObjectProgram, replaced: Option<&str>) -> Result<(), ObjectError> {
-        bpf::object::load_and_pin(&self.store, program, replaced)
-    }
-
-    fn tidy_pins(&self, wanted: &[String]) -> Result<(), StoreError> {
-        bpf::pins::tidy(&self.store, wanted)
+    fn tidy_pins(&self) -> Result<()> {
+        let objects = self.state.find::<Active>()?.map(|active| active.objects).unwrap_or_default();
+        let wanted: Vec<_> = objects.values().flatten().map(ObjectProgram::label).collect();
+        let mut pinned: PinnedPrograms = self.state.read()?;
+        pins::tidy(&mut pinned.programs, &wanted)?;
+        self.state.update(|saved| *saved = pinned)
     }
 
     fn owns_run(&self) -> bool {
-        !systemd::run_is_borrowed()
+        owns_run()
     }
 
     fn network_files(&self, links: &[u32]) -> Vec<NetworkFile> {
-        if networkd::has_run() && self.owns_run() { networkd::network_files(&self.store, links) } else { Vec::new() }
+        self.state.network_files(links)
     }
 
-    fn pinned_mtu(&self, network_file: &str) -> Option<u32> {
-        networkd::pinned_mtu(network_file)
+    fn pin_mtu(&self, network_file: &str, mtu: Option<u32>) -> Result<()> {
+        self.state.pin_mtu(network_file, mtu)
     }
 
-    fn pin_mtu(&self, network_file: &str, mtu: Option<u32>) -> Result<(), FileError> {
-        networkd::pin_mtu(&self.store, network_file, mtu)
-    }
-
-    fn reload_networkd(&self, links: &[u32], deadline: Deadline) -> Result<(), NetworkdError> {
-        networkd::reload(self, links, deadline)
-    }
-
-    fn settle_reload(&self, network_file: &str) -> Result<(), FileError> {
-        networkd::settle(&self.store, network_file)
-    }
-
-    fn store(&self) -> &Store {
-        &self.store
-    }
-
-    fn installation(&self, root: &Path) -> Result<Installation, FileError> {
-        Installation::at(root)
-    }
-
-    fn read_file(&self, path: &str) -> Result<Option<Vec<u8>>, FileError> {
-        read_if_present(Path::new(path))
-    }
-
-    fn age(&self, path: &Path) -> Option<Duration> {
-        Some(path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
-    }
-
-    fn exists(&self, pattern: &str) -> bool {
-        Path::new(pattern).exists() || glob::glob(pattern).is_ok_and(|mut matches| matches.next().is_some())
-    }
-
-    fn matching(&self, pattern: &str) -> Vec<String> {
-        let mut paths: Vec<_> = glob::glob(pattern).into_iter().flatten().flatten().collect();
-        paths.sort();
-        paths.iter().map(|path| path.display().to_string()).collect()
-    }
-
-    fn run(&self, command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError> {
-        process::run(command, None, deadline, on_line)
-    }
-
-    fn start(&self, mut command: Command) -> std::io::Result<Child> {
-        command.stdin(Stdio::null()).spawn()
-    }
-
-    fn extend_unit_timeout(&self, allowed: Duration) -> Option<UnitTimeout> {
-        UnitTimeout::extend(allowed)
-    }
-
-    fn api_server(&self, kubeconfig: &Path, deadline: Deadline) -> Result<ApiServer, ApiError> {
-        ApiServer::connect(kubeconfig, deadline)
-    }
-
-    fn instance_metadata(&self, path: &'static str, deadline: Deadline) -> Option<String> {
-        let answer = Imds::from_environment().and_then(|imds| imds.get(path, deadline));
-        String::from_utf8(answer.inspect_err(|error| tracing::debug!("{error}")).ok()??).ok()
+    fn reload_networkd(&self, drop_ins: &[DropIn], deadline: Deadline) -> Result<()> {
+        if !drop_ins.is_empty() {
+            reload_and_wait(&self.kernel, &self.state, &DropIn::links_of(drop_ins), deadline)?;
+        }
+        for drop_in in drop_ins {
+            self.state.settle_reload(&drop_in.network_file)?;
+        }
+        Ok(())
     }
 }

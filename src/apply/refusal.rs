@@ -3,40 +3,12 @@
 use nix::errno::Errno;
 use prejoin_core::driver::{self, Obstacle, XdpLimits};
 use prejoin_core::finding::{Explain, Finding};
-use prejoin_core::model::{Driver, Link, ObservedLink, XdpMode, XdpUse};
-use serde::{Deserialize, Serialize};
+use prejoin_core::model::{Link, ObservedLink, XdpMode, XdpUse};
 
 use super::host::Host;
 use super::observe::read_for_xdp;
 use crate::kernel::OsError;
-use crate::state::{Record, Store};
-
-/// The drivers that have refused frags in this boot. Only an attach tells: AWS's driver claims frags in its
-/// `xdp_features` even where it was built without them, as it is on Linux 6.18.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct WithoutFrags {
-    pub drivers: Vec<Driver>,
-}
-
-impl Record for WithoutFrags {
-    const FILE: &str = "without-frags.json";
-}
-
-impl WithoutFrags {
-    /// A record that cannot be read only costs another refusal.
-    pub fn load(store: &Store) -> Self {
-        store.load().ok().flatten().unwrap_or_default()
-    }
-
-    fn add(store: &Store, driver: &Driver) {
-        let mut known = Self::load(store);
-        if !known.drivers.contains(driver) {
-            known.drivers.push(driver.clone());
-            // Without the record the refusal stands, and is reported.
-            let _ = store.save(&known);
-        }
-    }
-}
+use crate::state::WithoutFrags;
 
 /// Puts numbers to a refusal, and records a driver that it shows to have no frags. `None` if the link is gone.
 pub fn take_refusal(host: &dyn Host, link: &Link, mode: XdpMode, cause: &OsError) -> Option<Finding> {
@@ -48,7 +20,12 @@ pub fn take_refusal(host: &dyn Host, link: &Link, mode: XdpMode, cause: &OsError
         let fixes: Vec<_> = found.iter().map(Obstacle::fix).collect();
         Finding::error(format!("{name} cannot run {mode} XDP: {}", causes.join("; ")), fixes.join(", and "))
     } else if let [Obstacle::Mtu { cap, .. }] = obstacles(host, &observed, XdpUse::SingleBuffer, cause)[..] {
-        WithoutFrags::add(host.store(), driver);
+        // Without the record the refusal stands, and is reported.
+        let _ = host.state().update(|known: &mut WithoutFrags| {
+            if !known.drivers.contains(driver) {
+                known.drivers.push(driver.clone());
+            }
+        });
         let message = format!("{name} cannot run {mode} XDP at MTU {mtu}: its driver refuses frags on this kernel");
         Finding::error(message, format!("apply a rule with no `mtu`, to get {}", cap.ceiling))
     } else {

@@ -5,17 +5,18 @@ use std::time::Duration;
 use prejoin_core::config::setting::below_ipv6;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::driver::{self, Follower};
-use prejoin_core::finding::{Explain, Finding, any_error};
+use prejoin_core::finding::{Finding, Result, any_error};
 use prejoin_core::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, RssTable, Step, Target, Value, Why};
 use prejoin_core::plan::diff;
 use serde::Serialize;
 
 use super::host::Host;
-use super::observe::with_program_name;
-use super::originals::{Original, Originals};
-use super::reload;
-use super::write::{release_rss_table, write};
+use super::observe::indexes_of;
+use super::originals::link_with;
+use super::write::{release_rss_table, write_step};
 use crate::kernel::KernelError;
+use crate::state::{Original, Originals};
+use crate::system::networkd;
 
 /// Restoring has a deadline of its own: it is most needed when the run's has passed.
 const TIME_ALLOWED: Duration = Duration::from_secs(35);
@@ -56,21 +57,26 @@ pub fn restore(host: &dyn Host, originals: &Originals, drop_ins: Vec<DropIn>) ->
     let mut in_order: Vec<_> = originals.links.iter().rev().collect();
     in_order.sort_by_key(|original| original.depth);
     // A program narrows what its own link takes, and its peer too.
-    let with_program = in_order.iter().filter(|original| original.values.contains_key(&Kind::Program));
-    with_program.for_each(|original| restorer.put_back(&original.with_only(Kind::Program)));
-    let others = in_order.iter().map(|original| original.with_kinds(|kind| kind != Kind::Program));
-    others.for_each(|original| restorer.put_back(&original));
+    for original in in_order.iter().filter(|original| original.values.contains_key(&Kind::Program)) {
+        restorer.put_back(&original.with_only(Kind::Program));
+    }
+    for original in &in_order {
+        restorer.put_back(&original.with_kinds(|kind| kind != Kind::Program));
+    }
 
-    let links = DropIn::links_of(&drop_ins);
+    let reloaded_links = DropIn::links_of(&drop_ins);
     let is_reloaded = restorer.put_back_drop_ins(drop_ins);
     // networkd sets its own MTU at the reload, which need not be the one that the link had.
-    let reconfigured =
-        |original: &&&Original| links.contains(&original.id.index) || original.depth > 0 && !links.is_empty();
-    for original in in_order.iter().filter(reconfigured).map(|original| original.with_only(Kind::Mtu)) {
+    for original in in_order {
+        let may_follow_one = original.depth > 0 && !reloaded_links.is_empty();
+        if !reloaded_links.contains(&original.id.index) && !may_follow_one {
+            continue;
+        }
+        let mtu = original.with_only(Kind::Mtu);
         if !is_reloaded {
-            restorer.report.left.keep(original);
-        } else if !restorer.is_left(&original, Kind::Mtu) {
-            restorer.put_back(&original);
+            restorer.report.left.keep(mtu);
+        } else if !restorer.is_left(original, Kind::Mtu) {
+            restorer.put_back(&mtu);
         }
     }
     restorer.report
@@ -78,22 +84,26 @@ pub fn restore(host: &dyn Host, originals: &Originals, drop_ins: Vec<DropIn>) ->
 
 /// The changes that [`restore`] would make to links.
 pub fn pending_changes(host: &dyn Host, originals: &Originals) -> Vec<Change> {
-    let of_link = |original: &Original| {
-        let link = original.link(host).ok()??;
-        let steps = original.values.keys().filter_map(|&kind| step_back(host, &link, original, kind, false).ok()?);
-        Some(steps.flat_map(|(step, _)| step.changes).collect::<Vec<_>>())
-    };
-    originals.links.iter().filter_map(of_link).flatten().collect()
+    let mut changes = Vec::new();
+    for original in &originals.links {
+        let Ok(Some(link)) = link_with(host, original) else { continue };
+        for &kind in original.values.keys() {
+            if let Ok(Some((step, _))) = step_back(host, &link, original, kind, false) {
+                changes.extend(step.changes);
+            }
+        }
+    }
+    changes
 }
 
 /// Those that are not as they were, and those for which a reload is still owed.
 pub fn pending_drop_ins(host: &dyn Host, originals: &Originals) -> Vec<DropIn> {
-    let links = host.links().unwrap_or_default();
-    let mut files = host.network_files(&links.iter().map(|link| link.id.index).collect::<Vec<_>>());
+    let mut files = host.network_files(&indexes_of(&host.links_where(&|_| true).unwrap_or_default()));
     // A file may govern no link by now, and still have its drop-in.
     for name in originals.drop_ins.keys() {
         if files.iter().all(|file| file.name != *name) {
-            files.push(NetworkFile { name: name.clone(), pinned_mtu: host.pinned_mtu(name), ..NetworkFile::default() });
+            let pinned_mtu = networkd::pinned_mtu(name);
+            files.push(NetworkFile { name: name.clone(), pinned_mtu, ..NetworkFile::default() });
         }
     }
     files
@@ -128,78 +138,92 @@ impl Restored {
 
 impl Restorer<'_> {
     fn put_back(&mut self, original: &Original) {
-        let link = match original.link(self.host) {
+        let link = match link_with(self.host, original) {
             Ok(Some(link)) => link,
             away => {
-                self.report.findings.extend(away.err().map(|error| error.error()));
+                self.report.findings.extend(away.err().map(Finding::from));
                 return self.report.left.keep(original.clone());
             }
         };
-        let is_last = |kind: &Kind| driver::is_set_last(&link.driver, *kind);
-        let (late, early): (Vec<Kind>, Vec<_>) = original.values.keys().copied().partition(is_last);
+        let (late, early): (Vec<Kind>, Vec<_>) =
+            original.values.keys().partition(|kind| driver::is_set_last(&link.driver, **kind));
         for kind in early.into_iter().rev().chain(late) {
             if let Err(finding) = self.put_back_kind(&link, original, kind) {
-                self.report.findings.push(*finding);
+                self.report.findings.push(finding);
                 self.report.left.keep(original.with_only(kind));
             }
         }
     }
 
-    fn put_back_kind(&mut self, link: &Link, original: &Original, kind: Kind) -> Result<(), Box<Finding>> {
-        let (host, lacks_queues) = (self.host, self.is_left(original, Kind::Queues));
+    fn put_back_kind(&mut self, link: &Link, original: &Original, kind: Kind) -> Result<()> {
         if kind == Kind::Rss && !link.is_up() {
             let message = format!("rss cannot be put back on {} while it is down", link.name);
-            return Err(Finding::error(message, "bring it up, then run `prejoin revert`").into());
+            return Err(Finding::error(message, "bring it up, then run `prejoin revert`"));
         }
-        let table = original.value(&Key::RssQueues);
-        let step_back =
-            |with_absent| step_back(host, link, original, kind, with_absent).map_err(|error| Box::new(error.error()));
-        let written = step_back(false)?.map_or(Ok(()), |(step, targets)| {
-            let followers = self.foresee(link, &step)?;
-            if kind == Kind::Queues && table.is_some() {
-                release_rss_table(host, link);
-            }
-            write(host, link, &step, &targets).map_err(|failure| failure.finding)?;
-            self.report.changes.extend(step.changes);
-            for Follower { link, .. } in followers.iter().filter(|other| !self.originals.has_mtu_of(&other.link)) {
-                let moved = host.link(link.id.index).ok().filter(|now| now.mtu != link.mtu);
-                let change = |now: Link| {
-                    Change::side_effect(&link.name, Key::Mtu, Value::Number(link.mtu), Value::Number(now.mtu))
-                };
-                self.report.side_effects.extend(moved.map(change));
-            }
-            Ok::<_, Box<Finding>>(())
-        });
-        if kind == Kind::Rss && table == Some(&RssTable::default_value()) {
-            release_rss_table(host, link);
+        let lacks_queues = self.is_left(original, Kind::Queues);
+        let mut written = match step_back(self.host, link, original, kind, false)? {
+            Some((step, targets)) => self.perform(link, original, step, &targets),
+            None => Ok(()),
+        };
+        if kind == Kind::Rss && original.value(&Key::RssQueues) == Some(&RssTable::default_value()) {
+            release_rss_table(self.host, link);
         }
         if (written.is_err() || lacks_queues)
-            && let Some((left, _)) = step_back(lacks_queues)?
+            && let Some((left, _)) = step_back(self.host, link, original, kind, lacks_queues)?
         {
             self.report.not_undone.extend(left.changes);
             self.report.left.keep(original.with_only(kind));
         }
-        written.map_err(|mut finding| {
-            if let Some(program) = with_program_name(host, link.clone()).native_program().filter(|_| kind.limits_xdp())
+        if let Err(finding) = &mut written
+            && kind.limits_xdp()
+            && let Some(program) = self.host.with_program_name(link.clone()).native_program()
+        {
+            finding.fix = format!("detach XDP {program} from {}, then run `prejoin revert`", link.name);
+        }
+        written
+    }
+
+    fn perform(&mut self, link: &Link, original: &Original, step: Step, targets: &[Target]) -> Result<()> {
+        let followers = self.foresee(link, &step)?;
+        if step.kind == Kind::Queues && original.value(&Key::RssQueues).is_some() {
+            release_rss_table(self.host, link);
+        }
+        write_step(self.host, link, &step, targets).map_err(|failure| failure.finding)?;
+        self.report.changes.extend(step.changes);
+        for Follower { link: before, .. } in followers {
+            if !self.originals.has(&before, &Key::Mtu)
+                && let Ok(now) = self.host.link(before.id.index)
+                && now.mtu != before.mtu
             {
-                finding.fix = format!("detach XDP {program} from {}, then run `prejoin revert`", link.name);
+                let moved = Change::side_effect(&now.name, Key::Mtu, Value::Number(before.mtu), Value::Number(now.mtu));
+                self.report.side_effects.push(moved);
             }
-            finding
-        })
+        }
+        Ok(())
     }
 
     /// Gives the links that a step takes along. Refuses it if it is too late, or would harm this link or one of those.
-    fn foresee(&self, link: &Link, step: &Step) -> Result<Vec<Follower>, Box<Finding>> {
-        self.deadline.check().map_err(|stopped| stopped.error())?;
-        (driver::of(&link.driver).hazard)(link, step.kind).map_or(Ok(()), Err)?;
+    fn foresee(&self, link: &Link, step: &Step) -> Result<Vec<Follower>> {
+        self.deadline.check()?;
+        if let Some(hazard) = (driver::of(&link.driver).hazard)(link, step.kind) {
+            return Err(hazard);
+        }
         let Some(mtu) = step.values().get(&Key::Mtu).and_then(Value::number) else { return Ok(Vec::new()) };
         let stack = self.host.links_where(&driver::may_follow).unwrap_or_default();
         let followers = driver::followers(link, mtu, &stack.iter().collect::<Vec<_>>());
-        let loses_ipv6 = |(link, mtu): (&Link, u32)| {
-            Some(below_ipv6(&link.name, self.host.read(link, Kind::Mtu).ok()?.get(&Key::Mtu)?, mtu)?.finding)
-        };
-        let moved = followers.iter().map(|follower| (&follower.link, follower.mtu));
-        std::iter::once((link, mtu)).chain(moved).find_map(loses_ipv6).map_or(Ok(followers), Err)
+        self.check_ipv6(link, mtu)?;
+        for follower in &followers {
+            self.check_ipv6(&follower.link, follower.mtu)?;
+        }
+        Ok(followers)
+    }
+
+    fn check_ipv6(&self, link: &Link, mtu: u32) -> Result<()> {
+        let readings = self.host.read(link, Kind::Mtu).unwrap_or_default();
+        match readings.get(&Key::Mtu).and_then(|reading| below_ipv6(&link.name, reading, mtu)) {
+            Some(issue) => Err(*issue.finding),
+            None => Ok(()),
+        }
     }
 
     fn is_left(&self, original: &Original, kind: Kind) -> bool {
@@ -212,13 +236,15 @@ impl Restorer<'_> {
             match self.host.pin_mtu(&drop_in.network_file, drop_in.to) {
                 Ok(()) => self.report.drop_ins.push(drop_in),
                 Err(error) => {
-                    self.report.findings.push(error.error());
+                    self.report.findings.push(error);
                     self.report.left.drop_ins.insert(drop_in.network_file, drop_in.to);
                 }
             }
         }
-        reload(self.host, &self.report.drop_ins, self.deadline)
-            .map_err(|finding| self.report.findings.push(*finding))
-            .is_ok()
+        if let Err(finding) = self.host.reload_networkd(&self.report.drop_ins, self.deadline) {
+            self.report.findings.push(finding);
+            return false;
+        }
+        true
     }
 }

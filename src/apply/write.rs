@@ -2,36 +2,38 @@
 
 use nix::errno::Errno;
 use prejoin_core::finding::{Explain, Finding, list};
-use prejoin_core::model::{AdminState, Change, Key, Kind, Link, ObservedLink, RssTable, Step, Target, Values};
+use prejoin_core::model::{
+    AdminState, Change, Key, Kind, Link, ObservedLink, Reading, RssTable, Step, Target, Value, Values,
+};
 use prejoin_core::plan::diff;
 
 use super::host::Host;
 use super::refusal::take_refusal;
-use crate::bpf::PinnedPrograms;
 use crate::kernel::KernelError;
+use crate::state::PinnedPrograms;
 
 #[derive(Debug)]
 pub struct StepFailure {
     /// Those that do not have their value, or may not.
     pub keys: Vec<Key>,
-    pub finding: Box<Finding>,
+    pub finding: Finding,
 }
 
 /// Checks all of `targets`, since a driver may move one value to make room for another.
-pub fn write(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> Result<(), StepFailure> {
+pub fn write_step(host: &dyn Host, link: &Link, step: &Step, targets: &[Target]) -> Result<(), StepFailure> {
     for Change { setting, from, to, why, .. } in &step.changes {
         tracing::debug!("{}: {setting} goes from {from} to {to}: {why}", link.name);
     }
     let written = host.write(link, step.kind, &step.values());
     let error = match written.and_then(|()| host.values(link, step.kind)) {
-        Ok(values) => return check(link, step.kind, &values, targets),
+        Ok(values) => return check_values(link, step.kind, &values, targets),
         Err(error) => error,
     };
     if is_taken_despite(&error, host, link, step.kind, targets) {
         return Ok(());
     }
     let keys = targets.iter().map(|target| target.setting.clone()).collect();
-    Err(StepFailure { keys, finding: explain(host, link, step, &error).into() })
+    Err(StepFailure { keys, finding: explain(host, link, step, &error) })
 }
 
 /// From 2.16 on, ENA takes a queue count and then programs RSS, which fails for as long as the link has never had
@@ -53,35 +55,45 @@ pub fn release_rss_table(host: &dyn Host, link: &Link) {
 /// A driver refuses the operator's program for the reasons that it refuses the probe.
 fn explain(host: &dyn Host, link: &Link, step: &Step, error: &KernelError) -> Finding {
     let is_by_driver = matches!(error.cause.errno, Errno::EINVAL | Errno::ERANGE | Errno::ENOSPC | Errno::EOPNOTSUPP);
-    let with_numbers = || {
-        let mode = PinnedPrograms::load(host.store()).labelled(&step.changes.first()?.to.to_string())?.mode;
-        take_refusal(host, link, mode, &error.cause)
-    };
-    (step.kind == Kind::Program && is_by_driver).then(with_numbers).flatten().unwrap_or_else(|| error.error())
+    if is_by_driver
+        && let Some(Value::Text(label)) = step.values().get(&Key::Program)
+        && let Ok(pinned) = host.state().read::<PinnedPrograms>()
+        && let Some(program) = pinned.labelled(label)
+        && let Some(with_numbers) = take_refusal(host, link, program.mode, &error.cause)
+    {
+        return with_numbers;
+    }
+    error.error()
 }
 
-pub fn check(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Result<(), StepFailure> {
+pub fn check_values(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Result<(), StepFailure> {
     let Some(Step { changes, .. }) = diff(link, kind, values, targets) else { return Ok(()) };
-    let describe =
-        |Change { link, setting, from, to, .. }: &Change| format!("{setting} on {link} reads back as {from}, not {to}");
+    let differences = changes
+        .iter()
+        .map(|Change { link, setting, from, to, .. }| format!("{setting} on {link} reads back as {from}, not {to}"));
     let fix = "if the driver rounds or ignores the value, configure the one that it took; \
                if another program changed it, stop that one";
-    let finding = Finding::error(list(changes.iter().map(describe)), fix).into();
+    let finding = Finding::error(list(differences), fix);
     Err(StepFailure { keys: changes.into_iter().map(|change| change.setting).collect(), finding })
 }
 
 /// An affinity that is set, while the kernel still delivers the interrupt elsewhere.
 pub fn not_yet_in_effect(observed: &ObservedLink, targets: &[Target]) -> Option<Finding> {
-    let lagging = |Target { setting, value, .. }: &Target| {
-        let effective = observed.reading(setting)?.effective().filter(|effective| Some(*effective) != value.cpus())?;
-        Some(format!("{setting} on CPU {effective}"))
-    };
-    let lagging: Vec<_> = targets.iter().filter_map(lagging).collect();
+    let mut lagging = Vec::new();
+    for Target { setting, value, .. } in targets {
+        if let Some(effective) = observed.reading(setting).and_then(Reading::effective)
+            && Some(effective) != value.cpus()
+        {
+            lagging.push(format!("{setting} on CPU {effective}"));
+        }
+    }
+    if lagging.is_empty() {
+        return None;
+    }
     let message = format!(
         "the affinity on {} is set, but the kernel moves an IRQ only at its next interrupt, and still has {}",
         observed.link.name,
         list(&lagging)
     );
-    (!lagging.is_empty())
-        .then(|| Finding::note(message, "none is needed; `prejoin status` shows where each is in effect"))
+    Some(Finding::note(message, "none is needed; `prejoin status` shows where each is in effect"))
 }

@@ -6,10 +6,9 @@ use netlink_packet_route::RouteNetlinkMessage;
 use netlink_packet_route::link::{LinkAttribute, LinkXdp};
 use prejoin_core::model::{Link, LinkId};
 
-use super::pins::{self, PinnedPrograms};
+use super::pins;
 use super::syscall::{self, XDP_FLAGS_DRV_MODE};
 use crate::kernel::{Kernel, OsError, link_message};
-use crate::state::Store;
 
 const XDP_FLAGS_UPDATE_IF_NOEXIST: u32 = 1 << 0;
 const XDP_FLAGS_REPLACE: u32 = 1 << 4;
@@ -21,45 +20,54 @@ pub struct Trial {
 }
 
 impl Kernel {
-    /// A new `bpf_link` never replaces another program.
-    pub fn try_program(&self, link: &Link, program: &impl AsFd) -> Result<Trial, OsError> {
-        let (index, program) = (link.id.index, program.as_fd());
-        let bpf_link = syscall::create_link(index, program).map_err(|errno| {
-            let reason = self.ask_for_reason(index, program).err().filter(|fault| fault.errno == errno);
-            reason.unwrap_or(errno.into())
-        })?;
-        Ok(Trial { bpf_link, displaced: None })
-    }
-
-    /// Where prejoin has attached a program, this swaps it in one step, which restarts no queue.
-    pub fn try_in_place_of_ours(&self, link: &Link, program: &impl AsFd) -> Result<Trial, OsError> {
-        let pinned = PinnedPrograms::load(&Store::default());
-        let Some(ours) = pinned.on(link) else { return self.try_program(link, program) };
-        let displaced = Some((link.id, pins::open_program(&ours.label)?));
-        let trial = Trial { bpf_link: pins::take_link(link.id)?, displaced };
-        syscall::update_link(&trial.bpf_link, program)?;
-        Ok(trial)
+    /// `in_place_of` is the label of the program that prejoin has attached there. That one is swapped in one step,
+    /// which restarts no queue. Any other program is never replaced.
+    pub fn try_program(&self, link: &Link, program: &OwnedFd, in_place_of: Option<&str>) -> Result<Trial, OsError> {
+        if let Some(label) = in_place_of {
+            let displaced = Some((link.id, pins::open_program(label)?));
+            let trial = Trial { bpf_link: pins::take_link(link.id)?, displaced };
+            syscall::update_link(&trial.bpf_link, program)?;
+            return Ok(trial);
+        }
+        match syscall::create_link(link.id.index, program) {
+            Ok(bpf_link) => Ok(Trial { bpf_link, displaced: None }),
+            Err(errno) => match self.ask_for_reason(link.id.index, program.as_fd()) {
+                Err(reason) if reason.errno == errno => Err(reason),
+                _ => Err(errno.into()),
+            },
+        }
     }
 
     /// `bpf()` has no room for the driver's text, so ask again by netlink. Should that attach after all,
     /// the second request, in the same system call, detaches this program and no other.
     fn ask_for_reason(&self, index: u32, program: BorrowedFd<'_>) -> Result<(), OsError> {
-        let request = |xdp| RouteNetlinkMessage::SetLink(link_message(index, vec![LinkAttribute::Xdp(xdp)]));
         let program = program.as_raw_fd();
         self.route.change_both(
-            request(vec![LinkXdp::Fd(program), LinkXdp::Flags(XDP_FLAGS_DRV_MODE | XDP_FLAGS_UPDATE_IF_NOEXIST)]),
-            request(vec![
-                LinkXdp::Fd(-1),
-                LinkXdp::ExpectedFd(program.cast_unsigned()),
-                LinkXdp::Flags(XDP_FLAGS_DRV_MODE | XDP_FLAGS_REPLACE),
-            ]),
+            set_xdp(
+                index,
+                vec![LinkXdp::Fd(program), LinkXdp::Flags(XDP_FLAGS_DRV_MODE | XDP_FLAGS_UPDATE_IF_NOEXIST)],
+            ),
+            set_xdp(
+                index,
+                vec![
+                    LinkXdp::Fd(-1),
+                    LinkXdp::ExpectedFd(program.cast_unsigned()),
+                    LinkXdp::Flags(XDP_FLAGS_DRV_MODE | XDP_FLAGS_REPLACE),
+                ],
+            ),
         )
     }
 }
 
+fn set_xdp(index: u32, xdp: Vec<LinkXdp>) -> RouteNetlinkMessage {
+    RouteNetlinkMessage::SetLink(link_message(index, vec![LinkAttribute::Xdp(xdp)]))
+}
+
 impl Trial {
     pub fn keep(mut self, link: LinkId) -> Result<(), OsError> {
-        pins::pin_link(link, &self.bpf_link).map(|()| self.displaced = None)
+        pins::pin_link(link, &self.bpf_link)?;
+        self.displaced = None;
+        Ok(())
     }
 }
 

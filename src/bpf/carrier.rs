@@ -14,7 +14,11 @@ impl Kernel {
     /// Calls `ask` once the link has its carrier, and again if the carrier went away meanwhile.
     pub fn ask_with_carrier(&self, link: &Link, ask: impl Fn() -> bool) -> bool {
         let before = self.await_carrier(link);
-        ask() || before.is_some() && self.await_carrier(link) != before && ask()
+        if ask() {
+            return true;
+        }
+        let has_lost_carrier = before.is_some() && self.await_carrier(link) != before;
+        has_lost_carrier && ask()
     }
 
     /// Gives the link's count of carrier changes, or `None` if it stays without a carrier.

@@ -13,6 +13,7 @@ use aya::maps::{Array, MapData, XskMap};
 use prejoin_core::model::{Check, Link, Observation, PortAction};
 use rustix::io::Errno;
 
+use super::errors::root_cause;
 use super::orders::{DROP, Orders, REDIRECT, SOLICITATION_SIZE, TO_SOCKET, TX};
 use super::socket::Socket;
 use super::solicit::Asker;
@@ -47,12 +48,10 @@ impl Controls {
         asker: Option<&Asker>,
         port: Option<(PortAction, u16)>,
     ) -> Result<(), Box<dyn Error>> {
-        fn fill(words: &mut [u16], bytes: &[u8]) {
-            words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, bytes)| *word = u16::from_ne_bytes(*bytes));
-        }
         let mut orders = self.read()?;
         if let Some((action, port)) = port {
-            (orders.port_action, orders.port) = (if action == PortAction::Tx { TX } else { DROP }, port.to_be());
+            orders.port_action = if action == PortAction::Tx { TX } else { DROP };
+            orders.port = port.to_be();
         }
         if let Some((asker, mac)) = asker.zip(link.mac) {
             match asker.neighbour {
@@ -73,17 +72,21 @@ impl Controls {
     /// For any check but `pass`, which must have worked.
     pub fn check(&self, kernel: &Kernel, link: &Link, neighbour: IpAddr, check: Check) -> Observation {
         tracing::debug!("kernel: check {check} on {}", link.name);
-        let run = || {
-            let asker = Asker::new(kernel, link, neighbour)?;
-            match check {
-                Check::Pass | Check::Drop => self.drop_a_reply(&asker),
-                Check::Tx => self.send_replies_back(&asker, TX),
-                Check::Redirect => self.send_replies_back(&asker, REDIRECT),
-                Check::AfXdp | Check::ZeroCopy => self.read_a_reply(kernel, &asker, link, check == Check::ZeroCopy),
-            }
-        };
-        let checked = run();
-        self.order(0, 0).and(checked).unwrap_or_else(|error| Observation::Error(super::root_cause(&*error).to_string()))
+        let checked = self.run(kernel, link, neighbour, check);
+        match self.order(0, 0).and(checked) {
+            Ok(observation) => observation,
+            Err(error) => Observation::Error(root_cause(&*error).to_string()),
+        }
+    }
+
+    fn run(&self, kernel: &Kernel, link: &Link, neighbour: IpAddr, check: Check) -> Checked {
+        let asker = Asker::new(kernel, link, neighbour)?;
+        match check {
+            Check::Pass | Check::Drop => self.drop_a_reply(&asker),
+            Check::Tx => self.send_replies_back(&asker, TX),
+            Check::Redirect => self.send_replies_back(&asker, REDIRECT),
+            Check::AfXdp | Check::ZeroCopy => self.read_a_reply(kernel, &asker, link, check == Check::ZeroCopy),
+        }
     }
 
     fn drop_a_reply(&self, asker: &Asker) -> Checked {
@@ -132,11 +135,14 @@ impl Controls {
                 kernel.await_carrier(link);
             }
             asker.send()?;
-            let has_arrived =
-                || sockets.values().filter_map(Socket::first_frame).any(|frame| asker.is_answer_in(frame));
-            let went_elsewhere =
-                || self.read().is_ok_and(|now| now.replies > replies && !sockets.contains_key(&now.queue));
-            if wait(PATIENCE, || has_arrived() || went_elsewhere()) && has_arrived() {
+            let mut has_arrived = false;
+            wait(PATIENCE, || {
+                has_arrived = sockets.values().filter_map(Socket::first_frame).any(|frame| asker.is_answer_in(frame));
+                let went_elsewhere =
+                    self.read().is_ok_and(|now| now.replies > replies && !sockets.contains_key(&now.queue));
+                has_arrived || went_elsewhere
+            });
+            if has_arrived {
                 return Ok(Observation::EffectSeen);
             }
         }
@@ -168,9 +174,16 @@ impl Controls {
     }
 }
 
+fn fill(words: &mut [u16], bytes: &[u8]) {
+    for (word, bytes) in words.iter_mut().zip(bytes.as_chunks().0) {
+        *word = u16::from_ne_bytes(*bytes);
+    }
+}
+
 fn bind(link: &Link, queue: u32, zero_copy: bool) -> Result<Socket, Errno> {
     let frame_size = u32::try_from(rustix::param::page_size().min(LARGEST_FRAME)).map_err(|_| Errno::RANGE)?;
-    let (socket, mut bound) = (Socket::new(frame_size)?, Err(Errno::BUSY));
+    let socket = Socket::new(frame_size)?;
+    let mut bound = Err(Errno::BUSY);
     wait(TIME_TO_FREE_A_QUEUE, || {
         bound = socket.bind(link.id.index, queue, zero_copy);
         bound != Err(Errno::BUSY)

@@ -5,8 +5,11 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use netlink_packet_core::{NLM_F_CREATE, NLM_F_REPLACE};
+use netlink_packet_route::neighbour::NeighbourState::{
+    self, Delay, Failed, Incomplete, Noarp, Permanent, Probe, Reachable, Stale,
+};
 use netlink_packet_route::neighbour::{
-    NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourHeader, NeighbourMessage, NeighbourState,
+    NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourHeader, NeighbourMessage,
 };
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
 use prejoin_core::model::Link;
@@ -28,9 +31,11 @@ impl Kernel {
     }
 
     pub fn answering_gateways(&self, link: &Link) -> Vec<IpAddr> {
-        let tries = |gateway: &IpAddr| if gateway.is_ipv6() { TRIES_BEFORE_OVER_IPV6 } else { TRIES };
         let mut gateways = self.one_for_each_family(link);
-        gateways.retain(|gateway| self.answers(link, *gateway, tries(gateway)));
+        gateways.retain(|gateway| {
+            let tries = if gateway.is_ipv6() { TRIES_BEFORE_OVER_IPV6 } else { TRIES };
+            self.answers(link, *gateway, tries)
+        });
         gateways
     }
 
@@ -44,7 +49,8 @@ impl Kernel {
         if !link.is_up() {
             return Vec::new();
         }
-        let (index, routes) = (link.id.index, self.default_routes().unwrap_or_default().into_iter());
+        let index = link.id.index;
+        let routes = self.default_routes().unwrap_or_default().into_iter();
         let mut found: Vec<_> = routes.filter(|route| route.index == index).filter_map(|route| route.gateway).collect();
         if found.is_empty() {
             found.extend(self.neighbours(index).into_iter().flatten().min());
@@ -59,55 +65,70 @@ impl Kernel {
     }
 
     fn ask_gateway(&self, link: &Link, gateway: IpAddr, tries: u32) -> bool {
-        use NeighbourState::{Delay, Failed, Incomplete, Noarp, Permanent, Probe, Reachable, Stale};
-
         tracing::debug!("kernel: ask {gateway} for a reply on {}", link.name);
-        let entry = |state, flags| entry(link, gateway, state, flags);
-        let state = || {
-            let found =
-                self.route.get(RouteNetlinkMessage::GetNeighbour(entry(NeighbourState::None, NeighbourFlags::empty())));
-            Some(NeighbourHeader::parse(&found.ok()?).ok()?.state)
-        };
-        let set = |state, flags| {
-            self.route
-                .change(RouteNetlinkMessage::NewNeighbour(entry(state, flags)), NLM_F_CREATE | NLM_F_REPLACE)
-                .is_ok()
-        };
+        let neighbour = Neighbour { kernel: self, index: link.id.index, address: gateway };
         // The kernel never asks for an entry that was made by hand.
-        if matches!(state(), Some(Permanent | Noarp)) {
+        if matches!(neighbour.state(), Some(Permanent | Noarp)) {
             return Asker::new(self, link, gateway).and_then(|asker| asker.ask(tries)) == Ok(true);
         }
-        (0..tries).any(|attempt| {
-            // Each change of state sends a request at once, where the kernel's own retry would wait a second.
-            let has_asked = match state() {
-                Some(Reachable) if attempt > 0 => true,
-                Some(Reachable | Stale | Delay | Probe) => {
-                    [Stale, Probe].into_iter().all(|state| set(state, NeighbourFlags::empty()))
-                }
-                Some(Incomplete) => {
-                    set(Failed, NeighbourFlags::empty()) && set(NeighbourState::None, NeighbourFlags::Use)
-                }
-                _ => set(NeighbourState::None, NeighbourFlags::Use),
-            };
-            let end = Instant::now() + WAIT_PER_TRY;
-            while has_asked && Instant::now() < end {
-                std::thread::sleep(POLL_INTERVAL);
-                if state() == Some(Reachable) {
-                    return true;
-                }
+        for attempt in 0..tries {
+            let is_reachable_by_now = attempt > 0 && neighbour.state() == Some(Reachable);
+            if is_reachable_by_now || neighbour.send_request() && neighbour.await_reply() {
+                return true;
             }
-            false
-        })
+        }
+        false
     }
 }
 
-fn entry(link: &Link, address: IpAddr, state: NeighbourState, flags: NeighbourFlags) -> NeighbourMessage {
-    let (family, address) = match address {
-        IpAddr::V4(address) => (AddressFamily::Inet, NeighbourAddress::Inet(address)),
-        IpAddr::V6(address) => (AddressFamily::Inet6, NeighbourAddress::Inet6(address)),
-    };
-    let mut message = NeighbourMessage::default();
-    message.header = NeighbourHeader { family, ifindex: link.id.index, state, flags, ..message.header };
-    message.attributes = vec![NeighbourAttribute::Destination(address)];
-    message
+/// An entry of the kernel's neighbour table.
+struct Neighbour<'a> {
+    kernel: &'a Kernel,
+    index: u32,
+    address: IpAddr,
+}
+
+impl Neighbour<'_> {
+    /// Each change of state sends a request at once, where the kernel's own retry would wait a second.
+    fn send_request(&self) -> bool {
+        let no_flags = NeighbourFlags::empty();
+        match self.state() {
+            Some(Reachable | Stale | Delay | Probe) => self.set(Stale, no_flags) && self.set(Probe, no_flags),
+            Some(Incomplete) => self.set(Failed, no_flags) && self.set(NeighbourState::None, NeighbourFlags::Use),
+            _ => self.set(NeighbourState::None, NeighbourFlags::Use),
+        }
+    }
+
+    fn await_reply(&self) -> bool {
+        let end = Instant::now() + WAIT_PER_TRY;
+        while Instant::now() < end {
+            std::thread::sleep(POLL_INTERVAL);
+            if self.state() == Some(Reachable) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn state(&self) -> Option<NeighbourState> {
+        let request = RouteNetlinkMessage::GetNeighbour(self.message(NeighbourState::None, NeighbourFlags::empty()));
+        let reply = self.kernel.route.get(request).ok()?;
+        Some(NeighbourHeader::parse(&reply).ok()?.state)
+    }
+
+    fn set(&self, state: NeighbourState, flags: NeighbourFlags) -> bool {
+        let request = RouteNetlinkMessage::NewNeighbour(self.message(state, flags));
+        self.kernel.route.change(request, NLM_F_CREATE | NLM_F_REPLACE).is_ok()
+    }
+
+    fn message(&self, state: NeighbourState, flags: NeighbourFlags) -> NeighbourMessage {
+        let (family, address) = match self.address {
+            IpAddr::V4(address) => (AddressFamily::Inet, NeighbourAddress::Inet(address)),
+            IpAddr::V6(address) => (AddressFamily::Inet6, NeighbourAddress::Inet6(address)),
+        };
+        let mut message = NeighbourMessage::default();
+        message.header = NeighbourHeader { family, ifindex: self.index, state, flags, ..message.header };
+        message.attributes = vec![NeighbourAttribute::Destination(address)];
+        message
+    }
 }

@@ -13,21 +13,15 @@ use std::{fs, io};
 
 use nix::errno::Errno;
 use prejoin_core::file::{FileError, if_present};
-use prejoin_core::model::{Link, LinkId, XdpMode};
+use prejoin_core::finding::{Finding, Result};
+use prejoin_core::model::{LinkId, XdpMode};
 use serde::{Deserialize, Serialize};
 
 use super::syscall;
 use crate::kernel::OsError;
-use crate::state::{Record, Store, StoreError};
 
 pub const FILE_SYSTEM: &str = "/sys/fs/bpf";
 const ROOT: &str = "/sys/fs/bpf/prejoin";
-pub const PASS_REPLIES: &str = "have the program return XDP_PASS for ARP and IPv6 neighbour discovery";
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct PinnedPrograms {
-    pub programs: Vec<PinnedProgram>,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,43 +38,6 @@ pub struct PinnedProgram {
 
 /// The type, the sizes of a key and a value, the most entries, and the flags.
 pub type MapDefinition = [u32; 5];
-
-impl Record for PinnedPrograms {
-    const FILE: &str = "programs.json";
-}
-
-impl PinnedPrograms {
-    pub fn load(store: &Store) -> Self {
-        store.load().ok().flatten().unwrap_or_default()
-    }
-
-    pub fn labelled(&self, label: &str) -> Option<&PinnedProgram> {
-        self.programs.iter().find(|program| program.label == label)
-    }
-
-    pub fn on(&self, link: &Link) -> Option<&PinnedProgram> {
-        self.programs.iter().find(|program| link.native_program().is_some_and(|running| running.id == program.id))
-    }
-
-    /// For undo: what a config did that is not in force must not count against the one that is.
-    pub fn put_back_marks(&self, store: &Store) -> Result<(), StoreError> {
-        let mut now = Self::load(store);
-        for program in &mut now.programs {
-            self.labelled(&program.label).inspect(|earlier| program.has_cut_off.clone_from(&earlier.has_cut_off));
-        }
-        if self.programs.is_empty() { Ok(()) } else { store.save(&now) }
-    }
-
-    /// If this cannot be saved, the daemon's back-off still bounds its tries.
-    pub fn mark_as_cutting_off(store: &Store, label: &str, link: &str) {
-        let mut all = Self::load(store);
-        all.programs
-            .iter_mut()
-            .filter(|each| each.label == label)
-            .for_each(|each| each.has_cut_off = Some(link.into()));
-        let _ = store.save(&all);
-    }
-}
 
 /// The file system refuses a dot in a name, and a name from an object must not lead elsewhere.
 fn file_name(name: &str) -> String {
@@ -125,48 +82,81 @@ pub fn detach(link: LinkId) -> Result<(), OsError> {
     }
 }
 
-/// Removes all but the programs that are `wanted` or attached, and points each name at its maps.
-pub fn tidy(store: &Store, wanted: &[String]) -> Result<(), StoreError> {
-    let root = Path::new(ROOT);
-    if !root.exists() {
-        return Ok(());
+/// Clears what a load that failed or was killed has left. The maps of a program that runs are never cleared.
+pub fn make_room(dir: &Path) -> Result<()> {
+    let attached = attached_programs().map_err(FileError::of("read", Path::new(ROOT)))?;
+    if is_among(dir, &attached) {
+        let message = format!("the program in {} is attached, but is missing from prejoin's record", dir.display());
+        return Err(Finding::error(message, format!("reboot the node, or remove {ROOT}, which detaches it")));
     }
-    let mut pinned = PinnedPrograms::load(store);
-    let attached = attached_programs().map_err(FileError::of("tidy", root))?;
-    pinned.programs.retain(|program| wanted.contains(&program.label) || attached.contains(&program.id));
-    pinned.programs.sort_by_key(|program| wanted.contains(&program.label));
-    keep_only(&pinned.programs).map_err(FileError::of("tidy", root))?;
-    store.save(&pinned)
+    if_present(fs::remove_dir_all(dir)).map_err(FileError::of("remove", dir))?;
+    Ok(fs::create_dir_all(dir.join("maps")).map_err(FileError::of("create", dir))?)
+}
+
+/// Removes all but the programs that are `wanted` or attached, and points each name at its maps.
+pub fn tidy(programs: &mut Vec<PinnedProgram>, wanted: &[String]) -> Result<()> {
+    let root = Path::new(ROOT);
+    if root.exists() {
+        let attached = attached_programs().map_err(FileError::of("tidy", root))?;
+        programs.retain(|program| wanted.contains(&program.label) || attached.contains(&program.id));
+        programs.sort_by_key(|program| wanted.contains(&program.label));
+        name_maps(programs).map_err(FileError::of("tidy", root))?;
+        remove_others(programs, &attached).map_err(FileError::of("tidy", root))?;
+    }
+    Ok(())
 }
 
 /// Also removes the pins of attaches that have ended.
 fn attached_programs() -> io::Result<BTreeSet<u32>> {
     let mut ids = BTreeSet::new();
     for path in entries("links") {
-        match syscall::link_info(syscall::open(&path)?)? {
-            info if info.index == 0 => fs::remove_file(path)?,
-            info => _ = ids.insert(info.program_id),
+        let info = syscall::link_info(syscall::open(&path)?)?;
+        if info.index == 0 {
+            fs::remove_file(path)?;
+        } else {
+            ids.insert(info.program_id);
         }
     }
     Ok(ids)
 }
 
+fn is_among(program_dir: &Path, ids: &BTreeSet<u32>) -> bool {
+    syscall::open(&program_dir.join("program")).and_then(syscall::id_of).is_ok_and(|id| ids.contains(&id))
+}
+
 /// Of programs with one name, the last gets it.
-fn keep_only(programs: &[PinnedProgram]) -> io::Result<()> {
-    let (root, dirs) = (Path::new(ROOT), programs.iter().map(|program| program_dir(&program.label)));
-    let names = programs.iter().map(|program| root.join("maps").join(file_name(&program.name)));
-    let names: BTreeMap<_, _> = names.zip(dirs.clone().map(|dir| dir.join("maps"))).collect();
-    entries("maps").filter(|path| !names.contains_key(path)).try_for_each(fs::remove_file)?;
-    for (name, maps) in names.iter().filter(|(name, maps)| !fs::read_link(name).is_ok_and(|found| found == **maps)) {
-        // In one step, so that the operator's control plane never finds the path missing.
-        let new = root.join("maps/@new");
-        fs::create_dir_all(root.join("maps"))?;
-        std::os::unix::fs::symlink(maps, &new)?;
-        fs::rename(new, name)?;
+fn name_maps(programs: &[PinnedProgram]) -> io::Result<()> {
+    let names = Path::new(ROOT).join("maps");
+    let last_of_each: BTreeMap<_, _> = programs.iter().map(|program| (&program.name, &program.label)).collect();
+    for (name, label) in last_of_each {
+        let name = names.join(file_name(name));
+        let maps = program_dir(label).join("maps");
+        if !fs::read_link(&name).is_ok_and(|found| found == maps) {
+            // In one step, so that the operator's control plane never finds the path missing.
+            let new = names.join("@new");
+            fs::create_dir_all(&names)?;
+            if_present(fs::remove_file(&new))?;
+            std::os::unix::fs::symlink(maps, &new)?;
+            fs::rename(new, name)?;
+        }
     }
-    entries("programs").filter(|path| dirs.clone().all(|dir| dir != *path)).try_for_each(fs::remove_dir_all)?;
-    // Each fails, as it should, if it is not empty.
-    ["links", "maps", "programs", ""].iter().for_each(|dir| _ = fs::remove_dir(root.join(dir)));
+    Ok(())
+}
+
+/// It is the kernel that says what is attached, so a record that has been lost costs no running program its maps.
+fn remove_others(kept: &[PinnedProgram], attached: &BTreeSet<u32>) -> io::Result<()> {
+    for dir in entries("programs") {
+        if kept.iter().all(|program| program_dir(&program.label) != dir) && !is_among(&dir, attached) {
+            fs::remove_dir_all(dir)?;
+        }
+    }
+    for dangling in entries("maps").filter(|name| !name.exists()) {
+        fs::remove_file(dangling)?;
+    }
+    for dir in ["links", "maps", "programs", ""] {
+        // Fails, as it should, if it is not empty.
+        let _ = fs::remove_dir(Path::new(ROOT).join(dir));
+    }
     Ok(())
 }
 

@@ -11,15 +11,15 @@ use std::os::fd::{AsFd, OwnedFd};
 use aya::EbpfLoader;
 use aya::maps::{MapData, PerCpuArray};
 use aya::programs::Xdp;
-use prejoin_core::finding::Explain;
+use prejoin_core::finding::{Finding, Result};
 use prejoin_core::model::{Check, Link, Observation, PortAction, QueueCount, Traffic, XdpMode};
 
 use super::attach::Trial;
 use super::checks::Controls;
+use super::errors::{common_fix, load_despite_signals, root_cause};
 use super::orders::{Counts, MOST_QUEUES, Orders};
 use super::solicit::Asker;
-use super::{common_fix, load_despite_signals, root_cause};
-use crate::kernel::{Kernel, KernelError, OsError, ask};
+use crate::kernel::{Kernel, OsError, ask};
 
 static PLAIN: &[u8] = aya::include_bytes_aligned!("probe.o");
 static ACTING: &[u8] = aya::include_bytes_aligned!("acting-probe.o");
@@ -34,8 +34,8 @@ pub struct ProbeTask {
     /// Besides `pass`.
     pub checks: Vec<Check>,
     pub port: Option<(PortAction, u16)>,
-    /// Whether the probe may stand in for a program that prejoin has attached.
-    pub may_swap: bool,
+    /// The label of a program that prejoin has attached, for which the probe stands in.
+    pub in_place_of: Option<String>,
 }
 
 /// A program on one interface. Dropping it takes the program off, and so does the death of the process.
@@ -84,102 +84,121 @@ unsafe impl aya::Pod for Counts {}
 // SAFETY: as above.
 unsafe impl aya::Pod for Orders {}
 
-#[derive(Debug, thiserror::Error)]
-pub enum ProbeError {
-    #[error("cannot load the XDP probe: {}", root_cause(.0.as_ref()))]
-    Load(Box<dyn Error>),
-    #[error("the driver refused the XDP program: {}", .0.errno.desc())]
+#[derive(Debug)]
+pub enum AttachError {
+    /// By the driver, whose limits may say why.
     Refused(OsError),
-    #[error("{link} took the XDP program, but the kernel does not report it in driver mode")]
-    NotInDriverMode { link: String },
-    #[error(transparent)]
-    Kernel(#[from] KernelError),
+    Other(Finding),
 }
 
 impl ProbeTask {
     pub fn plain(mode: XdpMode) -> Self {
-        Self { mode, checks: Vec::new(), port: None, may_swap: false }
+        Self { mode, checks: Vec::new(), port: None, in_place_of: None }
     }
 }
 
 impl ProbeLoader {
-    pub fn load(&self, task: &ProbeTask) -> Result<Probe, ProbeError> {
+    pub fn load(&self, task: &ProbeTask) -> Result<Probe> {
         tracing::debug!("kernel: load the {} probe", task.mode);
+        self.try_load(task).map_err(|cause| not_loaded(&*cause))
+    }
+
+    fn try_load(&self, task: &ProbeTask) -> Result<Probe, Box<dyn Error>> {
         let acts = !task.checks.is_empty() || task.port.is_some();
-        let load = || -> Result<Probe, Box<dyn Error>> {
-            let mut object = self.0.borrow_mut().load(if acts { ACTING } else { PLAIN })?;
-            let mut map = |name| object.take_map(name).expect("the probe has this map");
-            let seen = map("SEEN").try_into()?;
-            let mut controls = None;
-            if acts {
-                let (orders, sockets) = (map("ORDERS").try_into()?, map("SOCKETS").try_into()?);
-                controls = Some(Controls { orders: RefCell::new(orders), sockets: RefCell::new(sockets) });
-            }
-            let program = object.program_mut(&format!("prejoin_{}", task.mode)).expect("the probe has each mode");
-            let program: &mut Xdp = program.try_into()?;
-            load_despite_signals(program)?;
-            Ok(Probe { program: program.fd()?.as_fd().try_clone_to_owned()?, seen, controls })
-        };
-        load().map_err(ProbeError::Load)
+        let mut object = self.0.borrow_mut().load(if acts { ACTING } else { PLAIN })?;
+        let seen = object.take_map("SEEN").expect("the probe has this map").try_into()?;
+        let mut controls = None;
+        if let (Some(orders), Some(sockets)) = (object.take_map("ORDERS"), object.take_map("SOCKETS")) {
+            controls =
+                Some(Controls { orders: RefCell::new(orders.try_into()?), sockets: RefCell::new(sockets.try_into()?) });
+        }
+        let program = object.program_mut(&format!("prejoin_{}", task.mode)).expect("the probe has each mode");
+        let program: &mut Xdp = program.try_into()?;
+        load_despite_signals(program)?;
+        Ok(Probe { program: program.fd()?.as_fd().try_clone_to_owned()?, seen, controls })
     }
 }
 
 impl Probe {
     /// Also asks the link's gateway, or else a neighbour, for a reply. A silent network does not disprove the attach.
-    pub fn attach<'a>(self, kernel: &'a Kernel, link: &Link, task: &ProbeTask) -> Result<Attachment<'a>, ProbeError> {
+    pub fn attach<'a>(self, kernel: &'a Kernel, link: &Link, task: &ProbeTask) -> Result<Attachment<'a>, AttachError> {
         let asked = kernel.someone_to_ask(link);
-        let new_asker = || asked.and_then(|asked| Asker::new(kernel, link, asked).ok());
-        let answers =
-            |tries| new_asker().is_some_and(|asker| kernel.ask_with_carrier(link, || asker.ask(tries) == Ok(true)));
-        let replied_before = !task.checks.is_empty() && answers(TRIES);
+        let replied_before = !task.checks.is_empty() && answers(kernel, link, asked, TRIES);
         if let Some(controls) = &self.controls {
-            controls.prepare(link, new_asker().as_ref(), task.port).map_err(ProbeError::Load)?;
+            let asker = asked.and_then(|asked| Asker::new(kernel, link, asked).ok());
+            controls.prepare(link, asker.as_ref(), task.port).map_err(|cause| not_loaded(&*cause))?;
         }
-        let trial = attach(kernel, link, &self.program, task.may_swap)?;
-        let replied = answers(if replied_before { TRIES_IF_EXPECTED } else { TRIES });
-        let (link, task) = (link.clone(), task.clone());
-        Ok(Box::new(AttachedProbe { _trial: trial, kernel, probe: self, link, task, asked, replied_before, replied }))
+        let trial = attach(kernel, link, &self.program, task.in_place_of.as_deref())?;
+        let replied = answers(kernel, link, asked, if replied_before { TRIES_IF_EXPECTED } else { TRIES });
+        Ok(Box::new(AttachedProbe {
+            _trial: trial,
+            kernel,
+            probe: self,
+            link: link.clone(),
+            task: task.clone(),
+            asked,
+            replied_before,
+            replied,
+        }))
     }
+}
+
+/// With a socket of its own each time, so that no earlier reply counts.
+fn answers(kernel: &Kernel, link: &Link, neighbour: Option<IpAddr>, tries: u32) -> bool {
+    let Some(Ok(asker)) = neighbour.map(|neighbour| Asker::new(kernel, link, neighbour)) else { return false };
+    kernel.ask_with_carrier(link, || asker.ask(tries) == Ok(true))
+}
+
+fn not_loaded(cause: &(dyn Error + 'static)) -> Finding {
+    let fix = "use a kernel with BPF: Linux 5.9 or later, or 5.18 and AF_XDP for frags, checks and actions";
+    Finding::error(format!("cannot load the XDP probe: {}", root_cause(cause)), common_fix(cause).unwrap_or(fix))
 }
 
 impl Kernel {
     /// The traffic names the gateway only if it answered before the attach.
-    pub fn try_object(&self, link: &Link, program: &OwnedFd) -> Result<Attachment<'static>, ProbeError> {
+    pub fn try_object(&self, link: &Link, program: &OwnedFd) -> Result<Attachment<'static>, AttachError> {
         let gateways = self.answering_gateways(link);
-        let trial = attach(self, link, program, false)?;
+        let trial = attach(self, link, program, None)?;
         let silent = self.first_silent(link, &gateways);
-        let (asked, replied) = (silent.or(gateways.first().copied()), silent.is_none() && !gateways.is_empty());
+        let asked = silent.or(gateways.first().copied());
+        let replied = silent.is_none() && !gateways.is_empty();
         Ok(Box::new(AttachedObject { _trial: trial, traffic: Traffic { asked, replied, queues: Vec::new() } }))
     }
 }
 
-fn attach(kernel: &Kernel, link: &Link, program: &OwnedFd, may_swap: bool) -> Result<Trial, ProbeError> {
-    let attach =
-        || if may_swap { kernel.try_in_place_of_ours(link, program) } else { kernel.try_program(link, program) };
-    let trial = ask(format_args!("attach the probe to {}", link.name), attach);
-    let trial = trial.map_err(|error| ProbeError::Refused(error.cause))?;
+fn attach(kernel: &Kernel, link: &Link, program: &OwnedFd, in_place_of: Option<&str>) -> Result<Trial, AttachError> {
+    let name = &link.name;
+    let trial = ask(format_args!("attach the probe to {name}"), || kernel.try_program(link, program, in_place_of));
+    let trial = trial.map_err(|error| AttachError::Refused(error.cause))?;
     // The kernel gives a link one program, so this one is ours.
-    match kernel.link(link.id.index)?.native_program() {
-        Some(_) => Ok(trial),
-        None => Err(ProbeError::NotInDriverMode { link: link.name.clone() }),
+    if kernel.link(link.id.index)?.native_program().is_none() {
+        let message = format!("{name} took the XDP program, but the kernel does not report it in driver mode");
+        return Err(Finding::error(message, "look in `dmesg` for the driver's reason").into());
+    }
+    Ok(trial)
+}
+
+impl<E: Into<Finding>> From<E> for AttachError {
+    fn from(error: E) -> Self {
+        Self::Other(error.into())
     }
 }
 
 impl Attached for AttachedProbe<'_> {
     fn traffic(&self) -> Traffic {
-        let count = |queue| {
-            let per_cpu = self.probe.seen.get(&queue, 0).ok()?;
-            let sum = |field: fn(&Counts) -> u64| per_cpu.iter().map(field).sum();
-            Some(QueueCount {
+        let mut queues = Vec::new();
+        for queue in 0..MOST_QUEUES {
+            let Ok(per_cpu) = self.probe.seen.get(&queue, 0) else { continue };
+            queues.push(QueueCount {
                 queue,
-                packets: sum(|counts| counts.packets),
-                bytes: sum(|counts| counts.bytes),
-                largest_frame: per_cpu.iter().map(|counts| counts.largest_frame).max()?,
-                matched: self.task.port.map(|_| sum(|counts| counts.matched)),
+                packets: per_cpu.iter().map(|counts| counts.packets).sum(),
+                bytes: per_cpu.iter().map(|counts| counts.bytes).sum(),
+                largest_frame: per_cpu.iter().map(|counts| counts.largest_frame).max().unwrap_or(0),
+                matched: self.task.port.map(|_| per_cpu.iter().map(|counts| counts.matched).sum()),
                 rate: None,
-            })
-        };
-        let queues = (0..MOST_QUEUES).filter_map(count).filter(|count| count.packets > 0).collect();
+            });
+        }
+        queues.retain(|count| count.packets > 0);
         Traffic { asked: self.asked, replied: self.replied, queues }
     }
 
@@ -200,28 +219,5 @@ impl Attached for AttachedProbe<'_> {
 impl Attached for AttachedObject {
     fn traffic(&self) -> Traffic {
         self.traffic.clone()
-    }
-}
-
-impl Explain for ProbeError {
-    fn fix(&self) -> String {
-        const IN_DMESG: &str = "look in `dmesg` for the driver's reason";
-        match self {
-            Self::Load(error) => common_fix(error.as_ref())
-                .unwrap_or(
-                    "use a kernel with BPF: Linux 5.9 or later, or 5.18 and AF_XDP for frags, checks and actions",
-                )
-                .to_owned(),
-            Self::Refused(cause) => cause.fix().unwrap_or(IN_DMESG).to_owned(),
-            Self::NotInDriverMode { .. } => IN_DMESG.to_owned(),
-            Self::Kernel(error) => error.fix(),
-        }
-    }
-
-    fn kernel_text(&self) -> Option<&str> {
-        match self {
-            Self::Refused(cause) | Self::Kernel(KernelError { cause, .. }) => cause.text.as_deref(),
-            Self::Load(_) | Self::NotInDriverMode { .. } => None,
-        }
     }
 }

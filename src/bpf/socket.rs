@@ -41,7 +41,8 @@ impl Socket {
         // SAFETY: the kernel picks the address.
         let start = unsafe { mmap_anonymous(std::ptr::null_mut(), size, READ_AND_WRITE, MapFlags::PRIVATE)? };
         let frames = Mapping { start, size };
-        let (addr, flags) = (start.expose_provenance() as u64, XdpUmemRegFlags::empty());
+        let addr = start.expose_provenance() as u64;
+        let flags = XdpUmemRegFlags::empty();
         let memory =
             XdpUmemReg { addr, len: size as u64, chunk_size: frame_size, headroom: 0, flags, tx_metadata_len: 0 };
         sockopt::set_xdp_umem_reg(&descriptor, memory)?;
@@ -66,13 +67,17 @@ impl Socket {
     }
 
     pub fn first_frame(&self) -> Option<&[u8]> {
-        (self.received.producer().load(Ordering::Acquire) > 0).then_some(())?;
+        if self.received.producer().load(Ordering::Acquire) == 0 {
+            return None;
+        }
         // SAFETY: the kernel has published this entry, and does not write it again until it is consumed.
         let XdpDesc { addr, len, .. } =
             unsafe { self.received.memory.at::<XdpDesc>(self.received.offsets.desc).read() };
-        let is_within = addr.checked_add(len.into()).is_some_and(|end| end <= self.frames.size as u64);
+        if addr.checked_add(len.into())? > self.frames.size as u64 {
+            return None;
+        }
         // SAFETY: the frame lies within the mapping, and is never handed back to the kernel.
-        is_within.then(|| unsafe { std::slice::from_raw_parts(self.frames.at(addr), len as usize) })
+        Some(unsafe { std::slice::from_raw_parts(self.frames.at(addr), len as usize) })
     }
 }
 

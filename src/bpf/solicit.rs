@@ -40,7 +40,8 @@ pub struct Asker {
 
 impl Asker {
     pub fn new(kernel: &Kernel, link: &Link, neighbour: IpAddr) -> Result<Self, Errno> {
-        let (mac, own) = (link.mac.ok_or(Errno::EADDRNOTAVAIL)?, kernel.addresses(link.id.index).unwrap_or_default());
+        let mac = link.mac.ok_or(Errno::EADDRNOTAVAIL)?;
+        let own = kernel.addresses(link.id.index).unwrap_or_default();
         match neighbour {
             IpAddr::V4(target) => {
                 let sender =
@@ -74,7 +75,8 @@ impl Asker {
         let group = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 1, 0xff00, 0) | (target & Ipv6Addr::from_bits(0xff_ffff));
         let request = [&SOLICITATION[..], &target.octets(), &SOURCE_ADDRESS_OPTION, &mac].concat();
 
-        let (addresses, length) = ([source.octets(), group.octets()].concat(), [0, 32]);
+        let addresses = [source.octets(), group.octets()].concat();
+        let length = [0, 32];
         let checksum = checksum(&[&addresses[..], &length, &[0, ICMPV6], &request].concat());
         let ethernet = [&[0x33, 0x33][..], &group.octets()[12..], &mac, &[0x86, 0xdd]].concat();
         let ip = [&[0x60, 0, 0, 0][..], &length, &[ICMPV6, HOP_LIMIT], &addresses].concat();
@@ -102,7 +104,8 @@ impl Asker {
     }
 
     pub fn is_answered_within(&self, time: Duration) -> Result<bool, Errno> {
-        let (end, mut packet) = (Instant::now() + time, [0; 64]);
+        let end = Instant::now() + time;
+        let mut packet = [0; 64];
         while let Some(left) = end.checked_duration_since(Instant::now()) {
             let timeout = PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::ZERO);
             if poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], timeout) == Ok(1) {
@@ -129,11 +132,12 @@ impl Asker {
 
 /// RFC 1071, for an even number of bytes.
 fn checksum(bytes: &[u8]) -> [u8; 2] {
-    let add = |sum: u16, word: &[u8; 2]| {
-        let (sum, carry) = sum.overflowing_add(u16::from_be_bytes(*word));
-        sum + u16::from(carry)
-    };
-    (!bytes.as_chunks().0.iter().fold(0, add)).to_be_bytes()
+    let mut sum = 0_u16;
+    for word in bytes.as_chunks().0 {
+        let (wrapped, carry) = sum.overflowing_add(u16::from_be_bytes(*word));
+        sum = wrapped + u16::from(carry);
+    }
+    (!sum).to_be_bytes()
 }
 
 #[expect(unsafe_code, reason = "nix has no safe way to make a LinkAddr")]

@@ -62,12 +62,27 @@ pub fn detach_link(link: impl AsFd) -> Result<(), Errno> {
 }
 
 pub fn link_info(link: impl AsFd) -> Result<LinkInfo, Errno> {
-    let mut info = LinkInfo::default();
-    let size = u32::try_from(size_of::<LinkInfo>()).map_err(|_| Errno::E2BIG)?;
+    // SAFETY: it has only integers.
+    unsafe { info(link) }
+}
+
+pub fn id_of(program: impl AsFd) -> Result<u32, Errno> {
+    // SAFETY: `bpf_prog_info` starts with these two integers.
+    let [_kind, id]: [u32; 2] = unsafe { info(program)? };
+    Ok(id)
+}
+
+/// # Safety
+///
+/// Any bytes must be valid for `T`.
+unsafe fn info<T: Default>(object: impl AsFd) -> Result<T, Errno> {
+    let mut info = T::default();
+    let size = u32::try_from(size_of::<T>()).map_err(|_| Errno::E2BIG)?;
     let request =
-        InfoRequest { object: link.as_fd().as_raw_fd(), size, info: (&raw mut info).expose_provenance() as u64 };
-    // SAFETY: the kernel writes at most `size` bytes to `info`, for which any bytes are valid.
-    unsafe { bpf(BPF_OBJ_GET_INFO_BY_FD, request) }.map(|_| info)
+        InfoRequest { object: object.as_fd().as_raw_fd(), size, info: (&raw mut info).expose_provenance() as u64 };
+    // SAFETY: the kernel writes at most `size` bytes to `info`, and follows no pointer in it, since all is zero.
+    unsafe { bpf(BPF_OBJ_GET_INFO_BY_FD, request)? };
+    Ok(info)
 }
 
 pub fn pin(object: impl AsFd, path: &Path) -> Result<(), Errno> {

@@ -3,8 +3,8 @@ use prejoin_core::finding::Finding;
 use prejoin_core::source::Loaded;
 use serde::Serialize;
 
-use super::output::{DIM, Format, PLAIN, Page, Report};
-use super::{ConfigArg, Exit};
+use super::arguments::ConfigArg;
+use super::output::{DIM, Exit, Format, PLAIN, Page, Report};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -41,9 +41,5 @@ impl Report for InForce {
 
     fn findings(&self) -> &[Finding] {
         &self.findings
-    }
-
-    fn exit(&self) -> Exit {
-        Exit::Done
     }
 }

@@ -1,13 +1,12 @@
 //! Shows a diagnosis as a compiler shows an error.
 
-use anstyle::Style;
-use prejoin_core::finding::{Diagnosis, Severity};
+use prejoin_core::finding::Diagnosis;
 
-use super::output::{BOLD, CYAN, DIM, PLAIN, Page, RED, YELLOW};
+use super::output::{BOLD, DIM, PLAIN, Page, style_of};
 
 pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {
     let Diagnosis { rule, finding, effect, evidence } = diagnosis;
-    let style = style(finding.severity);
+    let style = style_of(finding.severity);
     let heading = format!("{}[{rule}]", finding.severity);
     page.gap().put(style, &heading).put(BOLD, ": ").paragraph(BOLD, &finding.message, heading.len() + 2);
 
@@ -31,13 +30,5 @@ pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {
     for (label, text) in [("effect", *effect), ("fix", &finding.fix)] {
         let indent = format!("{margin} = {label}: ").len();
         page.put(DIM, format_args!("{margin} = ")).put(BOLD, label).put(PLAIN, ": ").paragraph(PLAIN, text, indent);
-    }
-}
-
-fn style(severity: Severity) -> Style {
-    match severity {
-        Severity::Error => RED.bold(),
-        Severity::Warning => YELLOW.bold(),
-        Severity::Note => CYAN.bold(),
     }
 }

@@ -1,16 +1,20 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
-use prejoin_core::finding::Finding;
+use prejoin_core::config::Span;
 use prejoin_tools::explain::{self, Explained, Explanation, Role, Stage, StageState, State, Verdict};
 
-use super::output::{DIM, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
-use super::{Exit, diagnosis, node};
+use super::output::{DIM, Exit, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
+use super::{diagnosis, node};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
     /// One node's saved logs, console output or EKS log bundle (a tarball or a directory); - for standard input
     #[arg(value_name = "FILE", required = cfg!(not(target_os = "linux")))]
     files: Vec<PathBuf>,
+    /// How long to read this node's journal for (the gate and the daemon give this)
+    #[arg(long, hide = true, default_value = "60s", value_parser = Span::parse_argument)]
+    timeout: Duration,
     #[command(flatten)]
     format: Format,
 }
@@ -19,7 +23,7 @@ impl Command {
     pub fn run(&self) -> Exit {
         self.format.show_report(&match &self.files[..] {
             #[cfg(target_os = "linux")]
-            [] => node::explain_here(),
+            [] => node::explain_this_node(self.timeout),
             files => explain::saved_logs(files),
         })
     }
@@ -48,7 +52,7 @@ impl Report for Explanation {
             let pointer = (self.stopped_at == Some(stage)).then(|| cell(RED, "<- stopped here"));
             [cell(PLAIN, stage), cell(style, word)].into_iter().chain(pointer).collect()
         });
-        page.gap().table(&rows.collect::<Vec<_>>());
+        page.gap().table(rows);
 
         let (causes, rest) = self.findings.split_at(self.findings.partition_point(|found| found.role == Role::Cause));
         causes.iter().for_each(|cause| diagnosis::describe(&cause.diagnosis, page));
@@ -60,11 +64,6 @@ impl Report for Explanation {
         if self.verdict == Verdict::Unknown && causes.is_empty() {
             page.gap().line(PLAIN, "To tell, give kubelet's log from `journalctl -b`, or `kubectl describe node`.");
         }
-    }
-
-    /// Here the findings are the result, and so they are on the page.
-    fn findings(&self) -> &[Finding] {
-        &[]
     }
 
     fn exit(&self) -> Exit {

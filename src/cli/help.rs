@@ -1,10 +1,13 @@
-//! The top level of `--help`, which lists the commands by job. clap has only one heading for them.
+//! `--help`, completions and man pages.
 
 use std::fmt::Write;
+use std::path::Path;
 
-use clap::{Command, CommandFactory};
+use clap::Command;
+use prejoin_core::file::FileError;
+use prejoin_core::finding::Explain;
 
-use super::Cli;
+use super::output::{Exit, complain, print};
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Try it", &["demo"]),
@@ -14,9 +17,10 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ("For editors and shells", &["schema", "completions"]),
 ];
 
-pub fn command() -> Command {
-    let command = Cli::command();
-    let (heading, literal) = (command.get_styles().get_header(), command.get_styles().get_literal());
+/// Lists the commands by job. clap has only one heading for them.
+pub fn grouped(command: Command) -> Command {
+    let heading = command.get_styles().get_header();
+    let literal = command.get_styles().get_literal();
     let mut listing = String::new();
     for (job, names) in GROUPS {
         // macOS has only some of them.
@@ -25,7 +29,8 @@ pub fn command() -> Command {
             let _ = write!(listing, "\n{heading}{job}:{heading:#}\n");
         }
         for each in present {
-            let (name, about) = (each.get_name(), each.get_about().unwrap_or_default());
+            let name = each.get_name();
+            let about = each.get_about().unwrap_or_default();
             let _ = writeln!(listing, "  {literal}{name:12}{literal:#} {about}");
         }
     }
@@ -33,11 +38,16 @@ pub fn command() -> Command {
     command.help_template(format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n{listing}\n{options}"))
 }
 
-#[test]
-fn every_command_is_listed_once_and_fits_a_line() {
-    let help = command().render_help().to_string();
-    for each in Cli::command().get_subcommands().filter(|each| !each.is_hide_set()) {
-        let lines: Vec<_> = help.lines().filter(|line| line.starts_with(&format!("  {} ", each.get_name()))).collect();
-        assert!(matches!(lines[..], [line] if line.len() <= 80), "{}: {lines:?}", each.get_name());
-    }
+pub fn print_completions(mut command: Command, shell: clap_complete::Shell) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "prejoin", &mut script);
+    print(&String::from_utf8_lossy(&script))
+}
+
+pub fn write_man_pages(command: Command, dir: &Path) -> Exit {
+    let Err(error) = clap_mangen::generate_to(command, dir).map_err(FileError::of("write in", dir)) else {
+        return Exit::Done;
+    };
+    complain(&[error.error()]);
+    Exit::Failed
 }

@@ -1,13 +1,13 @@
 use std::fmt::Write;
 
 use clap::builder::PossibleValuesParser;
-use prejoin_core::finding::{Diagnosis, Finding, Mark, Severity, count, printable};
+use prejoin_core::finding::{Diagnosis, Mark, Severity, count, printable};
 use prejoin_core::source::Source;
 use prejoin_tools::lint::{Linted, Options, rules};
 
-use super::output::{BOLD, Format, Page, Report, print};
-use super::plan::InstanceArgs;
-use super::{Exit, diagnosis};
+use super::arguments::InstanceArgs;
+use super::diagnosis;
+use super::output::{BOLD, Exit, Format, Page, Report, print};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -103,11 +103,6 @@ impl Report for Linted {
     fn describe(&self, page: &mut Page) {
         self.findings.iter().for_each(|finding| diagnosis::describe(finding, page));
         page.gap().line(BOLD, summary(self));
-    }
-
-    /// Here the findings are the result, and so they are on the page.
-    fn findings(&self) -> &[Finding] {
-        &[]
     }
 
     fn exit(&self) -> Exit {

@@ -1,27 +1,26 @@
 //! Arguments, and text and JSON output. One file per command, and no logic.
 
-mod completions;
+mod arguments;
 mod config;
 mod diagnosis;
 mod explain;
 mod help;
 mod lint;
-mod man;
 #[cfg(target_os = "linux")]
 mod node;
 mod output;
 mod plan;
-mod schema;
 mod user_data;
 mod wrap;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, FromArgMatches, Parser, Subcommand};
-use prejoin_core::finding::Explain;
-use prejoin_core::source::{self, Loaded, Source};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use prejoin_core::config::Config;
 
-use self::output::Failure;
+use self::help::{grouped, print_completions, write_man_pages};
+use self::output::print_json;
 use crate::system::log;
 
 const EXIT_CODES: &str = "\
@@ -56,7 +55,7 @@ enum Command {
     Node(node::Command),
     /// Make user data that installs prejoin with your config
     ///
-    /// The same input gives the same bytes in every release. The installer has the config's `timeout` to
+    /// The same input gives the same bytes from the same release. The installer has the config's `timeout` to
     /// download the binary, and follows its `onFailure` if it cannot. Notes and warnings go to stderr.
     UserData(user_data::Command),
     /// Find what in user data would keep a node from joining
@@ -73,36 +72,22 @@ enum Command {
     /// Prints nothing of the user data around it. The output is itself a valid config.
     Config(config::Command),
     /// Print the config's JSON Schema, for editors and CI
-    Schema(schema::Command),
+    Schema,
     /// Print shell completions
-    Completions(completions::Command),
+    #[command(after_help = "Example:\n  prejoin completions bash > /etc/bash_completion.d/prejoin")]
+    Completions { shell: clap_complete::Shell },
     /// Write a man page for each command, for packaging
     #[command(hide = true)]
-    Man(man::Command),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Done = 0,
-    Failed = 1,
-    Invalid = 2,
-    NeedsConsent = 3,
-}
-
-#[derive(Debug, Args)]
-struct ConfigArg {
-    /// A config, a NodeConfig or whole user data: a path, -, file://PATH or imds://user-data
-    ///
-    /// Default: /etc/prejoin/config.yaml if it exists, and otherwise the config in the node's user data.
-    #[expect(clippy::doc_markdown, reason = "this is help text")]
-    #[arg(short, long = "config", value_name = "SOURCE", value_hint = clap::ValueHint::FilePath)]
-    config: Option<Source>,
+    Man {
+        /// A directory that exists
+        dir: PathBuf,
+    },
 }
 
 /// Runs the command that the process's arguments name.
 #[must_use]
 pub fn run() -> ExitCode {
-    let cli = Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&grouped(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
     #[cfg(target_os = "linux")]
     log::start(cli.verbose);
     let exit = match cli.command {
@@ -113,25 +98,19 @@ pub fn run() -> ExitCode {
         Command::Lint(command) => command.run(),
         Command::Explain(command) => command.run(),
         Command::Config(command) => command.run(),
-        Command::Schema(_) => schema::run(),
-        Command::Completions(command) => command.run(),
-        Command::Man(command) => command.run(),
+        Command::Schema => print_json(&Config::schema()),
+        Command::Completions { shell } => print_completions(Cli::command(), shell),
+        Command::Man { dir } => write_man_pages(Cli::command(), &dir),
     };
     output::flush_log();
     ExitCode::from(exit as u8)
 }
 
-impl Exit {
-    fn unless(failed: bool) -> Self {
-        if failed { Self::Failed } else { Self::Done }
-    }
-}
-
-impl ConfigArg {
-    fn load(&self) -> Result<Loaded, Failure> {
-        source::load(self.config.as_ref()).map_err(|error| {
-            let exit = if error.is_users_fault() { Exit::Invalid } else { Exit::Failed };
-            Failure { findings: vec![error.error()], exit }
-        })
+#[test]
+fn every_command_is_listed_once_and_fits_a_line() {
+    let help = grouped(Cli::command()).render_help().to_string();
+    for each in Cli::command().get_subcommands().filter(|each| !each.is_hide_set()) {
+        let lines: Vec<_> = help.lines().filter(|line| line.starts_with(&format!("  {} ", each.get_name()))).collect();
+        assert!(matches!(lines[..], [line] if line.len() <= 80), "{}: {lines:?}", each.get_name());
     }
 }

@@ -6,11 +6,11 @@ use std::io::{self, Write as _};
 use anstyle::{AnsiColor, Style};
 use clap::Args;
 use prejoin_core::file::FileError;
-use prejoin_core::finding::{Explain, Finding, Severity, drives_terminal, printable};
+use prejoin_core::finding::{Explain, Finding, Severity, any_error, drives_terminal, printable};
 use rustix::io::Errno;
 use serde::Serialize;
 
-use super::{Exit, wrap};
+use super::wrap;
 use crate::system::log;
 
 pub const PLAIN: Style = Style::new();
@@ -21,6 +21,20 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Failed = 1,
+    Invalid = 2,
+    NeedsConsent = 3,
+}
+
+impl Exit {
+    pub fn unless(failed: bool) -> Self {
+        if failed { Self::Failed } else { Self::Done }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Args)]
 pub struct Format {
     /// Print one JSON object for programs to read
@@ -30,8 +44,15 @@ pub struct Format {
 
 pub trait Report: Serialize {
     fn describe(&self, page: &mut Page);
-    fn findings(&self) -> &[Finding];
-    fn exit(&self) -> Exit;
+
+    /// Those that are not on the page.
+    fn findings(&self) -> &[Finding] {
+        &[]
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::unless(any_error(self.findings()))
+    }
 }
 
 /// A command that did not get as far as its report.
@@ -63,7 +84,8 @@ impl Format {
         let printed = if self.json {
             print_json(report)
         } else {
-            let (mut results, mut trouble) = (Page::default(), Page::default());
+            let mut results = Page::default();
+            let mut trouble = Page::default();
             report.describe(&mut results);
             for finding in report.findings() {
                 let page = if finding.severity == Severity::Note { &mut results } else { &mut trouble };
@@ -110,12 +132,22 @@ pub fn print(text: &str) -> Exit {
 /// For a command whose stdout is a file's content.
 pub fn complain(findings: &[Finding]) {
     let mut page = Page::default();
-    findings.iter().for_each(|finding| _ = page.finding(finding));
+    for finding in findings {
+        page.finding(finding);
+    }
     page.complain();
 }
 
 pub fn cell(style: Style, text: impl Display) -> Cell {
     (style, text.to_string())
+}
+
+pub fn style_of(severity: Severity) -> Style {
+    match severity {
+        Severity::Error => RED.bold(),
+        Severity::Warning => YELLOW.bold(),
+        Severity::Note => CYAN.bold(),
+    }
 }
 
 impl Page {
@@ -138,12 +170,15 @@ impl Page {
     }
 
     /// Indented rows, with their columns aligned. A row's last cell may run past its column.
-    pub fn table(&mut self, rows: &[Vec<Cell>]) -> &mut Self {
-        let width = |column: usize| {
-            let padded = rows.iter().filter(|row| column + 1 < row.len());
-            padded.map(|row| row[column].1.chars().count()).max()
-        };
-        let widths: Vec<_> = (0..).map_while(width).collect();
+    pub fn table(&mut self, rows: impl IntoIterator<Item = Vec<Cell>>) -> &mut Self {
+        let rows: Vec<_> = rows.into_iter().collect();
+        let mut widths = Vec::new();
+        for row in &rows {
+            for (column, (_, text)) in row.iter().enumerate().take(row.len().saturating_sub(1)) {
+                widths.resize(widths.len().max(column + 1), 0);
+                widths[column] = text.chars().count().max(widths[column]);
+            }
+        }
         for row in rows {
             for (column, (style, text)) in row.iter().enumerate() {
                 let padding = if column + 1 < row.len() { widths[column] } else { 0 };
@@ -155,23 +190,32 @@ impl Page {
     }
 
     pub fn finding(&mut self, finding: &Finding) -> &mut Self {
-        let style = match finding.severity {
-            Severity::Error => RED,
-            Severity::Warning => YELLOW,
-            Severity::Note => CYAN,
-        };
-        let (severity, shown) = (finding.severity.to_string(), finding.to_string());
-        self.put(style.bold(), &severity).put(PLAIN, ": ");
-        for (number, line) in shown.lines().enumerate() {
-            match line.split_inclusive(": ").next() {
-                _ if number == 0 => self.paragraph(PLAIN, line, severity.len() + 2),
-                Some(label @ ("  fix: " | "  kernel: ")) => {
-                    self.put(PLAIN, label).paragraph(PLAIN, &line[label.len()..], label.len())
-                }
-                _ => self.line(PLAIN, line),
-            };
+        let severity = finding.severity.to_string();
+        self.put(style_of(finding.severity), &severity).put(PLAIN, ": ");
+        self.paragraph(PLAIN, &finding.message, severity.len() + 2);
+        if let Some(place) = finding.place() {
+            self.line(PLAIN, format_args!("  at: {place}"));
+        }
+        if let Some(text) = &finding.kernel {
+            self.labelled("  kernel: ", text);
+        }
+        for line in &finding.output {
+            self.line(PLAIN, format_args!("  | {line}"));
+        }
+        self.labelled("  fix: ", &finding.fix)
+    }
+
+    /// A heading with its table, unless that is empty.
+    pub fn section(&mut self, heading: &str, rows: impl IntoIterator<Item = Vec<Cell>>) -> &mut Self {
+        let mut rows = rows.into_iter().peekable();
+        if rows.peek().is_some() {
+            self.line(BOLD, heading).table(rows).gap();
         }
         self
+    }
+
+    fn labelled(&mut self, label: &str, text: &str) -> &mut Self {
+        self.put(PLAIN, label).paragraph(PLAIN, text, label.len())
     }
 
     /// Ends a line that already has `indent` columns. On a terminal, further lines are indented to match.
@@ -201,5 +245,11 @@ impl Report for Failure {
 
     fn exit(&self) -> Exit {
         self.exit
+    }
+}
+
+impl From<Finding> for Failure {
+    fn from(finding: Finding) -> Self {
+        Self { findings: vec![finding], exit: Exit::Failed }
     }
 }

@@ -1,13 +1,13 @@
 use std::collections::BTreeSet;
 
-use prejoin_core::driver::{EnaRelease, InstanceType};
-use prejoin_core::finding::{Explain, Finding, Severity, any_error, list};
+use prejoin_core::finding::{Finding, Severity, list};
 use prejoin_core::model::{CpuList, Key, Kind, Value};
 use prejoin_tools::instance::{Instance, InstancePlan, ModelledLink};
 use serde::Serialize;
 
-use super::output::{BOLD, CYAN, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
-use super::{ConfigArg, Exit, node};
+use super::arguments::{ConfigArg, InstanceArgs};
+use super::node;
+use super::output::{BOLD, CYAN, Cell, DIM, Exit, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin plan -c user-data.txt\n  prejoin plan --json | jq .changes\n  \
@@ -21,16 +21,6 @@ pub struct Command {
     instances: InstanceArgs,
     #[command(flatten)]
     format: Format,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct InstanceArgs {
-    /// Plan offline, for these EC2 instance types
-    #[arg(long = "instance-type", value_name = "TYPE", value_delimiter = ',')]
-    instance_types: Vec<String>,
-    /// The release of AWS's ENA driver in the AMI, such as 2.16.1, or in-tree. Default: 2.17.2, as in EKS AMIs since v20260714
-    #[arg(long, id = "release", value_name = "RELEASE")]
-    pub ena: Option<EnaRelease>,
 }
 
 #[derive(Debug, Serialize)]
@@ -57,21 +47,6 @@ impl Command {
         let instances: Vec<_> = types.into_iter().map(plan).collect();
         let findings = loaded.warnings.into_iter().chain(gathered(&instances)).collect();
         Ok(OfflinePlan { source: loaded.source, instances, findings })
-    }
-}
-
-impl InstanceArgs {
-    /// In the order given, each once.
-    pub fn types(&self) -> Result<Vec<InstanceType>, Failure> {
-        let (mut types, mut findings) = (Vec::new(), Vec::new());
-        for name in &self.instance_types {
-            match name.parse::<InstanceType>() {
-                Ok(found) if types.contains(&found) => {}
-                Ok(found) => types.push(found),
-                Err(unknown) => findings.push(unknown.error()),
-            }
-        }
-        if findings.is_empty() { Ok(types) } else { Err(Failure { findings, exit: Exit::Invalid }) }
     }
 }
 
@@ -118,15 +93,11 @@ impl Report for OfflinePlan {
                 _ => cell(GREEN, "fits"),
             },
         ));
-        page.table(&rows);
+        page.table(rows);
     }
 
     fn findings(&self) -> &[Finding] {
         &self.findings
-    }
-
-    fn exit(&self) -> Exit {
-        Exit::unless(any_error(&self.findings))
     }
 }
 

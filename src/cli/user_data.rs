@@ -6,8 +6,8 @@ use prejoin_tools::launch::edit::Edit;
 use prejoin_tools::launch::generate::{Checksum, Installer, InstallerVersion, Payload, Tool, Url, rest_is_left_out};
 use prejoin_tools::lint;
 
-use super::Exit;
-use super::output::{Failure, Format, PLAIN, Page, complain, print};
+use super::arguments::ConfigArg;
+use super::output::{Exit, Failure, Format, PLAIN, Page, complain, print};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin user-data -c config.yaml --into nodeclass.yaml \\\n    \
@@ -49,7 +49,7 @@ impl Command {
     }
 
     fn try_run(&self) -> Result<Exit, Failure> {
-        let loaded = super::ConfigArg { config: Some(self.config.clone()) }.load()?;
+        let loaded = ConfigArg { config: Some(self.config.clone()) }.load()?;
         let (exit, warnings) = match &self.into {
             Some(path) => self.edit(path, &loaded)?,
             None => self.print(&loaded)?,

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
 
 use netlink_packet_route::AddressFamily;
 use netlink_packet_route::link::{LinkFlags, LinkHeader};
@@ -16,6 +15,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::kernel::{Kernel, KernelError, Message, Netlink, OsError, ask, attributes_of, ethtool, parse_link};
+use crate::state::State;
 use crate::system::LINK_STATES;
 
 /// A storm of events must not keep repairs waiting.
@@ -24,7 +24,7 @@ const DATAGRAMS_PER_TURN: usize = 256;
 #[derive(Debug)]
 pub enum Notification {
     Link(LinkEvent),
-    /// This file of the store was replaced or removed.
+    /// This file of the state was replaced or removed.
     StateFile(String),
     /// Changes to files were lost.
     Overflow,
@@ -43,13 +43,13 @@ struct Source<T>(T, AsyncFd<OwnedFd>);
 
 impl Notifications {
     /// Must be called inside a tokio runtime.
-    pub fn open(kernel: &Kernel, store: &Path) -> Result<Self, KernelError> {
+    pub fn open(kernel: &Kernel, state: &State) -> Result<Self, KernelError> {
         let monitor_group = kernel.ethtool()?.monitor_group;
         ask("watch the interfaces", || {
             let files = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
-            files.add_watch(store, AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_DELETE)?;
+            files.add_watch(&state.path(""), AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_DELETE)?;
             Ok(Self {
-                namespace: kernel.namespace,
+                namespace: kernel.platform.namespace,
                 links: Source::new(Netlink::subscribe(NETLINK_ROUTE, libc::RTNLGRP_LINK)?)?,
                 settings: Source::new(Netlink::subscribe(NETLINK_GENERIC, monitor_group)?)?,
                 files: Source::new(files)?,
@@ -65,7 +65,8 @@ impl Notifications {
 
     /// Loses nothing if it is cancelled.
     pub async fn next(&mut self) -> Result<Vec<Notification>, KernelError> {
-        let ([terminate, interrupt], namespace) = (&mut self.stops, self.namespace);
+        let [terminate, interrupt] = &mut self.stops;
+        let namespace = self.namespace;
         let received = tokio::select! {
             _ = terminate.recv() => Ok(vec![Notification::Stop]),
             _ = interrupt.recv() => Ok(vec![Notification::Stop]),
@@ -88,7 +89,8 @@ impl<T: AsFd> Source<T> {
 
 impl Source<Netlink> {
     async fn receive(&self, parse: impl Fn(Message<'_>) -> Option<LinkEvent>) -> io::Result<Vec<Notification>> {
-        let (mut ready, mut events) = (self.1.readable().await?, Vec::new());
+        let mut ready = self.1.readable().await?;
+        let mut events = Vec::new();
         for _ in 0..DATAGRAMS_PER_TURN {
             match self.0.try_receive(|message| events.extend(parse(message))) {
                 Err(Errno::EAGAIN) => {
@@ -104,15 +106,18 @@ impl Source<Netlink> {
 }
 
 impl Source<Inotify> {
-    /// networkd names its file on each link by the link's index.
     async fn receive(&self) -> io::Result<Vec<Notification>> {
         let events = self.1.async_io(Interest::READABLE, |_| Ok(self.0.read_events()?)).await?;
-        let notification = |name: String| match name.parse() {
-            Ok(index) => Notification::Link(LinkEvent::SettingChanged(index)),
-            Err(_) => Notification::StateFile(name),
-        };
         let names = events.into_iter().map(|event| event.name.and_then(|name| name.into_string().ok()));
-        Ok(names.map(|name| name.map_or(Notification::Overflow, notification)).collect())
+        Ok(names.map(|name| name.map_or(Notification::Overflow, of_file)).collect())
+    }
+}
+
+/// networkd names its file on each link by the link's index.
+fn of_file(name: String) -> Notification {
+    match name.parse() {
+        Ok(index) => Notification::Link(LinkEvent::SettingChanged(index)),
+        Err(_) => Notification::StateFile(name),
     }
 }
 

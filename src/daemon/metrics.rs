@@ -52,7 +52,9 @@ pub fn text(report: &NodeReport, history: &RepairHistory, has_config: bool, last
         for (hook, has_succeeded) in &status.hooks {
             metrics.add(LINK_HOOK_SUCCESS, &[link, ("hook", &hook.to_string())], u8::from(*has_succeeded));
         }
-        status.counters.iter().for_each(|(name, value)| metrics.add_counter(&status.name, name, *value));
+        for (name, value) in &status.counters {
+            metrics.add_counter(&status.name, name, *value);
+        }
     }
     if let Some(gate) = &report.gate {
         metrics.add(GATE_SUCCESS, &[], u8::from(gate.result == GateResult::Passed));
@@ -79,7 +81,6 @@ impl Metrics {
     }
 
     fn add(&mut self, family: Family, labels: &[(&str, &str)], value: impl std::fmt::Display) {
-        let escape = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
         let labels: Vec<_> = labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escape(text))).collect();
         let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
         let _ = writeln!(self.0.entry(family).or_default(), "prejoin_{}{labels} {value}", family.0);
@@ -95,10 +96,16 @@ impl Metrics {
     }
 }
 
+fn escape(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+}
+
 #[test]
 fn a_links_name_stays_text_in_a_metric() {
     let mut metrics = Metrics::default();
-    ["bw_in_allowance_exceeded", "suspend"].iter().for_each(|name| metrics.add_counter("a\"}\\", name, 7));
+    for name in ["bw_in_allowance_exceeded", "suspend"] {
+        metrics.add_counter("a\"}\\", name, 7);
+    }
     let lines: Vec<_> = metrics.text().lines().skip(1).map(str::to_owned).collect();
     let sample = r#"prejoin_ena_allowance_exceeded_total{link="a\"}\\",allowance="bw_in"} 7"#;
     assert_eq!(lines, ["# TYPE prejoin_ena_allowance_exceeded_total counter", sample]);

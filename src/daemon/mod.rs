@@ -1,4 +1,4 @@
-//! The daemon's loop: waits for something to happen, and hands it to the policy in `plan`.
+//! The daemon's loop: waits for something to happen, makes a pass, and reports.
 
 mod checkup;
 mod events;
@@ -6,61 +6,54 @@ mod hooks;
 mod metrics;
 mod pass;
 mod policy;
+mod report;
+mod trouble;
 
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use prejoin_core::deadline::Deadline;
-use prejoin_core::finding::{Explain, Finding};
-use prejoin_core::model::{GateReport, NetworkFile};
+use prejoin_core::finding::Result;
+use prejoin_core::model::GateReport;
 use prejoin_core::plan::{Active, HookRuns};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval, sleep, sleep_until};
 
-use self::events::Notification;
-pub use self::events::Notifications;
-use self::pass::Shell;
-use self::policy::Event;
-use crate::apply::{self, Host, Machine, NodeError, Originals, Proofs};
-use crate::kernel::OsError;
-use crate::pods::PluginRecord;
-use crate::state::Record;
-use crate::system::{OWED_PREFIX, systemd};
+use self::events::{Notification, Notifications};
+use self::pass::Repairer;
+use self::report::Reporter;
+use crate::apply::Machine;
+use crate::kernel::{KernelError, OsError, check_privilege};
+use crate::state::{OWED_PREFIX, Originals, PluginRecord, Proofs, Record};
+use crate::system::{refuse_huge_pages, since_boot, systemd};
 
 /// While the lock is someone else's, or udev has yet to name an interface.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 /// A burst of events is written out once.
 const REPORT_DELAY: Duration = Duration::from_millis(200);
 const WHILE_ANOTHER_RUNS: Duration = Duration::from_secs(2);
-const TIME_TO_RELOAD: Duration = Duration::from_secs(60);
 
 /// Returns on SIGTERM or SIGINT, having touched no link on the way out.
-pub fn run(machine: &Machine, metrics_file: &Path, check_interval: Duration) -> Result<(), NodeError> {
-    Machine::refuse_huge_pages();
-    machine.check_privilege()?;
-    let _only_one = machine.store().lock_for("daemon")?;
-    let cannot_start = |error| OsError::from(error).during("start the daemon");
-    let metrics_file = std::path::absolute(metrics_file).map_err(cannot_start)?;
+pub fn run_daemon(machine: &Machine, metrics_file: &Path, check_interval: Duration) -> Result<()> {
+    refuse_huge_pages();
+    check_privilege()?;
+    let _only_one = machine.state.lock_for("daemon")?;
+    let reporter = Reporter::new(std::path::absolute(metrics_file).map_err(cannot_start)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-    runtime.block_on(serve(machine, &metrics_file, check_interval))
+    runtime.block_on(serve(machine, reporter, check_interval))
 }
 
-async fn serve(machine: &Machine, metrics_file: &Path, check_interval: Duration) -> Result<(), NodeError> {
+async fn serve(machine: &Machine, mut reporter: Reporter, check_interval: Duration) -> Result<()> {
     // Before the first listing, so that nothing falls between the two.
-    let mut notifications = machine.notifications()?;
-    let (mut check, mut heartbeat) =
-        (interval(check_interval), interval(systemd::heartbeat_interval().unwrap_or(check_interval)));
-    for timer in [&mut check, &mut heartbeat] {
-        timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    }
+    let mut notifications = Notifications::open(&machine.kernel, &machine.state)?;
+    let mut check = every(check_interval);
+    let mut heartbeat = every(systemd::heartbeat_interval().unwrap_or(check_interval));
+    let mut checkup_due = checkup::due_in(&machine.state).map(|delay| Instant::now() + delay);
     let (reloaded, mut reloads) = mpsc::unbounded_channel();
-    let start_reload = |file| reload_in_the_background(file, &reloaded);
-    let mut shell = Shell::new(machine, &start_reload);
-    let report = |shell: &mut Shell<'_>| shell.report(metrics_file).then(|| Instant::now() + WHILE_ANOTHER_RUNS);
+    let mut repairer = Repairer::new(machine, reloaded);
 
-    let mut checkup_due = checkup::due_in(machine).map(|delay| Instant::now() + delay);
-    shell.pass();
-    let mut report_due = report(&mut shell);
+    repairer.pass();
+    let mut report_due = report(&mut reporter, &repairer);
     systemd::notify_ready();
     tracing::info!("watching the interfaces");
 
@@ -69,54 +62,58 @@ async fn serve(machine: &Machine, metrics_file: &Path, check_interval: Duration)
             received = notifications.next() => for notification in received? {
                 match notification {
                     Notification::Stop => break 'serving,
-                    Notification::Link(event) => shell.notice(Event::Link(event)),
-                    Notification::StateFile(name) => event_for(machine, &name).into_iter().for_each(|event| shell.notice(event)),
-                    Notification::Overflow => shell.notice(Event::Tick),
+                    Notification::Link(event) => repairer.policy.notice(event, since_boot()),
+                    Notification::StateFile(name) => notice_file(&mut repairer, &name),
+                    Notification::Overflow => repairer.policy.check_all(since_boot()),
                 }
             },
-            Some(event) = reloads.recv() => shell.notice(event),
+            Some(reloaded) = reloads.recv() => repairer.end_reload(reloaded),
             _ = check.tick() => {
                 notifications.watch_networkd();
-                shell.notice(Event::Tick);
+                repairer.policy.check_all(since_boot());
             }
             _ = heartbeat.tick() => systemd::notify_alive(),
-            () = sleep(RETRY_INTERVAL), if shell.policy.has_work() => {}
-            () = until(report_due) => report_due = report(&mut shell),
+            () = sleep(RETRY_INTERVAL), if repairer.policy.has_work() => {}
+            () = until(report_due) => report_due = report(&mut reporter, &repairer),
             () = until(checkup_due) => {
                 checkup_due = None;
                 checkup::start();
             }
         }
-        if shell.policy.has_work() {
-            shell.pass();
+        if repairer.policy.has_work() {
+            repairer.pass();
             let soon = Instant::now() + REPORT_DELAY;
             report_due = Some(report_due.map_or(soon, |due| due.min(soon)));
         }
     }
-    shell.report(metrics_file);
+    reporter.report(&repairer);
     Ok(())
 }
 
-fn event_for(host: &dyn Host, changed_file: &str) -> Option<Event> {
-    match changed_file {
-        Originals::FILE | Proofs::FILE => Some(Event::RecordsRead(apply::recorded_links(host))),
-        Active::FILE | GateReport::FILE | HookRuns::FILE => Some(Event::StateChanged),
-        PluginRecord::FILE => Some(Event::CniChanged),
-        other => other.starts_with(OWED_PREFIX).then_some(Event::StateChanged),
+/// Gives the time of the next report, if one is due without any event.
+fn report(reporter: &mut Reporter, repairer: &Repairer<'_>) -> Option<Instant> {
+    if reporter.report(repairer) { Some(Instant::now() + WHILE_ANOTHER_RUNS) } else { None }
+}
+
+fn notice_file(repairer: &mut Repairer<'_>, name: &str) {
+    match name {
+        Originals::FILE | Proofs::FILE => repairer.note_recorded_links(),
+        Active::FILE | GateReport::FILE | HookRuns::FILE => repairer.policy.wake(),
+        // aws-node has started, or the plugin has come or gone.
+        PluginRecord::FILE => repairer.policy.look_at_all(),
+        _ if name.starts_with(OWED_PREFIX) => repairer.policy.wake(),
+        _ => {}
     }
 }
 
-/// The wait for one interface's addresses must hold up neither the others nor the watchdog.
-fn reload_in_the_background(file: NetworkFile, reloaded: &mpsc::UnboundedSender<Event>) {
-    let (own_file, own_sender) = (file.clone(), reloaded.clone());
-    let started = std::thread::Builder::new().spawn(move || {
-        let failure = Machine::default().reload_networkd(&own_file.links, Deadline::after(TIME_TO_RELOAD)).err();
-        own_sender.send(Event::Reloaded(own_file, failure.map(|error| error.error()))).is_ok()
-    });
-    if let Err(error) = started {
-        let failure = Finding::error(format!("cannot start a reload of networkd: {error}"), "run `prejoin apply`");
-        let _ = reloaded.send(Event::Reloaded(file, Some(failure)));
-    }
+fn cannot_start(error: io::Error) -> KernelError {
+    OsError::from(error).during("start the daemon")
+}
+
+fn every(period: Duration) -> Interval {
+    let mut timer = interval(period);
+    timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    timer
 }
 
 async fn until(due: Option<Instant>) {

@@ -1,249 +1,258 @@
-//! Performs the policy's actions on the host, and feeds it what came of them.
+//! The daemon's work on the links: one straight pass over all that has gathered, around the policy's decisions.
 
-use std::path::Path;
+use std::fs;
 use std::time::{Duration, SystemTime};
 
 use prejoin_core::deadline::Deadline;
-use prejoin_core::file::replace_file;
-use prejoin_core::finding::{Explain, Finding};
-use prejoin_core::model::{GateResult, Link, NetworkFile, Reason};
-use prejoin_core::plan;
+use prejoin_core::finding::{Finding, Result, add_new, warning_of};
+use prejoin_core::model::{Change, Link, NetworkFile};
+use prejoin_core::plan::Plan;
+use tokio::sync::mpsc::UnboundedSender;
 
-use super::hooks::HookStarter;
-use super::metrics;
-use super::policy::{Action, Event, Inspected, Policy};
-use crate::apply::{self, Host, OnError, Terms, is_serving};
-use crate::hooks::each_link;
-use crate::kernel::KernelError;
-use crate::state::{Lock, RepairHistory};
-use crate::status::{self, Known};
-use crate::system::{log, systemd};
-use crate::{pods, publish};
+use super::policy::{Inspected, Policy};
+use super::trouble::Recurring;
+use crate::apply::{Machine, Mode, Pass, Wanted, forget_links, is_serving, reload_and_wait};
+use crate::kernel::Kernel;
+use crate::pods::under_config;
+use crate::state::{Lock, State};
+use crate::system::{exists, log, networkd, since_boot, systemd};
 
 const TIME_TO_APPLY: Duration = Duration::from_secs(60);
+const TIME_TO_RELOAD: Duration = Duration::from_secs(60);
 
-pub struct Shell<'a> {
-    host: &'a dyn Host,
+/// The end of a reload of networkd for this file.
+pub type Reloaded = (NetworkFile, Result<()>);
+
+pub struct Repairer<'a> {
+    pub machine: &'a Machine,
     pub policy: Policy,
-    /// Starts a reload in the background. Its end must come back as [`Event::Reloaded`].
-    start_reload: &'a dyn Fn(NetworkFile),
+    reloaded: UnboundedSender<Reloaded>,
     /// It stays so until reboot.
-    has_served: bool,
+    pub has_served: bool,
     /// When the links were last looked at, which a lock that is stuck prevents.
-    last_check: SystemTime,
-    hooks: HookStarter,
-    pass_trouble: Recurring,
-    report_trouble: Recurring,
+    pub last_check: SystemTime,
+    trouble: Recurring,
 }
 
-/// Trouble that may come up at every check, and is logged only when it is new.
-#[derive(Debug, Default)]
-struct Recurring(Vec<Finding>);
-
-impl<'a> Shell<'a> {
-    pub fn new(host: &'a dyn Host, start_reload: &'a dyn Fn(NetworkFile)) -> Self {
-        let mut policy = Policy::new(status::repair_history(host));
-        policy.handle(Event::RecordsRead(apply::recorded_links(host)), host.since_boot());
-        let (pass_trouble, report_trouble) = Default::default();
-        Self {
-            host,
-            policy,
-            start_reload,
+impl<'a> Repairer<'a> {
+    pub fn new(machine: &'a Machine, reloaded: UnboundedSender<Reloaded>) -> Self {
+        // The daemon has the whole of its history anew, less the counts.
+        let history = machine.state.read().inspect_err(log::finding).unwrap_or_default();
+        let mut repairer = Self {
+            machine,
+            policy: Policy::new(history),
+            reloaded,
             has_served: false,
             last_check: SystemTime::UNIX_EPOCH,
-            hooks: HookStarter::default(),
-            pass_trouble,
-            report_trouble,
-        }
+            trouble: Recurring::default(),
+        };
+        repairer.note_recorded_links();
+        repairer
     }
 
-    /// For an event from outside a pass, to which the policy answers only with words.
-    pub fn notice(&mut self, event: Event) {
-        self.dispatch(event, None, &mut Vec::new());
+    pub fn note_recorded_links(&mut self) {
+        let records = self.machine.state.link_records();
+        let here = records.links().filter(|id| id.namespace == self.machine.kernel.platform.namespace);
+        self.policy.recorded = here.map(|id| id.index).collect();
     }
 
-    /// Does the work that has gathered, unless the lock is someone else's.
+    /// Does nothing while the lock is someone else's, since `apply` or `revert` may be halfway.
     pub fn pass(&mut self) {
-        let mut trouble = Vec::new();
-        match self.host.store().try_lock() {
-            Ok(None) => return,
+        match self.machine.state.try_lock() {
+            Ok(None) => {}
             Ok(Some(lock)) => {
-                // A record that is damaged leaves the last good config in force.
-                let config = self.host.store().load().map_err(|error| trouble.push(error.error()));
-                for event in config.map(Event::ConfigRead).into_iter().chain([Event::Pass]) {
-                    self.dispatch(event, Some(&lock), &mut trouble);
-                }
+                let trouble = self.pass_under(&lock);
+                self.trouble.tell(trouble);
                 self.last_check = SystemTime::now();
             }
             Err(error) => {
-                trouble.push(error.error());
-                self.notice(Event::PassFailed);
+                self.policy.postpone_work();
+                self.trouble.tell(vec![error]);
             }
-        }
-        self.pass_trouble.tell(trouble);
-    }
-
-    /// Tuning matters more than telling of it, so a failure here is only logged. Says whether another report is due:
-    /// nothing announces the death of a gate or a hook, the end of a run that changed no record, or a change in a pod.
-    pub fn report(&mut self, metrics_file: &Path) -> bool {
-        let history = RepairHistory {
-            pid: std::process::id(),
-            written: self.host.since_boot().as_secs(),
-            metrics_file: Some(metrics_file.to_owned()),
-            links: self.policy.history(),
-        };
-        let saved = self.host.store().save(&history).err().map(|error| error.warning());
-        // Halfway through `apply`, the links match neither config. Pods must not be evicted for that.
-        let lock = self.host.store().try_lock();
-        let is_halfway = matches!(lock, Ok(None));
-        let links = self
-            .policy
-            .is_unlisted()
-            .then(|| self.host.links().ok())
-            .flatten()
-            .unwrap_or_else(|| self.links(&self.policy.watched()));
-        let known = Known { links, history, is_serving: self.has_served };
-        let report = status::report(self.host, &known, None);
-        let text = metrics::text(&report, &known.history, self.policy.active().is_some(), self.last_check);
-        let written = replace_file(metrics_file, text.as_bytes(), 0o644).err().map(|error| error.warning());
-        let handed_over =
-            (!is_halfway).then(|| publish::hand_over(self.host, &report).err()).flatten().map(|error| error.warning());
-        let recorded = self.host.store().save(&report.pod_network).err().map(|error| error.warning());
-        let awaits_pods = matches!(report.readiness.reason, Some(Reason::PodMtuTooLarge | Reason::CniMtuDiffers));
-        let of_pods = awaits_pods.then(|| Finding::warning(&report.readiness.message, "see `prejoin status`"));
-        self.report_trouble.tell([saved, written, handed_over, recorded, of_pods].into_iter().flatten().collect());
-        let gate = report.gate.filter(|gate| gate.result == GateResult::Unfinished);
-        let is_another_at_work = is_halfway || gate.is_some_and(|gate| self.host.is_running(gate.pid, "gate"));
-        if let (Ok(Some(lock)), false) = (&lock, is_another_at_work) {
-            let settled: Vec<_> = known.links.iter().filter(|link| self.policy.is_settled(link)).collect();
-            self.hooks.start_due(self.host, lock, self.policy.active(), &settled).iter().for_each(log::finding);
-        }
-        self.hooks.is_any_running() || is_another_at_work || awaits_pods
-    }
-
-    fn dispatch(&mut self, event: Event, lock: Option<&Lock>, trouble: &mut Vec<Finding>) {
-        for action in self.policy.handle(event, self.host.since_boot()) {
-            let outcome = match (action, lock) {
-                (Action::Say(message), _) => {
-                    tracing::info!("{message}");
-                    None
-                }
-                (Action::Report(finding), _) => {
-                    log::finding(&finding);
-                    None
-                }
-                (action, lock) => self.perform(action, lock.expect("the policy acts only in a pass"), trouble),
-            };
-            outcome.into_iter().for_each(|event| self.dispatch(event, lock, trouble));
         }
     }
 
-    fn perform(&mut self, action: Action, lock: &Lock, trouble: &mut Vec<Finding>) -> Option<Event> {
-        let host = self.host;
-        match action {
-            Action::ListLinks => {
-                let links = host.links_where(&|link| self.policy.is_of_interest(link));
-                let links = links.map_err(|error| trouble.push(error.error())).ok();
-                return Some(Event::Listed(
-                    links.map(|links| links.into_iter().map(|link| (named_at(host, &link), link)).collect()),
-                ));
-            }
-            Action::Inspect { index, may_await_name } => match self.inspect(index, may_await_name) {
-                Ok(event) => return Some(event),
-                Err(error) if error.link_is_gone() => return Some(Event::Gone(index)),
-                Err(error) => trouble.push(error.error()),
-            },
-            Action::Apply(index, plan) => {
-                let (on_error, deadline) = (OnError::KeepWhatWorks, Deadline::after(TIME_TO_APPLY));
-                let terms = Terms { on_error, may_disturb: false, reloads_networkd: false, active: None, deadline };
-                let applied = each_link::excusing_restarts(host, lock, || apply::apply(host, lock, &plan, terms));
-                // A pass over many links can outlast the watchdog.
-                systemd::notify_alive();
-                // A link that has vanished is no failure.
-                let is_gone = host.link(index).is_err_and(|error| error.link_is_gone());
-                return Some(if is_gone { Event::Gone(index) } else { Event::Applied(index, applied) });
-            }
-            Action::Forget(indexes) => {
-                trouble.extend(apply::forget(host, lock, &indexes).err().map(|error| error.warning()))
-            }
-            Action::FindOwedReloads => {
-                let is_any_owed = !host.network_files(&[]).is_empty();
-                let mut files = if is_any_owed { host.network_files(&self.policy.watched()) } else { Vec::new() };
-                files.retain(|file| file.is_reload_owed);
-                return Some(Event::ReloadsOwed { files, is_serving: is_any_owed && self.is_serving() });
-            }
-            Action::Reload(file) => (self.start_reload)(file),
+    fn pass_under(&mut self, lock: &Lock) -> Vec<Finding> {
+        let mut trouble = Vec::new();
+        trouble.extend(self.follow_active_config().err());
+        if self.policy.needs_listing() {
+            trouble.extend(self.list_links().err());
+        }
+        let work = self.policy.take_work();
+        for file in work.reloaded {
             // A drop-in that has changed again meanwhile needs another reload.
-            Action::Settle(file) if host.pinned_mtu(&file.name) == file.pinned_mtu => {
-                trouble.extend(host.settle_reload(&file.name).err().map(|error| error.error()));
+            if networkd::pinned_mtu(&file.name) == file.pinned_mtu {
+                trouble.extend(self.machine.state.settle_reload(&file.name).err());
             }
-            Action::Settle(_) | Action::Say(_) | Action::Report(_) => {}
         }
-        None
+        if !work.deleted.is_empty() {
+            trouble.extend(warning_of(forget_links(self.machine, lock, &work.deleted)));
+        }
+        for index in work.dirty {
+            let repaired = self.repair(lock, index);
+            // A link that has vanished is no failure.
+            if self.machine.kernel.is_gone(index) {
+                self.policy.stop_watching(index);
+            } else {
+                add_new(&mut trouble, repaired.err());
+            }
+        }
+        self.start_owed_reloads();
+        trouble
     }
 
-    fn inspect(&mut self, index: u32, may_await_name: bool) -> Result<Event, KernelError> {
-        let (host, link) = (self.host, self.host.link(index)?);
-        if may_await_name && link.hardware && host.exists("/run/udev/control") && named_at(host, &link).is_none() {
-            return Ok(Event::Unsettled(index));
+    /// A record that cannot be read leaves the last good config in force.
+    fn follow_active_config(&mut self) -> Result<()> {
+        if self.policy.follow(self.machine.state.find()?) {
+            match self.policy.active() {
+                Some(active) => tracing::info!("following the config from {}", active.source),
+                None => tracing::info!("there is no active config any more, so only watching"),
+            }
         }
-        let mut found = Inspected { link, ..Inspected::default() };
-        let Some(active) = self.policy.active() else { return Ok(Event::Inspected(found.into())) };
-        let config = &active.config.0;
-        let links = self.with_related(found.link.clone());
-        let observed = apply::observe(host, &links, config, active.primary, apply::objects_in_force(host, active))?;
-        found.plan = plan::plan_for(index, config, &observed);
-        found.network_file = observed.network_files.into_iter().find(|file| file.links.contains(&index));
-        let has_changes = found.plan.changes().next().is_some();
-        if has_changes && host.link(index)?.carrier_changes != found.link.carrier_changes {
-            return Ok(Event::Unsettled(index));
+        Ok(())
+    }
+
+    fn list_links(&mut self) -> Result<()> {
+        let listed = self.machine.kernel.links_where(&|link| self.policy.is_of_interest(link));
+        if listed.is_err() {
+            self.policy.postpone_listing();
+        } else if self.policy.has_lost_events() {
+            tracing::info!("events were lost, so every interface was read again");
         }
-        if found.concerns_pods() {
-            found.network = pods::under_config(host, config, active.primary)?;
+        self.policy.take_listing(listed?, named_at, since_boot());
+        Ok(())
+    }
+
+    fn repair(&mut self, lock: &Lock, index: u32) -> Result<()> {
+        let machine = self.machine;
+        let Machine { kernel, state, .. } = machine;
+        let mut found = Inspected { link: kernel.link(index)?, ..Inspected::default() };
+        if self.policy.may_await_name(index, since_boot()) && awaits_its_name(&found.link) {
+            self.policy.look_at(index);
+            return Ok(());
         }
-        // It may run `systemctl`.
-        found.is_serving = (has_changes || !found.plan.drop_ins.is_empty()) && self.is_serving();
-        Ok(Event::Inspected(found.into()))
+        let Some(active) = self.policy.active() else {
+            self.policy.decide(found, &mut Plan::default(), since_boot());
+            return Ok(());
+        };
+
+        let records = state.link_records();
+        let wanted = Wanted::in_force(active, &records);
+        let mut pass = Pass::plan(machine, Mode::Repair(index), &wanted, &records, &self.with_related(&found.link))?;
+        let has_changes = pass.plan.changes().next().is_some();
+        // What was read during a restart of the queues may be neither the old state nor the new.
+        if has_changes && kernel.link(index)?.carrier_changes != found.link.carrier_changes {
+            self.policy.look_at(index);
+            return Ok(());
+        }
+
+        found.network_file = pass.network_files.iter().find(|file| file.links.contains(&index)).cloned();
+        if found.concerns_pods(&pass.plan) {
+            found.network = under_config(kernel, state, &wanted.config, active.primary)?;
+        }
+        if has_changes || !pass.plan.drop_ins.is_empty() {
+            found.is_serving = self.is_serving();
+        }
+        let decision = self.policy.decide(found, &mut pass.plan, since_boot());
+        log::findings(&decision.findings);
+        if !decision.applies {
+            return Ok(());
+        }
+
+        let applied = pass.apply(lock, false, Deadline::after(TIME_TO_APPLY));
+        // A pass over many links can outlast the watchdog.
+        systemd::notify_alive();
+        if !kernel.is_gone(index) {
+            for Change { link, setting, from, to, .. } in &applied.changes {
+                tracing::info!("set {setting} on {link} from {from} to {to}");
+            }
+            log::findings(&self.policy.record(index, &applied, since_boot()));
+        }
+        Ok(())
+    }
+
+    fn start_owed_reloads(&mut self) {
+        let state = &self.machine.state;
+        let mut owed = state.network_files(&[]);
+        if !owed.is_empty() {
+            owed = state.network_files(&self.policy.watched());
+            owed.retain(|file| file.is_reload_owed);
+        }
+        let serves = !owed.is_empty() && self.is_serving();
+        log::findings(&self.policy.choose_reloads(&mut owed, serves, since_boot()));
+        for file in owed {
+            self.reload_in_the_background(file);
+        }
+    }
+
+    /// The wait for one interface's addresses must hold up neither the others nor the watchdog.
+    fn reload_in_the_background(&mut self, file: NetworkFile) {
+        let reloaded = self.reloaded.clone();
+        let own_file = file.clone();
+        let started = std::thread::Builder::new().spawn(move || {
+            let ended = reload(&own_file);
+            reloaded.send((own_file, ended)).is_ok()
+        });
+        if let Err(error) = started {
+            let failure = Finding::error(format!("cannot start a reload of networkd: {error}"), "run `prejoin apply`");
+            self.end_reload((file, Err(failure)));
+        }
+    }
+
+    pub fn end_reload(&mut self, (file, ended): Reloaded) {
+        match &ended {
+            Ok(()) => tracing::info!("reloaded networkd after a change to the drop-in for {}", file.name),
+            Err(failure) => log::finding(failure),
+        }
+        self.policy.end_reload(file, ended.is_ok(), since_boot());
     }
 
     /// With the links that share its `.network` file or are stacked on it. Listing all would take too long beside
     /// thousands of pods.
-    fn with_related(&self, link: Link) -> Vec<Link> {
-        let (index, mut links, mut next) = (link.id.index, vec![link], 0);
-        let add = |links: &mut Vec<Link>, mut indexes: Vec<u32>| {
-            indexes.retain(|index| links.iter().all(|link| link.id.index != *index));
-            links.extend(self.links(&indexes));
-        };
-        while let Some(stacked) = links.get(next).map(|link| self.host.stacked_on(link)) {
-            add(&mut links, stacked);
+    fn with_related(&self, link: &Link) -> Vec<Link> {
+        let Machine { kernel, state, .. } = self.machine;
+        let mut links = vec![link.clone()];
+        let mut next = 0;
+        while let Some(stacked) = links.get(next).map(|link| kernel.stacked_on(link)) {
+            self.add_links(&mut links, &stacked);
             next += 1;
         }
-        if !self.host.network_files(&[index]).is_empty() {
-            let files = self.host.network_files(&self.policy.watched()).into_iter();
-            add(&mut links, files.filter(|file| file.links.contains(&index)).flat_map(|file| file.links).collect());
+        if !state.network_files(&[link.id.index]).is_empty() {
+            for file in state.network_files(&self.policy.watched()) {
+                if file.links.contains(&link.id.index) {
+                    self.add_links(&mut links, &file.links);
+                }
+            }
         }
         links
     }
 
-    fn links(&self, indexes: &[u32]) -> Vec<Link> {
-        indexes.iter().filter_map(|index| self.host.link(*index).ok()).collect()
+    /// Reads those that are not among `links` yet.
+    fn add_links(&self, links: &mut Vec<Link>, indexes: &[u32]) {
+        for &index in indexes {
+            if links.iter().all(|link| link.id.index != index) {
+                links.extend(self.machine.kernel.link(index));
+            }
+        }
     }
 
+    /// It may run `systemctl`.
     fn is_serving(&mut self) -> bool {
-        self.has_served = self.has_served || is_serving(self.host);
+        self.has_served = self.has_served || is_serving(&self.machine.state);
         self.has_served
     }
 }
 
-/// The time since boot at which udev took the link up. There is none until it has also renamed it.
-fn named_at(host: &dyn Host, link: &Link) -> Option<Duration> {
-    let entry = host.text_of(&format!("/run/udev/data/n{}", link.id.index))?;
-    entry.lines().find_map(|line| line.strip_prefix("I:")?.parse().ok()).map(Duration::from_micros)
+fn reload(file: &NetworkFile) -> Result<()> {
+    reload_and_wait(&Kernel::open()?, &State::default(), &file.links, Deadline::after(TIME_TO_RELOAD))
 }
 
-impl Recurring {
-    fn tell(&mut self, trouble: Vec<Finding>) {
-        trouble.iter().filter(|finding| !self.0.contains(finding)).for_each(log::finding);
-        self.0 = trouble;
-    }
+fn awaits_its_name(link: &Link) -> bool {
+    link.hardware && exists("/run/udev/control") && named_at(link).is_none()
+}
+
+/// The time since boot at which udev took the link up. There is none until it has also renamed it.
+fn named_at(link: &Link) -> Option<Duration> {
+    let entry = fs::read_to_string(format!("/run/udev/data/n{}", link.id.index)).ok()?;
+    entry.lines().find_map(|line| line.strip_prefix("I:")?.parse().ok()).map(Duration::from_micros)
 }

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use prejoin_core::config::Config;
 use prejoin_core::finding::any_error;
-use prejoin_core::model::{Applied, Check, Key, Kind, Mac, Outcome, Value, XdpMode};
+use prejoin_core::model::{Applied, Check, Key, Kind, Mac, Outcome, Value, XdpMode, XdpReport};
 use prejoin_core::plan::Plan;
 use prejoin_core::source::Loaded;
 use serde::Serialize;
 
 use self::sandbox::End;
-use crate::apply::{Consent, Host, NodeError, tune};
+use crate::apply::{Consent, Machine, NotBegun, apply_by_hand, preview};
 use crate::bpf::ProbeTask;
-use crate::probe::{self, Probed, Request};
+use crate::probe::{ProbeRequest, Probed, run_probe};
 
 pub const BOOT_MTU: u32 = 9001;
 pub const BOOT_QUEUES: u32 = 4;
@@ -49,42 +49,50 @@ pub struct Demo {
     pub second_apply: Applied,
 }
 
-pub fn run() -> Result<Demo, NodeError> {
-    let (host, consent) = (sandbox::enter()?, Consent::new(false));
-    sandbox::add_pair(&host, &ENDS, BOOT_MTU, BOOT_QUEUES)?;
-    let [primary, other] = &ENDS;
-    let host: &dyn Host = &host;
+pub fn run_demo() -> Result<Demo, NotBegun> {
+    sandbox::enter()?;
+    let machine = &Machine::open()?;
+    let kernel = &machine.kernel;
+    sandbox::add_pair(kernel, &ENDS, BOOT_MTU, BOOT_QUEUES)?;
+    let peer = &ENDS[1];
     // A veth takes the frames that its peer's program transmits only if it has GRO on.
-    host.write(
-        &host.link(other.index)?,
-        Kind::Offloads,
-        &[(Key::Offload("rx-gro".into()), Value::Switch(true))].into(),
-    )?;
-    let probe = |checks: &[Check], duration, watch: &mut dyn FnMut(&[_])| {
-        let (links, task) =
-            (&[primary.name.to_owned()], ProbeTask { checks: checks.into(), ..ProbeTask::plain(XdpMode::Native) });
-        probe::run(host, &Request { links, task, required_checks: Vec::new(), object: None, duration }, &consent, watch)
-    };
-    let config = Config::parse(CONFIG).expect("the demo's config is valid");
-    let loaded = Loaded {
-        config,
+    let gro = [(Key::Offload("rx-gro".into()), Value::Switch(true))];
+    kernel.write(&kernel.link(peer.index)?, Kind::Offloads, &gro.into())?;
+    let loaded = &Loaded {
+        config: Config::parse(CONFIG).expect("the demo's config is valid"),
         source: "the demo".to_owned(),
         text: CONFIG.to_owned(),
         is_extension: false,
         warnings: Vec::new(),
     };
-    let apply = || tune::apply_by_hand(host, &loaded, &consent, false);
 
-    let before = probe(&[], None, &mut |_| {})?;
-    let plan = tune::preview(host, &loaded)?.plan;
-    let first_apply = apply()?;
+    let before = probe(machine, &[], None, &mut |_| {})?;
+    let plan = preview(machine, loaded)?.plan;
+    let apply = apply_by_hand(machine, loaded, &Consent::default(), false)?;
     let mut sent = None;
-    let after = probe(&[], Some(Duration::from_millis(200)), &mut |_| {
-        sent.get_or_insert_with(|| sandbox::send_flows(other, TUNED_MTU, FLOWS));
+    let after = probe(machine, &[], Some(Duration::from_millis(200)), &mut |_| {
+        sent.get_or_insert_with(|| sandbox::send_flows(peer, TUNED_MTU, FLOWS));
     })?;
     sent.transpose()?;
-    let checked = probe(&Check::OPTIONAL, None, &mut |_| {})?;
-    Ok(Demo { before, plan, apply: first_apply, after, checked, second_apply: apply()? })
+    let checked = probe(machine, &Check::OPTIONAL, None, &mut |_| {})?;
+    let second_apply = apply_by_hand(machine, loaded, &Consent::default(), false)?;
+    Ok(Demo { before, plan, apply, after, checked, second_apply })
+}
+
+fn probe(
+    machine: &Machine,
+    checks: &[Check],
+    duration: Option<Duration>,
+    watch: &mut dyn FnMut(&[XdpReport]),
+) -> Result<Probed, NotBegun> {
+    let request = ProbeRequest {
+        links: &[ENDS[0].name.to_owned()],
+        task: ProbeTask { checks: checks.into(), ..ProbeTask::plain(XdpMode::Native) },
+        required_checks: Vec::new(),
+        object: None,
+        duration,
+    };
+    run_probe(machine, &request, &Consent::default(), watch)
 }
 
 impl Demo {

@@ -1,5 +1,6 @@
 //! Private namespaces with throw-away links in them, for `demo`.
 
+use std::fs;
 use std::net::{Ipv4Addr, UdpSocket};
 
 use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL};
@@ -10,10 +11,12 @@ use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::socket::{setsockopt, sockopt};
+use prejoin_core::file::if_present;
 use prejoin_core::model::Mac;
 
-use crate::apply::Machine;
-use crate::kernel::{KernelError, ask, link_message};
+use crate::kernel::{Kernel, KernelError, OsError, ask, link_message};
+
+const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;
 
 /// One end of a veth pair.
 #[derive(Debug)]
@@ -25,32 +28,32 @@ pub struct End {
 }
 
 /// Moves this process into a network namespace of its own, with an empty `/run`. Both end when it does.
-pub fn enter() -> Result<Machine, KernelError> {
-    const NONE: Option<&str> = None;
-    let enter = || {
-        unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS)?;
-        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?;
-        mount(Some("tmpfs"), "/run", Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
-        // Both ends are local, and would take each other's ARP requests for spoofed.
-        for (name, value) in [("accept_local", "1"), ("rp_filter", "0")] {
-            std::fs::write(format!("/proc/sys/net/ipv4/conf/all/{name}"), value)?;
-            std::fs::write(format!("/proc/sys/net/ipv4/conf/default/{name}"), value)?;
-        }
-        // Keeps IPv6's own chatter out of the counts. The kernel may have no IPv6 at all.
-        prejoin_core::file::if_present(std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1"))?;
-        Ok(())
-    };
-    ask("make a private network namespace", enter).map_err(|error| match std::env::current_exe() {
+pub fn enter() -> Result<(), KernelError> {
+    ask("make a private network namespace", isolate).map_err(|error| match std::env::current_exe() {
         Ok(path) if !nix::unistd::geteuid().is_root() => {
             error.with_fix(format!("the demo needs root: sudo {} demo", path.display()))
         }
         _ => error,
-    })?;
-    Ok(Machine::default())
+    })
+}
+
+fn isolate() -> Result<(), OsError> {
+    const NONE: Option<&str> = None;
+    unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS)?;
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?;
+    mount(Some("tmpfs"), "/run", Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
+    // Both ends are local, and would take each other's ARP requests for spoofed.
+    for (name, value) in [("accept_local", "1"), ("rp_filter", "0")] {
+        fs::write(format!("/proc/sys/net/ipv4/conf/all/{name}"), value)?;
+        fs::write(format!("/proc/sys/net/ipv4/conf/default/{name}"), value)?;
+    }
+    // Keeps IPv6's own chatter out of the counts. The kernel may have no IPv6 at all.
+    if_present(fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1"))?;
+    Ok(())
 }
 
 /// Makes a pair that is up, on one /24, with each end the other's neighbour.
-pub fn add_pair(machine: &Machine, ends: &[End; 2], mtu: u32, queues: u32) -> Result<(), KernelError> {
+pub fn add_pair(kernel: &Kernel, ends: &[End; 2], mtu: u32, queues: u32) -> Result<(), KernelError> {
     let [mut first, second] = ends.each_ref().map(|end| {
         let attributes = vec![
             LinkAttribute::IfName(end.name.to_owned()),
@@ -64,18 +67,15 @@ pub fn add_pair(machine: &Machine, ends: &[End; 2], mtu: u32, queues: u32) -> Re
     let veth = vec![LinkInfo::Kind(InfoKind::Veth), LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(second)))];
     first.attributes.push(LinkAttribute::LinkInfo(veth));
 
-    let kernel = machine.kernel()?;
-    let create = |request| kernel.route.change(request, NLM_F_CREATE | NLM_F_EXCL);
-    let build = || {
-        create(RouteNetlinkMessage::NewLink(first))?;
+    ask("make a pair of veth interfaces", || {
+        kernel.route.change(RouteNetlinkMessage::NewLink(first), CREATE)?;
         for (end, other) in ends.iter().zip(ends.iter().rev()) {
             kernel.route.change(up(end), 0)?;
-            create(address(end))?;
-            create(neighbour(end, other))?;
+            kernel.route.change(address(end), CREATE)?;
+            kernel.route.change(neighbour(end, other), CREATE)?;
         }
         Ok(())
-    };
-    ask("make a pair of veth interfaces", build)
+    })
 }
 
 /// Sends full-sized frames out of `end`, each of another flow, so that they spread over the queues.
@@ -83,14 +83,15 @@ pub fn send_flows(end: &End, mtu: u32, flows: u32) -> Result<(), KernelError> {
     const IP_AND_UDP_HEADERS: u32 = 28;
     const DISCARD_PORT: u16 = 9;
     let payload = vec![0; (mtu - IP_AND_UDP_HEADERS) as usize];
-    let send = |_| {
-        let socket = UdpSocket::bind((end.address, 0))?;
-        setsockopt(&socket, sockopt::BindToDevice, &end.name.into())?;
-        socket.set_broadcast(true)?;
-        socket.send_to(&payload, (Ipv4Addr::BROADCAST, DISCARD_PORT))?;
+    ask(format_args!("send packets from {}", end.name), || {
+        for _ in 0..flows {
+            let socket = UdpSocket::bind((end.address, 0))?;
+            setsockopt(&socket, sockopt::BindToDevice, &end.name.into())?;
+            socket.set_broadcast(true)?;
+            socket.send_to(&payload, (Ipv4Addr::BROADCAST, DISCARD_PORT))?;
+        }
         Ok(())
-    };
-    ask(format_args!("send packets from {}", end.name), || (0..flows).try_for_each(send))
+    })
 }
 
 fn up(end: &End) -> RouteNetlinkMessage {

@@ -1,233 +1,236 @@
-//! What boot runs between nodeadm-config and nodeadm-run: preconditions, tuning, hooks, and a verdict.
+//! What boot runs between nodeadm-config and nodeadm-run. Its steps are those of `docs/boot.md`.
 
-pub mod kubelet_flags;
+mod after_kubelet;
+mod kubelet_flags;
+mod policy;
 mod preconditions;
+mod release;
+mod report;
 mod unit_timeout;
 
-use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use prejoin_core::config::{Config, Flag};
+use prejoin_core::config::Config;
 use prejoin_core::deadline::Deadline;
-use prejoin_core::finding::{Explain, Finding, any_error};
+use prejoin_core::finding::{Explain, Finding, Result, add_new, any_error, warning_of};
 use prejoin_core::model::{Applied, GateReport, GateResult, HookReport, OnFailure, When};
 use prejoin_core::plan::{Disruption, SavedConfig};
-use prejoin_core::source::{self, LoadError, Loaded, Source};
-use serde::{Deserialize, Serialize};
+use prejoin_core::source::{LoadError, Loaded, Source};
 
+pub use self::after_kubelet::{LateHooks, run_late_hooks};
 pub use self::kubelet_flags::{AddedFlags, add_flags};
-pub use self::unit_timeout::UnitTimeout;
-use crate::apply::{Consent, Host, NodeError, Primary, instance, tune};
-use crate::hooks::{Hooks, NO_OVERALL_LIMIT, each_link};
-use crate::state::{Record, StoreError, verdict};
+use self::policy::{BootConfig, read_config, verdict_on_failure};
+use self::preconditions::{check_preconditions, nodeadm_config_has_failed};
+pub use self::release::{Released, release};
+use self::report::{earlier_failed_hooks, save_report};
+use self::unit_timeout::UnitTimeout;
+use crate::apply::{Consent, Machine, Mode, NotBegun, Primary, Wanted, tune};
+use crate::hooks::Hooks;
+use crate::kernel::check_privilege;
+use crate::state::GateConfig;
 use crate::system::log;
 
 /// What systemd allows past the gate's own deadline, for it to undo and report.
 const TIME_TO_WIND_UP: Duration = Duration::from_secs(45);
 
-/// The config that the gate ran with, for the hooks that come later. Only root may read their text.
-#[derive(Serialize, Deserialize)]
-struct GateConfig {
-    config: SavedConfig,
-}
-
-impl Record for GateReport {
-    const FILE: &str = "gate.json";
-}
-
-impl Record for GateConfig {
-    const FILE: &str = "gate-config.json";
-    const MODE: u32 = 0o600;
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct LateHooks {
-    pub hooks: Vec<HookReport>,
-    pub findings: Vec<Finding>,
-}
-
 struct Gate<'a> {
-    host: &'a dyn Host,
+    machine: &'a Machine,
     consent: &'a Consent,
+    primary: &'a Primary,
+    started: Instant,
     deadline: Deadline,
     report: GateReport,
+    /// The result, if the report ends with an error in it.
+    failure: GateResult,
 }
 
-pub fn run(host: &dyn Host, source: Option<&Source>, consent: &Consent) -> Result<GateReport, NodeError> {
+pub fn run_gate(machine: &Machine, source: Option<&Source>, consent: &Consent) -> Result<GateReport> {
     let started = Instant::now();
-    host.check_privilege()?;
-    let found = source.map_or_else(source::search, |source| source.find().map(Some));
-    let as_written = found.as_ref().map_or_else(LoadError::stated_policy, |found| {
-        found.as_ref().map(|found| found.block.stated_policy()).unwrap_or_default()
-    });
-    let loaded = found.and_then(|found| found.map(source::Found::parse).transpose());
-    let installed_policy = || host.installation(Path::new("/")).ok()?.policy();
-    let (on_failure, publish, timeout) = match &loaded {
-        Ok(Some(Loaded { config, .. })) => (config.on_failure(), config.publishes(), config.timeout()),
-        _ => (
-            as_written.on_failure.or_else(installed_policy).unwrap_or(OnFailure::Join),
-            as_written.publish == Some(Flag(true)),
-            Config::default().timeout(),
-        ),
-    };
-    let (deadline, _extension) = (Deadline::after(timeout), host.extend_unit_timeout(timeout + TIME_TO_WIND_UP));
+    check_privilege()?;
 
-    // This stands if the process crashes or is killed. A node that serves has no join left to hold.
-    let verdict = match (on_failure, consent.is_serving(host, deadline.within(timeout / 4))) {
-        (OnFailure::Taint, true) if verdict::read(host) == Some(OnFailure::Taint) => OnFailure::Taint,
-        (_, true) => OnFailure::Join,
-        (OnFailure::Block, false) if verdict::is_released(host) => OnFailure::Join,
-        (policy, false) => policy,
-    };
-    verdict::write(host, verdict)?;
-    let due_hooks = loaded.iter().flatten().flat_map(|loaded| loaded.config.hooks_at(When::BeforeKubelet));
-    let mut earlier_failed_hooks = Vec::new();
-    if let Ok(Some(earlier)) = verdict::last_gate(host) {
-        add_new(&mut earlier_failed_hooks, earlier.failed_hooks().cloned());
-    }
-    let report = GateReport {
-        result: GateResult::Unfinished,
-        on_failure,
-        verdict,
-        publish,
-        source: None,
-        started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        seconds: 0.0,
-        apply: None,
-        hooks: Vec::new(),
-        findings: Vec::new(),
-        pid: std::process::id(),
-        due_hooks: due_hooks.map(|hook| hook.name.clone()).collect(),
-        earlier_failed_hooks,
-    };
-    // A gate that may yet be refused for want of consent must leave this boot's report alone.
-    if consent.may_disturb(host) {
-        save(host, &report)?;
-    }
-    let mut gate = Gate { host, consent, deadline, report };
-    let result = gate.pass_through(loaded, timeout);
-    let mut report = GateReport { result, seconds: started.elapsed().as_secs_f64(), ..gate.report };
-    if result == GateResult::Passed {
-        report.verdict = OnFailure::Join;
-        verdict::write(host, OnFailure::Join)?;
-    }
-    report.findings.sort_by_key(|finding| finding.severity);
-    if result != GateResult::NeedsConsent {
-        report.findings.extend(save(host, &report).err().map(|error| error.warning()));
-    }
-    log::to_console(report.findings.iter().filter(|finding| finding.is_error()));
-    Ok(report)
-}
+    // 1. The config, and a verdict that stands if this process crashes.
+    let config = read_config(source);
+    let timeout = config.timeout;
+    let _longer_timeout = UnitTimeout::extend(timeout + TIME_TO_WIND_UP);
+    let primary = Primary::default();
+    let mut gate = Gate::begin(machine, consent, &primary, &config, started)?;
 
-/// Runs the `afterKubelet` hooks of the config that this boot's gate read, and adds their results to its report.
-pub fn after_kubelet(host: &dyn Host) -> Result<LateHooks, NodeError> {
-    let mut late = LateHooks::default();
-    let Some(GateConfig { config }) = host.store().load()? else { return Ok(late) };
-    let deadline = Deadline::after(NO_OVERALL_LIMIT);
-    let hooks = Hooks { host, config: &config.0, primary: &Primary::default(), on_failure: OnFailure::Join, deadline };
-    hooks.run(When::AfterKubelet, &mut |hook, findings| {
-        late.hooks.push(hook);
-        add_new(&mut late.findings, findings);
-    });
-    log::to_console(late.findings.iter().filter(|finding| finding.is_error()));
-    if let Some(mut report) = host.store().load::<GateReport>()? {
-        report.hooks.retain(|hook| hook.when != When::AfterKubelet);
-        report.hooks.extend_from_slice(&late.hooks);
-        report.findings.extend_from_slice(&late.findings);
-        save(host, &report)?;
-    }
-    Ok(late)
-}
+    // 2. nodeadm-config and kubelet's files. Tuning and hooks need time too.
+    let mut preconditions = check_preconditions(gate.deadline.within(timeout / 2));
+    let may_go_on = preconditions.is_ok() || config.on_failure != OnFailure::Block;
 
-/// Anyone may read the record, so the output of hooks stays in the journal.
-fn save(host: &dyn Host, report: &GateReport) -> Result<(), StoreError> {
-    let mut public = report.clone();
-    public.findings.iter_mut().for_each(|finding| finding.output.clear());
-    host.store().save(&public)
-}
-
-fn add_new<T: PartialEq>(all: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
-    for item in more {
-        if !all.contains(&item) {
-            all.push(item);
+    // 3. The interfaces, and 4. the hooks.
+    if let Some(loaded) = gate.accept(config.loaded)
+        && may_go_on
+    {
+        let with_hooks = preconditions.is_ok() || !nodeadm_config_has_failed(gate.deadline.within(timeout / 8));
+        if let Err(not_begun) = gate.prepare_node(&loaded, with_hooks) {
+            gate.give_up(not_begun);
+        }
+        // A hook may have made the file that was missing.
+        if preconditions.is_err() && !gate.report.hooks.is_empty() {
+            preconditions = check_preconditions(gate.deadline.within(timeout / 2));
         }
     }
+
+    // 5. The verdict. User data that nodeadm cannot read is the cause of all else, and so comes first.
+    if let Err(unmet) = preconditions {
+        gate.report.findings.insert(0, unmet);
+    }
+    gate.finish()
 }
 
-impl Gate<'_> {
-    fn pass_through(&mut self, loaded: Result<Option<Loaded>, LoadError>, timeout: Duration) -> GateResult {
-        let Self { host, deadline, .. } = *self;
-        // First, since user data that nodeadm cannot read is the cause of all else. Tuning and hooks need time too.
-        let check = || preconditions::check(host, deadline.within(timeout / 2)).err();
-        let (mut unmet, mut failure) = (check(), GateResult::Failed);
+impl<'a> Gate<'a> {
+    fn begin(
+        machine: &'a Machine,
+        consent: &'a Consent,
+        primary: &'a Primary,
+        config: &BootConfig,
+        started: Instant,
+    ) -> Result<Self> {
+        let state = &machine.state;
+        let deadline = Deadline::after(config.timeout);
+        let is_serving = consent.is_serving(state, deadline.within(config.timeout / 4));
+        let verdict = verdict_on_failure(state, config.on_failure, is_serving);
+        state.set_verdict(verdict)?;
+
+        let mut due_hooks = Vec::new();
+        if let Ok(Some(loaded)) = &config.loaded {
+            due_hooks.extend(loaded.config.hooks_at(When::BeforeKubelet).map(|hook| hook.name.clone()));
+        }
+        let report = GateReport {
+            result: GateResult::Unfinished,
+            on_failure: config.on_failure,
+            verdict,
+            publish: config.publish,
+            source: None,
+            started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            seconds: 0.0,
+            apply: None,
+            hooks: Vec::new(),
+            findings: Vec::new(),
+            pid: std::process::id(),
+            earlier_failed_hooks: earlier_failed_hooks(state, &due_hooks),
+            due_hooks,
+        };
+        // A gate that may yet be refused for want of consent must leave this boot's report alone.
+        if consent.may_disturb(state) {
+            save_report(state, &report)?;
+        }
+        Ok(Self { machine, consent, primary, started, deadline, report, failure: GateResult::Failed })
+    }
+
+    /// Reports why there is no config, if there is none.
+    fn accept(&mut self, loaded: Result<Option<Loaded>, LoadError>) -> Option<Loaded> {
         match loaded {
-            Ok(Some(loaded)) if unmet.is_none() || self.report.on_failure != OnFailure::Block => {
-                let with_hooks =
-                    unmet.is_none() || !preconditions::nodeadm_config_has_failed(host, deadline.within(timeout / 8));
-                if let Err(error) = self.tune_and_hook(&loaded, with_hooks) {
-                    self.report.findings.push(*error.finding);
-                    failure = if error.needs_consent { GateResult::NeedsConsent } else { failure };
-                }
-                // A hook may have made the file that was missing.
-                unmet = unmet.and_then(|unmet| if self.report.hooks.is_empty() { Some(unmet) } else { check() });
+            Ok(Some(loaded)) => {
+                self.report.source = Some(loaded.source.clone());
+                self.report.findings.extend_from_slice(&loaded.warnings);
+                return Some(loaded);
             }
-            Ok(Some(loaded)) => self.report.source = Some(loaded.source),
             Ok(None) => self.report.findings.push(LoadError::Nowhere.warning()),
             Err(error @ LoadError::Misplaced { is_in_node_config: false, .. }) => {
                 log::to_console([&error.warning()]);
                 self.report.findings.push(error.warning());
             }
             Err(error) => {
+                if error.is_users_fault() {
+                    self.failure = GateResult::InvalidConfig;
+                }
                 self.report.findings.push(error.error());
-                failure = if error.is_users_fault() { GateResult::InvalidConfig } else { failure };
             }
         }
-        self.report.findings.splice(..0, unmet.map(|finding| *finding));
-        if any_error(&self.report.findings) { failure } else { GateResult::Passed }
+        None
     }
 
-    fn tune_and_hook(&mut self, loaded: &Loaded, with_hooks: bool) -> Result<(), NodeError> {
-        let Self { host, consent, deadline, ref mut report } = *self;
-        let (config, primary, on_failure) =
-            (&instance::for_this_node(host, &loaded.config, deadline), &Primary::default(), report.on_failure);
-        report.source = Some(loaded.source.clone());
-        report.findings.extend_from_slice(&loaded.warnings);
-        let early_hooks = config.hooks_at(When::BeforeKubelet).map(|hook| Disruption::EarlyHook(hook.name.clone()));
-        let link_hooks = config.hooks_at(When::EachLink).map(|hook| Disruption::LinkHook(hook.name.clone()));
-        consent.check(host, &link_hooks.chain(early_hooks).collect::<Vec<_>>())?;
+    fn prepare_node(&mut self, loaded: &Loaded, with_hooks: bool) -> Result<(), NotBegun> {
+        let Machine { kernel, state, .. } = self.machine;
+        self.consent.check(state, &disruptions_of_hooks(&loaded.config))?;
+        let wanted = Wanted::new(kernel, loaded, self.primary, self.deadline);
 
         // As early as it is certain that consent will not be refused, so that later hooks run even after a crash.
-        let save_config = || host.store().save(&GateConfig { config: SavedConfig(config.clone()) });
-        consent.may_disturb(host).then(save_config).transpose()?;
-        let tune = || match tune::tune(host, &loaded.source, config, primary, on_failure.into(), consent, deadline) {
-            Err(error) if !error.needs_consent => Ok(Applied::refused(vec![*error.finding])),
-            applied => applied,
+        let for_later_hooks = GateConfig { config: SavedConfig(wanted.config.clone()) };
+        if self.consent.may_disturb(state) {
+            state.replace(&for_later_hooks)?;
+        }
+        self.report.apply = Some(self.tune(&wanted)?);
+        state.replace(&for_later_hooks)?;
+        save_report(state, &self.report)?;
+
+        if with_hooks { self.run_hooks(&wanted) } else { Ok(()) }
+    }
+
+    /// Moves the findings to the gate's own report.
+    fn tune(&mut self, wanted: &Wanted) -> Result<Applied, NotBegun> {
+        let mode = Mode::Boot(self.report.on_failure);
+        let mut applied = match tune(self.machine, wanted, mode, self.consent, self.deadline) {
+            Err(NotBegun::Failed(finding)) => Applied::refused(vec![finding]),
+            other => other?,
         };
-        let mut applied = tune()?;
-        report.findings.append(&mut applied.findings);
-        let may_go_on = applied.succeeded() || on_failure != OnFailure::Block;
-        report.apply = Some(applied);
-        save_config()?;
-        save(host, report)?;
-        if !(with_hooks && may_go_on) {
+        add_new(&mut self.report.findings, applied.findings.drain(..));
+        Ok(applied)
+    }
+
+    fn run_hooks(&mut self, wanted: &Wanted) -> Result<(), NotBegun> {
+        let Self { machine, primary, deadline, .. } = *self;
+        let hooks = Hooks { machine, config: &wanted.config, primary, on_failure: self.report.on_failure, deadline };
+        if self.is_blocked() {
             return Ok(());
         }
-        let hooks = Hooks { host, config, primary, on_failure, deadline };
-        let record = |report: &mut GateReport, hook, findings| {
-            report.hooks.push(hook);
-            add_new(&mut report.findings, findings);
-            // The last save says so if this cannot work.
-            let _ = save(host, report);
-        };
-        let errors = |report: &GateReport| report.findings.iter().filter(|finding| finding.is_error()).count();
-        let errors_before = errors(report);
+        let has_restarted_queues = hooks.run_for_each_link(&mut |hook, findings| self.record(hook, findings))?;
         // A restart resets some settings, and the daemon starts too late to have them back before kubelet.
-        if each_link::run_at_boot(&hooks, &mut |hook, findings| record(report, hook, findings))? {
-            add_new(&mut report.findings, tune()?.findings);
+        if has_restarted_queues {
+            self.tune(wanted)?;
         }
-        if errors(report) == errors_before || on_failure != OnFailure::Block {
-            hooks.run(When::BeforeKubelet, &mut |hook, findings| record(report, hook, findings));
+        if !self.is_blocked() {
+            hooks.run(When::BeforeKubelet, &mut |hook, findings| self.record(hook, findings));
         }
         Ok(())
     }
+
+    fn is_blocked(&self) -> bool {
+        self.report.on_failure == OnFailure::Block && any_error(&self.report.findings)
+    }
+
+    fn record(&mut self, hook: HookReport, findings: Vec<Finding>) {
+        self.report.hooks.push(hook);
+        add_new(&mut self.report.findings, findings);
+        // The last save says so if this cannot work.
+        let _ = save_report(&self.machine.state, &self.report);
+    }
+
+    fn give_up(&mut self, not_begun: NotBegun) {
+        match not_begun {
+            NotBegun::NeedsConsent(finding) => {
+                self.failure = GateResult::NeedsConsent;
+                self.report.findings.push(finding);
+            }
+            NotBegun::Failed(finding) => self.report.findings.push(finding),
+        }
+    }
+
+    fn finish(self) -> Result<GateReport> {
+        let state = &self.machine.state;
+        let mut report = self.report;
+        report.seconds = self.started.elapsed().as_secs_f64();
+        report.findings.sort_by_key(|finding| finding.severity);
+        if any_error(&report.findings) {
+            report.result = self.failure;
+        } else {
+            report.result = GateResult::Passed;
+            report.verdict = OnFailure::Join;
+            state.set_verdict(OnFailure::Join)?;
+        }
+        if report.result != GateResult::NeedsConsent {
+            report.findings.extend(warning_of(save_report(state, &report)));
+        }
+        log::errors_to_console(&report.findings);
+        Ok(report)
+    }
+}
+
+fn disruptions_of_hooks(config: &Config) -> Vec<Disruption> {
+    let each_link = config.hooks_at(When::EachLink).map(|hook| Disruption::LinkHook(hook.name.clone()));
+    let early = config.hooks_at(When::BeforeKubelet).map(|hook| Disruption::EarlyHook(hook.name.clone()));
+    each_link.chain(early).collect()
 }

@@ -1,50 +1,34 @@
 //! Runs the operator's hooks, in order.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use prejoin_core::config::{Action, Config, Hook};
 use prejoin_core::deadline::{Deadline, Stopped};
-use prejoin_core::file::FileError;
-use prejoin_core::finding::{Explain, Finding, Severity, count};
+use prejoin_core::finding::{Explain, Finding, Result, Severity, count};
 use prejoin_core::model::{HookEvent, HookName, HookReport, HookResult, Link, OnFailure, When};
-use serde::{Deserialize, Serialize};
 
-use super::environment;
-use crate::apply::{Host, Primary};
-use crate::state::{Lock, Record, StoreError};
-use crate::system::RunError;
+use super::environment::prepare_environment;
+use super::once::Claim;
+use crate::apply::{Machine, Primary};
+use crate::system::{RunError, process};
 
 const LINES_KEPT: usize = 10;
 /// The console is slow, and EC2 keeps only its last 64 KiB.
 const CHARACTERS_KEPT: usize = 300;
 const PAUSE_BEFORE_RETRY: Duration = Duration::from_secs(1);
-/// Both of the first two give EC2's instance ID.
-const INSTANCE_ID_FILES: [&str; 3] =
-    ["/var/lib/cloud/data/instance-id", "/sys/class/dmi/id/board_asset_tag", "/etc/machine-id"];
 /// Each hook has its own timeout, and after the gate nothing waits for them.
 pub const NO_OVERALL_LIMIT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-const ONCE_LOCK: &str = "once.lock";
 
 pub struct Hooks<'a> {
-    pub host: &'a dyn Host,
+    pub machine: &'a Machine,
     pub config: &'a Config,
     pub primary: &'a Primary,
     /// Under `block` a required hook's failure skips the rest. Otherwise the node runs anyway, and so do they.
     pub on_failure: OnFailure,
     pub deadline: Deadline,
-}
-
-/// Keyed by instance, so that an image made from a node does not carry its markers to others.
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct DoneOnce {
-    instance: String,
-    hooks: Vec<HookName>,
-}
-
-impl Record for DoneOnce {
-    const FILE: &str = "once.json";
 }
 
 impl Hooks<'_> {
@@ -67,7 +51,8 @@ impl Hooks<'_> {
     fn run_with(&self, when: When, variables: &[(&str, String)], record: &mut dyn FnMut(HookReport, Vec<Finding>)) {
         let mut is_stopped = false;
         for hook in self.config.hooks_at(when) {
-            let (started, mut findings) = (Instant::now(), Vec::new());
+            let started = Instant::now();
+            let mut findings = Vec::new();
             let mut report = HookReport {
                 name: hook.name.clone(),
                 when,
@@ -93,59 +78,40 @@ impl Hooks<'_> {
         is_stopped: bool,
         report: &mut HookReport,
         warnings: &mut Vec<Finding>,
-    ) -> Result<(), Box<Finding>> {
-        let not_run =
-            |cause: &dyn Explain, fix| Finding::error(format!("hook {} was not run, because {cause}", hook.name), fix);
-        // Where it is not known whether the hook has run, it must not run again.
-        let once =
-            hook.is_once().then(|| self.claim_once(hook)).transpose().map_err(|error| not_run(&error, error.fix()))?;
-        if once.as_ref().is_some_and(|(done, _)| done.hooks.contains(&hook.name)) {
-            report.result = HookResult::AlreadyDone;
-        } else if !is_stopped {
-            let fix =
-                "see what took the time before it, or raise the config's `timeout`, which covers all the work at boot";
-            self.deadline.check().map_err(|stopped| not_run(&stopped, fix.to_owned()))?;
-            let common =
-                environment::prepare(self.host, self.config, self.primary.get(self.host, self.deadline), warnings);
-            report.result = HookResult::Failed;
-            self.run_with_retries(hook, &[&common, variables].concat(), &mut report.attempts)?;
-            if let Some((mut done, _lock)) = once {
-                done.hooks.push(hook.name.clone());
-                self.host.store().lasting().save(&done).map_err(|error| error.error())?;
+    ) -> Result<()> {
+        let mut claim = None;
+        if hook.is_once() {
+            // Where it is not known whether the hook has run, it must not run again.
+            claim = Claim::take(&hook.name, self.deadline).map_err(|cause| not_run(hook, cause.message, cause.fix))?;
+            if claim.is_none() {
+                report.result = HookResult::AlreadyDone;
+                return Ok(());
             }
-            report.result = HookResult::Succeeded;
         }
+        if is_stopped {
+            return Ok(());
+        }
+        let fix =
+            "see what took the time before it, or raise the config's `timeout`, which covers all the work at boot";
+        self.deadline.check().map_err(|stopped| not_run(hook, stopped, fix))?;
+        let primary = self.primary.get(&self.machine.kernel, self.deadline);
+        let common = prepare_environment(self.machine, self.config, &primary, warnings);
+        report.result = HookResult::Failed;
+        self.run_with_retries(hook, &[&common, variables].concat(), &mut report.attempts)?;
+        if let Some(claim) = claim {
+            claim.record_success()?;
+        }
+        report.result = HookResult::Succeeded;
         Ok(())
     }
 
-    /// The lock is held from reading the record until the hook's success is in it.
-    fn claim_once(&self, hook: &Hook) -> Result<(DoneOnce, Lock), StoreError> {
-        let lasting = self.host.store().lasting();
-        let lock = lasting.lock_named(ONCE_LOCK, self.deadline)?;
-        let read = |path| self.host.text_of(path).map(|text| text.trim().to_owned()).filter(|id| !id.is_empty());
-        let instance = INSTANCE_ID_FILES.into_iter().find_map(read).unwrap_or_default();
-        let saved = lasting.load::<DoneOnce>()?.filter(|saved| saved.instance == instance);
-        let done = saved.unwrap_or(DoneOnce { instance, hooks: Vec::new() });
-        if !done.hooks.contains(&hook.name) {
-            // A success that could not be recorded would be repeated.
-            lasting.check_writable::<DoneOnce>()?;
-            lasting.temporary(".room", "x").map_err(FileError::of("write to", &lasting.path("")))?;
-        }
-        Ok((done, lock))
-    }
-
-    fn run_with_retries(
-        &self,
-        hook: &Hook,
-        variables: &[(&str, String)],
-        attempts: &mut u32,
-    ) -> Result<(), Box<Finding>> {
+    fn run_with_retries(&self, hook: &Hook, variables: &[(&str, String)], attempts: &mut u32) -> Result<()> {
         loop {
             *attempts += 1;
             let mut last_lines = VecDeque::new();
             let Err(cause) = self.attempt(hook, variables, *attempts, &mut last_lines) else { return Ok(()) };
             if *attempts == hook.attempts() || self.deadline.sleep(PAUSE_BEFORE_RETRY).is_err() {
-                return Err(Finding { output: last_lines.into(), ..failure(&hook.name, &cause, *attempts) }.into());
+                return Err(Finding { output: last_lines.into(), ..failure(&hook.name, &cause, *attempts) });
             }
         }
     }
@@ -163,13 +129,13 @@ impl Hooks<'_> {
         let (words, script) = match hook.action() {
             Action::Command(words) => (words.iter().map(String::as_str).collect(), None),
             Action::Script(text) => {
-                (interpreter(text), Some(self.host.store().temporary(&format!("hook-{name}."), text)?))
+                (interpreter(text), Some(self.machine.state.temporary(&format!("hook-{name}."), text)?))
             }
         };
         let mut command = Command::new(words.first().unwrap_or(&""));
         command.args(words.iter().skip(1)).args(&script).current_dir("/").envs(variables.iter().cloned());
         command.env("PREJOIN_HOOK", &name).env("PREJOIN_ATTEMPT", attempt.to_string());
-        self.host.run(command, self.deadline.within(hook.timeout()), &mut |line| {
+        process::run(command, self.deadline.within(hook.timeout()), &mut |line| {
             tracing::info!(hook = %name, "{line}");
             if last_lines.len() == LINES_KEPT {
                 last_lines.pop_front();
@@ -185,6 +151,10 @@ fn interpreter(script: &str) -> Vec<&str> {
         return vec!["bash", "-euo", "pipefail"];
     };
     line.trim().splitn(2, [' ', '\t']).map(str::trim).collect()
+}
+
+fn not_run(hook: &Hook, cause: impl fmt::Display, fix: impl Into<String>) -> Finding {
+    Finding::error(format!("hook {} was not run, because {cause}", hook.name), fix)
 }
 
 fn failure(name: &HookName, cause: &RunError, attempts: u32) -> Finding {

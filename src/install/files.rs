@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use prejoin_core::file::{FileError, check_replaceable, create_dir, if_present, remove_file, replace_file};
-use prejoin_core::finding::Finding;
+use prejoin_core::finding::{Finding, Result};
 use prejoin_core::model::OnFailure;
 use prejoin_core::source::CONFIG_FILE;
 
@@ -45,16 +45,22 @@ pub struct Installation {
 }
 
 /// An image is often built in a chroot that has no `/proc`.
-fn own_binary() -> Result<Vec<u8>, FileError> {
+fn own_binary() -> Result<Vec<u8>> {
     let running = Path::new("/proc/self/exe");
     let called_as =
         std::env::args_os().next().filter(|path| !running.exists() && path.as_encoded_bytes().contains(&b'/'));
     let path = called_as.as_ref().map_or(running, Path::new);
-    fs::read(path).map_err(FileError::of("read", path))
+    Ok(fs::read(path).map_err(FileError::of("read", path))?)
+}
+
+/// What was given to `install --on-failure`.
+pub fn installed_policy(root: &Path) -> Option<OnFailure> {
+    let drop_in = fs::read_to_string(root.join(DROP_IN.trim_start_matches('/'))).ok()?;
+    drop_in.lines().find_map(|line| line.strip_prefix(POLICY_KEY)?.parse().ok())
 }
 
 impl Installation {
-    pub fn at(root: &Path) -> Result<Self, FileError> {
+    pub fn at(root: &Path) -> Result<Self> {
         let root = root.read_dir().and_then(|_| root.canonicalize()).map_err(FileError::of("open", root))?;
         Ok(Self { root, files: Vec::new() })
     }
@@ -67,27 +73,29 @@ impl Installation {
         self.path(PACKAGED_UNIT_DIR).join(GATE).exists()
     }
 
-    pub fn policy(&self) -> Option<OnFailure> {
-        fs::read_to_string(self.path(DROP_IN))
-            .ok()?
-            .lines()
-            .find_map(|line| line.strip_prefix(POLICY_KEY)?.parse().ok())
-    }
-
     /// nodeadm-run's drop-in goes last, so that an install which is cut off holds no join.
-    pub fn install(&mut self, policy: OnFailure) -> Result<Option<Finding>, FileError> {
+    pub fn install(&mut self, policy: OnFailure) -> Result<Option<Finding>> {
         let binary = own_binary()?;
         let is_packaged = self.has_package() && fs::read(self.path(PACKAGED_BINARY)).is_ok_and(|found| found == binary);
-        [DROP_IN, KUBELET_DROP_IN].iter().try_for_each(|path| check_replaceable(&self.path(path)))?;
-        let note = if is_packaged { self.use_package()? } else { self.use_copy(&binary).map(|()| None)? };
-        let with_binary = |text: &str| text.replace(BINARY, if is_packaged { PACKAGED_BINARY } else { BINARY });
-        self.write(KUBELET_DROP_IN, with_binary(KUBELET_DROP_IN_TEXT).as_bytes(), 0o644)?;
-        let drop_in = with_binary(DROP_IN_TEXT).replace(&format!("{POLICY_KEY}join"), &format!("{POLICY_KEY}{policy}"));
-        self.write(DROP_IN, drop_in.as_bytes(), 0o644).map(|()| note)
+        check_replaceable(&self.path(DROP_IN))?;
+        check_replaceable(&self.path(KUBELET_DROP_IN))?;
+        let mut note = None;
+        if is_packaged {
+            note = self.use_package()?;
+        } else {
+            self.use_copy(&binary)?;
+        }
+        let path = if is_packaged { PACKAGED_BINARY } else { BINARY };
+        self.write(KUBELET_DROP_IN, KUBELET_DROP_IN_TEXT.replace(BINARY, path).as_bytes(), 0o644)?;
+        let drop_in = DROP_IN_TEXT.replace(&format!("{POLICY_KEY}join"), &format!("{POLICY_KEY}{policy}"));
+        self.write(DROP_IN, drop_in.replace(BINARY, path).as_bytes(), 0o644)?;
+        Ok(note)
     }
 
-    fn use_copy(&mut self, binary: &[u8]) -> Result<(), FileError> {
-        UNITS.iter().try_for_each(|(name, _)| check_replaceable(&self.path(UNIT_DIR).join(name)))?;
+    fn use_copy(&mut self, binary: &[u8]) -> Result<()> {
+        for (name, _) in UNITS {
+            check_replaceable(&self.path(UNIT_DIR).join(name))?;
+        }
         self.write(BINARY, binary, 0o755)?;
         for (name, text) in UNITS {
             self.write(&format!("{UNIT_DIR}/{name}"), text.as_bytes(), 0o644)?;
@@ -96,17 +104,19 @@ impl Installation {
     }
 
     /// A copy from an earlier install would shadow the package, and miss its upgrades.
-    fn use_package(&mut self) -> Result<Option<Finding>, FileError> {
+    fn use_package(&mut self) -> Result<Option<Finding>> {
         self.enable_units_of(PACKAGED_UNIT_DIR)?;
         for (name, _) in UNITS {
             remove_file(&self.path(UNIT_DIR).join(name))?;
         }
+        if !remove_file(&self.path(BINARY))? {
+            return Ok(None);
+        }
         let message = format!("the package takes the place of {BINARY} and its units in {UNIT_DIR}, which are removed");
-        let note = Finding::note(message, format!("call it as {PACKAGED_BINARY} from now on"));
-        Ok(remove_file(&self.path(BINARY))?.then_some(note))
+        Ok(Some(Finding::note(message, format!("call it as {PACKAGED_BINARY} from now on"))))
     }
 
-    pub fn remove_drop_ins(&mut self) -> Result<(), FileError> {
+    pub fn remove_drop_ins(&mut self) -> Result<()> {
         for path in [DROP_IN, KUBELET_DROP_IN] {
             self.remove(path)?;
             // Fails, as it should, if others have drop-ins there too.
@@ -115,18 +125,24 @@ impl Installation {
         Ok(())
     }
 
-    pub fn remove_units(&mut self) -> Result<(), FileError> {
-        let paths = UNITS.iter().flat_map(|(name, _)| [WANTS_DIR, UNIT_DIR].map(|dir| format!("{dir}/{name}")));
-        paths.into_iter().try_for_each(|path| self.remove(&path))
+    pub fn remove_units(&mut self) -> Result<()> {
+        for (name, _) in UNITS {
+            self.remove(&format!("{WANTS_DIR}/{name}"))?;
+            self.remove(&format!("{UNIT_DIR}/{name}"))?;
+        }
+        Ok(())
     }
 
     /// Leaves alone what is not a regular file, since the daemon never wrote that.
-    pub fn remove_metrics(&mut self, path: &str) -> Result<(), FileError> {
-        check_replaceable(&self.path(path)).map_or(Ok(()), |()| self.remove(path))
+    pub fn remove_metrics(&mut self, path: &str) -> Result<()> {
+        if check_replaceable(&self.path(path)).is_ok() {
+            self.remove(path)?;
+        }
+        Ok(())
     }
 
     /// With `purge`, the config and the lasting state go too.
-    pub fn remove_binary(&mut self, purge: bool) -> Result<(), FileError> {
+    pub fn remove_binary(&mut self, purge: bool) -> Result<()> {
         self.remove(BINARY)?;
         for dir in [CONFIG_FILE.trim_end_matches("/config.yaml"), LASTING_DIR].into_iter().filter(|_| purge) {
             let path = self.path(dir);
@@ -140,21 +156,22 @@ impl Installation {
         self.root.join(path.trim_start_matches('/'))
     }
 
-    fn write(&mut self, path: &str, content: &[u8], mode: u32) -> Result<(), FileError> {
+    fn write(&mut self, path: &str, content: &[u8], mode: u32) -> Result<()> {
         if replace_file(&self.path(path), content, mode)? {
             self.files.push(path.to_owned());
         }
         Ok(())
     }
 
-    fn remove(&mut self, path: &str) -> Result<(), FileError> {
-        let was_there = remove_file(&self.path(path))?;
-        self.files.extend(was_there.then(|| path.to_owned()));
+    fn remove(&mut self, path: &str) -> Result<()> {
+        if remove_file(&self.path(path))? {
+            self.files.push(path.to_owned());
+        }
         Ok(())
     }
 
     /// What `systemctl enable` does, for an image that has no `systemctl` of its own running.
-    fn enable_units_of(&mut self, dir: &str) -> Result<(), FileError> {
+    fn enable_units_of(&mut self, dir: &str) -> Result<()> {
         create_dir(&self.path(WANTS_DIR))?;
         for (name, _) in UNITS.iter().filter(|(_, text)| text.contains("WantedBy=multi-user.target")) {
             let (link, unit) = (format!("{WANTS_DIR}/{name}"), Path::new(dir).join(name));

@@ -44,8 +44,24 @@ pub fn set(operation: impl fmt::Display, request: impl FnOnce() -> Result<(), Os
     })
 }
 
+/// `None` for a link that has been deleted, or has left the namespace.
+pub fn unless_gone<T>(result: Result<T, KernelError>) -> Result<Option<T>, KernelError> {
+    match result {
+        Err(error) if error.cause.errno == Errno::ENODEV => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Fails without `CAP_NET_ADMIN`, so that its lack is named before anything else goes wrong.
+pub fn check_privilege() -> Result<(), KernelError> {
+    if lacks(CapabilitySet::NET_ADMIN) {
+        return Err(OsError::from(Errno::EPERM).during("change network interfaces"));
+    }
+    Ok(())
+}
+
 /// Where the kernel will not tell, the first write will.
-pub fn lacks(wanted: CapabilitySet) -> bool {
+fn lacks(wanted: CapabilitySet) -> bool {
     capabilities(None).is_ok_and(|held| !held.effective.contains(wanted))
 }
 
@@ -94,10 +110,6 @@ impl KernelError {
 
     pub fn because(self, reason: String) -> Self {
         Self { reason: Some(reason), ..self }
-    }
-
-    pub fn link_is_gone(&self) -> bool {
-        self.cause.errno == Errno::ENODEV
     }
 }
 

@@ -8,36 +8,17 @@ use netlink_packet_generic::{GenlFamily, GenlMessage};
 use netlink_sys::protocols::NETLINK_GENERIC;
 use nix::errno::Errno;
 use prejoin_core::finding::list;
-use prejoin_core::model::{Allowed, Key, Link, Reading, Readings, Value, Values};
+use prejoin_core::model::{Link, Values};
 
 use super::attribute::{self, Attributes};
 use super::error::{KernelError, OsError, ask, set};
 use super::netlink::Netlink;
-use super::sockets::Kernel;
 
 const GENL_VERSION: u8 = 1;
 const MONITOR_GROUP: &str = "monitor";
 /// Every ethtool message has its header under this number.
 const A_HEADER: u16 = 1;
 const A_HEADER_DEV_INDEX: u16 = 1;
-
-/// A pair of GET and SET messages that carry a flat list of values.
-#[derive(Debug)]
-pub struct Table {
-    pub what: &'static str,
-    pub get: u8,
-    pub set: u8,
-    /// Each key, with the number and the shape of its attribute.
-    pub fields: Vec<(Key, u16, Shape)>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Shape {
-    /// A number whose maximum comes in this other attribute of the reply.
-    UpTo(u16),
-    Number,
-    Switch,
-}
 
 #[derive(Debug)]
 pub struct Ethtool {
@@ -53,65 +34,27 @@ struct Request {
     attributes: Vec<DefaultNla>,
 }
 
-impl Table {
-    /// The kernel leaves out of its reply the fields that a driver does not have.
-    pub fn read(self, kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
-        let reply = kernel.ethtool()?.get(link, self.get, self.what)?;
-        let reading = |(key, attribute, shape)| {
-            let number = Attributes(&reply).number(attribute)?;
-            let reading = match shape {
-                Shape::UpTo(maximum) => Reading::number(number, 1..=Attributes(&reply).number(maximum)?),
-                Shape::Number => Reading::new(Value::Number(number), Allowed::Any),
-                Shape::Switch => Reading::new(Value::Switch(number != 0), Allowed::Any),
-            };
-            Some((key, reading))
-        };
-        Ok(self.fields.into_iter().filter_map(reading).collect())
-    }
-
-    pub fn write(self, kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
-        let attributes = self.fields.iter().filter_map(|(key, attribute, _)| match values.get(key)? {
-            Value::Switch(is_on) => Some(DefaultNla::new(*attribute, vec![u8::from(*is_on)])),
-            value => Some(attribute::number(*attribute, value.number()?)),
-        });
-        kernel.ethtool()?.set(link, self.set, attributes.collect(), values)
-    }
-}
-
-impl Kernel {
-    pub fn ethtool(&self) -> Result<&Ethtool, KernelError> {
-        if let Some(ethtool) = self.ethtool.get() {
-            return Ok(ethtool);
-        }
-        let ethtool = ask("find ethtool's netlink family (CONFIG_ETHTOOL_NETLINK)", Ethtool::open)?;
-        Ok(self.ethtool.get_or_init(|| ethtool))
-    }
-}
-
 /// The link that a notification is about.
 pub fn link_of(payload: &[u8]) -> Option<u32> {
     Attributes::after(GENL_HDRLEN, payload).nested(A_HEADER).number(A_HEADER_DEV_INDEX)
 }
 
 impl Ethtool {
-    fn open() -> Result<Self, OsError> {
+    pub fn open() -> Result<Self, OsError> {
         let socket = Netlink::open(NETLINK_GENERIC)?;
         let nlas = vec![GenlCtrlAttrs::FamilyName(Request::family_name().to_owned())];
         let reply = socket.get(GenlMessage::from_payload(GenlCtrl { cmd: GenlCtrlCmd::GetFamily, nlas }))?;
         let reply = GenlMessage::<GenlCtrl>::parse_with_param(&reply[..], 0).map_err(|_| Errno::EBADMSG)?;
-        let (mut family, mut monitor) = (None, None);
+        let mut family = None;
+        let mut monitor_group = None;
         for attribute in reply.payload.nlas {
             match attribute {
                 GenlCtrlAttrs::FamilyId(id) => family = Some(id),
-                GenlCtrlAttrs::McastGroups(groups) => {
-                    monitor =
-                        groups.into_iter().find(|group| group.contains(&McastGrpAttrs::Name(MONITOR_GROUP.into())));
-                }
+                GenlCtrlAttrs::McastGroups(groups) => monitor_group = id_of_monitor(&groups),
                 _ => {}
             }
         }
-        let id = |attribute| if let McastGrpAttrs::Id(id) = attribute { Some(id) } else { None };
-        let (family, monitor_group) = family.zip(monitor.into_iter().flatten().find_map(id)).ok_or(Errno::EBADMSG)?;
+        let (family, monitor_group) = family.zip(monitor_group).ok_or(Errno::EBADMSG)?;
         Ok(Self { socket, family, monitor_group })
     }
 
@@ -143,6 +86,12 @@ impl Ethtool {
         attributes.insert(0, attribute::nest(A_HEADER, &[attribute::number(A_HEADER_DEV_INDEX, link.id.index)]));
         GenlMessage::from_payload(Request { family: self.family, command, attributes })
     }
+}
+
+fn id_of_monitor(groups: &[Vec<McastGrpAttrs>]) -> Option<u32> {
+    let name = McastGrpAttrs::Name(MONITOR_GROUP.into());
+    let group = groups.iter().find(|group| group.contains(&name))?;
+    group.iter().find_map(|attribute| if let McastGrpAttrs::Id(id) = attribute { Some(*id) } else { None })
 }
 
 impl GenlFamily for Request {

@@ -74,7 +74,8 @@ impl<'a> Rss<'a> {
 
     /// Of the table, in entries, and of the key, in bytes.
     pub fn sizes(&self) -> Result<(usize, usize), Errno> {
-        self.hash_request(ETHTOOL_GRSSH, Some(&[]), &[]).map(|answer| (answer[2] as usize, answer[3] as usize))
+        let answer = self.hash_request(ETHTOOL_GRSSH, Some(&[]), &[])?;
+        Ok((answer[2] as usize, answer[3] as usize))
     }
 
     pub fn table_and_key(&self) -> Result<(Vec<u32>, Vec<u8>), Errno> {
@@ -101,16 +102,22 @@ impl<'a> Rss<'a> {
     }
 
     fn hash_request(&self, command: u32, table: Option<&[u32]>, key: &[u8]) -> Result<Vec<u32>, Errno> {
-        let size = |length: usize| u32::try_from(length).map_err(|_| Errno::E2BIG);
         let entries = table.map_or(Ok(ETH_RXFH_INDIR_NO_CHANGE), |table| size(table.len()))?;
         let mut request = vec![command, 0, entries, size(key.len())?, 0, 0];
         request.extend(table.unwrap_or_default());
-        let word = |bytes: &[u8]| u32::from_ne_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
-        request.extend(key.chunks(size_of::<u32>()).map(word));
+        for bytes in key.chunks(size_of::<u32>()) {
+            let mut word = [0; 4];
+            word[..bytes.len()].copy_from_slice(bytes);
+            request.push(u32::from_ne_bytes(word));
+        }
         // SAFETY: the kernel refuses sizes other than its own or zero, and the buffer has room for those it gives.
         unsafe { ethtool(&self.socket, &(self.link_name)()?, request.as_mut_ptr().cast())? };
         Ok(request)
     }
+}
+
+fn size(length: usize) -> Result<u32, Errno> {
+    u32::try_from(length).map_err(|_| Errno::E2BIG)
 }
 
 /// Any socket will do: it only selects the namespace.
@@ -121,24 +128,27 @@ pub fn driver(socket: &impl AsFd, link: &str) -> Result<Driver, Errno> {
     Ok(Driver { name: c_text(&info.driver), version: c_text(&info.version) })
 }
 
-/// The kernel writes as many statistics as there are at that moment, whatever room it was told of, and a change of
-/// queues can add to them. So this takes only a driver whose most is known.
 pub fn statistics(socket: &impl AsFd, link: &Link) -> Result<Vec<(String, u64)>, Errno> {
-    let (most, link) = (driver::of(&link.driver).most_counters.ok_or(Errno::EOPNOTSUPP)?, &link.name);
-    let ask = |header: &[u32], entry_size: usize| {
-        let header: Vec<u8> = header.iter().flat_map(|word| word.to_ne_bytes()).collect();
-        let mut buffer = vec![0; header.len() + most * entry_size];
-        buffer[..header.len()].copy_from_slice(&header);
-        // SAFETY: the driver has fewer statistics than there is room for.
-        unsafe { ethtool(socket, link, buffer.as_mut_ptr().cast())? };
-        // The header's last word is the number of entries.
-        let count = buffer[..header.len()].last_chunk().map_or(0, |count| u32::from_ne_bytes(*count)) as usize;
-        Ok::<_, Errno>(buffer[header.len()..][..count.min(most) * entry_size].to_vec())
-    };
-    let names = ask(&[ETHTOOL_GSTRINGS, ETH_SS_STATS, 0], NAME_SIZE)?;
-    let values = ask(&[ETHTOOL_GSTATS, 0], size_of::<u64>())?;
+    let names = entries(socket, link, &[ETHTOOL_GSTRINGS, ETH_SS_STATS, 0], NAME_SIZE)?;
+    let values = entries(socket, link, &[ETHTOOL_GSTATS, 0], size_of::<u64>())?;
     let values = values.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes));
     Ok(names.chunks(NAME_SIZE).map(c_text).zip(values).collect())
+}
+
+/// The kernel writes as many statistics as there are at that moment, whatever room it was told of, and a change of
+/// queues can add to them. So this takes only a driver whose most is known.
+fn entries(socket: &impl AsFd, link: &Link, header: &[u32], entry_size: usize) -> Result<Vec<u8>, Errno> {
+    let most = driver::of(&link.driver).most_counters.ok_or(Errno::EOPNOTSUPP)?;
+    let mut buffer: Vec<u8> = header.iter().flat_map(|word| word.to_ne_bytes()).collect();
+    let header_size = buffer.len();
+    buffer.resize(header_size + most * entry_size, 0);
+    // SAFETY: the driver has fewer statistics than there is room for.
+    unsafe { ethtool(socket, &link.name, buffer.as_mut_ptr().cast())? };
+    let mut entries = buffer.split_off(header_size);
+    // The header's last word is the number of entries.
+    let count = buffer.last_chunk().map_or(0, |count| u32::from_ne_bytes(*count)) as usize;
+    entries.truncate(count * entry_size);
+    Ok(entries)
 }
 
 /// # Safety

@@ -7,14 +7,12 @@ use netlink_packet_route::link::{LinkAttribute, LinkExtentMask, LinkFlags, LinkH
 use nix::errno::Errno;
 use nix::libc;
 use prejoin_core::driver::{self, ena};
-use prejoin_core::model::{
-    AdminState, AttachMode, Direction, Driver, Key, Kind, Link, LinkId, Mac, Peer, Program, Value, Values,
-};
+use prejoin_core::model::{AdminState, AttachMode, Driver, Key, Link, LinkId, Mac, Program, Value, Values};
 
 use super::attribute::Attributes;
-use super::error::{KernelError, ask, set};
+use super::error::{KernelError, ask, set, unless_gone};
+use super::ioctl;
 use super::sockets::Kernel;
-use super::{ioctl, setting};
 
 const IFINFOMSG_SIZE: usize = 16;
 const IFLA_XDP_DRV_PROG_ID: u16 = 5;
@@ -24,20 +22,32 @@ const IFLA_XDP_HW_PROG_ID: u16 = 7;
 impl Kernel {
     /// Holds only the wanted links in memory. `is_wanted` sees a hardware link before its driver is known.
     pub fn links_where(&self, is_wanted: &dyn Fn(&Link) -> bool) -> Result<Vec<Link>, KernelError> {
-        let pick = |payload: &[u8]| parse_link(payload, self.namespace).filter(is_wanted);
-        let mut links = ask("list the interfaces", || self.route.dump(&get_link(0, None), pick))?;
-        links.sort_by_key(|link| link.id.index);
-        let identified = links.into_iter().map(|link| self.with_driver(link));
-        identified.filter(|link| !link.as_ref().is_err_and(KernelError::link_is_gone)).collect()
+        let mut listed = ask("list the interfaces", || {
+            self.route.dump(&get_link(0, None), |payload| self.parse_link(payload).filter(is_wanted))
+        })?;
+        listed.sort_by_key(|link| link.id.index);
+        let mut links = Vec::new();
+        for link in listed {
+            links.extend(unless_gone(self.with_driver(link))?);
+        }
+        Ok(links)
+    }
+
+    pub fn links(&self) -> Result<Vec<Link>, KernelError> {
+        self.links_where(&|_| true)
     }
 
     pub fn link(&self, index: u32) -> Result<Link, KernelError> {
         self.with_driver(self.link_without_driver(index)?)
     }
 
+    pub fn is_gone(&self, index: u32) -> bool {
+        unless_gone(self.link_without_driver(index)) == Ok(None)
+    }
+
     pub fn link_without_driver(&self, index: u32) -> Result<Link, KernelError> {
         ask(format_args!("read interface {index}"), || {
-            Ok(parse_link(&self.route.get(get_link(index, None))?, self.namespace).ok_or(Errno::EBADMSG)?)
+            Ok(self.parse_link(&self.route.get(get_link(index, None))?).ok_or(Errno::EBADMSG)?)
         })
     }
 
@@ -53,27 +63,20 @@ impl Kernel {
         set(format_args!("set {key} {value} on {}", link.name), || self.route.change(request, 0))
     }
 
-    /// The other end of a pair, wherever it is.
-    pub fn peer(&self, link: &Link) -> Option<Peer> {
-        let get = |index, namespace| {
-            ask(format_args!("read the peer of {}", link.name), || self.route.get(get_link(index, namespace))).ok()
-        };
-        let own = driver::of(&link.driver).has_peer.then(|| get(link.id.index, None))??;
-        let namespace = attributes_of(&own).number(libc::IFLA_LINK_NETNSID).map(u32::cast_signed);
-        let peer = parse_link(&get(attributes_of(&own).number(libc::IFLA_LINK)?, namespace)?, self.namespace)?;
-        if namespace.is_some() {
-            return Some(Peer {
-                name: format!("{} (in another namespace)", peer.name),
-                mtu: peer.mtu,
-                tx_queues: None,
-            });
-        }
-        let queues = setting::values(self, &peer, Kind::Queues).unwrap_or_default();
-        Some(Peer {
-            name: peer.name,
-            mtu: peer.mtu,
-            tx_queues: queues.get(&Key::Queues(Direction::Tx)).and_then(Value::number),
-        })
+    /// The other end of a pair, and whether that is in this namespace.
+    pub fn other_end(&self, link: &Link) -> Option<(Link, bool)> {
+        let read = ask(format_args!("read the peer of {}", link.name), || {
+            let own = self.route.get(get_link(link.id.index, None))?;
+            let index = attributes_of(&own).number(libc::IFLA_LINK).ok_or(Errno::ENODEV)?;
+            let namespace = attributes_of(&own).number(libc::IFLA_LINK_NETNSID).map(u32::cast_signed);
+            Ok((self.route.get(get_link(index, namespace))?, namespace.is_none()))
+        });
+        let (payload, is_here) = read.ok()?;
+        Some((self.parse_link(&payload)?, is_here))
+    }
+
+    fn parse_link(&self, payload: &[u8]) -> Option<Link> {
+        parse_link(payload, self.platform.namespace)
     }
 
     /// ENA's counters that are not per queue. The list changes with the queue count, but these come first.
@@ -129,16 +132,16 @@ pub fn attributes_of(payload: &[u8]) -> Attributes<'_> {
 pub fn parse_link(payload: &[u8], namespace: u64) -> Option<Link> {
     let header = LinkHeader::parse(payload).ok()?;
     let attributes = attributes_of(payload);
-    let mac = |kind| attributes.bytes(kind)?.try_into().ok().map(Mac);
     // Every virtual link but `lo` has a kind, and its kind is its driver's name.
-    let is_loopback = header.flags.contains(LinkFlags::Loopback);
-    let kind = attributes.nested(libc::IFLA_LINKINFO).text(libc::IFLA_INFO_KIND);
-    let kind = kind.or_else(|| is_loopback.then(|| "loopback".to_owned()));
+    let mut kind = attributes.nested(libc::IFLA_LINKINFO).text(libc::IFLA_INFO_KIND);
+    if header.flags.contains(LinkFlags::Loopback) {
+        kind = Some("loopback".to_owned());
+    }
     let reaches_other_namespace = attributes.bytes(libc::IFLA_LINK_NETNSID).is_some();
     Some(Link {
-        id: LinkId { namespace, index: header.index, permanent_mac: mac(libc::IFLA_PERM_ADDRESS) },
+        id: LinkId { namespace, index: header.index, permanent_mac: mac(attributes, libc::IFLA_PERM_ADDRESS) },
         name: attributes.text(libc::IFLA_IFNAME)?,
-        mac: mac(libc::IFLA_ADDRESS),
+        mac: mac(attributes, libc::IFLA_ADDRESS),
         hardware: kind.is_none() && header.link_layer_type == LinkLayerType::Ether,
         driver: Driver { name: kind.unwrap_or_else(|| "unknown".to_owned()), version: String::new() },
         mtu: attributes.number(libc::IFLA_MTU)?,
@@ -153,6 +156,10 @@ pub fn parse_link(payload: &[u8], namespace: u64) -> Option<Link> {
         master: attributes.number(libc::IFLA_MASTER),
         reaches_other_namespace,
     })
+}
+
+fn mac(attributes: Attributes<'_>, kind: u16) -> Option<Mac> {
+    attributes.bytes(kind)?.try_into().ok().map(Mac)
 }
 
 /// `dev_activate` replaces the `noop` qdisc when a link first comes up, and going down does not put it back.

@@ -145,7 +145,8 @@ impl Netlink {
     /// Reads the answer to `sequence` until it ends or `each` has had enough, passing over what is left of earlier
     /// answers. Gives the flags of all its messages together, the last included.
     fn receive(&self, sequence: u32, mut each: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<u16, OsError> {
-        let (mut buffer, mut flags) = (self.buffer.borrow_mut(), 0);
+        let mut buffer = self.buffer.borrow_mut();
+        let mut flags = 0;
         loop {
             let datagram = match self.datagram(&mut buffer, 0) {
                 Err(Errno::EINTR) => continue,

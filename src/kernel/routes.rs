@@ -61,24 +61,7 @@ impl Kernel {
 
     /// Of every table: a secondary interface has its default route in one of its own. A multipath route gives one for each hop.
     pub fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError> {
-        let routes = self.list("routes", &RouteNetlinkMessage::GetRoute(RouteMessage::default()), |payload| {
-            let is_default =
-                |header: &RouteHeader| header.destination_prefix_length == 0 && header.kind == RouteType::Unicast;
-            let header = RouteHeader::parse(payload).ok().filter(is_default)?;
-            let attributes = Attributes::after(ROUTE_HEADER, payload);
-            let only_hop = attributes.number(libc::RTA_OIF).map(|index| (index, attributes));
-            let route = |(index, hop)| DefaultRoute {
-                index,
-                gateway: address(hop, libc::RTA_GATEWAY),
-                metric: attributes.number(libc::RTA_PRIORITY).unwrap_or(0),
-                is_ipv4: header.address_family == netlink_packet_route::AddressFamily::Inet,
-                table: attributes.number(libc::RTA_TABLE).unwrap_or(header.table.into()),
-                is_learnt: matches!(header.protocol, RouteProtocol::Dhcp | RouteProtocol::Ra),
-            };
-            Some(
-                only_hop.into_iter().chain(hops(attributes.nested(libc::RTA_MULTIPATH))).map(route).collect::<Vec<_>>(),
-            )
-        });
+        let routes = self.list("routes", &RouteNetlinkMessage::GetRoute(RouteMessage::default()), default_routes_in);
         Ok(routes?.concat())
     }
 
@@ -114,6 +97,25 @@ impl Kernel {
     ) -> Result<Vec<T>, KernelError> {
         ask(format_args!("list the {what}"), || self.route.dump(request, pick))
     }
+}
+
+fn default_routes_in(payload: &[u8]) -> Option<Vec<DefaultRoute>> {
+    let header = RouteHeader::parse(payload).ok()?;
+    if header.destination_prefix_length != 0 || header.kind != RouteType::Unicast {
+        return None;
+    }
+    let attributes = Attributes::after(ROUTE_HEADER, payload);
+    let only_hop = attributes.number(libc::RTA_OIF).map(|index| (index, attributes));
+    let hops = only_hop.into_iter().chain(hops(attributes.nested(libc::RTA_MULTIPATH)));
+    let routes = hops.map(|(index, hop)| DefaultRoute {
+        index,
+        gateway: address(hop, libc::RTA_GATEWAY),
+        metric: attributes.number(libc::RTA_PRIORITY).unwrap_or(0),
+        is_ipv4: header.address_family == netlink_packet_route::AddressFamily::Inet,
+        table: attributes.number(libc::RTA_TABLE).unwrap_or(header.table.into()),
+        is_learnt: matches!(header.protocol, RouteProtocol::Dhcp | RouteProtocol::Ra),
+    });
+    Some(routes.collect())
 }
 
 /// A `rtnexthop` starts with its length, as an attribute does. Its index comes next, and then its own attributes.

@@ -1,12 +1,11 @@
 //! Sockets into the kernel, and what is fixed about it.
 
 use std::cell::OnceCell;
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixDatagram;
+use std::os::fd::{AsFd, AsRawFd};
 
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::libc;
-use nix::unistd::{SysconfVar, sysconf};
+use nix::sys::utsname::uname;
 use prejoin_core::model::{Platform, Release};
 
 use super::error::{KernelError, ask};
@@ -17,32 +16,39 @@ use super::netlink::Netlink;
 #[derive(Debug)]
 pub struct Kernel {
     pub route: Netlink,
-    pub ethtool: OnceCell<Ethtool>,
-    pub namespace: u64,
+    pub platform: Platform,
+    ethtool: OnceCell<Ethtool>,
 }
 
 impl Kernel {
-    pub fn open(namespace: u64) -> Result<Self, KernelError> {
-        Ok(Self {
-            route: ask("open a netlink socket", || Netlink::open(NETLINK_ROUTE))?,
-            ethtool: OnceCell::new(),
-            namespace,
-        })
+    pub fn open() -> Result<Self, KernelError> {
+        let route = ask("open a netlink socket", || Netlink::open(NETLINK_ROUTE))?;
+        let release = uname().map(|names| Release::parse(&names.release().to_string_lossy()));
+        let platform = Platform {
+            page_size: rustix::param::page_size().try_into().unwrap_or(u32::MAX),
+            kernel: release.unwrap_or_default(),
+            namespace: namespace_cookie(&route),
+        };
+        Ok(Self { route, platform, ethtool: OnceCell::new() })
     }
-}
 
-pub fn platform() -> Platform {
-    let release = nix::sys::utsname::uname().map(|names| Release::parse(&names.release().to_string_lossy()));
-    let page_size = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().and_then(|size| size.try_into().ok());
-    let namespace = UnixDatagram::unbound().map_or(0, |socket| namespace_cookie(&socket));
-    Platform { page_size: page_size.unwrap_or(4096), kernel: release.unwrap_or_default(), namespace }
+    /// A kernel may be built without it, which matters only to the settings that need it.
+    pub fn ethtool(&self) -> Result<&Ethtool, KernelError> {
+        if let Some(ethtool) = self.ethtool.get() {
+            return Ok(ethtool);
+        }
+        let ethtool = ask("find ethtool's netlink family (CONFIG_ETHTOOL_NETLINK)", Ethtool::open)?;
+        Ok(self.ethtool.get_or_init(|| ethtool))
+    }
 }
 
 /// Unique to the socket's namespace until reboot. Zero before Linux 5.14.
 #[expect(unsafe_code, reason = "nix has no SO_NETNS_COOKIE")]
-fn namespace_cookie(socket: &UnixDatagram) -> u64 {
+fn namespace_cookie(socket: &impl AsFd) -> u64 {
     const SO_NETNS_COOKIE: libc::c_int = 71;
-    let (socket, mut cookie, mut length) = (socket.as_raw_fd(), 0_u64, 8);
+    let socket = socket.as_fd().as_raw_fd();
+    let mut cookie = 0_u64;
+    let mut length = 8;
     // SAFETY: the kernel writes at most `length` bytes, which is the size of `cookie`.
     unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, SO_NETNS_COOKIE, (&raw mut cookie).cast(), &raw mut length) };
     cookie

@@ -23,8 +23,8 @@ impl Kernel {
     /// A virtio device's PCI function is its parent.
     pub fn pci_dir(&self, link: &Link) -> Result<Option<PathBuf>, KernelError> {
         let dir = self.link_dir(link)?;
-        let is_pci = |dir: &PathBuf| dir.join("vendor").exists() && dir.join("irq").exists();
-        Ok(["device", "device/.."].map(|path| dir.join(path)).into_iter().find(is_pci))
+        let mut candidates = [dir.join("device"), dir.join("device/..")].into_iter();
+        Ok(candidates.find(|dir| dir.join("vendor").exists() && dir.join("irq").exists()))
     }
 
     /// The indexes of the links on top of this one, and of its own ports.
@@ -41,19 +41,21 @@ impl Kernel {
 
     /// sysfs goes by name, and shows the namespace of whoever mounted it. Neither may lead to another link.
     pub fn link_dir(&self, link: &Link) -> Result<PathBuf, KernelError> {
-        let checked = |link: &Link| {
-            let dir = Path::new("/sys/class/net").join(&link.name);
-            let mac = fs::read_to_string(dir.join("address")).ok()?.parse().ok();
-            (read_number(&dir.join("ifindex")) == Some(link.id.index) && mac == link.mac).then_some(dir)
-        };
-        if let Some(dir) = checked(link) {
+        if let Some(dir) = dir_if_its_own(link) {
             return Ok(dir);
         }
-        checked(&self.link(link.id.index)?).ok_or_else(|| {
+        dir_if_its_own(&self.link(link.id.index)?).ok_or_else(|| {
             let error = OsError::from(Errno::ENOENT).during(format!("find {} in /sys/class/net", link.name));
             error.with_fix("mount this network namespace's own sysfs on /sys, as `ip netns exec` does")
         })
     }
+}
+
+fn dir_if_its_own(link: &Link) -> Option<PathBuf> {
+    let dir = Path::new("/sys/class/net").join(&link.name);
+    let mac = fs::read_to_string(dir.join("address")).ok()?.parse().ok();
+    let is_its_own = read_number(&dir.join("ifindex")) == Some(link.id.index) && mac == link.mac;
+    if is_its_own { Some(dir) } else { None }
 }
 
 pub fn read_cpus(path: &str) -> Result<CpuList, KernelError> {

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io::{self, ErrorKind, Read, Write};
 
-use prejoin_core::finding::Explain;
+use prejoin_core::finding::Result;
 use prejoin_core::model::{AwsNode, CniMtus, ENI_MTU_VARIABLE, POD_MTU_VARIABLE, VPC_MTU};
 use prejoin_core::plan::cni::{FITS, TOLD, mtu_to_tell};
 use prost::Message;
@@ -22,18 +22,20 @@ use self::messages::{
     Adjustment, CONTAINER_STOPPED, ConfigureResponse, Container, CreateContainer, CreateContainerResponse,
     ONLY_CREATE_CONTAINER, RUNTIME_SERVICE, RegisterPlugin, Request, Synchronize, SynchronizeResponse, Variable,
 };
-pub use self::socket::NRI_SOCKET;
 use self::socket::NriSocket;
 use self::wire::{Call, Connection};
-use crate::apply::{Host, NodeError};
-use crate::pods::{Cni, PluginRecord, to_tell};
-use crate::system::log;
+use crate::kernel::Kernel;
+use crate::pods::{Cni, NRI_SOCKET};
+use crate::state::{PluginRecord, State};
+use crate::system::{log, refuse_huge_pages};
 
 const NAMESPACE: &str = "kube-system";
 const CONTAINER: &str = "aws-node";
 
 struct Plugin<'a> {
-    host: &'a dyn Host,
+    state: &'a State,
+    /// The MTU to tell an aws-node that starts now.
+    decide: &'a dyn Fn() -> Option<u32>,
     record: PluginRecord,
     listing: Listing,
 }
@@ -47,30 +49,47 @@ struct Listing {
 }
 
 /// Runs until it is killed.
-pub fn run(host: &dyn Host) -> Result<Infallible, NodeError> {
-    let _only_one = host.store().lock_for("nri")?;
-    let mut plugin = Plugin::new(host);
-    plugin.save();
-    tracing::info!("waiting for containerd on {NRI_SOCKET}");
-    loop {
-        let Err(error) = plugin.serve(NriSocket::connect());
-        if plugin.record.is_connected {
-            if error.kind() == ErrorKind::UnexpectedEof {
-                tracing::info!("containerd has closed the connection");
-            } else {
-                tracing::warn!("lost the connection to containerd: {error}");
-            }
-            plugin.record.is_connected = false;
-            plugin.save();
-        }
-        NriSocket::pause();
+pub fn run_plugin(kernel: &Kernel, state: &State) -> Result<Infallible> {
+    refuse_huge_pages();
+    let _only_one = state.lock_for("nri")?;
+    Plugin::new(state, &|| decide(kernel, state)).run()
+}
+
+/// By the config and the pods as they are at this moment.
+fn decide(kernel: &Kernel, state: &State) -> Option<u32> {
+    let Cni { wanted, network } = Cni::to_tell(kernel, state).inspect_err(log::finding).ok()??;
+    let wanted = wanted?;
+    let mtu = mtu_to_tell(wanted, &network);
+    if mtu != wanted {
+        tracing::warn!("MTU {wanted} would cut off the running pods, which have {mtu}, so aws-node keeps that");
     }
+    if mtu < VPC_MTU { Some(mtu) } else { None }
 }
 
 impl<'a> Plugin<'a> {
-    fn new(host: &'a dyn Host) -> Self {
-        let record = PluginRecord { pid: std::process::id(), is_connected: false, ..PluginRecord::load(host) };
-        Self { host, record, listing: Listing::default() }
+    fn new(state: &'a State, decide: &'a dyn Fn() -> Option<u32>) -> Self {
+        // containerd lists what runs, so the plugin has the whole record anew.
+        let earlier = state.read().inspect_err(log::finding).unwrap_or_default();
+        let record = PluginRecord { pid: std::process::id(), is_connected: false, ..earlier };
+        Self { state, decide, record, listing: Listing::default() }
+    }
+
+    fn run(&mut self) -> ! {
+        self.save();
+        tracing::info!("waiting for containerd on {NRI_SOCKET}");
+        loop {
+            let Err(error) = self.serve(NriSocket::connect());
+            if self.record.is_connected {
+                if error.kind() == ErrorKind::UnexpectedEof {
+                    tracing::info!("containerd has closed the connection");
+                } else {
+                    tracing::warn!("lost the connection to containerd: {error}");
+                }
+                self.record.is_connected = false;
+                self.save();
+            }
+            NriSocket::pause();
+        }
     }
 
     fn serve(&mut self, socket: impl Read + Write) -> io::Result<Infallible> {
@@ -128,7 +147,7 @@ impl<'a> Plugin<'a> {
             return CreateContainerResponse::default();
         }
         let given = mtus_of(container);
-        let mut told = self.decide();
+        let mut told = (self.decide)();
         if told.take_if(|mtu| *mtu >= given.largest()).is_some() {
             tracing::info!("{FITS}, {}", given.largest());
         }
@@ -150,26 +169,9 @@ impl<'a> Plugin<'a> {
         CreateContainerResponse { adjust: Some(Adjustment { env }) }
     }
 
-    /// By the config and the pods as they are at this moment.
-    fn decide(&self) -> Option<u32> {
-        let (wanted, network) = match to_tell(self.host) {
-            Ok(Some(Cni { wanted: Some(wanted), network })) => (wanted, network),
-            Ok(_) => return None,
-            Err(error) => {
-                log::finding(&error.finding);
-                return None;
-            }
-        };
-        let mtu = mtu_to_tell(wanted, &network);
-        if mtu != wanted {
-            tracing::warn!("MTU {wanted} would cut off the running pods, which have {mtu}, so aws-node keeps that");
-        }
-        (mtu < VPC_MTU).then_some(mtu)
-    }
-
     fn save(&self) {
-        if let Err(error) = self.host.store().save(&self.record) {
-            log::finding(&error.warning());
+        if let Err(error) = self.state.replace(&self.record) {
+            log::finding(&error.into_warning());
         }
     }
 }

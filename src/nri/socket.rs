@@ -4,9 +4,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use crate::pods::NRI_SOCKET;
 use crate::system::systemd;
 
-pub const NRI_SOCKET: &str = "/var/run/nri/nri.sock";
 /// containerd starts containers without a plugin that is not connected.
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 

@@ -2,15 +2,13 @@
 
 use std::io::{self, Cursor, Read, Write};
 
-use prejoin_core::config::Config;
-use prejoin_core::plan::Active;
-use prejoin_core::testing::{OF_THE_AMI, SMALLEST, ena, seeded};
+use prejoin_core::testing::seeded;
 use prejoin_core::text::hex;
 use proptest::prelude::*;
 
 use super::messages::{CreateContainer, Request};
 use super::*;
-use crate::testing::FakeHost;
+use crate::state::State;
 
 const REGISTER: &str = "00000002000000470000003d0000000101000a1c6e72692e706b672e6170692e7631616c706861312e52756e74696d65\
                         120e5265676973746572506c7567696e1a0d0a077072656a6f696e12023130";
@@ -42,10 +40,9 @@ impl Write for Socket {
 
 /// All that the plugin sends, until `input` ends.
 fn replies_to(input: Vec<u8>) -> String {
-    let host = FakeHost { links: vec![ena(5, OF_THE_AMI, 4)].into(), ..FakeHost::default() };
-    host.store().save(&Active::new("", &Config::parse(SMALLEST).unwrap(), None, [].into())).unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let mut socket = Socket { input: Cursor::new(input), output: Vec::new() };
-    let Err(_) = Plugin::new(&host).serve(&mut socket);
+    let Err(_) = Plugin::new(&State::at(dir.path()), &|| Some(3498)).serve(&mut socket);
     hex(&socket.output)
 }
 

@@ -6,11 +6,11 @@ use std::time::Instant;
 use prejoin_core::driver::ena::Counter;
 use prejoin_core::model::{Growth, Link, Traffic, XdpReport};
 
-use crate::apply::Host;
 use crate::bpf::Attachment;
+use crate::kernel::Kernel;
 
 pub struct Meter<'a> {
-    host: &'a dyn Host,
+    kernel: &'a Kernel,
     link: &'a Link,
     attachment: Option<Attachment<'a>>,
     is_the_probe: bool,
@@ -27,10 +27,10 @@ struct Sample {
 }
 
 impl<'a> Meter<'a> {
-    pub fn start(host: &'a dyn Host, link: &'a Link, attachment: Option<Attachment<'a>>, report: &XdpReport) -> Self {
+    pub fn start(kernel: &'a Kernel, link: &'a Link, attachment: Option<Attachment<'a>>, report: &XdpReport) -> Self {
         let is_the_probe = attachment.is_some() && report.object.is_none();
-        let first = Sample::take(host, link, attachment.as_ref(), is_the_probe);
-        Self { host, link, attachment, is_the_probe, latest: first.clone(), first }
+        let first = Sample::take(kernel, link, attachment.as_ref(), is_the_probe);
+        Self { kernel, link, attachment, is_the_probe, latest: first.clone(), first }
     }
 
     pub fn has_something_to_count(&self) -> bool {
@@ -39,14 +39,13 @@ impl<'a> Meter<'a> {
 
     /// The rates are those since the last reading, and in the last one those of the whole time.
     pub fn read_into(&mut self, report: &mut XdpReport, is_last: bool) {
-        let now = Sample::take(self.host, self.link, self.attachment.as_ref(), self.is_the_probe);
-        let seconds_since = |then: &Sample| now.at.duration_since(then.at).as_secs_f64();
+        let now = Sample::take(self.kernel, self.link, self.attachment.as_ref(), self.is_the_probe);
         if self.is_the_probe {
             let then = if is_last { &self.first } else { &self.latest };
-            *report = report.clone().probed(now.traffic.clone().with_rates(&then.traffic, seconds_since(then)));
+            *report = report.clone().probed(now.traffic.clone().with_rates(&then.traffic, now.seconds_since(then)));
         }
         report.growth = Some(Growth {
-            seconds: seconds_since(&self.first),
+            seconds: now.seconds_since(&self.first),
             allowances_exceeded: growth(&self.first.allowances, &now.allowances),
             driver_counters: growth(&self.first.xdp, &now.xdp),
         });
@@ -55,16 +54,22 @@ impl<'a> Meter<'a> {
 }
 
 impl Sample {
-    fn take(host: &dyn Host, link: &Link, attachment: Option<&Attachment<'_>>, is_the_probe: bool) -> Self {
-        let allowance = |(name, value): (String, u64)| match Counter::named(&name)? {
-            Counter::AllowanceExceeded(allowance) => Some((allowance.to_owned(), value)),
-            _ => None,
-        };
+    fn seconds_since(&self, earlier: &Self) -> f64 {
+        self.at.duration_since(earlier.at).as_secs_f64()
+    }
+
+    fn take(kernel: &Kernel, link: &Link, attachment: Option<&Attachment<'_>>, is_the_probe: bool) -> Self {
+        let mut allowances = BTreeMap::new();
+        for (name, value) in kernel.counters(link) {
+            if let Some(Counter::AllowanceExceeded(allowance)) = Counter::named(&name) {
+                allowances.insert(allowance.to_owned(), value);
+            }
+        }
         Self {
             at: Instant::now(),
             traffic: attachment.map(|attached| attached.traffic()).unwrap_or_default(),
-            allowances: host.counters(link).into_iter().filter_map(allowance).collect(),
-            xdp: if is_the_probe { BTreeMap::new() } else { host.xdp_counters(link) },
+            allowances,
+            xdp: if is_the_probe { BTreeMap::new() } else { kernel.xdp_counters(link) },
         }
     }
 }

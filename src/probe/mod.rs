@@ -1,25 +1,28 @@
 //! `probe`: attaches to links as they are, with no config, checks the data path, and counts what arrives.
 
 mod meter;
+mod object;
 
 use std::time::Duration;
 
 use prejoin_core::deadline::Deadline;
 use prejoin_core::driver;
-use prejoin_core::finding::{Explain, Finding, Severity, list};
+use prejoin_core::finding::{Finding, Result, Severity, count, list};
 use prejoin_core::model::{AttachMode, Check, CheckResult, Link, PortAction, XdpReport};
 use prejoin_core::plan::Disruption;
 use serde::Serialize;
 
 use self::meter::Meter;
-use crate::apply::{self, Consent, Host, NodeError};
-use crate::bpf::{Attachment, ProbeTask};
-use crate::hooks::excusing_probe;
+use self::object::try_object;
+use crate::apply::{Consent, Host, Machine, NotBegun, check_findings, excusing_restarts, probe_link};
+use crate::bpf::{Attachment, ObjectFile, ProbeTask, load_for_a_trial, with_program_name};
+use crate::hooks::lock_state;
+use crate::kernel::Kernel;
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug)]
-pub struct Request<'a> {
+pub struct ProbeRequest<'a> {
     /// Without any, every hardware link.
     pub links: &'a [String],
     pub task: ProbeTask,
@@ -40,35 +43,41 @@ pub struct Probed {
 }
 
 /// With a duration, stays attached and shows `watch` the counts as they grow, with their latest rates.
-pub fn run(
-    host: &dyn Host,
-    request: &Request<'_>,
+pub fn run_probe(
+    machine: &Machine,
+    request: &ProbeRequest<'_>,
     consent: &Consent,
     watch: &mut dyn FnMut(&[XdpReport]),
-) -> Result<Probed, NodeError> {
-    let (links, task) = (choose(host, request.links)?, &request.task);
-    let program = request.object.map(|(path, name)| host.inspect_object(path, name, None)).transpose()?;
-    if task.port.is_some() {
-        links.iter().try_for_each(|link| check_room_for_action(host, link, task))?;
+) -> Result<Probed, NotBegun> {
+    let links = choose(&machine.kernel, request.links)?;
+    let mut program = None;
+    if let Some((path, name)) = request.object {
+        program = Some(ObjectFile::read(path, None)?.program(name)?);
     }
-    let free =
-        links.iter().filter(|link| link.program.as_ref().is_none_or(|program| program.mode == AttachMode::Offload));
-    consent.check(host, &free.map(|link| Disruption::Probe(link.name.clone())).collect::<Vec<_>>())?;
+    let mut disruptions = Vec::new();
+    for link in &links {
+        check_room_for_action(link, &request.task)?;
+        if link.program.as_ref().is_none_or(|program| program.mode == AttachMode::Offload) {
+            disruptions.push(Disruption::Probe(link.name.clone()));
+        }
+    }
+    consent.check(&machine.state, &disruptions)?;
     let loaded = match &program {
-        Some(program) => host.load_object(program).map(|attach| Some((program, attach))).map_err(|error| error.error()),
-        None => host.load_probe(task).map(|()| None).map_err(|error| error.error()),
+        Some(program) => load_for_a_trial(program).map(|loaded| Some((program, loaded))),
+        None => machine.load_probe(&request.task).map(|()| None),
     };
     let object = match loaded {
         Ok(object) => object,
         Err(finding) => return Ok(Probed { findings: vec![finding], ..Probed::default() }),
     };
 
-    let (mut probed, mut counted) = (Probed::default(), Vec::new());
-    excusing_probe(host, || {
+    let mut probed = Probed::default();
+    let mut counted = Vec::new();
+    running_no_hooks(machine, || {
         for link in &links {
             let (report, attachment) = match &object {
-                Some((program, attach)) => apply::try_object(host, link, program, attach, &mut probed.findings),
-                None => probe(host, link, request, &mut probed.findings),
+                Some((program, loaded)) => try_object(machine, link, program, loaded, &mut probed.findings),
+                None => probe(machine, link, request, &mut probed.findings),
             };
             // Without a duration there is no reason to keep a link's XDP hook taken.
             if request.duration.is_some() && (attachment.is_some() || report.program.is_some()) {
@@ -78,31 +87,44 @@ pub fn run(
         }
     });
     if let Some(duration) = request.duration {
-        count(host, counted, duration, &mut probed, watch);
+        count_traffic(machine, counted, duration, &mut probed, watch);
     }
     Ok(probed)
 }
 
+/// The restarts of a probe are prejoin's own. Only where hooks have run does it need the lock.
+fn running_no_hooks(machine: &Machine, work: impl FnOnce()) {
+    if let Ok(runs) = machine.state.hook_runs()
+        && runs.indexes().next().is_some()
+        && let Ok(lock) = lock_state(&machine.state)
+    {
+        excusing_restarts(machine, &lock, &runs, work);
+    } else {
+        work();
+    }
+}
+
 fn probe<'a>(
-    host: &'a dyn Host,
+    machine: &'a Machine,
     link: &Link,
-    request: &Request<'_>,
+    request: &ProbeRequest<'_>,
     findings: &mut Vec<Finding>,
 ) -> (XdpReport, Option<Attachment<'a>>) {
-    let (report, attachment) = apply::probe(host, link, &request.task).unwrap_or_else(|finding| {
-        findings.push(*finding);
+    let (report, attachment) = probe_link(machine, link, &request.task).unwrap_or_else(|finding| {
+        findings.push(finding);
         let results = request.task.checks.iter().map(|check| (*check, CheckResult::NotTried)).collect();
         (XdpReport::unproved(&link.name, request.task.mode).with_results(&results), None)
     });
-    findings.extend(apply::check_findings(link, &report, |check, result| {
-        (result != CheckResult::Unsupported || request.required_checks.contains(&check)).then_some(Severity::Error)
+    findings.extend(check_findings(link, &report, |check, result| {
+        let is_excused = result == CheckResult::Unsupported && !request.required_checks.contains(&check);
+        if is_excused { None } else { Some(Severity::Error) }
     }));
     (report, attachment)
 }
 
 /// Each of `counted` has its position in the report.
-fn count(
-    host: &dyn Host,
+fn count_traffic(
+    machine: &Machine,
     counted: Vec<(usize, &Link, Option<Attachment<'_>>)>,
     duration: Duration,
     probed: &mut Probed,
@@ -110,7 +132,7 @@ fn count(
 ) {
     let mut meters = Vec::new();
     for (position, link, attachment) in counted {
-        let meter = Meter::start(host, link, attachment, &probed.links[position]);
+        let meter = Meter::start(&machine.kernel, link, attachment, &probed.links[position]);
         if meter.has_something_to_count() {
             meters.push((position, meter));
         } else {
@@ -118,37 +140,40 @@ fn count(
             probed.findings.push(Finding::warning(message, "read the attached program's own counters"));
         }
     }
-    tracing::debug!("counting traffic on {}", prejoin_core::finding::count(meters.len(), "interface"));
-    let mut deadline = (!meters.is_empty()).then(|| Deadline::after(duration));
-    while let Some(running) = deadline {
+    tracing::debug!("counting traffic on {}", count(meters.len(), "interface"));
+    let deadline = Deadline::after(duration);
+    let mut is_over = meters.is_empty();
+    while !is_over {
         watch(&probed.links);
-        deadline = running.sleep(REFRESH_INTERVAL).is_ok().then_some(running);
+        is_over = deadline.sleep(REFRESH_INTERVAL).is_err();
         for (position, meter) in &mut meters {
-            meter.read_into(&mut probed.links[*position], deadline.is_none());
+            meter.read_into(&mut probed.links[*position], is_over);
         }
     }
-    excusing_probe(host, || drop(meters));
+    running_no_hooks(machine, || drop(meters));
     probed.seconds = probed.links.iter().find_map(|link| Some(link.growth.as_ref()?.seconds));
 }
 
 /// Counting alone would pass for a test that had dropped or reflected the port.
-fn check_room_for_action(host: &dyn Host, link: &Link, task: &ProbeTask) -> Result<(), NodeError> {
-    let transmits = task.port.is_some_and(|(action, _)| action == PortAction::Tx);
-    if let Some(release) = driver::known_to_crash(&link.driver, Check::Tx).filter(|_| transmits) {
+fn check_room_for_action(link: &Link, task: &ProbeTask) -> Result<()> {
+    let Some((action, _)) = task.port else { return Ok(()) };
+    if let Some(release) = driver::known_to_crash(&link.driver, Check::Tx).filter(|_| action == PortAction::Tx) {
         let message = format!("{} has {release}, which can crash the kernel when XDP transmits", link.name);
-        return Err(Finding::error(message, driver::FIX_FOR_A_CRASH).into());
+        return Err(Finding::error(message, driver::FIX_FOR_A_CRASH));
     }
-    apply::with_program_name(host, link.clone()).native_program().map_or(Ok(()), |program| {
-        let message = format!("{} runs XDP {program}, so the probe cannot act on a port there", link.name);
-        Err(Finding::error(message, "leave out --action, or have that program detached; prejoin never displaces one")
-            .into())
-    })
+    if let Some(program) = with_program_name(link.clone()).native_program() {
+        return Err(Finding::error(
+            format!("{} runs XDP {program}, so the probe cannot act on a port there", link.name),
+            "leave out --action, or have that program detached; prejoin never displaces one",
+        ));
+    }
+    Ok(())
 }
 
-fn choose(host: &dyn Host, names: &[String]) -> Result<Vec<Link>, NodeError> {
-    let all = host.links()?;
-    let is_chosen = |link: &&Link| if names.is_empty() { link.hardware } else { names.contains(&link.name) };
-    let chosen: Vec<_> = all.iter().filter(is_chosen).cloned().collect();
+fn choose(kernel: &Kernel, names: &[String]) -> Result<Vec<Link>> {
+    let all = kernel.links()?;
+    let mut chosen = all.clone();
+    chosen.retain(|link| if names.is_empty() { link.hardware } else { names.contains(&link.name) });
     let message = match names.iter().find(|name| chosen.iter().all(|link| link.name != **name)) {
         Some(name) => format!("there is no interface {name}; the interfaces here are {}", list(&all)),
         None if chosen.is_empty() => {
@@ -156,5 +181,5 @@ fn choose(host: &dyn Host, names: &[String]) -> Result<Vec<Link>, NodeError> {
         }
         None => return Ok(chosen),
     };
-    Err(Finding::error(message, "name one of those interfaces").into())
+    Err(Finding::error(message, "name one of those interfaces"))
 }

@@ -1,22 +1,25 @@
 //! The few requests that prejoin makes of the API server, all as the node itself.
 
+use std::fmt;
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use prejoin_core::deadline::Deadline;
-use prejoin_core::finding::Explain;
+use prejoin_core::finding::{Finding, Result};
 use prejoin_core::text::redact;
 use serde_json::Value as Json;
-use ureq::http::{Method, Request, StatusCode, header};
+use ureq::http::{Method, Request, Response, StatusCode, header};
 use ureq::{Agent, Body};
 
-use super::kubeconfig;
+use super::kubeconfig::{self, Credentials};
 use super::node::{Node, NodeName};
 use super::pace::Setback;
 
 const USER_AGENT: &str = concat!("prejoin/", env!("CARGO_PKG_VERSION"));
+const CHECK_THE_ROUTE: &str =
+    "check that kubelet reaches it, with `prejoin explain`; give prejoin-publish.service kubelet's proxy";
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
 /// The API server ends a watch within an hour. One that lasts longer has lost its connection.
 const LONGEST_WATCH: Duration = Duration::from_secs(65 * 60);
@@ -29,57 +32,46 @@ pub struct ApiServer {
     token: Option<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ApiError {
-    #[error("cannot use kubelet's kubeconfig, {}: {cause}", path.display())]
-    Kubeconfig { path: PathBuf, cause: String },
-    #[error("cannot get a token for the API server: `{program}` {cause}")]
-    NoToken { program: String, cause: String },
-    #[error("cannot reach the API server: {0}")]
-    Unreachable(String),
-    #[error("the API server answered {status}: {message}")]
-    Answered { status: StatusCode, message: String },
+pub struct PublishError {
+    pub finding: Finding,
+    pub setback: Setback,
 }
 
 impl ApiServer {
     /// Gets a token, and sends nothing yet.
-    pub fn connect(kubeconfig: &Path, deadline: Deadline) -> Result<Self, ApiError> {
+    pub fn connect(path: &Path, deadline: Deadline) -> Result<Self> {
         resolve_without_modules();
-        let kubeconfig::Credentials { server, tls, proxy, token } = kubeconfig::load(kubeconfig, deadline)?;
+        let Credentials { server, tls, proxy, token } = kubeconfig::load(path, deadline)?;
         let config = Agent::config_builder().tls_config(tls).proxy(proxy).user_agent(USER_AGENT);
         let config = config.http_status_as_error(false).max_redirects(0).timeout_connect(Some(TIME_TO_ANSWER));
         Ok(Self { agent: config.build().into(), server, token })
     }
 
-    pub fn node(&self, name: &NodeName) -> Result<Option<Node>, ApiError> {
-        match self.send(Method::GET, &format!("nodes/{name}"), None, TIME_TO_ANSWER) {
-            Err(ApiError::Answered { status: StatusCode::NOT_FOUND, .. }) => Ok(None),
-            body => serde_json::from_slice(&body?.read_to_vec().map_err(unreachable)?).map(Some).map_err(unreachable),
+    pub fn node(&self, name: &NodeName) -> Result<Option<Node>, PublishError> {
+        let response = self.send(Method::GET, &format!("nodes/{name}"), None, TIME_TO_ANSWER)?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
         }
+        let json = accepted(response)?.read_to_vec().map_err(unreachable)?;
+        Ok(Some(serde_json::from_slice(&json).map_err(unreachable)?))
     }
 
-    pub fn patch_node(&self, name: &NodeName, patch: &Json) -> Result<(), ApiError> {
-        self.send(Method::PATCH, &format!("nodes/{name}/status"), Some(patch), TIME_TO_ANSWER).map(drop)
+    pub fn patch_node(&self, name: &NodeName, patch: &Json) -> Result<(), PublishError> {
+        accepted(self.send(Method::PATCH, &format!("nodes/{name}/status"), Some(patch), TIME_TO_ANSWER)?).map(drop)
     }
 
     /// A node may not use `events.k8s.io`, and the events of an object without a namespace go in `default`.
-    pub fn create_event(&self, event: &Json) -> Result<(), ApiError> {
-        self.send(Method::POST, "namespaces/default/events", Some(event), TIME_TO_ANSWER).map(drop)
+    pub fn create_event(&self, event: &Json) -> Result<(), PublishError> {
+        accepted(self.send(Method::POST, "namespaces/default/events", Some(event), TIME_TO_ANSWER)?).map(drop)
     }
 
     /// Holds one watch open, and says whether the Node appeared before the watch ended or `gives_up`.
-    pub fn wait_for_node(&self, name: &NodeName, gives_up: &dyn Fn() -> bool) -> Result<bool, ApiError> {
+    pub fn wait_for_node(&self, name: &NodeName, gives_up: &dyn Fn() -> bool) -> Result<bool, PublishError> {
         let path = format!("nodes?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{name}");
-        let (server, (sender, result)) = (self.clone(), mpsc::channel());
-        let watch = move || {
-            let events = server.send(Method::GET, &path, None, LONGEST_WATCH)?;
-            let first = BufReader::new(events.into_reader()).lines().next().and_then(Result::ok);
-            Ok(first
-                .and_then(|line| serde_json::from_str::<Json>(&line).ok())
-                .is_some_and(|event| event["type"] == "ADDED"))
-        };
+        let server = self.clone();
+        let (sender, result) = mpsc::channel();
         // A read cannot be interrupted, so a watch that is given up is left to end by itself.
-        std::thread::Builder::new().spawn(move || sender.send(watch()).is_ok()).map_err(unreachable)?;
+        std::thread::Builder::new().spawn(move || sender.send(server.watch(&path)).is_ok()).map_err(unreachable)?;
         loop {
             match result.recv_timeout(POLL_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) if !gives_up() => {}
@@ -88,7 +80,14 @@ impl ApiServer {
         }
     }
 
-    fn send(&self, method: Method, path: &str, body: Option<&Json>, allowed: Duration) -> Result<Body, ApiError> {
+    /// Whether the first event is that of a new object.
+    fn watch(&self, path: &str) -> Result<bool, PublishError> {
+        let events = accepted(self.send(Method::GET, path, None, LONGEST_WATCH)?)?;
+        let Some(Ok(first)) = BufReader::new(events.into_reader()).lines().next() else { return Ok(false) };
+        Ok(serde_json::from_str::<Json>(&first).is_ok_and(|event| event["type"] == "ADDED"))
+    }
+
+    fn send(&self, method: Method, path: &str, body: Option<&Json>, allowed: Duration) -> Result<Response<Body>> {
         tracing::debug!("asking the API server: {method} {path}");
         let content_type =
             if method == Method::PATCH { "application/strategic-merge-patch+json" } else { "application/json" };
@@ -99,14 +98,25 @@ impl ApiServer {
         let request =
             request.header(header::CONTENT_TYPE, content_type).body(body.map(Json::to_string).unwrap_or_default());
         let request = self.agent.configure_request(request.map_err(unreachable)?).timeout_global(Some(allowed)).build();
-        let (head, mut body) = self.agent.run(request).map_err(unreachable)?.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
-        }
-        let refusal: Json = serde_json::from_slice(&body.read_to_vec().unwrap_or_default()).unwrap_or_default();
-        let message = redact::log_line(refusal["message"].as_str().unwrap_or("no reason was given"));
-        Err(ApiError::Answered { status: head.status, message })
+        self.agent.run(request).map_err(unreachable)
     }
+}
+
+fn accepted(response: Response<Body>) -> Result<Body, PublishError> {
+    let status = response.status();
+    let mut body = response.into_body();
+    if status.is_success() {
+        return Ok(body);
+    }
+    let refusal: Json = serde_json::from_slice(&body.read_to_vec().unwrap_or_default()).unwrap_or_default();
+    let reason = redact::log_line(refusal["message"].as_str().unwrap_or("no reason was given"));
+    let message = format!("the API server answered {status}: {reason}");
+    if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
+        let fix = "check that kubelet itself is let in, with `prejoin explain`, and that no admission policy forbids a \
+                   node the labels `prejoin/*`";
+        return Err(PublishError { finding: Finding::error(message, fix), setback: Setback::Refused });
+    }
+    Err(Finding::error(message, CHECK_THE_ROUTE).into())
 }
 
 /// A static glibc would load the modules that nsswitch.conf names, which are built for the machine's other glibc.
@@ -125,32 +135,13 @@ fn resolve_without_modules() {
     }
 }
 
-fn unreachable(error: impl std::fmt::Display) -> ApiError {
-    ApiError::Unreachable(redact::log_line(error.to_string().trim_start_matches("io: ")))
+pub fn unreachable(error: impl fmt::Display) -> Finding {
+    let cause = redact::log_line(error.to_string().trim_start_matches("io: "));
+    Finding::error(format!("cannot reach the API server: {cause}"), CHECK_THE_ROUTE)
 }
 
-impl ApiError {
-    pub fn setback(&self) -> Setback {
-        match self {
-            Self::Answered { status, .. } if status.is_client_error() && *status != StatusCode::TOO_MANY_REQUESTS => {
-                Setback::Refused
-            }
-            _ => Setback::Unavailable,
-        }
-    }
-}
-
-impl Explain for ApiError {
-    fn fix(&self) -> String {
-        match self {
-            Self::Kubeconfig { .. } => "run prejoin as root, on a node where nodeadm-config has succeeded",
-            Self::NoToken { .. } => "check that the instance has a profile with the node's role, and can reach IMDS",
-            _ if self.setback() == Setback::Refused => {
-                "check that kubelet itself is let in, with `prejoin explain`, and that no admission policy forbids a \
-                 node the labels `prejoin/*`"
-            }
-            _ => "check that kubelet reaches it, with `prejoin explain`; give prejoin-publish.service kubelet's proxy",
-        }
-        .to_owned()
+impl From<Finding> for PublishError {
+    fn from(finding: Finding) -> Self {
+        Self { finding, setback: Setback::Unavailable }
     }
 }

@@ -1,16 +1,15 @@
 //! kubelet's kubeconfig, made ready for one conversation with the API server.
 
-use std::fs::{self, File};
-use std::io::{BufReader, Seek};
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hyper_util::client::proxy::matcher::Matcher;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use prejoin_core::config::yaml;
 use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Finding, Result};
 use prejoin_core::text::redact;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -18,8 +17,7 @@ use ureq::Proxy;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 
-use super::api_server::ApiError;
-use crate::system::{RunError, process};
+use crate::system::process;
 
 /// It has no `Debug`, so that the token cannot be printed by accident.
 #[derive(Clone)]
@@ -89,38 +87,38 @@ struct Variable {
     value: String,
 }
 
-pub fn load(path: &Path, deadline: Deadline) -> Result<Credentials, ApiError> {
-    let unusable = |cause| ApiError::Kubeconfig { path: path.to_owned(), cause };
-    let (cluster, user) = read(path).map_err(unusable)?;
-    let tls = tls(path, &cluster, &user).map_err(unusable)?;
-    let proxy = proxy(&cluster).map_err(unusable)?;
-    let token = user.exec.map(|plugin| plugin.run(deadline)).transpose()?.or(user.token);
+pub fn load(path: &Path, deadline: Deadline) -> Result<Credentials> {
+    let (cluster, user) = read(path).map_err(|cause| unusable(path, &cause))?;
+    let tls = tls(path, &cluster, &user).map_err(|cause| unusable(path, &cause))?;
+    let proxy = proxy(&cluster).map_err(|cause| unusable(path, &cause))?;
+    let token = match user.exec {
+        Some(plugin) => Some(plugin.run(deadline)?),
+        None => user.token,
+    };
     Ok(Credentials { server: cluster.server.trim_end_matches('/').to_owned(), tls, proxy, token })
 }
 
+fn unusable(path: &Path, cause: &str) -> Finding {
+    let message = format!("cannot use kubelet's kubeconfig, {}: {cause}", path.display());
+    Finding::error(message, "run prejoin as root, on a node where nodeadm-config has succeeded")
+}
+
 fn read(path: &Path) -> Result<(Cluster, User), String> {
-    fn find<T>(list: Vec<Named<T>>, name: &str) -> Result<T, String> {
-        let found = list.into_iter().find(|each| each.name == name);
-        found.map(|named| named.entry).ok_or_else(|| "its current context is incomplete".to_owned())
-    }
     let text = fs::read_to_string(path).map_err(|error| error.to_string())?;
     let all: Kubeconfig = yaml::parse_like_nodeadm(&text).map_err(|_| "it is not a valid kubeconfig")?;
     let context = find(all.contexts, &all.current_context)?;
     Ok((find(all.clusters, &context.cluster)?, find(all.users, &context.user)?))
 }
 
+fn find<T>(list: Vec<Named<T>>, name: &str) -> Result<T, String> {
+    let found = list.into_iter().find(|each| each.name == name);
+    found.map(|named| named.entry).ok_or_else(|| "its current context is incomplete".to_owned())
+}
+
 fn tls(kubeconfig: &Path, cluster: &Cluster, user: &User) -> Result<TlsConfig, String> {
-    let pem = |file: &Option<String>, data: &Option<String>| match (data, file) {
-        (Some(data), _) => {
-            BASE64_STANDARD.decode(data).map(Some).map_err(|_| "a `-data` field is not base64".to_owned())
-        }
-        (None, Some(file)) => fs::read(kubeconfig.with_file_name("").join(file))
-            .map(Some)
-            .map_err(|error| format!("cannot read {file}: {error}")),
-        (None, None) => Ok(None),
-    };
     let authorities =
-        certificates(&pem(&cluster.certificate_authority, &cluster.certificate_authority_data)?.unwrap_or_default());
+        pem(kubeconfig, cluster.certificate_authority.as_ref(), cluster.certificate_authority_data.as_ref())?;
+    let authorities = certificates(&authorities.unwrap_or_default());
     if authorities.is_empty() && !cluster.insecure_skip_tls_verify {
         return Err("it has no certificate authority for its cluster".to_owned());
     }
@@ -129,17 +127,29 @@ fn tls(kubeconfig: &Path, cluster: &Cluster, user: &User) -> Result<TlsConfig, S
         .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
         .root_certs(RootCerts::new_with_certs(&authorities))
         .disable_verification(cluster.insecure_skip_tls_verify);
-    let key = pem(&user.client_key, &user.client_key_data)?;
-    if let Some((chain, key)) = pem(&user.client_certificate, &user.client_certificate_data)?.zip(key) {
+    let key = pem(kubeconfig, user.client_key.as_ref(), user.client_key_data.as_ref())?;
+    let chain = pem(kubeconfig, user.client_certificate.as_ref(), user.client_certificate_data.as_ref())?;
+    if let Some((chain, key)) = chain.zip(key) {
         let key = PrivateKey::from_pem(&key).map_err(|_| "its client key is not valid")?;
         tls = tls.client_cert(Some(ClientCert::new_with_certs(&certificates(&chain), key)));
     }
     Ok(tls.build())
 }
 
+/// Given in the kubeconfig itself, or in a file beside it.
+fn pem(kubeconfig: &Path, file: Option<&String>, data: Option<&String>) -> Result<Option<Vec<u8>>, String> {
+    if let Some(data) = data {
+        return Ok(Some(BASE64_STANDARD.decode(data).map_err(|_| "a `-data` field is not base64")?));
+    }
+    let Some(file) = file else { return Ok(None) };
+    fs::read(kubeconfig.with_file_name("").join(file)).map(Some).map_err(|error| format!("cannot read {file}: {error}"))
+}
+
 fn certificates(pem: &[u8]) -> Vec<Certificate<'static>> {
-    let certificate = |item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None };
-    parse_pem(pem).map_while(Result::ok).filter_map(certificate).collect()
+    let items = parse_pem(pem).map_while(Result::ok);
+    items
+        .filter_map(|item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None })
+        .collect()
 }
 
 fn proxy(cluster: &Cluster) -> Result<Option<Proxy>, String> {
@@ -152,28 +162,25 @@ fn proxy(cluster: &Cluster) -> Result<Option<Proxy>, String> {
 
 impl Plugin {
     /// Only the last line of its stderr is ever shown.
-    fn run(self, deadline: Deadline) -> Result<String, ApiError> {
+    fn run(self, deadline: Deadline) -> Result<String> {
         let mut command = Command::new(&self.command);
         let request = json!({"apiVersion": self.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
         command.args(self.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", request.to_string());
         command.envs(self.env.iter().flatten().map(|variable| (&variable.name, &variable.value)));
 
         let mut last_line = None;
-        let run = || -> Result<Option<Json>, RunError> {
-            let mut stdout = File::from(memfd_create(c"token", MFdFlags::MFD_CLOEXEC).map_err(std::io::Error::from)?);
-            process::run(command, Some(stdout.try_clone()?), deadline, &mut |line| {
-                last_line = Some(redact::log_line(line))
-            })?;
-            stdout.rewind()?;
-            Ok(serde_json::from_reader(BufReader::new(stdout)).ok())
+        let mut stdout = Vec::new();
+        let ended =
+            process::capture(command, &mut stdout, deadline, &mut |line| last_line = Some(redact::log_line(line)));
+        let reply: Json = serde_json::from_slice(&stdout).unwrap_or_default();
+        let cause = match (ended, reply["status"]["token"].as_str()) {
+            (Ok(()), Some(token)) if token.chars().all(|c| c.is_ascii_graphic()) => return Ok(token.to_owned()),
+            (Ok(()), _) => "printed no token".to_owned(),
+            (Err(cause), _) => last_line.map_or_else(|| cause.to_string(), |line| format!("{cause}: {line}")),
         };
-        let cause = match run() {
-            Ok(reply) => match reply.as_ref().and_then(|reply| reply["status"]["token"].as_str()) {
-                Some(token) if token.chars().all(|c| c.is_ascii_graphic()) => return Ok(token.to_owned()),
-                _ => "printed no token".to_owned(),
-            },
-            Err(cause) => last_line.map_or_else(|| cause.to_string(), |line| format!("{cause}: {line}")),
-        };
-        Err(ApiError::NoToken { program: self.command, cause })
+        Err(Finding::error(
+            format!("cannot get a token for the API server: `{}` {cause}", self.command),
+            "check that the instance has a profile with the node's role, and can reach IMDS",
+        ))
     }
 }

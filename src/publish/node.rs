@@ -68,8 +68,8 @@ impl Node {
         if has_labels && present.map(Condition::meaning) == wanted.as_ref().map(Condition::meaning) {
             return None;
         }
-        let is_news = |wanted: &&Condition| present.is_none_or(|present| present.reason != wanted.reason);
-        let event = wanted.as_ref().filter(is_news).map(|condition| self.event(condition, now));
+        let news = wanted.as_ref().filter(|wanted| present.is_none_or(|present| present.reason != wanted.reason));
+        let event = news.map(|condition| self.event(condition, now));
         let condition = wanted.map_or_else(|| json!({"type": CONDITION, "$patch": "delete"}), |wanted| json!(wanted));
         Some(Update { patch: json!({"metadata": {"labels": labels}, "status": {"conditions": [condition]}}), event })
     }

@@ -40,7 +40,8 @@ impl Pace {
         }
         let is_due = is_change_due || self.retry_at.is_some_and(|due| due <= now);
         if is_due {
-            (self.has_change, self.retry_at) = (false, None);
+            self.has_change = false;
+            self.retry_at = None;
         }
         is_due
     }

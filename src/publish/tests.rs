@@ -1,17 +1,18 @@
 use std::time::Duration;
 
 use prejoin_core::config::yaml;
+use prejoin_core::finding::Result;
 use prejoin_core::model::{Publication, Readiness, Reason, XdpMode};
 use proptest::prelude::*;
 use serde_json::{Value as Json, json};
 
 use super::node::{Node, Update};
 use super::pace::{Pace, Setback};
-use crate::system::{KubeletArguments, KubeletError, TAINT};
+use crate::system::{KubeletArguments, TAINT};
 
 const KARPENTER: &str = r#"{"registerWithTaints": [{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}]}"#;
 
-fn taints(arguments: &str, configs: &[&str]) -> Result<String, KubeletError> {
+fn taints(arguments: &str, configs: &[&str]) -> Result<String> {
     let configs: Vec<_> = configs.iter().map(|text| yaml::parse_like_nodeadm(text).unwrap()).collect();
     let flag = KubeletArguments::new(arguments)?.taints_flag(&configs)?;
     Ok(flag.strip_prefix("--register-with-taints=").unwrap().strip_suffix(TAINT).unwrap().to_owned())
@@ -41,8 +42,8 @@ fn our_taint_comes_beside_those_that_kubelet_would_have_used() {
 #[test]
 fn text_that_would_become_another_flag_or_swallow_ours_is_refused() {
     let config = r#"{"registerWithTaints": [{"key": "a --v=9", "effect": "NoSchedule"}]}"#;
-    assert_eq!(taints("", &[config]), Err(KubeletError::InvalidTaint));
-    assert_eq!(taints("--node-labels='a", &[]), Err(KubeletError::OpenQuote));
+    assert!(taints("", &[config]).unwrap_err().message.contains("does not allow in a taint"));
+    assert!(taints("--node-labels='a", &[]).unwrap_err().message.contains("quote that is not closed"));
     for (command, is_usable) in [
         ("/usr/bin/kubelet $NODEADM_KUBELET_ARGS", true),
         ("/usr/bin/nice /usr/bin/kubelet --v=2 $NODEADM_KUBELET_ARGS", true),
@@ -65,7 +66,7 @@ fn the_environment_file_is_read_as_scripts_leave_it() {
     ] {
         assert_eq!(KubeletArguments::in_environment_file(file).unwrap().value_of("--hostname-override"), Some("a"));
     }
-    assert_eq!(KubeletArguments::in_environment_file("A=b"), Err(KubeletError::NoArguments));
+    assert!(KubeletArguments::in_environment_file("A=b").unwrap_err().message.contains("has no NODEADM_KUBELET_ARGS"));
 }
 
 fn publication(reason: Option<Reason>, message: &str) -> Publication {

@@ -20,7 +20,7 @@ pub struct RepairHistory {
     pub pid: u32,
     /// In seconds since boot.
     pub written: u64,
-    pub metrics_file: Option<PathBuf>,
+    pub metrics_file: PathBuf,
     /// Every watched link, so that a successor can tell which have arrived since.
     pub links: Vec<LinkHistory>,
 }

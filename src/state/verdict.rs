@@ -1,74 +1,52 @@
-//! The files by which nodeadm-run's drop-in decides, and `release`, which overrules them.
+//! The plain files by which the drop-ins on nodeadm-run and kubelet decide, with a shell.
 
-use prejoin_core::file::FileError;
+use prejoin_core::finding::Result;
 use prejoin_core::model::{GateReport, GateResult, OnFailure};
 use prejoin_core::plan::GateRun;
-use serde::Serialize;
 
-use super::store::StoreError;
-use crate::apply::{Host, NodeError, is_serving};
-use crate::system::{GATE, NODEADM_CONFIG, NODEADM_RUN, Systemd};
+use super::store::{PUBLIC, State};
+use crate::system::is_running;
 
-/// Holds one word, `join`, `block` or `taint`, for a shell to read.
+/// Holds one word: `join`, `block` or `taint`.
 pub const VERDICT: &str = "verdict";
 /// A file of its own, so that a gate which is still running cannot overwrite it.
 pub const RELEASED: &str = "released";
 /// Left by kubelet's drop-in when it keeps kubelet from starting without the taint.
 pub const TAINT_MISSING: &str = "taint-missing";
+/// Made by nodeadm-run's drop-in.
+pub const SERVING: &str = "serving";
+/// kubelet's arguments with prejoin's flags.
+pub const KUBELET_ENVIRONMENT: &str = "kubelet.env";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Release {
-    /// nodeadm-run has been queued.
-    Released,
-    /// There is no systemd to start it.
-    Recorded,
-    AlreadyJoined,
-}
-
-pub fn write(host: &dyn Host, verdict: OnFailure) -> Result<(), FileError> {
-    host.store().write_plain(VERDICT, &format!("{verdict}\n"))
-}
-
-pub fn read(host: &dyn Host) -> Option<OnFailure> {
-    host.store().read_plain(VERDICT)?.parse().ok()
-}
-
-pub fn last_gate(host: &dyn Host) -> Result<Option<GateRun>, StoreError> {
-    let is_running =
-        |report: &GateReport| report.result == GateResult::Unfinished && host.is_running(report.pid, "gate");
-    Ok(host.store().load()?.map(|report| GateRun { is_running: is_running(&report), report }))
-}
-
-pub fn is_released(host: &dyn Host) -> bool {
-    host.store().read_plain(RELEASED).is_some()
-}
-
-/// What has become of the gate's verdict: a taint that cannot be set holds the join, and `release` ends a hold.
-pub fn in_effect(host: &dyn Host, of_gate: OnFailure) -> OnFailure {
-    let verdict = if of_gate == OnFailure::Taint { read(host).unwrap_or(of_gate) } else { of_gate };
-    if verdict == OnFailure::Block && is_released(host) { OnFailure::Join } else { verdict }
-}
-
-/// For a node that is not serving. While the gate runs, its verdict is only provisional.
-pub fn is_held(host: &dyn Host) -> bool {
-    let lacks_taint = || host.store().read_plain(TAINT_MISSING).is_some();
-    read(host).is_some_and(|verdict| verdict == OnFailure::Block || verdict == OnFailure::Taint && lacks_taint())
-        && !is_released(host)
-        && !matches!(last_gate(host), Ok(Some(GateRun { is_running: true, .. })))
-}
-
-pub fn release(host: &dyn Host) -> Result<Release, NodeError> {
-    if is_serving(host) {
-        return Ok(Release::AlreadyJoined);
+impl State {
+    pub fn set_verdict(&self, verdict: OnFailure) -> Result<()> {
+        self.write_plain(VERDICT, &format!("{verdict}\n"), PUBLIC)
     }
-    host.store().write_plain(RELEASED, "")?;
-    let Some(systemd) = Systemd::of(host) else { return Ok(Release::Recorded) };
-    if systemd.unit(GATE)?.is_starting() {
-        systemd.systemctl(&["stop", GATE])?;
+
+    /// As the drop-ins see it: to them, one that cannot be read is none.
+    pub fn verdict(&self) -> Option<OnFailure> {
+        self.read_plain(VERDICT).ok()??.parse().ok()
     }
-    // nodeadm-run requires nodeadm-config, which would run again and overwrite what user scripts changed in its files.
-    let job_mode = if systemd.unit(NODEADM_CONFIG)?.has_succeeded() { "ignore-requirements" } else { "replace" };
-    systemd.systemctl(&["start", "--no-block", "--job-mode", job_mode, NODEADM_RUN])?;
-    Ok(Release::Released)
+
+    pub fn last_gate(&self) -> Result<Option<GateRun>> {
+        let Some(report) = self.find::<GateReport>()? else { return Ok(None) };
+        let is_unfinished = report.result == GateResult::Unfinished;
+        Ok(Some(GateRun { is_running: is_unfinished && is_running(report.pid, "gate"), report }))
+    }
+
+    /// What has become of the gate's verdict: a taint that cannot be set holds the join, and `release` ends a hold.
+    pub fn verdict_in_effect(&self, of_gate: OnFailure) -> OnFailure {
+        let verdict = if of_gate == OnFailure::Taint { self.verdict().unwrap_or(of_gate) } else { of_gate };
+        if verdict == OnFailure::Block && self.has_mark(RELEASED) { OnFailure::Join } else { verdict }
+    }
+
+    /// For a node that is not serving. While the gate runs, its verdict is only provisional.
+    pub fn is_held(&self) -> bool {
+        let holds = match self.verdict() {
+            Some(OnFailure::Block) => true,
+            Some(OnFailure::Taint) => self.has_mark(TAINT_MISSING),
+            Some(OnFailure::Join) | None => false,
+        };
+        holds && !self.has_mark(RELEASED) && !matches!(self.last_gate(), Ok(Some(GateRun { is_running: true, .. })))
+    }
 }

@@ -74,8 +74,10 @@ impl Situation {
             None
         } else if change.setting == Key::Mtu {
             Some(Objection::BelongsToCni)
+        } else if change.restarts_queues {
+            Some(Objection::WouldRestartQueues)
         } else {
-            change.restarts_queues.then_some(Objection::WouldRestartQueues)
+            None
         }
     }
 

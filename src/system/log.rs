@@ -59,7 +59,15 @@ pub fn finding(finding: &Finding) {
         Severity::Warning => Level::WARN,
         Severity::Note => Level::INFO,
     };
-    format!("{}: {finding}", finding.severity).lines().for_each(|line| emit(level, line));
+    for line in format!("{}: {finding}", finding.severity).lines() {
+        emit(level, line);
+    }
+}
+
+pub fn findings<'a>(all: impl IntoIterator<Item = &'a Finding>) {
+    for each in all {
+        finding(each);
+    }
 }
 
 /// Waits a little for what has been logged to be written.
@@ -76,28 +84,38 @@ pub fn unless_stalled<T: Send + 'static>(write: impl FnOnce() -> T + Send + 'sta
 
 /// Nodes that fail are terminated before anyone logs in, and only the console's output is kept.
 pub fn to_console<'a>(findings: impl IntoIterator<Item = &'a Finding>) {
-    let text: Vec<_> = findings.into_iter().map(|finding| format!("{}: {finding}", finding.severity)).collect();
-    let lines: Vec<_> = text.iter().flat_map(|text| text.lines()).map(|line| format!("prejoin: {line}\n")).collect();
-    let open = || File::options().append(true).custom_flags(O_NOCTTY | O_NONBLOCK).open("/dev/console").ok();
-    let Some(mut console) = (!lines.is_empty()).then(open).flatten() else { return };
+    let mut text = String::new();
+    for finding in findings {
+        for line in format!("{}: {finding}", finding.severity).lines() {
+            text.extend(["prejoin: ", line, "\n"]);
+        }
+    }
+    if text.is_empty() {
+        return;
+    }
+    let console = File::options().append(true).custom_flags(O_NOCTTY | O_NONBLOCK).open("/dev/console");
+    let Ok(mut console) = console else { return };
 
     // A serial line that no one drains must not hold the boot.
-    let text = lines.concat();
     let mut left = text.as_bytes();
-    let _ = Deadline::after(TIME_TO_WRITE).uninterruptible().wait_for(|| match console.write(left) {
+    let _ = Deadline::after(TIME_TO_WRITE).uninterruptible().wait_until(|| match console.write(left) {
         Ok(written) => {
             left = &left[written..];
-            left.is_empty().then_some(())
+            left.is_empty()
         }
-        Err(error) => (error.kind() != io::ErrorKind::WouldBlock).then_some(()),
+        Err(error) => error.kind() != io::ErrorKind::WouldBlock,
     });
+}
+
+pub fn errors_to_console(findings: &[Finding]) {
+    to_console(findings.iter().filter(|finding| finding.is_error()));
 }
 
 /// Does not wait for a log that has stalled before.
 fn wait_until_queued(bytes: usize) -> bool {
     let allowed = if IS_STALLED.load(Ordering::Relaxed) { Duration::ZERO } else { TIME_TO_WRITE };
-    let has_drained = || (QUEUED_BYTES.load(Ordering::Acquire) <= bytes).then_some(());
-    let has_drained = Deadline::after(allowed).uninterruptible().wait_for(has_drained).is_ok();
+    let deadline = Deadline::after(allowed).uninterruptible();
+    let has_drained = deadline.wait_until(|| QUEUED_BYTES.load(Ordering::Acquire) <= bytes).is_ok();
     IS_STALLED.store(!has_drained, Ordering::Relaxed);
     has_drained
 }

@@ -1,20 +1,19 @@
 //! Runs another program under a deadline, in a process group of its own.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, PipeReader, Read};
+use std::io::{self, ErrorKind, PipeReader, Read, Seek};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use prejoin_core::deadline::{Deadline, Stopped};
 use prejoin_core::file::fix_for;
-use prejoin_core::finding::Explain;
-
-use crate::apply::Host;
+use prejoin_core::finding::{Finding, Result};
 
 const POLL_MILLISECONDS: u8 = 20;
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
@@ -32,17 +31,26 @@ pub enum RunError {
     Failed(ExitStatus),
 }
 
-/// One of the system's own tools failed.
-#[derive(Debug, thiserror::Error)]
-#[error("`{command}` {cause}{}", last_line.as_ref().map(|line| format!(": {line}")).unwrap_or_default())]
-pub struct ToolError {
-    command: String,
-    pub cause: RunError,
-    last_line: Option<String>,
+/// Shows `on_line` both of its outputs. Unless it succeeds, its whole group is killed.
+pub fn run(command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError> {
+    run_with(command, None, deadline, on_line)
 }
 
-/// Shows `on_line` its stderr, and its stdout too unless that has a file.
-pub fn run(
+/// As [`run`], but adds what it prints to `stdout`, also if it fails.
+pub fn capture(
+    command: Command,
+    stdout: &mut Vec<u8>,
+    deadline: Deadline,
+    on_line: &mut dyn FnMut(&str),
+) -> Result<(), RunError> {
+    let mut file = File::from(memfd_create(c"stdout", MFdFlags::MFD_CLOEXEC).map_err(io::Error::from)?);
+    let ended = run_with(command, Some(file.try_clone()?), deadline, on_line);
+    file.rewind()?;
+    file.read_to_end(stdout)?;
+    ended
+}
+
+fn run_with(
     mut command: Command,
     stdout: Option<File>,
     deadline: Deadline,
@@ -67,17 +75,26 @@ pub fn run(
 }
 
 /// Runs a tool such as `systemctl`, and gives its lines.
-pub fn tool(host: &dyn Host, program: &str, arguments: &[&str], deadline: Deadline) -> Result<Vec<String>, ToolError> {
+pub fn tool(program: &str, arguments: &[&str], deadline: Deadline) -> Result<Vec<String>> {
     let mut command = Command::new(program);
     command.args(arguments).env("LC_ALL", "C");
+    let words = [&[program], arguments].concat().join(" ");
+    tracing::debug!("running `{words}`");
     let mut lines = Vec::new();
-    tracing::debug!("running `{program} {}`", arguments.join(" "));
-    match host.run(command, deadline, &mut |line| lines.push(line.to_owned())) {
-        Ok(()) => Ok(lines),
-        Err(cause) => {
-            Err(ToolError { command: [&[program], arguments].concat().join(" "), cause, last_line: lines.pop() })
-        }
-    }
+    let Err(cause) = run(command, deadline, &mut |line| lines.push(line.to_owned())) else { return Ok(lines) };
+    let last_line = lines.pop().map(|line| format!(": {line}")).unwrap_or_default();
+    let by_hand = format!("run `{words}` by hand, and look in the journal for why it fails");
+    Err(Finding::error(format!("`{words}` {cause}{last_line}"), cause.fix_for_start().unwrap_or(&by_hand)))
+}
+
+pub fn is_installed(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|dir| dir.join(program).exists())
+}
+
+/// For this process. On Linux 6.1, a thread's stack may otherwise take a whole 2 MB page.
+pub fn refuse_huge_pages() {
+    let _ = nix::sys::prctl::set_thp_disable(true);
 }
 
 struct Lines<'a> {
@@ -105,10 +122,9 @@ impl Lines<'_> {
     /// Every member gets time to act on SIGTERM, also once the first has ended.
     fn kill_group(&mut self, child: &mut Child) {
         let group = Pid::from_raw(child.id().cast_signed());
-        let grace = || Deadline::after(TIME_TO_DIE).uninterruptible();
         // An error means that the group is empty.
         let _ = killpg(group, Signal::SIGTERM);
-        let emptied = grace().wait_for(|| {
+        let emptied = Deadline::after(TIME_TO_DIE).uninterruptible().wait_for(|| {
             self.read(0);
             let _ = child.try_wait();
             killpg(group, None).err()
@@ -116,7 +132,7 @@ impl Lines<'_> {
         if emptied.is_err() {
             let _ = killpg(group, Signal::SIGKILL);
             // A process that is stuck in the kernel outlasts even SIGKILL, and must not hold us with it.
-            let _ = grace().wait_for(|| child.try_wait().transpose());
+            let _ = Deadline::after(TIME_TO_DIE).uninterruptible().wait_for(|| child.try_wait().transpose());
         }
     }
 
@@ -134,7 +150,9 @@ impl Lines<'_> {
             if *byte == b'\n' || self.partial.len() == LONGEST_LINE {
                 self.flush();
             }
-            self.partial.extend((*byte != b'\n').then_some(byte));
+            if *byte != b'\n' {
+                self.partial.push(*byte);
+            }
         }
     }
 
@@ -147,10 +165,6 @@ impl Lines<'_> {
 }
 
 impl RunError {
-    pub fn is_missing(&self) -> bool {
-        matches!(self, Self::Start(cause) if cause.kind() == ErrorKind::NotFound)
-    }
-
     /// `None` for a program that did start.
     pub fn fix_for_start(&self) -> Option<&'static str> {
         let Self::Start(cause) = self else { return None };
@@ -159,12 +173,5 @@ impl RunError {
             ErrorKind::PermissionDenied => "make its program executable, and keep it off a `noexec` mount",
             _ => fix_for(cause).unwrap_or("check that it is a program for this machine, or a script with a #! line"),
         })
-    }
-}
-
-impl Explain for ToolError {
-    fn fix(&self) -> String {
-        let by_hand = || format!("run `{}` by hand, and look in the journal for why it fails", self.command);
-        self.cause.fix_for_start().map_or_else(by_hand, str::to_owned)
     }
 }

@@ -5,10 +5,11 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::Result;
 use sd_notify::NotifyState;
 
-use super::process::{ToolError, tool};
-use crate::apply::Host;
+use super::files::exists;
+use super::process::tool;
 
 pub const NODEADM_CONFIG: &str = "nodeadm-config.service";
 pub const NODEADM_RUN: &str = "nodeadm-run.service";
@@ -27,8 +28,7 @@ const TIME_ALLOWED: Duration = Duration::from_secs(60);
 
 /// Evidence that systemd runs this machine, and this network namespace.
 #[derive(Clone, Copy)]
-pub struct Systemd<'a> {
-    host: &'a dyn Host,
+pub struct Systemd {
     deadline: Option<Deadline>,
 }
 
@@ -49,9 +49,9 @@ pub struct Unit {
     pub command: String,
 }
 
-impl<'a> Systemd<'a> {
-    pub fn of(host: &'a dyn Host) -> Option<Self> {
-        (host.exists("/run/systemd/system") && host.owns_run()).then_some(Self { host, deadline: None })
+impl Systemd {
+    pub fn find() -> Option<Self> {
+        if exists("/run/systemd/system") && owns_run() { Some(Self { deadline: None }) } else { None }
     }
 
     pub fn until(mut self, deadline: Deadline) -> Self {
@@ -59,11 +59,11 @@ impl<'a> Systemd<'a> {
         self
     }
 
-    pub fn systemctl(self, arguments: &[&str]) -> Result<Vec<String>, ToolError> {
-        tool(self.host, "systemctl", arguments, self.deadline())
+    pub fn systemctl(self, arguments: &[&str]) -> Result<Vec<String>> {
+        tool("systemctl", arguments, self.deadline())
     }
 
-    pub fn unit(self, name: &str) -> Result<Unit, ToolError> {
+    pub fn unit(self, name: &str) -> Result<Unit> {
         const PROPERTIES: &str = "--property=LoadState,ActiveState,Result,ExecMainStatus,EnvironmentFiles,ExecStart,\
                                   ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic";
         let mut unit = Unit::default();
@@ -120,13 +120,15 @@ impl Unit {
     }
 }
 
-/// Whether `/run` is PID 1's while the network namespace is not, as under `ip netns exec`.
+/// False where `/run` is PID 1's while the network namespace is not, as under `ip netns exec`.
 /// systemd's state then describes other links than ours, by the same indexes.
-pub fn run_is_borrowed() -> bool {
-    let is_shared = |own: &str, of_init: &str| {
-        let identity = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-        Some(identity(own)? == identity(of_init)?)
-    };
-    is_shared("/proc/self/ns/net", "/proc/1/ns/net") == Some(false)
-        && is_shared("/run", "/proc/1/root/run") == Some(true)
+pub fn owns_run() -> bool {
+    is_same_file("/proc/self/ns/net", "/proc/1/ns/net") != Some(false)
+        || is_same_file("/run", "/proc/1/root/run") != Some(true)
+}
+
+fn is_same_file(one: &str, other: &str) -> Option<bool> {
+    let one = fs::metadata(one).ok()?;
+    let other = fs::metadata(other).ok()?;
+    Some(one.dev() == other.dev() && one.ino() == other.ino())
 }

@@ -96,9 +96,13 @@ impl Deadline {
         }
     }
 
+    pub fn wait_until(self, mut holds: impl FnMut() -> bool) -> Result<(), Stopped> {
+        self.wait_for(|| if holds() { Some(()) } else { None })
+    }
+
     pub fn sleep(self, duration: Duration) -> Result<(), Stopped> {
         let end = Instant::now() + duration;
-        self.wait_for(|| (Instant::now() >= end).then_some(()))
+        self.wait_until(|| Instant::now() >= end)
     }
 }
 

@@ -1,28 +1,24 @@
 //! The part of a run that loads and attaches programs, and proves XDP.
 
-use prejoin_core::finding::{Explain, Finding, Severity};
-use prejoin_core::model::{CheckResult, Conditions, Evidence, Key, Kind, Step, Value, XdpMode, XdpReport};
+use prejoin_core::finding::{Finding, Result, Severity, any_error};
+use prejoin_core::model::{CheckResult, Conditions, Evidence, Key, Kind, Link, Value, XdpMode, XdpReport};
 use prejoin_core::plan::{LinkPlan, WantedProgram, XdpPlan};
-use tracing::debug;
 
-use super::{Abort, Run};
-use crate::apply::OnError;
+use super::progress::{Abort, Run};
 use crate::apply::checks::check_findings;
-use crate::apply::observe::{read_for_xdp, with_program_name};
-use crate::apply::originals::Originals;
-use crate::apply::probe::{Proofs, probe};
+use crate::apply::observe::read_for_xdp;
+use crate::apply::probe::probe_link;
 use crate::bpf::ProbeTask;
+use crate::state::{Originals, Proofs};
 
 impl Run<'_> {
     /// Before the first write, so that what the kernel will not load changes nothing.
     pub fn load_programs(&mut self) -> Result<(), Abort> {
-        let (host, plan) = (self.host, self.plan);
-        for (link, mode) in plan
-            .probes()
-            .filter(|(link, _)| link.is_required() && self.terms.on_error == OnError::Undo)
-            .collect::<Vec<_>>()
-        {
-            host.load_probe(&task(link, mode)).map_err(|error| self.abort(&error))?;
+        let plan = self.plan;
+        for (link, mode) in plan.probes() {
+            if link.is_required() && self.mode.is_all_or_nothing() {
+                self.must(self.host.load_probe(&task(link, mode)))?;
+            }
         }
         for WantedProgram { rule, program, severity } in &plan.programs {
             let label = Value::Text(program.label());
@@ -30,102 +26,122 @@ impl Run<'_> {
                 (Key::Program, Value::Text(old)) if change.to == label => Some(old.as_str()),
                 _ => None,
             });
-            let Err(error) = host.pin_object(program, replaced) else { continue };
-            let wanting =
-                plan.links.iter().filter(|link| link.target(&Key::Program).is_some_and(|to| to.value == label));
-            self.given_up.extend(wanting.map(|link| (link.link().id, Kind::Program)));
-            if let Some(active) = &mut self.terms.active {
-                active.objects.insert(*rule, Err(Finding { output: Vec::new(), ..error.error() }));
+            let Err(finding) = self.host.pin_object(program, replaced) else { continue };
+            for link in plan.links.iter().filter(|link| link.target(&Key::Program).is_some_and(|to| to.value == label))
+            {
+                self.given_up.push((link.link().id, Kind::Program));
             }
-            self.fail(error.finding(*severity))?;
+            self.not_loaded.insert(*rule, Err(Finding { output: Vec::new(), ..finding.clone() }));
+            self.fail(finding.graded(*severity))?;
         }
         Ok(())
     }
 
     pub fn attach_and_prove(&mut self, plan: &LinkPlan) -> Result<(), Abort> {
-        let step = plan.steps.iter().find(|step| step.kind == Kind::Program).filter(|_| !self.has_no_program(plan));
-        let attached = step.map_or(Ok(()), |step| self.attach(plan, step));
-        let Some((mode, xdp)) = &plan.xdp else { return attached };
-        debug!("{}: whether to probe: {mode} XDP is {xdp}", plan.link().name);
-        let unproved = XdpReport::unproved(&plan.link().name, *mode);
-        let is_refused = self.refused.iter().any(|(conditions, _)| conditions.link == plan.link().id);
-        let proved = attached.and_then(|()| match xdp {
-            XdpPlan::Impossible => Ok(None),
-            _ if is_refused => Ok(None),
-            _ => self.probe_unless_proved(plan, *mode, *xdp == XdpPlan::Probe),
-        });
-        let report = proved.as_ref().ok().cloned().flatten().unwrap_or(unproved);
-        let mut findings = check_findings(plan.link(), &report, |_, result| {
-            Some(if result == CheckResult::NotTried { Severity::Warning } else { plan.severity() })
-        });
-        findings.extend(plan.failed_check().filter(|_| report.observations.is_empty()));
-        self.report.xdp.push(report);
-        // Each check that failed is reported, although the first may end the run.
-        findings.into_iter().fold(proved.map(drop), |so_far, finding| self.fail(finding).and(so_far))
-    }
-
-    fn has_no_program(&self, plan: &LinkPlan) -> bool {
-        plan.target(&Key::Program).is_none() || self.given_up.contains(&(plan.link().id, Kind::Program))
-    }
-
-    /// Where the operator's program is refused, a probe would only restart the queues to be refused too.
-    fn attach(&mut self, plan: &LinkPlan, step: &Step) -> Result<(), Abort> {
-        let earlier_failures = self.report.failures.len();
-        let performed = self.perform(plan, step);
-        if let Some(((_, finding), (mode, _))) = self.report.failures.get(earlier_failures).zip(plan.xdp.as_ref())
-            && let Ok(now) = read_for_xdp(self.host, plan.link().id.index)
-            && self.terms.on_error == OnError::KeepWhatWorks
+        let Some((mode, xdp)) = &plan.xdp else { return self.attach(plan) };
+        let link = plan.link();
+        tracing::debug!("{}: whether to probe: {mode} XDP is {xdp}", link.name);
+        // The link is in the report even if the run ends here.
+        self.report.xdp.push(XdpReport::unproved(&link.name, *mode));
+        self.attach(plan)?;
+        let is_refused = self.refused.iter().any(|(conditions, _)| conditions.link == link.id);
+        let mut findings = Vec::from_iter(plan.failed_check());
+        if *xdp != XdpPlan::Impossible
+            && !is_refused
+            && let Some(report) = self.prove(plan, *mode, *xdp == XdpPlan::Probe)?
         {
-            self.refused.push((Conditions::of(&now, *mode), finding.clone()));
+            if !report.observations.is_empty() {
+                findings = check_findings(link, &report, |_, result| {
+                    Some(if result == CheckResult::NotTried { Severity::Warning } else { plan.severity() })
+                });
+            }
+            self.report.xdp.pop();
+            self.report.xdp.push(report);
         }
-        performed
+        // Each check that failed is reported, although the first may end the run.
+        let ends_the_run = any_error(&findings) && self.mode.is_all_or_nothing();
+        self.report.findings.extend(findings);
+        if ends_the_run { Err(Abort) } else { Ok(()) }
+    }
+
+    /// The label of the rule's program, unless that has failed.
+    fn own_program(&self, plan: &LinkPlan) -> Option<String> {
+        match &plan.target(&Key::Program)?.value {
+            Value::Text(label) if !self.has_given_up(plan, Kind::Program) => Some(label.clone()),
+            _ => None,
+        }
+    }
+
+    fn attach(&mut self, plan: &LinkPlan) -> Result<(), Abort> {
+        let step = plan.steps.iter().find(|step| step.kind == Kind::Program);
+        let Some(step) = step.filter(|_| !self.has_given_up(plan, Kind::Program)) else { return Ok(()) };
+        let earlier_failures = self.report.failures.len();
+        self.perform(plan, step)?;
+        // Where the operator's program is refused, a probe would only restart the queues to be refused too.
+        if let Some((_, finding)) = self.report.failures.get(earlier_failures)
+            && let Some((mode, _)) = plan.xdp
+            && !self.mode.is_all_or_nothing()
+            && let Ok(now) = read_for_xdp(self.host, plan.link().id.index)
+        {
+            self.refused.push((Conditions::of(&now, mode), finding.clone()));
+        }
+        Ok(())
     }
 
     /// Goes by the link as it is now, which a failed step or another program may have made other than planned.
-    fn probe_unless_proved(
-        &mut self,
-        plan: &LinkPlan,
-        mode: XdpMode,
-        is_planned: bool,
-    ) -> Result<Option<XdpReport>, Abort> {
+    fn prove(&mut self, plan: &LinkPlan, mode: XdpMode, is_planned: bool) -> Result<Option<XdpReport>, Abort> {
         let Some(observed) = self.found(plan, read_for_xdp(self.host, plan.link().id.index))? else { return Ok(None) };
-        let (link, conditions) = (&observed.link, Conditions::of(&observed, mode));
-        let (mut proofs, runs_ours) = (Proofs::load(self.host.store()), !self.has_no_program(plan));
-        let earlier = proofs.proofs.iter().find(|earlier| earlier.conditions == conditions);
+        let link = &observed.link;
+        let conditions = Conditions::of(&observed, mode);
+        let earlier = self.records.known_proofs().iter().find(|earlier| earlier.conditions == conditions);
         let results = earlier.map(|earlier| earlier.checks.clone()).unwrap_or_default();
+        let has_checks_due = plan.has_checks_due(&results);
+        let runs_ours = self.own_program(plan).is_some();
+
         let mut known = XdpReport::unproved(&link.name, mode).proved_earlier();
         if runs_ours {
-            let attached = plan.changes().any(|change| change.setting == Key::Program);
-            let program = with_program_name(self.host, link.clone()).program;
-            known = XdpReport { proof: Some(Evidence::Program), attached, program, ..known };
+            known.proof = Some(Evidence::Program);
+            known.attached = plan.changes().any(|change| change.setting == Key::Program);
+            known.program = self.host.with_program_name(link.clone()).program;
         }
-        if (runs_ours || earlier.is_some() && link.program.is_none()) && !plan.has_checks_due(&results) {
+        let is_proved = runs_ours || earlier.is_some() && link.program.is_none();
+        if is_proved && !has_checks_due {
             return Ok(Some(if plan.checks().is_empty() { known } else { known.with_results(&results) }));
         }
-        let is_in_use = !runs_ours && link.native_program().is_some();
-        let probed = if is_planned || is_in_use || self.terms.may_disturb {
-            let found = if is_in_use { Originals::default() } else { self.at_risk(link) };
-            self.before_writing(&found)?;
-            probe(self.host, link, &ProbeTask { may_swap: runs_ours, ..task(plan, mode) }).map(|(report, _)| report)
-        } else {
+
+        let report = match self.probe(plan, link, mode, is_planned)? {
+            Ok(report) => report,
+            Err(finding) => {
+                self.refused.push((conditions, finding.clone()));
+                self.fail(finding.graded(plan.severity()))?;
+                return Ok(None);
+            }
+        };
+        if !report.attached {
+            return Ok(Some(if has_checks_due { report } else { report.checked([].into()) }));
+        }
+        self.warn_of(self.host.state().update(|proofs: &mut Proofs| proofs.add(conditions, &report.checks)));
+        Ok(Some(if runs_ours { known.checked(report.observations) } else { report }))
+    }
+
+    fn probe(
+        &mut self,
+        plan: &LinkPlan,
+        link: &Link,
+        mode: XdpMode,
+        is_planned: bool,
+    ) -> Result<Result<XdpReport>, Abort> {
+        let in_place_of = self.own_program(plan);
+        let runs_anothers = in_place_of.is_none() && link.native_program().is_some();
+        if !is_planned && !runs_anothers && !self.may_disturb {
             let message =
                 format!("{} has changed since the plan, and a probe would disturb this serving node", link.name);
-            Err(Finding::error(message, "run prejoin again with --allow-disruption").into())
-        };
-        match probed {
-            Ok(report) if !report.attached => {
-                Ok(Some(if plan.has_checks_due(&results) { report } else { report.checked([].into()) }))
-            }
-            Ok(report) => {
-                proofs.add(conditions, &report.checks);
-                self.report.findings.extend(self.host.store().save(&proofs).err().map(|error| error.warning()));
-                Ok(Some(if runs_ours { known.checked(report.observations) } else { report }))
-            }
-            Err(finding) => {
-                self.refused.push((conditions, *finding.clone()));
-                self.fail(finding.graded(plan.severity())).map(|()| None)
-            }
+            return Ok(Err(Finding::error(message, "run prejoin again with --allow-disruption")));
         }
+        let found = if runs_anothers { Originals::default() } else { self.at_risk(link) };
+        self.before_writing(&found)?;
+        let probed = probe_link(self.host, link, &ProbeTask { in_place_of, ..task(plan, mode) });
+        Ok(probed.map(|(report, _)| report))
     }
 }
 

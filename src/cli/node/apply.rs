@@ -1,11 +1,13 @@
 use prejoin_core::finding::{Finding, any_error, count};
-use prejoin_core::model::{Applied, Change, Outcome};
+use prejoin_core::model::{Applied, Outcome};
 use serde::Serialize;
 
-use super::{ConsentArg, plan, xdp};
-use crate::apply::{Machine, tune};
-use crate::cli::output::{BOLD, DIM, Failure, Format, GREEN, Page, RED, Report, cell};
-use crate::cli::{ConfigArg, Exit};
+use super::common::{ConsentArg, stop_only_between_steps};
+use super::tables::{change_rows, drop_in_row};
+use super::xdp;
+use crate::apply::{Machine, apply_by_hand};
+use crate::cli::arguments::ConfigArg;
+use crate::cli::output::{BOLD, DIM, Exit, Failure, Format, GREEN, Page, RED, Report};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -33,16 +35,18 @@ struct ApplyReport {
 }
 
 impl Command {
-    pub fn run(&self, host: &Machine) -> Exit {
-        let refused =
-            |Failure { findings, exit }| ApplyReport { source: None, applied: Applied::refused(findings), exit };
-        self.format.show_report(&self.apply(host).unwrap_or_else(refused))
+    pub fn run(&self) -> Exit {
+        let report = match self.apply() {
+            Ok(report) => report,
+            Err(Failure { findings, exit }) => ApplyReport { source: None, applied: Applied::refused(findings), exit },
+        };
+        self.format.show_report(&report)
     }
 
-    fn apply(&self, host: &Machine) -> Result<ApplyReport, Failure> {
+    fn apply(&self) -> Result<ApplyReport, Failure> {
         let loaded = self.config.load()?;
-        super::stop_only_between_steps();
-        let applied = tune::apply_by_hand(host, &loaded, &self.consent.get(), self.save)?;
+        stop_only_between_steps();
+        let applied = apply_by_hand(&Machine::open()?, &loaded, &self.consent.get(), self.save)?;
         Ok(ApplyReport { source: Some(loaded.source), exit: Exit::unless(any_error(&applied.findings)), applied })
     }
 }
@@ -66,11 +70,11 @@ impl Report for ApplyReport {
 }
 
 pub fn describe(applied: &Applied, page: &mut Page) {
-    changes(page, "Set and read back:", &applied.changes);
-    plan::drop_ins(page, "networkd drop-ins:", &applied.drop_ins);
-    changes(page, "Changed along with those:", &applied.side_effects);
-    changes(page, "Put back:", &applied.undone);
-    changes(page, "Could not be put back:", &applied.not_undone);
+    page.section("Set and read back:", change_rows(&applied.changes));
+    page.section("networkd drop-ins:", applied.drop_ins.iter().map(drop_in_row));
+    page.section("Changed along with those:", change_rows(&applied.side_effects));
+    page.section("Put back:", change_rows(&applied.undone));
+    page.section("Could not be put back:", change_rows(&applied.not_undone));
     if applied.xdp.iter().any(|link| applied.succeeded() || !link.observations.is_empty()) {
         xdp::summarize(&applied.xdp, page.line(BOLD, "XDP:"));
         page.gap();
@@ -85,15 +89,4 @@ pub fn describe(applied: &Applied, page: &mut Page) {
         Outcome::RolledBack => page.line(RED.bold(), "Rolled back: the interfaces are as they were."),
         Outcome::Partial => page.line(RED.bold(), "Partial: some changes remain. `prejoin revert` takes them back."),
     };
-}
-
-pub fn changes(page: &mut Page, heading: &str, changes: &[Change]) {
-    if !changes.is_empty() {
-        let row = |change: &Change| {
-            let mut row = plan::change_row(cell(BOLD, &change.link), change);
-            row.pop();
-            row
-        };
-        page.line(BOLD, heading).table(&changes.iter().map(row).collect::<Vec<_>>()).gap();
-    }
 }

@@ -1,9 +1,8 @@
 use prejoin_core::finding::Finding;
 
 use super::{apply, plan};
-use crate::cli::Exit;
-use crate::cli::output::{BOLD, CYAN, Format, PLAIN, Page, Report};
-use crate::demo::{self, BOOT_MTU, BOOT_QUEUES, CONFIG, Demo};
+use crate::cli::output::{BOLD, CYAN, Exit, Format, PLAIN, Page, Report};
+use crate::demo::{BOOT_MTU, BOOT_QUEUES, CONFIG, Demo, run_demo};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -13,20 +12,12 @@ pub struct Command {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show(demo::run())
+        self.format.show(run_demo())
     }
 }
 
 impl Report for Demo {
     fn describe(&self, page: &mut Page) {
-        let act = |page: &mut Page, story: &str, command: &str| {
-            page.gap().line(CYAN, format_args!("# {story}")).line(BOLD, format_args!("$ prejoin {command}"));
-        };
-        let trouble = |page: &mut Page, findings: &[Finding]| {
-            for finding in findings.iter().filter(|finding| finding.is_error()) {
-                page.finding(finding);
-            }
-        };
         page.line(CYAN, "# A private namespace, where the two ends of a veth pair stand in for a node's interfaces.");
 
         act(
@@ -63,11 +54,17 @@ impl Report for Demo {
         trouble(page, &self.second_apply.findings);
     }
 
-    fn findings(&self) -> &[Finding] {
-        &[]
-    }
-
     fn exit(&self) -> Exit {
         Exit::unless(!self.went_well())
+    }
+}
+
+fn act(page: &mut Page, story: &str, command: &str) {
+    page.gap().line(CYAN, format_args!("# {story}")).line(BOLD, format_args!("$ prejoin {command}"));
+}
+
+fn trouble(page: &mut Page, findings: &[Finding]) {
+    for finding in findings.iter().filter(|finding| finding.is_error()) {
+        page.finding(finding);
     }
 }

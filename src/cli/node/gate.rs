@@ -1,11 +1,12 @@
-use prejoin_core::finding::{Finding, any_error, count};
-use prejoin_core::model::{GateReport, GateResult, HookReport, HookResult, OnFailure};
+use prejoin_core::finding::Finding;
+use prejoin_core::model::{GateReport, GateResult, OnFailure};
 
-use super::{ConsentArg, apply};
-use crate::apply::{Machine, NodeError};
-use crate::cli::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, cell, flush_log};
-use crate::cli::{ConfigArg, Exit};
-use crate::gate::{self, LateHooks};
+use super::apply;
+use super::common::{ConsentArg, on_this_machine, stop_only_between_steps};
+use super::tables::hook_row;
+use crate::cli::arguments::ConfigArg;
+use crate::cli::output::{Cell, DIM, Exit, Failure, Format, GREEN, Page, RED, Report, cell, flush_log};
+use crate::gate::{self, LateHooks, run_gate};
 use crate::system::{TAINT, log};
 
 #[derive(Debug, clap::Args)]
@@ -22,19 +23,22 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn run(&self, host: &Machine) -> Exit {
-        super::stop_only_between_steps();
+    pub fn run(&self) -> Exit {
+        stop_only_between_steps();
         if self.after_kubelet {
-            self.show(gate::after_kubelet(host))
+            self.show(on_this_machine(gate::run_late_hooks))
         } else {
-            self.show(gate::run(host, self.config.config.as_ref(), &self.consent.get()))
+            self.show(on_this_machine(|machine| run_gate(machine, self.config.config.as_ref(), &self.consent.get())))
         }
     }
 
     /// The join waits for this process, so an output that no one reads must not keep it alive.
-    fn show(&self, ended: Result<impl Report + Send + 'static, NodeError>) -> Exit {
-        let ended = ended.inspect_err(|error| log::to_console([&*error.finding])).map_err(Failure::from);
-        let (format, exit) = (self.format, ended.as_ref().map_or_else(Report::exit, Report::exit));
+    fn show(&self, ended: Result<impl Report + Send + 'static, Failure>) -> Exit {
+        if let Err(failure) = &ended {
+            log::errors_to_console(&failure.findings);
+        }
+        let format = self.format;
+        let exit = ended.as_ref().map_or_else(Report::exit, Report::exit);
         flush_log();
         log::unless_stalled(move || format.show(ended)).unwrap_or(exit)
     }
@@ -48,7 +52,7 @@ impl Report for GateReport {
         if let Some(applied) = &self.apply {
             apply::describe(applied, page);
         }
-        hooks(&self.hooks, page.gap());
+        page.gap().section("Hooks:", self.hooks.iter().map(hook_row));
         let (style, text) = verdict(self);
         page.line(style.bold(), format_args!("The gate {text}."));
     }
@@ -69,15 +73,11 @@ impl Report for GateReport {
 
 impl Report for LateHooks {
     fn describe(&self, page: &mut Page) {
-        hooks(&self.hooks, page);
+        page.section("Hooks:", self.hooks.iter().map(hook_row));
     }
 
     fn findings(&self) -> &[Finding] {
         &self.findings
-    }
-
-    fn exit(&self) -> Exit {
-        Exit::unless(any_error(&self.findings))
     }
 }
 
@@ -93,22 +93,5 @@ pub fn verdict(report: &GateReport) -> Cell {
             RED,
             format_args!("failed under onFailure: {}, so only `prejoin release` lets the node join", report.on_failure),
         ),
-    }
-}
-
-pub fn hooks(hooks: &[HookReport], page: &mut Page) {
-    let row = |hook: &HookReport| {
-        let effort = format!("in {:.1} s, {}", hook.seconds, count(hook.attempts, "attempt"));
-        let when = hook.link.as_ref().map_or(hook.when.to_string(), |link| format!("on {link}"));
-        let result = match hook.result {
-            HookResult::Succeeded => cell(GREEN, format_args!("succeeded {effort}")),
-            HookResult::Failed => cell(RED, format_args!("failed {effort}")),
-            HookResult::AlreadyDone => cell(DIM, "done in an earlier run"),
-            HookResult::Skipped => cell(DIM, "skipped after a failure"),
-        };
-        vec![cell(PLAIN, &hook.name), cell(DIM, when), result]
-    };
-    if !hooks.is_empty() {
-        page.line(BOLD, "Hooks:").table(&hooks.iter().map(row).collect::<Vec<_>>()).gap();
     }
 }

@@ -4,14 +4,13 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use prejoin_core::finding::Finding;
 use prejoin_core::model::OnFailure;
 
-use crate::apply::Machine;
-use crate::cli::Exit;
-use crate::cli::output::{BOLD, Format, GREEN, PLAIN, Page, Report, cell};
-use crate::install::{Installed, install};
+use super::common::{ConsentArg, stop_only_between_steps};
+use crate::cli::output::{Exit, Format, GREEN, PLAIN, Page, Report, cell};
+use crate::install::{Installed, Uninstalled, install, uninstall};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image")]
-pub struct Command {
+pub struct Install {
     /// Also prepare the node in this boot, unless that has happened, and (re)start the daemon. Use this in user data
     #[arg(long, conflicts_with = "root")]
     now: bool,
@@ -31,16 +30,16 @@ fn policy() -> impl TypedValueParser<Value = OnFailure> {
         .map(|word| word.parse().expect("each possible value is a policy"))
 }
 
-impl Command {
-    pub fn run(&self, host: &Machine) -> Exit {
-        super::stop_only_between_steps();
-        self.format.show(install(host, self.root.as_deref().unwrap_or(Path::new("/")), self.on_failure, self.now))
+impl Install {
+    pub fn run(&self) -> Exit {
+        stop_only_between_steps();
+        self.format.show(install(self.root.as_deref().unwrap_or(Path::new("/")), self.on_failure, self.now))
     }
 }
 
 impl Report for Installed {
     fn describe(&self, page: &mut Page) {
-        files(page, "Written:", &self.files);
+        page.section("Written:", self.files.iter().map(|file| vec![cell(PLAIN, file)]));
         page.put(GREEN.bold(), "Installed.");
         let policy = self.on_failure;
         let effect = if policy == OnFailure::Taint { ", which then keeps the node from joining" } else { "" };
@@ -55,14 +54,59 @@ impl Report for Installed {
     fn findings(&self) -> &[Finding] {
         &self.findings
     }
+}
 
-    fn exit(&self) -> Exit {
-        Exit::Done
+#[derive(Debug, clap::Args)]
+pub struct Uninstall {
+    /// Also restore the settings that the interfaces had before
+    #[arg(long, conflicts_with = "root")]
+    revert: bool,
+    /// Also delete /etc/prejoin, and the record of hooks that run once
+    #[arg(long)]
+    purge: bool,
+    /// Uninstall from the image that is mounted here
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    root: Option<PathBuf>,
+    #[command(flatten)]
+    consent: ConsentArg,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Uninstall {
+    pub fn run(&self) -> Exit {
+        stop_only_between_steps();
+        let root = self.root.as_deref().unwrap_or(Path::new("/"));
+        let revert = if self.revert { Some(self.consent.get()) } else { None };
+        self.format.show(uninstall(root, revert.as_ref(), self.purge))
     }
 }
 
-pub fn files(page: &mut Page, heading: &str, files: &[String]) {
-    if !files.is_empty() {
-        page.line(BOLD, heading).table(&files.iter().map(|file| vec![cell(PLAIN, file)]).collect::<Vec<_>>()).gap();
+impl Report for Uninstalled {
+    fn describe(&self, page: &mut Page) {
+        page.section("Removed:", self.files.iter().map(|file| vec![cell(PLAIN, file)]));
+        if let Some(reverted) = &self.revert {
+            reverted.describe(page);
+        }
+        if self.exit() == Exit::Done {
+            page.line(GREEN.bold(), if self.files.is_empty() { "prejoin was not installed." } else { "Uninstalled." });
+        }
+        if self.has_package {
+            page.line(PLAIN, "The package's own files are left for rpm to remove. They no longer do anything at boot.");
+        }
+        if self.was_held {
+            page.line(
+                PLAIN,
+                "The join was held in this boot. To go on: systemctl start --job-mode=ignore-requirements nodeadm-run",
+            );
+        }
+    }
+
+    fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    fn exit(&self) -> Exit {
+        self.revert.as_ref().map_or(Exit::Done, Report::exit)
     }
 }

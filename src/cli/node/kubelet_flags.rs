@@ -1,8 +1,7 @@
-use prejoin_core::finding::{Finding, any_error};
+use prejoin_core::finding::Finding;
 
-use crate::apply::Machine;
-use crate::cli::Exit;
-use crate::cli::output::{Failure, Format, PLAIN, Page, Report};
+use super::common::on_this_machine;
+use crate::cli::output::{Exit, Format, PLAIN, Page, Report};
 use crate::gate::{AddedFlags, add_flags};
 use crate::pods::await_plugin;
 use crate::system::{ARGUMENTS_VARIABLE, log};
@@ -14,12 +13,16 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn run(&self, host: &Machine) -> Exit {
-        let added = add_flags(host, std::env::var(ARGUMENTS_VARIABLE).ok().as_deref()).map_err(Failure::from);
-        let findings = added.as_ref().map_or_else(Report::findings, Report::findings);
-        log::to_console(findings.iter().filter(|finding| finding.is_error()));
-        await_plugin(host);
-        self.format.show(added)
+    pub fn run(&self) -> Exit {
+        self.format.show(on_this_machine(|machine| {
+            let added = add_flags(machine, std::env::var(ARGUMENTS_VARIABLE).ok().as_deref());
+            match &added {
+                Ok(added) => log::errors_to_console(&added.findings),
+                Err(error) => log::to_console([error]),
+            }
+            await_plugin(&machine.kernel, &machine.state);
+            added
+        }))
     }
 }
 
@@ -32,9 +35,5 @@ impl Report for AddedFlags {
 
     fn findings(&self) -> &[Finding] {
         &self.findings
-    }
-
-    fn exit(&self) -> Exit {
-        Exit::unless(any_error(&self.findings))
     }
 }

@@ -1,32 +1,27 @@
 //! The commands that work on a node, and so only on Linux.
 
 mod apply;
-mod daemon;
+mod common;
 mod demo;
+mod evidence;
 mod gate;
 mod install;
 mod kubelet_flags;
-mod link_hooks;
-mod nri;
 mod plan;
 mod probe;
 mod publish;
 mod release;
 mod revert;
+mod services;
 mod status;
-mod uninstall;
+mod tables;
 mod xdp;
 
-use std::time::Duration;
+use clap::Subcommand;
 
-use clap::{Args, Subcommand};
-use prejoin_core::deadline::Deadline;
-use prejoin_tools::explain::Explanation;
-
+pub use self::evidence::explain_this_node;
 pub use self::plan::plan_this_node;
-use super::Exit;
-use super::output::Failure;
-use crate::apply::{Consent, Machine, NodeError};
+use super::output::Exit;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -69,13 +64,13 @@ pub enum Command {
     ///
     /// Follows the config that `gate` or `apply` last applied, and only watches if there is none. It runs in the
     /// foreground, never probes an interface or brings one up, and leaves the interfaces as they are when it stops. Needs root.
-    Daemon(daemon::Command),
+    Daemon(services::Daemon),
     /// Give the VPC CNI on this node the config's MTU
     ///
     /// A plugin of containerd's Node Resource Interface. As aws-node starts, it lowers the MTU in that container's
     /// environment to what the active config needs, unless running pods have a larger one. It changes no other
     /// container, and runs in the foreground. `cni: leave` in the config turns it off. Needs root, with no capability.
-    Nri(nri::Command),
+    Nri(services::Nri),
     /// Update the Node's labels and its `PrejoinReady` condition
     ///
     /// Uses kubelet's own kubeconfig and node name, and writes nothing if the Node is right already. Exits 0 when
@@ -87,65 +82,36 @@ pub enum Command {
     KubeletFlags(kubelet_flags::Command),
     /// Run the eachLink hooks that are due on one interface (the daemon starts this)
     #[command(hide = true)]
-    LinkHooks(link_hooks::Command),
+    LinkHooks(services::LinkHooks),
     /// Install this binary and its systemd units
     ///
     /// Also adds drop-ins to nodeadm-run and kubelet. Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
-    Install(install::Command),
+    Install(install::Install),
     /// Remove prejoin from a node, and its labels from the Node
     ///
     /// The drop-ins are removed first, so that nothing left over can keep the node from joining later.
     /// The interfaces stay as they are
     /// until the next boot, unless --revert is given. Needs root.
-    Uninstall(uninstall::Command),
-}
-
-#[derive(Clone, Copy, Debug, Args)]
-struct ConsentArg {
-    /// Allow what could interrupt running pods: queue restarts, probes, networkd reloads, hooks, an MTU below theirs
-    #[arg(long)]
-    allow_disruption: bool,
+    Uninstall(install::Uninstall),
 }
 
 impl Command {
     pub fn run(self) -> Exit {
-        let machine = Machine::default();
         match self {
-            Self::Apply(command) => command.run(&machine),
-            Self::Revert(command) => command.run(&machine),
-            Self::Status(command) => command.run(&machine),
-            Self::Probe(command) => command.run(&machine),
+            Self::Apply(command) => command.run(),
+            Self::Revert(command) => command.run(),
+            Self::Status(command) => command.run(),
+            Self::Probe(command) => command.run(),
             Self::Demo(command) => command.run(),
-            Self::Gate(command) => command.run(&machine),
-            Self::Release(command) => command.run(&machine),
-            Self::Daemon(command) => command.run(&machine),
-            Self::Nri(command) => command.run(&machine),
-            Self::Publish(command) => command.run(&machine),
-            Self::KubeletFlags(command) => command.run(&machine),
-            Self::LinkHooks(command) => command.run(&machine),
-            Self::Install(command) => command.run(&machine),
-            Self::Uninstall(command) => command.run(&machine),
+            Self::Gate(command) => command.run(),
+            Self::Release(command) => command.run(),
+            Self::Daemon(command) => command.run(),
+            Self::Nri(command) => command.run(),
+            Self::Publish(command) => command.run(),
+            Self::KubeletFlags(command) => command.run(),
+            Self::LinkHooks(command) => command.run(),
+            Self::Install(command) => command.run(),
+            Self::Uninstall(command) => command.run(),
         }
     }
-}
-
-pub fn explain_here() -> Explanation {
-    crate::status::explain_this_node(&Machine::default(), Deadline::after(Duration::from_secs(60)))
-}
-
-impl ConsentArg {
-    fn get(self) -> Consent {
-        Consent::new(self.allow_disruption)
-    }
-}
-
-impl From<NodeError> for Failure {
-    fn from(NodeError { finding, needs_consent }: NodeError) -> Self {
-        Self { findings: vec![*finding], exit: if needs_consent { Exit::NeedsConsent } else { Exit::Failed } }
-    }
-}
-
-/// For commands that must not be cut off halfway.
-fn stop_only_between_steps() {
-    prejoin_core::deadline::stop_only_between_steps().expect("these signals can be caught");
 }

@@ -2,16 +2,15 @@ use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use prejoin_core::config::Span;
-use prejoin_core::finding::{Finding, any_error};
+use prejoin_core::finding::Finding;
 use prejoin_core::model::{Check, PortAction, XdpMode, XdpReport};
 
-use super::ConsentArg;
-use super::xdp::describe;
-use crate::apply::{Machine, NodeError};
+use super::common::{ConsentArg, on_this_machine, stop_only_between_steps};
+use super::xdp;
+use crate::apply::{Machine, NotBegun};
 use crate::bpf::ProbeTask;
-use crate::cli::Exit;
-use crate::cli::output::{DIM, Format, Page, Report, print};
-use crate::probe::{self, Probed, Request};
+use crate::cli::output::{DIM, Exit, Format, Page, Report, print};
+use crate::probe::{ProbeRequest, Probed, run_probe};
 
 const ALL: &str = "all";
 
@@ -54,32 +53,33 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn run(&self, host: &Machine) -> Exit {
-        self.format.show(self.probe(host))
+    pub fn run(&self) -> Exit {
+        self.format.show(on_this_machine(|machine| self.probe(machine)))
     }
 
-    fn probe(&self, host: &Machine) -> Result<Probed, NodeError> {
+    fn probe(&self, machine: &Machine) -> Result<Probed, NotBegun> {
         let mode = if self.frags { XdpMode::Frags } else { XdpMode::Native };
         // Ctrl-C ends the count, and still gives the report.
-        super::stop_only_between_steps();
+        stop_only_between_steps();
         prejoin_core::deadline::stop_at_hangup_too().expect("this signal can be caught");
-        let mut screen = (!self.format.json && std::io::stdout().is_terminal()).then(LiveScreen::default);
-        let mut watch = |links: &[XdpReport]| {
-            if let Some(screen) = &mut screen {
-                screen.draw(links);
-            }
-        };
-        let is_named = |word: &str| self.prove.iter().any(|given| given == word);
-        let checks = Check::OPTIONAL.into_iter().filter(|check| is_named(ALL) || is_named(check.name())).collect();
+        let is_live = !self.format.json && std::io::stdout().is_terminal();
+        let mut screen = LiveScreen::default();
+        let named: Vec<_> = self.prove.iter().filter_map(|name| Check::named(name)).collect();
+        let wants_all = self.prove.iter().any(|name| name == ALL);
+        let checks = Check::OPTIONAL.into_iter().filter(|check| wants_all || named.contains(check)).collect();
         let action = self.action.as_ref().and_then(|action| action.parse::<PortAction>().ok());
-        let request = Request {
+        let request = ProbeRequest {
             links: &self.links,
             task: ProbeTask { checks, port: action.zip(self.udp_port), ..ProbeTask::plain(mode) },
-            required_checks: self.prove.iter().filter_map(|name| Check::named(name)).collect(),
+            required_checks: named,
             object: self.object.as_deref().map(|path| (path, self.program.as_deref())),
             duration: self.duration,
         };
-        probe::run(host, &request, &self.consent.get(), &mut watch)
+        run_probe(machine, &request, &self.consent.get(), &mut |links| {
+            if is_live {
+                screen.draw(links);
+            }
+        })
     }
 }
 
@@ -99,7 +99,7 @@ impl LiveScreen {
         const ALTERNATE_SCREEN: &str = "\x1b[?1049h";
         const CLEAR: &str = "\x1b[H\x1b[J";
         let mut page = Page::default();
-        describe(links, page.line(DIM, "Counting. Ctrl-C stops early.").gap());
+        xdp::describe(links, page.line(DIM, "Counting. Ctrl-C stops early.").gap());
         let _ = write!(std::io::stdout(), "{}{CLEAR}", if self.has_drawn { "" } else { ALTERNATE_SCREEN });
         print(page.as_str());
         self.has_drawn = true;
@@ -117,14 +117,10 @@ impl Drop for LiveScreen {
 
 impl Report for Probed {
     fn describe(&self, page: &mut Page) {
-        describe(&self.links, page);
+        xdp::describe(&self.links, page);
     }
 
     fn findings(&self) -> &[Finding] {
         &self.findings
-    }
-
-    fn exit(&self) -> Exit {
-        Exit::unless(any_error(&self.findings))
     }
 }

@@ -1,10 +1,10 @@
 use prejoin_core::finding::Finding;
 
-use crate::apply::Machine;
-use crate::cli::Exit;
-use crate::cli::output::{Format, GREEN, PLAIN, Page, RED, Report, cell};
-use crate::publish::{CONDITION, NodeChange, Published, follow, publish};
-use crate::system::log;
+use super::common::on_this_machine;
+use super::services::logged;
+use crate::cli::output::{Exit, Format, GREEN, PLAIN, Page, RED, Report, cell};
+use crate::publish::{CONDITION, NodeChange, Published, follow};
+use crate::state::State;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -16,11 +16,11 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn run(&self, host: &Machine) -> Exit {
+    pub fn run(&self) -> Exit {
         if self.follow {
-            Exit::unless(follow(host).inspect_err(|error| log::finding(&error.finding)).is_err())
+            logged(follow(&State::default()))
         } else {
-            self.format.show(publish(host))
+            self.format.show(on_this_machine(crate::publish::publish))
         }
     }
 }
@@ -33,14 +33,10 @@ impl Report for Published {
             cell(RED, format_args!("False, {reason}: {}", self.readiness.message))
         });
         let labels = self.labels.iter().map(|(key, value)| vec![cell(PLAIN, key), cell(PLAIN, value)]);
-        page.table(&labels.chain([vec![cell(PLAIN, CONDITION), condition]]).collect::<Vec<_>>());
+        page.table(labels.chain([vec![cell(PLAIN, CONDITION), condition]]));
     }
 
     fn findings(&self) -> &[Finding] {
         &self.findings
-    }
-
-    fn exit(&self) -> Exit {
-        Exit::Done
     }
 }

@@ -1,10 +1,10 @@
 use prejoin_core::finding::{Finding, count};
 use prejoin_core::model::Outcome;
 
-use super::{ConsentArg, apply, plan};
-use crate::apply::{Machine, Restored, tune};
-use crate::cli::Exit;
-use crate::cli::output::{Format, GREEN, Page, RED, Report};
+use super::common::{ConsentArg, on_this_machine, stop_only_between_steps};
+use super::tables::{change_rows, drop_in_row};
+use crate::apply::{Restored, revert};
+use crate::cli::output::{Exit, Format, GREEN, Page, RED, Report};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -15,18 +15,18 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn run(&self, host: &Machine) -> Exit {
-        super::stop_only_between_steps();
-        self.format.show(tune::revert(host, &self.consent.get()))
+    pub fn run(&self) -> Exit {
+        stop_only_between_steps();
+        self.format.show(on_this_machine(|machine| revert(machine, &self.consent.get())))
     }
 }
 
 impl Report for Restored {
     fn describe(&self, page: &mut Page) {
-        apply::changes(page, "Put back:", &self.changes);
-        plan::drop_ins(page, "networkd drop-ins:", &self.drop_ins);
-        apply::changes(page, "Changed along with those:", &self.side_effects);
-        apply::changes(page, "Could not be put back:", &self.not_undone);
+        page.section("Put back:", change_rows(&self.changes));
+        page.section("networkd drop-ins:", self.drop_ins.iter().map(drop_in_row));
+        page.section("Changed along with those:", change_rows(&self.side_effects));
+        page.section("Could not be put back:", change_rows(&self.not_undone));
         match self.result {
             Outcome::Unchanged => page.line(GREEN.bold(), "Nothing to put back."),
             Outcome::Changed => page.line(

@@ -1,10 +1,11 @@
 use prejoin_core::finding::{Finding, count};
 use prejoin_core::model::{CniMode, CniStatus, LinkStatus, NodeReport, SettingStatus, XdpStatus};
 
-use super::{gate, plan};
+use super::tables::{hook_row, link_heading};
+use super::{gate, xdp};
 use crate::apply::Machine;
-use crate::cli::output::{BOLD, Cell, DIM, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
-use crate::cli::{ConfigArg, Exit};
+use crate::cli::arguments::ConfigArg;
+use crate::cli::output::{BOLD, Cell, DIM, Exit, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("config", |arg| arg.help("Compare with this source, not with the active config").long_help(None)))]
@@ -16,13 +17,13 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn run(&self, host: &Machine) -> Exit {
-        self.format.show(self.status(host))
+    pub fn run(&self) -> Exit {
+        self.format.show(self.status())
     }
 
-    fn status(&self, host: &Machine) -> Result<NodeReport, Failure> {
-        let loaded = self.config.config.is_some().then(|| self.config.load()).transpose()?;
-        Ok(crate::status::status(host, loaded.as_ref())?)
+    fn status(&self) -> Result<NodeReport, Failure> {
+        let loaded = if self.config.config.is_some() { Some(self.config.load()?) } else { None };
+        Ok(crate::status::status(&Machine::open()?, loaded.as_ref())?)
     }
 }
 
@@ -46,8 +47,8 @@ impl Report for NodeReport {
         page.put(BOLD, "Gate:   ").line(style, verdict);
         if let Some(report) = &self.gate {
             let errors = report.findings.iter().filter(|finding| finding.is_error());
-            page.table(&errors.map(|finding| vec![cell(RED, &finding.message)]).collect::<Vec<_>>());
-            gate::hooks(&report.hooks, page.gap());
+            page.table(errors.map(|finding| vec![cell(RED, &finding.message)]));
+            page.gap().section("Hooks:", report.hooks.iter().map(hook_row));
         }
         for link in &self.links {
             describe_link(link, page.gap());
@@ -87,26 +88,25 @@ fn cni(status: &CniStatus) -> String {
 }
 
 fn describe_link(link: &LinkStatus, page: &mut Page) {
-    let remarks = [(!link.up).then_some("down"), (!link.managed).then_some("no rule matches it")];
-    plan::heading(page, &link.name, &link.driver, remarks.into_iter().flatten());
-    let header = (!link.settings.is_empty())
-        .then(|| ["setting", "wanted", "actual", "state"].map(|word| cell(DIM, word)).into());
-    let xdp = xdp(&link.xdp).map(|state| vec![cell(PLAIN, "xdp"), state]);
-    let checks = link
-        .xdp
-        .checks
-        .iter()
-        .map(|(check, result)| vec![cell(PLAIN, format_args!("xdp.{check}")), super::xdp::result(*result)]);
-    let hooks = link.hooks.iter().map(|(name, has_succeeded)| {
+    let down = if link.up { "" } else { ", down" };
+    let unmanaged = if link.managed { "" } else { ", no rule matches it" };
+    link_heading(page, &link.name, &link.driver, &format!("{down}{unmanaged}"));
+    let mut rows = Vec::new();
+    if !link.settings.is_empty() {
+        rows.push(["setting", "wanted", "actual", "state"].map(|word| cell(DIM, word)).into());
+    }
+    rows.extend(link.settings.iter().map(setting));
+    rows.extend(xdp_row(&link.xdp));
+    for (check, result) in &link.xdp.checks {
+        rows.push(vec![cell(PLAIN, format_args!("xdp.{check}")), xdp::result(*result)]);
+    }
+    for (name, has_succeeded) in &link.hooks {
         let result = if *has_succeeded { cell(GREEN, "succeeded") } else { cell(RED, "failed") };
-        vec![cell(PLAIN, format_args!("hook {name}")), result]
-    });
-    let settings = header.into_iter().chain(link.settings.iter().map(setting));
-    page.table(&settings.chain(xdp).chain(checks).chain(hooks).collect::<Vec<_>>());
-
-    let counter =
-        |(name, value): (&String, &u64)| vec![cell(DIM, name), cell(if *value > 0 { PLAIN } else { DIM }, value)];
-    page.table(&link.counters.iter().map(counter).collect::<Vec<_>>());
+        rows.push(vec![cell(PLAIN, format_args!("hook {name}")), result]);
+    }
+    page.table(rows);
+    let counters = link.counters.iter();
+    page.table(counters.map(|(name, value)| vec![cell(DIM, name), cell(if *value > 0 { PLAIN } else { DIM }, value)]));
 }
 
 fn setting(setting: &SettingStatus) -> Vec<Cell> {
@@ -129,7 +129,7 @@ fn setting(setting: &SettingStatus) -> Vec<Cell> {
     ]
 }
 
-fn xdp(xdp: &XdpStatus) -> Option<Cell> {
+fn xdp_row(xdp: &XdpStatus) -> Option<Vec<Cell>> {
     let program = xdp.program.as_ref().map(|program| format!("{program} is attached in {} mode", program.mode));
     let proof = match (&xdp.last_proof, xdp.wanted) {
         (_, Some(mode)) if xdp.refused => Some(format!("{mode} wanted, and refused")),
@@ -139,16 +139,13 @@ fn xdp(xdp: &XdpStatus) -> Option<Cell> {
         (None, _) => None,
     };
     let parts: Vec<_> = program.into_iter().chain(proof).collect();
-    (!parts.is_empty()).then(|| {
-        cell(
-            if xdp.proved {
-                GREEN
-            } else if xdp.refused {
-                RED
-            } else {
-                PLAIN
-            },
-            parts.join("; "),
-        )
-    })
+    if parts.is_empty() {
+        return None;
+    }
+    let style = match (xdp.proved, xdp.refused) {
+        (true, _) => GREEN,
+        (false, true) => RED,
+        (false, false) => PLAIN,
+    };
+    Some(vec![cell(PLAIN, "xdp"), cell(style, parts.join("; "))])
 }

@@ -1,7 +1,10 @@
 //! How `probe` and `apply` show what is known of XDP on each interface.
 
+use std::collections::BTreeMap;
+
+use anstyle::Style;
 use prejoin_core::finding::count;
-use prejoin_core::model::{CheckResult, Evidence, Growth, ObjectReport, QueueCount, Traffic, XdpReport};
+use prejoin_core::model::{CheckResult, Evidence, ObjectReport, QueueCount, Traffic, XdpReport};
 
 use crate::cli::output::{BOLD, CYAN, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
 
@@ -11,11 +14,14 @@ pub fn describe(links: &[XdpReport], page: &mut Page) {
     for link in links {
         let (style, attached) = attachment(link);
         page.put(BOLD, &link.link).put(PLAIN, ": ").line(style, attached);
-        page.table(&remarks(link).into_iter().map(|remark| vec![remark]).collect::<Vec<_>>());
+        page.table(remarks(link).into_iter().map(|remark| vec![remark]));
         if link.observations.is_empty() || link.growth.is_some() {
             queues(&link.traffic.queues, page);
         }
-        link.growth.iter().for_each(|growth| counters(growth, page));
+        if let Some(growth) = &link.growth {
+            counters(page, "the driver's XDP counters that grew", PLAIN, &growth.driver_counters, growth.seconds);
+            counters(page, "EC2's allowances that were exceeded", RED, &growth.allowances_exceeded, growth.seconds);
+        }
         checks(link, page);
     }
 }
@@ -23,7 +29,7 @@ pub fn describe(links: &[XdpReport], page: &mut Page) {
 /// For `apply`: one line for each interface, and then its checks.
 pub fn summarize(links: &[XdpReport], page: &mut Page) {
     for link in links {
-        page.table(&[[cell(BOLD, &link.link), attachment(link)].into_iter().chain(remarks(link)).collect()]);
+        page.table([[cell(BOLD, &link.link), attachment(link)].into_iter().chain(remarks(link)).collect()]);
         checks(link, page);
     }
 }
@@ -58,14 +64,17 @@ fn attachment(link: &XdpReport) -> Cell {
 
 fn remarks(link: &XdpReport) -> Vec<Cell> {
     let Some(object) = &link.object else {
-        return (link.proof == Some(Evidence::Probe)).then(|| traffic(&link.traffic)).into_iter().collect();
+        return if link.proof == Some(Evidence::Probe) { vec![traffic(&link.traffic)] } else { Vec::new() };
     };
-    let gateway = link.attached.then(|| match (link.traffic.asked, link.traffic.replied) {
+    if !link.attached {
+        return vec![frags(object)];
+    }
+    let gateway = match (link.traffic.asked, link.traffic.replied) {
         (Some(gateway), true) => cell(GREEN, format_args!("{gateway} still answers through it")),
         (Some(gateway), false) => cell(RED, format_args!("{gateway} stopped answering")),
         (None, _) => cell(DIM, "no gateway or neighbour answered before, so it is not known to pass any packet"),
-    });
-    gateway.into_iter().chain([frags(object)]).collect()
+    };
+    vec![gateway, frags(object)]
 }
 
 fn frags(object: &ObjectReport) -> Cell {
@@ -89,17 +98,20 @@ fn traffic(traffic: &Traffic) -> Cell {
 }
 
 fn checks(link: &XdpReport, page: &mut Page) {
-    let rows = link.checks.iter().filter_map(|(check, found)| {
+    let mut rows = Vec::new();
+    for (check, found) in &link.checks {
         let reason = link.observations.get(check).map(|seen| cell(DIM, seen.reason(*check)));
-        (reason.is_some() || *found != CheckResult::NotTried)
-            .then(|| [cell(PLAIN, format_args!("  {check}")), result(*found)].into_iter().chain(reason).collect())
-    });
-    page.table(&rows.collect::<Vec<_>>());
+        if reason.is_some() || *found != CheckResult::NotTried {
+            rows.push([cell(PLAIN, format_args!("  {check}")), result(*found)].into_iter().chain(reason).collect());
+        }
+    }
+    page.table(rows);
 }
 
 fn queues(queues: &[QueueCount], page: &mut Page) {
     let busiest = queues.iter().map(|queue| queue.packets).max().unwrap_or(0).max(1);
-    let row = |queue: &QueueCount| {
+    let mut rows = Vec::new();
+    for queue in queues {
         let mut row =
             vec![cell(PLAIN, format_args!("RX queue {}", queue.queue)), cell(PLAIN, count(queue.packets, "packet"))];
         if let Some(rate) = queue.rate {
@@ -108,28 +120,21 @@ fn queues(queues: &[QueueCount], page: &mut Page) {
         row.extend(queue.matched.map(|matched| cell(PLAIN, format_args!("{matched} for the port"))));
         row.push(cell(DIM, format_args!("largest frame {}", queue.largest_frame)));
         row.push(cell(CYAN, (0..(queue.packets * BAR_WIDTH).div_ceil(busiest)).map(|_| '#').collect::<String>()));
-        row
-    };
-    page.table(&queues.iter().map(row).collect::<Vec<_>>());
+        rows.push(row);
+    }
+    page.table(rows);
 }
 
 #[expect(clippy::cast_precision_loss, reason = "only three digits are shown")]
-fn counters(Growth { seconds, allowances_exceeded, driver_counters }: &Growth, page: &mut Page) {
-    let mut section = |heading: &str, style, counters: &std::collections::BTreeMap<String, u64>| {
-        let row = |(name, grown): (&String, &u64)| {
-            vec![
-                cell(style, format_args!("  {name}")),
-                cell(style, format_args!("+{grown}")),
-                scaled(*grown as f64 / seconds, "pps"),
-            ]
-        };
-        let rows: Vec<_> = counters.iter().filter(|(_, grown)| **grown > 0).map(row).collect();
-        if !counters.is_empty() {
-            page.line(PLAIN, format_args!("  {heading}:{}", if rows.is_empty() { " none" } else { "" })).table(&rows);
-        }
-    };
-    section("the driver's XDP counters that grew", PLAIN, driver_counters);
-    section("EC2's allowances that were exceeded", RED, allowances_exceeded);
+fn counters(page: &mut Page, heading: &str, style: Style, counters: &BTreeMap<String, u64>, seconds: f64) {
+    let mut rows = Vec::new();
+    for (name, &grown) in counters.iter().filter(|(_, grown)| **grown > 0) {
+        let rate = scaled(grown as f64 / seconds, "pps");
+        rows.push(vec![cell(style, format_args!("  {name}")), cell(style, format_args!("+{grown}")), rate]);
+    }
+    if !counters.is_empty() {
+        page.line(PLAIN, format_args!("  {heading}:{}", if rows.is_empty() { " none" } else { "" })).table(rows);
+    }
 }
 
 fn scaled(rate: f64, unit: &str) -> Cell {

@@ -1,5 +1,5 @@
-//! The daemon's policy: state and an event in, actions out. The daemon performs each action, and feeds back what
-//! came of it as another event. An event on a link that is not watched costs one match of the rules.
+//! The daemon's decisions, with no side effect: which links to look at, and what may be done to each now.
+//! An event on a link that is not watched costs one match of the rules.
 
 mod reconcile;
 mod reloads;
@@ -12,10 +12,10 @@ use std::time::Duration;
 use prejoin_core::config::Repair;
 use prejoin_core::driver;
 use prejoin_core::finding::Finding;
-use prejoin_core::model::{AdminState, Applied, Change, Key, Link, LinkEvent, NetworkFile, PodNetwork};
+use prejoin_core::model::{AdminState, Applied, Key, Link, LinkEvent, NetworkFile, PodNetwork};
 use prejoin_core::plan::{Active, Plan};
 
-use self::reconcile::{ReconcileContext, ReconcileResult, Watched};
+use self::reconcile::{Decision, ReconcileContext, Watched};
 use self::reloads::Reloads;
 use crate::state::{LinkHistory, RepairHistory};
 use crate::status::Situation;
@@ -23,67 +23,15 @@ use crate::status::Situation;
 const NEW_FOR: Duration = Duration::from_secs(30);
 const TIME_FOR_UDEV: Duration = Duration::from_secs(5);
 
-#[derive(Debug)]
-pub enum Event {
-    Link(LinkEvent),
-    /// The active config or the owed reloads may have changed.
-    StateChanged,
-    /// aws-node has started, or the plugin has come or gone.
-    CniChanged,
-    /// The periodic check, for what sends no event.
-    Tick,
-    /// Under the lock, so that neither `apply` nor `revert` can be halfway.
-    ConfigRead(Option<Active>),
-    /// The indexes of the links that have originals or proofs on record.
-    RecordsRead(BTreeSet<u32>),
-    /// The lock is held, and the work that has gathered can be done.
-    Pass,
-    /// The lock cannot be had. Trying again at once would only spin, so the periodic check does.
-    PassFailed,
-    /// With the time at which udev took each link up. `None` if the links could not be listed.
-    Listed(Option<Vec<(Option<Duration>, Link)>>),
-    Inspected(Box<Inspected>),
-    /// udev has yet to rename it, or its queues restarted while it was read.
-    Unsettled(u32),
-    Gone(u32),
-    Applied(u32, Applied),
-    ReloadsOwed {
-        files: Vec<NetworkFile>,
-        is_serving: bool,
-    },
-    Reloaded(NetworkFile, Option<Finding>),
-}
-
+/// A link as it is now, and what bears on whether it may be changed.
 #[derive(Debug, Default)]
 pub struct Inspected {
     pub link: Link,
-    pub plan: Plan,
     /// The one that governs the link.
     pub network_file: Option<NetworkFile>,
     /// This and the next are found out only where they can matter.
     pub is_serving: bool,
     pub network: PodNetwork,
-}
-
-#[derive(Debug)]
-pub enum Action {
-    ListLinks,
-    /// Read the link afresh and plan for it. If it `may_await_name`, first see whether udev has yet to rename it.
-    Inspect {
-        index: u32,
-        may_await_name: bool,
-    },
-    /// Carry out the plan, and leave its reload of networkd owed.
-    Apply(u32, Plan),
-    /// Drop the records of links that were deleted.
-    Forget(BTreeSet<u32>),
-    FindOwedReloads,
-    /// Reload networkd and wait for the file's links, in the background.
-    Reload(NetworkFile),
-    /// Record that the reload is no longer owed.
-    Settle(NetworkFile),
-    Say(String),
-    Report(Finding),
 }
 
 #[derive(Debug, Default)]
@@ -95,22 +43,26 @@ pub struct Policy {
     /// When links of any kind arrived, while they count as new: a rename may yet bring one under a rule.
     arrivals: BTreeMap<u32, Duration>,
     /// The links that may have records, watched or not.
-    recorded: BTreeSet<u32>,
+    pub recorded: BTreeSet<u32>,
     reloads: Reloads,
     /// Of the pods that have come or changed since the last periodic check.
     largest_pod_mtu: u32,
     work: Work,
+    has_work: bool,
+    listing: Option<Listing>,
+    /// One that failed, and waits for the periodic check.
     postponed_listing: Option<Listing>,
 }
 
 /// What waits for the next pass.
 #[derive(Debug, Default)]
-struct Work {
-    is_due: bool,
-    listing: Option<Listing>,
-    dirty: BTreeSet<u32>,
-    deleted: BTreeSet<u32>,
-    reloaded: Vec<NetworkFile>,
+pub struct Work {
+    /// The links to look at.
+    pub dirty: BTreeSet<u32>,
+    /// The links whose records are to be dropped.
+    pub deleted: BTreeSet<u32>,
+    /// The files whose reload is no longer owed.
+    pub reloaded: Vec<NetworkFile>,
 }
 
 /// Why all links must be listed.
@@ -121,44 +73,10 @@ enum Listing {
     Overrun,
 }
 
+/// Each `now` is the time since boot.
 impl Policy {
     pub fn new(inherited: RepairHistory) -> Self {
-        let work = Work { is_due: true, listing: Some(Listing::NewConfig), ..Work::default() };
-        Self { inherited, work, ..Self::default() }
-    }
-
-    /// `now` is the time since boot.
-    pub fn handle(&mut self, event: Event, now: Duration) -> Vec<Action> {
-        match event {
-            Event::Link(event) => self.notice(event, now),
-            Event::StateChanged => self.work.is_due = true,
-            Event::CniChanged => self.look_at_all(),
-            Event::Tick => self.check_all(now),
-            Event::ConfigRead(active) => return self.follow(active).into_iter().collect(),
-            Event::RecordsRead(indexes) => self.recorded = indexes,
-            Event::Pass if self.work.listing.is_some() => return vec![Action::ListLinks],
-            Event::Pass => return self.take_work(now),
-            Event::PassFailed => self.work.is_due = false,
-            Event::Listed(links) => return self.take_listing(links, now),
-            Event::Inspected(inspected) => return self.reconcile(*inspected, now),
-            Event::Unsettled(index) => self.look_at(index),
-            Event::Gone(index) => self.stop_watching(index),
-            Event::Applied(index, applied) => return self.record(index, &applied, now),
-            Event::ReloadsOwed { files, is_serving } => {
-                return self.reloads.start(files, !is_serving || self.repair() == Repair::All, now);
-            }
-            Event::Reloaded(file, failure) => return vec![self.end_reload(file, failure, now)],
-        }
-        Vec::new()
-    }
-
-    /// Whether [`Self::watched`] may lack links, because a listing is still to come.
-    pub fn is_unlisted(&self) -> bool {
-        self.work.listing.or(self.postponed_listing).is_some()
-    }
-
-    pub fn has_work(&self) -> bool {
-        self.work.is_due
+        Self { inherited, has_work: true, listing: Some(Listing::NewConfig), ..Self::default() }
     }
 
     pub fn active(&self) -> Option<&Active> {
@@ -169,39 +87,53 @@ impl Policy {
         self.links.keys().copied().collect()
     }
 
+    pub fn history(&self) -> Vec<LinkHistory> {
+        self.links.values().map(|watched| &watched.history).chain(&self.inherited.links).cloned().collect()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.has_work
+    }
+
+    pub fn needs_listing(&self) -> bool {
+        self.listing.is_some()
+    }
+
+    /// Whether [`Self::watched`] may lack links, because a listing is still to come.
+    pub fn is_unlisted(&self) -> bool {
+        self.listing.or(self.postponed_listing).is_some()
+    }
+
     /// Whether the daemon has done all that it may for the link.
     pub fn is_settled(&self, link: &Link) -> bool {
+        let Some(Watched { link: seen, .. }) = self.links.get(&link.id.index) else { return false };
         !self.work.dirty.contains(&link.id.index)
-            && self.links.get(&link.id.index).is_some_and(|watched| {
-                (watched.link.state, watched.link.carrier_changes) == (link.state, link.carrier_changes)
-            })
+            && seen.state == link.state
+            && seen.carrier_changes == link.carrier_changes
     }
 
     pub fn is_of_interest(&self, link: &Link) -> bool {
         link.hardware || self.active().is_some_and(|active| active.config.0.rule_for(link, active.primary).is_some())
     }
 
-    pub fn history(&self) -> Vec<LinkHistory> {
-        self.links.values().map(|watched| &watched.history).chain(&self.inherited.links).cloned().collect()
+    /// An interface arrives as `eth0`. Where rules go by name, the one for its lasting name must get it.
+    pub fn may_await_name(&self, index: u32, now: Duration) -> bool {
+        let mut rules = self.active().into_iter().flat_map(|active| &active.config.0.interfaces);
+        self.has_arrived_within(TIME_FOR_UDEV, index, now) && rules.any(|rule| rule.selector.name().is_some())
     }
 
-    fn repair(&self) -> Repair {
-        self.active().map_or(Repair::None, |active| active.config.0.repair())
-    }
-
-    fn notice(&mut self, event: LinkEvent, now: Duration) {
+    pub fn notice(&mut self, event: LinkEvent, now: Duration) {
         match event {
             LinkEvent::Changed { link, has_arrived } => {
                 let index = link.id.index;
                 if has_arrived {
                     self.arrivals.insert(index, now);
                 }
-                if driver::is_pod_link(&link) && link.mtu > self.largest_pod_mtu && !self.is_of_interest(&link) {
-                    self.largest_pod_mtu = link.mtu;
-                    self.look_at_all();
-                }
                 if self.is_of_interest(&link) {
                     self.links.entry(index).or_insert_with(|| Watched::new(*link, None));
+                } else if driver::is_pod_link(&link) && link.mtu > self.largest_pod_mtu {
+                    self.largest_pod_mtu = link.mtu;
+                    self.look_at_all();
                 }
                 self.look_at(index);
             }
@@ -210,157 +142,173 @@ impl Policy {
                 self.stop_watching(index);
                 // One that has moved to another namespace may come back, and still needs its originals.
                 if is_deleted && self.recorded.remove(&index) {
-                    self.work.is_due |= self.work.deleted.insert(index);
+                    self.work.deleted.insert(index);
+                    self.wake();
                 }
             }
             LinkEvent::SettingChanged(index) => self.look_at(index),
             LinkEvent::Overrun => {
-                (self.work.is_due, self.work.listing) = (true, self.work.listing.or(Some(Listing::Overrun)))
+                self.listing.get_or_insert(Listing::Overrun);
+                self.wake();
             }
         }
     }
 
-    fn look_at(&mut self, index: u32) {
+    /// The active config or the owed reloads may have changed.
+    pub fn wake(&mut self) {
+        self.has_work = true;
+    }
+
+    /// For a pass that cannot be made. Trying again at once would only spin, so the periodic check does.
+    pub fn postpone_work(&mut self) {
+        self.has_work = false;
+    }
+
+    pub fn postpone_listing(&mut self) {
+        self.postponed_listing = self.listing.take();
+    }
+
+    pub fn look_at(&mut self, index: u32) {
         if self.links.contains_key(&index) {
             self.work.dirty.insert(index);
-            self.work.is_due = true;
+            self.wake();
         }
     }
 
-    fn look_at_all(&mut self) {
+    pub fn look_at_all(&mut self) {
         self.work.dirty.extend(self.links.keys());
-        self.work.is_due = true;
+        self.wake();
     }
 
-    fn stop_watching(&mut self, index: u32) {
+    pub fn stop_watching(&mut self, index: u32) {
+        self.work.dirty.remove(&index);
         if self.links.remove(&index).is_some() {
             self.recorded.insert(index);
-            self.work.is_due = true;
+            self.wake();
         }
     }
 
-    /// Links always send events, so this need not list them.
-    fn check_all(&mut self, now: Duration) {
+    /// The periodic check, for what sends no event. Links always send events, so this need not list them.
+    pub fn check_all(&mut self, now: Duration) {
         self.look_at_all();
         self.largest_pod_mtu = 0;
-        self.work.listing = self.work.listing.or(self.postponed_listing.take());
-        self.links.values_mut().for_each(Watched::allow_retries);
+        self.listing = self.listing.or(self.postponed_listing.take());
+        for watched in self.links.values_mut() {
+            watched.allow_retries();
+        }
         self.reloads.allow_retries();
         self.arrivals.retain(|_, arrived| now < *arrived + NEW_FOR);
     }
 
-    fn follow(&mut self, active: Option<Active>) -> Option<Action> {
-        let message = match (&active, &self.active) {
-            (None, None) => return None,
-            (Some(new), Some(old)) if new.wants_the_same_as(old) => return None,
-            (Some(new), _) => format!("following the config from {}", new.source),
-            (None, _) => "there is no active config any more, so only watching".to_owned(),
-        };
-        self.active = active;
-        self.links.values_mut().for_each(Watched::start_afresh);
-        self.work.listing = Some(Listing::NewConfig);
-        Some(Action::Say(message))
-    }
-
-    fn take_listing(&mut self, links: Option<Vec<(Option<Duration>, Link)>>, now: Duration) -> Vec<Action> {
-        let listing = self.work.listing.take();
-        let Some(links) = links else {
-            self.postponed_listing = listing;
-            return self.take_work(now);
-        };
-        let (inherited, was_overrun) = (std::mem::take(&mut self.inherited), listing == Some(Listing::Overrun));
-        for (named_at, link) in links {
-            let history = inherited.of_link(link.id).cloned();
-            // It came between two daemons. udev may know when; else, no sooner than the last one's last word.
-            let between_daemons = (inherited.pid != 0 && history.is_none())
-                .then(|| named_at.unwrap_or(Duration::from_secs(inherited.written)));
-            let arrived = if was_overrun { Some(now) } else { between_daemons };
-            if let Some(arrived) = arrived.filter(|_| !self.links.contains_key(&link.id.index)) {
-                self.arrivals.entry(link.id.index).or_insert(arrived);
-            }
-            self.links.entry(link.id.index).or_insert_with(|| Watched::new(link, history));
+    /// Says whether this config differs from the one that was followed so far.
+    pub fn follow(&mut self, active: Option<Active>) -> bool {
+        match (&active, &self.active) {
+            (None, None) => return false,
+            (Some(new), Some(old)) if new.wants_the_same_as(old) => return false,
+            _ => self.active = active,
         }
-        self.work.dirty.extend(self.links.keys());
-        let said = was_overrun.then(|| Action::Say("events were lost, so every interface was read again".to_owned()));
-        said.into_iter().chain(self.take_work(now)).collect()
+        for watched in self.links.values_mut() {
+            watched.start_afresh();
+        }
+        self.listing = Some(Listing::NewConfig);
+        true
     }
 
-    fn take_work(&mut self, now: Duration) -> Vec<Action> {
-        let Work { dirty, deleted, reloaded, .. } = std::mem::take(&mut self.work);
-        // An interface arrives as `eth0`. Where rules go by name, the one for its lasting name must get it.
-        let mut rules = self.active().into_iter().flat_map(|active| &active.config.0.interfaces);
-        let goes_by_name = rules.any(|rule| rule.selector.name().is_some());
-        let inspect = |index| {
-            let is_fresh = self.arrivals.get(&index).is_some_and(|arrived| now < *arrived + TIME_FOR_UDEV);
-            Action::Inspect { index, may_await_name: goes_by_name && is_fresh }
-        };
-        let mut actions: Vec<_> = reloaded.into_iter().map(Action::Settle).collect();
-        actions.extend((!deleted.is_empty()).then_some(Action::Forget(deleted)));
-        actions.extend(dirty.into_iter().filter(|index| self.links.contains_key(index)).map(inspect));
-        actions.push(Action::FindOwedReloads);
-        actions
+    /// `named_at` gives the time at which udev took a link up.
+    pub fn take_listing(&mut self, links: Vec<Link>, named_at: impl Fn(&Link) -> Option<Duration>, now: Duration) {
+        let was_overrun = self.listing.take() == Some(Listing::Overrun);
+        let inherited = std::mem::take(&mut self.inherited);
+        for link in links {
+            let index = link.id.index;
+            if self.links.contains_key(&index) {
+                continue;
+            }
+            let history = inherited.of_link(link.id).cloned();
+            if was_overrun {
+                self.arrivals.entry(index).or_insert(now);
+            } else if inherited.pid != 0 && history.is_none() {
+                // It came between two daemons. udev may know when; else, no sooner than the last one's last word.
+                let arrived = named_at(&link).unwrap_or(Duration::from_secs(inherited.written));
+                self.arrivals.entry(index).or_insert(arrived);
+            }
+            self.links.insert(index, Watched::new(link, history));
+        }
+        self.look_at_all();
     }
 
-    fn reconcile(&mut self, inspected: Inspected, now: Duration) -> Vec<Action> {
-        let Inspected { link, plan, network_file, is_serving, network } = inspected;
+    pub fn has_lost_events(&self) -> bool {
+        self.listing == Some(Listing::Overrun)
+    }
+
+    pub fn take_work(&mut self) -> Work {
+        self.has_work = false;
+        std::mem::take(&mut self.work)
+    }
+
+    /// Takes out of the plan for this link what may not be done now.
+    pub fn decide(&mut self, inspected: Inspected, plan: &mut Plan, now: Duration) -> Decision {
+        let Inspected { link, network_file, is_serving, network } = inspected;
         let index = link.id.index;
         if !self.is_of_interest(&link) {
             self.stop_watching(index);
-            return Vec::new();
+            return Decision::default();
         }
-        let mut known = self.links.remove(&index).filter(|watched| watched.link.id == link.id);
+        let known = self.links.remove(&index).filter(|watched| watched.link.id == link.id);
+        let mut watched = known.unwrap_or_else(|| Watched::new(link.clone(), None));
         // Its first start is the moment for what had to wait for that, however long ago it arrived.
-        if let Some(watched) = &mut known
-            && watched.link.state == AdminState::NeverUp
-            && link.is_up()
-        {
+        if watched.link.state == AdminState::NeverUp && link.is_up() {
             watched.forget_failures();
             self.arrivals.insert(index, now);
         }
         let situation = Situation {
-            is_new: link.state == AdminState::NeverUp
-                || self.arrivals.get(&index).is_some_and(|arrived| now < *arrived + NEW_FOR),
+            is_new: link.state == AdminState::NeverUp || self.has_arrived_within(NEW_FOR, index, now),
             cni_disagrees: self.links.values().any(|other| other.mtu_is_the_cnis),
             ..Situation::new(self.active().map(|active| &active.config.0), is_serving).among(&network, &link)
         };
-        let watched = self.links.entry(index).or_insert(known.unwrap_or_else(|| Watched::new(link.clone(), None)));
         watched.link = link;
         let context = ReconcileContext { situation, network: &network, network_file: network_file.as_ref(), now };
-        let ReconcileResult { plan, findings } = watched.reconcile(plan, context);
-        findings.into_iter().map(Action::Report).chain(plan.map(|plan| Action::Apply(index, plan))).collect()
+        let decision = watched.reconcile(plan, context);
+        self.links.insert(index, watched);
+        decision
     }
 
-    fn record(&mut self, index: u32, applied: &Applied, now: Duration) -> Vec<Action> {
+    /// Takes in what came of a decision, and gives the failures that are new.
+    pub fn record(&mut self, index: u32, applied: &Applied, now: Duration) -> Vec<Finding> {
         let Some(watched) = self.links.get_mut(&index) else { return Vec::new() };
-        let failures = watched.record(applied, self.arrivals.contains_key(&index), now);
-        applied.drop_ins.iter().for_each(|drop_in| self.reloads.allow(&drop_in.network_file));
-        let say = |Change { link, setting, from, to, .. }: &Change| {
-            Action::Say(format!("set {setting} on {link} from {from} to {to}"))
-        };
-        applied.changes.iter().map(say).chain(failures.into_iter().map(Action::Report)).collect()
+        for drop_in in &applied.drop_ins {
+            self.reloads.allow(&drop_in.network_file);
+        }
+        watched.record(applied, self.arrivals.contains_key(&index), now)
     }
 
-    fn end_reload(&mut self, file: NetworkFile, failure: Option<Finding>, now: Duration) -> Action {
-        self.reloads.end(&file.name, failure.is_none(), now);
-        file.links.iter().for_each(|index| self.look_at(*index));
-        self.work.is_due = true;
-        failure.map_or_else(
-            || {
-                let said = format!("reloaded networkd after a change to the drop-in for {}", file.name);
-                self.work.reloaded.push(file);
-                Action::Say(said)
-            },
-            Action::Report,
-        )
+    /// Keeps of the `owed` reloads those that are to start now, and gives a warning for each that needs consent.
+    pub fn choose_reloads(&mut self, owed: &mut Vec<NetworkFile>, is_serving: bool, now: Duration) -> Vec<Finding> {
+        let may_disturb = !is_serving || self.active().is_some_and(|active| active.config.0.repair() == Repair::All);
+        self.reloads.choose(owed, may_disturb, now)
+    }
+
+    pub fn end_reload(&mut self, file: NetworkFile, has_worked: bool, now: Duration) {
+        self.reloads.end(&file.name, has_worked, now);
+        for &index in &file.links {
+            self.look_at(index);
+        }
+        if has_worked {
+            self.work.reloaded.push(file);
+        }
+        self.wake();
+    }
+
+    fn has_arrived_within(&self, time: Duration, index: u32, now: Duration) -> bool {
+        self.arrivals.get(&index).is_some_and(|arrived| now < *arrived + time)
     }
 }
 
 impl Inspected {
     /// Whether an MTU is about to change, or networkd would lower it. Listing the pods is too slow for every event.
-    pub fn concerns_pods(&self) -> bool {
+    pub fn concerns_pods(&self, plan: &Plan) -> bool {
         let pinned = self.network_file.as_ref().and_then(|file| file.pinned_mtu);
-        self.plan.changes().any(|change| change.setting == Key::Mtu)
-            || !self.plan.drop_ins.is_empty()
+        plan.changes().any(|change| change.setting == Key::Mtu)
+            || !plan.drop_ins.is_empty()
             || pinned.is_some_and(|pinned| pinned < self.link.mtu)
     }
 }

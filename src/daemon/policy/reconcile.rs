@@ -9,7 +9,7 @@ use prejoin_core::finding::{Explain, Finding, Severity};
 use prejoin_core::model::{Applied, DropIn, Kind, Link, NetworkFile, PodNetwork};
 use prejoin_core::plan::{LinkPlan, Plan};
 
-use crate::state::{Attempts, LinkHistory, Repairable};
+use crate::state::{LinkHistory, Repairable};
 use crate::status::{Drift, Objection, Past, Situation};
 
 /// An interface, or a virtual link that a rule names.
@@ -41,10 +41,10 @@ pub struct ReconcileContext<'a> {
     pub now: Duration,
 }
 
-#[derive(Debug)]
-pub struct ReconcileResult {
-    /// Set if anything may be done.
-    pub plan: Option<Plan>,
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// Whether anything is left in the plan.
+    pub applies: bool,
     /// Those that are new.
     pub findings: Vec<Finding>,
 }
@@ -69,17 +69,20 @@ impl Watched {
 
     /// For a new config. The counts of repairs stay.
     pub fn start_afresh(&mut self) {
-        self.history.settings.values_mut().for_each(Attempts::start_afresh);
+        for attempts in self.history.settings.values_mut() {
+            attempts.start_afresh();
+        }
         *self = Self::new(self.link.clone(), Some(self.history.clone()));
     }
 
     /// Takes out of the plan for this link what may not be done now.
-    pub fn reconcile(&mut self, mut plan: Plan, context: ReconcileContext<'_>) -> ReconcileResult {
+    pub fn reconcile(&mut self, plan: &mut Plan, context: ReconcileContext<'_>) -> Decision {
         let mut findings = std::mem::take(&mut plan.findings);
-        (self.mtu_is_the_cnis, self.pending) = (false, Vec::new());
+        self.mtu_is_the_cnis = false;
+        self.pending.clear();
         if let Some(link) = plan.links.first_mut() {
-            let has_restarted =
-                std::mem::replace(&mut self.carrier_changes, self.link.carrier_changes) != self.link.carrier_changes;
+            let has_restarted = self.carrier_changes != self.link.carrier_changes;
+            self.carrier_changes = self.link.carrier_changes;
             let reset = if has_restarted { driver::of(&self.link.driver).reset_by_restart } else { &[] };
             self.excuse_failures(reset);
             self.note_what_holds(link);
@@ -88,7 +91,7 @@ impl Watched {
                 link.changes().map(|change| ((&change.setting).into(), reset.contains(&change.setting.kind()))),
             );
         }
-        if plan.links.is_empty() || !self.may_pin(&plan, context) {
+        if plan.links.is_empty() || !self.may_pin(plan, context) {
             plan.drop_ins.clear();
         }
         if let Some(file) = context.network_file {
@@ -99,11 +102,13 @@ impl Watched {
                 plan.drop_ins.extend(file.toward(Some(floor)));
             }
         }
-        self.pending.extend(plan.drop_ins.first().map(|_| (Repairable::DropIn, false)));
+        if !plan.drop_ins.is_empty() {
+            self.pending.push((Repairable::DropIn, false));
+        }
 
         let logged = std::mem::replace(&mut self.logged, findings.clone());
         findings.retain(|finding| !logged.contains(finding));
-        ReconcileResult { plan: (!self.pending.is_empty()).then_some(plan), findings }
+        Decision { applies: !self.pending.is_empty(), findings }
     }
 
     /// Takes in what came of [`Self::reconcile`]'s plan, and gives the failures that are new.
@@ -127,7 +132,11 @@ impl Watched {
             if !worked || is_repair && !was_reset {
                 attempts.add(now);
             }
-            (if worked { &mut self.tuned } else { &mut self.failed }).insert(subject);
+            if worked {
+                self.tuned.insert(subject);
+            } else {
+                self.failed.insert(subject);
+            }
         }
         failures.retain(|finding| !self.logged.contains(finding));
         self.logged.extend_from_slice(&failures);
@@ -137,13 +146,12 @@ impl Watched {
     /// A write that a restart of the queues overtook is tried again at once, and does not count toward the back-off.
     /// That goes only once in a row, in case the write itself causes the restart.
     fn excuse_failures(&mut self, reset: &[Kind]) {
-        let is_overtaken = |subject: &Repairable| {
-            matches!(subject, Repairable::Setting(key) if reset.contains(&key.kind()))
-                && self.excused.insert(subject.clone())
-        };
-        for subject in self.failed.clone().into_iter().filter(is_overtaken) {
-            self.failed.remove(&subject);
-            self.history.settings.entry(subject).or_default().take_back();
+        for subject in self.failed.clone() {
+            let is_overtaken = matches!(&subject, Repairable::Setting(key) if reset.contains(&key.kind()));
+            if is_overtaken && self.excused.insert(subject.clone()) {
+                self.failed.remove(&subject);
+                self.history.settings.entry(subject).or_default().take_back();
+            }
         }
     }
 
@@ -166,7 +174,9 @@ impl Watched {
             let subject = Repairable::from(&change.setting);
             let objection = context.situation.objection_to(change, self.past(&subject, context.now));
             let failure = self.history.settings.get(&subject).and_then(|attempts| attempts.failure.clone());
-            self.mtu_is_the_cnis |= objection == Some(Objection::BelongsToCni) && !context.situation.is_new;
+            if objection == Some(Objection::BelongsToCni) && !context.situation.is_new {
+                self.mtu_is_the_cnis = true;
+            }
             findings.extend(failure.or(objection.map(|_| Drift { change, objection, cni }.warning())));
             if objection.is_some() || self.failed.contains(&subject) {
                 held.insert(change.setting.clone());

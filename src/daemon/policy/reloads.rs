@@ -6,7 +6,6 @@ use std::time::Duration;
 use prejoin_core::finding::Finding;
 use prejoin_core::model::NetworkFile;
 
-use super::Action;
 use crate::state::Attempts;
 
 /// By `.network` file.
@@ -37,31 +36,33 @@ impl Reloads {
     }
 
     pub fn allow_retries(&mut self) {
-        let failed = self.0.values_mut().filter(|reload| reload.state == ReloadState::Failed);
-        failed.for_each(|reload| reload.state = ReloadState::Due);
+        for reload in self.0.values_mut().filter(|reload| reload.state == ReloadState::Failed) {
+            reload.state = ReloadState::Due;
+        }
     }
 
-    pub fn start(&mut self, owed: Vec<NetworkFile>, may_disturb: bool, now: Duration) -> Vec<Action> {
+    pub fn choose(&mut self, owed: &mut Vec<NetworkFile>, may_disturb: bool, now: Duration) -> Vec<Finding> {
         self.0
             .retain(|name, reload| reload.state == ReloadState::Running || owed.iter().any(|file| file.name == *name));
-        let start = |file: NetworkFile| {
+        let mut warnings = Vec::new();
+        for file in std::mem::take(owed) {
             let reload = self.0.entry(file.name.clone()).or_default();
-            let (state, action) = match reload.state {
-                ReloadState::Running | ReloadState::Failed => return None,
-                _ if reload.failures.is_backing_off(now) => return None,
-                _ if may_disturb || reload.is_allowed => (ReloadState::Running, Action::Reload(file)),
-                ReloadState::NeedsConsent => return None,
-                ReloadState::Due => {
-                    let message =
-                        format!("a reload of networkd is still due for {}, and could disturb running pods", file.name);
-                    let fix = "run `prejoin apply --allow-disruption`, or set `repair: all`";
-                    (ReloadState::NeedsConsent, Action::Report(Finding::warning(message, fix)))
-                }
-            };
-            reload.state = state;
-            Some(action)
-        };
-        owed.into_iter().filter_map(start).collect()
+            if matches!(reload.state, ReloadState::Running | ReloadState::Failed) || reload.failures.is_backing_off(now)
+            {
+                continue;
+            }
+            if may_disturb || reload.is_allowed {
+                reload.state = ReloadState::Running;
+                owed.push(file);
+            } else if reload.state == ReloadState::Due {
+                reload.state = ReloadState::NeedsConsent;
+                warnings.push(Finding::warning(
+                    format!("a reload of networkd is still due for {}, and could disturb running pods", file.name),
+                    "run `prejoin apply --allow-disruption`, or set `repair: all`",
+                ));
+            }
+        }
+        warnings
     }
 
     pub fn end(&mut self, file: &str, has_worked: bool, now: Duration) {

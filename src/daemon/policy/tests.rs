@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use prejoin_core::config::Config;
@@ -6,7 +7,7 @@ use prejoin_core::model::{
     AdminState, Applied, AwsNode, Change, CniMtus, Key, Link, LinkEvent, NetworkFile, ObservedLink, Pod, PodNetwork,
     Value,
 };
-use prejoin_core::plan::{Active, Observed, plan_for};
+use prejoin_core::plan::{Active, Observed, Plan, plan_for};
 use prejoin_core::testing::{IN_TREE, SMALLEST, ena, file_for, observed, restart, set};
 
 use super::*;
@@ -15,7 +16,7 @@ use crate::state::RepairHistory;
 const TUNED: (u32, u32) = (3498, 2);
 const BOOTED: (u32, u32) = (9001, 4);
 
-/// The policy, and a stand-in for the daemon's shell that has links as plain data.
+/// The policy, and a stand-in for the daemon's pass that has links as plain data.
 #[derive(Default)]
 struct Bench {
     policy: Policy,
@@ -24,8 +25,20 @@ struct Bench {
     is_serving: bool,
     network: PodNetwork,
     refused: Vec<Key>,
-    /// The actions other than reading, since the last pass began.
-    actions: Vec<Action>,
+    last: Done,
+}
+
+/// What one pass did.
+#[derive(Default)]
+struct Done {
+    applied: Vec<Plan>,
+    reloaded: Vec<NetworkFile>,
+    forgotten: BTreeSet<u32>,
+    reported: Vec<Finding>,
+}
+
+fn at(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
 }
 
 impl Bench {
@@ -36,7 +49,7 @@ impl Bench {
             is_serving,
             ..Self::default()
         };
-        bench.send(0, Event::ConfigRead(Some(Active::new("", &Config::parse(config).unwrap(), None, [].into()))));
+        bench.policy.follow(Some(Active::new("", &Config::parse(config).unwrap(), None, [].into())));
         bench
     }
 
@@ -44,77 +57,87 @@ impl Bench {
         Self::new(&format!("repair: {repair}\n{SMALLEST}"), true)
     }
 
-    fn send(&mut self, seconds: u64, event: Event) {
-        for action in self.policy.handle(event, Duration::from_secs(seconds)) {
-            let outcome = self.perform(&action);
-            self.actions.extend(
-                (!matches!(action, Action::Inspect { .. } | Action::FindOwedReloads | Action::ListLinks))
-                    .then_some(action),
-            );
-            outcome.into_iter().for_each(|event| self.send(seconds, event));
+    /// Gives the link's MTU and queues after it.
+    fn pass(&mut self, seconds: u64) -> (u32, u32) {
+        let now = at(seconds);
+        if self.policy.needs_listing() {
+            self.policy.take_listing(vec![self.links[0].link.clone()], |_| None, now);
         }
-    }
-
-    fn perform(&mut self, action: &Action) -> Option<Event> {
-        let is_serving = self.is_serving;
-        Some(match action {
-            Action::ListLinks => Event::Listed(Some(vec![(None, self.links[0].link.clone())])),
-            Action::Inspect { index, .. } => {
-                let config = &self.policy.active()?.config.0;
-                let observed = Observed { network_files: self.files.clone(), ..observed(config, self.links.clone()) };
-                let mut found = Inspected {
-                    link: self.links[0].link.clone(),
-                    plan: plan_for(*index, config, &observed),
-                    network_file: self.files.first().cloned(),
-                    is_serving,
-                    network: PodNetwork::default(),
-                };
-                if found.concerns_pods() {
-                    found.network = PodNetwork { open_to_pods: vec![found.link.clone()], ..self.network.clone() };
-                }
-                Event::Inspected(found.into())
-            }
-            Action::Apply(index, plan) => {
-                let mut applied = Applied { drop_ins: plan.drop_ins.clone(), ..Applied::default() };
-                for change @ Change { setting, to, .. } in plan.changes() {
-                    if self.refused.contains(setting) {
-                        applied.failures.push((setting.clone(), Finding::error(format!("cannot set {setting}"), "")));
-                    } else {
-                        set(&mut self.links[0], &setting.to_string(), to.clone());
-                        applied.changes.push(change.clone());
-                    }
-                }
-                applied.findings = applied.failures.iter().rev().map(|(_, finding)| finding.clone()).collect();
-                plan.drop_ins
-                    .iter()
-                    .for_each(|drop_in| (self.files[0].pinned_mtu, self.files[0].is_reload_owed) = (drop_in.to, true));
-                Event::Applied(*index, applied)
-            }
-            Action::FindOwedReloads => Event::ReloadsOwed {
-                files: self.files.iter().filter(|file| file.is_reload_owed).cloned().collect(),
-                is_serving,
-            },
-            Action::Settle(_) => return Some(Event::StateChanged).inspect(|_| self.files[0].is_reload_owed = false),
-            _ => return None,
-        })
-    }
-
-    /// Gives the link's MTU and queues after the pass.
-    fn after(&mut self, seconds: u64, event: Event) -> (u32, u32) {
-        self.actions.clear();
-        [event, Event::Pass].into_iter().for_each(|event| self.send(seconds, event));
+        let work = self.policy.take_work();
+        self.last = Done { forgotten: work.deleted, ..Done::default() };
+        if !work.reloaded.is_empty() {
+            self.files[0].is_reload_owed = false;
+        }
+        for index in work.dirty {
+            self.repair(index, now);
+        }
+        self.last.reloaded = self.files.iter().filter(|file| file.is_reload_owed).cloned().collect();
+        self.last.reported.extend(self.policy.choose_reloads(&mut self.last.reloaded, self.is_serving, now));
         (self.links[0].link.mtu, self.links[0].number(&Key::COMBINED_QUEUES).unwrap())
     }
 
+    fn repair(&mut self, index: u32, now: Duration) {
+        let config = &self.policy.active().unwrap().config.0;
+        let observed = Observed { network_files: self.files.clone(), ..observed(config, self.links.clone()) };
+        let mut plan = plan_for(index, config, &observed);
+        let mut found = Inspected {
+            link: self.links[0].link.clone(),
+            network_file: self.files.first().cloned(),
+            is_serving: self.is_serving,
+            network: PodNetwork::default(),
+        };
+        if found.concerns_pods(&plan) {
+            found.network = PodNetwork { open_to_pods: vec![found.link.clone()], ..self.network.clone() };
+        }
+        let decision = self.policy.decide(found, &mut plan, now);
+        self.last.reported.extend(decision.findings);
+        if decision.applies {
+            let applied = self.apply(&plan);
+            self.last.reported.extend(self.policy.record(index, &applied, now));
+            self.last.applied.push(plan);
+        }
+    }
+
+    fn apply(&mut self, plan: &Plan) -> Applied {
+        let mut applied = Applied { drop_ins: plan.drop_ins.clone(), ..Applied::default() };
+        for change @ Change { setting, to, .. } in plan.changes() {
+            if self.refused.contains(setting) {
+                applied.failures.push((setting.clone(), Finding::error(format!("cannot set {setting}"), "")));
+            } else {
+                set(&mut self.links[0], &setting.to_string(), to.clone());
+                applied.changes.push(change.clone());
+            }
+        }
+        applied.findings = applied.failures.iter().rev().map(|(_, finding)| finding.clone()).collect();
+        for drop_in in &plan.drop_ins {
+            self.files[0].pinned_mtu = drop_in.to;
+            self.files[0].is_reload_owed = true;
+        }
+        applied
+    }
+
+    fn after(&mut self, seconds: u64, event: LinkEvent) -> (u32, u32) {
+        self.policy.notice(event, at(seconds));
+        self.pass(seconds)
+    }
+
     fn look_at(&mut self, seconds: u64) -> (u32, u32) {
-        self.after(seconds, Event::Link(LinkEvent::SettingChanged(5)))
+        self.after(seconds, LinkEvent::SettingChanged(5))
+    }
+
+    fn check_at(&mut self, seconds: u64) -> (u32, u32) {
+        self.policy.check_all(at(seconds));
+        self.pass(seconds)
+    }
+
+    fn end_reload_at(&mut self, seconds: u64, has_worked: bool) -> (u32, u32) {
+        self.policy.end_reload(self.files[0].clone(), has_worked, at(seconds));
+        self.pass(seconds)
     }
 
     fn arrive_at(&mut self, seconds: u64) {
-        self.send(
-            seconds,
-            Event::Link(LinkEvent::Changed { link: self.links[0].link.clone().into(), has_arrived: true }),
-        );
+        let link = self.links[0].link.clone().into();
+        self.policy.notice(LinkEvent::Changed { link, has_arrived: true }, at(seconds));
     }
 
     fn drift(&mut self) {
@@ -129,18 +152,19 @@ impl Bench {
     }
 
     fn reported(&self) -> Vec<&Finding> {
-        self.actions
-            .iter()
-            .filter_map(|action| if let Action::Report(finding) = action { Some(finding) } else { None })
-            .collect()
+        self.last.reported.iter().collect()
     }
 
     fn applies(&self) -> bool {
-        self.actions.iter().any(|action| matches!(action, Action::Apply(..)))
+        !self.last.applied.is_empty()
     }
 
     fn reloads(&self) -> bool {
-        self.actions.iter().any(|action| matches!(action, Action::Reload(_)))
+        !self.last.reloaded.is_empty()
+    }
+
+    fn was_idle(&self) -> bool {
+        !self.applies() && !self.reloads() && self.last.forgotten.is_empty() && self.last.reported.is_empty()
     }
 }
 
@@ -151,9 +175,7 @@ fn what_is_repaired_depends_on_the_mode_and_on_whether_the_node_serves() {
     {
         let mut bench = Bench { is_serving, ..Bench::serving(repair) };
         assert_eq!(bench.look_at(100), expected, "{repair}");
-        assert!(
-            !bench.actions.iter().any(|action| matches!(action, Action::Apply(_, plan) if plan.probes().count() > 0))
-        );
+        assert!(bench.last.applied.iter().all(|plan| plan.probes().count() == 0));
     }
 }
 
@@ -165,7 +187,7 @@ fn the_cni_is_named_with_its_fix_and_only_once() {
     assert!(said[0].message.contains("the CNI") && said[0].fix.contains("restart the CNI's pod"));
     assert!(said[1].fix.contains("--allow-disruption"));
     bench.look_at(101);
-    assert!(bench.actions.is_empty());
+    assert!(bench.was_idle());
 }
 
 #[test]
@@ -207,7 +229,7 @@ fn a_write_that_fails_is_tried_again_only_at_the_periodic_check_and_three_times_
     bench.look_at(100);
     assert!(!bench.applies());
     for (now, tries) in [(130, true), (160, true), (190, false)] {
-        bench.after(now, Event::Tick);
+        bench.check_at(now);
         assert_eq!(
             (bench.applies(), bench.reported()),
             (tries, vec![]),
@@ -215,7 +237,7 @@ fn a_write_that_fails_is_tried_again_only_at_the_periodic_check_and_three_times_
         );
     }
     bench.refused.clear();
-    assert_eq!(bench.after(700, Event::Tick), TUNED);
+    assert_eq!(bench.check_at(700), TUNED);
 }
 
 #[test]
@@ -224,7 +246,7 @@ fn what_an_interface_refused_before_it_was_ever_up_is_tried_again_as_it_comes_up
     bench.links[0].link.state = AdminState::NeverUp;
     bench.arrive_at(100);
     for now in [100, 130, 160, 190] {
-        assert_eq!(bench.after(now, Event::Tick), (3498, 4));
+        assert_eq!(bench.check_at(now), (3498, 4));
     }
     bench.refused.clear();
     bench.links[0].link.state = AdminState::Up;
@@ -290,26 +312,34 @@ fn networkd_is_reloaded_once_for_a_new_link_that_is_up_and_never_for_an_old_one(
         [(AdminState::Up, false), (AdminState::NeverUp, true), (AdminState::Up, true), (AdminState::Up, true)].map(
             |(state, is_new)| {
                 bench.links[0].link.state = state;
-                is_new.then(|| bench.arrive_at(100));
+                if is_new {
+                    bench.arrive_at(100);
+                }
                 bench.look_at(100);
                 bench.reloads()
             },
         );
     assert_eq!(reloads, [false, false, true, false]);
-    assert_eq!(bench.after(101, Event::Reloaded(bench.files[0].clone(), None)), TUNED);
+    assert_eq!(bench.end_reload_at(101, true), TUNED);
     assert_eq!((bench.reloads(), bench.files[0].is_reload_owed), (false, false));
 }
 
 #[test]
 fn a_reload_that_another_run_left_owed_waits_for_consent_and_is_retried_at_the_periodic_check() {
     let owed = NetworkFile { is_reload_owed: true, ..file_for(&[]) };
-    let mut bench = Bench { files: vec![owed.clone()], ..Bench::new("{}", true) };
+    let mut bench = Bench { files: vec![owed], ..Bench::new("{}", true) };
     bench.look_at(100);
     assert!(!bench.reloads() && bench.reported()[0].fix.contains("--allow-disruption"));
     bench.is_serving = false;
-    let failed = || Event::Reloaded(owed.clone(), Some(Finding::error("", "")));
-    let reloads = [Event::StateChanged, Event::Tick, failed(), Event::StateChanged, Event::Tick].map(|event| {
-        bench.after(101, event);
+    let steps: [fn(&mut Bench) -> (u32, u32); 5] = [
+        |bench| bench.pass(101),
+        |bench| bench.check_at(101),
+        |bench| bench.end_reload_at(101, false),
+        |bench| bench.pass(101),
+        |bench| bench.check_at(101),
+    ];
+    let reloads = steps.map(|step| {
+        step(&mut bench);
         bench.reloads()
     });
     assert_eq!(reloads, [true, false, false, false, true]);
@@ -318,14 +348,15 @@ fn a_reload_that_another_run_left_owed_waits_for_consent_and_is_retried_at_the_p
 #[test]
 fn only_a_deleted_link_with_records_is_forgotten_and_a_pods_link_makes_no_work() {
     let mut bench = Bench::serving("all");
-    bench.after(100, Event::RecordsRead([5, 7].into()));
-    bench.send(100, Event::Link(LinkEvent::Changed { link: Link::default().into(), has_arrived: true }));
-    bench.send(100, Event::Link(LinkEvent::Removed { index: 0, is_deleted: true }));
+    bench.policy.recorded = [5, 7].into();
+    bench.pass(100);
+    bench.policy.notice(LinkEvent::Changed { link: Link::default().into(), has_arrived: true }, at(100));
+    bench.policy.notice(LinkEvent::Removed { index: 0, is_deleted: true }, at(100));
     assert!(!bench.policy.has_work());
-    bench.after(101, Event::Link(LinkEvent::Removed { index: 5, is_deleted: false }));
-    assert!(bench.actions.is_empty());
-    bench.after(102, Event::Link(LinkEvent::Removed { index: 7, is_deleted: true }));
-    assert!(matches!(&bench.actions[..], [Action::Forget(indexes)] if *indexes == [7].into()));
+    bench.after(101, LinkEvent::Removed { index: 5, is_deleted: false });
+    assert!(bench.was_idle());
+    bench.after(102, LinkEvent::Removed { index: 7, is_deleted: true });
+    assert_eq!(bench.last.forgotten, [7].into());
 }
 
 #[test]
@@ -349,9 +380,10 @@ fn the_drop_in_follows_the_cni_up_at_once_and_down_only_after_it() {
     let mut bench = Bench { files: vec![file], ..Bench::serving("safe") };
     for (now, mtu) in [(100, 9001), (200, 3498)] {
         bench.start_aws_node(mtu);
-        assert_eq!(bench.after(now, Event::CniChanged).0, mtu);
+        bench.policy.look_at_all();
+        assert_eq!(bench.pass(now).0, mtu);
         assert_eq!((bench.files[0].pinned_mtu, bench.reloads()), (Some(mtu), true));
-        bench.after(now, Event::Reloaded(bench.files[0].clone(), None));
+        bench.end_reload_at(now, true);
         assert!(!bench.applies() && !bench.reloads());
     }
 }

@@ -2,8 +2,8 @@
 
 use prejoin_core::model::Key;
 
-use super::Access;
-use crate::kernel::ethtool::{Shape, Table};
+use super::access::Access;
+use super::table::{Shape, Table};
 
 const MSG_COALESCE_GET: u8 = 19;
 const MSG_COALESCE_SET: u8 = 20;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use prejoin_core::driver;
 use prejoin_core::model::{Allowed, Interrupt, Key, Kind, Link, Reading, Readings, Value, Values};
 
-use super::Access;
+use super::access::Access;
 use crate::kernel::error::{KernelError, set};
 use crate::kernel::sockets::Kernel;
 use crate::kernel::sysfs::read_cpus;
@@ -28,24 +28,27 @@ fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
     if in_use.is_empty() {
         return Ok(Readings::new());
     }
-    let (allowed, balanced) = (Allowed::Among(kernel.topology(link)?.into()), Arc::from(balanced(kernel, link)?));
-    let reading = |(key, number)| {
+    let allowed = Allowed::Among(kernel.topology(link)?.into());
+    let balanced = Arc::from(balanced(kernel, link)?);
+    let mut readings = Readings::new();
+    for (key, number) in in_use {
         // Not every architecture tells.
-        let effective =
-            read_cpus(&format!("/proc/irq/{number}/effective_affinity_list")).ok().filter(|cpus| !cpus.is_empty());
+        let effective = read_cpus(&format!("/proc/irq/{number}/effective_affinity_list"));
+        let effective = effective.ok().filter(|cpus| !cpus.is_empty());
         let interrupt = Some(Interrupt { number, effective, balanced: Arc::clone(&balanced) });
-        Ok((key, Reading { value: affinity(number)?, allowed: allowed.clone(), interrupt }))
-    };
-    in_use.into_iter().map(reading).collect()
+        readings.insert(key, Reading { value: affinity(number)?, allowed: allowed.clone(), interrupt });
+    }
+    Ok(readings)
 }
 
 fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
-    in_use(kernel, link)?.into_iter().try_for_each(|(key, number)| {
-        let Some(cpus) = values.get(&key).and_then(Value::cpus) else { return Ok(()) };
+    for (key, number) in in_use(kernel, link)? {
+        let Some(Value::Cpus(cpus)) = values.get(&key) else { continue };
         set(format_args!("move IRQ {number} to CPU {cpus}"), || {
             Ok(fs::write(format!("/proc/irq/{number}/smp_affinity_list"), cpus.to_string())?)
-        })
-    })
+        })?;
+    }
+    Ok(())
 }
 
 fn affinity(number: u32) -> Result<Value, KernelError> {
@@ -57,12 +60,17 @@ fn in_use(kernel: &Kernel, link: &Link) -> Result<Vec<(Key, u32)>, KernelError> 
     if !link.hardware {
         return Ok(Vec::new());
     }
-    let queues = super::values(kernel, link, Kind::Queues)?.get(&Key::COMBINED_QUEUES).and_then(Value::number);
-    let named = |number| {
-        let handler = fs::read_to_string(format!("/sys/kernel/irq/{number}/actions")).ok()?;
-        Some(((driver::of(&link.driver).irq_key)(handler.trim(), queues?)?, number))
-    };
-    Ok(vectors(kernel, link)?.into_iter().filter_map(named).collect())
+    let queues = kernel.values(link, Kind::Queues)?;
+    let Some(&Value::Number(queues)) = queues.get(&Key::COMBINED_QUEUES) else { return Ok(Vec::new()) };
+    let mut in_use = Vec::new();
+    for number in vectors(kernel, link)? {
+        if let Ok(handler) = fs::read_to_string(format!("/sys/kernel/irq/{number}/actions"))
+            && let Some(key) = (driver::of(&link.driver).irq_key)(handler.trim(), queues)
+        {
+            in_use.push((key, number));
+        }
+    }
+    Ok(in_use)
 }
 
 /// Those of the device's vectors that a running irqbalance has not been told to leave alone.
@@ -81,8 +89,8 @@ fn vectors(kernel: &Kernel, link: &Link) -> Result<Vec<u32>, KernelError> {
 
 /// The arguments of irqbalance, if it is running.
 fn irqbalance() -> Option<Vec<String>> {
-    let is_irqbalance = |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"irqbalance\n");
-    let pid = numbered_entries(Path::new("/proc")).into_iter().find(is_irqbalance)?;
+    let mut processes = numbered_entries(Path::new("/proc")).into_iter();
+    let pid = processes.find(|pid| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"irqbalance\n"))?;
     Some(fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?.split(['\0', '=']).map(str::to_owned).collect())
 }
 

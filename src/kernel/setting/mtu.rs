@@ -6,7 +6,7 @@ use netlink_packet_route::link::LinkAttribute;
 use prejoin_core::config::setting::IPV6_MINIMUM;
 use prejoin_core::model::{Key, Link, Reading, Readings, Value};
 
-use super::Access;
+use super::access::Access;
 use crate::kernel::error::KernelError;
 use crate::kernel::sockets::Kernel;
 
@@ -17,12 +17,12 @@ pub const ACCESS: Access = Access {
 };
 
 fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
-    let allowed = link.min_mtu.max(if uses_ipv6(kernel, link)? { IPV6_MINIMUM } else { 0 })
-        ..=link.max_mtu.unwrap_or(u16::MAX.into());
+    let smallest = if uses_ipv6(kernel, link)? { link.min_mtu.max(IPV6_MINIMUM) } else { link.min_mtu };
+    let allowed = smallest..=link.max_mtu.unwrap_or(u16::MAX.into());
     Ok([(Key::Mtu, Reading::number(link.mtu, allowed))].into())
 }
 
 pub fn uses_ipv6(kernel: &Kernel, link: &Link) -> Result<bool, KernelError> {
-    let is_routable = |address: &IpAddr| matches!(address, IpAddr::V6(address) if !address.is_unicast_link_local());
-    Ok(kernel.addresses(link.id.index)?.iter().any(is_routable))
+    let addresses = kernel.addresses(link.id.index)?;
+    Ok(addresses.iter().any(|address| matches!(address, IpAddr::V6(address) if !address.is_unicast_link_local())))
 }

@@ -5,7 +5,7 @@ use std::fs;
 use nix::errno::Errno;
 use prejoin_core::model::{Allowed, Key, Link, NapiKey, Reading, Readings, Value, Values};
 
-use super::Access;
+use super::access::Access;
 use crate::kernel::error::{KernelError, ask, set};
 use crate::kernel::sockets::Kernel;
 
@@ -19,23 +19,23 @@ pub const ACCESS: Access = Access { read, values: None, write };
 
 fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
     let dir = kernel.link_dir(link)?;
-    let reading = |(key, file)| {
-        let text =
-            ask(format_args!("read {file} of {}", link.name), || Ok(fs::read_to_string(dir.join(file))?)).ok()?;
-        let number: u32 = text.trim().parse().ok()?;
+    let mut readings = Readings::new();
+    for (key, file) in FILES {
+        let text = ask(format_args!("read {file} of {}", link.name), || Ok(fs::read_to_string(dir.join(file))?));
+        let Ok(number) = text.unwrap_or_default().trim().parse::<u32>() else { continue };
         let reading = match key {
             NapiKey::Threaded => Reading::new(Value::Switch(number != 0), Allowed::Any),
             _ => Reading::number(number, 0..=i32::MAX.cast_unsigned()),
         };
-        Some((Key::Napi(key), reading))
-    };
-    Ok(FILES.into_iter().filter_map(reading).collect())
+        readings.insert(Key::Napi(key), reading);
+    }
+    Ok(readings)
 }
 
 fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
     let dir = kernel.link_dir(link)?;
-    FILES.into_iter().try_for_each(|(key, file)| {
-        let Some(value) = values.get(&Key::Napi(key)) else { return Ok(()) };
+    for (key, file) in FILES {
+        let Some(value) = values.get(&Key::Napi(key)) else { continue };
         let number = value.number().unwrap_or(u32::from(*value == Value::Switch(true)));
         let written = set(format_args!("set napi.{key} {value} on {}", link.name), || {
             Ok(fs::write(dir.join(file), number.to_string())?)
@@ -45,6 +45,7 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
                 "nothing polls this interface now: it must be up, and a veth also needs `offloads: {gro: true}`",
             ),
             _ => error,
-        })
-    })
+        })?;
+    }
+    Ok(())
 }

@@ -3,9 +3,9 @@
 use prejoin_core::finding::Explain;
 use prejoin_core::model::{Direction, Key, Link, Values};
 
-use super::Access;
+use super::access::Access;
+use super::table::{Shape, Table};
 use crate::kernel::error::KernelError;
-use crate::kernel::ethtool::{Shape, Table};
 use crate::kernel::sockets::Kernel;
 
 const MSG_CHANNELS_GET: u8 = 17;

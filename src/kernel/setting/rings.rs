@@ -2,8 +2,8 @@
 
 use prejoin_core::model::{Direction, Key};
 
-use super::Access;
-use crate::kernel::ethtool::{Shape, Table};
+use super::access::Access;
+use super::table::{Shape, Table};
 
 const MSG_RINGS_GET: u8 = 15;
 const MSG_RINGS_SET: u8 = 16;

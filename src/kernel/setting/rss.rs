@@ -5,7 +5,7 @@
 use nix::errno::Errno;
 use prejoin_core::model::{Allowed, Flow, HashFields, Key, Link, Reading, Readings, RssTable, Value, Values};
 
-use super::Access;
+use super::access::Access;
 use crate::kernel::error::{KernelError, ask, set};
 use crate::kernel::ioctl::Rss;
 use crate::kernel::sockets::Kernel;
@@ -54,7 +54,7 @@ fn readings(rss: &Rss<'_>) -> Result<Readings, Errno> {
 
 fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
     let rss = while_up(kernel, link);
-    values.iter().try_for_each(|(key, value)| {
+    for (key, value) in values {
         set(format_args!("set {key} {value} on {}", link.name), || {
             Ok(match (key, value) {
                 (Key::RssKey, Value::Bytes(key)) => rss.set_key(key),
@@ -64,8 +64,9 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
                 }
                 _ => rss.set_table(&RssTable::of_value(value, rss.sizes()?.0).map(|table| table.0).unwrap_or_default()),
             }?)
-        })
-    })
+        })?;
+    }
+    Ok(())
 }
 
 /// The link may go down or be renamed at any time, and the kernel has no request that depends on its being up.

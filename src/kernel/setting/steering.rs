@@ -1,10 +1,11 @@
 //! Packet steering in software (`Documentation/networking/scaling.rst`): the files of each queue in sysfs.
 
 use std::fs;
+use std::path::Path;
 
 use prejoin_core::model::{Allowed, CpuList, Key, Link, Reading, Readings, Value, Values};
 
-use super::Access;
+use super::access::Access;
 use crate::kernel::error::{KernelError, ask, set};
 use crate::kernel::sockets::Kernel;
 use crate::kernel::sysfs::read_cpus;
@@ -41,29 +42,37 @@ fn read(kernel: &Kernel, link: &Link, keys: &[fn(u32) -> Key], unusable: &CpuLis
 /// A link with one TX queue has no XPS: reading its file gives ENOENT.
 fn values(kernel: &Kernel, link: &Link, keys: &[fn(u32) -> Key]) -> Result<Values, KernelError> {
     let dir = kernel.link_dir(link)?;
-    let value = |key: Key| {
-        let text =
-            ask(format_args!("read {key} of {}", link.name), || Ok(fs::read_to_string(dir.join(file(&key)))?)).ok()?;
-        let value = match key {
-            Key::RpsFlowCount(_) => Value::Number(text.trim().parse().ok()?),
-            Key::XpsRxQueues(_) => Value::List(CpuList::from_mask(&text)?.iter().collect()),
-            _ => Value::Cpus(CpuList::from_mask(&text)?),
-        };
-        Some((key, value))
-    };
-    Ok(keys.iter().flat_map(|key| (0..).map(key).map_while(value)).collect())
+    let mut values = Values::new();
+    for key_of_queue in keys {
+        for key in (0..).map(key_of_queue) {
+            let Some(value) = value_in(&dir, &key) else { break };
+            values.insert(key, value);
+        }
+    }
+    Ok(values)
+}
+
+fn value_in(dir: &Path, key: &Key) -> Option<Value> {
+    let path = dir.join(file(key));
+    let text = ask(format_args!("read {}", path.display()), || Ok(fs::read_to_string(&path)?)).ok()?;
+    Some(match key {
+        Key::RpsFlowCount(_) => Value::Number(text.trim().parse().ok()?),
+        Key::XpsRxQueues(_) => Value::List(CpuList::from_mask(&text)?.iter().collect()),
+        _ => Value::Cpus(CpuList::from_mask(&text)?),
+    })
 }
 
 fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
     let dir = kernel.link_dir(link)?;
-    values.iter().try_for_each(|(key, value)| {
+    for (key, value) in values {
         let text = match value {
             Value::Cpus(cpus) => cpus.to_mask(),
             Value::List(queues) => queues.iter().copied().collect::<CpuList>().to_mask(),
             number => number.to_string(),
         };
-        set(format_args!("set {key} {value} on {}", link.name), || Ok(fs::write(dir.join(file(key)), text)?))
-    })
+        set(format_args!("set {key} {value} on {}", link.name), || Ok(fs::write(dir.join(file(key)), text)?))?;
+    }
+    Ok(())
 }
 
 fn file(key: &Key) -> String {

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use nix::errno::Errno;
 use prejoin_core::model::{Allowed, Key, Link, Protocol, Reading, Readings, SysctlName, Value, Values};
 
-use super::Access;
+use super::access::Access;
+use super::mtu;
 use crate::kernel::error::{KernelError, OsError, set};
 use crate::kernel::sockets::Kernel;
 
@@ -19,46 +20,49 @@ pub const ACCESS: Access = Access { read, values: None, write };
 
 /// A link without IPv6 has no such directory.
 fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
-    let uses_ipv6 = super::mtu::uses_ipv6(kernel, link)?;
-    let reading = |protocol, entry: DirEntry| {
-        let name = SysctlName::new(protocol, entry.file_name().to_str().filter(|word| !LEFT_OUT.contains(word))?)?;
-        let value = Value::signed(fs::read_to_string(entry.path()).ok()?.trim().parse().ok()?);
-        let is_fixed = entry.metadata().ok()?.permissions().readonly() || uses_ipv6 && name.word() == "disable_ipv6";
-        let allowed = if is_fixed { Allowed::Fixed } else { Allowed::Any };
-        Some((Key::Sysctl(name), Reading::new(value, allowed)))
-    };
+    let uses_ipv6 = mtu::uses_ipv6(kernel, link)?;
     by_name(kernel, link, |name| {
-        let of_protocol = |protocol| {
+        let mut readings = Readings::new();
+        for protocol in [Protocol::Ipv4, Protocol::Ipv6] {
             let entries = fs::read_dir(directory(protocol, name)).into_iter().flatten().flatten();
-            entries.filter_map(move |entry| reading(protocol, entry))
-        };
-        [Protocol::Ipv4, Protocol::Ipv6].into_iter().flat_map(of_protocol).collect()
+            readings.extend(entries.filter_map(|entry| reading(protocol, &entry, uses_ipv6)));
+        }
+        readings
     })
+}
+
+fn reading(protocol: Protocol, entry: &DirEntry, uses_ipv6: bool) -> Option<(Key, Reading)> {
+    let name = SysctlName::new(protocol, entry.file_name().to_str().filter(|word| !LEFT_OUT.contains(word))?)?;
+    let value = Value::signed(fs::read_to_string(entry.path()).ok()?.trim().parse().ok()?);
+    let is_fixed = entry.metadata().ok()?.permissions().readonly() || uses_ipv6 && name.word() == "disable_ipv6";
+    let allowed = if is_fixed { Allowed::Fixed } else { Allowed::Any };
+    Some((Key::Sysctl(name), Reading::new(value, allowed)))
 }
 
 /// The file is written only once it is known to be this link's. A later rename makes the write fail.
 fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
-    values.iter().try_for_each(|(key, value)| {
-        let Key::Sysctl(sysctl) = key else { return Ok(()) };
-        let open = |name: &str| File::options().write(true).open(directory(sysctl.protocol, name).join(sysctl.word()));
-        let file = by_name(kernel, link, open)?;
+    for (key, value) in values {
+        let Key::Sysctl(sysctl) = key else { continue };
+        let file = by_name(kernel, link, |name| {
+            File::options().write(true).open(directory(sysctl.protocol, name).join(sysctl.word()))
+        })?;
         let written = set(format_args!("set {key} {value} on {}", link.name), || {
             Ok(file?.write_all(value.to_string().as_bytes())?)
         });
         written.map_err(|error| match error.cause.errno {
             Errno::EINVAL => error.with_fix("choose a value that the kernel's networking/ip-sysctl.rst gives for it"),
             _ => error,
-        })
-    })
+        })?;
+    }
+    Ok(())
 }
 
 /// These directories go by name, and udev renames a new link. This repeats `look` if the name changed meanwhile.
 fn by_name<T>(kernel: &Kernel, link: &Link, look: impl Fn(&str) -> T) -> Result<T, KernelError> {
-    let present_name = || kernel.link_without_driver(link.id.index).map(|link| link.name);
     for _ in 0..ATTEMPTS {
-        let name = present_name()?;
+        let name = kernel.link_without_driver(link.id.index)?.name;
         let found = look(&name);
-        if present_name()? == name {
+        if kernel.link_without_driver(link.id.index)?.name == name {
             return Ok(found);
         }
     }

@@ -3,7 +3,7 @@
 use netlink_packet_route::link::LinkAttribute;
 use prejoin_core::model::{Key, Reading};
 
-use super::Access;
+use super::access::Access;
 
 pub const ACCESS: Access = Access {
     read: |kernel, link| {

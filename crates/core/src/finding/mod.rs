@@ -135,6 +135,19 @@ impl Finding {
     }
 }
 
+/// For work whose failure ends nothing.
+pub fn warning_of<T>(result: Result<T>) -> Option<Finding> {
+    result.err().map(Finding::into_warning)
+}
+
+pub fn add_new(findings: &mut Vec<Finding>, more: impl IntoIterator<Item = Finding>) {
+    for finding in more {
+        if !findings.contains(&finding) {
+            findings.push(finding);
+        }
+    }
+}
+
 pub fn any_error(findings: &[Finding]) -> bool {
     findings.iter().any(Finding::is_error)
 }

@@ -1,3 +1,5 @@
+mod host;
+
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -6,16 +8,18 @@ use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::Severity;
 use prejoin_core::model::*;
 use prejoin_core::plan::Active;
-use prejoin_core::testing::{ADAPTIVE, IN_TREE, SMALLEST, ena, file_for, key, set};
+use prejoin_core::testing::{ADAPTIVE, IN_TREE, OF_THE_AMI, SMALLEST, ena, file_for, key, set};
 
-use super::observe::observe;
+use self::host::FakeHost;
+use self::host::Mishap::{Ignores, LosesIt, Refuses, Rounds, TakesItAndFails};
+use super::host::Host;
+use super::pass::{Mode, Pass};
+use super::refusal::take_refusal;
 use super::restore::Restored;
 use super::revert::Revert;
-use super::run::apply;
-use super::{refusal, *};
+use super::tune::again_if_frags_are_refused;
+use super::wanted::Wanted;
 use crate::state::Lock;
-use crate::testing::FakeHost;
-use crate::testing::Mishap::{Ignores, LosesIt, Refuses, Rounds, TakesItAndFails};
 
 const OPTIONAL: &str = "interfaces: [{match: {driver: ena}, xdp: native, required: false}]";
 const BOOTED: [(u32, u32); 2] = [(9001, 4), (9001, 8)];
@@ -34,34 +38,26 @@ impl Bench {
     }
 
     fn lock(&self) -> Lock {
-        self.host.store().lock(Deadline::after(Duration::from_secs(10))).unwrap()
-    }
-
-    fn links(&self) -> Vec<Link> {
-        self.host.links_where(&|_| true).unwrap()
+        self.host.state().lock(Deadline::after(Duration::from_secs(10))).unwrap()
     }
 
     fn apply(&self, config: &str) -> Applied {
-        self.apply_as(config, OnError::Undo, Duration::from_secs(60))
+        self.apply_as(config, Mode::Manual, Duration::from_secs(60))
     }
 
-    fn apply_as(&self, config: &str, on_error: OnError, allowed: Duration) -> Applied {
+    fn apply_as(&self, config: &str, mode: Mode, allowed: Duration) -> Applied {
         let config = Config::parse(config).unwrap();
-        let plan = prejoin_core::plan::plan(
-            &config,
-            &observe(&self.host, &self.links(), &config, None, Objects::new()).unwrap(),
-        );
-        let (active, deadline) = (Some(Active::new("", &config, None, Objects::new())), Deadline::after(allowed));
-        apply(
-            &self.host,
-            &self.lock(),
-            &plan,
-            Terms { on_error, may_disturb: true, reloads_networkd: true, active, deadline },
-        )
+        let wanted = Wanted { source: String::new(), config, primary: Ok(None), objects: Objects::new() };
+        let applied = again_if_frags_are_refused(self.host.state(), || {
+            let records = self.host.state().link_records();
+            let pass = Pass::plan(&self.host, mode, &wanted, &records, &self.host.links_where(&|_| true)?)?;
+            Ok(pass.apply(&self.lock(), true, Deadline::after(allowed)))
+        });
+        applied.unwrap()
     }
 
     fn revert(&self) -> Restored {
-        Revert::prepare(&self.host, &self.links()).unwrap().run(&self.host, &self.lock()).unwrap()
+        Revert::prepare(&self.host).unwrap().run(&self.host, &self.lock()).unwrap()
     }
 }
 
@@ -70,7 +66,7 @@ fn a_second_apply_neither_writes_nor_probes() {
     let bench = Bench::new(|_| {});
     assert_eq!(bench.apply(SMALLEST).result, Outcome::Changed);
     assert_eq!(bench.apply(SMALLEST).result, Outcome::Unchanged);
-    assert_eq!(bench.host.state(), TUNED);
+    assert_eq!(bench.host.mtus_and_queues(), TUNED);
     assert_eq!((bench.host.writes.get(), bench.host.probes.get()), (WRITES, 2));
 }
 
@@ -80,7 +76,11 @@ fn undo_is_right_whichever_step_is_refused_rounded_or_ignored() {
         for mishap in [Refuses, Rounds, Ignores, TakesItAndFails] {
             let bench = Bench::new(|host| host.mishaps = [(step, mishap)].into());
             let applied = bench.apply(SMALLEST);
-            assert_eq!((applied.result, bench.host.state()), (Outcome::RolledBack, BOOTED.into()), "{step} {mishap:?}");
+            assert_eq!(
+                (applied.result, bench.host.mtus_and_queues()),
+                (Outcome::RolledBack, BOOTED.into()),
+                "{step} {mishap:?}"
+            );
             assert!(applied.changes.is_empty() && applied.findings[0].is_error());
             assert_eq!(bench.host.probes.get(), 0);
         }
@@ -102,7 +102,7 @@ fn what_undo_cannot_put_back_is_listed_exactly_and_revert_finishes_it() {
             assert_eq!(applied.undone.len(), WRITES - 1);
 
             assert_eq!(bench.revert().changes.len(), 1);
-            assert_eq!(bench.host.state(), BOOTED);
+            assert_eq!(bench.host.mtus_and_queues(), BOOTED);
         }
     }
 }
@@ -118,7 +118,7 @@ fn a_failure_gives_the_value_that_was_taken_or_the_kernels_words() {
 #[test]
 fn a_value_that_moves_after_its_step_fails_the_final_read_back() {
     let bench = Bench::new(|host| host.meddling = Some(|link| set(link, "mtu", Value::Number(1500))));
-    assert_eq!((bench.apply(SMALLEST).result, bench.host.state()), (Outcome::RolledBack, BOOTED.into()));
+    assert_eq!((bench.apply(SMALLEST).result, bench.host.mtus_and_queues()), (Outcome::RolledBack, BOOTED.into()));
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn nothing_is_written_for_a_bad_value_a_probe_that_cannot_load_or_a_passed_deadl
     let second_is_bad = "interfaces: [{match: {name: ens5}, mtu: 1500}, {match: {name: ens6}, mtu: 9999}]";
     for (cannot_load, config, seconds) in [(false, second_is_bad, 60), (true, SMALLEST, 60), (false, SMALLEST, 0)] {
         let bench = Bench::new(|host| host.cannot_load = cannot_load);
-        let applied = bench.apply_as(config, OnError::Undo, Duration::from_secs(seconds));
+        let applied = bench.apply_as(config, Mode::Manual, Duration::from_secs(seconds));
         assert_eq!((applied.result, bench.host.writes.get()), (Outcome::Refused, 0));
     }
 }
@@ -139,7 +139,7 @@ fn a_drop_in_is_written_once_and_undone_like_a_setting() {
     bench.apply(SMALLEST);
     assert_eq!((pinned(&bench), bench.host.reloads.get()), (Some(3498), 1));
     bench.revert();
-    assert_eq!((pinned(&bench), bench.host.reloads.get(), bench.host.state()), (None, 2, BOOTED.into()));
+    assert_eq!((pinned(&bench), bench.host.reloads.get(), bench.host.mtus_and_queues()), (None, 2, BOOTED.into()));
 
     for (failed_reloads, refused_probes) in [(vec![0], vec![]), (vec![], vec![1])] {
         let bench = Bench::new(|host| {
@@ -147,7 +147,10 @@ fn a_drop_in_is_written_once_and_undone_like_a_setting() {
             (host.failed_reloads, host.refused_probes) = (failed_reloads, refused_probes);
         });
         let applied = bench.apply(SMALLEST);
-        assert_eq!((applied.result, pinned(&bench), bench.host.state()), (Outcome::RolledBack, None, BOOTED.into()));
+        assert_eq!(
+            (applied.result, pinned(&bench), bench.host.mtus_and_queues()),
+            (Outcome::RolledBack, None, BOOTED.into())
+        );
         assert!(applied.drop_ins.is_empty());
     }
 }
@@ -160,25 +163,29 @@ fn revert_gives_a_link_its_own_mtu_and_not_networkds() {
     });
     bench.apply(SMALLEST);
     bench.revert();
-    assert_eq!(bench.host.state(), [(1500, 4), BOOTED[1]]);
+    assert_eq!(bench.host.mtus_and_queues(), [(1500, 4), BOOTED[1]]);
 }
 
 #[test]
 fn a_node_that_joins_anyway_keeps_every_setting_that_read_back() {
-    let keep = |bench: &Bench, config| bench.apply_as(config, OnError::KeepWhatWorks, Duration::from_secs(60)).result;
+    let keep =
+        |bench: &Bench, config| bench.apply_as(config, Mode::Boot(OnFailure::Join), Duration::from_secs(60)).result;
     let bench = Bench::new(|host| host.mishaps = [(1, Rounds)].into());
-    assert_eq!((keep(&bench, SMALLEST), bench.host.state()), (Outcome::Partial, vec![(3498, 4), TUNED[1]]));
+    assert_eq!((keep(&bench, SMALLEST), bench.host.mtus_and_queues()), (Outcome::Partial, vec![(3498, 4), TUNED[1]]));
 
     let bench = Bench::new(|_| {});
     let too_many_for_one = "interfaces: [{match: {driver: ena}, mtu: 1500, queues: {combined: 6}}]";
-    assert_eq!((keep(&bench, too_many_for_one), bench.host.state()), (Outcome::Partial, vec![(1500, 4), (1500, 6)]));
+    assert_eq!(
+        (keep(&bench, too_many_for_one), bench.host.mtus_and_queues()),
+        (Outcome::Partial, vec![(1500, 4), (1500, 6)])
+    );
 }
 
 #[test]
 fn an_optional_rule_keeps_what_works_and_puts_back_what_was_rounded() {
     let bench = Bench::new(|host| host.mishaps = [(1, Rounds)].into());
     let applied = bench.apply(OPTIONAL);
-    assert_eq!((applied.result, bench.host.state()), (Outcome::Changed, vec![(3498, 4), TUNED[1]]));
+    assert_eq!((applied.result, bench.host.mtus_and_queues()), (Outcome::Changed, vec![(3498, 4), TUNED[1]]));
     assert_eq!(applied.xdp.iter().map(|xdp| xdp.attached).collect::<Vec<_>>(), [false, true]);
     assert_eq!(applied.findings[0].severity, Severity::Warning);
 }
@@ -187,9 +194,12 @@ fn an_optional_rule_keeps_what_works_and_puts_back_what_was_rounded() {
 fn undo_goes_back_one_run_and_revert_to_the_first() {
     let bench = Bench::new(|host| host.refused_probes = vec![0]);
     bench.apply("interfaces: [{match: {driver: ena}, mtu: 5000}]");
-    assert_eq!((bench.apply(SMALLEST).result, bench.host.state()), (Outcome::RolledBack, vec![(5000, 4), (5000, 8)]));
-    assert_eq!((bench.apply(SMALLEST).result, bench.host.state()), (Outcome::Changed, TUNED.into()));
-    assert_eq!((bench.revert().changes.len(), bench.host.state()), (WRITES, BOOTED.into()));
+    assert_eq!(
+        (bench.apply(SMALLEST).result, bench.host.mtus_and_queues()),
+        (Outcome::RolledBack, vec![(5000, 4), (5000, 8)])
+    );
+    assert_eq!((bench.apply(SMALLEST).result, bench.host.mtus_and_queues()), (Outcome::Changed, TUNED.into()));
+    assert_eq!((bench.revert().changes.len(), bench.host.mtus_and_queues()), (WRITES, BOOTED.into()));
     assert!(bench.revert().changes.is_empty());
 }
 
@@ -200,7 +210,7 @@ fn revert_follows_a_rename_and_spares_a_stranger_with_the_same_index() {
     bench.host.links.borrow_mut()[0].link.name = "renamed".to_owned();
     bench.host.links.borrow_mut()[1].link.id.permanent_mac = None;
     assert!(bench.revert().findings.iter().all(|finding| finding.message.starts_with("ens6 has left")));
-    assert_eq!(bench.host.state(), [BOOTED[0], TUNED[1]]);
+    assert_eq!(bench.host.mtus_and_queues(), [BOOTED[0], TUNED[1]]);
 }
 
 #[test]
@@ -209,7 +219,7 @@ fn revert_does_not_change_the_queues_of_a_down_ena_link() {
     bench.apply(SMALLEST);
     bench.host.links.borrow_mut()[0].link.state = AdminState::Down;
     assert!(bench.revert().findings[0].message.contains("can crash"));
-    assert_eq!(bench.host.state(), [(9001, 2), BOOTED[1]]);
+    assert_eq!(bench.host.mtus_and_queues(), [(9001, 2), BOOTED[1]]);
 }
 
 #[test]
@@ -276,14 +286,14 @@ fn the_mtu_is_put_back_again_after_a_reload_that_a_revert_left_owed() {
     });
     bench.apply(SMALLEST);
     assert_eq!([(); 3].map(|()| bench.revert().result), [Outcome::Partial, Outcome::Changed, Outcome::Unchanged]);
-    assert_eq!((bench.host.reloads.get(), bench.host.state()[0]), (3, (1500, 4)));
+    assert_eq!((bench.host.reloads.get(), bench.host.mtus_and_queues()[0]), (3, (1500, 4)));
 }
 
 #[test]
 fn a_probe_that_the_deadline_cut_off_stands_as_refused() {
     let bench = Bench::new(|_| {});
-    bench.apply_as(SMALLEST, OnError::KeepWhatWorks, Duration::ZERO);
-    let refusals = || bench.host.store().load::<Active>().unwrap().unwrap().refusals.len();
+    bench.apply_as(SMALLEST, Mode::Boot(OnFailure::Join), Duration::ZERO);
+    let refusals = || bench.host.state().find::<Active>().unwrap().unwrap().refusals.len();
     assert_eq!((refusals(), bench.apply(SMALLEST).result, refusals()), (2, Outcome::Changed, 0));
 }
 
@@ -293,7 +303,7 @@ fn a_refusal_gives_every_cause_with_its_numbers_and_only_for_an_errno_that_means
         let mut observed = ObservedLink { peer, ..ena(5, IN_TREE, 8) };
         observed.link.driver.name = driver.to_owned();
         let host = FakeHost { links: vec![observed.clone()].into(), ..FakeHost::default() };
-        refusal::take_refusal(&host, &observed.link, XdpMode::Native, &errno.into()).unwrap()
+        take_refusal(&host, &observed.link, XdpMode::Native, &errno.into()).unwrap()
     };
     let both = explain("ena", None, Errno::EINVAL);
     assert!(
@@ -319,6 +329,28 @@ fn a_queue_count_that_is_taken_despite_einval_stands_only_on_an_interface_that_w
             host.links.get_mut()[0].link.state = state;
             host.mishaps = [(0, mishap)].into();
         });
-        assert_eq!((bench.apply(config).result, bench.host.state()[0].1), (outcome, queues), "{state:?} {mishap:?}");
+        assert_eq!(
+            (bench.apply(config).result, bench.host.mtus_and_queues()[0].1),
+            (outcome, queues),
+            "{state:?} {mishap:?}"
+        );
+    }
+}
+
+#[test]
+fn a_driver_that_refuses_frags_gets_the_mtu_of_one_buffer_unless_the_rule_names_one() {
+    for mode in [Mode::Manual, Mode::Boot(OnFailure::Join)] {
+        let tune = |settings: &str| {
+            let bench = Bench::new(|host| host.links = vec![ena(5, OF_THE_AMI, 4)].into());
+            let config = format!("interfaces: [{{match: {{driver: ena}}, {settings}}}]");
+            (bench.apply_as(&config, mode, Duration::from_secs(60)), bench.host.mtus_and_queues()[0].0)
+        };
+        let (applied, mtu) = tune("xdp: frags");
+        assert!(applied.succeeded() && applied.xdp[0].proof.is_some() && mtu == 3498, "{applied:?}");
+        assert!(applied.findings[0].message.contains("refuses frags, so its MTU is at most 3498"));
+
+        let (applied, mtu) = tune("xdp: frags, mtu: 9001");
+        assert!(!applied.succeeded() && mtu == 9001, "{applied:?}");
+        assert!(applied.findings[0].message.contains("its driver refuses frags on this kernel"));
     }
 }

@@ -3,24 +3,17 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::Command;
-use std::time::Duration;
 
 use nix::errno::Errno;
-use prejoin_core::deadline::{Deadline, Stopped};
-use prejoin_core::file::FileError;
+use prejoin_core::deadline::Deadline;
+use prejoin_core::finding::{Finding, Result};
 use prejoin_core::model::*;
 use prejoin_core::testing::{OF_THE_AMI, PLATFORM, restart, set};
 
-use crate::apply::{Attacher, Host};
-use crate::bpf::{Attached, Attachment, ObjectError, ProbeError, ProbeTask};
-use crate::gate::UnitTimeout;
-use crate::install::Installation;
-use crate::kernel::{DefaultRoute, KernelError, OsError};
-use crate::publish::{ApiError, ApiServer};
-use crate::state::{Store, StoreError};
-use crate::system::{NetworkdError, RunError};
+use crate::apply::host::Host;
+use crate::bpf::{AttachError, Attached, Attachment, ProbeTask};
+use crate::kernel::{KernelError, OsError};
+use crate::state::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
@@ -49,12 +42,12 @@ pub struct FakeHost {
     pub writes: Cell<usize>,
     pub probes: Cell<usize>,
     pub dir: OnceCell<tempfile::TempDir>,
-    pub store: OnceCell<Store>,
+    pub store: OnceCell<State>,
 }
 
 impl FakeHost {
     /// Each link's MTU and queues.
-    pub fn state(&self) -> Vec<(u32, u32)> {
+    pub fn mtus_and_queues(&self) -> Vec<(u32, u32)> {
         self.links.borrow().iter().map(|each| (each.link.mtu, each.number(&Key::COMBINED_QUEUES).unwrap())).collect()
     }
 
@@ -85,14 +78,6 @@ impl Host for FakeHost {
         PLATFORM
     }
 
-    fn since_boot(&self) -> Duration {
-        Duration::ZERO
-    }
-
-    fn check_privilege(&self) -> Result<(), KernelError> {
-        Ok(())
-    }
-
     fn links_where(&self, is_wanted: &dyn Fn(&Link) -> bool) -> Result<Vec<Link>, KernelError> {
         Ok(self.links.borrow().iter().map(|each| each.link.clone()).filter(is_wanted).collect())
     }
@@ -101,28 +86,8 @@ impl Host for FakeHost {
         self.with_link(index, |each| each.link.clone())
     }
 
-    fn stacked_on(&self, _: &Link) -> Vec<u32> {
-        Vec::new()
-    }
-
     fn peer(&self, link: &Link) -> Option<Peer> {
         self.with_link(link.id.index, |each| each.peer.clone()).ok()?
-    }
-
-    fn counters(&self, _: &Link) -> BTreeMap<String, u64> {
-        BTreeMap::new()
-    }
-
-    fn xdp_counters(&self, _: &Link) -> BTreeMap<String, u64> {
-        BTreeMap::new()
-    }
-
-    fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError> {
-        Ok(Vec::new())
-    }
-
-    fn tables_for_other_sources(&self) -> Result<Vec<u32>, KernelError> {
-        Ok(Vec::new())
     }
 
     fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError> {
@@ -154,15 +119,18 @@ impl Host for FakeHost {
         }
     }
 
-    fn program_name(&self, _: u32) -> Option<String> {
-        Some("cil_xdp_entry".to_owned())
+    fn with_program_name(&self, mut link: Link) -> Link {
+        if let Some(program) = &mut link.program {
+            program.name = Some("cil_xdp_entry".to_owned());
+        }
+        link
     }
 
-    fn load_probe(&self, _: &ProbeTask) -> Result<(), ProbeError> {
-        if self.cannot_load { Err(ProbeError::Load(std::io::Error::from(Errno::EPERM).into())) } else { Ok(()) }
+    fn load_probe(&self, _: &ProbeTask) -> Result<()> {
+        if self.cannot_load { Err(Finding::error("the fake probe cannot load", "")) } else { Ok(()) }
     }
 
-    fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, ProbeError> {
+    fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, AttachError> {
         self.load_probe(task)?;
         let is_refused = self.refused_probes.contains(&self.probes.replace(self.probes.get() + 1));
         let fits = self.with_link(link.id.index, |each| {
@@ -170,25 +138,19 @@ impl Host for FakeHost {
             let has_queues_to_spare = 2 * queues.value.number().unwrap() <= queues.max();
             let fits = each.link.mtu <= 3498 && (has_queues_to_spare || each.link.driver.version == OF_THE_AMI);
             restart(each);
-            self.meddling.iter().for_each(|meddle| meddle(each));
+            if let Some(meddle) = self.meddling {
+                meddle(each);
+            }
             fits
         })?;
-        if fits && !is_refused { Ok(Box::new(Idle)) } else { Err(ProbeError::Refused(refusal())) }
+        if fits && !is_refused { Ok(Box::new(Idle)) } else { Err(AttachError::Refused(refusal())) }
     }
 
-    fn inspect_object(&self, path: &str, _: Option<&str>, _: Option<&str>) -> Result<ObjectProgram, ObjectError> {
-        Err(ObjectError::NotAFile(path.to_owned()))
+    fn pin_object(&self, _: &ObjectProgram, _: Option<&str>) -> Result<()> {
+        Err(Finding::error("the fake host has no programs", ""))
     }
 
-    fn load_object(&self, _: &ObjectProgram) -> Result<Attacher<'_>, ObjectError> {
-        Err(ObjectError::NoFileSystem)
-    }
-
-    fn pin_object(&self, _: &ObjectProgram, _: Option<&str>) -> Result<(), ObjectError> {
-        Err(ObjectError::NoFileSystem)
-    }
-
-    fn tidy_pins(&self, _: &[String]) -> Result<(), StoreError> {
+    fn tidy_pins(&self) -> Result<()> {
         Ok(())
     }
 
@@ -200,77 +162,30 @@ impl Host for FakeHost {
         self.network_files.borrow().clone()
     }
 
-    fn pinned_mtu(&self, name: &str) -> Option<u32> {
-        self.with_file(name, |file| file.pinned_mtu)
-    }
-
-    fn pin_mtu(&self, name: &str, mtu: Option<u32>) -> Result<(), FileError> {
+    fn pin_mtu(&self, name: &str, mtu: Option<u32>) -> Result<()> {
         self.with_file(name, |file| (file.pinned_mtu, file.is_reload_owed) = (mtu, true));
         Ok(())
     }
 
-    fn reload_networkd(&self, _: &[u32], _: Deadline) -> Result<(), NetworkdError> {
+    fn reload_networkd(&self, drop_ins: &[DropIn], _: Deadline) -> Result<()> {
+        if drop_ins.is_empty() {
+            return Ok(());
+        }
         for file in self.network_files.borrow().clone() {
             for index in file.links {
                 self.with_link(index, |each| set(each, "mtu", Value::Number(file.pinned_mtu.unwrap_or(9001)))).unwrap();
             }
         }
         if self.failed_reloads.contains(&self.reloads.replace(self.reloads.get() + 1)) {
-            return Err(NetworkdError::NoAddress {
-                link: "fake".to_owned(),
-                stopped: Stopped::Interrupted,
-                record: "fake".into(),
-            });
+            return Err(Finding::error("the fake reload failed", ""));
+        }
+        for drop_in in drop_ins {
+            self.with_file(&drop_in.network_file, |file| file.is_reload_owed = false);
         }
         Ok(())
     }
 
-    fn settle_reload(&self, name: &str) -> Result<(), FileError> {
-        self.with_file(name, |file| file.is_reload_owed = false);
-        Ok(())
-    }
-
-    fn store(&self) -> &Store {
-        self.store.get_or_init(|| Store::at(self.dir.get_or_init(|| tempfile::tempdir().unwrap()).path()))
-    }
-
-    fn installation(&self, _: &Path) -> Result<Installation, FileError> {
-        Installation::at(&self.store().path(""))
-    }
-
-    fn read_file(&self, _: &str) -> Result<Option<Vec<u8>>, FileError> {
-        Ok(None)
-    }
-
-    fn age(&self, _: &Path) -> Option<Duration> {
-        None
-    }
-
-    fn exists(&self, _: &str) -> bool {
-        false
-    }
-
-    fn matching(&self, _: &str) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn run(&self, _: Command, _: Deadline, _: &mut dyn FnMut(&str)) -> Result<(), RunError> {
-        Err(RunError::Start(Errno::ENOENT.into()))
-    }
-
-    fn start(&self, _: Command) -> std::io::Result<std::process::Child> {
-        Err(std::io::ErrorKind::NotFound.into())
-    }
-
-    fn extend_unit_timeout(&self, _: Duration) -> Option<UnitTimeout> {
-        None
-    }
-
-    fn api_server(&self, _: &Path, _: Deadline) -> Result<ApiServer, ApiError> {
-        Err(ApiError::Unreachable("the fake host has no cluster".to_owned()))
-    }
-
-    fn instance_metadata(&self, _: &'static str, _: Deadline) -> Option<String> {
-        None
+    fn state(&self) -> &State {
+        self.store.get_or_init(|| State::at(self.dir.get_or_init(|| tempfile::tempdir().unwrap()).path()))
     }
 }
