@@ -2,10 +2,13 @@
 //!
 //! A bundle streams through member by member. Nothing is unpacked to disk, so a member's path is only a label.
 
+use std::cell::Cell;
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::{self, BufRead, Cursor, Read};
+use std::fs::File;
+use std::io::{self, Cursor, Read};
 use std::path::Path;
+
+use walkdir::WalkDir;
 
 use super::boot::Boot;
 use super::reader::{Log, decompressed};
@@ -16,7 +19,8 @@ const MOST_MEMBERS: usize = 100_000;
 const MOST_UNPACKED: u64 = 8 << 30;
 /// The logs are two levels down, which leaves room for the directories that a user unpacked them into.
 const DEEPEST: usize = 4;
-const LONGEST_PATH: u64 = 4096;
+/// The tar crate keeps a member's long name and extended headers in memory, whatever their size.
+const MOST_HEADER_BYTES: u64 = 1 << 20;
 const TAR_BLOCK: u64 = 512;
 const TAR_MAGIC: std::ops::Range<usize> = 257..262;
 
@@ -55,76 +59,83 @@ struct Bundle {
     members: usize,
 }
 
+/// Fails once it has read what `allowance` holds, which can be changed while the archive owns the reader.
+struct LimitedReader<'a, R> {
+    input: R,
+    allowance: &'a Cell<u64>,
+}
+
 impl SavedLogs {
     /// `-` is standard input.
     pub fn add(&mut self, path: &Path) {
-        let (mut bundle, name) = (Bundle::default(), path.to_string_lossy());
-        let read = if path == Path::new("-") {
-            bundle.read_stream(&name, io::stdin())
-        } else if path.is_dir() {
-            bundle.read_directory(path, 1).and_then(|()| bundle.has_logs())
-        } else {
-            File::open(path).map_err(BundleError::from).and_then(|file| bundle.read_stream(&name, file))
-        };
-        // Evidence from two nodes would add up to a verdict on neither.
-        if !matches!(read, Err(BundleError::SeveralNodes(_))) {
-            self.boots.append(&mut bundle.boots);
+        let mut bundle = Bundle::default();
+        if let Err(error) = bundle.read(path) {
+            // Evidence from two nodes would add up to a verdict on neither.
+            if matches!(error, BundleError::SeveralNodes(_)) {
+                bundle.boots.clear();
+            }
+            self.unread.push(error.at(path));
         }
-        self.unread.extend(read.err().map(|error| error.at(path)));
+        self.boots.append(&mut bundle.boots);
     }
 }
 
 impl Bundle {
+    fn read(&mut self, path: &Path) -> Result<(), BundleError> {
+        let name = path.to_string_lossy();
+        if name == "-" {
+            self.read_stream(&name, io::stdin())
+        } else if path.is_dir() {
+            self.read_directory(path)
+        } else {
+            self.read_stream(&name, File::open(path)?)
+        }
+    }
+
     fn read_stream(&mut self, name: &str, input: impl Read) -> Result<(), BundleError> {
-        let (mut input, mut start) = (decompressed(input)?, Vec::new());
+        let mut input = decompressed(input)?;
+        let mut start = Vec::new();
         input.by_ref().take(TAR_BLOCK).read_to_end(&mut start)?;
         let is_tar = start.get(TAR_MAGIC) == Some(b"ustar") && start.contains(&0);
         let input = Cursor::new(start).chain(input);
-        if is_tar { self.read_tar(name, input).and_then(|()| self.has_logs()) } else { Ok(self.read_log(name, input)?) }
+        if is_tar { self.read_tar(name, input) } else { Ok(self.read_log(name, input)?) }
     }
 
-    fn read_tar(&mut self, name: &str, input: impl BufRead) -> Result<(), BundleError> {
-        let (mut archive, mut unpacked, mut long_path) = (tar::Archive::new(input), 0_u64, Vec::new());
-        // Raw, because otherwise the crate reads a long name or an extended header of any size into memory.
-        for member in archive.entries()?.raw(true) {
+    fn read_tar(&mut self, name: &str, input: impl Read) -> Result<(), BundleError> {
+        let allowance = Cell::new(MOST_HEADER_BYTES);
+        let mut archive = tar::Archive::new(LimitedReader { input, allowance: &allowance });
+        let mut unpacked = 0;
+        for member in archive.entries()? {
             let mut member = member.map_err(BundleError::Damaged)?;
             self.count_member()?;
-            unpacked = unpacked.saturating_add(member.size());
+            let header_bytes = MOST_HEADER_BYTES - allowance.get();
+            unpacked = member.size().saturating_add(unpacked + header_bytes);
             if unpacked > MOST_UNPACKED {
                 return Err(BundleError::TooLarge);
             }
-            let (kind, path) = (member.header().entry_type(), std::mem::take(&mut long_path));
-            if kind.is_gnu_longname() {
-                member.take(LONGEST_PATH).read_to_end(&mut long_path).map_err(BundleError::Damaged)?;
-                continue;
+            allowance.set(MOST_UNPACKED);
+            let path = member.path()?.into_owned();
+            let path = path.strip_prefix(".").unwrap_or(&path);
+            if member.header().entry_type().is_file() && self.wants(path)? {
+                self.read_log(&format!("{name}:{}", path.display()), &mut member).map_err(BundleError::Damaged)?;
             }
-            let path = if path.is_empty() { member.path_bytes().into_owned() } else { path };
-            let path = String::from_utf8_lossy(&path);
-            let path = path.trim_start_matches("./").trim_end_matches('\0');
-            if kind.is_file() && self.wants(Path::new(path))? {
-                self.read_log(&format!("{name}:{path}"), &mut member).map_err(BundleError::Damaged)?;
-            }
+            // What is left of this member must not count against the headers of the next.
+            io::copy(&mut member, &mut io::sink()).map_err(BundleError::Damaged)?;
+            allowance.set(MOST_HEADER_BYTES);
         }
-        Ok(())
+        self.has_logs()
     }
 
-    fn read_directory(&mut self, directory: &Path, depth: usize) -> Result<(), BundleError> {
-        let mut paths = Vec::new();
-        for entry in fs::read_dir(directory)? {
+    /// No link is followed out of the bundle.
+    fn read_directory(&mut self, directory: &Path) -> Result<(), BundleError> {
+        for entry in WalkDir::new(directory).max_depth(DEEPEST).sort_by_file_name() {
+            let entry = entry.map_err(|error| error.into_io_error().expect("only a followed link makes a loop"))?;
             self.count_member()?;
-            let entry = entry?;
-            paths.push((entry.path(), entry.file_type()?));
-        }
-        paths.sort_by(|a, b| a.0.cmp(&b.0));
-        // A link is neither kind, so none is followed out of the bundle.
-        for (path, kind) in paths {
-            if kind.is_dir() && depth < DEEPEST {
-                self.read_directory(&path, depth + 1)?;
-            } else if kind.is_file() && self.wants(&path)? {
-                self.read_log(&path.to_string_lossy(), File::open(&path)?)?;
+            if entry.file_type().is_file() && self.wants(entry.path())? {
+                self.read_log(&entry.path().to_string_lossy(), File::open(entry.path())?)?;
             }
         }
-        Ok(())
+        self.has_logs()
     }
 
     fn read_log(&mut self, name: &str, input: impl Read) -> io::Result<()> {
@@ -142,14 +153,26 @@ impl Bundle {
     fn wants(&mut self, path: &Path) -> Result<bool, BundleError> {
         // Pods' logs are further down in var_log, under names that anyone may choose.
         let is_of_a_pod = path.ancestors().skip(2).any(|directory| directory.ends_with("var_log"));
-        match LOGS.split(' ').find(|log| !is_of_a_pod && path.ends_with(log)) {
-            Some(log) if !self.found.insert(log) => Err(BundleError::SeveralNodes(log)),
-            log => Ok(log.is_some()),
+        let Some(log) = LOGS.split(' ').find(|log| !is_of_a_pod && path.ends_with(log)) else { return Ok(false) };
+        if !self.found.insert(log) {
+            return Err(BundleError::SeveralNodes(log));
         }
+        Ok(true)
     }
 
     fn has_logs(&self) -> Result<(), BundleError> {
         if self.found.is_empty() { Err(BundleError::NoLogs) } else { Ok(()) }
+    }
+}
+
+impl<R: Read> Read for LimitedReader<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.input.read(buffer)?;
+        let Some(left) = self.allowance.get().checked_sub(length as u64) else {
+            return Err(io::Error::other("a member's headers are too long"));
+        };
+        self.allowance.set(left);
+        Ok(length)
     }
 }
 

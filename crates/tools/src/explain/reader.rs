@@ -7,7 +7,8 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytes;
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 
@@ -62,16 +63,16 @@ impl Log {
         File::open(path).and_then(|file| self.read(file)).map_err(FileError::of("read", path))
     }
 
-    /// Takes gzip and UTF-16 off. What was read before an error still counts.
+    /// Takes gzip off, and reads UTF-8 unless a byte-order mark says otherwise. What was read before an error still counts.
     pub fn read(&mut self, input: impl Read) -> io::Result<()> {
-        let input = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(decompressed(input)?);
-        let (mut input, mut line) = (BufReader::with_capacity(BUFFER_SIZE, input), Vec::new());
+        let mut input = BufReader::with_capacity(BUFFER_SIZE, DecodeReaderBytes::new(decompressed(input)?));
+        let mut line = Vec::new();
         while input.by_ref().take(LONGEST_RECORD as u64).read_until(b'\n', &mut line)? > 0 {
             if !line.ends_with(b"\n") {
                 input.skip_until(b'\n')?;
             }
-            // The strict check is several times as fast as the lossy one.
-            self.take_line(&str::from_utf8(&line).map_or_else(|_| String::from_utf8_lossy(&line), Cow::Borrowed));
+            let (text, _) = UTF_8.decode_without_bom_handling(&line);
+            self.take_line(&text);
             line.clear();
         }
         Ok(())

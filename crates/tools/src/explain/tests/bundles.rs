@@ -64,6 +64,31 @@ fn a_bundle_reads_the_same_packed_or_not_and_its_member_is_cited() {
 }
 
 #[test]
+fn a_long_path_is_read_in_every_format_of_tar() {
+    let member = format!("{0}/{0}/nodeadm/nodeadm-config.log", "long-name".repeat(6));
+    let root = directory(&[(&member, &journal(&[REJECTED])), ("large", &"a".repeat(3 << 20))]);
+    for format in ["gnu", "pax", "ustar"] {
+        let findings = diagnoses(of(&pack(&root, &format!("-cz --sort=name --format={format}"))));
+        assert_eq!((findings.len(), findings[0].rule), (1, "nodeadm-config-rejected"), "{format}");
+        assert!(findings[0].evidence[0].file.ends_with(&format!(":{member}")), "{format}");
+    }
+}
+
+#[test]
+fn a_header_of_any_size_is_not_read_into_memory() {
+    for kind in [tar::EntryType::GNULongName, tar::EntryType::XHeader] {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_size(4 << 30);
+        header.set_cksum();
+        let root = TempDir::new().unwrap();
+        let path = root.path().join("bundle");
+        fs::write(&path, [header.as_bytes(), &vec![b'a'; 2 << 20][..]].concat()).unwrap();
+        assert!(unread(&path).contains("headers are too long"), "{kind:?}");
+    }
+}
+
+#[test]
 fn a_log_that_ended_in_an_earlier_boot_is_no_evidence() {
     let joined = on_day("Mar 01", &["a: b", "a: b", REGISTERED, READY]);
     let (first, failed) = (on_day("Mar 01", &[CONFIG_START, CONFIG_DONE]), journal(&[CONFIG_START, REJECTED]));

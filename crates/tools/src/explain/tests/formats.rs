@@ -52,7 +52,8 @@ fn every_format_gives_the_same_findings() {
             log.replace(' ', "\u{a0}"),
         ];
         let utf16 = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in texts.map(String::into_bytes).into_iter().chain([gzip.finish().unwrap(), utf16]) {
+        let marked = format!("\u{feff}{log}").into_bytes();
+        for bytes in texts.map(String::into_bytes).into_iter().chain([gzip.finish().unwrap(), utf16, marked]) {
             assert_eq!(roles(&explain(&bytes)), roles(&explain(&log)), "{}", String::from_utf8_lossy(&bytes));
         }
     }
