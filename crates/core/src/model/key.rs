@@ -3,30 +3,28 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Expected, Flow, Scalar, keywords, scalar};
 
-/// A group of values that are read and written together, in the order in which they are applied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Kind {
-    Mtu,
-    Queues,
-    Rings,
-    Offloads,
-    TxQueueLength,
-    Program,
-    Napi,
-    Sysctl,
-    Rss,
-    Coalesce,
-    Irq,
-    Rps,
-    Xps,
-    /// No config sets it. It is lost with its queue, so prejoin puts it back with the queue.
-    FlowSteering,
-}
+keywords!(
+    /// A group of values that are read and written together, in the order in which they are applied.
+    Kind, "a kind of setting" {
+        Mtu = "mtu",
+        Queues = "queues",
+        Rings = "rings",
+        Offloads = "offloads",
+        TxQueueLength = "txQueueLength",
+        Program = "program",
+        Napi = "napi",
+        Sysctl = "sysctl",
+        Rss = "rss",
+        Coalesce = "coalesce",
+        Irq = "irq",
+        Rps = "rps",
+        Xps = "xps",
+        /// No config sets it. It is lost with its queue, so prejoin puts it back with the queue.
+        FlowSteering = "flowSteering",
+    }
+);
 
 /// A number in a key is that of a queue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -53,15 +53,21 @@ impl RssTable {
 
     /// `None` for the default.
     pub fn of_value(value: &Value, size: usize) -> Option<Self> {
-        if let Value::Cpus(queues) = value {
-            return Some(Self::even(queues.iter(), size));
+        match value {
+            Value::Cpus(queues) => Some(Self::even(queues.iter(), size)),
+            Value::Text(runs) => Self::of_runs(runs, size),
+            _ => None,
         }
-        let run = |run: &str| {
+    }
+
+    fn of_runs(runs: &str, size: usize) -> Option<Self> {
+        let mut table = Vec::new();
+        for run in runs.split(',') {
             let (queue, length) = run.split_once('*')?;
-            Some(std::iter::repeat_n(queue.parse().ok()?, length.parse().ok()?))
-        };
-        let runs: Option<Vec<_>> = value.to_string().split(',').map(run).collect();
-        Some(Self(runs?.into_iter().flatten().take(size).collect()))
+            let length = size.min(table.len().saturating_add(length.parse().ok()?));
+            table.resize(length, queue.parse().ok()?);
+        }
+        Some(Self(table))
     }
 
     fn even(queues: impl Iterator<Item = u32> + Clone, size: usize) -> Self {

@@ -28,8 +28,8 @@ pub struct LinkPlan {
     pub findings: Vec<Finding>,
     pub(super) rule: Located<Rule>,
     object: Option<Inspection>,
-    /// Those of the findings that keep the program from being attached.
-    against_program: Vec<Finding>,
+    /// For each of `findings`, the kind of setting that it is about, if it is about one.
+    subjects: Vec<Option<Kind>>,
     limits: Option<XdpLimits>,
     left_alone: BTreeSet<Key>,
 }
@@ -54,7 +54,7 @@ impl LinkPlan {
             findings: Vec::new(),
             rule: rule.clone(),
             object,
-            against_program: Vec::new(),
+            subjects: Vec::new(),
             check_results: CheckResults::new(),
             limits,
             left_alone: BTreeSet::new(),
@@ -98,13 +98,30 @@ impl LinkPlan {
         matches!(self.xdp, Some((_, XdpPlan::Impossible)))
     }
 
-    pub(super) fn reason_for(&self, finding: &Finding) -> Reason {
-        if self.against_program.contains(finding) {
-            Reason::ProgramMissing
-        } else if self.is_xdp_impossible() {
-            Reason::XdpRefused
-        } else {
-            Reason::SettingRefused
+    pub fn has_finding_about(&self, kind: Kind) -> bool {
+        self.subjects.contains(&Some(kind))
+    }
+
+    /// Each finding, with the reason for not being ready that it would be.
+    pub(super) fn reasons(&self) -> impl Iterator<Item = (Reason, &Finding)> {
+        let reasons = self.subjects.iter().map(|subject| match subject {
+            Some(Kind::Program) => Reason::ProgramMissing,
+            _ if self.is_xdp_impossible() => Reason::XdpRefused,
+            _ => Reason::SettingRefused,
+        });
+        reasons.zip(&self.findings)
+    }
+
+    /// A finding with no mark of its own gets the rule's.
+    pub(super) fn report(&mut self, subject: Option<Kind>, mut finding: Finding) {
+        finding.mark = finding.mark.or(self.rule.mark);
+        self.findings.push(finding);
+        self.subjects.push(subject);
+    }
+
+    pub(super) fn rule_out_xdp(&mut self) {
+        if let Some((_, xdp)) = &mut self.xdp {
+            *xdp = XdpPlan::Impossible;
         }
     }
 
@@ -114,6 +131,15 @@ impl LinkPlan {
 
     pub fn target(&self, key: &Key) -> Option<&Target> {
         self.targets.get(&key.kind())?.iter().find(|target| target.setting == *key)
+    }
+
+    pub fn target_number(&self, key: &Key) -> Option<u32> {
+        self.target(key)?.value.number()
+    }
+
+    /// What the link has once the plan is carried out, whether or not prejoin manages it.
+    pub fn number_after(&self, key: &Key) -> Option<u32> {
+        self.target_number(key).or(self.observed.number(key))
     }
 
     /// The MTU that the link is to have, if prejoin manages it.
@@ -163,11 +189,9 @@ impl LinkPlan {
                 Weight::Warning => Severity::Warning,
                 Weight::Wait => Severity::Note,
             };
-            let finding = Finding { mark: mark.or(self.rule.mark), ..finding.graded(severity) };
-            self.against_program.extend((kind == Kind::Program).then(|| finding.clone()));
-            self.findings.push(finding);
-            if let (Weight::RulesOutXdp, Some((_, xdp))) = (weight, &mut self.xdp) {
-                *xdp = XdpPlan::Impossible;
+            self.report(Some(kind), Finding { severity, mark, ..*finding });
+            if weight == Weight::RulesOutXdp {
+                self.rule_out_xdp();
             }
         }
     }

@@ -134,7 +134,9 @@ impl Observed {
         let usage = rule.xdp_mode(object).map(|mode| xdp::usage(rule, mode, self.without_frags.contains(&link.driver)));
         let limits = usage.and_then(|usage| XdpLimits::of(&link.driver, self.platform, usage));
         let mut plan = LinkPlan::new(rule, object.cloned(), observed.clone(), limits, stack);
-        plan.findings.extend(limits.and_then(|limits| xdp::fallback(rule, link, limits)));
+        if let Some(finding) = limits.and_then(|limits| xdp::fallback(link, limits)) {
+            plan.report(None, finding);
+        }
         Some(plan)
     }
 }
@@ -149,8 +151,8 @@ impl Plan {
         for each in &observed.links {
             let Some(mut link) = observed.plan_link(config, each, &stack) else { continue };
             link.check_program(observed);
-            for finding in &link.findings {
-                self.report(link.reason_for(finding), finding.clone().at(&config.file, finding.mark));
+            for (reason, finding) in link.reasons() {
+                self.report(reason, finding.clone().at(&config.file, finding.mark));
             }
             self.links.push(link);
         }

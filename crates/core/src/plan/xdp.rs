@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{LinkPlan, Observed};
-use crate::config::{Located, Rule};
+use crate::config::Rule;
 use crate::driver::{self, XdpLimits};
 use crate::finding::Finding;
 use crate::model::{
@@ -85,12 +85,14 @@ impl LinkPlan {
                     self.link().name
                 );
                 let fix = format!("{}, or take {check} out of `prove`", driver::FIX_FOR_A_CRASH);
-                self.findings.push(Finding { mark: self.rule.mark, ..Finding::new(self.severity(), message, fix) });
+                self.report(None, Finding::new(self.severity(), message, fix));
             }
         }
-        if let (Some((_, xdp)), Some(finding)) = (&mut self.xdp, occupied(&self.observed.link)) {
-            *xdp = XdpPlan::Impossible;
-            self.findings.push(Finding { mark: self.rule.mark, ..finding.graded(self.severity()) });
+        if self.xdp.is_some()
+            && let Some(finding) = occupied(self.link())
+        {
+            self.rule_out_xdp();
+            self.report(None, finding.graded(self.severity()));
         }
     }
 }
@@ -118,11 +120,11 @@ pub(super) fn usage(rule: &Rule, mode: XdpMode, has_refused_frags: bool) -> XdpU
 }
 
 /// Says why a rule with frags gets a lower MTU after all.
-pub(super) fn fallback(rule: &Located<Rule>, link: &Link, limits: XdpLimits) -> Option<Finding> {
+pub(super) fn fallback(link: &Link, limits: XdpLimits) -> Option<Finding> {
     let ceiling = limits.mtu.filter(|_| limits.usage == XdpUse::SingleBuffer)?.ceiling;
     let message = format!("the driver of {} refuses frags, so its MTU is at most {ceiling}", link.name);
     let fix = "to keep the larger MTU, use a kernel on which the driver has frags: for ENA, one before Linux 6.18";
-    Some(Finding { mark: rule.mark, ..Finding::warning(message, fix) })
+    Some(Finding::warning(message, fix))
 }
 
 /// Why no program can attach in driver mode, where another is in the way.

@@ -174,16 +174,20 @@ impl Instance {
     }
 
     fn with_newer_releases(self, config: &Config, plans: &[RulePlan<'_>]) -> Vec<Finding> {
-        let (mut notes, mut before) = (Vec::new(), plans.iter().map(RulePlan::summary).collect::<Vec<_>>());
+        let mut notes = Vec::new();
+        let mut before: Vec<_> = plans.iter().map(RulePlan::mtu_and_queues).collect();
         for ena in self.ena.newer() {
-            let after: Vec<_> = Self { ena, ..self }.plan_rules(config).iter().map(RulePlan::summary).collect();
-            let differences: Vec<_> = before.iter().zip(&after).filter(|(before, after)| before != after).collect();
+            let mut differences = Vec::new();
+            for (known, newer) in before.iter_mut().zip(Self { ena, ..self }.plan_rules(config)) {
+                if *known != newer.mtu_and_queues() {
+                    *known = newer.mtu_and_queues();
+                    differences.push(newer.summary());
+                }
+            }
             if !differences.is_empty() {
-                let differences: Vec<_> = differences.into_iter().map(|(_, after)| after.as_str()).collect();
                 let message = format!("with AWS's ENA driver {ena} or later, {}", differences.join("; "));
                 notes.push(Finding::note(message, "if the AMI has it (see `ethtool -i` on a node), pass it as --ena"));
             }
-            before = after;
         }
         notes
     }
@@ -212,7 +216,7 @@ impl RulePlan<'_> {
     }
 
     fn wants_more_queues(&self) -> bool {
-        self.rule.queues.as_ref().is_some_and(|queues| self.plan.findings.iter().any(|found| found.mark == queues.mark))
+        self.rule.queues.is_some() && self.plan.has_finding_about(Kind::Queues)
     }
 
     fn outcome(&self) -> ModelledLink {
@@ -230,17 +234,20 @@ impl RulePlan<'_> {
         }
     }
 
-    /// All that depends on the driver's release.
+    /// All that depends on the driver's release. `None` if the interface cannot take its rule.
+    fn mtu_and_queues(&self) -> Option<[u32; 2]> {
+        if self.plan.findings.iter().any(|finding| finding.severity != Severity::Note) {
+            return None;
+        }
+        Some([Key::Mtu, Key::COMBINED_QUEUES].map(|key| self.plan.number_after(&key).unwrap_or_default()))
+    }
+
     fn summary(&self) -> String {
         let name = &self.plan.link().name;
-        if self.plan.findings.iter().any(|finding| finding.severity != Severity::Note) {
-            return format!("{name} still cannot take its rule");
+        match self.mtu_and_queues() {
+            Some([mtu, queues]) => format!("{name} takes its rule with MTU {mtu} and {}", count(queues, "queue")),
+            None => format!("{name} still cannot take its rule"),
         }
-        let [mtu, queues] = [Key::Mtu, Key::COMBINED_QUEUES].map(|key| {
-            let planned = self.plan.target(&key).and_then(|target| target.value.number());
-            planned.or(self.plan.observed.number(&key)).unwrap_or_default()
-        });
-        format!("{name} takes its rule with MTU {mtu} and {}", count(queues, "queue"))
     }
 }
 
@@ -286,13 +293,13 @@ fn unplanned(
 fn unknowns(plans: &[RulePlan<'_>]) -> Option<Finding> {
     let mut open = BTreeSet::new();
     for each in plans {
-        open.extend(each.knowledge.iter().filter_map(|(kind, known)| match known {
-            Knowledge::Whole | Knowledge::Targets => None,
-            Knowledge::Bounds(what) => Some((*what).to_owned()),
-            Knowledge::Nothing => {
-                Some(format!("what the interface takes for `{}`", serde_json::to_value(kind).ok()?.as_str()?))
+        for (kind, known) in &each.knowledge {
+            match known {
+                Knowledge::Whole | Knowledge::Targets => {}
+                Knowledge::Bounds(what) => open.extend([(*what).to_owned()]),
+                Knowledge::Nothing => open.extend([format!("what the interface takes for `{kind}`")]),
             }
-        }));
+        }
         if each.plan.targets.values().flatten().any(|target| target.why == Why::LocalCpus) {
             open.insert("which CPUs are `local` (the plan takes all of them)".to_owned());
         }
