@@ -1,7 +1,7 @@
 //! AWS's Elastic Network Adapter, with the driver in Linux's tree or with one of AWS's own releases.
 
-use super::xdp::BUFFER_OVERHEAD;
-use super::{Cap, DriverRules, GENERIC, XdpLimits, number_after};
+use super::rules::{DriverRules, GENERIC, number_after};
+use super::xdp::{BUFFER_OVERHEAD, Cap, XdpLimits};
 use crate::finding::Finding;
 use crate::model::{AdminState, Driver, IrqRole, Key, Kind, Link, Platform, Release, XdpUse};
 

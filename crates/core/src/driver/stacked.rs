@@ -1,13 +1,12 @@
 //! Virtual links whose MTU the kernel moves along with another link's, on `NETDEV_CHANGEMTU`.
 
-use super::{DriverRules, GENERIC};
 use crate::model::Link;
 
 /// The security tag and the default integrity check value.
 const MACSEC_OVERHEAD: u32 = 16 + 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Coupling {
+enum Coupling {
     /// It is lowered to fit its lower link, and never raised again.
     FitsLower {
         overhead: u32,
@@ -27,22 +26,25 @@ pub struct Follower {
     pub mtu: u32,
 }
 
-pub(super) fn rules(kind: &str) -> DriverRules {
-    let (coupling, borrows_mac) = match kind {
-        "macvlan" | "macvtap" => (Coupling::FitsLower { overhead: 0 }, false),
-        "vlan" => (Coupling::FitsLower { overhead: 0 }, true),
-        "macsec" => (Coupling::FitsLower { overhead: MACSEC_OVERHEAD }, true),
-        "ipvlan" | "ipvtap" => (Coupling::CopiesLower, true),
-        "bridge" => (Coupling::FollowsPorts, true),
-        "bond" | "team" => (Coupling::SetsPorts, true),
-        _ => return GENERIC,
-    };
-    DriverRules { coupling: Some(coupling), borrows_mac, ..GENERIC }
+fn coupling(link: &Link) -> Option<Coupling> {
+    match link.driver.name.as_str() {
+        "macvlan" | "macvtap" | "vlan" => Some(Coupling::FitsLower { overhead: 0 }),
+        "macsec" => Some(Coupling::FitsLower { overhead: MACSEC_OVERHEAD }),
+        "ipvlan" | "ipvtap" => Some(Coupling::CopiesLower),
+        "bridge" => Some(Coupling::FollowsPorts),
+        "bond" | "team" => Some(Coupling::SetsPorts),
+        _ => None,
+    }
+}
+
+/// Whether it takes its address from another link.
+pub(super) fn borrows_mac(link: &Link) -> bool {
+    coupling(link).is_some() && !matches!(link.driver.name.as_str(), "macvlan" | "macvtap")
 }
 
 /// Rules out nearly all of a node's thousands of links, before [`followers`] looks closer.
 pub fn may_follow(link: &Link) -> bool {
-    link.master.is_some() || super::of(&link.driver).coupling.is_some()
+    link.master.is_some() || coupling(link).is_some()
 }
 
 /// Those of `links` that may move when `changed` gets this MTU, each after the one that it follows.
@@ -61,7 +63,7 @@ pub fn followers(changed: &Link, mtu: u32, links: &[&Link]) -> Vec<Follower> {
 
 fn mtu_after(leader: &Follower, link: &Link, links: &[&Link]) -> Option<u32> {
     let (index, leaders_index) = (Some(link.id.index), Some(leader.link.id.index));
-    let coupling = |link: &Link| super::of(&link.driver).coupling;
+
     match coupling(link) {
         Some(Coupling::FitsLower { overhead }) if link.lower == leaders_index => {
             Some(link.mtu.min(leader.mtu.saturating_sub(overhead)))

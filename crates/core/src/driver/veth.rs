@@ -1,6 +1,7 @@
 //! One end of a pair. `veth_xdp_set` weighs the other end's MTU and queues.
 
-use super::{Cap, DriverRules, GENERIC, Obstacle, XdpLimits};
+use super::rules::{DriverRules, GENERIC};
+use super::xdp::{Cap, Obstacle, XdpLimits};
 use crate::model::{Direction, Key, Kind, ObservedLink};
 
 pub(super) const RULES: DriverRules = DriverRules {

@@ -1,6 +1,7 @@
 //! The network device of most hypervisors other than EC2's. The limits follow `virtnet_xdp_set`.
 
-use super::{Cap, DriverRules, GENERIC, XdpLimits, number_after};
+use super::rules::{DriverRules, GENERIC, number_after};
+use super::xdp::{Cap, XdpLimits};
 use crate::model::{IrqRole, Key, Release};
 
 /// It keeps the interrupts of queues that are not in use, and XDP transmits on those.

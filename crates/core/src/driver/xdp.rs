@@ -3,7 +3,7 @@
 //! A driver that refuses names only its first reason, and leaves the numbers to the kernel log.
 
 use crate::finding::{Explain, count};
-use crate::model::{Driver, Key, ObservedLink, Platform, XdpUse};
+use crate::model::{Key, ObservedLink, Platform, XdpUse};
 
 /// `XDP_PACKET_HEADROOM`, `skb_shared_info` with 17 frags, and the Ethernet header.
 pub(super) const BUFFER_OVERHEAD: u32 = 256 + 320 + 14;
@@ -40,10 +40,6 @@ pub enum Obstacle {
 }
 
 impl XdpLimits {
-    pub fn of(driver: &Driver, platform: Platform, usage: XdpUse) -> Option<Self> {
-        (super::of(driver).xdp_limits)(driver, platform, usage)
-    }
-
     /// A driver without multi-buffer support still takes a frags program, under its usual limit.
     pub(super) fn new(usage: XdpUse, mtu: Cap, takes_frags: bool) -> Self {
         let mtu = if usage == XdpUse::Frags && takes_frags { None } else { Some(mtu) };

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Expected, Flow, Scalar, keywords, scalar};
+use super::{Expected, Scalar, keywords, scalar};
 
 keywords!(
     /// A group of values that are read and written together, in the order in which they are applied.
@@ -61,6 +61,20 @@ keywords!(NapiKey, "deferHardIrqs, groFlushTimeout or threaded" {
     GroFlushTimeout = "groFlushTimeout",
     Threaded = "threaded",
 });
+
+keywords!(
+    /// A kind of flow, by ethtool's name.
+    Flow, "tcp4, udp4, sctp4, ah4, tcp6, udp6, sctp6 or ah6" {
+        Tcp4 = "tcp4",
+        Udp4 = "udp4",
+        Sctp4 = "sctp4",
+        Ah4 = "ah4",
+        Tcp6 = "tcp6",
+        Udp6 = "udp6",
+        Sctp6 = "sctp6",
+        Ah6 = "ah6",
+    }
+);
 
 /// A protocol and one plain word, so that it can name nothing but a file in an interface's own directory.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -16,10 +16,11 @@ mod scalar;
 mod step;
 mod value;
 mod xdp;
+mod xdp_mode;
 
 pub use self::scalar::{Expected, Scalar, quote};
 pub use self::{
     applied::*, check::*, cni::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*, publication::*, report::*,
-    rss::*, step::*, value::*, xdp::*,
+    rss::*, step::*, value::*, xdp::*, xdp_mode::*,
 };
 pub use crate::{keywords, scalar};

@@ -3,26 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{CpuList, Expected, Scalar, Value, keywords, scalar};
+use super::{CpuList, Expected, Scalar, Value, scalar};
 
 const ALL_QUEUES: &str = "all";
 const NO_FIELDS: &str = "nothing";
 /// As `ethtool -N` takes them. The first stands for `RXH_L2DA`, which is bit 1, and each next for the next bit.
 const FIELD_LETTERS: &str = "mvtsdfn";
-
-keywords!(
-    /// A kind of flow, by ethtool's name.
-    Flow, "tcp4, udp4, sctp4, ah4, tcp6, udp6, sctp6 or ah6" {
-        Tcp4 = "tcp4",
-        Udp4 = "udp4",
-        Sctp4 = "sctp4",
-        Ah4 = "ah4",
-        Tcp6 = "tcp6",
-        Udp6 = "udp6",
-        Sctp6 = "sctp6",
-        Ah6 = "ah6",
-    }
-);
 
 /// The kernel's `RXH_*` bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

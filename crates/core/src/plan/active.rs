@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::LinkHook;
 use crate::config::Config;
 use crate::driver;
 use crate::finding::Finding;
-use crate::model::{HookName, Link, LinkId, Mac, Objects};
+use crate::model::{HookName, Link, LinkId, Mac, Objects, When};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Active {
@@ -22,6 +21,14 @@ pub struct Active {
     /// As found at the time: the daemon attaches these, and reads no object file.
     pub objects: Objects,
     pub link_hooks: Vec<LinkHook>,
+}
+
+/// What anyone may know of an `eachLink` hook.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkHook {
+    pub name: HookName,
+    pub(super) fingerprint: String,
+    pub(super) required: bool,
 }
 
 /// A probe that was due, and did not attach.
@@ -56,6 +63,15 @@ impl Refusal {
     }
 }
 
+impl LinkHook {
+    pub fn all_of(config: &Config) -> Vec<Self> {
+        let hooks = config.hooks_at(When::EachLink);
+        hooks
+            .map(|hook| Self { name: hook.name.clone(), fingerprint: hook.fingerprint(), required: hook.is_required() })
+            .collect()
+    }
+}
+
 impl Active {
     pub fn new(source: &str, config: &Config, primary: Option<LinkId>, objects: Objects) -> Self {
         Self {
@@ -68,6 +84,15 @@ impl Active {
             objects,
             link_hooks: LinkHook::all_of(config),
         }
+    }
+
+    /// Those that the link is to run when it is up. A pair into another namespace counts as a pod's unless a rule names it.
+    pub fn hooks_for(&self, link: &Link) -> &[LinkHook] {
+        let runs_hooks = self.config.0.rule_for(link, self.primary).is_some_and(|rule| {
+            let is_named = rule.selector.name().is_some() && !driver::is_named_by_a_cni(link);
+            is_named || !driver::is_pod_link(link)
+        });
+        if runs_hooks { &self.link_hooks } else { &[] }
     }
 
     pub fn wants_the_same_as(&self, other: &Self) -> bool {

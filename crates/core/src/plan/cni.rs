@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::Observed;
 use super::possible_links::later_links;
+use super::{LinkPlan, Observed};
 use crate::config::Config;
 use crate::config::setting::IPV6_MINIMUM;
 use crate::driver::ena_model;
@@ -41,7 +41,7 @@ pub fn wanted_mtu(config: &Config, observed: &Observed, network: &PodNetwork) ->
 }
 
 fn largest_allowed(config: &Config, observed: &Observed, link: &ObservedLink) -> Option<u32> {
-    let plan = observed.plan_link(config, link, &[])?;
+    let plan = LinkPlan::of(config, observed, link, &[])?;
     let target = plan.mtu_target()?;
     match target.why {
         Why::XdpCeiling(_, ceiling) => Some(ceiling),

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{XdpPlan, diff};
+use super::{Observed, XdpPlan, diff, xdp};
 use crate::config::setting::{Context, SettingIssue, Weight, below_ipv6};
-use crate::config::{Located, Rule};
+use crate::config::{Config, Located, Rule};
 use crate::driver::{self, Follower, XdpLimits};
 use crate::finding::{Finding, Severity, any_error};
 use crate::model::{
@@ -35,8 +35,27 @@ pub struct LinkPlan {
 }
 
 impl LinkPlan {
-    /// `stack` has the links that may follow another's MTU.
-    pub(super) fn new(
+    /// `None` if no rule governs the link. `stack` has the links that may follow another's MTU.
+    pub(super) fn of(
+        config: &Config,
+        all: &Observed,
+        observed: &ObservedLink,
+        stack: &[&ObservedLink],
+    ) -> Option<Self> {
+        let link = &observed.link;
+        let rule = config.rule_for(link, all.primary)?;
+        let position = config.interfaces.iter().position(|each| std::ptr::eq(each, rule))?;
+        let object = all.objects.get(&position);
+        let usage = rule.xdp_mode(object).map(|mode| xdp::usage(rule, mode, all.without_frags.contains(&link.driver)));
+        let limits = usage.and_then(|usage| XdpLimits::of(&link.driver, all.platform, usage));
+        let mut plan = Self::new(rule, object.cloned(), observed.clone(), limits, stack);
+        if let Some(finding) = limits.and_then(|limits| xdp::fallback(link, limits)) {
+            plan.report(None, finding);
+        }
+        Some(plan)
+    }
+
+    fn new(
         rule: &Located<Rule>,
         object: Option<Inspection>,
         observed: ObservedLink,

@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Active;
-use crate::config::Config;
+use super::{Active, LinkHook};
 use crate::deadline::back_off;
-use crate::driver;
 use crate::finding::{Finding, Severity};
-use crate::model::{HookEvent, HookName, Link, LinkId, When};
+use crate::model::{HookEvent, HookName, Link, LinkId};
 
 /// The carrier goes off and on. One change alone is the late end of a restart that is on record.
 const CHANGES_PER_RESTART: u32 = 2;
@@ -20,14 +18,6 @@ const RESTARTS_WITHOUT_A_WAIT: u32 = 3;
 const QUIET_TIME: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
-
-/// What anyone may know of an `eachLink` hook.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LinkHook {
-    pub name: HookName,
-    fingerprint: String,
-    required: bool,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HookRuns {
@@ -64,26 +54,6 @@ struct LastRun {
 pub struct DueHooks {
     pub event: HookEvent,
     pub hooks: Vec<LinkHook>,
-}
-
-impl LinkHook {
-    pub fn all_of(config: &Config) -> Vec<Self> {
-        let hooks = config.hooks_at(When::EachLink);
-        hooks
-            .map(|hook| Self { name: hook.name.clone(), fingerprint: hook.fingerprint(), required: hook.is_required() })
-            .collect()
-    }
-}
-
-impl Active {
-    /// Those that the link is to run when it is up. A pair into another namespace counts as a pod's unless a rule names it.
-    pub fn hooks_for(&self, link: &Link) -> &[LinkHook] {
-        let runs_hooks = self.config.0.rule_for(link, self.primary).is_some_and(|rule| {
-            let is_named = rule.selector.name().is_some() && !driver::is_named_by_a_cni(link);
-            is_named || !driver::is_pod_link(link)
-        });
-        if runs_hooks { &self.link_hooks } else { &[] }
-    }
 }
 
 impl HookRuns {
@@ -205,6 +175,7 @@ fn wait(doublings: u32) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::Config;
     use crate::model::{Driver, Objects};
 
     fn active(selector: &str, hooks: &str) -> Active {

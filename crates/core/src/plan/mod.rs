@@ -9,8 +9,9 @@ mod disruption;
 mod drop_in;
 mod link;
 mod link_hooks;
+mod observed;
 pub mod possible_links;
-mod program;
+mod proof;
 mod readiness;
 #[cfg(test)]
 mod setting_tests;
@@ -20,35 +21,21 @@ mod xdp;
 
 use std::collections::BTreeSet;
 
-pub use self::active::{Active, Refusal, SavedConfig};
+pub use self::active::{Active, LinkHook, Refusal, SavedConfig};
 pub use self::cni::CniAdvice;
 pub use self::diff::diff;
 pub use self::disruption::{Disruption, disruptions};
 pub use self::link::LinkPlan;
-pub use self::link_hooks::{DueHooks, HookRuns, LinkHook};
-pub use self::program::WantedProgram;
+pub use self::link_hooks::{DueHooks, HookRuns};
+pub use self::observed::Observed;
 pub use self::readiness::{GateRun, NodeFacts};
 pub use self::xdp::{XdpPlan, occupied};
 use crate::config::{Config, Located, Role, Rule};
-use crate::driver::{self, XdpLimits};
+use crate::driver;
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    Change, Conditions, Driver, DropIn, Key, Link, LinkId, NetworkFile, Objects, ObservedLink, Platform, PodNetwork,
-    Proof, Readiness, Reason, Value, XdpMode,
+    Change, DropIn, Key, Link, LinkId, NetworkFile, ObjectProgram, PodNetwork, Readiness, Reason, Value, XdpMode,
 };
-
-#[derive(Clone, Debug)]
-pub struct Observed {
-    pub platform: Platform,
-    /// Looked up only for a config that uses roles.
-    pub primary: Option<LinkId>,
-    pub objects: Objects,
-    pub links: Vec<ObservedLink>,
-    pub proofs: Vec<Proof>,
-    /// The drivers that have refused frags in this boot, though their release should take them.
-    pub without_frags: Vec<Driver>,
-    pub network_files: Vec<NetworkFile>,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -61,6 +48,15 @@ pub struct Plan {
     pub findings: Vec<Finding>,
     /// The errors among the findings, as reasons for not being ready.
     errors: Vec<Readiness>,
+}
+
+#[derive(Clone, Debug)]
+pub struct WantedProgram {
+    /// Its position in the config.
+    pub rule: usize,
+    pub program: ObjectProgram,
+    /// How much it matters if it cannot be loaded.
+    pub severity: Severity,
 }
 
 pub fn plan(config: &Config, observed: &Observed) -> Plan {
@@ -120,27 +116,6 @@ fn check_reach(rule: &Located<Rule>, config: &Config, observed: &Observed) -> Op
     finding.map(|finding| finding.at(&config.file, rule.mark))
 }
 
-impl Observed {
-    pub fn proof_of(&self, conditions: &Conditions) -> Option<&Proof> {
-        self.proofs.iter().find(|proof| proof.conditions == *conditions)
-    }
-
-    /// `None` if no rule governs the link. `stack` has the links that may follow another's MTU.
-    fn plan_link(&self, config: &Config, observed: &ObservedLink, stack: &[&ObservedLink]) -> Option<LinkPlan> {
-        let link = &observed.link;
-        let rule = config.rule_for(link, self.primary)?;
-        let position = config.interfaces.iter().position(|each| std::ptr::eq(each, rule))?;
-        let object = self.objects.get(&position);
-        let usage = rule.xdp_mode(object).map(|mode| xdp::usage(rule, mode, self.without_frags.contains(&link.driver)));
-        let limits = usage.and_then(|usage| XdpLimits::of(&link.driver, self.platform, usage));
-        let mut plan = LinkPlan::new(rule, object.cloned(), observed.clone(), limits, stack);
-        if let Some(finding) = limits.and_then(|limits| xdp::fallback(link, limits)) {
-            plan.report(None, finding);
-        }
-        Some(plan)
-    }
-}
-
 impl Plan {
     pub fn of_owed_reloads(files: &[NetworkFile]) -> Self {
         Self { drop_ins: files.iter().filter_map(|file| file.toward(file.pinned_mtu)).collect(), ..Self::default() }
@@ -149,7 +124,7 @@ impl Plan {
     pub fn add_links(&mut self, config: &Config, observed: &Observed) {
         let stack: Vec<_> = observed.links.iter().filter(|other| driver::may_follow(&other.link)).collect();
         for each in &observed.links {
-            let Some(mut link) = observed.plan_link(config, each, &stack) else { continue };
+            let Some(mut link) = LinkPlan::of(config, observed, each, &stack) else { continue };
             link.check_program(observed);
             for (reason, finding) in link.reasons() {
                 self.report(reason, finding.clone().at(&config.file, finding.mark));
@@ -174,6 +149,35 @@ impl Plan {
             match drop_in::plan(file, &self.links, &observed.links) {
                 Ok(drop_in) => self.drop_ins.extend(drop_in),
                 Err(finding) => self.report(Reason::MtuNotPinned, finding.graded(self.severity_for(&file.links))),
+            }
+        }
+    }
+
+    /// A rule's program is loaded even if the rule's interfaces are yet to come.
+    fn add_programs(&mut self, config: &Config, observed: &Observed) {
+        for (&position, found) in &observed.objects {
+            let Some(rule) = config.interfaces.get(position) else { continue };
+            let (severity, mark) =
+                (Severity::of_failure(rule.is_required()), rule.program.as_ref().and_then(|it| it.mark));
+            let refuse = |plan: &mut Self, finding: Finding| {
+                plan.report(Reason::ProgramMissing, finding.graded(severity).at(&config.file, mark.or(rule.mark)))
+            };
+            match found {
+                Ok(program) => {
+                    let mut earlier = self.programs.iter().map(|wanted| &wanted.program);
+                    if let Some(other) =
+                        earlier.find(|other| other.name == program.name && other.sha256 != program.sha256)
+                    {
+                        let message =
+                            format!("{} and {} both have a program named {}", other.path, program.path, other.name);
+                        refuse(
+                            self,
+                            Finding::error(message, "rename one: its maps are pinned under the program's name"),
+                        );
+                    }
+                    self.programs.push(WantedProgram { rule: position, program: program.clone(), severity });
+                }
+                Err(finding) => refuse(self, finding.clone()),
             }
         }
     }

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::finding::any_error;
-use crate::model::{AdminState, Kind, Peer, Reading, Release};
+use crate::model::{AdminState, Conditions, Kind, ObservedLink, Peer, Platform, Proof, Reading, Release};
 use crate::testing::{IN_TREE, PLATFORM, SMALLEST, ena, file_for, observed, plan_of, seeded, set};
 
 const MTU: &str = "mtu";

@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::GateEvidence;
-use super::causes::{Cause, HELPER_FAILED};
 use super::chain::{Stage, State};
 use super::time::Time;
-use prejoin_core::finding::Excerpt;
-use prejoin_core::finding::printable;
+use prejoin_core::finding::{Excerpt, Finding, printable};
 use prejoin_core::text::redact;
 
 /// After so long a silence, a repeated message starts a new spell.
@@ -34,6 +31,12 @@ pub struct Boot {
     /// These two are known only on the node itself.
     pub gate: Option<GateEvidence>,
     pub is_released: bool,
+}
+
+#[derive(Debug)]
+pub struct GateEvidence {
+    pub first_error: Option<Finding>,
+    pub holds_the_join: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -74,18 +77,6 @@ pub struct Line {
 }
 
 impl Boot {
-    /// Each log gives its own last boot. For a unit that has not run since a reboot, that is an earlier one.
-    pub fn last_of(logs: Vec<Self>) -> Self {
-        let start = logs.iter().map(|log| log.start).fold(None, later);
-        // nodeadm's boot hook ends before nodeadm-config starts.
-        let is_early = |log: &Self| log.progress.is_empty() && log.saw(&HELPER_FAILED);
-        let is_stale =
-            |log: &Self| start.zip(log.end).is_some_and(|(start, end)| start.is_after(end)) && !is_early(log);
-        let mut boot = Self::default();
-        logs.into_iter().filter(|log| !is_stale(log)).for_each(|log| boot.merge(log));
-        boot
-    }
-
     pub fn state(&self, stage: Stage) -> State {
         self.progress.get(&stage).map_or(State::NotSeen, |progress| progress.state)
     }
@@ -103,14 +94,6 @@ impl Boot {
         [Stage::Config, Stage::Run].iter().any(|stage| self.progress.contains_key(stage))
     }
 
-    pub fn sighting(&self, cause: &Cause) -> Option<&Sighting> {
-        self.sightings.get(cause.rule.name)
-    }
-
-    pub fn saw(&self, cause: &Cause) -> bool {
-        self.sighting(cause).is_some()
-    }
-
     /// Whether `stage` succeeded, and `line` is not known to be later than that.
     pub fn is_done_since(&self, stage: Stage, line: &Line) -> bool {
         self.is_done(stage) && !self.progress[&stage].line.as_ref().is_some_and(|done| line.is_after(done))
@@ -124,11 +107,6 @@ impl Boot {
     /// The time to `line` from the first of `stages` that is known to have succeeded before it.
     pub fn time_from(&self, stages: &[Stage], line: &Line) -> Option<Duration> {
         stages.iter().find_map(|stage| line.time?.since(self.done_line(*stage)?.time?))
-    }
-
-    /// Whether `cause` was seen, and last after `line`.
-    pub fn saw_after(&self, cause: &Cause, line: &Line) -> bool {
-        self.sighting(cause).is_some_and(|seen| seen.last.is_after(line))
     }
 
     /// The time from `line` to the end of the logs.
@@ -179,7 +157,7 @@ impl Boot {
     }
 }
 
-fn later(known: Option<Time>, other: Option<Time>) -> Option<Time> {
+pub fn later(known: Option<Time>, other: Option<Time>) -> Option<Time> {
     other.filter(|other| known.is_none_or(|known| other.since(known).is_some())).or(known)
 }
 

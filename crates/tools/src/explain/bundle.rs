@@ -10,7 +10,8 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
-use super::boot::Boot;
+use super::boot::{Boot, later};
+use super::causes::HELPER_FAILED;
 use super::reader::{Log, decompressed};
 use prejoin_core::file::FileError;
 use prejoin_core::finding::{Explain, Finding};
@@ -66,6 +67,19 @@ struct LimitedReader<'a, R> {
 }
 
 impl SavedLogs {
+    /// Each log gives its own last boot. For a unit that has not run since a reboot, that is an earlier one.
+    pub fn last_boot(self) -> Boot {
+        let logs = self.boots;
+        let start = logs.iter().map(|log| log.start).fold(None, later);
+        // nodeadm's boot hook ends before nodeadm-config starts.
+        let is_early = |log: &Boot| log.progress.is_empty() && log.saw(&HELPER_FAILED);
+        let is_stale =
+            |log: &Boot| start.zip(log.end).is_some_and(|(start, end)| start.is_after(end)) && !is_early(log);
+        let mut boot = Boot::default();
+        logs.into_iter().filter(|log| !is_stale(log)).for_each(|log| boot.merge(log));
+        boot
+    }
+
     /// `-` is standard input.
     pub fn add(&mut self, path: &Path) {
         let mut bundle = Bundle::default();

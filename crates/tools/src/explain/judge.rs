@@ -1,18 +1,16 @@
 //! Weighs what was seen: which fault came first, what only follows from it, and what is noise.
 
-use std::time::Duration;
-
 use super::boot::{Boot, Line, Sighting};
-use super::causes::{self, Account, Cause, Grade};
+use super::cause::{Account, Cause, Grade, NO_JOIN, PATIENCE};
+use super::causes;
 use super::chain::{Stage, State};
 use super::entry::Speaker;
-use super::{Explained, Explanation, Role, StageState, Verdict};
-use prejoin_core::finding::{Diagnosis, DiagnosticRule};
-use prejoin_core::finding::{Finding, Mark, Severity};
+use super::explanation::{Explained, Explanation, Role, StageState, Verdict};
+use prejoin_core::finding::{Diagnosis, DiagnosticRule, Finding, Mark, Severity};
 use prejoin_core::text::redact;
 
 pub const UNIT_FAILED: DiagnosticRule =
-    DiagnosticRule { name: "unit-failed", severity: Severity::Error, effect: causes::NO_JOIN };
+    DiagnosticRule { name: "unit-failed", severity: Severity::Error, effect: NO_JOIN };
 pub const UNIT_STUCK: DiagnosticRule =
     DiagnosticRule { name: "unit-stuck", severity: Severity::Error, effect: "the join waits, with no timeout" };
 pub const SCRIPT_HUNG: DiagnosticRule =
@@ -22,9 +20,6 @@ pub const LINES_CUT: DiagnosticRule = DiagnosticRule {
     severity: Severity::Note,
     effect: "the cause may be in the part that is missing",
 };
-
-/// Several times what any stage takes on a healthy node.
-pub const PATIENCE: Duration = Duration::from_secs(120);
 
 const UNCUT: &str = "this line is cut short, and `journalctl --no-pager` prints all of it";
 

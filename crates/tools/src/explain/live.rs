@@ -2,9 +2,11 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::boot::{Boot, Progress};
+use super::boot::{Boot, GateEvidence, Progress};
+use super::chain::{Stage, State};
+use super::explanation::{Explained, Explanation, Role};
 use super::time::Time;
-use super::{Explained, Explanation, Log, Role, Stage, State, judge};
+use super::{Log, judge};
 use crate::lint;
 use prejoin_core::finding::Finding;
 use prejoin_core::source::SAVED_USER_DATA;
@@ -21,12 +23,6 @@ pub struct LiveEvidence {
     pub user_data: Vec<u8>,
     /// Why a source could not be read.
     pub unread: Vec<Finding>,
-}
-
-#[derive(Debug)]
-pub struct GateEvidence {
-    pub first_error: Option<Finding>,
-    pub holds_the_join: bool,
 }
 
 impl LiveEvidence {

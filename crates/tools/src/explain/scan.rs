@@ -8,7 +8,8 @@ use std::time::Duration;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::boot::{Boot, Line, Progress, Sighting, is_cut_by_pager};
-use super::causes::{self, Cause};
+use super::cause::Cause;
+use super::causes;
 use super::chain::{self, MILESTONES, NODEADM, NODEADM_DONE, POD_ASSIGNED, Stage, State, UNITS};
 use super::entry::{Entry, Speaker};
 use super::snapshot::{self, Condition, Snapshot, SnapshotReader};

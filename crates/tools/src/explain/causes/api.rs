@@ -1,10 +1,12 @@
 //! kubelet failing to register with the API server, or to keep in touch with it.
 
-use super::{
-    Account, Boot, Cause, Grade, NO_JOIN, SEVERAL_COMPLAINTS, Severity, Sighting, Speaker, Stage, USUAL, error, noise,
-    persists,
+use crate::explain::boot::{Boot, Sighting};
+use crate::explain::cause::{
+    Account, Cause, Grade, NO_JOIN, PATIENCE, SEVERAL_COMPLAINTS, USUAL, error, noise, persists,
 };
-use crate::explain::judge::PATIENCE;
+use crate::explain::chain::Stage;
+use crate::explain::entry::Speaker;
+use prejoin_core::finding::Severity;
 
 const STAYS_OUT: &str = "kubelet registers only when it starts, so the node stays out of the cluster";
 const REGISTER_AGAIN: &str = "run `systemctl restart kubelet` to register it again, or terminate the instance; the \

@@ -1,7 +1,10 @@
 //! User scripts, and the bootstrap.sh by which AL2 and Ubuntu nodes join.
 
-use super::{Account, Boot, Cause, Grade, NO_JOIN, Severity, Speaker, Stage, USUAL, error, noise, warning};
-use crate::explain::State;
+use crate::explain::boot::Boot;
+use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, USUAL, error, noise, warning};
+use crate::explain::chain::{Stage, State};
+use crate::explain::entry::Speaker;
+use prejoin_core::finding::Severity;
 
 const SCRIPT: Cause = Cause { stage: Stage::Scripts, speakers: &[Speaker::Script], ..USUAL };
 

@@ -1,14 +1,16 @@
 //! A node that has registered, and does not become Ready. Most often it has no CNI, the plugin for pod networking.
 
-use super::{
-    Account, Boot, Cause, Grade, NOT_YET_LASTING, SEVERAL_COMPLAINTS, STOPPED, Severity, Sighting, Speaker, Stage,
-    USUAL, error, is_recent, persists, warning,
+use super::kubelet::STOPPED;
+use crate::explain::boot::{Boot, Sighting};
+use crate::explain::cause::{
+    Account, Cause, Grade, NOT_YET_LASTING, PATIENCE, SEVERAL_COMPLAINTS, STAYS_NOT_READY, USUAL, error, is_recent,
+    persists, warning,
 };
-use crate::explain::State;
-use crate::explain::judge::PATIENCE;
+use crate::explain::chain::{Stage, State};
+use crate::explain::entry::Speaker;
+use prejoin_core::finding::Severity;
 use prejoin_core::plan::cni::{FITS, REFUSED, TOLD};
 
-pub const STAYS_NOT_READY: &str = "the node stays NotReady, and runs no pods";
 const NO_NEW_PODS: &str = "no new pods are scheduled on the node until it is Ready again";
 
 const READINESS: Cause =

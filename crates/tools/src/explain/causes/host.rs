@@ -1,7 +1,10 @@
 //! systemd, the kernel, and prejoin itself.
 
-use super::{Account, Cause, Grade, NO_JOIN, Severity, Sighting, Speaker, Stage, USUAL, error, warning};
-use crate::explain::{GateEvidence, State};
+use crate::explain::boot::{GateEvidence, Sighting};
+use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, USUAL, error, warning};
+use crate::explain::chain::{Stage, State};
+use crate::explain::entry::Speaker;
+use prejoin_core::finding::Severity;
 use prejoin_core::model::{CONFIG_FAILED, NOT_HEALTHY};
 
 const PREJOIN: Cause = Cause { stage: Stage::Gate, speakers: &[Speaker::Prejoin], ..USUAL };

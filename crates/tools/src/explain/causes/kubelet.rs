@@ -1,8 +1,10 @@
 //! kubelet failing to start, or to stay up.
 
-use super::{Account, Boot, Cause, Grade, NO_JOIN, Speaker, Stage, USUAL, cni, error, persists, runtime};
-use crate::explain::chain::State;
-use crate::explain::judge::PATIENCE;
+use super::runtime;
+use crate::explain::boot::Boot;
+use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, PATIENCE, STAYS_NOT_READY, USUAL, error, persists};
+use crate::explain::chain::{Stage, State};
+use crate::explain::entry::Speaker;
 use prejoin_core::finding::list;
 
 const EXITS: &str = "kubelet exits at each start, and the node does not join";
@@ -133,7 +135,7 @@ pub const FAILED: Cause = Cause {
 };
 
 pub const DOWN: Cause = Cause {
-    rule: error("kubelet-down", cni::STAYS_NOT_READY),
+    rule: error("kubelet-down", STAYS_NOT_READY),
     speakers: &[Speaker::Systemd],
     signs: &[
         "kubelet.service: Failed with result",
@@ -156,7 +158,7 @@ pub const DOWN: Cause = Cause {
 
 /// Also a unit's status that says `inactive`.
 pub const STOPPED: Cause = Cause {
-    rule: error("kubelet-stopped", cni::STAYS_NOT_READY),
+    rule: error("kubelet-stopped", STAYS_NOT_READY),
     speakers: &[Speaker::Systemd],
     signs: &["Stopped "],
     along_with: &["kubelet.service", "Kubernetes Kubelet", "kubelet-eks.daemon"],

@@ -1,10 +1,11 @@
 //! nodeadm's failures. It logs JSON in older releases and text in newer ones, with the same words in both.
 
-use super::{
-    Account, Boot, Cause, Grade, NO_JOIN, Severity, Sighting, Speaker, Stage, USUAL, bootstrap, error, warning,
-};
-use crate::explain::State;
-use crate::explain::judge::PATIENCE;
+use super::bootstrap;
+use crate::explain::boot::{Boot, Sighting};
+use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, PATIENCE, USUAL, error, warning};
+use crate::explain::chain::{Stage, State};
+use crate::explain::entry::Speaker;
+use prejoin_core::finding::Severity;
 
 const NODEADM: Cause = Cause {
     speakers: &[Speaker::Nodeadm],

@@ -4,7 +4,10 @@ mod formats;
 mod pastes;
 mod verdicts;
 
+use super::boot::Boot;
+use super::explanation::UNREADABLE;
 use super::*;
+use prejoin_core::finding::{Diagnosis, DiagnosticRule, Severity};
 use prejoin_core::testing::cases::{assert_documented, cases, in_checkout};
 
 const CONFIG_DONE: &str = "systemd: Finished nodeadm-config.service - EKS Nodeadm Config.";

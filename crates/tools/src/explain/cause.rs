@@ -1,0 +1,145 @@
+//! What a rule of `explain` is made of, and what the rules share.
+
+use std::time::Duration;
+
+use super::boot::{Boot, Line, Sighting};
+use super::chain::Stage;
+use super::entry::{Entry, Speaker};
+use prejoin_core::finding::{DiagnosticRule, Severity};
+
+pub const NO_JOIN: &str = "the node does not join";
+pub const STAYS_NOT_READY: &str = "the node stays NotReady, and runs no pods";
+pub const NOT_YET_LASTING: &str = "it may pass; look again in two minutes";
+/// kubelet repeats a complaint every five or ten seconds.
+pub const SEVERAL_COMPLAINTS: Duration = Duration::from_secs(30);
+/// Several times what any stage takes on a healthy node.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Cause {
+    pub rule: DiagnosticRule,
+    pub stage: Stage,
+    pub speakers: &'static [Speaker],
+    /// A line shows the fault if it has one of these,
+    pub signs: &'static [&'static str],
+    /// and one of these, if there are any,
+    pub along_with: &'static [&'static str],
+    /// and none of these.
+    pub unless: &'static [&'static str],
+    /// Words by which the same speakers show that the fault has passed.
+    pub ended_by: &'static [&'static str],
+    /// Whether each interface has the fault, and gets over it, by itself.
+    pub is_per_interface: bool,
+    /// The stages whose later success shows that the fault has passed.
+    pub cleared_by: &'static [Stage],
+    /// The stages in which another error makes this a mere consequence.
+    pub follows: &'static [Stage],
+    /// `None` if the lines turn out to mean nothing.
+    pub account: fn(&Sighting, &Boot) -> Option<Account>,
+}
+
+pub struct Account {
+    pub message: String,
+    pub fix: String,
+    pub grade: Grade,
+    /// Where it is not the rule's usual one.
+    pub stage: Option<Stage>,
+    /// More evidence.
+    pub also: Vec<Line>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Grade {
+    Usual,
+    /// With its effect.
+    As(Severity, &'static str),
+    /// Like `As`, for what is too little to call the node failed, and too much to call it healthy.
+    Doubt(Severity, &'static str),
+    Consequence,
+    Harmless,
+}
+
+/// What a rule leaves unsaid.
+pub const USUAL: Cause = Cause {
+    rule: error("", ""),
+    stage: Stage::Config,
+    speakers: &[],
+    signs: &[],
+    along_with: &[],
+    unless: &[],
+    ended_by: &[],
+    is_per_interface: false,
+    cleared_by: &[Stage::Registered, Stage::Ready],
+    follows: &[],
+    account: |_, _| None,
+};
+
+pub const fn error(name: &'static str, effect: &'static str) -> DiagnosticRule {
+    DiagnosticRule { name, severity: Severity::Error, effect }
+}
+
+pub const fn warning(name: &'static str, effect: &'static str) -> DiagnosticRule {
+    DiagnosticRule { name, severity: Severity::Warning, effect }
+}
+
+pub const fn noise(name: &'static str) -> DiagnosticRule {
+    DiagnosticRule { name, severity: Severity::Note, effect: "" }
+}
+
+/// Whether the spell has lasted, and still does.
+pub fn persists(seen: &Sighting, boot: &Boot) -> bool {
+    seen.count > 2 && seen.lasted() >= PATIENCE && boot.age(&seen.last) < PATIENCE
+}
+
+/// Whether kubelet's log does not go on for long after the last such line.
+pub fn is_recent(seen: &Sighting, boot: &Boot) -> bool {
+    boot.kubelet_outlived(&seen.last) <= PATIENCE.max(2 * seen.interval())
+}
+
+impl Cause {
+    /// For an entry that has one of the signs.
+    pub fn recognises(&self, entry: &Entry<'_>) -> bool {
+        let has_any = |signs: &[&str]| signs.iter().any(|words| entry.message.contains(words));
+        entry.is_from(self.speakers)
+            && (self.along_with.is_empty() || has_any(self.along_with))
+            && !has_any(self.unless)
+    }
+}
+
+impl Account {
+    pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { message: message.into(), fix: fix.into(), grade: Grade::Usual, stage: None, also: Vec::new() }
+    }
+
+    pub fn harmless(message: &str) -> Self {
+        Self::new(message, "").graded(Grade::Harmless)
+    }
+
+    pub fn graded(self, grade: Grade) -> Self {
+        Self { grade, ..self }
+    }
+
+    /// For a fault that has not lasted long enough to be a failure.
+    pub fn doubtful(self) -> Self {
+        self.graded(Grade::Doubt(Severity::Warning, NOT_YET_LASTING))
+    }
+
+    pub fn citing<'a>(mut self, lines: impl IntoIterator<Item = &'a Line>) -> Self {
+        self.also.extend(lines.into_iter().cloned());
+        self
+    }
+}
+
+impl Boot {
+    pub fn sighting(&self, cause: &Cause) -> Option<&Sighting> {
+        self.sightings.get(cause.rule.name)
+    }
+
+    pub fn saw(&self, cause: &Cause) -> bool {
+        self.sighting(cause).is_some()
+    }
+
+    /// Whether `cause` was seen, and last after `line`.
+    pub fn saw_after(&self, cause: &Cause, line: &Line) -> bool {
+        self.sighting(cause).is_some_and(|seen| seen.last.is_after(line))
+    }
+}
