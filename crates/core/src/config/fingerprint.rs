@@ -13,15 +13,15 @@ const BYTES: usize = 6;
 impl Config {
     pub fn fingerprint(&self) -> String {
         let mut meaning = serde_json::to_value(self).expect("a config holds only maps, lists and scalars");
-        let mut leave_out_of = |list: &str, defaults: &Json| {
-            let entries = meaning.get_mut(list).and_then(Json::as_array_mut);
-            entries.into_iter().flatten().for_each(|entry| leave_out(entry, defaults));
-        };
-        leave_out_of("interfaces", &json!({"required": true}));
-        leave_out_of(
-            "hooks",
-            &json!({"when": "beforeKubelet", "timeout": "1m", "retries": 0, "required": true, "once": false}),
-        );
+        let of_rules = json!({"required": true});
+        let of_hooks = json!({"when": "beforeKubelet", "timeout": "1m", "retries": 0, "required": true, "once": false});
+        for (list, defaults) in [("interfaces", of_rules), ("hooks", of_hooks)] {
+            if let Some(Json::Array(entries)) = meaning.get_mut(list) {
+                for entry in entries {
+                    leave_out(entry, &defaults);
+                }
+            }
+        }
         let defaults = json!({"onFailure": "join", "publish": false, "timeout": "5m", "repair": "safe", "cni": "tell"});
         leave_out(&mut meaning, &defaults);
         meaning.sort_all_objects();

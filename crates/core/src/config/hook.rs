@@ -3,43 +3,33 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::error::{ConfigError, YamlError};
-use super::{Count, Flag, Located, Span, given};
+use super::{Count, Flag, Located, Span, mapping};
 use crate::model::{HookName, When};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A script or a command that runs as root.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(extend("oneOf" = [{"required": ["run"]}, {"required": ["command"]}]))]
-pub struct Hook {
-    /// Its output is in the journal under this name.
-    pub name: HookName,
-    /// After tuning and before the join (the default), once nodeadm-run has succeeded, or for each interface.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    when: Option<When>,
-    /// A script. A #! line is honoured; without one it runs in `bash -euo pipefail`.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    run: Option<String>,
-    /// A program and its arguments, run without a shell.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    command: Option<Vec<String>>,
-    /// For each attempt. Default: 60s.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    timeout: Option<Span>,
-    /// Further attempts after a failure. Default: 0.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    retries: Option<Count>,
-    /// If false, a failure is only reported. Default: true.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    required: Option<Flag>,
-    /// If true, it does not run again on an instance where it has succeeded. Default: false.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    once: Option<Flag>,
+mapping! {
+    /// A script or a command that runs as root.
+    #[schemars(extend("oneOf" = [{"required": ["run"]}, {"required": ["command"]}]))]
+    pub struct Hook {
+        /// Its output is in the journal under this name.
+        pub name: HookName,
+        /// After tuning and before the join (the default), once nodeadm-run has succeeded, or for each interface.
+        when?: When,
+        /// A script. A #! line is honoured; without one it runs in `bash -euo pipefail`.
+        run?: String,
+        /// A program and its arguments, run without a shell.
+        command?: Vec<String>,
+        /// For each attempt. Default: 60s.
+        timeout?: Span,
+        /// Further attempts after a failure. Default: 0.
+        retries?: Count,
+        /// If false, a failure is only reported. Default: true.
+        required?: Flag,
+        /// If true, it does not run again on an instance where it has succeeded. Default: false.
+        once?: Flag,
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +44,10 @@ impl Hook {
     }
 
     pub fn action(&self) -> Action<'_> {
-        self.run.as_deref().map_or_else(|| Action::Command(self.command.as_deref().unwrap_or_default()), Action::Script)
+        match &self.run {
+            Some(script) => Action::Script(script),
+            None => Action::Command(self.command.as_deref().unwrap_or_default()),
+        }
     }
 
     pub fn timeout(&self) -> Duration {

@@ -12,61 +12,56 @@ pub mod setting;
 mod tests;
 pub mod yaml;
 
-use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema};
-use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub use self::error::YamlError;
 pub use self::hook::{Action, Hook};
 pub use self::located::Located;
 pub use self::rule::Rule;
-pub use self::scalar::{Amount, Count, Flag, Span, given, non_empty, unique_keys};
+use self::scalar::mapping;
+pub use self::scalar::{Amount, Count, Flag, Span, given, unique_keys};
 pub use self::selector::Role;
 use crate::finding::Mark;
-use crate::model::{CniMode, Expected, HookName, Link, LinkId, OnFailure, Scalar, When, keywords, scalar};
+use crate::model::{CniMode, HookName, Link, LinkId, OnFailure, When, keywords, one_word};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
-/// Settings for a node's network interfaces. A setting that is left out is left alone.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(title = "prejoin config")]
-pub struct Config {
-    /// The version of this format.
-    #[serde(default)]
-    version: Version,
-    /// After a failure at boot: let the node join (the default), keep it from joining, or join with a taint.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    on_failure: Option<OnFailure>,
-    /// Whether to show readiness on the Node, as labels and a condition. Default: false.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    publish: Option<Flag>,
-    /// For all the work at boot, or for one apply. Default: 5m.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    timeout: Option<Span>,
-    /// What drift the daemon repairs: what cannot disturb running pods (the default), all, or none.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    repair: Option<Repair>,
-    /// Whether the VPC CNI on this node is given the config's MTU: tell (the default), or leave.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    cni: Option<CniMode>,
-    /// The first rule that matches an interface applies to it.
-    #[serde(default)]
-    pub interfaces: Vec<Located<Rule>>,
-    /// Scripts and commands that run as root, in order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub hooks: Vec<Located<Hook>>,
-    /// The file that marks count in.
-    #[serde(skip)]
-    pub file: String,
-    /// That of the node which the config is for, if a rule goes by it and it could be told.
-    #[serde(skip)]
-    pub instance_type: Option<String>,
+mapping! {
+    /// Settings for a node's network interfaces. A setting that is left out is left alone.
+    #[derive(Default)]
+    #[schemars(title = "prejoin config")]
+    pub struct Config {
+        /// The version of this format.
+        #[serde(default)]
+        version: Version,
+        /// After a failure at boot: let the node join (the default), keep it from joining, or join with a taint.
+        on_failure?: OnFailure,
+        /// Whether to show readiness on the Node, as labels and a condition. Default: false.
+        publish?: Flag,
+        /// For all the work at boot, or for one apply. Default: 5m.
+        timeout?: Span,
+        /// What drift the daemon repairs: what cannot disturb running pods (the default), all, or none.
+        repair?: Repair,
+        /// Whether the VPC CNI on this node is given the config's MTU: tell (the default), or leave.
+        cni?: CniMode,
+        /// The first rule that matches an interface applies to it.
+        #[serde(default)]
+        pub interfaces: Vec<Located<Rule>>,
+        /// Scripts and commands that run as root, in order.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub hooks: Vec<Located<Hook>>,
+        /// The file that marks count in.
+        #[serde(skip)]
+        pub file: String,
+        /// That of the node which the config is for, if a rule goes by it and it could be told.
+        #[serde(skip)]
+        pub instance_type: Option<String>,
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -81,7 +76,8 @@ impl Config {
 
     /// Checks what spans several keys.
     pub fn checked(self) -> Result<Self, YamlError> {
-        hook::check(&self.hooks).map(|()| self)
+        hook::check(&self.hooks)?;
+        Ok(self)
     }
 
     pub fn on_failure(&self) -> OnFailure {
@@ -161,25 +157,10 @@ impl Config {
     }
 }
 
-impl FromStr for Version {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        if text.trim() == "1" { Ok(Self) } else { Err(Expected) }
-    }
+one_word! {
+    Version as number,
+    expected: "1, the only version that this prejoin knows",
+    schema: {"enum": [1, "1"]},
+    parse: |text| if text.trim() == "1" { Some(Self) } else { None },
+    show: |_| 1,
 }
-
-impl std::fmt::Display for Version {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("1")
-    }
-}
-
-impl Scalar for Version {
-    const EXPECTED: &str = "1, the only version that this prejoin knows";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"enum": [1, "1"]})
-    }
-}
-scalar!(Version as number);

@@ -1,64 +1,61 @@
 //! One entry of `interfaces`: which links it governs, and what it asks of them.
 
-use std::fmt;
-use std::str::FromStr;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::selector::{Selector, selector};
 use super::setting::{
     Coalesce, Context, Irq, Mtu, Napi, Offloads, Program, Queues, Resolved, Rings, Rps, Rss, Setting, Sysctl,
     TxQueueLength, Xps,
 };
-use super::{Flag, Located, given};
+use super::{Flag, Located, mapping};
 use crate::finding::Mark;
-use crate::model::{Check, Expected, Inspection, Kind, Scalar, XdpMode, scalar};
+use crate::model::{Check, Inspection, Kind, XdpMode, one_word};
 
 /// Ties each key of a rule to the [`Kind`] and the [`Setting`] of one name.
 macro_rules! declare_rule {
     ($($(#[$doc:meta])* $key:ident: $kind:ident,)+) => {
-        /// Settings for the interfaces that match.
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-        #[serde(deny_unknown_fields, rename_all = "camelCase")]
-        pub struct Rule {
-            #[serde(rename = "match", deserialize_with = "selector")]
-            pub selector: Selector,
-            /// Make this kind of XDP program attachable in driver mode, and prove it.
-            #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-            pub xdp: Option<XdpMode>,
-            /// What must be seen to work on the wire, beyond the attach. Implies `xdp`.
-            #[serde(default, skip_serializing_if = "Vec::is_empty")]
-            prove: Vec<CheckName>,
-            $(
-                $(#[$doc])*
-                #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-                pub $key: Option<Located<$kind>>,
-            )+
-            /// If false, keep what works and warn of the rest, and accept that no interface matches. Default: true.
-            #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-            required: Option<Flag>,
+        mapping! {
+            /// Settings for the interfaces that match.
+            pub struct Rule {
+                #[serde(rename = "match", deserialize_with = "selector")]
+                pub selector: Selector,
+                /// Make this kind of XDP program attachable in driver mode, and prove it.
+                pub xdp?: XdpMode,
+                /// What must be seen to work on the wire, beyond the attach. Implies `xdp`.
+                #[serde(default, skip_serializing_if = "Vec::is_empty")]
+                prove: Vec<CheckName>,
+                $(
+                    $(#[$doc])*
+                    pub $key?: Located<$kind>,
+                )+
+                /// If false, keep what works and warn of the rest, and accept that no interface matches. Default: true.
+                required?: Flag,
+            }
         }
 
         impl Rule {
             /// In the order in which they are applied.
             pub fn managed_kinds(&self) -> impl Iterator<Item = Kind> {
-                let all = [$((Kind::$kind, self.$key.is_some())),+].into_iter();
-                all.filter(|(kind, is_given)| *is_given || self.wants_xdp() && kind.limits_xdp()).map(|(kind, _)| kind)
+                let given = [$((Kind::$kind, self.$key.is_some())),+];
+                given
+                    .into_iter()
+                    .filter(|(kind, is_given)| *is_given || self.wants_xdp() && kind.limits_xdp())
+                    .map(|(kind, _)| kind)
             }
 
             /// What the rule wants of one kind, and where it says so.
             pub fn resolve(&self, kind: Kind, context: &Context<'_>) -> (Resolved, Option<Mark>) {
                 match kind {
-                    $(Kind::$kind => {
-                        ($kind::resolve(self.$key.as_deref(), context), self.$key.as_ref().and_then(|given| given.mark))
-                    })+
+                    $(Kind::$kind => match &self.$key {
+                        Some(given) => (given.resolve(context), given.mark),
+                        None => ($kind::resolve_unset(context), None),
+                    },)+
                     Kind::FlowSteering => (Vec::new(), None),
                 }
             }
 
             pub(super) fn relocate_settings(&mut self, to_file: &dyn Fn(Mark) -> Option<Mark>) {
-                $(self.$key.iter_mut().for_each(|setting| setting.relocate(to_file));)+
+                $(if let Some(setting) = &mut self.$key {
+                    setting.relocate(to_file);
+                })+
             }
         }
     };
@@ -107,8 +104,12 @@ impl Rule {
 
     /// Without `xdp`, the mode is that of the rule's program.
     pub fn xdp_mode(&self, object: Option<&Inspection>) -> Option<XdpMode> {
-        let of_program = || Some(object?.as_ref().ok()?.mode);
-        self.xdp.or_else(of_program).or(self.wants_xdp().then_some(XdpMode::Native))
+        match (self.xdp, object) {
+            (Some(mode), _) => Some(mode),
+            (None, Some(Ok(program))) => Some(program.mode),
+            _ if self.wants_xdp() => Some(XdpMode::Native),
+            _ => None,
+        }
     }
 
     /// Each once, in the order in which they are run.
@@ -117,26 +118,10 @@ impl Rule {
     }
 }
 
-impl FromStr for CheckName {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        Check::named(text).map(Self).ok_or(Expected)
-    }
+one_word! {
+    CheckName,
+    expected: Check::NAMES,
+    schema: {"enum": Check::OPTIONAL.map(|check| check.to_string())},
+    parse: |text| Check::named(text).map(Self),
+    show: |Self(check)| check,
 }
-
-impl fmt::Display for CheckName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for CheckName {
-    const EXPECTED: &str = Check::NAMES;
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"enum": Check::OPTIONAL.map(|check| check.to_string())})
-    }
-}
-
-scalar!(CheckName);

@@ -3,28 +3,43 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::str::FromStr;
 use std::time::Duration;
 
-use serde::de::{Error as _, MapAccess, Unexpected, Visitor};
+use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::model::{Expected, Scalar, Value, quote, scalar};
+use crate::model::{Expected, Scalar, Value, one_word, quote};
+
+/// Declares a mapping of the config. A key that may be left out is written `key?: Type`, and is an `Option`.
+macro_rules! mapping {
+    (
+        $(#[$attribute:meta])*
+        pub struct $name:ident {
+            $($(#[$doc:meta])* $vis:vis $key:ident $(?: $optional:ty)? $(: $type:ty)?,)+
+        }
+    ) => {
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
+        $(#[$attribute])*
+        pub struct $name {
+            $(
+                $(#[$doc])*
+                $(
+                    #[serde(default, deserialize_with = "crate::config::given")]
+                    #[serde(skip_serializing_if = "Option::is_none")]
+                    $vis $key: Option<$optional>,
+                )?
+                $($vis $key: $type,)?
+            )+
+        }
+    };
+}
+pub(super) use mapping;
 
 /// Reads an optional key that must have a value if it is there at all.
 /// A template variable that rendered to nothing must not pass for "left out".
 pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
-}
-
-/// Reads a mapping of optional keys, at least one of which must be given.
-pub fn non_empty<'de, D, T>(deserializer: D, example: &str) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default + PartialEq,
-{
-    let value = T::deserialize(deserializer)?;
-    if value == T::default() { Err(D::Error::invalid_value(Unexpected::Other("empty"), &example)) } else { Ok(value) }
 }
 
 /// Reads a mapping whose keys are not known beforehand. A plain map would keep the last of two equal keys.
@@ -60,32 +75,17 @@ where
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flag(pub bool);
 
-impl FromStr for Flag {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" => Ok(Self(true)),
-            "false" | "no" | "off" => Ok(Self(false)),
-            _ => Err(Expected),
-        }
-    }
+one_word! {
+    Flag as number,
+    expected: "true or false",
+    schema: {"enum": [true, false, "true", "false", "yes", "no", "on", "off"]},
+    parse: |text| match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(Self(true)),
+        "false" | "no" | "off" => Some(Self(false)),
+        _ => None,
+    },
+    show: |Self(is_on)| is_on,
 }
-
-impl fmt::Display for Flag {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for Flag {
-    const EXPECTED: &str = "true or false";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"enum": [true, false, "true", "false", "yes", "no", "on", "off"]})
-    }
-}
-scalar!(Flag as number);
 
 /// How many of something an interface has a maximum of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,36 +95,21 @@ pub enum Amount {
     Half,
 }
 
-impl FromStr for Amount {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        match text.trim() {
-            "max" => Ok(Self::Max),
-            "half" => Ok(Self::Half),
-            digits => digits.parse().ok().filter(|number| *number > 0).map(Self::Exactly).ok_or(Expected),
-        }
-    }
+one_word! {
+    Amount as number,
+    expected: "a whole number from 1 up, max or half",
+    schema: {"type": ["integer", "string"], "minimum": 1, "pattern": "^([0-9]+|max|half)$"},
+    parse: |text| match text.trim() {
+        "max" => Some(Self::Max),
+        "half" => Some(Self::Half),
+        digits => digits.parse().ok().filter(|number| *number > 0).map(Self::Exactly),
+    },
+    show: |amount| match amount {
+        Self::Exactly(number) => number.to_string(),
+        Self::Max => "max".to_owned(),
+        Self::Half => "half".to_owned(),
+    },
 }
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exactly(number) => number.fmt(f),
-            Self::Max => f.write_str("max"),
-            Self::Half => f.write_str("half"),
-        }
-    }
-}
-
-impl Scalar for Amount {
-    const EXPECTED: &str = "a whole number from 1 up, max or half";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": ["integer", "string"], "minimum": 1, "pattern": "^([0-9]+|max|half)$"})
-    }
-}
-scalar!(Amount as number);
 
 /// A length of time. A bare number is seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,57 +123,36 @@ impl Span {
     }
 }
 
-impl FromStr for Span {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
-        duration.filter(|duration| Self::ALLOWED.contains(duration)).map(Self).ok_or(Expected)
-    }
+one_word! {
+    Span,
+    expected: "a time from 1ms to 24h, such as 30s or 5m",
+    schema: {"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": "^[0-9]"},
+    parse: |text| {
+        let duration = match text.trim().parse() {
+            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) => humantime::parse_duration(text).ok(),
+        };
+        duration.filter(|duration| Self::ALLOWED.contains(duration)).map(Self)
+    },
+    show: |Self(duration)| humantime::format_duration(*duration),
 }
-
-impl fmt::Display for Span {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_duration(self.0).fmt(f)
-    }
-}
-
-impl Scalar for Span {
-    const EXPECTED: &str = "a time from 1ms to 24h, such as 30s or 5m";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": "^[0-9]"})
-    }
-}
-scalar!(Span);
 
 /// A whole number, which may be zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Count(pub u32);
 
-impl FromStr for Count {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        text.trim().parse().map(Self).map_err(|_| Expected)
-    }
+one_word! {
+    Count as number,
+    expected: "a whole number from 0 up",
+    schema: {
+        "type": ["integer", "string"],
+        "minimum": 0,
+        "maximum": u32::MAX,
+        "pattern": "^[0-9]+$",
+    },
+    parse: |text| text.trim().parse().ok().map(Self),
+    show: |Self(number)| number,
 }
-
-impl fmt::Display for Count {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for Count {
-    const EXPECTED: &str = "a whole number from 0 up";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "maximum": u32::MAX, "pattern": "^[0-9]+$"})
-    }
-}
-scalar!(Count as number);
 
 impl From<Count> for Value {
     fn from(Count(number): Count) -> Self {

@@ -1,37 +1,32 @@
 //! A rule's `match`: which interfaces it governs, and on which instance types.
 
 use std::fmt;
-use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{given, non_empty};
+use super::mapping;
 use crate::finding::list;
-use crate::model::{Expected, Link, LinkId, Mac, Scalar, keywords, quote, scalar};
+use crate::model::{Link, LinkId, Mac, Scalar, is_made_of, keywords, one_word};
 
-/// Every key that is given must hold. Only `name`, `driver` and `mac` match an interface with no hardware behind it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("minProperties" = 1))]
-pub struct Selector {
-    /// The interface's name, or a pattern with *, ? and [].
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    name: Option<Glob>,
-    /// The driver, as `ethtool -i` names it.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    driver: Option<DriverName>,
-    /// The present or the permanent address.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub mac: Option<Mac>,
-    /// The interface that the instance was launched on, or any other.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub role: Option<Role>,
-    /// The instance's type, or a pattern such as "c5.*", or a list of them. On other types the rule is passed over.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    instance_type: Option<InstanceTypes>,
+mapping! {
+    /// Every key that is given must hold. Only `name`, `driver` and `mac` match an interface with no hardware behind it.
+    #[derive(Default)]
+    #[schemars(extend("minProperties" = 1))]
+    pub struct Selector {
+        /// The interface's name, or a pattern with *, ? and [].
+        name?: Glob,
+        /// The driver, as `ethtool -i` names it.
+        driver?: DriverName,
+        /// The present or the permanent address.
+        pub mac?: Mac,
+        /// The interface that the instance was launched on, or any other.
+        pub role?: Role,
+        /// The instance's type, or a pattern such as "c5.*", or a list of them. On other types the rule is passed over.
+        instance_type?: InstanceTypes,
+    }
 }
 
 keywords!(Role, "primary or secondary" { Primary = "primary", Secondary = "secondary" });
@@ -50,7 +45,12 @@ struct InstanceTypes(Vec<TypeGlob>);
 struct TypeGlob(Glob);
 
 pub(super) fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::Error> {
-    non_empty(deserializer, "at least one of name, driver, mac, role and instanceType, as in {driver: ena}")
+    let selector = Selector::deserialize(deserializer)?;
+    if selector == Selector::default() {
+        let expected = "at least one of name, driver, mac, role and instanceType, as in {driver: ena}";
+        return Err(D::Error::invalid_value(Unexpected::Other("empty"), &expected));
+    }
+    Ok(selector)
 }
 
 impl Selector {
@@ -93,89 +93,45 @@ impl fmt::Display for Selector {
     }
 }
 
-impl FromStr for Glob {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
+one_word! {
+    Glob,
+    expected: r#"an interface's name, or a pattern such as "ens*" or "ens[5-8]", of up to 64 characters"#,
+    schema: {"type": "string", "minLength": 1, "maxLength": 64},
+    parse: |text| {
         // The length bounds the time that matching can take.
-        glob::Pattern::new(text.trim()).ok().filter(|_| text.len() <= 64).map(Self).ok_or(Expected)
-    }
+        if text.len() <= 64 { glob::Pattern::new(text.trim()).ok().map(Self) } else { None }
+    },
+    show: |Self(pattern)| pattern,
 }
 
-impl fmt::Display for Glob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for Glob {
-    const EXPECTED: &str = r#"an interface's name, or a pattern such as "ens*" or "ens[5-8]", of up to 64 characters"#;
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "minLength": 1, "maxLength": 64})
-    }
-}
-scalar!(Glob);
-
-impl FromStr for DriverName {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
+one_word! {
+    DriverName,
+    expected: "one driver's name, such as ena",
+    schema: {"type": "string", "pattern": "^[A-Za-z0-9_.-]{1,31}$"},
+    parse: |text| {
         let name = text.trim();
-        let is_name =
-            (1..32).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-        if is_name { Ok(Self(name.to_owned())) } else { Err(Expected) }
-    }
+        let is_name = (1..32).contains(&name.len()) && is_made_of(name, "_-.");
+        if is_name { Some(Self(name.to_owned())) } else { None }
+    },
+    show: |Self(name)| name,
 }
 
-impl fmt::Display for DriverName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for DriverName {
-    const EXPECTED: &str = "one driver's name, such as ena";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "pattern": "^[A-Za-z0-9_.-]{1,31}$"})
-    }
-}
-scalar!(DriverName);
-
-impl FromStr for TypeGlob {
-    type Err = Expected;
-
-    /// A name that no type can have, such as a family alone, would make its rule do nothing without a word.
-    fn from_str(text: &str) -> Result<Self, Expected> {
+one_word! {
+    TypeGlob,
+    expected: r#"an instance type such as m5n.xlarge, a pattern such as "c5.*", or a list of them"#,
+    schema: {"type": "string", "maxLength": 64, "pattern": "[.*?]"},
+    parse: |text| {
         let text = text.trim().to_ascii_lowercase();
+        // A name that no type can have, such as a family alone, would silently disable its rule.
         let can_match = text.contains(['.', '*', '?']) && !text.contains([',', ' ', '{', '|']);
-        if can_match { text.parse().map(Self) } else { Err(Expected) }
-    }
+        if can_match { text.parse().ok().map(Self) } else { None }
+    },
+    show: |Self(pattern)| pattern,
 }
-
-impl fmt::Display for TypeGlob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for TypeGlob {
-    const EXPECTED: &str = r#"an instance type such as m5n.xlarge, a pattern such as "c5.*", or a list of them"#;
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "maxLength": 64, "pattern": "[.*?]"})
-    }
-}
-scalar!(TypeGlob);
 
 impl<'de> Deserialize<'de> for InstanceTypes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct OneOrMore;
-
-        fn invalid<E: Error>(found: &str) -> E {
-            E::invalid_value(Unexpected::Other(found), &TypeGlob::EXPECTED)
-        }
 
         impl<'de> Visitor<'de> for OneOrMore {
             type Value = Vec<TypeGlob>;
@@ -189,15 +145,15 @@ impl<'de> Deserialize<'de> for InstanceTypes {
             }
 
             fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-                Ok(vec![text.parse().map_err(|Expected| invalid(&quote(text)))?])
+                Ok(vec![TypeGlob::read_text(text)?])
             }
 
             fn visit_u64<E: Error>(self, _: u64) -> Result<Self::Value, E> {
-                Err(invalid("a number"))
+                Err(TypeGlob::invalid("a number"))
             }
 
             fn visit_map<A: MapAccess<'de>>(self, _: A) -> Result<Self::Value, A::Error> {
-                Err(invalid("a mapping"))
+                Err(TypeGlob::invalid("a mapping"))
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, patterns: A) -> Result<Self::Value, A::Error> {
@@ -205,7 +161,7 @@ impl<'de> Deserialize<'de> for InstanceTypes {
             }
         }
         let patterns = deserializer.deserialize_any(OneOrMore)?;
-        (!patterns.is_empty()).then_some(Self(patterns)).ok_or_else(|| invalid("empty"))
+        if patterns.is_empty() { Err(TypeGlob::invalid("empty")) } else { Ok(Self(patterns)) }
     }
 }
 

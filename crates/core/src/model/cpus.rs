@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Expected, Scalar, scalar};
+use super::{Expected, one_word};
 
 /// `CONFIG_NR_CPUS` can be no larger.
 const MOST_CPUS: u32 = 8192;
@@ -39,16 +39,24 @@ impl CpuList {
         Self(&self.0 - &other.0)
     }
 
+    pub fn parse_non_empty(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|cpus: &Self| !cpus.is_empty())
+    }
+
     pub fn from_mask(mask: &str) -> Option<Self> {
-        let words =
-            mask.trim().rsplit(',').map(|word| u32::from_str_radix(word, 16).ok()).collect::<Option<Vec<_>>>()?;
-        let is_set = |cpu: &u32| words.get(*cpu as usize / 32).is_some_and(|word| word >> (cpu % 32) & 1 == 1);
-        Some((0..u32::try_from(32 * words.len()).ok()?).filter(is_set).collect())
+        let mut cpus = BTreeSet::new();
+        for (first, word) in (0..).step_by(32).zip(mask.trim().rsplit(',')) {
+            let word = u32::from_str_radix(word, 16).ok()?;
+            cpus.extend((0..32).filter(|bit| word >> bit & 1 == 1).map(|bit| first + bit));
+        }
+        Some(Self(cpus))
     }
 
     pub fn to_mask(&self) -> String {
         let mut words = vec![0_u32; self.0.last().map_or(0, |last| *last as usize / 32) + 1];
-        self.iter().for_each(|cpu| words[cpu as usize / 32] |= 1 << (cpu % 32));
+        for cpu in self.iter() {
+            words[cpu as usize / 32] |= 1 << (cpu % 32);
+        }
         words.iter().rev().map(|word| format!("{word:08x}")).collect::<Vec<_>>().join(",")
     }
 }
@@ -66,11 +74,16 @@ impl FromStr for CpuList {
         if ["", EMPTY].contains(&text.trim()) {
             return Ok(Self::default());
         }
-        let number = |digits: &str| digits.trim().parse::<u32>().ok().filter(|cpu| *cpu < MOST_CPUS).ok_or(Expected);
+
         let mut ranges = Vec::new();
         for range in text.split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            ranges.push(Some((number(first)?, number(last)?)).filter(|(first, last)| first <= last).ok_or(Expected)?);
+            let first: u32 = first.trim().parse()?;
+            let last = last.trim().parse()?;
+            if first > last || last >= MOST_CPUS {
+                return Err(Expected);
+            }
+            ranges.push((first, last));
         }
         // Each CPU is counted once, however many ranges have it.
         ranges.sort_unstable();
@@ -85,19 +98,21 @@ impl FromStr for CpuList {
 impl fmt::Display for CpuList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cpus: Vec<_> = self.iter().collect();
-        let range = |run: &[u32]| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            single => single[0].to_string(),
-        };
-        let ranges: Vec<_> = cpus.chunk_by(|cpu, next| cpu + 1 == *next).map(range).collect();
+        let mut ranges = Vec::new();
+        for run in cpus.chunk_by(|cpu, next| cpu + 1 == *next) {
+            ranges.push(match run {
+                [first, .., last] => format!("{first}-{last}"),
+                single => single[0].to_string(),
+            });
+        }
         if ranges.is_empty() { f.pad(EMPTY) } else { f.pad(&ranges.join(",")) }
     }
 }
 
-impl Scalar for CpuList {
-    const EXPECTED: &str = r#"CPUs such as 2-7 or "0-3,8""#;
+one_word! {
+    CpuList,
+    expected: r#"CPUs such as 2-7 or "0-3,8""#,
 }
-scalar!(CpuList);
 
 #[cfg(test)]
 mod tests {

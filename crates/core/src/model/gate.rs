@@ -1,11 +1,8 @@
 //! What the gate did in this boot. Its JSON is part of the interface.
 
-use std::fmt;
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, Expected, Scalar, keywords, scalar};
+use super::{Applied, is_made_of, keywords, one_word};
 use crate::finding::Finding;
 
 /// What the gate's and the daemon's diagnoses start with, by which `explain` knows them when it reads the console.
@@ -92,28 +89,15 @@ impl HookReport {
     }
 }
 
-impl FromStr for HookName {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
+one_word! {
+    HookName,
+    expected: "up to 63 letters, digits, dots, dashes and underscores, such as warm-cache",
+    schema: {"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"},
+    parse: |text| {
         let is_name = text.len() <= 63
             && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        if is_name { Ok(Self(text.to_owned())) } else { Err(Expected) }
-    }
+            && is_made_of(text, "._-");
+        if is_name { Some(Self(text.to_owned())) } else { None }
+    },
+    show: |Self(name)| name,
 }
-
-impl fmt::Display for HookName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for HookName {
-    const EXPECTED: &str = "up to 63 letters, digits, dots, dashes and underscores, such as warm-cache";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"})
-    }
-}
-scalar!(HookName);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Expected, Scalar, keywords, scalar};
+use super::{Expected, is_made_of, keywords, one_word};
 
 keywords!(
     /// A group of values that are read and written together, in the order in which they are applied.
@@ -87,8 +87,8 @@ keywords!(Protocol, "ipv4 or ipv6" { Ipv4 = "ipv4", Ipv6 = "ipv6" });
 
 impl SysctlName {
     pub fn new(protocol: Protocol, word: &str) -> Option<Self> {
-        let is_word = (1..=64).contains(&word.len()) && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        is_word.then(|| Self { protocol, word: word.to_owned() })
+        let is_word = (1..=64).contains(&word.len()) && is_made_of(word, "_");
+        if is_word { Some(Self { protocol, word: word.to_owned() }) } else { None }
     }
 
     pub fn word(&self) -> &str {
@@ -178,7 +178,6 @@ impl FromStr for Key {
     type Err = Expected;
 
     fn from_str(text: &str) -> Result<Self, Expected> {
-        let queue = |digits: &str| digits.parse().map_err(|_| Expected);
         Ok(match text.split_once('.').unwrap_or((text, "")) {
             ("mtu", "") => Self::Mtu,
             ("queues", direction) => Self::Queues(direction.parse()?),
@@ -193,47 +192,34 @@ impl FromStr for Key {
             ("rss", rest) => Self::RssFields(rest.strip_prefix("fields.").ok_or(Expected)?.parse()?),
             ("coalesce", name) => Self::Coalesce(name.to_owned()),
             ("irq", rest) => match rest.split_once('.') {
-                Some((digits, role)) => Self::Irq(queue(digits)?, Some(role.parse()?)),
-                None => Self::Irq(queue(rest)?, None),
+                Some((digits, role)) => Self::Irq(digits.parse()?, Some(role.parse()?)),
+                None => Self::Irq(rest.parse()?, None),
             },
-            ("rps", digits) => Self::Rps(queue(digits)?),
-            ("xps", digits) => Self::Xps(queue(digits)?),
-            ("rpsFlowCount", digits) => Self::RpsFlowCount(queue(digits)?),
-            ("xpsRxQueues", digits) => Self::XpsRxQueues(queue(digits)?),
+            ("rps", digits) => Self::Rps(digits.parse()?),
+            ("xps", digits) => Self::Xps(digits.parse()?),
+            ("rpsFlowCount", digits) => Self::RpsFlowCount(digits.parse()?),
+            ("xpsRxQueues", digits) => Self::XpsRxQueues(digits.parse()?),
             _ => return Err(Expected),
         })
     }
 }
 
-impl Scalar for Key {
-    const EXPECTED: &str = "a setting's name, such as mtu or irq.3";
-}
-scalar!(Key);
-
-impl FromStr for SysctlName {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        let (protocol, word) = text.split_once('.').ok_or(Expected)?;
-        Self::new(protocol.parse()?, word).ok_or(Expected)
-    }
+one_word! {
+    Key,
+    expected: "a setting's name, such as mtu or irq.3",
 }
 
-impl fmt::Display for SysctlName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.protocol, self.word)
-    }
+one_word! {
+    SysctlName,
+    expected: "ipv4.NAME or ipv6.NAME, such as ipv4.rp_filter for net.ipv4.conf.INTERFACE.rp_filter; \
+               set a key of the whole machine in a hook",
+    schema: {"type": "string", "pattern": "^ipv[46]\\.[A-Za-z0-9_]{1,64}$"},
+    parse: |text| {
+        let (protocol, word) = text.split_once('.')?;
+        Self::new(protocol.parse().ok()?, word)
+    },
+    show: |Self { protocol, word }| format!("{protocol}.{word}"),
 }
-
-impl Scalar for SysctlName {
-    const EXPECTED: &str = "ipv4.NAME or ipv6.NAME, such as ipv4.rp_filter for net.ipv4.conf.INTERFACE.rp_filter; \
-                            set a key of the whole machine in a hook";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "pattern": "^ipv[46]\\.[A-Za-z0-9_]{1,64}$"})
-    }
-}
-scalar!(SysctlName);
 
 #[cfg(test)]
 proptest::proptest! {

@@ -1,11 +1,10 @@
 //! What prejoin knows of a link, and of the machine it is on. Plain data.
 
 use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Expected, Scalar, keywords, scalar};
+use super::{keywords, one_word};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Link {
@@ -152,35 +151,23 @@ impl fmt::Display for Program {
 impl Release {
     pub fn parse(version: &str) -> Self {
         let mut numbers = version.split(|c: char| !c.is_ascii_digit()).map_while(|digits| digits.parse().ok());
-        let mut next = || numbers.next().unwrap_or(0);
-        Self(next(), next(), next())
+        let [major, minor, patch] = std::array::from_fn(|_| numbers.next().unwrap_or(0));
+        Self(major, minor, patch)
     }
 }
 
-impl FromStr for Mac {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        let octet = |digits: &str| {
-            let is_hex = digits.len() == 2 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-            u8::from_str_radix(digits, 16).ok().filter(|_| is_hex)
-        };
-        let octets: Option<Vec<u8>> = text.trim().split([':', '-']).map(octet).collect();
-        octets.and_then(|octets| octets.try_into().ok()).map(Self).ok_or(Expected)
-    }
+one_word! {
+    Mac,
+    expected: "a MAC address such as 02:1a:2b:3c:4d:5e",
+    schema: {"type": "string", "pattern": "^[0-9A-Fa-f]{2}([:-][0-9A-Fa-f]{2}){5}$"},
+    parse: |text| {
+        let octets = text.trim().split([':', '-']).map(parse_octet);
+        octets.collect::<Option<Vec<_>>>()?.try_into().ok().map(Self)
+    },
+    show: |Self(octets)| octets.map(|octet| format!("{octet:02x}")).join(":"),
 }
 
-impl fmt::Display for Mac {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.map(|octet| format!("{octet:02x}")).join(":"))
-    }
+fn parse_octet(digits: &str) -> Option<u8> {
+    let is_hex = digits.len() == 2 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    if is_hex { u8::from_str_radix(digits, 16).ok() } else { None }
 }
-
-impl Scalar for Mac {
-    const EXPECTED: &str = "a MAC address such as 02:1a:2b:3c:4d:5e";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "pattern": "^[0-9A-Fa-f]{2}([:-][0-9A-Fa-f]{2}){5}$"})
-    }
-}
-scalar!(Mac);

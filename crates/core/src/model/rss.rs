@@ -1,9 +1,8 @@
 //! RSS's values in a form that people can read, and that loses nothing which undo needs.
 
 use std::fmt;
-use std::str::FromStr;
 
-use super::{CpuList, Expected, Scalar, Value, scalar};
+use super::{CpuList, Value, one_word};
 
 const ALL_QUEUES: &str = "all";
 const NO_FIELDS: &str = "nothing";
@@ -67,16 +66,6 @@ impl HashFields {
     }
 }
 
-impl FromStr for HashFields {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        let bit = |letter| FIELD_LETTERS.find(letter).map(|position| 2 << position).ok_or(Expected);
-        let letters = if text == NO_FIELDS { "" } else { text.trim() };
-        letters.chars().try_fold(0, |bits, letter| Ok(bits | bit(letter)?)).map(Self)
-    }
-}
-
 impl fmt::Display for HashFields {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let set = FIELD_LETTERS.char_indices().filter(|(position, _)| self.0 & 2 << position != 0);
@@ -85,14 +74,19 @@ impl fmt::Display for HashFields {
     }
 }
 
-impl Scalar for HashFields {
-    const EXPECTED: &str = "letters as for `ethtool -N rx-flow-hash`: sd for the addresses, sdfn for the ports too";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "pattern": "^([mvtsdfn]+|nothing)$"})
-    }
+one_word! {
+    HashFields,
+    expected: "letters as for `ethtool -N rx-flow-hash`: sd for the addresses, sdfn for the ports too",
+    schema: {"type": "string", "pattern": "^([mvtsdfn]+|nothing)$"},
+    parse: |text| {
+        let letters = if text == NO_FIELDS { "" } else { text.trim() };
+        let mut bits = 0;
+        for letter in letters.chars() {
+            bits |= 2 << FIELD_LETTERS.find(letter)?;
+        }
+        Some(Self(bits))
+    },
 }
-scalar!(HashFields);
 
 #[cfg(test)]
 mod tests {

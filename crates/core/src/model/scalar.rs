@@ -1,14 +1,21 @@
 //! Values that are written as one word, and validate as they parse. `3498` and `"3498"` are the same.
 
 use std::fmt;
+use std::num::ParseIntError;
 use std::str::FromStr;
 
-use serde::de::{Error as _, Unexpected};
+use serde::de::{Error, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The text is not what [`Scalar::EXPECTED`] describes.
 #[derive(Debug)]
 pub struct Expected;
+
+impl From<ParseIntError> for Expected {
+    fn from(_: ParseIntError) -> Self {
+        Self
+    }
+}
 
 pub trait Scalar: FromStr<Err = Expected> + fmt::Display {
     /// Completes "write …".
@@ -19,11 +26,20 @@ pub trait Scalar: FromStr<Err = Expected> + fmt::Display {
     }
 
     fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let invalid = |what: &str| D::Error::invalid_value(Unexpected::Other(what), &Self::EXPECTED);
         // The syntax has been checked already, so only the value's shape can be at fault.
-        let text = Option::<String>::deserialize(deserializer).map_err(|_| invalid("a list or a mapping"))?;
-        let text = text.filter(|text| !text.is_empty()).ok_or_else(|| invalid("empty"))?;
-        text.parse().map_err(|Expected| invalid(&quote(&text)))
+        match Option::<String>::deserialize(deserializer) {
+            Ok(Some(text)) if !text.is_empty() => Self::read_text(&text),
+            Ok(_) => Err(Self::invalid("empty")),
+            Err(_) => Err(Self::invalid("a list or a mapping")),
+        }
+    }
+
+    fn read_text<E: Error>(text: &str) -> Result<Self, E> {
+        text.parse().map_err(|Expected| Self::invalid(&quote(text)))
+    }
+
+    fn invalid<E: Error>(found: &str) -> E {
+        E::invalid_value(Unexpected::Other(found), &Self::EXPECTED)
     }
 
     /// Writes numbers and booleans bare, as a person would.
@@ -76,6 +92,44 @@ macro_rules! scalar {
     };
 }
 
+/// Makes a type a [`Scalar`]. Without `parse` or `show`, it has a `FromStr` or a `Display` of its own.
+#[macro_export]
+macro_rules! one_word {
+    (
+        $type:ident $(as $form:ident)?,
+        expected: $expected:expr,
+        $(schema: $schema:tt,)?
+        $(parse: $parse:expr,)?
+        $(show: |$value:pat_param| $shown:expr,)?
+    ) => {
+        impl $crate::model::Scalar for $type {
+            const EXPECTED: &str = $expected;
+
+            $(fn schema() -> schemars::Schema {
+                schemars::json_schema!($schema)
+            })?
+        }
+
+        $(impl std::str::FromStr for $type {
+            type Err = $crate::model::Expected;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let parse: fn(&str) -> Option<Self> = $parse;
+                parse(text).ok_or($crate::model::Expected)
+            }
+        })?
+
+        $(impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let $value = self;
+                $shown.fmt(f)
+            }
+        })?
+
+        $crate::scalar!($type $(as $form)?);
+    };
+}
+
 /// Declares an enum whose variants are written as single words.
 #[macro_export]
 macro_rules! keywords {
@@ -86,33 +140,18 @@ macro_rules! keywords {
             $($(#[$attribute])* $variant),+
         }
 
-        impl std::str::FromStr for $name {
-            type Err = $crate::model::Expected;
-
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                match text.trim() {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err($crate::model::Expected),
-                }
-            }
+        $crate::one_word! {
+            $name,
+            expected: $expected,
+            schema: {"enum": [$($word),+]},
+            parse: |text| match text.trim() {
+                $($word => Some(Self::$variant),)+
+                _ => None,
+            },
+            show: |value| match value {
+                $(Self::$variant => $word),+
+            },
         }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(match self {
-                    $(Self::$variant => $word),+
-                })
-            }
-        }
-
-        impl $crate::model::Scalar for $name {
-            const EXPECTED: &str = $expected;
-
-            fn schema() -> schemars::Schema {
-                schemars::json_schema!({"enum": [$($word),+]})
-            }
-        }
-        $crate::scalar!($name);
     };
 }
 
@@ -121,4 +160,9 @@ pub fn quote(text: &str) -> String {
     let is_like_a_key = text.contains(char::is_uppercase) && text.contains(char::is_numeric) && text.len() > 8;
     let is_plain = text.len() <= 24 && !text.contains(['=', '\n']) && !is_like_a_key;
     if is_plain { format!("`{text}`") } else { format!("this text of {} characters", text.chars().count()) }
+}
+
+/// Whether `text` has nothing but ASCII letters, digits and these `signs`.
+pub fn is_made_of(text: &str, signs: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
 }

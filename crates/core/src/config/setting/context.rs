@@ -45,7 +45,8 @@ impl Context<'_> {
     /// Resolves an amount that the config gives, within the interface's limits and XDP's `cap`.
     pub fn amount(&self, setting: Key, amount: Amount, cap: Option<Cap>) -> Result<Target, SettingIssue> {
         let range = self.reading(&setting)?.range();
-        let (link, max) = (&self.link.name, *range.end());
+        let link = &self.link.name;
+        let max = *range.end();
         let xdp = self.xdp.map(|limits| limits.usage).zip(cap);
         let (wanted, why) = match (amount, xdp) {
             (Amount::Exactly(number), _) => (number, Why::Configured),
@@ -70,15 +71,16 @@ impl Context<'_> {
     }
 
     /// Resolves a value that the config leaves to `xdp`: it is lowered only if above the ceiling.
-    pub fn at_most(&self, setting: Key, cap: Cap) -> Option<Target> {
-        let value = Value::Number(self.readings.get(&setting)?.value.number()?.min(cap.ceiling));
-        Some(Target { setting, value, why: Why::XdpCeiling(self.xdp?.usage, cap.ceiling) })
+    pub fn at_most(&self, setting: Key, cap: Option<Cap>) -> Option<Target> {
+        let ceiling = cap?.ceiling;
+        let value = Value::Number(self.readings.get(&setting)?.value.number()?.min(ceiling));
+        Some(Target { setting, value, why: Why::XdpCeiling(self.xdp?.usage, ceiling) })
     }
 
     /// How many queues the rule gives the interface in one direction, if it says.
     pub fn planned_queues(&self, direction: Direction) -> Option<u32> {
-        let counts = |target: &&Target| [Key::COMBINED_QUEUES, Key::Queues(direction)].contains(&target.setting);
-        let targets = self.earlier.get(&Kind::Queues)?.iter().filter(counts);
+        let keys = [Key::COMBINED_QUEUES, Key::Queues(direction)];
+        let targets = self.earlier.get(&Kind::Queues)?.iter().filter(|target| keys.contains(&target.setting));
         targets.filter_map(|target| target.value.number()).reduce(u32::saturating_add)
     }
 }

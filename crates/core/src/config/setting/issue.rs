@@ -23,6 +23,11 @@ impl SettingIssue {
         Self { weight, finding: Finding::error(message, fix).into() }
     }
 
+    /// For a setting that can only be made once the interface is up.
+    pub fn waiting(message: String) -> Self {
+        Self::new(Weight::Wait, message, "none is needed: the daemon sets it then")
+    }
+
     pub fn refusal(message: impl Into<String>, fix: impl Into<String>) -> Self {
         Self::new(Weight::Refusal, message, fix)
     }

@@ -1,4 +1,4 @@
-//! One file for each setting: its type in the config, and its pure rules. Its way to the kernel is in `linux`.
+//! One file for each setting: its type in the config, and its pure rules.
 
 mod coalesce;
 mod context;
@@ -36,5 +36,10 @@ pub type Resolved = Vec<Result<Target, SettingIssue>>;
 
 pub trait Setting {
     /// The values that an interface should have, or why it cannot have them.
-    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved;
+    fn resolve(&self, context: &Context<'_>) -> Resolved;
+
+    /// What XDP needs of a setting that the rule leaves out.
+    fn resolve_unset(_: &Context<'_>) -> Resolved {
+        Vec::new()
+    }
 }

@@ -1,12 +1,11 @@
 //! `mtu`: the largest packet, in bytes.
 
-use std::fmt;
 use std::ops::RangeInclusive;
-use std::str::FromStr;
 
 use super::{Context, Resolved, Setting, SettingIssue};
 use crate::config::Amount;
-use crate::model::{Expected, Key, Reading, Scalar, scalar};
+use crate::driver::Cap;
+use crate::model::{Key, Reading, one_word};
 
 /// Below it the kernel deletes an interface's IPv6 addresses and routes, which no undo brings back.
 pub const IPV6_MINIMUM: u32 = 1280;
@@ -23,52 +22,47 @@ impl Mtu {
 }
 
 impl Setting for Mtu {
-    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
-        let cap = context.xdp.and_then(|limits| limits.mtu);
-        let Some(given) = given else {
-            return cap.and_then(|cap| context.at_most(Key::Mtu, cap)).map(Ok).into_iter().collect();
-        };
-        let issue = given.bytes().and_then(|mtu| below_ipv6(&context.link.name, context.readings.get(&Key::Mtu)?, mtu));
-        vec![issue.map_or_else(|| context.amount(Key::Mtu, given.0, cap), Err)]
+    fn resolve(&self, context: &Context<'_>) -> Resolved {
+        if let Some(mtu) = self.bytes()
+            && let Some(reading) = context.readings.get(&Key::Mtu)
+            && let Some(issue) = below_ipv6(&context.link.name, reading, mtu)
+        {
+            return vec![Err(issue)];
+        }
+        vec![context.amount(Key::Mtu, self.0, xdp_cap(context))]
     }
+
+    fn resolve_unset(context: &Context<'_>) -> Resolved {
+        context.at_most(Key::Mtu, xdp_cap(context)).map(Ok).into_iter().collect()
+    }
+}
+
+fn xdp_cap(context: &Context<'_>) -> Option<Cap> {
+    context.xdp?.mtu
 }
 
 /// The reading of an interface that uses IPv6 has IPv6's minimum for its own.
 pub fn below_ipv6(link: &str, reading: &Reading, mtu: u32) -> Option<SettingIssue> {
-    (mtu < IPV6_MINIMUM && *reading.range().start() == IPV6_MINIMUM).then(|| {
-        let message = format!("mtu {mtu} would make the kernel delete the IPv6 addresses and routes of {link}");
-        SettingIssue::refusal(message, format!("give an MTU of {IPV6_MINIMUM} or more"))
-    })
-}
-
-impl FromStr for Mtu {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        match text.parse()? {
-            Amount::Exactly(bytes) if SANE.contains(&bytes) => Ok(Self(Amount::Exactly(bytes))),
-            Amount::Max => Ok(Self(Amount::Max)),
-            _ => Err(Expected),
-        }
+    if mtu >= IPV6_MINIMUM || *reading.range().start() != IPV6_MINIMUM {
+        return None;
     }
+    let message = format!("mtu {mtu} would make the kernel delete the IPv6 addresses and routes of {link}");
+    Some(SettingIssue::refusal(message, format!("give an MTU of {IPV6_MINIMUM} or more")))
 }
 
-impl fmt::Display for Mtu {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
+one_word! {
+    Mtu as number,
+    expected: "a whole number from 68 to 65535, or max",
+    schema: {
+        "type": ["integer", "string"],
+        "minimum": SANE.start(),
+        "maximum": SANE.end(),
+        "pattern": "^([0-9]+|max)$",
+    },
+    parse: |text| match text.parse().ok()? {
+        Amount::Half => None,
+        Amount::Exactly(bytes) if !SANE.contains(&bytes) => None,
+        amount => Some(Self(amount)),
+    },
+    show: |Self(amount)| amount,
 }
-
-impl Scalar for Mtu {
-    const EXPECTED: &str = "a whole number from 68 to 65535, or max";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({
-            "type": ["integer", "string"],
-            "minimum": SANE.start(),
-            "maximum": SANE.end(),
-            "pattern": "^([0-9]+|max)$",
-        })
-    }
-}
-scalar!(Mtu as number);

@@ -1,36 +1,37 @@
 //! `program`: the operator's own XDP program, attached in driver mode.
 
-use std::fmt;
-use std::str::FromStr;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{Context, Resolved, Setting, SettingIssue, Weight};
-use crate::config::given;
-use crate::model::{AdminState, Expected, Key, Kind, Scalar, Target, Value, Why, scalar};
+use crate::config::mapping;
+use crate::model::{AdminState, Key, Kind, Value, Why, is_made_of, one_word};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Program {
-    /// The BPF object file, built by clang or with aya.
-    pub object: AbsolutePath,
-    /// The program's function. Needed only if the object has several XDP programs.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub name: Option<FunctionName>,
-    /// The file's checksum. Any other file is refused.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub sha256: Option<Checksum>,
+mapping! {
+    pub struct Program {
+        /// The BPF object file, built by clang or with aya.
+        pub object: AbsolutePath,
+        /// The program's function. Needed only if the object has several XDP programs.
+        pub name?: FunctionName,
+        /// The file's checksum. Any other file is refused.
+        pub sha256?: Checksum,
+    }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AbsolutePath(pub String);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FunctionName(pub String);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checksum(pub String);
+
 impl Setting for Program {
-    fn resolve(_: Option<&Self>, context: &Context<'_>) -> Resolved {
-        let Some(inspection) = context.object else { return Vec::new() };
-        let program = match inspection {
-            Ok(program) => program,
-            Err(finding) => {
+    fn resolve(&self, context: &Context<'_>) -> Resolved {
+        let program = match context.object {
+            None => return Vec::new(),
+            Some(Err(finding)) => {
                 return vec![Err(SettingIssue { weight: Weight::Refusal, finding: finding.clone().into() })];
             }
+            Some(Ok(program)) => program,
         };
         let link = &context.link.name;
         let runs_ours = context.readings.get(&Key::Program).is_some_and(|reading| reading.value != Value::Absent);
@@ -52,50 +53,43 @@ impl Setting for Program {
 /// A new interface has 1500 until networkd or the CNI gives it more. With a program on it they would fail, not be
 /// lowered to the ceiling.
 fn awaits_its_mtu(Context { link, earlier, .. }: &Context<'_>) -> bool {
-    let is_below_ceiling = |target: &Target| matches!(target.why, Why::XdpCeiling(_, ceiling) if link.mtu < ceiling);
+    let mut targets = earlier.get(&Kind::Mtu).into_iter().flatten();
     link.hardware
         && link.state == AdminState::NeverUp
-        && earlier.get(&Kind::Mtu).into_iter().flatten().any(is_below_ceiling)
+        && targets.any(|target| matches!(target.why, Why::XdpCeiling(_, ceiling) if link.mtu < ceiling))
 }
 
-macro_rules! checked_text {
-    ($name:ident, $expected:literal, $pattern:literal, $parse:expr) => {
-        #[derive(Clone, Debug, PartialEq, Eq)]
-        pub struct $name(pub String);
-
-        impl FromStr for $name {
-            type Err = Expected;
-
-            fn from_str(text: &str) -> Result<Self, Expected> {
-                let parse: fn(&str) -> Option<String> = $parse;
-                parse(text.trim()).map(Self).ok_or(Expected)
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
-
-        impl Scalar for $name {
-            const EXPECTED: &str = $expected;
-
-            fn schema() -> schemars::Schema {
-                schemars::json_schema!({"type": "string", "pattern": $pattern})
-            }
-        }
-
-        scalar!($name);
-    };
+one_word! {
+    AbsolutePath,
+    expected: "a path from the root, such as /opt/lb/lb.o",
+    schema: {"type": "string", "pattern": "^/"},
+    parse: |text| match text.trim() {
+        path if path.starts_with('/') && !path.contains(char::is_control) => Some(Self(path.to_owned())),
+        _ => None,
+    },
+    show: |Self(path)| path,
 }
 
-checked_text!(AbsolutePath, "a path from the root, such as /opt/lb/lb.o", "^/", |text| {
-    (text.starts_with('/') && !text.contains(char::is_control)).then(|| text.to_owned())
-});
-checked_text!(FunctionName, "the name of a function, such as xdp_lb", "^[A-Za-z0-9_]+$", |text| {
-    text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_').then(|| text.to_owned())
-});
-checked_text!(Checksum, "the 64 hexadecimal digits that sha256sum prints", "^[0-9A-Fa-f]{64}$", |text| {
-    (text.len() == 64 && text.chars().all(|c| c.is_ascii_hexdigit())).then(|| text.to_ascii_lowercase())
-});
+one_word! {
+    FunctionName,
+    expected: "the name of a function, such as xdp_lb",
+    schema: {"type": "string", "pattern": "^[A-Za-z0-9_]+$"},
+    parse: |text| match text.trim() {
+        name if is_made_of(name, "_") => Some(Self(name.to_owned())),
+        _ => None,
+    },
+    show: |Self(name)| name,
+}
+
+one_word! {
+    Checksum,
+    expected: "the 64 hexadecimal digits that sha256sum prints",
+    schema: {"type": "string", "pattern": "^[0-9A-Fa-f]{64}$"},
+    parse: |text| match text.trim() {
+        sum if sum.len() == 64 && sum.chars().all(|c| c.is_ascii_hexdigit()) => {
+            Some(Self(sum.to_ascii_lowercase()))
+        }
+        _ => None,
+    },
+    show: |Self(sum)| sum,
+}

@@ -1,33 +1,26 @@
 //! `rss`: how the interface spreads received flows over its queues.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
-use schemars::JsonSchema;
-use serde::de::{Error as _, Unexpected};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
-use super::{Context, Resolved, Setting, SettingIssue, Weight};
-use crate::config::{given, unique_keys};
-use crate::model::{
-    CpuList, Direction, Expected, Flow, HashFields, Key, RssTable, Scalar, Target, Value, quote, scalar,
-};
+use super::{Context, Resolved, Setting, SettingIssue};
+use crate::config::{mapping, unique_keys};
+use crate::model::{CpuList, Direction, Flow, HashFields, Key, RssTable, Scalar, Target, Value, one_word};
 use crate::text::hex;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rss {
-    /// The queues over which flows are spread evenly: a list such as 1-3, or all.
-    #[serde(default, deserialize_with = "queues", skip_serializing_if = "Option::is_none")]
-    queues: Option<RssQueues>,
-    /// The hash key, in hexadecimal, with or without the colons that `ethtool -x` prints. ENA's has 40 bytes.
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    key: Option<HashKey>,
-    /// What is hashed for each kind of flow, as for `ethtool -N rx-flow-hash`: {udp4: sdfn}.
-    #[serde(default, deserialize_with = "unique_keys", skip_serializing_if = "BTreeMap::is_empty")]
-    fields: BTreeMap<Flow, HashFields>,
+mapping! {
+    pub struct Rss {
+        /// The queues over which flows are spread evenly: a list such as 1-3, or all.
+        #[serde(default, deserialize_with = "queues", skip_serializing_if = "Option::is_none")]
+        queues: Option<RssQueues>,
+        /// The hash key, in hexadecimal, with or without the colons that `ethtool -x` prints. ENA's has 40 bytes.
+        key?: HashKey,
+        /// What is hashed for each kind of flow, as for `ethtool -N rx-flow-hash`: {udp4: sdfn}.
+        #[serde(default, deserialize_with = "unique_keys", skip_serializing_if = "BTreeMap::is_empty")]
+        fields: BTreeMap<Flow, HashFields>,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,25 +34,27 @@ struct HashKey(Vec<u8>);
 
 /// Takes YAML's kind of list as well as the kernel's.
 fn queues<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<RssQueues>, D::Error> {
-    let word = |item: &Json| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
     let text = match Json::deserialize(deserializer)? {
-        Json::Array(items) => items.iter().map(word).collect::<Vec<_>>().join(","),
-        single => word(&single),
+        Json::Array(items) => items.iter().map(unquoted).collect::<Vec<_>>().join(","),
+        single => unquoted(&single),
     };
-    let invalid = |Expected| D::Error::invalid_value(Unexpected::Other(&quote(&text)), &RssQueues::EXPECTED);
-    text.parse().map(Some).map_err(invalid)
+    RssQueues::read_text(&text).map(Some)
+}
+
+fn unquoted(item: &Json) -> String {
+    item.as_str().map_or_else(|| item.to_string(), str::to_owned)
 }
 
 impl Setting for Rss {
-    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
-        let Some(Self { queues, key, fields }) = given else { return Vec::new() };
+    fn resolve(&self, context: &Context<'_>) -> Resolved {
         if !context.link.is_up() {
             let message = format!("rss waits for {} to come up: it is not safe to touch until then", context.link.name);
-            return vec![Err(SettingIssue::new(Weight::Wait, message, "none is needed: the daemon sets it then"))];
+            return vec![Err(SettingIssue::waiting(message))];
         }
-        let fields = fields.iter().map(|(flow, fields)| context.exactly(Key::RssFields(*flow), fields.value()));
-        let queues = queues.iter().map(|queues| queues.resolve(context));
-        queues.chain(key.iter().map(|key| key.resolve(context))).chain(fields).collect()
+        let queues = self.queues.iter().map(|queues| queues.resolve(context));
+        let key = self.key.iter().map(|key| key.resolve(context));
+        let fields = self.fields.iter().map(|(flow, fields)| context.exactly(Key::RssFields(*flow), fields.value()));
+        queues.chain(key).chain(fields).collect()
     }
 }
 
@@ -70,7 +65,8 @@ impl RssQueues {
         let value = match self {
             Self::All => RssTable::default_value(),
             Self::Listed(queues) if queues.iter().any(|queue| queue >= count) => {
-                let (link, existing) = (&context.link.name, (0..count).collect::<CpuList>());
+                let link = &context.link.name;
+                let existing: CpuList = (0..count).collect();
                 let missing = queues.without(&existing);
                 let message = format!("rss.queues names queue {missing}, and {link} has only {existing}");
                 return Err(SettingIssue::refusal(message, "name queues that exist, or raise `queues`"));
@@ -94,61 +90,34 @@ impl HashKey {
     }
 }
 
-impl FromStr for RssQueues {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        match text.trim() {
-            "all" => Ok(Self::All),
-            list => list.parse().ok().filter(|queues: &CpuList| !queues.is_empty()).map(Self::Listed).ok_or(Expected),
-        }
-    }
+one_word! {
+    RssQueues,
+    expected: r#"all, or the queues' numbers, such as 1-3 or "0,2""#,
+    schema: {
+        "type": ["integer", "string", "array"],
+        "minimum": 0,
+        "pattern": "^(all|[0-9]+(-[0-9]+)?(, ?[0-9]+(-[0-9]+)?)*)$",
+    },
+    parse: |text| match text.trim() {
+        "all" => Some(Self::All),
+        list => CpuList::parse_non_empty(list).map(Self::Listed),
+    },
+    show: |queues| match queues {
+        Self::All => "all".to_owned(),
+        Self::Listed(queues) => queues.to_string(),
+    },
 }
 
-impl fmt::Display for RssQueues {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::All => f.write_str("all"),
-            Self::Listed(queues) => queues.fmt(f),
-        }
-    }
+one_word! {
+    HashKey,
+    expected: "two hexadecimal digits for each byte, as in 6d5a… or 6d:5a:…",
+    schema: {"type": "string", "pattern": "^([0-9A-Fa-f]{2}:?\\s*)+$"},
+    parse: |text| {
+        let digits = text.chars().filter(|c| *c != ':' && !c.is_whitespace());
+        let digits: Vec<_> = digits.map(|c| c.to_digit(16)).collect::<Option<_>>()?;
+        let (pairs @ [_, ..], []) = digits.as_chunks() else { return None };
+        let bytes = pairs.iter().map(|[high, low]| u8::try_from(16 * high + low).ok());
+        bytes.collect::<Option<_>>().map(Self)
+    },
+    show: |Self(bytes)| hex(bytes),
 }
-
-impl Scalar for RssQueues {
-    const EXPECTED: &str = r#"all, or the queues' numbers, such as 1-3 or "0,2""#;
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": ["integer", "string", "array"], "minimum": 0, "pattern": "^(all|[0-9]+(-[0-9]+)?(, ?[0-9]+(-[0-9]+)?)*)$"})
-    }
-}
-scalar!(RssQueues);
-
-impl FromStr for HashKey {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        let digits = text.chars().filter(|c| *c != ':' && !c.is_whitespace()).map(|c| c.to_digit(16));
-        let digits: Vec<_> = digits.collect::<Option<_>>().ok_or(Expected)?;
-        let (pairs @ [_, ..], []) = digits.as_chunks() else { return Err(Expected) };
-        pairs
-            .iter()
-            .map(|[high, low]| u8::try_from(16 * high + low).map_err(|_| Expected))
-            .collect::<Result<_, _>>()
-            .map(Self)
-    }
-}
-
-impl fmt::Display for HashKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex(&self.0))
-    }
-}
-
-impl Scalar for HashKey {
-    const EXPECTED: &str = "two hexadecimal digits for each byte, as in 6d5a… or 6d:5a:…";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "pattern": "^([0-9A-Fa-f]{2}:?\\s*)+$"})
-    }
-}
-scalar!(HashKey);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::placement::{Placement, Queue, in_turn};
 use super::{Context, Resolved, Setting};
-use crate::model::{CpuList, Direction};
+use crate::model::{CpuList, Direction, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -17,18 +17,14 @@ pub struct Xps(Placement);
 
 impl Setting for Rps {
     /// Each RX queue spreads its flows over all of the CPUs.
-    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
-        let planned_queues = context.planned_queues(Direction::Rx);
-        given.map_or_else(Vec::new, |Self(placement)| {
-            placement.resolve("rps", context, planned_queues, |cpus, _| cpus.clone())
-        })
+    fn resolve(&self, context: &Context<'_>) -> Resolved {
+        self.0.resolve(Kind::Rps, context, context.planned_queues(Direction::Rx), |cpus, _| cpus.clone())
     }
 }
 
 impl Setting for Xps {
-    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
-        let planned_queues = context.planned_queues(Direction::Tx);
-        given.map_or_else(Vec::new, |Self(placement)| placement.resolve("xps", context, planned_queues, dealt))
+    fn resolve(&self, context: &Context<'_>) -> Resolved {
+        self.0.resolve(Kind::Xps, context, context.planned_queues(Direction::Tx), dealt)
     }
 }
 

@@ -1,8 +1,6 @@
 //! `sysctl`: the interface's own keys, under `net.ipv4.conf` and `net.ipv6.conf`.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Resolved, Setting, SettingIssue};
 use crate::config::unique_keys;
 use crate::finding::nearest;
-use crate::model::{Allowed, Expected, Key, Scalar, SysctlName, Target, Value, scalar};
+use crate::model::{Allowed, Key, SysctlName, Target, Value, one_word};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Sysctl(#[serde(deserialize_with = "unique_keys")] BTreeMap<SysctlName, Integer>);
@@ -19,14 +17,14 @@ pub struct Sysctl(#[serde(deserialize_with = "unique_keys")] BTreeMap<SysctlName
 struct Integer(i32);
 
 impl Setting for Sysctl {
-    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
-        let entries = given.into_iter().flat_map(|Self(entries)| entries);
-        entries.map(|(name, Integer(number))| resolve(name, Value::signed(*number), context)).collect()
+    fn resolve(&self, context: &Context<'_>) -> Resolved {
+        self.0.iter().map(|(name, Integer(number))| resolve(name, Value::signed(*number), context)).collect()
     }
 }
 
 fn resolve(name: &SysctlName, value: Value, context: &Context<'_>) -> Result<Target, SettingIssue> {
-    let (key, link) = (Key::Sysctl(name.clone()), &context.link.name);
+    let key = Key::Sysctl(name.clone());
+    let link = &context.link.name;
     match context.readings.get(&key) {
         Some(reading) if reading.allowed == Allowed::Fixed && reading.value != value => {
             let message = match name.word() {
@@ -39,34 +37,26 @@ fn resolve(name: &SysctlName, value: Value, context: &Context<'_>) -> Result<Tar
         None if name.word() == "mtu" => Err(SettingIssue::refusal(format!("{key} follows the MTU"), "set `mtu`")),
         None => {
             let known: Vec<_> = context.readings.keys().map(Key::short_name).collect();
-            let fix = nearest(&name.to_string(), known.iter().map(String::as_str)).map_or_else(
-                || format!("use a name from /proc/sys/net/{}/conf/{link}; set other keys in a hook", name.protocol),
-                |meant| format!("did you mean `{meant}`?"),
-            );
+            let fix = match nearest(&name.to_string(), known.iter().map(String::as_str)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => {
+                    format!("use a name from /proc/sys/net/{}/conf/{link}; set other keys in a hook", name.protocol)
+                }
+            };
             Err(SettingIssue::refusal(format!("{link} has no {key}"), fix))
         }
     }
 }
 
-impl FromStr for Integer {
-    type Err = Expected;
-
-    fn from_str(text: &str) -> Result<Self, Expected> {
-        text.trim().parse().map(Self).map_err(|_| Expected)
-    }
+one_word! {
+    Integer as number,
+    expected: "a whole number, such as 0 for off and 1 for on",
+    schema: {
+        "type": ["integer", "string"],
+        "minimum": i32::MIN,
+        "maximum": i32::MAX,
+        "pattern": "^-?[0-9]+$",
+    },
+    parse: |text| text.trim().parse().ok().map(Self),
+    show: |Self(number)| number,
 }
-
-impl fmt::Display for Integer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Scalar for Integer {
-    const EXPECTED: &str = "a whole number, such as 0 for off and 1 for on";
-
-    fn schema() -> schemars::Schema {
-        schemars::json_schema!({"type": ["integer", "string"], "minimum": i32::MIN, "maximum": i32::MAX, "pattern": "^-?[0-9]+$"})
-    }
-}
-scalar!(Integer as number);

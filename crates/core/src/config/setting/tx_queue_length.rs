@@ -12,7 +12,7 @@ use crate::model::Key;
 pub struct TxQueueLength(Count);
 
 impl Setting for TxQueueLength {
-    fn resolve(given: Option<&Self>, context: &Context<'_>) -> Resolved {
-        given.into_iter().map(|Self(packets)| context.exactly(Key::TxQueueLength, (*packets).into())).collect()
+    fn resolve(&self, context: &Context<'_>) -> Resolved {
+        vec![context.exactly(Key::TxQueueLength, self.0.into())]
     }
 }
