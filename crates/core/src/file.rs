@@ -19,37 +19,38 @@ pub struct FileError {
 
 /// Gives `path` this content and mode in one step, and says whether that changed anything.
 pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> Result<bool, FileError> {
-    let is_same = |metadata: fs::Metadata| {
-        metadata.is_file()
-            && metadata.permissions().mode() & 0o7777 == mode
-            && metadata.len() == content.len() as u64
-            && fs::read(path).is_ok_and(|present| present == content)
-    };
-    if fs::metadata(path).is_ok_and(is_same) {
+    if has_already(path, content, mode) {
         return Ok(false);
     }
     check_replaceable(path)?;
     let dir = path.parent().unwrap_or(Path::new("/"));
     create_dir(dir)?;
-    let write = || {
-        let mut file = tempfile::Builder::new().prefix(".prejoin").tempfile_in(dir)?;
-        file.write_all(content)?;
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(dir)?.sync_all()
-    };
-    write().map_err(FileError::of("write", path))?;
+    write_and_rename(dir, path, content, mode).map_err(FileError::of("write", path))?;
     Ok(true)
+}
+
+fn has_already(path: &Path, content: &[u8], mode: u32) -> bool {
+    let Ok(metadata) = fs::metadata(path) else { return false };
+    metadata.is_file()
+        && metadata.permissions().mode() & 0o7777 == mode
+        && metadata.len() == content.len() as u64
+        && fs::read(path).is_ok_and(|present| present == content)
+}
+
+fn write_and_rename(dir: &Path, path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let mut file = tempfile::Builder::new().prefix(".prejoin").tempfile_in(dir)?;
+    file.write_all(content)?;
+    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(dir)?.sync_all()
 }
 
 /// A rename would take the place of a device, a pipe or a symbolic link just as well.
 pub fn check_replaceable(path: &Path) -> Result<(), FileError> {
     if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) {
-        return Err(FileError::of("replace", path)(io::Error::new(
-            ErrorKind::AlreadyExists,
-            "it is not a regular file",
-        )));
+        let cause = io::Error::new(ErrorKind::AlreadyExists, "it is not a regular file");
+        return Err(FileError::of("replace", path)(cause));
     }
     Ok(())
 }

@@ -28,7 +28,7 @@ pub(super) const RULES: DriverRules = DriverRules {
     has_counters: true,
     // Twice what its 128 queues can have.
     most_counters: Some(1 << 14),
-    // AWS's commit 3575da0 brought a double completion of NAPI, and 2.13.1 mended it.
+    // AWS's commit 3575da0 brought a double completion of NAPI, and 2.13.1 fixed it.
     crashes_on_xdp_tx: |driver| aws_release(driver) == Some(Release(2, 13, 0)),
     ..GENERIC
 };
@@ -50,7 +50,8 @@ impl<'a> Counter<'a> {
             ("conntrack_allowance_available", _) => Some(Self::ConnectionsAvailable),
             ("total_resets", _) => Some(Self::Resets),
             ("reset_fail" | "tx_timeout" | "wd_expired", _) => Some(Self::Fault),
-            _ => (name.contains("allowance") || name.contains("reset")).then_some(Self::Other),
+            _ if name.contains("allowance") || name.contains("reset") => Some(Self::Other),
+            _ => None,
         }
     }
 }
@@ -62,27 +63,29 @@ const fn mtu_ceiling(buffer: u32) -> u32 {
 
 /// AWS's own releases end in `g`. The in-tree driver reports the kernel's release.
 fn aws_release(Driver { version, .. }: &Driver) -> Option<Release> {
-    let is_numbers = |text: &&str| text.split('.').all(|number| number.parse::<u32>().is_ok());
-    version.strip_suffix('g').filter(is_numbers).map(Release::parse)
+    let numbers = version.strip_suffix('g')?;
+    if numbers.split('.').all(|number| number.parse::<u32>().is_ok()) { Some(Release::parse(numbers)) } else { None }
 }
 
 /// Follows `ena_xdp_set`. The in-tree driver is the strictest.
 fn xdp_limits(driver: &Driver, platform: Platform, usage: XdpUse) -> XdpLimits {
-    let since = |release| aws_release(driver) >= Some(release);
+    // The in-tree driver counts as older than any of AWS's.
+    let release = aws_release(driver).unwrap_or_default();
     let ceiling = mtu_ceiling(platform.page_size.min(LARGEST_PAGE));
-    let mtu = Cap { ceiling, limit: if since(Release(2, 13, 3)) { ceiling + FCS } else { ceiling } };
-    XdpLimits { doubles_queues: !since(Release(2, 17, 0)), ..XdpLimits::new(usage, mtu, since(Release(2, 14, 0))) }
+    let mtu = Cap { ceiling, limit: if release >= Release(2, 13, 3) { ceiling + FCS } else { ceiling } };
+    XdpLimits {
+        doubles_queues: release < Release(2, 17, 0),
+        ..XdpLimits::new(usage, mtu, release >= Release(2, 14, 0))
+    }
 }
 
 /// A channel change frees the RSS table, and only the next `ena_up` makes another. Anyone who
 /// reads RSS in between oopses the kernel, as does a second change once a table has been set.
 fn hazard(Link { name, state, .. }: &Link, kind: Kind) -> Option<Finding> {
-    (kind == Kind::Queues && *state == AdminState::Down).then(|| {
-        Finding::error(
-            format!(
-                "{name} is down after having been up, and changing its queues in that state can crash the ena driver"
-            ),
-            format!("bring it up with `ip link set {name} up`, and run prejoin again"),
-        )
-    })
+    if kind != Kind::Queues || *state != AdminState::Down {
+        return None;
+    }
+    let message =
+        format!("{name} is down after having been up, and changing its queues in that state can crash the ena driver");
+    Some(Finding::error(message, format!("bring it up with `ip link set {name} up`, and run prejoin again")))
 }

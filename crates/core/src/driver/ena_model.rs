@@ -84,50 +84,60 @@ pub fn mtu_readings() -> Readings {
 }
 
 /// A value that is not known is [`Value::Absent`].
-pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> (Readings, Knowledge) {
-    let InstanceType { cpus, queues, .. } = instance;
-    let for_each_queue = |key: fn(u32) -> Key, value: Value| {
-        let cpus: CpuList = (0..cpus).collect();
-        let allowed = Allowed::Among(Arc::new(Topology { present: cpus.clone(), online: cpus, local: None }));
-        (0..queues).map(|queue| (key(queue), Reading::new(value.clone(), allowed.clone()))).collect()
-    };
-    let only = |key, reading| (Readings::from([(key, reading)]), Knowledge::Whole);
-    let any = |key| (key, Reading::new(Value::Absent, Allowed::Any));
+pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> Readings {
+    let queues = instance.queues;
     let no_cpus = Value::Cpus(CpuList::default());
     match kind {
-        Kind::Mtu => (mtu_readings(), Knowledge::Whole),
-        Kind::Queues => only(Key::COMBINED_QUEUES, Reading::number(queues, 1..=queues)),
-        Kind::TxQueueLength => only(Key::TxQueueLength, Reading::number(link.tx_queue_length, 0..=u32::MAX)),
-        Kind::Rps => (for_each_queue(Key::Rps, no_cpus), Knowledge::Whole),
+        Kind::Mtu => mtu_readings(),
+        Kind::Queues => [(Key::COMBINED_QUEUES, Reading::number(queues, 1..=queues))].into(),
+        Kind::TxQueueLength => [(Key::TxQueueLength, Reading::number(link.tx_queue_length, 0..=u32::MAX))].into(),
+        Kind::Rps => for_each_queue(instance, Key::Rps, &no_cpus),
         // The kernel has no XPS for an interface with one TX queue.
-        Kind::Xps if queues == 1 => (Readings::new(), Knowledge::Whole),
-        Kind::Xps => (for_each_queue(Key::Xps, no_cpus), Knowledge::Whole),
-        Kind::Irq => (for_each_queue(|queue| Key::Irq(queue, None), Value::Absent), Knowledge::Targets),
+        Kind::Xps if queues > 1 => for_each_queue(instance, Key::Xps, &no_cpus),
+        Kind::Irq => for_each_queue(instance, |queue| Key::Irq(queue, None), &Value::Absent),
         Kind::Rings => {
-            let ring =
-                |(direction, most)| (Key::Rings(direction), Reading::new(Value::Absent, Allowed::Between(1..=most)));
-            (LARGEST_RINGS.map(ring).into(), Knowledge::Bounds("the ring maxima"))
+            LARGEST_RINGS.map(|(direction, most)| unknown(Key::Rings(direction), Allowed::Between(1..=most))).into()
         }
-        Kind::Coalesce => {
-            let any = |name: &str| any(Key::Coalesce(name.to_owned()));
-            let open = "whether the device has interrupt moderation (`coalesce`)";
-            (["adaptive-rx", "rx-usecs", "tx-usecs"].map(any).into(), Knowledge::Bounds(open))
-        }
+        Kind::Coalesce => ["adaptive-rx", "rx-usecs", "tx-usecs"]
+            .map(|name| unknown(Key::Coalesce(name.to_owned()), Allowed::Any))
+            .into(),
         Kind::Napi => {
-            let number = Reading::new(Value::Absent, Allowed::Between(0..=i32::MAX.cast_unsigned()));
-            let numbers =
-                [NapiKey::DeferHardIrqs, NapiKey::GroFlushTimeout].map(|key| (Key::Napi(key), number.clone()));
-            (numbers.into_iter().chain([any(Key::Napi(NapiKey::Threaded))]).collect(), Knowledge::Targets)
+            let number = Allowed::Between(0..=i32::MAX.cast_unsigned());
+            Readings::from([
+                unknown(Key::Napi(NapiKey::DeferHardIrqs), number.clone()),
+                unknown(Key::Napi(NapiKey::GroFlushTimeout), number),
+                unknown(Key::Napi(NapiKey::Threaded), Allowed::Any),
+            ])
         }
-        Kind::Rss => {
-            let table = (Key::RssQueues, Reading::new(RssTable::default_value(), Allowed::Between(0..=queues - 1)));
-            let key = (Key::RssKey, Reading::new(Value::Bytes(vec![0; RSS_KEY_BYTES]), Allowed::Any));
-            // No ENA device can set the hash fields.
-            ([table, key].into(), Knowledge::Bounds("whether the device's RSS key can be set"))
-        }
-        Kind::Program => (Readings::new(), Knowledge::Bounds("whether the `program` is on the node and loads")),
-        _ => (Readings::new(), Knowledge::Nothing),
+        // No ENA device can set the hash fields.
+        Kind::Rss => Readings::from([
+            (Key::RssQueues, Reading::new(RssTable::default_value(), Allowed::Between(0..=queues - 1))),
+            (Key::RssKey, Reading::new(Value::Bytes(vec![0; RSS_KEY_BYTES]), Allowed::Any)),
+        ]),
+        _ => Readings::new(),
     }
+}
+
+pub fn knowledge_of(kind: Kind) -> Knowledge {
+    match kind {
+        Kind::Mtu | Kind::Queues | Kind::TxQueueLength | Kind::Rps | Kind::Xps => Knowledge::Whole,
+        Kind::Irq | Kind::Napi => Knowledge::Targets,
+        Kind::Rings => Knowledge::Bounds("the ring maxima"),
+        Kind::Coalesce => Knowledge::Bounds("whether the device has interrupt moderation (`coalesce`)"),
+        Kind::Rss => Knowledge::Bounds("whether the device's RSS key can be set"),
+        Kind::Program => Knowledge::Bounds("whether the `program` is on the node and loads"),
+        _ => Knowledge::Nothing,
+    }
+}
+
+fn for_each_queue(instance: InstanceType, key: fn(u32) -> Key, value: &Value) -> Readings {
+    let cpus: CpuList = (0..instance.cpus).collect();
+    let allowed = Allowed::Among(Arc::new(Topology { present: cpus.clone(), online: cpus, local: None }));
+    (0..instance.queues).map(|queue| (key(queue), Reading::new(value.clone(), allowed.clone()))).collect()
+}
+
+fn unknown(key: Key, allowed: Allowed) -> (Key, Reading) {
+    (key, Reading::new(Value::Absent, allowed))
 }
 
 impl Default for EnaRelease {

@@ -59,9 +59,12 @@ impl InstanceType {
 
     fn from_row(row: &'static str) -> Option<Self> {
         let mut words = row.split(' ');
-        let name = words.next()?;
-        let mut number = || words.next()?.parse().ok();
-        Some(Self { name, cpus: number()?, queues: number()?, most_queues: number()? })
+        Some(Self {
+            name: words.next()?,
+            cpus: words.next()?.parse().ok()?,
+            queues: words.next()?.parse().ok()?,
+            most_queues: words.next()?.parse().ok()?,
+        })
     }
 }
 
@@ -85,13 +88,13 @@ impl Explain for UnknownInstanceType {
     fn fix(&self) -> String {
         let given: String = self.0.chars().take(LONGEST_NAME).collect();
         let family = given.split('.').next();
-        let rank = |InstanceType { name, .. }| {
+        let mut ranked = Vec::new();
+        for InstanceType { name, .. } in InstanceType::all() {
             let distance = strsim::osa_distance(&given.replace(['.', '_', ' '], ""), &name.replace('.', ""));
             let is_of_family = name.split('.').next() == family;
             // One slip may be anywhere. Beyond that, the family says more than the size.
-            (distance > 1 && !is_of_family, distance, !is_of_family, name)
-        };
-        let mut ranked: Vec<_> = InstanceType::all().map(rank).collect();
+            ranked.push((distance > 1 && !is_of_family, distance, !is_of_family, name));
+        }
         ranked.sort_unstable();
         let nearest = list(ranked.iter().take(SUGGESTIONS).map(|(.., name)| name));
         format!("the nearest names are {nearest}; for a newer type, name one with the same vCPUs and queues")

@@ -37,7 +37,7 @@ pub fn is_set_last(driver: &Driver, kind: Kind) -> bool {
 /// The driver and its release, if they must not be put through this check.
 pub fn known_to_crash(driver: &Driver, check: Check) -> Option<String> {
     let crashes = matches!(check, Check::Tx | Check::Redirect) && (of(driver).crashes_on_xdp_tx)(driver);
-    crashes.then(|| format!("{} {}", driver.name, driver.version))
+    if crashes { Some(format!("{} {}", driver.name, driver.version)) } else { None }
 }
 
 /// Whether it is the host's end of a pair that leads into a pod.

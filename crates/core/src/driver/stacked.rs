@@ -53,8 +53,11 @@ pub fn followers(changed: &Link, mtu: u32, links: &[&Link]) -> Vec<Follower> {
     let mut next = 0;
     while let Some(leader) = found.get(next).cloned() {
         for &link in links {
-            let mtu = mtu_after(&leader, link, links).filter(|_| found.iter().all(|known| known.link.id != link.id));
-            found.extend(mtu.map(|mtu| Follower { link: link.clone(), depth: leader.depth + 1, mtu }));
+            if let Some(mtu) = mtu_after(&leader, link, links)
+                && found.iter().all(|known| known.link.id != link.id)
+            {
+                found.push(Follower { link: link.clone(), depth: leader.depth + 1, mtu });
+            }
         }
         next += 1;
     }
@@ -62,7 +65,8 @@ pub fn followers(changed: &Link, mtu: u32, links: &[&Link]) -> Vec<Follower> {
 }
 
 fn mtu_after(leader: &Follower, link: &Link, links: &[&Link]) -> Option<u32> {
-    let (index, leaders_index) = (Some(link.id.index), Some(leader.link.id.index));
+    let index = Some(link.id.index);
+    let leaders_index = Some(leader.link.id.index);
 
     match coupling(link) {
         Some(Coupling::FitsLower { overhead }) if link.lower == leaders_index => {
@@ -73,8 +77,7 @@ fn mtu_after(leader: &Follower, link: &Link, links: &[&Link]) -> Option<u32> {
             let others = links.iter().filter(|port| port.master == index && port.id != leader.link.id);
             Some(others.map(|port| port.mtu).fold(leader.mtu, u32::min))
         }
-        _ => {
-            (link.master == leaders_index && coupling(&leader.link) == Some(Coupling::SetsPorts)).then_some(leader.mtu)
-        }
+        _ if link.master == leaders_index && coupling(&leader.link) == Some(Coupling::SetsPorts) => Some(leader.mtu),
+        _ => None,
     }
 }

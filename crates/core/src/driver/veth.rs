@@ -19,9 +19,16 @@ pub(super) const RULES: DriverRules = DriverRules {
 
 fn xdp_obstacles(observed: &ObservedLink, limits: XdpLimits) -> Vec<Obstacle> {
     let Some(peer) = &observed.peer else { return Vec::new() };
-    let mtu = limits.mtu.filter(|cap| peer.mtu > cap.limit);
-    let mtu = mtu.map(|cap| Obstacle::PeerMtu { peer: peer.name.clone(), present: peer.mtu, limit: cap.limit });
-    let queues = observed.number(&Key::Queues(Direction::Rx)).filter(|rx| peer.tx_queues.is_none_or(|tx| *rx < tx));
-    let queues = queues.map(|rx| Obstacle::PeerQueues { peer: peer.name.clone(), rx, peer_tx: peer.tx_queues });
-    mtu.into_iter().chain(queues).collect()
+    let mut obstacles = Vec::new();
+    if let Some(Cap { limit, .. }) = limits.mtu
+        && peer.mtu > limit
+    {
+        obstacles.push(Obstacle::PeerMtu { peer: peer.name.clone(), present: peer.mtu, limit });
+    }
+    if let Some(rx) = observed.number(&Key::Queues(Direction::Rx))
+        && peer.tx_queues.is_none_or(|tx| rx < tx)
+    {
+        obstacles.push(Obstacle::PeerQueues { peer: peer.name.clone(), rx, peer_tx: peer.tx_queues });
+    }
+    obstacles
 }

@@ -9,9 +9,9 @@ pub(super) const RULES: DriverRules = DriverRules {
     xdp_limits: |_, platform, usage| {
         Some(XdpLimits::new(usage, Cap::one_page(platform), platform.kernel >= Release(6, 3, 0)))
     },
-    irq_key: |handler, _| {
-        let key = |marker, role| Some(Key::Irq(number_after(marker, handler)?, Some(role)));
-        key("-input.", IrqRole::Rx).or_else(|| key("-output.", IrqRole::Tx))
+    irq_key: |handler, _| match number_after("-input.", handler) {
+        Some(queue) => Some(Key::Irq(queue, Some(IrqRole::Rx))),
+        None => Some(Key::Irq(number_after("-output.", handler)?, Some(IrqRole::Tx))),
     },
     // Under 64 for each of the 1024 queues that hypervisors give at most.
     most_counters: Some(1 << 16),

@@ -47,7 +47,8 @@ impl XdpLimits {
     }
 
     pub fn combined_queues(self, maximum: u32) -> Option<Cap> {
-        self.doubles_queues.then_some(Cap { ceiling: maximum / 2, limit: maximum / 2 })
+        let limit = maximum / 2;
+        if self.doubles_queues { Some(Cap { ceiling: limit, limit }) } else { None }
     }
 }
 
@@ -59,16 +60,23 @@ impl Cap {
 }
 
 pub(super) fn own_obstacles(observed: &ObservedLink, limits: XdpLimits) -> Vec<Obstacle> {
-    let present = observed.link.mtu;
-    let mtu = limits.mtu.filter(|cap| present > cap.limit).map(|cap| Obstacle::Mtu { present, cap });
-    let queues = observed.reading(&Key::COMBINED_QUEUES).and_then(|reading| {
-        let (present, maximum) = (reading.value.number()?, reading.max());
-        match limits.combined_queues(maximum)?.limit {
-            0 => Some(Obstacle::SingleQueue),
-            limit => (present > limit).then_some(Obstacle::Queues { present, maximum, limit }),
+    let mut obstacles = Vec::new();
+    if let Some(cap) = limits.mtu
+        && observed.link.mtu > cap.limit
+    {
+        obstacles.push(Obstacle::Mtu { present: observed.link.mtu, cap });
+    }
+    if let Some(reading) = observed.reading(&Key::COMBINED_QUEUES)
+        && let Some(present) = reading.value.number()
+        && let Some(Cap { limit, .. }) = limits.combined_queues(reading.max())
+    {
+        if limit == 0 {
+            obstacles.push(Obstacle::SingleQueue);
+        } else if present > limit {
+            obstacles.push(Obstacle::Queues { present, maximum: reading.max(), limit });
         }
-    });
-    mtu.into_iter().chain(queues).collect()
+    }
+    obstacles
 }
 
 impl Explain for Obstacle {

@@ -49,6 +49,7 @@ impl Diagnosis {
 
     /// For a fault that is more or less grave on this node than is usual for its rule.
     pub fn regrade(&mut self, severity: Severity, effect: &'static str) {
-        (self.finding.severity, self.effect) = (severity, effect);
+        self.finding.severity = severity;
+        self.effect = effect;
     }
 }

@@ -93,8 +93,15 @@ impl Severity {
 
 impl Finding {
     pub fn new(severity: Severity, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        let (message, fix) = (message.into(), fix.into());
-        Self { severity, message, kernel: None, output: Vec::new(), fix, file: None, mark: None }
+        Self {
+            severity,
+            message: message.into(),
+            kernel: None,
+            output: Vec::new(),
+            fix: fix.into(),
+            file: None,
+            mark: None,
+        }
     }
 
     pub fn error(message: impl Into<String>, fix: impl Into<String>) -> Self {

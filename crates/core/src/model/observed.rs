@@ -41,12 +41,9 @@ impl ObservedLink {
 impl NetworkFile {
     /// What is left to do until networkd has read a drop-in with this MTU.
     pub fn toward(&self, mtu: Option<u32>) -> Option<DropIn> {
-        let (network_file, links) = (self.name.clone(), self.links.clone());
-        (self.pinned_mtu != mtu || self.is_reload_owed).then_some(DropIn {
-            network_file,
-            from: self.pinned_mtu,
-            to: mtu,
-            links,
-        })
+        if self.pinned_mtu == mtu && !self.is_reload_owed {
+            return None;
+        }
+        Some(DropIn { network_file: self.name.clone(), from: self.pinned_mtu, to: mtu, links: self.links.clone() })
     }
 }

@@ -17,22 +17,34 @@ pub struct Publication {
 
 impl Publication {
     pub fn of(report: &NodeReport) -> Self {
-        let is_within_limits =
-            |link: &LinkStatus| link.settings.iter().all(|each| each.in_sync || !each.setting.kind().limits_xdp());
-        let takes_xdp = |link: &LinkStatus| !link.xdp.refused && (link.xdp.proved || is_within_limits(link));
-        let modes = report.links.iter().filter_map(|link| link.xdp.wanted.map(|mode| takes_xdp(link).then_some(mode)));
-        // `frags` promises less than `native`, and sorts after it.
-        let xdp = modes.collect::<Option<Vec<_>>>().and_then(|modes| modes.into_iter().max());
-        Self { readiness: report.readiness.clone(), xdp, config: report.config_hash.clone() }
+        Self {
+            readiness: report.readiness.clone(),
+            xdp: common_xdp_mode(&report.links),
+            config: report.config_hash.clone(),
+        }
     }
 
     /// The value of each of [`LABELS`].
     pub fn label_values(&self) -> [String; 3] {
-        let or_none = |value: Option<String>| value.unwrap_or_else(|| "none".to_owned());
-        [self.readiness.ready.to_string(), or_none(self.xdp.map(|mode| mode.to_string())), or_none(self.config.clone())]
+        let values =
+            [Some(self.readiness.ready.to_string()), self.xdp.map(|mode| mode.to_string()), self.config.clone()];
+        values.map(|value| value.unwrap_or_else(|| "none".to_owned()))
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&'static str, String)> {
         LABELS.into_iter().zip(self.label_values())
     }
+}
+
+fn common_xdp_mode(links: &[LinkStatus]) -> Option<XdpMode> {
+    let mut mode = None;
+    for LinkStatus { xdp, settings, .. } in links.iter().filter(|link| link.xdp.wanted.is_some()) {
+        let is_within_limits = settings.iter().all(|each| each.in_sync || !each.setting.kind().limits_xdp());
+        if xdp.refused || !(xdp.proved || is_within_limits) {
+            return None;
+        }
+        // `frags` promises less than `native`, and sorts after it.
+        mode = mode.max(xdp.wanted);
+    }
+    mode
 }

@@ -123,31 +123,34 @@ impl Traffic {
     }
 
     /// Gives each queue its rate in the `seconds` since `earlier`.
-    #[expect(clippy::cast_precision_loss, reason = "a rate needs no more than 15 digits")]
+
     pub fn with_rates(mut self, earlier: &Self, seconds: f64) -> Self {
-        let rate = |count: u64| (count as f64 / seconds * 10.0).round() / 10.0;
         for now in &mut self.queues {
             let then = earlier.queues.iter().find(|then| then.queue == now.queue);
             let (packets, bytes) = then.map_or((0, 0), |then| (then.packets, then.bytes));
             now.rate = Some(Rate {
-                packets_per_second: rate(now.packets.saturating_sub(packets)),
-                bits_per_second: rate(8 * now.bytes.saturating_sub(bytes)),
+                packets_per_second: rate(now.packets.saturating_sub(packets), seconds),
+                bits_per_second: rate(8 * now.bytes.saturating_sub(bytes), seconds),
             });
         }
         self
     }
 }
 
+#[expect(clippy::cast_precision_loss, reason = "a rate needs no more than 15 digits")]
+fn rate(count: u64, seconds: f64) -> f64 {
+    (count as f64 / seconds * 10.0).round() / 10.0
+}
+
 impl XdpReport {
     pub fn unproved(link: &str, mode: XdpMode) -> Self {
-        let traffic = Traffic::default();
         Self {
             link: link.to_owned(),
             mode,
             proof: None,
             attached: false,
             saw_traffic: false,
-            traffic,
+            traffic: Traffic::default(),
             program: None,
             checks: BTreeMap::new(),
             observations: BTreeMap::new(),
@@ -165,12 +168,14 @@ impl XdpReport {
     }
 
     /// A check that is not among the results was not tried.
-    pub fn with_results(self, results: &CheckResults) -> Self {
-        let all = std::iter::once(Check::Pass).chain(Check::OPTIONAL).filter(|_| !results.is_empty());
-        Self {
-            checks: all.map(|check| (check, *results.get(&check).unwrap_or(&CheckResult::NotTried))).collect(),
-            ..self
+    pub fn with_results(mut self, results: &CheckResults) -> Self {
+        self.checks = results.clone();
+        if !results.is_empty() {
+            for check in std::iter::once(Check::Pass).chain(Check::OPTIONAL) {
+                self.checks.entry(check).or_insert(CheckResult::NotTried);
+            }
         }
+        self
     }
 
     pub fn checked(self, observations: BTreeMap<Check, Observation>) -> Self {

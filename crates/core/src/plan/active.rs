@@ -88,11 +88,9 @@ impl Active {
 
     /// Those that the link is to run when it is up. A pair into another namespace counts as a pod's unless a rule names it.
     pub fn hooks_for(&self, link: &Link) -> &[LinkHook] {
-        let runs_hooks = self.config.0.rule_for(link, self.primary).is_some_and(|rule| {
-            let is_named = rule.selector.name().is_some() && !driver::is_named_by_a_cni(link);
-            is_named || !driver::is_pod_link(link)
-        });
-        if runs_hooks { &self.link_hooks } else { &[] }
+        let Some(rule) = self.config.0.rule_for(link, self.primary) else { return &[] };
+        let is_named = rule.selector.name().is_some() && !driver::is_named_by_a_cni(link);
+        if is_named || !driver::is_pod_link(link) { &self.link_hooks } else { &[] }
     }
 
     pub fn wants_the_same_as(&self, other: &Self) -> bool {

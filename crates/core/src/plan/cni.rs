@@ -37,7 +37,7 @@ pub fn wanted_mtu(config: &Config, observed: &Observed, network: &PodNetwork) ->
     }
     let wanted = links.iter().filter_map(|link| largest_allowed(config, observed, link)).min()?;
     let smallest = if links.iter().any(uses_ipv6) { IPV6_MINIMUM } else { SMALLEST_FOR_AWS_NODE };
-    (wanted < VPC_MTU).then_some(wanted.max(smallest))
+    if wanted < VPC_MTU { Some(wanted.max(smallest)) } else { None }
 }
 
 fn largest_allowed(config: &Config, observed: &Observed, link: &ObservedLink) -> Option<u32> {
@@ -104,7 +104,7 @@ pub fn remedy(mode: CniMode, mtu: u32) -> String {
 
 impl CniAdvice {
     pub fn for_mtu(config: &Config, mtu: u32) -> Option<Self> {
-        (mtu < VPC_MTU).then_some(Self { mode: config.cni(), mtu })
+        if mtu < VPC_MTU { Some(Self { mode: config.cni(), mtu }) } else { None }
     }
 }
 

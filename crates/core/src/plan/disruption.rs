@@ -29,19 +29,25 @@ pub fn disruptions<'a>(
     drop_ins: &[DropIn],
     pod_mtu: Option<u32>,
 ) -> Vec<Disruption> {
-    let of_change = |Change { link, setting, from, to, restarts_queues, .. }: &Change| match (to.number(), pod_mtu) {
-        _ if *restarts_queues => Some(Disruption::QueueRestart(link.clone())),
-        _ if *setting == Key::Program && [from, to].contains(&&Value::Absent) => {
-            Some(Disruption::AttachOrDetach(link.clone()))
+    let mut all = Vec::new();
+    for Change { link, setting, from, to, restarts_queues, .. } in changes {
+        if *restarts_queues {
+            all.push(Disruption::QueueRestart(link.clone()));
+        } else if *setting == Key::Program && [from, to].contains(&&Value::Absent) {
+            all.push(Disruption::AttachOrDetach(link.clone()));
+        } else if *setting == Key::Mtu
+            && let Some(mtu) = to.number()
+            && let Some(pod_mtu) = pod_mtu
+            && mtu < pod_mtu
+            && Some(mtu) < from.number()
+        {
+            all.push(Disruption::MtuBelowPods { link: link.clone(), mtu, pod_mtu });
         }
-        (Some(mtu), Some(pod_mtu)) if *setting == Key::Mtu && mtu < pod_mtu && Some(mtu) < from.number() => {
-            Some(Disruption::MtuBelowPods { link: link.clone(), mtu, pod_mtu })
-        }
-        _ => None,
-    };
-    let mut all: Vec<_> = changes.into_iter().filter_map(of_change).collect();
+    }
     all.dedup();
-    all.extend(drop_ins.first().map(|_| Disruption::Reload));
+    if !drop_ins.is_empty() {
+        all.push(Disruption::Reload);
+    }
     all
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Observed, XdpPlan, diff, xdp};
-use crate::config::setting::{Context, SettingIssue, Weight, below_ipv6};
+use crate::config::setting::{Context, Impact, SettingIssue, below_ipv6};
 use crate::config::{Config, Located, Rule};
 use crate::driver::{self, Follower, XdpLimits};
 use crate::finding::{Finding, Severity, any_error};
@@ -78,7 +78,9 @@ impl LinkPlan {
             limits,
             left_alone: BTreeSet::new(),
         };
-        kinds.into_iter().for_each(|kind| plan.add(kind, stack));
+        for kind in kinds {
+            plan.add(kind, stack);
+        }
         plan
     }
 
@@ -90,7 +92,9 @@ impl LinkPlan {
     }
 
     pub fn leave_alone(&mut self, keys: BTreeSet<Key>) {
-        self.targets.values_mut().for_each(|targets| targets.retain(|target| !keys.contains(&target.setting)));
+        for targets in self.targets.values_mut() {
+            targets.retain(|target| !keys.contains(&target.setting));
+        }
         self.steps = self.targets.iter().filter_map(|(kind, targets)| self.step_toward(*kind, targets)).collect();
         self.left_alone = keys;
     }
@@ -168,23 +172,27 @@ impl LinkPlan {
 
     /// Those of `values` that go with the queues which the plan removes. An interrupt is no loss.
     pub fn lost_with_queues(&self, values: Values) -> impl Iterator<Item = Change> {
-        let after = |key| self.target(&key).and_then(|target| target.value.number()).or(self.observed.number(&key));
-        let is_lost = move |key: &Key| {
-            let count =
-                |direction| [Key::COMBINED_QUEUES, Key::Queues(direction)].map(after).into_iter().flatten().sum();
-            key.queue().is_some_and(|(direction, queue)| queue >= count(direction))
-        };
-        let lost = values.into_iter().filter(move |(key, _)| is_lost(key) && key.kind() != Kind::Irq);
+        let lost = values.into_iter().filter(|(key, _)| key.kind() != Kind::Irq && self.removes_queue_of(key));
         lost.map(|(key, value)| Change::side_effect(&self.link().name, key, value, Value::Absent))
     }
 
+    fn removes_queue_of(&self, key: &Key) -> bool {
+        let Some((direction, queue)) = key.queue() else { return false };
+        let counts = [Key::COMBINED_QUEUES, Key::Queues(direction)];
+        queue >= counts.iter().filter_map(|count| self.number_after(count)).sum()
+    }
+
     fn add(&mut self, kind: Kind, stack: &[&ObservedLink]) {
-        let link = &self.observed.link;
-        let xdp = self.limits;
-        let object = self.object.as_ref().filter(|_| !self.is_xdp_impossible());
-        let context = Context { link, readings: &self.observed.readings[&kind], xdp, object, earlier: &self.targets };
+        let context = Context {
+            link: self.link(),
+            readings: &self.observed.readings[&kind],
+            xdp: self.limits,
+            object: if self.is_xdp_impossible() { None } else { self.object.as_ref() },
+            earlier: &self.targets,
+        };
         let (resolved, mark) = self.rule.resolve(kind, &context);
-        let (mut targets, mut issues) = (Vec::new(), Vec::new());
+        let mut targets = Vec::new();
+        let mut issues = Vec::new();
         for outcome in resolved {
             match outcome {
                 Ok(target) => targets.push(target),
@@ -202,14 +210,14 @@ impl LinkPlan {
         }
         self.targets.insert(kind, targets);
 
-        for SettingIssue { weight, finding } in issues {
-            let severity = match weight {
-                Weight::RulesOutXdp | Weight::Refusal => self.severity(),
-                Weight::Warning => Severity::Warning,
-                Weight::Wait => Severity::Note,
+        for SettingIssue { impact, finding } in issues {
+            let severity = match impact {
+                Impact::RulesOutXdp | Impact::Refusal => self.severity(),
+                Impact::Warning => Severity::Warning,
+                Impact::Wait => Severity::Note,
             };
             self.report(Some(kind), Finding { severity, mark, ..*finding });
-            if weight == Weight::RulesOutXdp {
+            if impact == Impact::RulesOutXdp {
                 self.rule_out_xdp();
             }
         }
@@ -219,14 +227,21 @@ impl LinkPlan {
     fn foresee(&mut self, step: &Step, stack: &[&ObservedLink]) -> Result<(), SettingIssue> {
         let link = &self.observed.link;
         if let Some(hazard) = (driver::of(&link.driver).hazard)(link, step.kind) {
-            return Err(SettingIssue { weight: Weight::RulesOutXdp, finding: hazard.into() });
+            return Err(SettingIssue { impact: Impact::RulesOutXdp, finding: hazard.into() });
         }
         let Some(mtu) = step.values().get(&Key::Mtu).and_then(Value::number) else { return Ok(()) };
-        let followers = driver::followers(link, mtu, &stack.iter().map(|other| &other.link).collect::<Vec<_>>());
-        let harm = followers.iter().find_map(|Follower { link, mtu, .. }| {
-            below_ipv6(&link.name, stack.iter().find(|other| other.link.id == link.id)?.reading(&Key::Mtu)?, *mtu)
-        });
-        harm.map_or(Ok(()), Err).map(|()| self.followers = followers)
+        let links: Vec<_> = stack.iter().map(|other| &other.link).collect();
+        let followers = driver::followers(link, mtu, &links);
+        for Follower { link, mtu, .. } in &followers {
+            if let Some(observed) = stack.iter().find(|other| other.link.id == link.id)
+                && let Some(reading) = observed.reading(&Key::Mtu)
+                && let Some(issue) = below_ipv6(&link.name, reading, *mtu)
+            {
+                return Err(issue);
+            }
+        }
+        self.followers = followers;
+        Ok(())
     }
 
     fn step_toward(&self, kind: Kind, targets: &[Target]) -> Option<Step> {

@@ -58,17 +58,29 @@ pub struct DueHooks {
 
 impl HookRuns {
     pub fn due(&self, active: &Active, link: &Link, now: Duration) -> Option<DueHooks> {
-        let due = |event, is_due: &dyn Fn(&LinkHook) -> bool| {
-            let hooks: Vec<_> = active.hooks_for(link).iter().filter(|hook| is_due(hook)).cloned().collect();
-            (link.is_up() && !hooks.is_empty()).then_some(DueHooks { event, hooks })
-        };
-        let Some(last) = self.of(link) else { return due(HookEvent::New, &|_| true) };
-        if last.has_restarted(link) {
-            return due(HookEvent::Restart, &|_| true).filter(|_| now >= last.next_restart_at());
+        if !link.is_up() {
+            return None;
         }
-        let has_failed = |hook: &LinkHook| hook.required && last.outcome(hook) == Some(false);
-        due(HookEvent::New, &|hook| last.outcome(hook).is_none())
-            .or_else(|| due(last.event, &has_failed).filter(|_| now >= last.retry_at()))
+        let mut hooks = active.hooks_for(link).to_vec();
+        let event = match self.of(link) {
+            None => HookEvent::New,
+            Some(last) if last.has_restarted(link) => {
+                if now < last.next_restart_at() {
+                    return None;
+                }
+                HookEvent::Restart
+            }
+            Some(last) if hooks.iter().any(|hook| last.outcome(hook).is_none()) => {
+                hooks.retain(|hook| last.outcome(hook).is_none());
+                HookEvent::New
+            }
+            Some(last) if now >= last.retry_at() => {
+                hooks.retain(|hook| hook.required && last.outcome(hook) == Some(false));
+                last.event
+            }
+            Some(_) => return None,
+        };
+        if hooks.is_empty() { None } else { Some(DueHooks { event, hooks }) }
     }
 
     pub fn begin(&mut self, link: &Link, due: &DueHooks, pid: u32, at: Duration) {
@@ -77,10 +89,10 @@ impl HookRuns {
 
     /// The hooks of a process that was killed have failed.
     pub fn fail_abandoned(&mut self, is_running: impl Fn(u32) -> bool) {
-        for BegunRun { id, carrier_changes, due, at, .. } in
-            self.begun.clone().into_iter().filter(|run| !is_running(run.pid))
-        {
-            self.record(&Link { id, carrier_changes, ..Link::default() }, &due, &[], at);
+        for BegunRun { id, carrier_changes, due, pid, at } in self.begun.clone() {
+            if !is_running(pid) {
+                self.record(&Link { id, carrier_changes, ..Link::default() }, &due, &[], at);
+            }
         }
     }
 
@@ -88,9 +100,12 @@ impl HookRuns {
     pub fn record(&mut self, link: &Link, due: &DueHooks, succeeded: &[HookName], now: Duration) {
         let earlier = self.links.extract_if(.., |run| run.id == link.id).next();
         self.begun.retain(|run| run.id != link.id);
-        let is_in_a_row = |run: &&LastRun| due.event == HookEvent::Restart && now < run.next_restart_at() + QUIET_TIME;
-        let restarts_in_a_row =
-            earlier.as_ref().filter(is_in_a_row).map_or(0, |run| run.restarts_in_a_row.saturating_add(1));
+        let restarts_in_a_row = match &earlier {
+            Some(run) if due.event == HookEvent::Restart && now < run.next_restart_at() + QUIET_TIME => {
+                run.restarts_in_a_row.saturating_add(1)
+            }
+            _ => 0,
+        };
         let (mut outcomes, failures) = earlier.map(|run| (run.succeeded, run.failures_in_a_row)).unwrap_or_default();
         outcomes.extend(due.hooks.iter().map(|hook| (hook.fingerprint.clone(), succeeded.contains(&hook.name))));
         let has_failed = due.hooks.iter().any(|hook| hook.required && !succeeded.contains(&hook.name));
@@ -132,17 +147,21 @@ impl HookRuns {
     }
 
     pub fn failures(&self, active: &Active, link: &Link) -> Vec<Finding> {
-        let failure = |(LinkHook { name, required, .. }, _): (&LinkHook, _)| {
+        let mut failures = Vec::new();
+        for (LinkHook { name, required, .. }, has_succeeded) in self.outcomes(active, link) {
+            if has_succeeded {
+                continue;
+            }
             let again = if *required {
                 "the daemon tries it again while the interface is up"
             } else {
                 "it runs again after a queue restart"
             };
             let fix = format!("see `journalctl -t {name}`; {again}, and at once when you apply a corrected hook");
-            Finding::error(format!("hook {name} has failed on {}", link.name), fix)
-                .graded(Severity::of_failure(*required))
-        };
-        self.outcomes(active, link).filter(|(_, has_succeeded)| !has_succeeded).map(failure).collect()
+            let message = format!("hook {name} has failed on {}", link.name);
+            failures.push(Finding::new(Severity::of_failure(*required), message, fix));
+        }
+        failures
     }
 
     fn of(&self, link: &Link) -> Option<&LastRun> {

@@ -19,8 +19,6 @@ mod setting_tests;
 mod tests;
 mod xdp;
 
-use std::collections::BTreeSet;
-
 pub use self::active::{Active, LinkHook, Refusal, SavedConfig};
 pub use self::cni::CniAdvice;
 pub use self::diff::diff;
@@ -32,9 +30,10 @@ pub use self::readiness::{GateRun, NodeFacts};
 pub use self::xdp::{XdpPlan, occupied};
 use crate::config::{Config, Located, Role, Rule};
 use crate::driver;
+use crate::driver::Follower;
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    Change, DropIn, Key, Link, LinkId, NetworkFile, ObjectProgram, PodNetwork, Readiness, Reason, Value, XdpMode,
+    Change, DropIn, Key, LinkId, NetworkFile, ObjectProgram, PodNetwork, Readiness, Reason, Value, XdpMode,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -61,10 +60,15 @@ pub struct WantedProgram {
 
 pub fn plan(config: &Config, observed: &Observed) -> Plan {
     let mut plan = Plan::default();
-    let own_rules = config.interfaces.iter().filter(|rule| config.applies(rule));
-    let unreached = own_rules.filter_map(|rule| check_reach(rule, config, observed));
-    for finding in check_instance_type(config).into_iter().chain(unreached) {
+    if let Some(finding) = check_instance_type(config) {
         plan.report(Reason::NoInterface, finding);
+    }
+    for rule in &config.interfaces {
+        if config.applies(rule)
+            && let Some(finding) = check_reach(rule, config, observed)
+        {
+            plan.report(Reason::NoInterface, finding.at(&config.file, rule.mark));
+        }
     }
     plan.add_links(config, observed);
     plan.add_programs(config, observed);
@@ -78,42 +82,46 @@ pub fn plan_for(index: u32, config: &Config, observed: &Observed) -> Plan {
     let mut plan = Plan::default();
     plan.add_links(config, observed);
     plan.links.retain(|link| link.link().id.index == index);
-    plan.links.iter_mut().for_each(|link| link.xdp = None);
+    for link in &mut plan.links {
+        link.xdp = None;
+    }
     plan.drop_ins.retain(|drop_in| drop_in.links.contains(&index) && !drop_in.only_reloads());
     plan
 }
 
 fn check_instance_type(config: &Config) -> Option<Finding> {
-    let undecided = || config.interfaces.iter().filter(|rule| config.is_for_this_type(rule).is_none());
+    let mut undecided = config.interfaces.iter().filter(|rule| config.is_for_this_type(rule).is_none()).peekable();
+    let mark = undecided.peek()?.mark;
     let finding = Finding::error(
         "cannot tell this instance's type: neither nodeadm's cache, the firmware nor IMDS gives it",
         "match without `instanceType`; until then, the interfaces that such a rule might apply to are left alone",
     );
-    let severity = Severity::of_failure(undecided().any(|rule| rule.is_required()));
-    Some(finding.graded(severity).at(&config.file, undecided().next()?.mark))
+    let severity = Severity::of_failure(undecided.any(|rule| rule.is_required()));
+    Some(finding.graded(severity).at(&config.file, mark))
 }
 
 fn check_reach(rule: &Located<Rule>, config: &Config, observed: &Observed) -> Option<Finding> {
-    let mut links: Vec<_> = observed.links.iter().map(|observed| &observed.link).collect();
-    let matched: Vec<_> = links.iter().copied().filter(|link| rule.selector.matches(link, observed.primary)).collect();
-    let governs = |link: &&Link| config.rule_for(link, observed.primary).is_some_and(|first| std::ptr::eq(first, rule));
-    // Secondary interfaces are attached after the join, and `role` cannot match until the primary is known.
-    let role_is_open = rule.selector.role.is_some_and(|role| role == Role::Secondary || observed.primary.is_none());
     let selector = &rule.selector;
-    let finding = if matched.is_empty() {
-        links.sort_by_key(|link| !link.hardware);
-        let message = format!("no interface matches {selector}; the interfaces here are {}", list(links));
-        let fix = "correct the `match`, or set `required: false` if such an interface may be absent";
-        (rule.is_required() && !role_is_open).then(|| Finding::error(message, fix))
-    } else {
+    let mut links: Vec<_> = observed.links.iter().map(|observed| &observed.link).collect();
+    if links.iter().any(|link| config.rule_for(link, observed.primary).is_some_and(|first| std::ptr::eq(first, rule))) {
+        return None;
+    }
+    if links.iter().any(|link| selector.matches(link, observed.primary)) {
         // Only a note: a general rule after a specific one is there for interfaces still to come.
         let message = format!(
             "the rule for {selector} applies to nothing now: every interface that it matches has an earlier rule"
         );
-        (!matched.iter().any(governs))
-            .then(|| Finding::note(message, "if it is meant for these interfaces, move it up"))
-    };
-    finding.map(|finding| finding.at(&config.file, rule.mark))
+        return Some(Finding::note(message, "if it is meant for these interfaces, move it up"));
+    }
+    // Secondary interfaces are attached after the join, and `role` cannot match until the primary is known.
+    let role_is_open = selector.role.is_some_and(|role| role == Role::Secondary || observed.primary.is_none());
+    if role_is_open || !rule.is_required() {
+        return None;
+    }
+    links.sort_by_key(|link| !link.hardware);
+    let message = format!("no interface matches {selector}; the interfaces here are {}", list(links));
+    let fix = "correct the `match`, or set `required: false` if such an interface may be absent";
+    Some(Finding::error(message, fix))
 }
 
 impl Plan {
@@ -134,17 +142,7 @@ impl Plan {
         for position in 0..self.links.len() {
             self.links[position].xdp = self.links[position].plan_xdp(&self.links, observed);
         }
-        let with_own_mtu = self.links.iter().filter(|plan| plan.mtu_target().is_some());
-        let with_own_mtu: BTreeSet<_> = with_own_mtu.map(|plan| plan.link().id).collect();
-        let has_own_mtu = |link: &Link| with_own_mtu.contains(&link.id);
-        let followers = self.links.iter().flat_map(|link| &link.followers);
-        self.side_effects = followers
-            .filter(|follower| follower.mtu != follower.link.mtu && !has_own_mtu(&follower.link))
-            .map(|follower| {
-                let (from, to) = (Value::Number(follower.link.mtu), Value::Number(follower.mtu));
-                Change::side_effect(&follower.link.name, Key::Mtu, from, to)
-            })
-            .collect();
+        self.side_effects = self.mtus_of_followers();
         for file in &observed.network_files {
             match drop_in::plan(file, &self.links, &observed.links) {
                 Ok(drop_in) => self.drop_ins.extend(drop_in),
@@ -153,37 +151,47 @@ impl Plan {
         }
     }
 
+    /// The MTUs that the kernel moves along with the steps, on links whose MTU no rule manages.
+    fn mtus_of_followers(&self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for Follower { link, mtu, .. } in self.links.iter().flat_map(|plan| &plan.followers) {
+            if *mtu != link.mtu && self.link(link.id).and_then(LinkPlan::mtu_target).is_none() {
+                changes.push(Change::side_effect(&link.name, Key::Mtu, Value::Number(link.mtu), Value::Number(*mtu)));
+            }
+        }
+        changes
+    }
+
     /// A rule's program is loaded even if the rule's interfaces are yet to come.
     fn add_programs(&mut self, config: &Config, observed: &Observed) {
         for (&position, found) in &observed.objects {
             let Some(rule) = config.interfaces.get(position) else { continue };
-            let (severity, mark) =
-                (Severity::of_failure(rule.is_required()), rule.program.as_ref().and_then(|it| it.mark));
-            let refuse = |plan: &mut Self, finding: Finding| {
-                plan.report(Reason::ProgramMissing, finding.graded(severity).at(&config.file, mark.or(rule.mark)))
-            };
-            match found {
+            let severity = Severity::of_failure(rule.is_required());
+            let refusal = match found {
                 Ok(program) => {
-                    let mut earlier = self.programs.iter().map(|wanted| &wanted.program);
-                    if let Some(other) =
-                        earlier.find(|other| other.name == program.name && other.sha256 != program.sha256)
-                    {
-                        let message =
-                            format!("{} and {} both have a program named {}", other.path, program.path, other.name);
-                        refuse(
-                            self,
-                            Finding::error(message, "rename one: its maps are pinned under the program's name"),
-                        );
-                    }
                     self.programs.push(WantedProgram { rule: position, program: program.clone(), severity });
+                    self.name_clash(program)
                 }
-                Err(finding) => refuse(self, finding.clone()),
+                Err(finding) => Some(finding.clone()),
+            };
+            if let Some(finding) = refusal {
+                let mark = rule.program.as_ref().and_then(|program| program.mark).or(rule.mark);
+                self.report(Reason::ProgramMissing, finding.graded(severity).at(&config.file, mark));
             }
         }
     }
 
+    fn name_clash(&self, program: &ObjectProgram) -> Option<Finding> {
+        let mut programs = self.programs.iter().map(|wanted| &wanted.program);
+        let other = programs.find(|other| other.name == program.name && other.sha256 != program.sha256)?;
+        let message = format!("{} and {} both have a program named {}", other.path, program.path, other.name);
+        Some(Finding::error(message, "rename one: its maps are pinned under the program's name"))
+    }
+
     pub fn report(&mut self, reason: Reason, finding: Finding) {
-        self.errors.extend(finding.is_error().then(|| Readiness::not(reason, &finding.message)));
+        if finding.is_error() {
+            self.errors.push(Readiness::not(reason, &finding.message));
+        }
         // The links of one rule share what is wrong with its object.
         if reason != Reason::ProgramMissing || !self.findings.contains(&finding) {
             self.findings.push(finding);

@@ -3,7 +3,7 @@
 use super::{LinkPlan, Observed, XdpPlan, occupied};
 use crate::driver;
 use crate::finding::Finding;
-use crate::model::{Check, CheckResult, CheckResults, Conditions, Direction, Key, Step, XdpMode};
+use crate::model::{Check, CheckResult, CheckResults, Conditions, Direction, Key, Proof, Step, XdpMode};
 
 impl LinkPlan {
     pub fn checks(&self) -> Vec<Check> {
@@ -31,17 +31,18 @@ impl LinkPlan {
         if let Some(peer) = &mut conditions.peer
             && let Some(plan) = plans.iter().find(|plan| plan.link().name == peer.name)
         {
-            let planned = |key| plan.target(&key).and_then(|target| target.value.number());
-            peer.mtu = planned(Key::Mtu).unwrap_or(peer.mtu);
-            peer.tx_queues = planned(Key::Queues(Direction::Tx)).or(peer.tx_queues);
+            peer.mtu = plan.target_number(&Key::Mtu).unwrap_or(peer.mtu);
+            peer.tx_queues = plan.target_number(&Key::Queues(Direction::Tx)).or(peer.tx_queues);
         }
-        let (proof, has_program) = (all.proof_of(&conditions), self.target(&Key::Program).is_some());
+        let proof = all.proof_of(&conditions);
+        let has_program = self.target(&Key::Program).is_some();
         let is_checked = !self.has_checks_due(proof.map_or(&CheckResults::new(), |proof| &proof.checks));
-        let xdp = match self.link().native_program().filter(|_| !has_program) {
-            Some(program) => XdpPlan::InUse(program.clone()),
-            None if so_far == XdpPlan::Probe && is_checked && has_program => XdpPlan::ByProgram,
-            None if so_far == XdpPlan::Probe && is_checked && proof.is_some() => XdpPlan::Proved,
-            None => so_far,
+        let needs_no_probe = so_far == XdpPlan::Probe && is_checked;
+        let xdp = match self.link().native_program() {
+            Some(program) if !has_program => XdpPlan::InUse(program.clone()),
+            _ if needs_no_probe && has_program => XdpPlan::ByProgram,
+            _ if needs_no_probe && proof.is_some() => XdpPlan::Proved,
+            _ => so_far,
         };
         Some((mode, xdp))
     }
@@ -50,17 +51,13 @@ impl LinkPlan {
         let proof = self.xdp.as_ref().and_then(|(mode, _)| all.proof_of(&Conditions::of(&self.observed, *mode)));
         self.is_proved = self.link().native_program().is_some() || proof.is_some();
 
-        // A failure stands until the check is made again, whatever has changed since.
-        let last = all.proofs.iter().rfind(|proof| proof.conditions.link == self.link().id);
-        let failure = |check| last?.checks.get(&check).filter(|result| result.is_failure());
-        let result = |check| {
-            let found = proof.and_then(|proof| proof.checks.get(&check)).or_else(|| failure(check));
-            found.copied().unwrap_or(CheckResult::NotTried)
-        };
-        let checks = self.checks();
-        let with_pass = checks.first().map(|_| &Check::Pass).into_iter().chain(&checks);
-        self.check_results = with_pass.map(|check| (*check, result(*check))).collect();
+        let last_proof = all.proofs.iter().rfind(|proof| proof.conditions.link == self.link().id);
+        let mut checks = self.checks();
+        if !checks.is_empty() {
+            checks.insert(0, Check::Pass);
+        }
         for check in checks {
+            self.check_results.insert(check, result_of(check, proof, last_proof));
             if let Some(release) = driver::known_to_crash(&self.link().driver, check) {
                 let message = format!(
                     "the {check} check is refused on {}: {release} can crash the kernel in it",
@@ -77,4 +74,11 @@ impl LinkPlan {
             self.report(None, finding.graded(self.severity()));
         }
     }
+}
+
+/// A failure stands until the check is made again, whatever has changed since.
+fn result_of(check: Check, current: Option<&Proof>, last: Option<&Proof>) -> CheckResult {
+    let current = current.and_then(|proof| proof.checks.get(&check));
+    let failure = last.and_then(|proof| proof.checks.get(&check)).filter(|result| result.is_failure());
+    current.or(failure).copied().unwrap_or(CheckResult::NotTried)
 }

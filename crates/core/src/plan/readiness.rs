@@ -29,6 +29,10 @@ impl GateRun {
         let all = reported.chain(earlier_failed_hooks).chain(due_hooks.iter().filter(move |_| was_killed));
         all.filter(|name| !hooks.iter().any(|hook| hook.name == **name && hook.has_succeeded()))
     }
+
+    fn has_tuned(&self) -> bool {
+        self.report.result == GateResult::Passed || self.report.apply.as_ref().is_some_and(Applied::succeeded)
+    }
 }
 
 impl NodeFacts<'_> {
@@ -36,31 +40,31 @@ impl NodeFacts<'_> {
         if self.active.is_none() {
             return self.why_no_config();
         }
-        let required = || self.plan.links.iter().filter(|link| link.is_required());
-        let drifted = required().flat_map(LinkPlan::changes).map(|Change { link, setting, from, to, .. }| {
-            let reason = if *setting == Key::Program { Reason::ProgramMissing } else { Reason::SettingDrifted };
-            Readiness::not(reason, format!("{setting} on {link} is {from}, not {to}"))
-        });
-        let unpinned = self.plan.drop_ins.iter().filter_map(|drop_in| {
-            let is_required = self.plan.links_among(&drop_in.links).any(LinkPlan::is_required);
-            let reason = if drop_in.only_reloads() {
-                Some(Reason::ReloadOwed)
-            } else {
-                is_required.then_some(Reason::MtuNotPinned)
-            };
-            Some(Readiness::not(reason?, Self::unpinned(drop_in).message))
-        });
-        let refused =
-            required().filter_map(|link| Some(Readiness::not(Reason::XdpRefused, self.refusal(link)?.message)));
-        let unchecked =
-            required().filter_map(|link| Some(Readiness::not(Reason::CheckFailed, link.failed_check()?.message)));
-        let hook = self
-            .failed_hooks()
-            .filter(Finding::is_error)
-            .map(|finding| Readiness::not(Reason::HookFailed, finding.message));
-        let all =
-            self.plan.errors.iter().cloned().chain(drifted).chain(unpinned).chain(refused).chain(unchecked).chain(hook);
-        all.min_by_key(|readiness| readiness.reason).unwrap_or_else(Readiness::ready)
+        let mut all = self.plan.errors.clone();
+        for plan in self.plan.links.iter().filter(|plan| plan.is_required()) {
+            for Change { link, setting, from, to, .. } in plan.changes() {
+                let reason = if *setting == Key::Program { Reason::ProgramMissing } else { Reason::SettingDrifted };
+                all.push(Readiness::not(reason, format!("{setting} on {link} is {from}, not {to}")));
+            }
+            if let Some(finding) = self.refusal(plan) {
+                all.push(Readiness::not(Reason::XdpRefused, finding.message));
+            }
+            if let Some(finding) = plan.failed_check() {
+                all.push(Readiness::not(Reason::CheckFailed, finding.message));
+            }
+        }
+        for drop_in in &self.plan.drop_ins {
+            let message = Self::unpinned(drop_in).message;
+            if drop_in.only_reloads() {
+                all.push(Readiness::not(Reason::ReloadOwed, message));
+            } else if self.plan.links_among(&drop_in.links).any(LinkPlan::is_required) {
+                all.push(Readiness::not(Reason::MtuNotPinned, message));
+            }
+        }
+        if let Some(finding) = self.failed_hooks().find(Finding::is_error) {
+            all.push(Readiness::not(Reason::HookFailed, finding.message));
+        }
+        all.into_iter().min_by_key(|readiness| readiness.reason).unwrap_or_else(Readiness::ready)
     }
 
     /// Why the link's last probe did not attach, unless a proof or a program has covered it since.
@@ -73,8 +77,13 @@ impl NodeFacts<'_> {
     }
 
     pub fn failed_hooks(&self) -> impl Iterator<Item = Finding> {
-        let of_link = |plan: &LinkPlan| self.active.map(|active| self.hook_runs.failures(active, plan.link()));
-        self.failed_early_hook().into_iter().chain(self.plan.links.iter().filter_map(of_link).flatten())
+        let mut findings = Vec::from_iter(self.failed_early_hook());
+        if let Some(active) = self.active {
+            for plan in &self.plan.links {
+                findings.extend(self.hook_runs.failures(active, plan.link()));
+            }
+        }
+        findings.into_iter()
     }
 
     /// `apply` runs no hooks, so a failure stands for as long as the config in force requires that hook.
@@ -100,23 +109,23 @@ impl NodeFacts<'_> {
     }
 
     fn why_no_config(&self) -> Readiness {
-        let has_not_tuned = |gate: &&GateReport| {
-            gate.result != GateResult::Passed && !gate.apply.as_ref().is_some_and(Applied::succeeded)
-        };
-        let Some(gate) = self.gate.map(|run| &run.report).filter(has_not_tuned) else {
+        let Some(GateRun { report: gate, is_running }) = self.gate.filter(|run| !run.has_tuned()) else {
             let message =
                 "there is no active config: neither the gate nor `prejoin apply` has applied one in this boot";
             return Readiness::not(Reason::NoConfig, message);
         };
-        let xdp = || gate.apply.iter().flat_map(|applied| &applied.xdp);
-        let reason = match gate.result {
-            _ if self.gate.is_some_and(|run| run.is_running) => {
-                return Readiness::not(Reason::GateRunning, "the gate is running, and has not applied a config yet");
-            }
-            GateResult::InvalidConfig => Reason::InvalidConfig,
-            _ if xdp().any(|xdp| xdp.proof.is_none()) => Reason::XdpRefused,
-            _ if xdp().any(|xdp| xdp.checks.values().any(|result| result.is_failure())) => Reason::CheckFailed,
-            _ => Reason::GateFailed,
+        if *is_running {
+            return Readiness::not(Reason::GateRunning, "the gate is running, and has not applied a config yet");
+        }
+        let xdp = gate.apply.iter().flat_map(|applied| &applied.xdp);
+        let reason = if gate.result == GateResult::InvalidConfig {
+            Reason::InvalidConfig
+        } else if xdp.clone().any(|xdp| xdp.proof.is_none()) {
+            Reason::XdpRefused
+        } else if xdp.flat_map(|xdp| xdp.checks.values()).any(|result| result.is_failure()) {
+            Reason::CheckFailed
+        } else {
+            Reason::GateFailed
         };
         let cause = gate.findings.iter().find(|finding| finding.is_error());
         let cause = cause.map(|finding| format!(": {}", finding.message)).unwrap_or_default();

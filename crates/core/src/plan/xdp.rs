@@ -44,7 +44,10 @@ pub(super) fn usage(rule: &Rule, mode: XdpMode, has_refused_frags: bool) -> XdpU
 
 /// Says why a rule with frags gets a lower MTU after all.
 pub(super) fn fallback(link: &Link, limits: XdpLimits) -> Option<Finding> {
-    let ceiling = limits.mtu.filter(|_| limits.usage == XdpUse::SingleBuffer)?.ceiling;
+    if limits.usage != XdpUse::SingleBuffer {
+        return None;
+    }
+    let ceiling = limits.mtu?.ceiling;
     let message = format!("the driver of {} refuses frags, so its MTU is at most {ceiling}", link.name);
     let fix = "to keep the larger MTU, use a kernel on which the driver has frags: for ENA, one before Linux 6.18";
     Some(Finding::warning(message, fix))

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use prejoin_core::config::{Config, Located, Role, Rule};
-use prejoin_core::driver::ena_model::{self, Knowledge};
+use prejoin_core::driver::ena_model::{self, Knowledge, knowledge_of};
 use prejoin_core::driver::{EnaRelease, InstanceType};
 use prejoin_core::finding::{Explain, Finding, Severity, any_error, count, list};
 use prejoin_core::model::{Change, Check, Key, Kind, Link, ObservedLink, Target, Why, XdpMode};
@@ -58,19 +58,20 @@ pub struct ModelledLink {
 pub struct RulePlan<'a> {
     pub rule: &'a Located<Rule>,
     pub plan: LinkPlan,
-    knowledge: Vec<(Kind, Knowledge)>,
 }
 
 impl Instance {
     /// Each rule on the largest of the types that it is for. What it cannot do there, it can do on no instance that is
     /// launched with its usual queues.
     pub fn plan_leniently(config: &Config, ena: Option<EnaRelease>) -> Vec<RulePlan<'_>> {
-        let plan = |instance_type| Self { instance_type, ena: ena.unwrap_or_default() }.plan_rules(config);
-        let mut plans = plan(InstanceType::largest());
+        let ena = ena.unwrap_or_default();
+        let mut plans = Self { instance_type: InstanceType::largest(), ena }.plan_rules(config);
         plans.retain(|each| !each.rule.selector.goes_by_instance_type());
         for rule in config.interfaces.iter().filter(|rule| rule.selector.goes_by_instance_type()).take(MOST_TYPED) {
-            let largest = InstanceType::largest_of(InstanceType::all().filter(|each| is_for(rule, *each)));
-            plans.extend(largest.into_iter().flat_map(plan).filter(|each| std::ptr::eq(each.rule, rule)));
+            let types = InstanceType::all().filter(|each| is_for(rule, *each));
+            let Some(instance_type) = InstanceType::largest_of(types) else { continue };
+            let on_that_type = Self { instance_type, ena }.plan_rules(config);
+            plans.extend(on_that_type.into_iter().filter(|each| std::ptr::eq(each.rule, rule)));
         }
         plans
     }
@@ -89,9 +90,12 @@ impl Instance {
         findings.extend(unmatched.into_iter().map(|rule| matches_nothing(rule).at(&config.file, rule.mark)));
         findings.extend(unknowns(&plans));
         findings.extend(self.with_newer_releases(config, &plans));
-        let lowest_mtu = plans.iter().filter_map(RulePlan::mtu).min().filter(|_| !any_error(&findings));
-        let advice = lowest_mtu.and_then(|mtu| CniAdvice::for_mtu(config, mtu));
-        findings.extend(advice.map(|advice| advice.finding(Severity::Note)));
+        if !any_error(&findings)
+            && let Some(lowest_mtu) = plans.iter().filter_map(RulePlan::mtu).min()
+            && let Some(advice) = CniAdvice::for_mtu(config, lowest_mtu)
+        {
+            findings.push(advice.finding(Severity::Note));
+        }
         findings.sort_by_key(|finding| finding.severity);
         InstancePlan {
             instance_type: name,
@@ -106,15 +110,16 @@ impl Instance {
 
     /// Each rule that can govern an ENA interface, on the first such interface.
     pub fn plan_rules(self, config: &Config) -> Vec<RulePlan<'_>> {
-        let (mut plans, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut plans = Vec::new();
         let rules: Vec<_> = config.interfaces.iter().filter(|rule| is_for(rule, self.instance_type)).collect();
         for link in possible_links(config, &self.ena.link()) {
             if plans.len() == rules.len() {
                 break;
             }
-            let rule = rules.iter().copied().find(|rule| rule.selector.matches(&link, Some(PRIMARY)));
-            if let Some(rule) = rule.filter(|rule| seen.insert(std::ptr::from_ref(*rule))) {
-                plans.extend(self.plan_link(rule, link));
+            if let Some(rule) = rules.iter().find(|rule| rule.selector.matches(&link, Some(PRIMARY)))
+                && !is_planned(rule, &plans)
+            {
+                plans.extend(self.plan_link(rule, &link));
             }
         }
         plans
@@ -122,13 +127,10 @@ impl Instance {
 
     /// The required rules that match no interface of the model. On a node, such a rule fails the gate.
     pub fn unmatched<'a>(self, config: &'a Config, plans: &[RulePlan<'_>]) -> Vec<&'a Located<Rule>> {
-        let planned: BTreeSet<_> = plans.iter().map(|each| std::ptr::from_ref(each.rule)).collect();
-        let is_due = |rule: &&Located<Rule>| {
-            // Secondary interfaces are attached after the join.
-            rule.is_required() && rule.selector.role != Some(Role::Secondary) && is_for(rule, self.instance_type)
-        };
-        let mut rules: Vec<_> = config.interfaces.iter().take(MOST_NAMED).filter(is_due).collect();
-        rules.retain(|rule| !planned.contains(&std::ptr::from_ref(*rule)));
+        let mut rules: Vec<_> = config.interfaces.iter().take(MOST_NAMED).collect();
+        // Secondary interfaces are attached after the join.
+        rules.retain(|rule| rule.is_required() && rule.selector.role != Some(Role::Secondary));
+        rules.retain(|rule| is_for(rule, self.instance_type) && !is_planned(rule, plans));
         let mut loopback = Link { name: "lo".to_owned(), hardware: false, ..self.ena.link() };
         loopback.driver.name.clear();
         for link in possible_links(config, &self.ena.link()).into_iter().chain([loopback]) {
@@ -140,37 +142,37 @@ impl Instance {
         rules
     }
 
-    fn plan_link(self, rule: &Located<Rule>, link: Link) -> Option<RulePlan<'_>> {
-        let (mut observed, mut knowledge) = (ObservedLink { link, peer: None, readings: [].into() }, Vec::new());
-        for kind in rule.managed_kinds() {
-            let (readings, known) = ena_model::readings(self.instance_type, &observed.link, kind);
-            // The planner passes over a kind that has not been read.
-            observed.readings.extend((known != Knowledge::Nothing).then_some((kind, readings)));
-            knowledge.push((kind, known));
+    fn plan_link<'a>(self, rule: &'a Located<Rule>, link: &Link) -> Option<RulePlan<'a>> {
+        let mut plan = self.plan_alone(rule.clone(), link)?;
+        // Only the object can rule out that its program takes frags.
+        if leaves_the_mode_to_its_program(rule) && plan.is_xdp_impossible() {
+            let mut with_frags = rule.clone();
+            with_frags.value.xdp = Some(XdpMode::Frags);
+            plan = self.plan_alone(with_frags, link).filter(|plan| !plan.is_xdp_impossible()).unwrap_or(plan);
         }
+        Some(RulePlan { rule, plan })
+    }
+
+    /// As if the config had no other rule, and the instance no other interface.
+    fn plan_alone(self, rule: Located<Rule>, link: &Link) -> Option<LinkPlan> {
+        // The planner passes over a kind that has not been read.
+        let kinds = rule.managed_kinds().filter(|kind| knowledge_of(*kind) != Knowledge::Nothing);
+        let readings = kinds.map(|kind| (kind, ena_model::readings(self.instance_type, link, kind))).collect();
         let observed = Observed {
             platform: ena_model::PLATFORM,
             primary: Some(PRIMARY),
             objects: [].into(),
-            links: vec![observed],
+            links: vec![ObservedLink { link: link.clone(), peer: None, readings }],
             proofs: Vec::new(),
             without_frags: Vec::new(),
             network_files: Vec::new(),
         };
-        let plan_with = |xdp| {
-            let (mut alone, mut plan) = (Config::default(), Plan::default());
-            alone.instance_type = Some(self.instance_type.name.to_owned());
-            alone.interfaces.push(rule.clone());
-            alone.interfaces[0].value.xdp = xdp;
-            plan.add_links(&alone, &observed);
-            plan.links.pop()
-        };
-        let mut plan = plan_with(rule.xdp)?;
-        // Only the object can rule out that its program takes frags.
-        if leaves_the_mode_to_its_program(rule) && plan.is_xdp_impossible() {
-            plan = plan_with(Some(XdpMode::Frags)).filter(|plan| !plan.is_xdp_impossible()).unwrap_or(plan);
-        }
-        Some(RulePlan { rule, plan, knowledge })
+        let mut config = Config::default();
+        config.instance_type = Some(self.instance_type.name.to_owned());
+        config.interfaces.push(rule);
+        let mut plan = Plan::default();
+        plan.add_links(&config, &observed);
+        plan.links.pop()
     }
 
     fn with_newer_releases(self, config: &Config, plans: &[RulePlan<'_>]) -> Vec<Finding> {
@@ -200,19 +202,15 @@ impl RulePlan<'_> {
 
     /// The MTU that the interface ends up with, if prejoin manages it.
     pub fn mtu(&self) -> Option<u32> {
-        self.plan.mtu_target()?.value.number()
+        self.plan.target_number(&Key::Mtu)
     }
 
     fn relies_on_frags(&self) -> bool {
         matches!(self.plan.xdp, Some((XdpMode::Frags, XdpPlan::Probe))) && self.mtu().is_none()
     }
 
-    fn knowledge_of(&self, kind: Kind) -> Knowledge {
-        self.knowledge.iter().find(|(each, _)| *each == kind).map_or(Knowledge::Nothing, |(_, known)| *known)
-    }
-
     fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.plan.changes().filter(|change| self.knowledge_of(change.setting.kind()) == Knowledge::Whole)
+        self.plan.changes().filter(|change| knowledge_of(change.setting.kind()) == Knowledge::Whole)
     }
 
     fn wants_more_queues(&self) -> bool {
@@ -220,14 +218,10 @@ impl RulePlan<'_> {
     }
 
     fn outcome(&self) -> ModelledLink {
-        // `max` and `half` would be of the model's bound, and not of the device's.
-        let is_known = |target: &&Target| {
-            target.why == Why::Configured || !matches!(self.knowledge_of(target.setting.kind()), Knowledge::Bounds(_))
-        };
         ModelledLink {
             name: self.plan.link().name.clone(),
             rule: self.rule.selector.to_string(),
-            wanted: self.plan.targets.values().flatten().filter(is_known).cloned().collect(),
+            wanted: self.plan.targets.values().flatten().filter(|target| is_known(target)).cloned().collect(),
             xdp: self.plan.xdp.as_ref().map(|(mode, _)| *mode),
             probe: matches!(self.plan.xdp, Some((_, XdpPlan::Probe))),
             prove: self.plan.checks(),
@@ -249,6 +243,15 @@ impl RulePlan<'_> {
             None => format!("{name} still cannot take its rule"),
         }
     }
+}
+
+/// Where only bounds are known, `max` and `half` would be of the model's bound, and not of the device's.
+fn is_known(target: &Target) -> bool {
+    target.why == Why::Configured || !matches!(knowledge_of(target.setting.kind()), Knowledge::Bounds(_))
+}
+
+fn is_planned(rule: &Located<Rule>, plans: &[RulePlan<'_>]) -> bool {
+    plans.iter().any(|each| std::ptr::eq(each.rule, rule))
 }
 
 fn is_for(rule: &Rule, instance_type: InstanceType) -> bool {
@@ -279,24 +282,25 @@ fn unplanned(
         let fix = "if one should be, add the type to its `match.instanceType`";
         return vec![Finding::note("no rule is for this instance type, so its interfaces are left alone", fix)];
     }
-    let covered: BTreeSet<_> =
-        plans.iter().map(|each| each.rule).chain(unmatched.iter().copied()).map(std::ptr::from_ref).collect();
-    let others = rules.filter(|rule| !covered.contains(&std::ptr::from_ref(*rule)));
-    let note = |rule: &Located<Rule>| {
+    let mut notes = Vec::new();
+    for rule in rules {
+        if is_planned(rule, plans) || unmatched.iter().any(|other| std::ptr::eq(*other, rule)) {
+            continue;
+        }
         let message = format!("the rule for {} governs no ENA interface, so it was not planned", rule.selector);
         let fix = "if it is meant for one, correct its `match` or move it up";
-        Finding::note(message, fix).at(&config.file, rule.mark)
-    };
-    others.map(note).collect()
+        notes.push(Finding::note(message, fix).at(&config.file, rule.mark));
+    }
+    notes
 }
 
 fn unknowns(plans: &[RulePlan<'_>]) -> Option<Finding> {
     let mut open = BTreeSet::new();
     for each in plans {
-        for (kind, known) in &each.knowledge {
-            match known {
+        for kind in each.rule.managed_kinds() {
+            match knowledge_of(kind) {
                 Knowledge::Whole | Knowledge::Targets => {}
-                Knowledge::Bounds(what) => open.extend([(*what).to_owned()]),
+                Knowledge::Bounds(what) => open.extend([what.to_owned()]),
                 Knowledge::Nothing => open.extend([format!("what the interface takes for `{kind}`")]),
             }
         }
@@ -311,5 +315,8 @@ fn unknowns(plans: &[RulePlan<'_>]) -> Option<Finding> {
         ];
         open.extend(of_the_rule.into_iter().filter(|(is_open, _)| *is_open).map(|(_, what)| what.to_owned()));
     }
-    (!open.is_empty()).then(|| Finding::note(format!("this cannot be known offline: {}", list(open)), ASK_A_NODE))
+    if open.is_empty() {
+        return None;
+    }
+    Some(Finding::note(format!("this cannot be known offline: {}", list(open)), ASK_A_NODE))
 }

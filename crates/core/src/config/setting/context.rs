@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{SettingIssue, Weight};
+use super::{Impact, SettingIssue};
 use crate::config::Amount;
 use crate::driver::{Cap, XdpLimits};
 use crate::finding::list;
@@ -58,7 +58,7 @@ impl Context<'_> {
             Some((usage, Cap { ceiling, limit })) if wanted > limit && limit <= max => {
                 let message = format!("{link} cannot run {usage} XDP with {setting} {wanted}: the limit is {limit}");
                 let fix = format!("remove `{setting}` to get {ceiling}");
-                Err(SettingIssue::new(Weight::RulesOutXdp, message, fix))
+                Err(SettingIssue::new(Impact::RulesOutXdp, message, fix))
             }
             _ if !range.contains(&wanted) => Err(self.out_of_range(&setting, wanted, *range.start(), max)),
             _ => Ok(Target { setting, value: Value::Number(wanted), why }),

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::placement::{Placement, in_turn};
-use super::{Context, Resolved, Setting, SettingIssue, Weight};
+use super::{Context, Impact, Resolved, Setting, SettingIssue};
 use crate::driver;
 use crate::model::{Direction, Kind};
 
@@ -32,7 +32,7 @@ impl Setting for Irq {
                  interfaces; or leave `irq` out",
                 bans.join(" ")
             );
-            resolved.push(Err(SettingIssue::new(Weight::Warning, message, fix)));
+            resolved.push(Err(SettingIssue::new(Impact::Warning, message, fix)));
         }
         resolved
     }

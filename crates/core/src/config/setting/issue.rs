@@ -4,12 +4,12 @@ use crate::finding::Finding;
 
 #[derive(Debug)]
 pub struct SettingIssue {
-    pub weight: Weight,
+    pub impact: Impact,
     pub finding: Box<Finding>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Weight {
+pub enum Impact {
     /// A refusal, after which a probe would only be refused as well.
     RulesOutXdp,
     Refusal,
@@ -19,16 +19,16 @@ pub enum Weight {
 }
 
 impl SettingIssue {
-    pub fn new(weight: Weight, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { weight, finding: Finding::error(message, fix).into() }
+    pub fn new(impact: Impact, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { impact, finding: Finding::error(message, fix).into() }
     }
 
     /// For a setting that can only be made once the interface is up.
     pub fn waiting(message: String) -> Self {
-        Self::new(Weight::Wait, message, "none is needed: the daemon sets it then")
+        Self::new(Impact::Wait, message, "none is needed: the daemon sets it then")
     }
 
     pub fn refusal(message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self::new(Weight::Refusal, message, fix)
+        Self::new(Impact::Refusal, message, fix)
     }
 }

@@ -19,7 +19,7 @@ mod tx_queue_length;
 pub use self::coalesce::Coalesce;
 pub use self::context::Context;
 pub use self::irq::Irq;
-pub use self::issue::{SettingIssue, Weight};
+pub use self::issue::{Impact, SettingIssue};
 pub use self::mtu::{IPV6_MINIMUM, Mtu, below_ipv6};
 pub use self::napi::Napi;
 pub use self::offloads::Offloads;

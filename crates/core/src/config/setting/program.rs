@@ -1,6 +1,6 @@
 //! `program`: the operator's own XDP program, attached in driver mode.
 
-use super::{Context, Resolved, Setting, SettingIssue, Weight};
+use super::{Context, Impact, Resolved, Setting, SettingIssue};
 use crate::config::mapping;
 use crate::model::{AdminState, Key, Kind, Value, Why, is_made_of, one_word};
 
@@ -29,7 +29,7 @@ impl Setting for Program {
         let program = match context.object {
             None => return Vec::new(),
             Some(Err(finding)) => {
-                return vec![Err(SettingIssue { weight: Weight::Refusal, finding: finding.clone().into() })];
+                return vec![Err(SettingIssue { impact: Impact::Refusal, finding: finding.clone().into() })];
             }
             Some(Ok(program)) => program,
         };
@@ -41,7 +41,7 @@ impl Setting for Program {
                 "have its owner detach it, or remove `program`; prejoin never displaces another loader's program",
             )),
             None if awaits_its_mtu(context) => Err(SettingIssue::new(
-                Weight::Wait,
+                Impact::Wait,
                 format!("program waits for {link} to come up: it would keep the interface from getting its MTU"),
                 "none is needed: the daemon attaches it then",
             )),

@@ -1,6 +1,6 @@
 //! `queues`: ethtool's channels. ENA and virtio have only `combined`; veth has only `rx` and `tx`.
 
-use super::{Context, Resolved, Setting, SettingIssue, Weight};
+use super::{Context, Impact, Resolved, Setting, SettingIssue};
 use crate::config::{Amount, mapping};
 use crate::driver::Obstacle;
 use crate::finding::Explain;
@@ -25,7 +25,7 @@ impl Setting for Queues {
         let combined = match (self.combined, cap) {
             (_, Some(cap)) if cap.limit == 0 => {
                 let message = format!("{} cannot run XDP in driver mode: {}", context.link.name, Obstacle::SingleQueue);
-                Some(Err(SettingIssue::new(Weight::RulesOutXdp, message, Obstacle::SingleQueue.fix())))
+                Some(Err(SettingIssue::new(Impact::RulesOutXdp, message, Obstacle::SingleQueue.fix())))
             }
             (Some(amount), _) => Some(context.amount(key, amount, cap)),
             (None, _) => context.at_most(key, cap).map(Ok),
