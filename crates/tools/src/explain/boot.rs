@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::chain::{Stage, State};
-use super::time::Time;
+use super::time::{Time, elapsed};
 use prejoin_core::finding::{Excerpt, Finding, printable};
 use prejoin_core::text::redact;
 
@@ -106,17 +106,17 @@ impl Boot {
 
     /// The time to `line` from the first of `stages` that is known to have succeeded before it.
     pub fn time_from(&self, stages: &[Stage], line: &Line) -> Option<Duration> {
-        stages.iter().find_map(|stage| line.time?.since(self.done_line(*stage)?.time?))
+        stages.iter().find_map(|stage| elapsed(self.done_line(*stage)?.time, line.time))
     }
 
     /// The time from `line` to the end of the logs.
     pub fn age(&self, line: &Line) -> Duration {
-        self.end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
+        elapsed(line.time, self.end).unwrap_or_default()
     }
 
     /// How long kubelet went on logging after `line`.
     pub fn kubelet_outlived(&self, line: &Line) -> Duration {
-        self.kubelet_end.zip(line.time).and_then(|(end, time)| end.since(time)).unwrap_or_default()
+        elapsed(line.time, self.kubelet_end).unwrap_or_default()
     }
 
     /// Moves the end of the logs on to `time`, if that is later.
@@ -126,12 +126,16 @@ impl Boot {
 
     /// Notes that each sighting's log is complete up to the end.
     pub fn close(&mut self) {
-        self.sightings.values_mut().for_each(|seen| seen.log_end = self.end);
+        for seen in self.sightings.values_mut() {
+            seen.log_end = self.end;
+        }
     }
 
     /// Two Nodes with no name cannot be told to be the same.
     pub fn add_node(&mut self, name: String) {
-        self.has_several_nodes |= self.node.as_ref().is_some_and(|known| *known != name || name.is_empty());
+        if self.node.as_ref().is_some_and(|known| *known != name || name.is_empty()) {
+            self.has_several_nodes = true;
+        }
         self.node = Some(name);
     }
 
@@ -158,7 +162,7 @@ impl Boot {
 }
 
 pub fn later(known: Option<Time>, other: Option<Time>) -> Option<Time> {
-    other.filter(|other| known.is_none_or(|known| other.since(known).is_some())).or(known)
+    if known.is_none() || elapsed(known, other).is_some() { other } else { known }
 }
 
 /// A pager ends a line that is wider than the screen with `>`.
@@ -191,7 +195,7 @@ impl Sighting {
     }
 
     pub fn add(&mut self, line: Line) {
-        if line.time.zip(self.last.time).and_then(|(now, before)| now.since(before)).is_none_or(|gap| gap > SILENCE) {
+        if elapsed(self.last.time, line.time).is_none_or(|gap| gap > SILENCE) {
             self.spell_start = line.time;
         }
         self.previous = Some(std::mem::replace(&mut self.last, line));
@@ -200,7 +204,7 @@ impl Sighting {
 
     /// How long the latest spell of such lines went on.
     pub fn lasted(&self) -> Duration {
-        let seen = self.last.time.zip(self.spell_start).and_then(|(last, start)| last.since(start));
+        let seen = elapsed(self.spell_start, self.last.time);
         seen.max(self.stated).unwrap_or_default()
     }
 
@@ -211,11 +215,11 @@ impl Sighting {
 
     /// How long its own log goes on without such a line.
     pub fn silence(&self) -> Duration {
-        self.log_end.zip(self.last.time).and_then(|(end, last)| end.since(last)).unwrap_or_default()
+        elapsed(self.last.time, self.log_end).unwrap_or_default()
     }
 
     pub fn mentions(&self, words: &str) -> bool {
-        self.first.message.contains(words) || self.last.message.contains(words)
+        self.first.has(words) || self.last.has(words)
     }
 }
 
@@ -226,6 +230,10 @@ impl Line {
             return self.order > other.order;
         }
         self.time.zip(other.time).is_some_and(|(this, that)| this.is_after(that))
+    }
+
+    pub fn has(&self, words: &str) -> bool {
+        self.message.contains(words)
     }
 
     /// `systemctl status` leaves out a part of a line that is wider than the screen.
@@ -241,7 +249,10 @@ impl Line {
     pub fn between(&self, start: &str, end: &str) -> Option<String> {
         let shown = self.shown();
         let (_, rest) = shown.split_once(start)?;
-        Some(rest.split_once(end).filter(|_| !end.is_empty()).map_or(rest, |(inside, _)| inside).to_owned())
+        match rest.split_once(end) {
+            Some((inside, _)) if !end.is_empty() => Some(inside.to_owned()),
+            _ => Some(rest.to_owned()),
+        }
     }
 
     /// The error in a line of zap's, klog's or containerd's, or else all that is shown.
@@ -260,4 +271,8 @@ impl Line {
     pub fn excerpt(&self) -> Excerpt {
         Excerpt { file: printable(&self.file), line: self.number, text: redact::shortened(&self.shown()), focus: 0..0 }
     }
+}
+
+pub fn contains_any(text: &str, choices: &[&str]) -> bool {
+    choices.iter().any(|words| text.contains(words))
 }

@@ -68,15 +68,17 @@ struct LimitedReader<'a, R> {
 
 impl SavedLogs {
     /// Each log gives its own last boot. For a unit that has not run since a reboot, that is an earlier one.
-    pub fn last_boot(self) -> Boot {
-        let logs = self.boots;
-        let start = logs.iter().map(|log| log.start).fold(None, later);
-        // nodeadm's boot hook ends before nodeadm-config starts.
-        let is_early = |log: &Boot| log.progress.is_empty() && log.saw(&HELPER_FAILED);
-        let is_stale =
-            |log: &Boot| start.zip(log.end).is_some_and(|(start, end)| start.is_after(end)) && !is_early(log);
+    pub fn last_boot(&mut self) -> Boot {
+        let start = self.boots.iter().map(|log| log.start).fold(None, later);
         let mut boot = Boot::default();
-        logs.into_iter().filter(|log| !is_stale(log)).for_each(|log| boot.merge(log));
+        for log in self.boots.drain(..) {
+            let has_ended_before = start.zip(log.end).is_some_and(|(start, end)| start.is_after(end));
+            // nodeadm's boot hook ends before nodeadm-config starts.
+            let is_of_the_boot_hook = log.progress.is_empty() && log.saw(&HELPER_FAILED);
+            if !has_ended_before || is_of_the_boot_hook {
+                boot.merge(log);
+            }
+        }
         boot
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::boot::{Boot, Line, Sighting};
+use super::boot::{Boot, Line, Sighting, contains_any};
 use super::chain::Stage;
 use super::entry::{Entry, Speaker};
 use prejoin_core::finding::{DiagnosticRule, Severity};
@@ -37,6 +37,7 @@ pub struct Cause {
     pub account: fn(&Sighting, &Boot) -> Option<Account>,
 }
 
+#[derive(Clone)]
 pub struct Account {
     pub message: String,
     pub fix: String,
@@ -81,8 +82,8 @@ pub const fn warning(name: &'static str, effect: &'static str) -> DiagnosticRule
     DiagnosticRule { name, severity: Severity::Warning, effect }
 }
 
-pub const fn noise(name: &'static str) -> DiagnosticRule {
-    DiagnosticRule { name, severity: Severity::Note, effect: "" }
+pub const fn note(name: &'static str, effect: &'static str) -> DiagnosticRule {
+    DiagnosticRule { name, severity: Severity::Note, effect }
 }
 
 /// Whether the spell has lasted, and still does.
@@ -98,10 +99,9 @@ pub fn is_recent(seen: &Sighting, boot: &Boot) -> bool {
 impl Cause {
     /// For an entry that has one of the signs.
     pub fn recognises(&self, entry: &Entry<'_>) -> bool {
-        let has_any = |signs: &[&str]| signs.iter().any(|words| entry.message.contains(words));
         entry.is_from(self.speakers)
-            && (self.along_with.is_empty() || has_any(self.along_with))
-            && !has_any(self.unless)
+            && (self.along_with.is_empty() || contains_any(entry.message, self.along_with))
+            && !contains_any(entry.message, self.unless)
     }
 }
 
@@ -116,6 +116,10 @@ impl Account {
 
     pub fn graded(self, grade: Grade) -> Self {
         Self { grade, ..self }
+    }
+
+    pub fn consequence_if(self, is_explained: bool) -> Self {
+        if is_explained { self.graded(Grade::Consequence) } else { self }
     }
 
     /// For a fault that has not lasted long enough to be a failure.

@@ -113,16 +113,19 @@ pub fn state_in(message: &str) -> Option<State> {
     // The console has `[  OK  ]` or the like in front.
     let message =
         message.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(message, |(_, rest)| rest).trim_start();
-    let starts = |words: &[&str]| words.iter().any(|words| message.starts_with(words));
-    if starts(&["Starting "]) || message.contains(" running for ") || message.contains("/start running (") {
+    if message.starts_with("Starting ") || message.contains(" running for ") || message.contains("/start running (") {
         Some(State::Running)
-    } else if starts(&["Finished ", "Started "]) {
+    } else if message.starts_with("Finished ") || message.starts_with("Started ") {
         Some(State::Done)
-    } else if starts(&["Dependency failed for "]) {
+    } else if message.starts_with("Dependency failed for ") {
         Some(State::Skipped)
+    } else if message.starts_with("Failed to start ")
+        || message.contains(": Failed with result ")
+        || message.ends_with(".service failed.")
+    {
+        Some(State::Failed)
     } else {
-        let has_failed = message.contains(": Failed with result ") || message.ends_with(".service failed.");
-        (has_failed || starts(&["Failed to start "])).then_some(State::Failed)
+        None
     }
 }
 

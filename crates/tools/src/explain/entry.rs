@@ -34,8 +34,15 @@ impl<'a> Entry<'a> {
         let line = unquoted(line);
         let stamped = Time::take(line.trim_start_matches([' ', '\t', '>']));
         let (time, rest) = stamped.map_or((None, line), |(time, rest)| (Some(time), rest));
-        let after_host = || rest.split_once(' ').filter(|_| time.is_some()).and_then(|(_, rest)| take_speaker(rest));
-        let (speaker, message) = take_speaker(rest).or_else(after_host).unwrap_or((Speaker::Unnamed, rest));
+        let mut named = take_speaker(rest);
+        // A stamp may be followed by the host's name.
+        if named.is_none()
+            && time.is_some()
+            && let Some((_, after_host)) = rest.split_once(' ')
+        {
+            named = take_speaker(after_host);
+        }
+        let (speaker, message) = named.unwrap_or((Speaker::Unnamed, rest));
         Self::new(time.or_else(|| Time::in_message(message.trim_start())), speaker, message)
     }
 
@@ -49,8 +56,8 @@ impl<'a> Entry<'a> {
 
     pub fn is_from(&self, speakers: &[Speaker]) -> bool {
         // The words of these two are too common to be known without the name.
-        let needs_name = || matches!(speakers, [Speaker::Prejoin | Speaker::NodeadmHelper]);
-        speakers.contains(&self.speaker) || self.speaker == Speaker::Unnamed && !needs_name()
+        let needs_name = matches!(speakers, [Speaker::Prejoin | Speaker::NodeadmHelper]);
+        speakers.contains(&self.speaker) || self.speaker == Speaker::Unnamed && !needs_name
     }
 }
 
@@ -66,10 +73,13 @@ fn unquoted(mut line: &str) -> &str {
 fn take_speaker(text: &str) -> Option<(Speaker, &str)> {
     let (tag, message) = text.split_once(' ').unwrap_or((text, ""));
     let tag = tag.strip_suffix(':')?;
-    match tag.strip_suffix(']').and_then(|tag| tag.split_once('[')) {
-        Some((name, pid)) => pid.parse::<u32>().ok().map(|_| (Speaker::named(name), message)),
-        None => Some((Speaker::named(tag), message))
-            .filter(|(speaker, _)| *speaker != Speaker::Script || tag == "cloud-init"),
+    if let Some((name, pid)) = tag.strip_suffix(']').and_then(|tag| tag.split_once('[')) {
+        pid.parse::<u32>().ok()?;
+        return Some((Speaker::named(name), message));
+    }
+    match Speaker::named(tag) {
+        Speaker::Script if tag != "cloud-init" => None,
+        speaker => Some((speaker, message)),
     }
 }
 

@@ -53,8 +53,10 @@ pub enum Role {
 impl Explanation {
     /// Why the node failed, with its evidence, for the console. `lead` is put before its message.
     pub fn first_cause(&self, lead: &str) -> Option<Finding> {
-        let Diagnosis { finding, evidence, .. } =
-            &self.findings.first().filter(|_| self.verdict == Verdict::Failed)?.diagnosis;
+        if self.verdict != Verdict::Failed {
+            return None;
+        }
+        let Diagnosis { finding, evidence, .. } = &self.findings.first()?.diagnosis;
         let output = evidence.iter().map(|excerpt| excerpt.text.clone()).collect();
         Some(Finding {
             message: format!("{lead}{}", finding.message),
@@ -66,12 +68,14 @@ impl Explanation {
     }
 
     /// With a source unread, there may be evidence against the node that was not seen.
-    pub(super) fn lacks(&mut self, error: &Finding) {
-        let diagnosis = Diagnosis::new(&UNREADABLE, &error.message, &error.fix);
-        let place = self.findings.partition_point(|found| found.diagnosis.finding.is_error());
-        self.findings.insert(place, Explained { diagnosis, role: Role::Cause });
-        if self.verdict == Verdict::Healthy {
-            self.verdict = Verdict::Unknown;
+    pub(super) fn add_unread(&mut self, errors: &[Finding]) {
+        for error in errors {
+            let diagnosis = Diagnosis::new(&UNREADABLE, &error.message, &error.fix);
+            let place = self.findings.partition_point(|found| found.diagnosis.finding.is_error());
+            self.findings.insert(place, Explained { diagnosis, role: Role::Cause });
+            if self.verdict == Verdict::Healthy {
+                self.verdict = Verdict::Unknown;
+            }
         }
     }
 }

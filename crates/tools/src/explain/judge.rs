@@ -1,7 +1,7 @@
 //! Weighs what was seen: which fault came first, what only follows from it, and what is noise.
 
 use super::boot::{Boot, Line, Sighting};
-use super::cause::{Account, Cause, Grade, NO_JOIN, PATIENCE};
+use super::cause::{Account, Cause, Grade, NO_JOIN, PATIENCE, error, note};
 use super::causes;
 use super::chain::{Stage, State};
 use super::entry::Speaker;
@@ -9,17 +9,10 @@ use super::explanation::{Explained, Explanation, Role, StageState, Verdict};
 use prejoin_core::finding::{Diagnosis, DiagnosticRule, Finding, Mark, Severity};
 use prejoin_core::text::redact;
 
-pub const UNIT_FAILED: DiagnosticRule =
-    DiagnosticRule { name: "unit-failed", severity: Severity::Error, effect: NO_JOIN };
-pub const UNIT_STUCK: DiagnosticRule =
-    DiagnosticRule { name: "unit-stuck", severity: Severity::Error, effect: "the join waits, with no timeout" };
-pub const SCRIPT_HUNG: DiagnosticRule =
-    DiagnosticRule { name: "user-script-hung", severity: Severity::Error, effect: UNIT_STUCK.effect };
-pub const LINES_CUT: DiagnosticRule = DiagnosticRule {
-    name: "lines-cut",
-    severity: Severity::Note,
-    effect: "the cause may be in the part that is missing",
-};
+pub const UNIT_FAILED: DiagnosticRule = error("unit-failed", NO_JOIN);
+pub const UNIT_STUCK: DiagnosticRule = error("unit-stuck", "the join waits, with no timeout");
+pub const SCRIPT_HUNG: DiagnosticRule = error("user-script-hung", UNIT_STUCK.effect);
+pub const LINES_CUT: DiagnosticRule = note("lines-cut", "the cause may be in the part that is missing");
 
 const UNCUT: &str = "this line is cut short, and `journalctl --no-pager` prints all of it";
 
@@ -37,37 +30,11 @@ pub fn judge(boot: &Boot) -> Explanation {
     if boot.has_several_nodes {
         let mut explanation = judge(&Boot::default());
         let message = "the input has the `Ready` condition of several nodes";
-        explanation.lacks(&Finding::error(message, "give `kubectl describe node NAME` for one node at a time"));
+        explanation.add_unread(&[Finding::error(message, "give `kubectl describe node NAME` for one node at a time")]);
         return explanation;
     }
-    let from_gate = boot.gate.as_ref().map(causes::from_gate).unwrap_or_default();
-    let is_reported = |cause: &Cause| from_gate.iter().any(|(reported, _)| reported.rule == cause.rule);
-    let in_logs = causes::ALL.iter().filter(|cause| !is_reported(cause));
-    let mut candidates: Vec<_> = in_logs.filter_map(|cause| from_logs(cause, boot.sighting(cause)?, boot)).collect();
-    candidates.extend(from_gate.into_iter().map(|(cause, Account { message, fix, .. })| Candidate {
-        found: explained(&cause.rule, &message, &fix, []),
-        stage: cause.stage,
-        follows: cause.follows,
-        casts_doubt: false,
-    }));
-    for stage in [Stage::Config, Stage::Boothooks, Stage::Scripts, Stage::Run, Stage::Kubelet] {
-        let is_explained = candidates.iter().any(|known| {
-            known.is_error() && (known.stage == stage || known.found.diagnosis.rule == causes::REPORTED.rule.name)
-        });
-        if !boot.has_registered() && !is_explained {
-            candidates.extend(from_state(stage, boot));
-        }
-    }
-    // From the last, so that a chain of consequences is traced to its start.
-    candidates.sort_by_key(|candidate| candidate.stage);
-    for index in (0..candidates.len()).rev() {
-        let accounts_for_it = |(other, cause): (usize, &Candidate)| {
-            other != index && cause.is_error() && candidates[index].follows.contains(&cause.stage)
-        };
-        if candidates.iter().enumerate().any(accounts_for_it) {
-            candidates[index].found.grade(Grade::Consequence);
-        }
-    }
+    let mut candidates = candidates(boot);
+    mark_consequences(&mut candidates);
     candidates.sort_by_key(|Candidate { found, .. }| (found.role, found.diagnosis.finding.severity));
 
     let stopped_at = candidates.first().filter(|first| first.is_error()).map(|first| first.stage);
@@ -83,8 +50,8 @@ pub fn judge(boot: &Boot) -> Explanation {
         None => Verdict::Unknown,
     };
     // Few nodes have boothooks, so their stage is shown only where it matters.
-    let is_shown = |stage: &Stage| *stage != Stage::Boothooks || stopped_at == Some(*stage);
-    let chain = Stage::ALL.into_iter().filter(is_shown).map(|stage| step(stage, verdict, stopped_at, boot)).collect();
+    let shown = Stage::ALL.into_iter().filter(|stage| *stage != Stage::Boothooks || stopped_at == Some(*stage));
+    let chain = shown.map(|stage| step(stage, verdict, stopped_at, boot)).collect();
     let mut findings: Vec<_> = candidates.into_iter().map(|candidate| candidate.found).collect();
     if verdict == Verdict::Unknown && boot.cut_lines > 0 {
         let message = format!("a pager has cut {} of the lines short", boot.cut_lines);
@@ -93,6 +60,43 @@ pub fn judge(boot: &Boot) -> Explanation {
         findings.insert(place, explained(&LINES_CUT, &message, fix, []));
     }
     Explanation { verdict, chain, stopped_at, findings }
+}
+
+fn candidates(boot: &Boot) -> Vec<Candidate> {
+    let from_gate = boot.gate.as_ref().map(causes::from_gate).unwrap_or_default();
+    let mut candidates = Vec::new();
+    for cause in causes::ALL {
+        if let Some(seen) = boot.sighting(cause)
+            && from_gate.iter().all(|(reported, _)| reported.rule != cause.rule)
+        {
+            candidates.extend(from_logs(cause, seen, boot));
+        }
+    }
+    for (cause, Account { message, fix, .. }) in from_gate {
+        let found = explained(&cause.rule, &message, &fix, []);
+        candidates.push(Candidate { found, stage: cause.stage, follows: cause.follows, casts_doubt: false });
+    }
+    for stage in [Stage::Config, Stage::Boothooks, Stage::Scripts, Stage::Run, Stage::Kubelet] {
+        let is_explained = candidates.iter().any(|known| {
+            known.is_error() && (known.stage == stage || known.found.diagnosis.rule == causes::REPORTED.rule.name)
+        });
+        if !boot.has_registered() && !is_explained {
+            candidates.extend(from_state(stage, boot));
+        }
+    }
+    candidates
+}
+
+fn mark_consequences(candidates: &mut [Candidate]) {
+    candidates.sort_by_key(|candidate| candidate.stage);
+    // From the last, so that a chain of consequences is traced to its start.
+    for index in (0..candidates.len()).rev() {
+        let follows = candidates[index].follows;
+        let mut all = candidates.iter().enumerate();
+        if all.any(|(other, cause)| other != index && cause.is_error() && follows.contains(&cause.stage)) {
+            candidates[index].found.grade(Grade::Consequence);
+        }
+    }
 }
 
 fn step(stage: Stage, verdict: Verdict, stopped_at: Option<Stage>, boot: &Boot) -> StageState {
@@ -124,7 +128,8 @@ fn from_logs(cause: &Cause, seen: &Sighting, boot: &Boot) -> Option<Candidate> {
 
 /// For a unit that failed or hangs, where no line says why.
 fn from_state(stage: Stage, boot: &Boot) -> Option<Candidate> {
-    let (progress, unit) = (boot.progress.get(&stage)?, stage.unit()?);
+    let progress = boot.progress.get(&stage)?;
+    let unit = stage.unit()?;
     let look = format!("read `journalctl -b -u {unit}`");
     let waited = progress.line.as_ref().map(|line| boot.age(line)).unwrap_or_default().max(progress.waited);
     // Where the start is the last line with a time, nothing says how long ago that was.

@@ -28,7 +28,9 @@ pub struct LiveEvidence {
 impl LiveEvidence {
     pub fn explain(self) -> Explanation {
         let mut boot = Boot { is_released: self.is_released, ..Boot::default() };
-        self.logs.into_iter().for_each(|log| boot.merge(log.finish()));
+        for log in self.logs {
+            boot.merge(log.finish());
+        }
         boot.end = SystemTime::now().duration_since(UNIX_EPOCH).ok().map(|now| Time::epoch(now.as_secs()));
         if self.unread.is_empty() {
             boot.close();
@@ -46,7 +48,7 @@ impl LiveEvidence {
             let errors = faults.into_iter().filter(|found| found.finding.is_error());
             explanation.findings.splice(1..1, errors.map(|diagnosis| Explained { diagnosis, role: Role::Cause }));
         }
-        self.unread.iter().for_each(|error| explanation.lacks(error));
+        explanation.add_unread(&self.unread);
         explanation
     }
 }

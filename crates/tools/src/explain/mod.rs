@@ -32,9 +32,10 @@ pub use self::reader::Log;
 /// Explains the last boot in one node's saved logs or bundle. `-` is standard input.
 pub fn saved_logs(paths: &[PathBuf]) -> Explanation {
     let mut saved = SavedLogs::default();
-    paths.iter().for_each(|path| saved.add(path));
-    let unread = std::mem::take(&mut saved.unread);
+    for path in paths {
+        saved.add(path);
+    }
     let mut explanation = judge::judge(&saved.last_boot());
-    unread.iter().for_each(|error| explanation.lacks(error));
+    explanation.add_unread(&saved.unread);
     explanation
 }

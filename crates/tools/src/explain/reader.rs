@@ -87,8 +87,15 @@ impl Log {
             line.clone_into(&mut self.open_object);
         } else {
             self.open_object.clear();
+            if line.starts_with('{') && self.take_record(line) {
+                return;
+            }
             // The EC2 API itself gives the console as base64.
-            if !(line.starts_with('{') && self.take_record(line) || self.line_number == 1 && self.take_base64(line)) {
+            if self.line_number == 1
+                && let Some(console) = from_base64(line)
+            {
+                self.take_console(&console);
+            } else {
                 self.take_text(line);
             }
         }
@@ -115,9 +122,7 @@ impl Log {
             (Some(Message::Text(text)), _) => text,
             (Some(Message::Bytes(bytes)), _) => String::from_utf8_lossy(&bytes).into_owned(),
             (None, Some(console)) => {
-                if !self.take_base64(&console) {
-                    console.lines().for_each(|line| self.take_text(line));
-                }
+                self.take_console(&from_base64(&console).unwrap_or(console));
                 return true;
             }
             (None, None) => return false,
@@ -135,10 +140,10 @@ impl Log {
         true
     }
 
-    fn take_base64(&mut self, text: &str) -> bool {
-        let Ok(bytes) = BASE64_STANDARD.decode(text) else { return false };
-        String::from_utf8_lossy(&bytes).lines().for_each(|line| self.take_text(line));
-        true
+    fn take_console(&mut self, console: &str) {
+        for line in console.lines() {
+            self.take_text(line);
+        }
     }
 
     fn take_text(&mut self, line: &str) {
@@ -168,6 +173,11 @@ pub fn decompressed<'a>(input: impl Read + 'a) -> io::Result<Box<dyn BufRead + '
         _ => return Ok(Box::new(input)),
     };
     Err(io::Error::other(refusal))
+}
+
+fn from_base64(text: &str) -> Option<String> {
+    let bytes = BASE64_STANDARD.decode(text).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Without a terminal's colours, or the no-break spaces of text that was copied from a web page.

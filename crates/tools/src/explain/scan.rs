@@ -1,7 +1,7 @@
 //! Looks for every rule's words in each entry, in one pass.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::{Occupied, Vacant};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use super::causes;
 use super::chain::{self, MILESTONES, NODEADM, NODEADM_DONE, POD_ASSIGNED, Stage, State, UNITS};
 use super::entry::{Entry, Speaker};
 use super::snapshot::{self, Condition, Snapshot, SnapshotReader};
+use super::time::elapsed;
 
 const LONGEST_KEPT: usize = 2048;
 const LONGEST_SEQUEL: usize = 12;
@@ -33,7 +34,6 @@ enum Hit {
 }
 
 pub struct Scan {
-    /// Built for each log and dropped with it, so that the daemon does not carry it.
     matcher: AhoCorasick,
     meanings: Vec<Hit>,
     file: Rc<str>,
@@ -53,16 +53,7 @@ pub struct Scan {
 
 impl Scan {
     pub fn new(file: &str) -> Self {
-        let units = UNITS.iter().map(|(words, stage)| (*words, Hit::Unit(*stage)));
-        let milestones =
-            MILESTONES.iter().enumerate().map(|(index, milestone)| (milestone.words, Hit::Milestone(index)));
-        let causes = causes::ALL.iter().enumerate().flat_map(|(index, cause)| {
-            let endings = cause.ended_by.iter().map(move |words| (*words, Hit::Ending(index)));
-            cause.signs.iter().map(move |words| (*words, Hit::Cause(index))).chain(endings)
-        });
-        let others = NODEADM_DONE.map(|words| (words, Hit::NodeadmDone)).into_iter();
-        let others = others.chain([(CLOUD_INIT_START, Hit::CloudInitStart), (POD_ASSIGNED, Hit::PodAssigned)]);
-        let (patterns, meanings): (Vec<_>, _) = units.chain(milestones).chain(causes).chain(others).unzip();
+        let (patterns, meanings): (Vec<_>, _) = patterns().into_iter().unzip();
         // For over 100 patterns the crate would pick an automaton that is smaller, and slower.
         let matcher = AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(patterns);
         let matcher = matcher.expect("the patterns are few and short");
@@ -84,7 +75,9 @@ impl Scan {
     /// Only the last boot counts.
     pub fn reboot(&mut self) {
         self.boot = Boot { start: self.boot.end, ..Boot::default() };
-        (self.cloud_init_has_started, self.open, self.snapshot) = (false, None, None);
+        self.cloud_init_has_started = false;
+        self.open = None;
+        self.snapshot = None;
         self.by_interface.clear();
     }
 
@@ -99,22 +92,22 @@ impl Scan {
         }
         self.continue_message(number, &entry);
         // klog ends a message of several lines with an indented `>`.
-        self.boot.cut_lines += u64::from(is_cut_by_pager(entry.message) && entry.time.is_some() && !is_sequel(&entry));
+        if is_cut_by_pager(entry.message) && entry.time.is_some() && !is_sequel(&entry) {
+            self.boot.cut_lines += 1;
+        }
         let is_kubelets = entry.is_from(&[Speaker::Kubelet]);
         if is_kubelets {
             self.boot.kubelet_end = entry.time.or(self.boot.kubelet_end);
-            self.quotes_a_pod = if is_sequel(&entry) { self.quotes_a_pod } else { entry.message.contains(" output=") };
+            if !is_sequel(&entry) {
+                self.quotes_a_pod = entry.message.contains(" output=");
+            }
         }
         if only_quotes(&entry) || is_kubelets && self.quotes_a_pod {
             return;
         }
-        let mut hits = Vec::new();
-        for found in self.matcher.find_overlapping_iter(entry.message) {
-            let hit = self.meanings[found.pattern()];
-            if let Err(place) = hits.binary_search(&hit) {
-                hits.insert(place, hit);
-            }
-        }
+        let found = self.matcher.find_overlapping_iter(entry.message);
+        let mut hits = BTreeSet::new();
+        hits.extend(found.map(|found| self.meanings[found.pattern()]));
         for hit in hits {
             match hit {
                 Hit::CloudInitStart if entry.is_from(&[Speaker::Script]) => {
@@ -163,7 +156,8 @@ impl Scan {
         if entry.time.is_some() || entry.speaker != Speaker::Unnamed {
             self.snapshots.end_unit();
             // A log that was pasted after the snapshot goes on from there.
-            if self.snapshot.as_ref().zip(entry.time).is_some_and(|((snapshot, _), time)| snapshot.is_older_than(time))
+            if let Some((snapshot, _)) = &self.snapshot
+                && entry.time.is_some_and(|time| snapshot.is_older_than(time))
             {
                 self.apply_snapshot();
             }
@@ -211,7 +205,7 @@ impl Scan {
         self.boot.progress.remove(&Stage::Ready);
         // In YAML a long message is folded, and only its first line is read.
         let cause = if message.contains("runtime network not ready") { &causes::NO_CNI } else { &causes::NOT_READY };
-        let lasted = heartbeat.zip(*transition).and_then(|(heartbeat, transition)| heartbeat.since(transition));
+        let lasted = elapsed(*transition, *heartbeat);
         let mut seen = Sighting::new(Line { message: kept(message).to_owned(), ..line });
         seen.stated = Some(lasted.unwrap_or_default());
         self.boot.sightings.insert(cause.rule.name, seen);
@@ -226,21 +220,21 @@ impl Scan {
     }
 
     fn advance(&mut self, stage: Stage, reached: State, number: usize, entry: &Entry<'_>) {
-        // cloud-init says that it has finished even after a script has failed.
-        if (stage, self.boot.state(stage), reached) == (Stage::Scripts, State::Failed, State::Done) {
-            return;
-        }
-        if (stage, self.boot.state(stage), reached) == (Stage::Config, State::NotSeen, State::Running)
-            && !self.boot.has_registered()
-        {
-            self.boot.start = entry.time.or(self.boot.start);
+        match (stage, self.boot.state(stage), reached) {
+            // cloud-init says that it has finished even after a script has failed.
+            (Stage::Scripts, State::Failed, State::Done) => return,
+            (Stage::Config, State::NotSeen, State::Running) if !self.boot.has_registered() => {
+                self.boot.start = entry.time.or(self.boot.start);
+            }
+            _ => {}
         }
         let waited = chain::time_waited(entry.message).unwrap_or_default();
         self.boot.progress.insert(stage, Progress { state: reached, line: Some(self.line(number, entry)), waited });
     }
 
     fn sight(&mut self, cause: &Cause, number: usize, entry: &Entry<'_>) {
-        let (rule, line) = (cause.rule.name, self.line(number, entry));
+        let rule = cause.rule.name;
+        let line = self.line(number, entry);
         if cause.is_per_interface {
             if self.by_interface.len() < MOST_INTERFACES {
                 self.by_interface.insert((rule, interface(entry)), Sighting::new(line));
@@ -258,8 +252,11 @@ impl Scan {
                 place.insert(Sighting::new(line))
             }
         };
-        if let Some((count, span)) = entry.time.is_none().then(|| snapshot::recurrence(entry.message)).flatten() {
-            (seen.count, seen.stated) = (seen.count.max(count), seen.stated.max(Some(span)));
+        if entry.time.is_none()
+            && let Some((count, span)) = snapshot::recurrence(entry.message)
+        {
+            seen.count = seen.count.max(count);
+            seen.stated = seen.stated.max(Some(span));
         }
     }
 
@@ -272,7 +269,9 @@ impl Scan {
     }
 
     fn continue_message(&mut self, number: usize, entry: &Entry<'_>) {
-        self.open = self.open.filter(|_| is_sequel(entry));
+        if !is_sequel(entry) {
+            self.open = None;
+        }
         let Some(rule) = self.open else { return };
         let line = self.line(number, entry);
         if let Some(sighting) = self.boot.sightings.get_mut(rule).filter(|seen| seen.sequel.len() < LONGEST_SEQUEL) {
@@ -284,6 +283,20 @@ impl Scan {
         let message = kept(entry.message).to_owned();
         Line { file: Rc::clone(&self.file), number, order: self.order, time: self.boot.end, message }
     }
+}
+
+fn patterns() -> Vec<(&'static str, Hit)> {
+    let mut patterns = vec![(CLOUD_INIT_START, Hit::CloudInitStart), (POD_ASSIGNED, Hit::PodAssigned)];
+    patterns.extend(NODEADM_DONE.map(|words| (words, Hit::NodeadmDone)));
+    patterns.extend(UNITS.iter().map(|(words, stage)| (*words, Hit::Unit(*stage))));
+    for (index, milestone) in MILESTONES.iter().enumerate() {
+        patterns.push((milestone.words, Hit::Milestone(index)));
+    }
+    for (index, cause) in causes::ALL.iter().enumerate() {
+        patterns.extend(cause.signs.iter().map(|words| (*words, Hit::Cause(index))));
+        patterns.extend(cause.ended_by.iter().map(|words| (*words, Hit::Ending(index))));
+    }
+    patterns
 }
 
 fn kept(message: &str) -> &str {
@@ -302,8 +315,8 @@ fn is_sequel(entry: &Entry<'_>) -> bool {
 }
 
 fn starts_a_boot(entry: &Entry<'_>) -> bool {
-    let starts = |words| entry.message.starts_with(words);
-    entry.is_from(&[Speaker::Kernel]) && (starts("Linux version ") || starts("-- Boot ") || starts("-- Reboot --"))
+    let marks = ["Linux version ", "-- Boot ", "-- Reboot --"];
+    entry.is_from(&[Speaker::Kernel]) && marks.iter().any(|mark| entry.message.starts_with(mark))
 }
 
 /// A shell's trace and nodeadm's dump of its config repeat user data, which is no evidence and may be secret.

@@ -94,7 +94,9 @@ impl SnapshotReader {
             // A pod has a condition `Ready` too, but no heartbeat.
             "type" => {
                 let condition = std::mem::take(&mut self.condition);
-                return (value == "Ready" && condition.heartbeat.is_some()).then(|| self.of_node(condition));
+                if value == "Ready" && condition.heartbeat.is_some() {
+                    return Some(self.of_node(condition));
+                }
             }
             _ => {}
         }
@@ -130,8 +132,14 @@ fn condition_in_row(row: &str) -> Option<Condition> {
     let (heartbeat, rest) = Time::take_rfc_1123(rest.trim_start())?;
     let (transition, rest) = Time::take_rfc_1123(rest.trim_start())?;
     let message = rest.trim_start().split_once([' ', '\t']).map_or("", |(_, message)| message.trim_start()).to_owned();
-    let (heartbeat, transition) = (Some(heartbeat), Some(transition));
-    Some(Condition { node: String::new(), is_ready: status == "True", heartbeat, transition, message })
+
+    Some(Condition {
+        node: String::new(),
+        is_ready: status == "True",
+        heartbeat: Some(heartbeat),
+        transition: Some(transition),
+        message,
+    })
 }
 
 /// How often and for how long an event has recurred, from kubectl's `(x150 over 14m)`.

@@ -33,7 +33,7 @@ impl Time {
         } else {
             // With no year, January is taken to follow December.
             let gap = (self.within_year()? + YEAR - earlier.within_year()?) % YEAR;
-            (gap < YEAR / 2).then_some(gap)
+            if gap < YEAR / 2 { Some(gap) } else { None }
         };
         seconds.map(Duration::from_secs)
     }
@@ -65,10 +65,7 @@ impl Time {
         match line.as_bytes() {
             [b'[', ..] => {
                 let (stamp, rest) = line[1..].split_once("] ")?;
-                let uptime = || stamp.trim_start().split_once('.')?.0.parse().ok();
-                // `dmesg --ctime` has a weekday, syslog's stamp, and a year.
-                let by_date = || Some(Self::take_syslog(stamp.get(4..)?)?.0);
-                Some((uptime().map(|seconds| Self { clock: Clock::Uptime, seconds }).or_else(by_date)?, rest))
+                Some((Self::in_brackets(stamp)?, rest))
             }
             [_, _, _, _, b'-', ..] => Self::take_iso(line),
             [b'0'..=b'9', ..] => {
@@ -116,6 +113,16 @@ impl Time {
         Some((Self::epoch(local.seconds.checked_add_signed(-60 * (zone / 100 * 60 + zone % 100))?), rest))
     }
 
+    fn in_brackets(stamp: &str) -> Option<Self> {
+        if let Some((uptime, _)) = stamp.trim_start().split_once('.')
+            && let Ok(seconds) = uptime.parse()
+        {
+            return Some(Self { clock: Clock::Uptime, seconds });
+        }
+        // `dmesg --ctime` has a weekday, syslog's stamp, and a year.
+        Some(Self::take_syslog(stamp.get(4..)?)?.0)
+    }
+
     fn take_iso(line: &str) -> Option<(Self, &str)> {
         Some((Self::iso(line)?, line["2026-03-03T09:00:05".len()..].split_once(' ')?.1))
     }
@@ -128,12 +135,17 @@ impl Time {
 
     /// `time` starts as `09:00:05` does.
     fn in_year(month: usize, day: &str, time: &str) -> Option<Self> {
-        let field = |start: usize| time.get(start..start + 2)?.parse::<u64>().ok();
+        let [hour, minute, second] = [0..2, 3..5, 6..8].map(|digits| time.get(digits)?.parse::<u64>().ok());
         let days = DAYS_BEFORE_MONTH.get(month)? + day.trim_start().parse::<u64>().ok()?.checked_sub(1)?;
-        Some(Self { clock: Clock::InYear, seconds: ((days * 24 + field(0)?) * 60 + field(3)?) * 60 + field(6)? })
+        Some(Self { clock: Clock::InYear, seconds: ((days * 24 + hour?) * 60 + minute?) * 60 + second? })
     }
 }
 
 fn month_index(name: &str) -> Option<usize> {
     MONTHS.as_bytes().chunks(3).position(|month| month == name.as_bytes())
+}
+
+/// `None` if either time is not known, or [`Time::since`] cannot tell.
+pub fn elapsed(from: Option<Time>, to: Option<Time>) -> Option<Duration> {
+    to?.since(from?)
 }

@@ -1,8 +1,8 @@
 //! kubelet failing to register with the API server, or to keep in touch with it.
 
-use crate::explain::boot::{Boot, Sighting};
+use crate::explain::boot::{Boot, Sighting, contains_any};
 use crate::explain::cause::{
-    Account, Cause, Grade, NO_JOIN, PATIENCE, SEVERAL_COMPLAINTS, USUAL, error, noise, persists,
+    Account, Cause, Grade, NO_JOIN, PATIENCE, SEVERAL_COMPLAINTS, USUAL, error, note, persists,
 };
 use crate::explain::chain::Stage;
 use crate::explain::entry::Speaker;
@@ -36,8 +36,10 @@ pub const NODE_DELETED: Cause = Cause {
     along_with: &[r#": nodes \""#, r#": nodes ""#],
     unless: &["is forbidden"],
     account: |seen, boot| {
-        (!has_ceased(seen, boot))
-            .then(|| Account::new("the Node was deleted from the cluster after it had joined", REGISTER_AGAIN))
+        if has_ceased(seen, boot) {
+            return None;
+        }
+        Some(Account::new("the Node was deleted from the cluster after it had joined", REGISTER_AGAIN))
     },
     ..API
 };
@@ -104,9 +106,9 @@ pub const UNREACHABLE: Cause = Cause {
     rule: error("api-unreachable", NO_JOIN),
     along_with: &["dial tcp", "Client.Timeout", "deadline exceeded", "TLS handshake timeout"],
     account: |seen, boot| {
-        let (message, fix) = if seen.last.message.contains("proxyconnect") {
+        let (message, fix) = if seen.last.has("proxyconnect") {
             ("kubelet cannot reach its proxy", "check HTTPS_PROXY, or put the cluster's endpoint in NO_PROXY")
-        } else if seen.last.message.contains(": lookup ") {
+        } else if seen.last.has(": lookup ") {
             (
                 "kubelet cannot resolve the API server's name in DNS",
                 "check the spelling of `spec.cluster.apiServerEndpoint`, the VPC's DNS settings and /etc/resolv.conf",
@@ -120,7 +122,7 @@ pub const UNREACHABLE: Cause = Cause {
         // A refusal since then shows that it got through.
         let got_through =
             [&UNTRUSTED, &IDENTITY_REFUSED, &NODE_DELETED].iter().any(|cause| boot.saw_after(cause, &seen.last));
-        if_current(Account::new(message, fix), seen, boot).filter(|_| !got_through)
+        if got_through { None } else { if_current(Account::new(message, fix), seen, boot) }
     },
     ..API
 };
@@ -131,26 +133,29 @@ pub const REGISTRATION_FAILED: Cause = Cause {
     follows: &[Stage::Registered],
     account: |seen, boot| {
         let message = format!("kubelet cannot register the node: {}", seen.last.error());
-        let has = |words: &str| seen.last.message.contains(words);
+
         // No retry changes these answers.
-        let refusal = if has(LABEL_REFUSED) {
+        let refusal = if seen.last.has(LABEL_REFUSED) {
             Some("remove that label from `--node-labels`, and set it with `kubectl label` after the join")
-        } else if POLICY_REFUSED.into_iter().any(has) {
+        } else if contains_any(&seen.last.message, &POLICY_REFUSED) {
             Some("change the admission webhook or policy that it names, or the node's labels and taints to suit it")
-        } else if has(" is invalid: ") {
+        } else if seen.last.has(" is invalid: ") {
             Some("correct the taint, label or name that it names, in `spec.kubelet.flags` or `spec.kubelet.config`")
         } else {
             None
         };
         let fix = "check the endpoint, any proxy on the way and its NO_PROXY, and the cluster's admission webhooks";
         let is_lasting = refusal.is_some() || seen.lasted() >= PATIENCE || seen.last.is_cut() && seen.count > 2;
-        if_current(Account::new(message, refusal.unwrap_or(fix)), seen, boot).filter(|_| is_lasting)
+        if !is_lasting {
+            return None;
+        }
+        if_current(Account::new(message, refusal.unwrap_or(fix)), seen, boot)
     },
     ..API
 };
 
 pub const NODE_NOT_FOUND: Cause = Cause {
-    rule: noise("node-not-found"),
+    rule: note("node-not-found", ""),
     signs: &["failed to get node info", "Error getting node", "Error getting the current node"],
     along_with: &["not found"],
     follows: &[Stage::Registered],
@@ -193,7 +198,10 @@ pub const STATUS_FAILED: Cause = Cause {
         let account = Account::new("kubelet cannot update its Node's status", fix);
         // The first try often fails on a healthy node, just after it has registered.
         let is_current = (seen.count > 1 || seen.mentions("Unable to")) && !has_stopped_saying(seen, boot);
-        is_current.then(|| if persists(seen, boot) { account } else { account.doubtful() })
+        if !is_current {
+            return None;
+        }
+        Some(if persists(seen, boot) { account } else { account.doubtful() })
     },
     ..API
 };
@@ -201,13 +209,18 @@ pub const STATUS_FAILED: Cause = Cause {
 /// Once the node has registered, only a spell that has lasted, and still does, is a failure.
 fn if_current(account: Account, seen: &Sighting, boot: &Boot) -> Option<Account> {
     // kubelet does these two only after it has registered, which a late excerpt does not show.
-    let has = |words| seen.last.message.contains(words);
-    if !(boot.has_registered() || has("Failed to update lease") || has("Error updating node status")) {
-        (!has_ceased(seen, boot)).then_some(account)
+
+    if !(boot.has_registered()
+        || seen.last.has("Failed to update lease")
+        || seen.last.has("Error updating node status"))
+    {
+        if has_ceased(seen, boot) { None } else { Some(account) }
     } else if persists(seen, boot) {
         Some(account)
+    } else if seen.count > 2 && boot.age(&seen.last) < SEVERAL_COMPLAINTS {
+        Some(account.doubtful())
     } else {
-        (seen.count > 2 && boot.age(&seen.last) < SEVERAL_COMPLAINTS).then(|| account.doubtful())
+        None
     }
 }
 
@@ -218,6 +231,6 @@ fn has_stopped_saying(seen: &Sighting, boot: &Boot) -> bool {
 
 /// kubelet tries the API server every few seconds, so a long silence in its log means that it got through.
 fn has_ceased(seen: &Sighting, boot: &Boot) -> bool {
-    let still_lacks_node = boot.saw_after(&NODE_NOT_FOUND, &seen.last) || seen.last.message.contains("register");
+    let still_lacks_node = boot.saw_after(&NODE_NOT_FOUND, &seen.last) || seen.last.has("register");
     boot.kubelet_outlived(&seen.last) > PATIENCE && !still_lacks_node
 }

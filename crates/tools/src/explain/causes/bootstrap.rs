@@ -1,7 +1,7 @@
 //! User scripts, and the bootstrap.sh by which AL2 and Ubuntu nodes join.
 
 use crate::explain::boot::Boot;
-use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, USUAL, error, noise, warning};
+use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, USUAL, error, note, warning};
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::Speaker;
 use prejoin_core::finding::Severity;
@@ -34,11 +34,13 @@ pub const INSTANCE_TYPE: Cause = Cause {
         // bootstrap.sh logs the missing entry also when its fallback works.
         let got_further = boot.saw(&KUBECTL) || boot.state(Stage::Kubelet) != State::NotSeen;
         let has_failed = seen.mentions("calculator.sh: ") || boot.state(Stage::Scripts) == State::Failed;
+        if got_further || !has_failed {
+            return None;
+        }
         let name = seen.first.between("for type '", "'").map_or_else(String::new, |name| format!(" {name}"));
         let message =
             format!("bootstrap.sh failed: the instance type{name} is not in eni-max-pods.txt, and the fallback failed");
-        (has_failed && !got_further)
-            .then(|| Account::new(message, "use a newer AMI, or add the type to /etc/eks/eni-max-pods.txt"))
+        Some(Account::new(message, "use a newer AMI, or add the type to /etc/eks/eni-max-pods.txt"))
     },
     ..SCRIPT
 };
@@ -47,11 +49,13 @@ pub const KUBECTL: Cause = Cause {
     rule: error("bootstrap-kubectl", NO_JOIN),
     signs: &["The connection to the server localhost:8080 was refused"],
     account: |_, boot| {
+        if !is_stopped_bootstrap(boot) {
+            return None;
+        }
         let message =
             "the bootstrap script stopped at a kubectl call made with no kubeconfig, before it started kubelet";
         let fix = "use an AMI whose bootstrap script fits this cluster and tool, or give that call --kubeconfig";
-        is_stopped_bootstrap(boot)
-            .then(|| Account::new(message, fix).citing(boot.sighting(&FAILED).map(|seen| &seen.first)))
+        Some(Account::new(message, fix).citing(boot.sighting(&FAILED).map(|seen| &seen.first)))
     },
     ..SCRIPT
 };
@@ -61,12 +65,15 @@ pub const FAILED: Cause = Cause {
     signs: &["Exited with error on line", "[eks-bootstrap] ERROR"],
     follows: &[Stage::Scripts, Stage::Kubelet],
     account: |seen, boot| {
+        if boot.has_nodeadm() {
+            return None;
+        }
         let what = seen
             .first
             .between("ERROR: ", "")
             .or_else(|| Some(format!("it stopped at line {}", seen.first.between("on line ", " ")?)));
         let fix = "read the lines before it in /var/log/cloud-init-output.log, and that place in /etc/eks/bootstrap.sh";
-        (!boot.has_nodeadm()).then(|| Account::new(format!("bootstrap.sh failed: {}", what.unwrap_or_default()), fix))
+        Some(Account::new(format!("bootstrap.sh failed: {}", what.unwrap_or_default()), fix))
     },
     ..SCRIPT
 };
@@ -91,17 +98,13 @@ pub const SCRIPT_FAILED: Cause = Cause {
         };
         let is_explained = boot.saw(&REMOVED)
             || !boot.has_registered() && [&INSTANCE_TYPE, &KUBECTL, &FAILED].iter().any(|cause| applies(cause, boot));
-        Some(Account::new(format!("{script} failed"), fix).graded(if is_explained {
-            Grade::Consequence
-        } else {
-            Grade::Usual
-        }))
+        Some(Account::new(format!("{script} failed"), fix).consequence_if(is_explained))
     },
     ..SCRIPT
 };
 
 pub const CONTENT_TYPE: Cause = Cause {
-    rule: noise("cloud-init-content-type"),
+    rule: note("cloud-init-content-type", ""),
     signs: &["Unhandled unknown content-type (application/node.eks.aws)"],
     account: |_, _| Some(Account::harmless("cloud-init warns of the NodeConfig's content type, as on every node")),
     ..SCRIPT

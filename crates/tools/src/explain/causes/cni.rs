@@ -30,11 +30,11 @@ pub const MTU_REFUSED: Cause = Cause {
 
 fn refused_mtu(seen: &Sighting, boot: &Boot) -> Option<Account> {
     let crash = boot.sighting(&POD_FAILED).filter(|failed| {
-        failed.mentions("/aws-node-") && failed.last.message.contains("CrashLoopBackOff") && is_recent(failed, boot)
+        failed.mentions("/aws-node-") && failed.last.has("CrashLoopBackOff") && is_recent(failed, boot)
     });
     let message = if let Some(mtu) = seen.last.between(NOT_SET, ":") {
         format!("aws-node cannot set MTU {mtu} on the primary interface, most likely because an XDP program caps it")
-    } else if seen.last.message.contains(REFUSED) && (crash.is_some() || is_missing(boot)) {
+    } else if seen.last.has(REFUSED) && (crash.is_some() || is_missing(boot)) {
         seen.last.between("warning: ", "")?
     } else if crash.is_some() && is_missing(boot) && has_capped_an_mtu(seen) {
         "aws-node keeps crashing, most likely because prejoin's XDP program makes the kernel refuse its MTU".to_owned()
@@ -60,7 +60,7 @@ pub const POD_FAILED: Cause = Cause {
     unless: &["/cilium-operator", "/cilium-envoy", "/aws-node-termination"],
     account: |seen, boot| {
         let pod = seen.last.between(" pod=\"", "\"").map_or_else(String::new, |pod| format!(" {pod}"));
-        let account = if seen.last.message.contains("CrashLoopBackOff") {
+        let account = if seen.last.has("CrashLoopBackOff") {
             let fix = "read that pod's log with `kubectl logs --previous`; the VPC CNI also writes \
                        /var/log/aws-routed-eni/ipamd.log, and its role needs AmazonEKS_CNI_Policy";
             Account::new(format!("the CNI's pod{pod} keeps crashing"), fix)
@@ -74,7 +74,8 @@ pub const POD_FAILED: Cause = Cause {
         }
         // One failure is common while the network comes up.
         let is_overdue = boot.sighting(&MISSING).is_some_and(|missing| missing.lasted() >= PATIENCE);
-        (is_missing(boot) && is_recent(seen, boot) && (is_overdue || seen.count > 2)).then_some(account)
+        let is_lasting = is_overdue || seen.count > 2;
+        if is_lasting && is_missing(boot) && is_recent(seen, boot) { Some(account) } else { None }
     },
     ..READINESS
 };
@@ -141,21 +142,20 @@ pub const NOT_READY: Cause = Cause {
         if is_from_kubectl && seen.lasted() < PATIENCE {
             return Some(account.graded(Grade::Doubt(Severity::Note, "it may yet become Ready")));
         }
-        (is_from_kubectl || persists(seen, boot)).then_some(account)
+        if is_from_kubectl || persists(seen, boot) { Some(account) } else { None }
     },
     ..READINESS
 };
 
 /// Whether kubelet's last word is that it has no CNI. A node may become Ready without a line that says so.
 pub fn is_missing(boot: &Boot) -> bool {
-    boot.sighting(&MISSING).is_some_and(|seen| {
-        // Silence counts only if kubelet was there to repeat it, and if the excerpt would show that.
-        let silence = boot.kubelet_outlived(&seen.last);
-        let is_unusual = silence > 2 * seen.interval() || boot.age(&seen.last) > 3 * PATIENCE;
-        let log_went_on = is_silence_telling(seen, boot) && seen.silence() > PATIENCE.max(2 * seen.interval());
-        let has_ceased = silence > SEVERAL_COMPLAINTS && is_unusual || log_went_on;
-        !has_ceased && !boot.is_done_since(Stage::Ready, &seen.last)
-    })
+    let Some(seen) = boot.sighting(&MISSING) else { return false };
+    // Silence counts only if kubelet was there to repeat it, and if the excerpt would show that.
+    let silence = boot.kubelet_outlived(&seen.last);
+    let is_unusual = silence > 2 * seen.interval() || boot.age(&seen.last) > 3 * PATIENCE;
+    let log_went_on = is_silence_telling(seen, boot) && seen.silence() > PATIENCE.max(2 * seen.interval());
+    let has_ceased = silence > SEVERAL_COMPLAINTS && is_unusual || log_went_on;
+    !has_ceased && !boot.is_done_since(Stage::Ready, &seen.last)
 }
 
 /// A kubelet that still runs would go on complaining. kubectl says it only once.

@@ -54,8 +54,11 @@ pub const CYCLE_SURVIVED: Cause = Cause {
     signs: &["Found ordering cycle", "to break ordering cycle"],
     along_with: &["nodeadm", "cloud-", "prejoin", "kubelet", "containerd"],
     account: |_, boot| {
+        if boot.saw(&ORDERING_CYCLE) {
+            return None;
+        }
         let message = "the boot's units are ordered in a cycle, but no unit that the join needs is seen to be dropped";
-        (!boot.saw(&ORDERING_CYCLE)).then(|| Account::new(message, CYCLE_FIX))
+        Some(Account::new(message, CYCLE_FIX))
     },
     ..ORDERING_CYCLE
 };
@@ -69,13 +72,16 @@ pub const HELD: Cause = Cause {
     cleared_by: &[Stage::Run, Stage::Registered, Stage::Ready],
     follows: &[Stage::Config],
     account: |seen, boot| {
-        let why = boot.sighting(&PREJOIN_ERROR);
-        let account = held(why.map(repeated), !seen.mentions("prejoin is not installed"));
         // A hold keeps nodeadm-run from starting, so a later start of it ends the hold.
         let has_started = boot.progress.get(&Stage::Run).is_some_and(|run| {
             run.state == State::Running && run.line.as_ref().is_some_and(|line| line.is_after(&seen.last))
         });
-        (!boot.is_released && !has_started).then(|| account.citing(why.map(|why| &why.first)))
+        if boot.is_released || has_started {
+            return None;
+        }
+        let why = boot.sighting(&PREJOIN_ERROR);
+        let account = held(why.map(repeated), !seen.mentions("prejoin is not installed"));
+        Some(account.citing(why.map(|why| &why.first)))
     },
     ..PREJOIN
 };
@@ -86,7 +92,13 @@ pub const REPORTED: Cause = Cause {
     stage: Stage::Registered,
     signs: &[CONFIG_FAILED, NOT_HEALTHY],
     follows: &Stage::ALL,
-    account: |seen, _| Some(Account { stage: seen.mentions(CONFIG_FAILED).then_some(Stage::Config), ..repeated(seen) }),
+    account: |seen, _| {
+        let mut account = repeated(seen);
+        if seen.mentions(CONFIG_FAILED) {
+            account.stage = Some(Stage::Config);
+        }
+        Some(account)
+    },
     ..PREJOIN
 };
 
@@ -111,16 +123,19 @@ pub const XDP_REFUSED: Cause = Cause {
     is_per_interface: true,
     cleared_by: &[],
     account: |seen, _| {
-        let (line, shown) = (&seen.last, seen.last.shown());
+        let shown = seen.last.shown();
         let interface = shown
             .split_once(": Failed to set")
             .and_then(|(before, _)| before.rsplit(' ').next())
             .unwrap_or("an interface");
-        let number = |before| line.between(before, ")");
-        let why = match (number("current MTU (").zip(number("allowed MTU (")), number("maximal queue count (")) {
-            (Some((mtu, limit)), _) => format!(": MTU {mtu} is over {limit}"),
-            (None, Some(most)) => format!(": more than half of its {most} queues are in use"),
-            (None, None) => String::new(),
+        let why = if let Some(mtu) = seen.last.between("current MTU (", ")")
+            && let Some(limit) = seen.last.between("allowed MTU (", ")")
+        {
+            format!(": MTU {mtu} is over {limit}")
+        } else if let Some(most) = seen.last.between("maximal queue count (", ")") {
+            format!(": more than half of its {most} queues are in use")
+        } else {
+            String::new()
         };
         let fix = "let prejoin prepare every interface, later ones too, with \
                    `interfaces: [{match: {driver: ena}, xdp: native}]`";
@@ -131,9 +146,15 @@ pub const XDP_REFUSED: Cause = Cause {
 
 /// What the gate's own report says, in place of its lines in the logs.
 pub fn from_gate(gate: &GateEvidence) -> Vec<(&'static Cause, Account)> {
-    let error = || gate.first_error.as_ref().map(|error| Account::new(&error.message, &error.fix));
-    let held = gate.holds_the_join.then(|| (&HELD, held(error(), true)));
-    held.into_iter().chain(error().map(|account| (&PREJOIN_ERROR, account))).collect()
+    let error = gate.first_error.as_ref().map(|error| Account::new(&error.message, &error.fix));
+    let mut found = Vec::new();
+    if gate.holds_the_join {
+        found.push((&HELD, held(error.clone(), true)));
+    }
+    if let Some(error) = error {
+        found.push((&PREJOIN_ERROR, error));
+    }
+    found
 }
 
 fn held(why: Option<Account>, is_installed: bool) -> Account {

@@ -1,8 +1,8 @@
 //! kubelet failing to start, or to stay up.
 
 use super::runtime;
-use crate::explain::boot::Boot;
-use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, PATIENCE, STAYS_NOT_READY, USUAL, error, persists};
+use crate::explain::boot::{Boot, contains_any};
+use crate::explain::cause::{Account, Cause, NO_JOIN, PATIENCE, STAYS_NOT_READY, USUAL, error, persists};
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::Speaker;
 use prejoin_core::finding::list;
@@ -123,13 +123,14 @@ pub const FAILED: Cause = Cause {
     account: |seen, boot| {
         // klog puts an error of several lines after `err=<`.
         let sequel = seen.sequel.first().filter(|_| seen.last.message.ends_with("err=<"));
-        let is_named =
-            sequel.is_some() && [&LABEL, &FEATURE_GATE, &FLAG, &KERNEL_SETTINGS].iter().any(|cause| boot.saw(cause));
+        if sequel.is_some() && [&LABEL, &FEATURE_GATE, &FLAG, &KERNEL_SETTINGS].iter().any(|cause| boot.saw(cause)) {
+            return None;
+        }
         let error = sequel.unwrap_or(&seen.last).error();
         let account = Account::new(format!("kubelet exits: {error}"), fix_for(&error)).citing(sequel);
         let follows_containerd = (error.contains(RUNTIME_UNREACHABLE) || seen.last.is_cut())
             && (boot.saw(&runtime::PLUGIN) || boot.saw(&runtime::FAILED));
-        (!is_named).then(|| if follows_containerd { account.graded(Grade::Consequence) } else { account })
+        Some(account.consequence_if(follows_containerd))
     },
     ..START
 };
@@ -144,6 +145,9 @@ pub const DOWN: Cause = Cause {
     ],
     follows: &[Stage::Kubelet],
     account: |seen, boot| {
+        if !boot.has_registered() {
+            return None;
+        }
         let message = if persists(seen, boot) {
             "kubelet registered the node, and now keeps failing"
         } else if boot.state(Stage::Kubelet) == State::Failed {
@@ -151,7 +155,7 @@ pub const DOWN: Cause = Cause {
         } else {
             return None;
         };
-        boot.has_registered().then(|| Account::new(message, "read `journalctl -b -u kubelet`"))
+        Some(Account::new(message, "read `journalctl -b -u kubelet`"))
     },
     ..START
 };
@@ -165,12 +169,14 @@ pub const STOPPED: Cause = Cause {
     cleared_by: &[Stage::Kubelet, Stage::Registered, Stage::Ready],
     follows: &[Stage::Kubelet],
     account: |seen, boot| {
+        // systemd also stops a kubelet that has failed, before it starts it again.
+        if !boot.has_registered() || boot.state(Stage::Kubelet) == State::Failed {
+            return None;
+        }
         let fix = "unless the instance was shutting down, run `systemctl start kubelet`; `journalctl -b` shows what \
                    stopped it";
         let account = Account::new("kubelet registered the node, and has been stopped since", fix);
-        // systemd also stops a kubelet that has failed, before it starts it again.
-        (boot.has_registered() && boot.state(Stage::Kubelet) != State::Failed)
-            .then(|| if boot.age(&seen.last) < PATIENCE { account.doubtful() } else { account })
+        Some(if boot.age(&seen.last) < PATIENCE { account.doubtful() } else { account })
     },
     ..START
 };
@@ -184,38 +190,45 @@ fn flags_place(boot: &Boot) -> &'static str {
     }
 }
 
-/// The place that is at fault, by the words of kubelet's error.
-fn fix_for(error: &str) -> &'static str {
-    let has = |words: &[&str]| words.iter().any(|words| error.contains(words));
-    if has(&["client CA", "root certificates"]) {
-        "correct `spec.cluster.certificateAuthority` in the NodeConfig"
-    } else if has(&["can't use reservedSystemCPUs"]) {
-        r#"set `systemReservedCgroup: ""` and `kubeReservedCgroup: ""` in `spec.kubelet.config`; nodeadm sets both"#
-    } else if has(&["unknown service runtime."]) {
-        runtime::CONFIG_FIX
-    } else if has(&[RUNTIME_UNREACHABLE]) {
-        "find out why containerd does not answer, with `journalctl -b -u containerd`"
-    } else if has(&["swap on"]) {
-        "remove the script that turns swap on, or set `failSwapOn: false` in `spec.kubelet.config`"
-    } else if has(&["credential provider", "CRI auth plugins"]) {
-        "restore the AMI's /etc/eks/image-credential-provider, or correct the script that changes it"
-    } else if has(&["no space left"]) {
-        "free space on the volume that it names, or make the volume larger"
-    } else if has(&["config.json: no such file"]) {
-        "nodeadm-config writes that file: read `journalctl -b -u nodeadm-config`"
-    } else if has(&["invalid kubeconfig", "no client provided"]) {
+/// The place that is at fault, by the words of kubelet's error. The first row that matches counts.
+const FIXES: &[(&[&str], &str)] = &[
+    (&["client CA", "root certificates"], "correct `spec.cluster.certificateAuthority` in the NodeConfig"),
+    (
+        &["can't use reservedSystemCPUs"],
+        r#"set `systemReservedCgroup: ""` and `kubeReservedCgroup: ""` in `spec.kubelet.config`; nodeadm sets both"#,
+    ),
+    (&["unknown service runtime."], runtime::CONFIG_FIX),
+    (&[RUNTIME_UNREACHABLE], "find out why containerd does not answer, with `journalctl -b -u containerd`"),
+    (&["swap on"], "remove the script that turns swap on, or set `failSwapOn: false` in `spec.kubelet.config`"),
+    (
+        &["credential provider", "CRI auth plugins"],
+        "restore the AMI's /etc/eks/image-credential-provider, or correct the script that changes it",
+    ),
+    (&["no space left"], "free space on the volume that it names, or make the volume larger"),
+    (&["config.json: no such file"], "nodeadm-config writes that file: read `journalctl -b -u nodeadm-config`"),
+    (
+        &["invalid kubeconfig", "no client provided"],
         "nodeadm-config writes /var/lib/kubelet/kubeconfig: read `journalctl -b -u nodeadm-config`, and check any \
-         script or `--kubeconfig` flag that changes it"
-    } else if has(&["address already in use"]) {
-        "stop the program that has that port, such as a second kubelet; `ss -ltnp` names it"
-    } else if has(&["using cgroup v1"]) {
-        "boot with cgroup v2, or set `failCgroupV1: false` in `spec.kubelet.config`"
-    } else if has(&["quantities must match", "quantity's suffix", "unknown policy", "missing unit in duration"]) {
-        "a value in `spec.kubelet.config` or `spec.kubelet.flags` is malformed; `prejoin lint` on the user data finds it"
-    } else if has(&["checkpoint"]) {
-        "delete the state file that it names under /var/lib/kubelet, which was written with other settings"
-    } else {
-        "if it names a setting, correct that in `spec.kubelet.config` or `spec.kubelet.flags`; otherwise read the \
+         script or `--kubeconfig` flag that changes it",
+    ),
+    (&["address already in use"], "stop the program that has that port, such as a second kubelet; `ss -ltnp` names it"),
+    (&["using cgroup v1"], "boot with cgroup v2, or set `failCgroupV1: false` in `spec.kubelet.config`"),
+    (
+        &["quantities must match", "quantity's suffix", "unknown policy", "missing unit in duration"],
+        "a value in `spec.kubelet.config` or `spec.kubelet.flags` is malformed; `prejoin lint` on the user data finds it",
+    ),
+    (
+        &["checkpoint"],
+        "delete the state file that it names under /var/lib/kubelet, which was written with other settings",
+    ),
+];
+
+fn fix_for(error: &str) -> &'static str {
+    match FIXES.iter().find(|(words, _)| contains_any(error, words)) {
+        Some((_, fix)) => fix,
+        None => {
+            "if it names a setting, correct that in `spec.kubelet.config` or `spec.kubelet.flags`; otherwise read the \
          lines before it in `journalctl -b -u kubelet`"
+        }
     }
 }

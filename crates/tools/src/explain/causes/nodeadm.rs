@@ -1,7 +1,7 @@
 //! nodeadm's failures. It logs JSON in older releases and text in newer ones, with the same words in both.
 
 use super::bootstrap;
-use crate::explain::boot::{Boot, Sighting};
+use crate::explain::boot::{Boot, Sighting, contains_any};
 use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, PATIENCE, USUAL, error, warning};
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::Speaker;
@@ -52,7 +52,7 @@ pub const HELPER_FAILED: Cause = Cause {
         let message = format!("a network helper of nodeadm's failed: {}", seen.last.error());
         let fix = "read `journalctl -b -u nodeadm-boot-hook -u 'udev-net-manager@*'`, and `networkctl list`";
         // An interface that is detached at once is gone before the helper looks at it.
-        let is_harmless = boot.has_registered() || seen.last.message.contains("/sys/class/net/");
+        let is_harmless = boot.has_registered() || seen.last.has("/sys/class/net/");
         Some(Account::new(message, fix).graded(if is_harmless { Grade::Harmless } else { Grade::Usual }))
     },
     ..NODEADM
@@ -69,8 +69,11 @@ pub const IMDS: Cause = Cause {
     // nodeadm goes on to the details once it has the user data.
     ended_by: &["Fetching instance details", HAS_DETAILS],
     account: |seen, boot| {
+        if !is_more_than_a_retry(seen, boot) {
+            return None;
+        }
         // The SDK's own line does not say what was asked for. In the midst of the call to EC2, it is the credentials.
-        let lacks_credentials = seen.last.message.contains("StatusCode: 404") && boot.saw(&EC2);
+        let lacks_credentials = seen.last.has("StatusCode: 404") && boot.saw(&EC2);
         let account = if seen.mentions("no EC2 IMDS role") || lacks_credentials {
             Account::new(
                 "the instance metadata service (IMDS) has no credentials for nodeadm",
@@ -82,7 +85,7 @@ pub const IMDS: Cause = Cause {
                 "the instance has no user data, so nodeadm has no NodeConfig",
                 "give the launch template user data",
             )
-        } else if seen.last.message.contains("StatusCode: 404") {
+        } else if seen.last.has("StatusCode: 404") {
             let fix = "check that the instance has user data, and a profile with the node's role";
             Account::new("the instance metadata service (IMDS) lacks what nodeadm asked for (404)", fix)
         } else {
@@ -90,7 +93,7 @@ pub const IMDS: Cause = Cause {
                 "enable the metadata endpoint in the launch template, and keep proxies and firewalls off its address";
             Account::new("nodeadm gets no answer from the instance metadata service (IMDS)", fix)
         };
-        is_more_than_a_retry(seen, boot).then(|| in_its_phase(account, boot))
+        Some(in_its_phase(account, boot))
     },
     ..NODEADM
 };
@@ -108,7 +111,12 @@ pub const EC2: Cause = Cause {
         "request cancelled while waiting",
     ],
     ended_by: &[HAS_DETAILS],
-    account: |seen, boot| is_more_than_a_retry(seen, boot).then(|| in_its_phase(ec2_fault(seen, boot), boot)),
+    account: |seen, boot| {
+        if !is_more_than_a_retry(seen, boot) {
+            return None;
+        }
+        Some(in_its_phase(ec2_fault(seen, boot), boot))
+    },
     ..NODEADM
 };
 
@@ -162,8 +170,7 @@ pub const FAILED: Cause = Cause {
             .iter()
             .filter_map(|cause| boot.sighting(cause))
             .any(|earlier| seen.last.is_cut() && is_more_than_a_retry(earlier, boot));
-        let account = in_its_phase(account, boot);
-        Some(if is_explained { account.graded(Grade::Consequence) } else { account })
+        Some(in_its_phase(account, boot).consequence_if(is_explained))
     },
     ..NODEADM
 };
@@ -186,10 +193,9 @@ pub const DEPENDENCY_FAILED: Cause = Cause {
 };
 
 fn ec2_fault(seen: &Sighting, boot: &Boot) -> Account {
-    let last_has = |words: &[&str]| words.iter().any(|words| seen.last.message.contains(words));
     // nodeadm swallows EC2's refusals and asks again, so only the line before names them. No answer is fatal.
-    let is_waiting = last_has(&["waiter", "max wait time", "while waiting"]);
-    let before = seen.previous.as_ref().filter(|_| is_waiting);
+    let is_waiting = contains_any(&seen.last.message, &["waiter", "max wait time", "while waiting"]);
+    let before = if is_waiting { seen.previous.as_ref() } else { None };
     if let Some(code) = before.unwrap_or(&seen.last).between("api error ", ":") {
         let fix = match code.as_str() {
             "UnauthorizedOperation" => PERMISSION,
@@ -200,7 +206,7 @@ fn ec2_fault(seen: &Sighting, boot: &Boot) -> Account {
             _ => "look that code up in the EC2 API's list of errors",
         };
         Account::new(format!("EC2 refuses nodeadm's DescribeInstances call: {code}"), fix).citing(before)
-    } else if before.is_some_and(|line| line.message.contains("retrying request")) {
+    } else if before.is_some_and(|line| line.has("retrying request")) {
         // The SDK does not retry a call that lacks the permission.
         let fix = format!("{ROUTE}; if it has one, check whether EC2 throttles the account");
         Account::new("nodeadm's DescribeInstances calls to EC2 keep failing, and the logs do not say how", fix)
@@ -209,12 +215,12 @@ fn ec2_fault(seen: &Sighting, boot: &Boot) -> Account {
             "EC2 answers nodeadm's DescribeInstances call, but never with the node's private DNS name",
             format!("{PERMISSION}; if it has that, turn on DNS hostnames in the VPC"),
         )
-    } else if last_has(&["x509: "]) {
+    } else if seen.last.has("x509: ") {
         let fix =
             "check the node's clock; if a proxy intercepts TLS, add its authority to the AMI, or put EC2 in NO_PROXY";
         Account::new("nodeadm does not trust the certificate that it gets for the EC2 API", fix)
     } else {
-        let is_retrying = last_has(&["retrying"]) && boot.state(Stage::Config) != State::Failed && !boot.saw(&FAILED);
+        let is_retrying = seen.last.has("retrying") && boot.state(Stage::Config) != State::Failed && !boot.saw(&FAILED);
         let verb = if is_retrying { "is still retrying" } else { "gave up on" };
         Account::new(format!("nodeadm {verb} the EC2 API's DescribeInstances, which does not answer"), ROUTE)
     }
@@ -229,7 +235,7 @@ fn rejection(seen: &Sighting, boot: &Boot) -> Account {
         ("cluster ID must be", "id"),
     ];
     // Newer releases give the cause in a warning, and then fail with these words alone.
-    let error = if seen.last.message.contains("no config in chain") { &seen.first } else { &seen.last }.error();
+    let error = if seen.last.has("no config in chain") { &seen.first } else { &seen.last }.error();
     let is_absent = error.contains("could not find NodeConfig") || error.contains("unmarshal string into Go value");
     if let Some((_, key)) = REQUIRED.iter().find(|(words, _)| error.contains(words)) {
         let fix = format!("add it, or check the case and indentation of the keys; {LINT}");
@@ -250,7 +256,7 @@ fn rejection(seen: &Sighting, boot: &Boot) -> Account {
 /// One retry is common while the network comes up, and retries before another failure are not its cause.
 fn is_more_than_a_retry(seen: &Sighting, boot: &Boot) -> bool {
     let last = &seen.last;
-    if !last.message.contains(" DEBUG ") {
+    if !last.has(" DEBUG ") {
         return true;
     }
     // A fatal line that the pager cut names no failure of its own.
@@ -259,22 +265,24 @@ fn is_more_than_a_retry(seen: &Sighting, boot: &Boot) -> bool {
         || fatal.is_some_and(|fatal| !fatal.is_cut());
     let has_failed =
         fatal.is_some() || [Stage::Config, Stage::Run].iter().any(|unit| boot.state(*unit) == State::Failed);
-    let is_lasting = if last.message.contains("waiter request") {
+    let is_lasting = if last.has("waiter request") {
         // Every boot makes a first attempt.
         seen.count > 1 && (has_failed || seen.lasted() >= PATIENCE)
-    } else if last.message.contains("retrying request") {
-        let is_first = last.message.ends_with("attempt 2")
-            && (seen.count == 1 || seen.first.message.contains("waiter") && seen.count == 2);
+    } else if last.has("retrying request") {
+        let is_first =
+            last.message.ends_with("attempt 2") && (seen.count == 1 || seen.first.has("waiter") && seen.count == 2);
         has_failed && fatal.is_some() || !is_first
     } else {
         // A healthy boot also asks IMDS for things that are not there.
-        has_failed || last.message.contains("api error") || !last.message.contains("StatusCode: 404")
+        has_failed || last.has("api error") || !last.has("StatusCode: 404")
     };
     !went_on && is_lasting
 }
 
-fn in_its_phase(account: Account, boot: &Boot) -> Account {
-    let account = Account { stage: boot.is_done(Stage::Config).then_some(Stage::Run), ..account };
+fn in_its_phase(mut account: Account, boot: &Boot) -> Account {
+    if boot.is_done(Stage::Config) {
+        account.stage = Some(Stage::Run);
+    }
     let after_the_join = Grade::As(Severity::Warning, "the node had joined before this, and stays in the cluster");
     if boot.has_registered() { account.graded(after_the_join) } else { account }
 }

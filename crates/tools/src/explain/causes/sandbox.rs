@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::cni;
+use crate::explain::boot::contains_any;
 use crate::explain::cause::{Account, Cause, Grade, PATIENCE, USUAL, error, is_recent, persists};
 use crate::explain::chain::Stage;
 use crate::explain::entry::Speaker;
@@ -36,7 +37,10 @@ pub const SANDBOX_IMAGE: Cause = Cause {
                    image";
         let account = Account::new(message, fix);
         let is_current = if boot.is_done(Stage::Ready) { persists(seen, boot) } else { is_recent(seen, boot) };
-        is_current.then(|| if boot.has_registered() && seen.lasted() < RETRY { account.doubtful() } else { account })
+        if !is_current {
+            return None;
+        }
+        Some(if boot.has_registered() && seen.lasted() < RETRY { account.doubtful() } else { account })
     },
     ..SANDBOX
 };
@@ -55,7 +59,7 @@ pub const SANDBOX_FAILED: Cause = Cause {
     account: |seen, boot| {
         let error = seen.last.error();
         let reason = error.rsplit_once("desc = ").map_or(error.as_str(), |(_, reason)| reason);
-        let is_of_images = ["unpack", "snapshot"].iter().any(|words| reason.contains(words));
+        let is_of_images = contains_any(reason, &["unpack", "snapshot"]);
         let fix = if reason.contains("no space left") {
             "free space under /var/lib/containerd, or give the node a larger volume"
         } else if is_of_images {
