@@ -2,7 +2,7 @@
 
 use super::selector::{Selector, selector};
 use super::setting::{
-    Coalesce, Context, Irq, Mtu, Napi, Offloads, Program, Queues, Resolved, Rings, Rps, Rss, Setting, Sysctl,
+    Coalesce, Irq, Mtu, Napi, Offloads, Program, Queues, Resolved, Rings, Rps, Rss, Setting, SettingContext, Sysctl,
     TxQueueLength, Xps,
 };
 use super::{Flag, Located, mapping};
@@ -42,7 +42,7 @@ macro_rules! declare_rule {
             }
 
             /// What the rule wants of one kind, and where it says so.
-            pub fn resolve(&self, kind: Kind, context: &Context<'_>) -> (Resolved, Option<Mark>) {
+            pub fn resolve(&self, kind: Kind, context: &SettingContext<'_>) -> (Resolved, Option<Mark>) {
                 match kind {
                     $(Kind::$kind => match &self.$key {
                         Some(given) => (given.resolve(context), given.mark),

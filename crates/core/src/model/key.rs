@@ -39,7 +39,6 @@ pub enum Key {
     Napi(NapiKey),
     Sysctl(SysctlName),
     RssQueues,
-    #[expect(clippy::enum_variant_names, reason = "RSS has a key of its own")]
     RssKey,
     RssFields(Flow),
     /// By the name that `ethtool -C` takes.

@@ -10,6 +10,7 @@ use serde_json::{Value as Json, json};
 
 use super::{CpuList, Key, Topology};
 use crate::finding::list;
+use crate::text::hex;
 
 pub type Values = BTreeMap<Key, Value>;
 pub type Readings = BTreeMap<Key, Reading>;
@@ -110,7 +111,7 @@ impl fmt::Display for Value {
             Self::Cpus(cpus) => cpus.fmt(f),
             Self::Text(text) => f.pad(text),
             Self::List(numbers) => f.pad(&list(numbers)),
-            Self::Bytes(bytes) => bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
+            Self::Bytes(bytes) => f.write_str(&hex(bytes)),
             Self::Absent => f.pad("absent"),
         }
     }

@@ -123,7 +123,6 @@ impl Traffic {
     }
 
     /// Gives each queue its rate in the `seconds` since `earlier`.
-
     pub fn with_rates(mut self, earlier: &Self, seconds: f64) -> Self {
         for now in &mut self.queues {
             let then = earlier.queues.iter().find(|then| then.queue == now.queue);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Observed, XdpPlan, diff, xdp};
-use crate::config::setting::{Context, Impact, SettingIssue, below_ipv6};
+use crate::config::setting::{Impact, SettingContext, SettingIssue, below_ipv6};
 use crate::config::{Config, Located, Rule};
 use crate::driver::{self, Follower, XdpLimits};
 use crate::finding::{Finding, Severity, any_error};
@@ -183,7 +183,7 @@ impl LinkPlan {
     }
 
     fn add(&mut self, kind: Kind, stack: &[&ObservedLink]) {
-        let context = Context {
+        let context = SettingContext {
             link: self.link(),
             readings: &self.observed.readings[&kind],
             xdp: self.limits,

@@ -7,7 +7,10 @@ pub mod cases;
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 use crate::config::Config;
-use crate::model::*;
+use crate::model::{
+    Allowed, Direction, Driver, Key, Kind, Link, LinkId, Mac, NetworkFile, Objects, ObservedLink, Platform, Reading,
+    Release, Value,
+};
 use crate::plan::{Observed, Plan, plan};
 
 pub const SMALLEST: &str = "interfaces: [{match: {driver: ena}, xdp: native}]";

@@ -9,14 +9,14 @@ use super::time::{Time, elapsed};
 use prejoin_core::finding::{Excerpt, Finding, printable};
 use prejoin_core::text::redact;
 
-/// After so long a silence, a repeated message starts a new spell.
+/// After so long a silence, a repeated message starts a new episode.
 const SILENCE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Debug, Default)]
 pub struct Boot {
-    pub progress: BTreeMap<Stage, Progress>,
+    pub progress: BTreeMap<Stage, StageProgress>,
     /// By the name of the rule.
-    pub sightings: BTreeMap<&'static str, Sighting>,
+    pub occurrences: BTreeMap<&'static str, Occurrences>,
     /// A log that ends before this time is of an earlier boot.
     pub start: Option<Time>,
     /// The last time that the logs give.
@@ -40,33 +40,33 @@ pub struct GateEvidence {
 }
 
 #[derive(Clone, Debug)]
-pub struct Progress {
+pub struct StageProgress {
     pub state: State,
     /// `None` where the state was asked of systemd, and no line shows it.
-    pub line: Option<Line>,
+    pub line: Option<LogLine>,
     /// How long systemd itself says that it has waited.
     pub waited: Duration,
 }
 
 /// The lines that one rule recognised.
 #[derive(Clone, Debug)]
-pub struct Sighting {
-    pub first: Line,
+pub struct Occurrences {
+    pub first: LogLine,
     /// The indented lines after the first, which go on with its message.
-    pub sequel: Vec<Line>,
+    pub continuation: Vec<LogLine>,
     /// The one before the last.
-    pub previous: Option<Line>,
-    pub last: Line,
+    pub previous: Option<LogLine>,
+    pub last: LogLine,
     pub count: u64,
     /// How long it has gone on, where kubectl says so.
     pub stated: Option<Duration>,
     /// The last time in the log that has these lines. Another log may have been saved much later.
     pub log_end: Option<Time>,
-    spell_start: Option<Time>,
+    episode_start: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Line {
+pub struct LogLine {
     pub file: Rc<str>,
     pub number: usize,
     /// Its place among its file's entries, of which one line of JSON may hold many.
@@ -95,27 +95,27 @@ impl Boot {
     }
 
     /// Whether `stage` succeeded, and `line` is not known to be later than that.
-    pub fn is_done_since(&self, stage: Stage, line: &Line) -> bool {
+    pub fn is_done_since(&self, stage: Stage, line: &LogLine) -> bool {
         self.is_done(stage) && !self.progress[&stage].line.as_ref().is_some_and(|done| line.is_after(done))
     }
 
     /// The line that shows that `stage` succeeded.
-    pub fn done_line(&self, stage: Stage) -> Option<&Line> {
+    pub fn done_line(&self, stage: Stage) -> Option<&LogLine> {
         self.progress.get(&stage).filter(|progress| progress.state == State::Done)?.line.as_ref()
     }
 
     /// The time to `line` from the first of `stages` that is known to have succeeded before it.
-    pub fn time_from(&self, stages: &[Stage], line: &Line) -> Option<Duration> {
+    pub fn time_from(&self, stages: &[Stage], line: &LogLine) -> Option<Duration> {
         stages.iter().find_map(|stage| elapsed(self.done_line(*stage)?.time, line.time))
     }
 
     /// The time from `line` to the end of the logs.
-    pub fn age(&self, line: &Line) -> Duration {
+    pub fn age(&self, line: &LogLine) -> Duration {
         elapsed(line.time, self.end).unwrap_or_default()
     }
 
     /// How long kubelet went on logging after `line`.
-    pub fn kubelet_outlived(&self, line: &Line) -> Duration {
+    pub fn kubelet_outlived(&self, line: &LogLine) -> Duration {
         elapsed(line.time, self.kubelet_end).unwrap_or_default()
     }
 
@@ -124,9 +124,9 @@ impl Boot {
         self.end = later(self.end, time);
     }
 
-    /// Notes that each sighting's log is complete up to the end.
+    /// Notes that the log of each rule's lines is complete up to the end.
     pub fn close(&mut self) {
-        for seen in self.sightings.values_mut() {
+        for seen in self.occurrences.values_mut() {
             seen.log_end = self.end;
         }
     }
@@ -146,9 +146,9 @@ impl Boot {
                 self.progress.insert(stage, progress);
             }
         }
-        for (rule, sighting) in other.sightings {
-            if self.sightings.get(rule).is_none_or(|known| sighting.last.is_after(&known.last)) {
-                self.sightings.insert(rule, sighting);
+        for (rule, seen) in other.occurrences {
+            if self.occurrences.get(rule).is_none_or(|known| seen.last.is_after(&known.last)) {
+                self.occurrences.insert(rule, seen);
             }
         }
         if let Some(name) = other.node {
@@ -170,7 +170,7 @@ pub fn is_cut_by_pager(message: &str) -> bool {
     message.ends_with('>') && !message.contains('<')
 }
 
-impl Progress {
+impl StageProgress {
     fn supersedes(&self, known: &Self) -> bool {
         match (&self.line, &known.line) {
             (Some(this), Some(that)) if this.is_after(that) || that.is_after(this) => this.is_after(that),
@@ -180,12 +180,12 @@ impl Progress {
     }
 }
 
-impl Sighting {
-    pub fn new(line: Line) -> Self {
+impl Occurrences {
+    pub fn new(line: LogLine) -> Self {
         Self {
-            spell_start: line.time,
+            episode_start: line.time,
             first: line.clone(),
-            sequel: Vec::new(),
+            continuation: Vec::new(),
             previous: None,
             last: line,
             count: 1,
@@ -194,17 +194,17 @@ impl Sighting {
         }
     }
 
-    pub fn add(&mut self, line: Line) {
+    pub fn add(&mut self, line: LogLine) {
         if elapsed(self.last.time, line.time).is_none_or(|gap| gap > SILENCE) {
-            self.spell_start = line.time;
+            self.episode_start = line.time;
         }
         self.previous = Some(std::mem::replace(&mut self.last, line));
         self.count = self.count.saturating_add(1);
     }
 
-    /// How long the latest spell of such lines went on.
+    /// How long the latest episode of such lines went on.
     pub fn lasted(&self) -> Duration {
-        let seen = elapsed(self.spell_start, self.last.time);
+        let seen = elapsed(self.episode_start, self.last.time);
         seen.max(self.stated).unwrap_or_default()
     }
 
@@ -223,7 +223,7 @@ impl Sighting {
     }
 }
 
-impl Line {
+impl LogLine {
     /// False also where that cannot be told.
     pub fn is_after(&self, other: &Self) -> bool {
         if self.file == other.file {

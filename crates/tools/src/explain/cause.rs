@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::boot::{Boot, Line, Sighting, contains_any};
+use super::boot::{Boot, LogLine, Occurrences, contains_any};
 use super::chain::Stage;
-use super::entry::{Entry, Speaker};
+use super::entry::{LogEntry, LogSource};
 use prejoin_core::finding::{DiagnosticRule, Severity};
 
 pub const NO_JOIN: &str = "the node does not join";
@@ -18,14 +18,14 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Cause {
     pub rule: DiagnosticRule,
     pub stage: Stage,
-    pub speakers: &'static [Speaker],
+    pub sources: &'static [LogSource],
     /// A line shows the fault if it has one of these,
     pub signs: &'static [&'static str],
     /// and one of these, if there are any,
     pub along_with: &'static [&'static str],
     /// and none of these.
     pub unless: &'static [&'static str],
-    /// Words by which the same speakers show that the fault has passed.
+    /// Words by which the same sources show that the fault has passed.
     pub ended_by: &'static [&'static str],
     /// Whether each interface has the fault, and gets over it, by itself.
     pub is_per_interface: bool,
@@ -34,18 +34,18 @@ pub struct Cause {
     /// The stages in which another error makes this a mere consequence.
     pub follows: &'static [Stage],
     /// `None` if the lines turn out to mean nothing.
-    pub account: fn(&Sighting, &Boot) -> Option<Account>,
+    pub assess: fn(&Occurrences, &Boot) -> Option<Assessment>,
 }
 
 #[derive(Clone)]
-pub struct Account {
+pub struct Assessment {
     pub message: String,
     pub fix: String,
     pub grade: Grade,
     /// Where it is not the rule's usual one.
     pub stage: Option<Stage>,
     /// More evidence.
-    pub also: Vec<Line>,
+    pub also: Vec<LogLine>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +63,7 @@ pub enum Grade {
 pub const USUAL: Cause = Cause {
     rule: error("", ""),
     stage: Stage::Config,
-    speakers: &[],
+    sources: &[],
     signs: &[],
     along_with: &[],
     unless: &[],
@@ -71,7 +71,7 @@ pub const USUAL: Cause = Cause {
     is_per_interface: false,
     cleared_by: &[Stage::Registered, Stage::Ready],
     follows: &[],
-    account: |_, _| None,
+    assess: |_, _| None,
 };
 
 pub const fn error(name: &'static str, effect: &'static str) -> DiagnosticRule {
@@ -86,26 +86,26 @@ pub const fn note(name: &'static str, effect: &'static str) -> DiagnosticRule {
     DiagnosticRule { name, severity: Severity::Note, effect }
 }
 
-/// Whether the spell has lasted, and still does.
-pub fn persists(seen: &Sighting, boot: &Boot) -> bool {
+/// Whether the episode has lasted, and still does.
+pub fn persists(seen: &Occurrences, boot: &Boot) -> bool {
     seen.count > 2 && seen.lasted() >= PATIENCE && boot.age(&seen.last) < PATIENCE
 }
 
 /// Whether kubelet's log does not go on for long after the last such line.
-pub fn is_recent(seen: &Sighting, boot: &Boot) -> bool {
+pub fn is_recent(seen: &Occurrences, boot: &Boot) -> bool {
     boot.kubelet_outlived(&seen.last) <= PATIENCE.max(2 * seen.interval())
 }
 
 impl Cause {
     /// For an entry that has one of the signs.
-    pub fn recognises(&self, entry: &Entry<'_>) -> bool {
-        entry.is_from(self.speakers)
+    pub fn recognises(&self, entry: &LogEntry<'_>) -> bool {
+        entry.is_from(self.sources)
             && (self.along_with.is_empty() || contains_any(entry.message, self.along_with))
             && !contains_any(entry.message, self.unless)
     }
 }
 
-impl Account {
+impl Assessment {
     pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { message: message.into(), fix: fix.into(), grade: Grade::Usual, stage: None, also: Vec::new() }
     }
@@ -127,23 +127,23 @@ impl Account {
         self.graded(Grade::Doubt(Severity::Warning, NOT_YET_LASTING))
     }
 
-    pub fn citing<'a>(mut self, lines: impl IntoIterator<Item = &'a Line>) -> Self {
+    pub fn citing<'a>(mut self, lines: impl IntoIterator<Item = &'a LogLine>) -> Self {
         self.also.extend(lines.into_iter().cloned());
         self
     }
 }
 
 impl Boot {
-    pub fn sighting(&self, cause: &Cause) -> Option<&Sighting> {
-        self.sightings.get(cause.rule.name)
+    pub fn occurrences_of(&self, cause: &Cause) -> Option<&Occurrences> {
+        self.occurrences.get(cause.rule.name)
     }
 
     pub fn saw(&self, cause: &Cause) -> bool {
-        self.sighting(cause).is_some()
+        self.occurrences_of(cause).is_some()
     }
 
     /// Whether `cause` was seen, and last after `line`.
-    pub fn saw_after(&self, cause: &Cause, line: &Line) -> bool {
-        self.sighting(cause).is_some_and(|seen| seen.last.is_after(line))
+    pub fn saw_after(&self, cause: &Cause, line: &LogLine) -> bool {
+        self.occurrences_of(cause).is_some_and(|seen| seen.last.is_after(line))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use super::entry::Speaker;
+use super::entry::LogSource;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
@@ -34,15 +34,15 @@ pub enum State {
 
 /// Words of a program's own that show a stage's state.
 pub struct Milestone {
-    pub speakers: &'static [Speaker],
+    pub sources: &'static [LogSource],
     pub words: &'static str,
     pub stage: Stage,
     pub state: State,
 }
 
-pub const NODEADM: &[Speaker] = &[Speaker::Nodeadm, Speaker::Script];
-const SCRIPT: &[Speaker] = &[Speaker::Script];
-const KUBELET: &[Speaker] = &[Speaker::Kubelet];
+pub const NODEADM: &[LogSource] = &[LogSource::Nodeadm, LogSource::Script];
+const SCRIPT: &[LogSource] = &[LogSource::Script];
+const KUBELET: &[LogSource] = &[LogSource::Kubelet];
 
 pub const MILESTONES: &[Milestone] = &[
     Milestone::new(NODEADM, "Ensuring daemon is running", Stage::Run, State::Running),
@@ -86,8 +86,8 @@ pub const UNITS: &[(&str, Stage)] = &[
 ];
 
 impl Milestone {
-    const fn new(speakers: &'static [Speaker], words: &'static str, stage: Stage, reached: State) -> Self {
-        Self { speakers, words, stage, state: reached }
+    const fn new(sources: &'static [LogSource], words: &'static str, stage: Stage, reached: State) -> Self {
+        Self { sources, words, stage, state: reached }
     }
 }
 

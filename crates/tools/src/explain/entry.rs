@@ -3,15 +3,15 @@
 use super::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Entry<'a> {
+pub struct LogEntry<'a> {
     pub time: Option<Time>,
-    pub speaker: Speaker,
-    /// With its indentation, which marks the sequel of a longer message.
+    pub source: LogSource,
+    /// With its indentation, which marks the continuation of a longer message.
     pub message: &'a str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Speaker {
+pub enum LogSource {
     Systemd,
     Kernel,
     Nodeadm,
@@ -28,36 +28,36 @@ pub enum Speaker {
     Unnamed,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> LogEntry<'a> {
     pub fn parse(line: &'a str) -> Self {
         // A paste from a ticket or a chat may be indented or quoted.
         let line = unquoted(line);
         let stamped = Time::take(line.trim_start_matches([' ', '\t', '>']));
         let (time, rest) = stamped.map_or((None, line), |(time, rest)| (Some(time), rest));
-        let mut named = take_speaker(rest);
+        let mut named = take_source(rest);
         // A stamp may be followed by the host's name.
         if named.is_none()
             && time.is_some()
             && let Some((_, after_host)) = rest.split_once(' ')
         {
-            named = take_speaker(after_host);
+            named = take_source(after_host);
         }
-        let (speaker, message) = named.unwrap_or((Speaker::Unnamed, rest));
-        Self::new(time.or_else(|| Time::in_message(message.trim_start())), speaker, message)
+        let (source, message) = named.unwrap_or((LogSource::Unnamed, rest));
+        Self::new(time.or_else(|| Time::in_message(message.trim_start())), source, message)
     }
 
-    pub fn new(time: Option<Time>, speaker: Speaker, message: &'a str) -> Self {
+    pub fn new(time: Option<Time>, source: LogSource, message: &'a str) -> Self {
         // On the console, and from nodeadm-run's drop-in, prejoin's words carry its name themselves.
         match message.strip_prefix("prejoin: ") {
-            Some(message) if speaker != Speaker::Auditor => Self { time, speaker: Speaker::Prejoin, message },
-            _ => Self { time, speaker, message },
+            Some(message) if source != LogSource::Auditor => Self { time, source: LogSource::Prejoin, message },
+            _ => Self { time, source, message },
         }
     }
 
-    pub fn is_from(&self, speakers: &[Speaker]) -> bool {
+    pub fn is_from(&self, sources: &[LogSource]) -> bool {
         // The words of these two are too common to be known without the name.
-        let needs_name = matches!(speakers, [Speaker::Prejoin | Speaker::NodeadmHelper]);
-        speakers.contains(&self.speaker) || self.speaker == Speaker::Unnamed && !needs_name
+        let needs_name = matches!(sources, [LogSource::Prejoin | LogSource::NodeadmHelper]);
+        sources.contains(&self.source) || self.source == LogSource::Unnamed && !needs_name
     }
 }
 
@@ -70,20 +70,20 @@ fn unquoted(mut line: &str) -> &str {
 }
 
 /// `name[pid]: `, or `name: ` for a name that is known.
-fn take_speaker(text: &str) -> Option<(Speaker, &str)> {
+fn take_source(text: &str) -> Option<(LogSource, &str)> {
     let (tag, message) = text.split_once(' ').unwrap_or((text, ""));
     let tag = tag.strip_suffix(':')?;
     if let Some((name, pid)) = tag.strip_suffix(']').and_then(|tag| tag.split_once('[')) {
         pid.parse::<u32>().ok()?;
-        return Some((Speaker::named(name), message));
+        return Some((LogSource::named(name), message));
     }
-    match Speaker::named(tag) {
-        Speaker::Script if tag != "cloud-init" => None,
-        speaker => Some((speaker, message)),
+    match LogSource::named(tag) {
+        LogSource::Script if tag != "cloud-init" => None,
+        source => Some((source, message)),
     }
 }
 
-impl Speaker {
+impl LogSource {
     pub fn named(name: &str) -> Self {
         match name {
             "systemd" | "init" => Self::Systemd,

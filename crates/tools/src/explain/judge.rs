@@ -1,10 +1,10 @@
 //! Weighs what was seen: which fault came first, what only follows from it, and what is noise.
 
-use super::boot::{Boot, Line, Sighting};
-use super::cause::{Account, Cause, Grade, NO_JOIN, PATIENCE, error, note};
+use super::boot::{Boot, LogLine, Occurrences};
+use super::cause::{Assessment, Cause, Grade, NO_JOIN, PATIENCE, error, note};
 use super::causes;
 use super::chain::{Stage, State};
-use super::entry::Speaker;
+use super::entry::LogSource;
 use super::explanation::{Explained, Explanation, Role, StageState, Verdict};
 use prejoin_core::finding::{Diagnosis, DiagnosticRule, Finding, Mark, Severity};
 use prejoin_core::text::redact;
@@ -41,7 +41,7 @@ pub fn judge(boot: &Boot) -> Explanation {
     // A Node that kubectl shows as not Ready is no failure at first, and no success either.
     let is_not_ready = [&causes::NO_CNI, &causes::NOT_READY]
         .iter()
-        .filter_map(|cause| boot.sighting(cause))
+        .filter_map(|cause| boot.occurrences_of(cause))
         .any(|seen| seen.stated.is_some() && !boot.is_done_since(Stage::Ready, &seen.last));
     let is_in_doubt = is_not_ready || candidates.iter().any(|candidate| candidate.casts_doubt);
     let verdict = match stopped_at {
@@ -66,13 +66,13 @@ fn candidates(boot: &Boot) -> Vec<Candidate> {
     let from_gate = boot.gate.as_ref().map(causes::from_gate).unwrap_or_default();
     let mut candidates = Vec::new();
     for cause in causes::ALL {
-        if let Some(seen) = boot.sighting(cause)
+        if let Some(seen) = boot.occurrences_of(cause)
             && from_gate.iter().all(|(reported, _)| reported.rule != cause.rule)
         {
             candidates.extend(from_logs(cause, seen, boot));
         }
     }
-    for (cause, Account { message, fix, .. }) in from_gate {
+    for (cause, Assessment { message, fix, .. }) in from_gate {
         let found = explained(&cause.rule, &message, &fix, []);
         candidates.push(Candidate { found, stage: cause.stage, follows: cause.follows, casts_doubt: false });
     }
@@ -111,15 +111,15 @@ fn step(stage: Stage, verdict: Verdict, stopped_at: Option<Stage>, boot: &Boot) 
     StageState { stage, state: reached }
 }
 
-fn from_logs(cause: &Cause, seen: &Sighting, boot: &Boot) -> Option<Candidate> {
-    let Account { message, fix, grade, stage, also } = (cause.account)(seen, boot)?;
+fn from_logs(cause: &Cause, seen: &Occurrences, boot: &Boot) -> Option<Candidate> {
+    let Assessment { message, fix, grade, stage, also } = (cause.assess)(seen, boot)?;
     let is_past = cause.cleared_by.iter().any(|stage| boot.is_done_since(*stage, &seen.last));
     if is_past && !matches!(grade, Grade::Harmless) {
         return None;
     }
     let last = Some(&seen.last).filter(|last| last.order != seen.first.order);
     let lines = [&seen.first].into_iter().chain(last).chain(&also);
-    let fix = if seen.last.is_cut() && cause.speakers != [Speaker::Prejoin] { format!("{fix}; {UNCUT}") } else { fix };
+    let fix = if seen.last.is_cut() && cause.sources != [LogSource::Prejoin] { format!("{fix}; {UNCUT}") } else { fix };
     let mut found = explained(&cause.rule, &message, &fix, lines);
     found.grade(grade);
     let casts_doubt = matches!(grade, Grade::Doubt(..));
@@ -178,10 +178,10 @@ fn explained<'a>(
     rule: &DiagnosticRule,
     message: &str,
     fix: &str,
-    lines: impl IntoIterator<Item = &'a Line>,
+    lines: impl IntoIterator<Item = &'a LogLine>,
 ) -> Explained {
     let mut diagnosis = Diagnosis::new(rule, &redact::shortened(message), fix);
-    diagnosis.evidence = lines.into_iter().map(Line::excerpt).collect();
+    diagnosis.evidence = lines.into_iter().map(LogLine::excerpt).collect();
     diagnosis.evidence.dedup_by(|later, earlier| later.text == earlier.text);
     if let Some(first) = diagnosis.evidence.first().cloned() {
         diagnosis = diagnosis.at(&first.file, Some(Mark { line: first.line, column: 1 }));

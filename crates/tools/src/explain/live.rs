@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::boot::{Boot, GateEvidence, Progress};
+use super::boot::{Boot, GateEvidence, StageProgress};
 use super::chain::{Stage, State};
 use super::explanation::{Explained, Explanation, Role};
 use super::time::Time;
@@ -38,7 +38,7 @@ impl LiveEvidence {
         boot.gate = self.gate;
         for (stage, state) in self.units {
             if boot.state(stage) != state {
-                boot.progress.insert(stage, Progress { state, line: None, waited: Duration::ZERO });
+                boot.progress.insert(stage, StageProgress { state, line: None, waited: Duration::ZERO });
             }
         }
         let mut explanation = judge::judge(&boot);

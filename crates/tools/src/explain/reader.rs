@@ -13,7 +13,7 @@ use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 
 use super::boot::Boot;
-use super::entry::{Entry, Speaker};
+use super::entry::{LogEntry, LogSource};
 use super::scan::Scan;
 use super::time::Time;
 use prejoin_core::file::FileError;
@@ -33,9 +33,9 @@ pub struct Log {
 
 /// An entry of `journalctl --output=json`, or the answer of `aws ec2 get-console-output`.
 #[derive(Deserialize)]
-struct Record<'a> {
+struct JsonRecord<'a> {
     #[serde(rename = "MESSAGE")]
-    message: Option<Message>,
+    message: Option<JournalMessage>,
     #[serde(rename = "SYSLOG_IDENTIFIER")]
     identifier: Option<&'a str>,
     #[serde(rename = "__REALTIME_TIMESTAMP")]
@@ -49,7 +49,7 @@ struct Record<'a> {
 /// The journal gives a message with control characters as an array of bytes.
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Message {
+enum JournalMessage {
     Text(String),
     Bytes(Vec<u8>),
 }
@@ -117,10 +117,10 @@ impl Log {
 
     /// False for other JSON, such as nodeadm's own.
     fn take_record(&mut self, json: &str) -> bool {
-        let Ok(record) = serde_json::from_str::<Record<'_>>(json) else { return false };
+        let Ok(record) = serde_json::from_str::<JsonRecord<'_>>(json) else { return false };
         let message = match (record.message, record.console) {
-            (Some(Message::Text(text)), _) => text,
-            (Some(Message::Bytes(bytes)), _) => String::from_utf8_lossy(&bytes).into_owned(),
+            (Some(JournalMessage::Text(text)), _) => text,
+            (Some(JournalMessage::Bytes(bytes)), _) => String::from_utf8_lossy(&bytes).into_owned(),
             (None, Some(console)) => {
                 self.take_console(&from_base64(&console).unwrap_or(console));
                 return true;
@@ -133,9 +133,9 @@ impl Log {
         }
         let time =
             record.microseconds.and_then(|time| time.parse::<u64>().ok()).map(|time| Time::epoch(time / 1_000_000));
-        let speaker = record.identifier.map_or(Speaker::Unnamed, Speaker::named);
+        let source = record.identifier.map_or(LogSource::Unnamed, LogSource::named);
         for line in message.lines() {
-            self.scan.take(self.line_number, Entry::new(time, speaker, &plain(line)));
+            self.scan.take(self.line_number, LogEntry::new(time, source, &plain(line)));
         }
         true
     }
@@ -151,7 +151,7 @@ impl Log {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\r', line.as_bytes()).chain([line.len()]) {
             if start < end {
-                self.scan.take(self.line_number, Entry::parse(&plain(&line[start..end])));
+                self.scan.take(self.line_number, LogEntry::parse(&plain(&line[start..end])));
             }
             start = end + 1;
         }

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
-use super::boot::{Boot, Line, Progress, Sighting, is_cut_by_pager};
+use super::boot::{Boot, LogLine, Occurrences, StageProgress, is_cut_by_pager};
 use super::cause::Cause;
 use super::causes;
 use super::chain::{self, MILESTONES, NODEADM, NODEADM_DONE, POD_ASSIGNED, Stage, State, UNITS};
-use super::entry::{Entry, Speaker};
-use super::snapshot::{self, Condition, Snapshot, SnapshotReader};
+use super::entry::{LogEntry, LogSource};
+use super::snapshot::{self, ReadyCondition, Snapshot, SnapshotReader};
 use super::time::elapsed;
 
 const LONGEST_KEPT: usize = 2048;
-const LONGEST_SEQUEL: usize = 12;
+const LONGEST_CONTINUATION: usize = 12;
 const MOST_INTERFACES: usize = 256;
 /// cloud-init's log has no other mark between boots.
 const CLOUD_INIT_START: &str = "running 'init-local'";
@@ -40,15 +40,15 @@ pub struct Scan {
     order: u64,
     boot: Boot,
     cloud_init_has_started: bool,
-    /// The rule whose first line came last, and so may have a sequel.
+    /// The rule whose first line came last, and so may have a continuation.
     open: Option<&'static str>,
     /// Whether kubelet's latest message repeats what a pod's probe printed, which may be any words.
     quotes_a_pod: bool,
     /// The faults that belong to one interface each, by the rule and the interface.
-    by_interface: BTreeMap<(&'static str, String), Sighting>,
+    by_interface: BTreeMap<(&'static str, String), Occurrences>,
     snapshots: SnapshotReader,
     /// A snapshot is newer than the log lines and events that are printed under it, so it is applied after them.
-    snapshot: Option<(Snapshot, Line)>,
+    snapshot: Option<(Snapshot, LogLine)>,
 }
 
 impl Scan {
@@ -81,7 +81,7 @@ impl Scan {
         self.by_interface.clear();
     }
 
-    pub fn take(&mut self, number: usize, entry: Entry<'_>) {
+    pub fn take(&mut self, number: usize, entry: LogEntry<'_>) {
         if starts_a_boot(&entry) {
             self.reboot();
         }
@@ -92,13 +92,13 @@ impl Scan {
         }
         self.continue_message(number, &entry);
         // klog ends a message of several lines with an indented `>`.
-        if is_cut_by_pager(entry.message) && entry.time.is_some() && !is_sequel(&entry) {
+        if is_cut_by_pager(entry.message) && entry.time.is_some() && !is_continuation(&entry) {
             self.boot.cut_lines += 1;
         }
-        let is_kubelets = entry.is_from(&[Speaker::Kubelet]);
+        let is_kubelets = entry.is_from(&[LogSource::Kubelet]);
         if is_kubelets {
             self.boot.kubelet_end = entry.time.or(self.boot.kubelet_end);
-            if !is_sequel(&entry) {
+            if !is_continuation(&entry) {
                 self.quotes_a_pod = entry.message.contains(" output=");
             }
         }
@@ -110,18 +110,18 @@ impl Scan {
         hits.extend(found.map(|found| self.meanings[found.pattern()]));
         for hit in hits {
             match hit {
-                Hit::CloudInitStart if entry.is_from(&[Speaker::Script]) => {
+                Hit::CloudInitStart if entry.is_from(&[LogSource::Script]) => {
                     if self.cloud_init_has_started {
                         self.reboot();
                     }
                     self.cloud_init_has_started = true;
                 }
-                Hit::Unit(stage) if entry.is_from(&[Speaker::Systemd]) => {
+                Hit::Unit(stage) if entry.is_from(&[LogSource::Systemd]) => {
                     if let Some(reached) = chain::state_in(entry.message) {
                         self.advance(stage, reached, number, &entry);
                     }
                 }
-                Hit::Milestone(index) if entry.is_from(MILESTONES[index].speakers) => {
+                Hit::Milestone(index) if entry.is_from(MILESTONES[index].sources) => {
                     self.advance(MILESTONES[index].stage, MILESTONES[index].state, number, &entry);
                 }
                 Hit::NodeadmDone if entry.is_from(NODEADM) => {
@@ -130,12 +130,10 @@ impl Scan {
                 Hit::PodAssigned if is_kubelets && !self.boot.has_registered() => {
                     self.advance(Stage::Registered, State::Done, number, &entry);
                 }
-                Hit::Ending(index) if entry.is_from(causes::ALL[index].speakers) => {
-                    self.end(causes::ALL[index], &entry)
-                }
+                Hit::Ending(index) if entry.is_from(causes::ALL[index].sources) => self.end(causes::ALL[index], &entry),
                 // The first rule that recognises a line has it.
                 Hit::Cause(index) if causes::ALL[index].recognises(&entry) => {
-                    return self.sight(causes::ALL[index], number, &entry);
+                    return self.record(causes::ALL[index], number, &entry);
                 }
                 _ => {}
             }
@@ -146,14 +144,14 @@ impl Scan {
         self.apply_snapshot();
         let mut of_interfaces: Vec<_> = self.by_interface.into_iter().collect();
         of_interfaces.sort_by_key(|(_, seen)| seen.last.order);
-        self.boot.sightings.extend(of_interfaces.into_iter().map(|((rule, _), seen)| (rule, seen)));
+        self.boot.occurrences.extend(of_interfaces.into_iter().map(|((rule, _), seen)| (rule, seen)));
         self.boot.close();
         self.boot
     }
 
     /// True if the line is to be read no further.
-    fn take_snapshot(&mut self, number: usize, entry: &Entry<'_>) -> bool {
-        if entry.time.is_some() || entry.speaker != Speaker::Unnamed {
+    fn take_snapshot(&mut self, number: usize, entry: &LogEntry<'_>) -> bool {
+        if entry.time.is_some() || entry.source != LogSource::Unnamed {
             self.snapshots.end_unit();
             // A log that was pasted after the snapshot goes on from there.
             if let Some((snapshot, _)) = &self.snapshot
@@ -164,7 +162,7 @@ impl Scan {
             return false;
         }
         let Some(snapshot) = self.snapshots.take(entry.message) else {
-            return self.snapshots.is_of_another_unit() && is_sequel(entry);
+            return self.snapshots.is_of_another_unit() && is_continuation(entry);
         };
         self.apply_snapshot();
         let is_condition = matches!(snapshot, Snapshot::Node(_));
@@ -175,40 +173,40 @@ impl Scan {
     fn apply_snapshot(&mut self) {
         let Some((snapshot, line)) = self.snapshot.take() else { return };
         self.order += 1;
-        let line = Line { order: self.order, ..line };
+        let line = LogLine { order: self.order, ..line };
         match snapshot {
             Snapshot::Unit { stage, state, since, age } => {
                 self.boot.extend_to(since.map(|since| since.plus(age)));
-                let line = Line { time: since, ..line };
+                let line = LogLine { time: since, ..line };
                 if let Some(state) = state {
-                    self.boot.progress.insert(stage, Progress { state, line: Some(line), waited: age });
+                    self.boot.progress.insert(stage, StageProgress { state, line: Some(line), waited: age });
                 } else {
-                    self.boot.sightings.insert(causes::STOPPED.rule.name, Sighting::new(line));
+                    self.boot.occurrences.insert(causes::STOPPED.rule.name, Occurrences::new(line));
                 }
             }
             Snapshot::Node(condition) => self.apply_condition(&condition, line),
         }
     }
 
-    fn apply_condition(&mut self, condition: &Condition, line: Line) {
-        let Condition { node, is_ready, heartbeat, transition, message } = condition;
+    fn apply_condition(&mut self, condition: &ReadyCondition, line: LogLine) {
+        let ReadyCondition { node, is_ready, heartbeat, transition, message } = condition;
         self.boot.add_node(node.clone());
-        let line = Line { time: *heartbeat, ..line };
-        let done = Progress { state: State::Done, line: Some(line.clone()), waited: Duration::ZERO };
+        let line = LogLine { time: *heartbeat, ..line };
+        let done = StageProgress { state: State::Done, line: Some(line.clone()), waited: Duration::ZERO };
         if *is_ready {
             self.boot.progress.insert(Stage::Ready, done);
             return;
         }
         // That the Node exists clears none of kubelet's faults, so the line is put before them all.
-        let first = Line { order: 0, time: None, ..line.clone() };
-        self.boot.progress.entry(Stage::Registered).or_insert(Progress { line: Some(first), ..done });
+        let first = LogLine { order: 0, time: None, ..line.clone() };
+        self.boot.progress.entry(Stage::Registered).or_insert(StageProgress { line: Some(first), ..done });
         self.boot.progress.remove(&Stage::Ready);
         // In YAML a long message is folded, and only its first line is read.
         let cause = if message.contains("runtime network not ready") { &causes::NO_CNI } else { &causes::NOT_READY };
         let lasted = elapsed(*transition, *heartbeat);
-        let mut seen = Sighting::new(Line { message: kept(message).to_owned(), ..line });
+        let mut seen = Occurrences::new(LogLine { message: kept(message).to_owned(), ..line });
         seen.stated = Some(lasted.unwrap_or_default());
-        self.boot.sightings.insert(cause.rule.name, seen);
+        self.boot.occurrences.insert(cause.rule.name, seen);
     }
 
     /// The console has no line of systemd's to tell the two apart once the boot has ended.
@@ -219,7 +217,7 @@ impl Scan {
         if is_past_config && self.boot.state(Stage::Config) != State::Running { Stage::Run } else { Stage::Config }
     }
 
-    fn advance(&mut self, stage: Stage, reached: State, number: usize, entry: &Entry<'_>) {
+    fn advance(&mut self, stage: Stage, reached: State, number: usize, entry: &LogEntry<'_>) {
         match (stage, self.boot.state(stage), reached) {
             // cloud-init says that it has finished even after a script has failed.
             (Stage::Scripts, State::Failed, State::Done) => return,
@@ -229,19 +227,21 @@ impl Scan {
             _ => {}
         }
         let waited = chain::time_waited(entry.message).unwrap_or_default();
-        self.boot.progress.insert(stage, Progress { state: reached, line: Some(self.line(number, entry)), waited });
+        self.boot
+            .progress
+            .insert(stage, StageProgress { state: reached, line: Some(self.line(number, entry)), waited });
     }
 
-    fn sight(&mut self, cause: &Cause, number: usize, entry: &Entry<'_>) {
+    fn record(&mut self, cause: &Cause, number: usize, entry: &LogEntry<'_>) {
         let rule = cause.rule.name;
         let line = self.line(number, entry);
         if cause.is_per_interface {
             if self.by_interface.len() < MOST_INTERFACES {
-                self.by_interface.insert((rule, interface(entry)), Sighting::new(line));
+                self.by_interface.insert((rule, interface(entry)), Occurrences::new(line));
             }
             return;
         }
-        let seen = match self.boot.sightings.entry(rule) {
+        let seen = match self.boot.occurrences.entry(rule) {
             Occupied(known) => {
                 let seen = known.into_mut();
                 seen.add(line);
@@ -249,7 +249,7 @@ impl Scan {
             }
             Vacant(place) => {
                 self.open = Some(rule);
-                place.insert(Sighting::new(line))
+                place.insert(Occurrences::new(line))
             }
         };
         if entry.time.is_none()
@@ -260,28 +260,30 @@ impl Scan {
         }
     }
 
-    fn end(&mut self, cause: &Cause, entry: &Entry<'_>) {
+    fn end(&mut self, cause: &Cause, entry: &LogEntry<'_>) {
         if cause.is_per_interface {
             self.by_interface.remove(&(cause.rule.name, interface(entry)));
         } else {
-            self.boot.sightings.remove(cause.rule.name);
+            self.boot.occurrences.remove(cause.rule.name);
         }
     }
 
-    fn continue_message(&mut self, number: usize, entry: &Entry<'_>) {
-        if !is_sequel(entry) {
+    fn continue_message(&mut self, number: usize, entry: &LogEntry<'_>) {
+        if !is_continuation(entry) {
             self.open = None;
         }
         let Some(rule) = self.open else { return };
         let line = self.line(number, entry);
-        if let Some(sighting) = self.boot.sightings.get_mut(rule).filter(|seen| seen.sequel.len() < LONGEST_SEQUEL) {
-            sighting.sequel.push(line);
+        if let Some(seen) =
+            self.boot.occurrences.get_mut(rule).filter(|seen| seen.continuation.len() < LONGEST_CONTINUATION)
+        {
+            seen.continuation.push(line);
         }
     }
 
-    fn line(&self, number: usize, entry: &Entry<'_>) -> Line {
+    fn line(&self, number: usize, entry: &LogEntry<'_>) -> LogLine {
         let message = kept(entry.message).to_owned();
-        Line { file: Rc::clone(&self.file), number, order: self.order, time: self.boot.end, message }
+        LogLine { file: Rc::clone(&self.file), number, order: self.order, time: self.boot.end, message }
     }
 }
 
@@ -305,21 +307,21 @@ fn kept(message: &str) -> &str {
 }
 
 /// The kernel starts a driver's message with `ena 0000:00:05.0 ens5: `.
-fn interface(entry: &Entry<'_>) -> String {
+fn interface(entry: &LogEntry<'_>) -> String {
     let (device, _) = kept(entry.message).split_once(": ").unwrap_or_default();
     device.rsplit(' ').next().unwrap_or_default().to_owned()
 }
 
-fn is_sequel(entry: &Entry<'_>) -> bool {
+fn is_continuation(entry: &LogEntry<'_>) -> bool {
     entry.message.starts_with([' ', '\t'])
 }
 
-fn starts_a_boot(entry: &Entry<'_>) -> bool {
+fn starts_a_boot(entry: &LogEntry<'_>) -> bool {
     let marks = ["Linux version ", "-- Boot ", "-- Reboot --"];
-    entry.is_from(&[Speaker::Kernel]) && marks.iter().any(|mark| entry.message.starts_with(mark))
+    entry.is_from(&[LogSource::Kernel]) && marks.iter().any(|mark| entry.message.starts_with(mark))
 }
 
 /// A shell's trace and nodeadm's dump of its config repeat user data, which is no evidence and may be secret.
-fn only_quotes(entry: &Entry<'_>) -> bool {
+fn only_quotes(entry: &LogEntry<'_>) -> bool {
     entry.message.starts_with('+') || entry.message.contains("Loaded configuration")
 }

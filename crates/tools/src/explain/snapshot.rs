@@ -15,11 +15,11 @@ pub enum Snapshot {
         age: Duration,
     },
     /// The Node's condition `Ready`.
-    Node(Condition),
+    Node(ReadyCondition),
 }
 
 #[derive(Debug, Default)]
-pub struct Condition {
+pub struct ReadyCondition {
     /// Empty if the paste leaves it out.
     pub node: String,
     pub is_ready: bool,
@@ -35,7 +35,7 @@ pub struct SnapshotReader {
     /// The Node that is being read.
     node: String,
     /// The fields so far of a condition in YAML, where `type` comes last.
-    condition: Condition,
+    condition: ReadyCondition,
 }
 
 impl Snapshot {
@@ -51,7 +51,7 @@ impl Snapshot {
 }
 
 impl SnapshotReader {
-    /// For a line with no stamp and no speaker.
+    /// For a line with no stamp and no source.
     pub fn take(&mut self, line: &str) -> Option<Snapshot> {
         let line = line.trim_start_matches([' ', '\t', '>', '-']);
         if let Some(unit) = unit_in_heading(line) {
@@ -79,15 +79,17 @@ impl SnapshotReader {
         UNITS.iter().find(|(unit, _)| Some(*unit) == self.unit.as_deref()).map(|(_, stage)| *stage)
     }
 
-    fn of_node(&mut self, condition: Condition) -> Snapshot {
-        Snapshot::Node(Condition { node: std::mem::take(&mut self.node), ..condition })
+    fn of_node(&mut self, condition: ReadyCondition) -> Snapshot {
+        Snapshot::Node(ReadyCondition { node: std::mem::take(&mut self.node), ..condition })
     }
 
     fn take_field(&mut self, key: &str, value: &str) -> Option<Snapshot> {
         match key {
             "Active" => return unit_state(self.stage()?, value),
             "Name" | "kubernetes.io/hostname" => value.trim().clone_into(&mut self.node),
-            "lastHeartbeatTime" => self.condition = Condition { heartbeat: Time::iso(value), ..Condition::default() },
+            "lastHeartbeatTime" => {
+                self.condition = ReadyCondition { heartbeat: Time::iso(value), ..ReadyCondition::default() }
+            }
             "lastTransitionTime" => self.condition.transition = Time::iso(value),
             "message" => value.clone_into(&mut self.condition.message),
             "status" => self.condition.is_ready = value == "True",
@@ -127,13 +129,13 @@ fn unit_state(stage: Stage, value: &str) -> Option<Snapshot> {
 }
 
 /// The columns of `kubectl describe node` after the type: status, heartbeat, transition, reason and message.
-fn condition_in_row(row: &str) -> Option<Condition> {
+fn condition_in_row(row: &str) -> Option<ReadyCondition> {
     let (status, rest) = row.trim_start().split_once([' ', '\t'])?;
     let (heartbeat, rest) = Time::take_rfc_1123(rest.trim_start())?;
     let (transition, rest) = Time::take_rfc_1123(rest.trim_start())?;
     let message = rest.trim_start().split_once([' ', '\t']).map_or("", |(_, message)| message.trim_start()).to_owned();
 
-    Some(Condition {
+    Some(ReadyCondition {
         node: String::new(),
         is_ready: status == "True",
         heartbeat: Some(heartbeat),

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Resolved, Setting};
+use super::{Resolved, Setting, SettingContext};
 use crate::config::{Count, Flag, given};
 use crate::model::Key;
 
@@ -19,7 +19,7 @@ macro_rules! declare {
         }
 
         impl Setting for Coalesce {
-            fn resolve(&self, context: &Context<'_>) -> Resolved {
+            fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
                 let mut resolved = Vec::new();
                 $(if let Some(value) = self.$field {
                     let name = stringify!($field).replace('_', "-");

@@ -10,7 +10,7 @@ use crate::finding::list;
 use crate::model::{Direction, Inspection, Key, Kind, Link, Reading, Readings, Target, Value, Why};
 
 #[derive(Debug)]
-pub struct Context<'a> {
+pub struct SettingContext<'a> {
     pub link: &'a Link,
     /// The readings of this kind.
     pub readings: &'a Readings,
@@ -22,7 +22,7 @@ pub struct Context<'a> {
     pub earlier: &'a BTreeMap<Kind, Vec<Target>>,
 }
 
-impl Context<'_> {
+impl SettingContext<'_> {
     pub fn unsupported(&self, setting: impl fmt::Display) -> SettingIssue {
         let fix = if self.readings.is_empty() {
             "remove it, or give this interface a rule of its own: its driver has no setting of that kind".to_owned()

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::placement::{Placement, in_turn};
-use super::{Context, Impact, Resolved, Setting, SettingIssue};
+use super::{Impact, Resolved, Setting, SettingContext, SettingIssue};
 use crate::driver;
 use crate::model::{Direction, Kind};
 
@@ -13,7 +13,7 @@ use crate::model::{Direction, Kind};
 pub struct Irq(Placement);
 
 impl Setting for Irq {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         let link = &context.link.name;
         let frees_idle_irqs = driver::of(&context.link.driver).frees_idle_irqs;
         if frees_idle_irqs && !context.link.is_up() {

@@ -17,7 +17,7 @@ mod sysctl;
 mod tx_queue_length;
 
 pub use self::coalesce::Coalesce;
-pub use self::context::Context;
+pub use self::context::SettingContext;
 pub use self::irq::Irq;
 pub use self::issue::{Impact, SettingIssue};
 pub use self::mtu::{IPV6_MINIMUM, Mtu, below_ipv6};
@@ -36,10 +36,10 @@ pub type Resolved = Vec<Result<Target, SettingIssue>>;
 
 pub trait Setting {
     /// The values that an interface should have, or why it cannot have them.
-    fn resolve(&self, context: &Context<'_>) -> Resolved;
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved;
 
     /// What XDP needs of a setting that the rule leaves out.
-    fn resolve_unset(_: &Context<'_>) -> Resolved {
+    fn resolve_unset(_: &SettingContext<'_>) -> Resolved {
         Vec::new()
     }
 }

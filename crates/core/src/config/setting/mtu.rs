@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Context, Resolved, Setting, SettingIssue};
+use super::{Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::Amount;
 use crate::driver::Cap;
 use crate::model::{Key, Reading, one_word};
@@ -22,7 +22,7 @@ impl Mtu {
 }
 
 impl Setting for Mtu {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         if let Some(mtu) = self.bytes()
             && let Some(reading) = context.readings.get(&Key::Mtu)
             && let Some(issue) = below_ipv6(&context.link.name, reading, mtu)
@@ -32,12 +32,12 @@ impl Setting for Mtu {
         vec![context.amount(Key::Mtu, self.0, xdp_cap(context))]
     }
 
-    fn resolve_unset(context: &Context<'_>) -> Resolved {
+    fn resolve_unset(context: &SettingContext<'_>) -> Resolved {
         context.at_most(Key::Mtu, xdp_cap(context)).map(Ok).into_iter().collect()
     }
 }
 
-fn xdp_cap(context: &Context<'_>) -> Option<Cap> {
+fn xdp_cap(context: &SettingContext<'_>) -> Option<Cap> {
     context.xdp?.mtu
 }
 

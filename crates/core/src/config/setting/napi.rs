@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Context, Resolved, Setting, SettingIssue};
+use super::{Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::{Amount, Count, Flag, mapping};
 use crate::model::{Key, NapiKey, Target, Value, one_word};
 
@@ -21,7 +21,7 @@ mapping! {
 struct Nanoseconds(u32);
 
 impl Setting for Napi {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         let mut resolved = Vec::new();
         if let Some(Count(polls)) = self.defer_hard_irqs {
             resolved.push(context.amount(Key::Napi(NapiKey::DeferHardIrqs), Amount::Exactly(polls), None));
@@ -36,7 +36,7 @@ impl Setting for Napi {
     }
 }
 
-fn resolve_threaded(wanted: Value, context: &Context<'_>) -> Result<Target, SettingIssue> {
+fn resolve_threaded(wanted: Value, context: &SettingContext<'_>) -> Result<Target, SettingIssue> {
     let key = Key::Napi(NapiKey::Threaded);
     if !context.link.is_up() && context.reading(&key)?.value != wanted {
         let message = format!("{key} waits for {} to come up: nothing polls it until then", context.link.name);

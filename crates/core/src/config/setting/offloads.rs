@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Resolved, Setting, SettingIssue};
+use super::{Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::{Flag, unique_keys};
 use crate::finding::{list, nearest};
 use crate::model::{Allowed, Key, Reading, Value};
@@ -31,7 +31,7 @@ pub struct Offloads(#[serde(deserialize_with = "unique_keys")] BTreeMap<String, 
 
 impl Setting for Offloads {
     /// A group such as `tx` comes first, so that a member which is named as well can differ from it.
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         let mut entries: Vec<_> = self.0.iter().collect();
         entries.sort_by_key(|(name, _)| !is_group(name));
         let mut wanted = BTreeMap::new();
@@ -56,7 +56,7 @@ impl Setting for Offloads {
 }
 
 /// The interface's features that `name` stands for.
-fn members<'a>(name: &str, context: &Context<'a>) -> Vec<(&'a Key, &'a Reading)> {
+fn members<'a>(name: &str, context: &SettingContext<'a>) -> Vec<(&'a Key, &'a Reading)> {
     let group = pattern(name).and_then(|pattern| glob::Pattern::new(pattern).ok());
     let members = context.readings.iter().filter(|(key, _)| match (key, &group) {
         (Key::Offload(feature), Some(group)) => group.matches(feature),
@@ -81,7 +81,7 @@ fn keys_to_set<'a>(members: &[(&'a Key, &Reading)], wanted: bool) -> Vec<&'a Key
     picked.map(|(key, _)| *key).collect()
 }
 
-fn refusal(name: &str, wanted: bool, context: &Context<'_>) -> SettingIssue {
+fn refusal(name: &str, wanted: bool, context: &SettingContext<'_>) -> SettingIssue {
     let link = &context.link.name;
     let changeable = context.readings.iter().filter(|(_, reading)| reading.allowed != Allowed::Fixed);
     let changeable: Vec<_> = changeable.map(|(key, _)| key.short_name()).collect();

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Resolved, SettingIssue};
+use super::{Resolved, SettingContext, SettingIssue};
 use crate::model::{Allowed, CpuList, Kind, Target, Topology, Value, Why, one_word};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -32,7 +32,7 @@ impl Placement {
     pub fn resolve(
         &self,
         kind: Kind,
-        context: &Context<'_>,
+        context: &SettingContext<'_>,
         planned_queues: Option<u32>,
         share: fn(&CpuList, Queue) -> CpuList,
     ) -> Resolved {

@@ -1,6 +1,6 @@
 //! `program`: the operator's own XDP program, attached in driver mode.
 
-use super::{Context, Impact, Resolved, Setting, SettingIssue};
+use super::{Impact, Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::mapping;
 use crate::model::{AdminState, Key, Kind, Value, Why, is_made_of, one_word};
 
@@ -25,7 +25,7 @@ pub struct FunctionName(pub String);
 pub struct Checksum(pub String);
 
 impl Setting for Program {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         let program = match context.object {
             None => return Vec::new(),
             Some(Err(finding)) => {
@@ -52,7 +52,7 @@ impl Setting for Program {
 
 /// A new interface has 1500 until networkd or the CNI gives it more. With a program on it they would fail, not be
 /// lowered to the ceiling.
-fn awaits_its_mtu(Context { link, earlier, .. }: &Context<'_>) -> bool {
+fn awaits_its_mtu(SettingContext { link, earlier, .. }: &SettingContext<'_>) -> bool {
     let mut targets = earlier.get(&Kind::Mtu).into_iter().flatten();
     link.hardware
         && link.state == AdminState::NeverUp

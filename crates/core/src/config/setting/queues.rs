@@ -1,6 +1,6 @@
 //! `queues`: ethtool's channels. ENA and virtio have only `combined`; veth has only `rx` and `tx`.
 
-use super::{Context, Impact, Resolved, Setting, SettingIssue};
+use super::{Impact, Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::{Amount, mapping};
 use crate::driver::Obstacle;
 use crate::finding::Explain;
@@ -19,7 +19,7 @@ mapping! {
 }
 
 impl Setting for Queues {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         let key = Key::COMBINED_QUEUES;
         let cap = context.xdp.and_then(|limits| limits.combined_queues(context.readings.get(&key)?.max()));
         let combined = match (self.combined, cap) {
@@ -35,7 +35,7 @@ impl Setting for Queues {
         [combined, rx, tx].into_iter().flatten().collect()
     }
 
-    fn resolve_unset(context: &Context<'_>) -> Resolved {
+    fn resolve_unset(context: &SettingContext<'_>) -> Resolved {
         Self::default().resolve(context)
     }
 }

@@ -1,6 +1,6 @@
 //! `rings`: how many descriptors each queue has, as for `ethtool -G`.
 
-use super::{Context, Resolved, Setting, SettingIssue};
+use super::{Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::{Amount, mapping};
 use crate::driver;
 use crate::model::{Direction, Key, Target};
@@ -13,14 +13,14 @@ mapping! {
 }
 
 impl Setting for Rings {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         let rx = self.rx.map(|amount| size(Key::Rings(Direction::Rx), amount, context));
         let tx = self.tx.map(|amount| size(Key::Rings(Direction::Tx), amount, context));
         rx.into_iter().chain(tx).collect()
     }
 }
 
-fn size(key: Key, amount: Amount, context: &Context<'_>) -> Result<Target, SettingIssue> {
+fn size(key: Key, amount: Amount, context: &SettingContext<'_>) -> Result<Target, SettingIssue> {
     let Some(smallest) = driver::of(&context.link.driver).smallest_ring else {
         return context.amount(key, amount, None);
     };

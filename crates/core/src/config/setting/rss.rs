@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
-use super::{Context, Resolved, Setting, SettingIssue};
+use super::{Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::{mapping, unique_keys};
 use crate::model::{CpuList, Direction, Flow, HashFields, Key, RssTable, Scalar, Target, Value, one_word};
 use crate::text::hex;
@@ -46,7 +46,7 @@ fn unquoted(item: &Json) -> String {
 }
 
 impl Setting for Rss {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         if !context.link.is_up() {
             let message = format!("rss waits for {} to come up: it is not safe to touch until then", context.link.name);
             return vec![Err(SettingIssue::waiting(message))];
@@ -59,7 +59,7 @@ impl Setting for Rss {
 }
 
 impl RssQueues {
-    fn resolve(&self, context: &Context<'_>) -> Result<Target, SettingIssue> {
+    fn resolve(&self, context: &SettingContext<'_>) -> Result<Target, SettingIssue> {
         let present = context.reading(&Key::RssQueues)?.max().saturating_add(1);
         let count = context.planned_queues(Direction::Rx).unwrap_or(present);
         let value = match self {
@@ -79,7 +79,7 @@ impl RssQueues {
 }
 
 impl HashKey {
-    fn resolve(&self, context: &Context<'_>) -> Result<Target, SettingIssue> {
+    fn resolve(&self, context: &SettingContext<'_>) -> Result<Target, SettingIssue> {
         match &context.reading(&Key::RssKey)?.value {
             Value::Bytes(present) if present.len() != self.0.len() => Err(SettingIssue::refusal(
                 format!("rss.key has {} bytes, and {} takes {}", self.0.len(), context.link.name, present.len()),

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::placement::{Placement, Queue, in_turn};
-use super::{Context, Resolved, Setting};
+use super::{Resolved, Setting, SettingContext};
 use crate::model::{CpuList, Direction, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -17,13 +17,13 @@ pub struct Xps(Placement);
 
 impl Setting for Rps {
     /// Each RX queue spreads its flows over all of the CPUs.
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         self.0.resolve(Kind::Rps, context, context.planned_queues(Direction::Rx), |cpus, _| cpus.clone())
     }
 }
 
 impl Setting for Xps {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         self.0.resolve(Kind::Xps, context, context.planned_queues(Direction::Tx), dealt)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Resolved, Setting, SettingIssue};
+use super::{Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::unique_keys;
 use crate::finding::nearest;
 use crate::model::{Allowed, Key, SysctlName, Target, Value, one_word};
@@ -17,12 +17,12 @@ pub struct Sysctl(#[serde(deserialize_with = "unique_keys")] BTreeMap<SysctlName
 struct Integer(i32);
 
 impl Setting for Sysctl {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         self.0.iter().map(|(name, Integer(number))| resolve(name, Value::signed(*number), context)).collect()
     }
 }
 
-fn resolve(name: &SysctlName, value: Value, context: &Context<'_>) -> Result<Target, SettingIssue> {
+fn resolve(name: &SysctlName, value: Value, context: &SettingContext<'_>) -> Result<Target, SettingIssue> {
     let key = Key::Sysctl(name.clone());
     let link = &context.link.name;
     match context.readings.get(&key) {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Resolved, Setting};
+use super::{Resolved, Setting, SettingContext};
 use crate::config::Count;
 use crate::model::Key;
 
@@ -12,7 +12,7 @@ use crate::model::Key;
 pub struct TxQueueLength(Count);
 
 impl Setting for TxQueueLength {
-    fn resolve(&self, context: &Context<'_>) -> Resolved {
+    fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         vec![context.exactly(Key::TxQueueLength, self.0.into())]
     }
 }

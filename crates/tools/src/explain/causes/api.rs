@@ -1,11 +1,11 @@
 //! kubelet failing to register with the API server, or to keep in touch with it.
 
-use crate::explain::boot::{Boot, Sighting, contains_any};
+use crate::explain::boot::{Boot, Occurrences, contains_any};
 use crate::explain::cause::{
-    Account, Cause, Grade, NO_JOIN, PATIENCE, SEVERAL_COMPLAINTS, USUAL, error, note, persists,
+    Assessment, Cause, Grade, NO_JOIN, PATIENCE, SEVERAL_COMPLAINTS, USUAL, error, note, persists,
 };
 use crate::explain::chain::Stage;
-use crate::explain::entry::Speaker;
+use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 
 const STAYS_OUT: &str = "kubelet registers only when it starts, so the node stays out of the cluster";
@@ -17,7 +17,7 @@ const POLICY_REFUSED: [&str; 2] = ["denied the request", "denied request"];
 
 const API: Cause = Cause {
     stage: Stage::Registered,
-    speakers: &[Speaker::Kubelet],
+    sources: &[LogSource::Kubelet],
     signs: &[
         "Unable to register node",
         "Failed to contact API server",
@@ -35,11 +35,11 @@ pub const NODE_DELETED: Cause = Cause {
     // The API server's own answer has the plural. kubelet's cache, which lags after registering, has the singular.
     along_with: &[r#": nodes \""#, r#": nodes ""#],
     unless: &["is forbidden"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         if has_ceased(seen, boot) {
             return None;
         }
-        Some(Account::new("the Node was deleted from the cluster after it had joined", REGISTER_AGAIN))
+        Some(Assessment::new("the Node was deleted from the cluster after it had joined", REGISTER_AGAIN))
     },
     ..API
 };
@@ -47,14 +47,14 @@ pub const NODE_DELETED: Cause = Cause {
 pub const UNTRUSTED: Cause = Cause {
     rule: error("api-untrusted", NO_JOIN),
     along_with: &["x509: "],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let fix = if seen.mentions("not yet valid") {
             "correct the node's clock"
         } else {
             "take `spec.cluster.certificateAuthority` and `apiServerEndpoint` from the same cluster, and put the \
              endpoint in NO_PROXY if a proxy intercepts TLS"
         };
-        if_current(Account::new("kubelet does not trust the API server's certificate", fix), seen, boot)
+        if_current(Assessment::new("kubelet does not trust the API server's certificate", fix), seen, boot)
     },
     ..API
 };
@@ -73,7 +73,7 @@ pub const IDENTITY_REFUSED: Cause = Cause {
     ],
     along_with: &["Unauthorized", "is forbidden", "getting credentials", "provide credentials"],
     unless: &[LABEL_REFUSED, POLICY_REFUSED[0], POLICY_REFUSED[1]],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let (message, fix) = if seen.mentions("exec: executable ") && seen.mentions(" not found") {
             let fix = "install the program that /var/lib/kubelet/kubeconfig names, usually the AWS CLI, on kubelet's \
                        PATH";
@@ -97,7 +97,7 @@ pub const IDENTITY_REFUSED: Cause = Cause {
                 "give the node's role an EC2_LINUX access entry or a line in aws-auth, and check the cluster's name";
             ("the API server refuses the node's identity (Unauthorized)", fix)
         };
-        if_current(Account::new(message, fix), seen, boot)
+        if_current(Assessment::new(message, fix), seen, boot)
     },
     ..API
 };
@@ -105,7 +105,7 @@ pub const IDENTITY_REFUSED: Cause = Cause {
 pub const UNREACHABLE: Cause = Cause {
     rule: error("api-unreachable", NO_JOIN),
     along_with: &["dial tcp", "Client.Timeout", "deadline exceeded", "TLS handshake timeout"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let (message, fix) = if seen.last.has("proxyconnect") {
             ("kubelet cannot reach its proxy", "check HTTPS_PROXY, or put the cluster's endpoint in NO_PROXY")
         } else if seen.last.has(": lookup ") {
@@ -122,7 +122,7 @@ pub const UNREACHABLE: Cause = Cause {
         // A refusal since then shows that it got through.
         let got_through =
             [&UNTRUSTED, &IDENTITY_REFUSED, &NODE_DELETED].iter().any(|cause| boot.saw_after(cause, &seen.last));
-        if got_through { None } else { if_current(Account::new(message, fix), seen, boot) }
+        if got_through { None } else { if_current(Assessment::new(message, fix), seen, boot) }
     },
     ..API
 };
@@ -131,7 +131,7 @@ pub const REGISTRATION_FAILED: Cause = Cause {
     rule: error("registration-failed", NO_JOIN),
     signs: &["Unable to register node"],
     follows: &[Stage::Registered],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let message = format!("kubelet cannot register the node: {}", seen.last.error());
 
         // No retry changes these answers.
@@ -149,7 +149,7 @@ pub const REGISTRATION_FAILED: Cause = Cause {
         if !is_lasting {
             return None;
         }
-        if_current(Account::new(message, refusal.unwrap_or(fix)), seen, boot)
+        if_current(Assessment::new(message, refusal.unwrap_or(fix)), seen, boot)
     },
     ..API
 };
@@ -159,27 +159,28 @@ pub const NODE_NOT_FOUND: Cause = Cause {
     signs: &["failed to get node info", "Error getting node", "Error getting the current node"],
     along_with: &["not found"],
     follows: &[Stage::Registered],
-    account: |seen, boot| {
-        let is_deleted =
-            boot.sighting(&NODE_DELETED).is_some_and(|deleted| !boot.is_done_since(Stage::Registered, &deleted.last));
+    assess: |seen, boot| {
+        let is_deleted = boot
+            .occurrences_of(&NODE_DELETED)
+            .is_some_and(|deleted| !boot.is_done_since(Stage::Registered, &deleted.last));
         // kubelet's cache lags for a few seconds at most.
         let is_late = boot.time_from(&[Stage::Registered, Stage::Ready], &seen.last) > Some(SEVERAL_COMPLAINTS)
             && !boot.is_done_since(Stage::Ready, &seen.last);
         Some(if !is_deleted && is_late && !has_stopped_saying(seen, boot) {
-            let account =
-                Account::new("kubelet no longer finds its Node, which was most likely deleted", REGISTER_AGAIN);
+            let assessment =
+                Assessment::new("kubelet no longer finds its Node, which was most likely deleted", REGISTER_AGAIN);
             // The cache of a kubelet that has been restarted is empty at first.
             let is_restarted =
                 boot.done_line(Stage::Kubelet).is_some_and(|start| !boot.is_done_since(Stage::Registered, start));
             if persists(seen, boot) && !is_restarted {
-                account.graded(Grade::As(Severity::Error, STAYS_OUT))
+                assessment.graded(Grade::As(Severity::Error, STAYS_OUT))
             } else {
-                account.doubtful()
+                assessment.doubtful()
             }
         } else if !is_deleted && (boot.has_registered() || seen.lasted() < PATIENCE) {
-            Account::harmless("`node not found` is normal until the node has registered")
+            Assessment::harmless("`node not found` is normal until the node has registered")
         } else {
-            Account::new("kubelet logs `node not found`, because the cluster has no such Node", "")
+            Assessment::new("kubelet logs `node not found`, because the cluster has no such Node", "")
                 .graded(Grade::Consequence)
         })
     },
@@ -192,45 +193,45 @@ pub const STATUS_FAILED: Cause = Cause {
     signs: &["Unable to update node status", "Error updating node status"],
     along_with: &["Unable to update node status", ">"],
     follows: &[Stage::Registered],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let fix = "see with `kubectl get node` whether it was deleted; kubelet gives its reason at the end of \
                    `Error updating node status`";
-        let account = Account::new("kubelet cannot update its Node's status", fix);
+        let assessment = Assessment::new("kubelet cannot update its Node's status", fix);
         // The first try often fails on a healthy node, just after it has registered.
         let is_current = (seen.count > 1 || seen.mentions("Unable to")) && !has_stopped_saying(seen, boot);
         if !is_current {
             return None;
         }
-        Some(if persists(seen, boot) { account } else { account.doubtful() })
+        Some(if persists(seen, boot) { assessment } else { assessment.doubtful() })
     },
     ..API
 };
 
-/// Once the node has registered, only a spell that has lasted, and still does, is a failure.
-fn if_current(account: Account, seen: &Sighting, boot: &Boot) -> Option<Account> {
+/// Once the node has registered, only an episode that has lasted, and still does, is a failure.
+fn if_current(assessment: Assessment, seen: &Occurrences, boot: &Boot) -> Option<Assessment> {
     // kubelet does these two only after it has registered, which a late excerpt does not show.
 
     if !(boot.has_registered()
         || seen.last.has("Failed to update lease")
         || seen.last.has("Error updating node status"))
     {
-        if has_ceased(seen, boot) { None } else { Some(account) }
+        if has_ceased(seen, boot) { None } else { Some(assessment) }
     } else if persists(seen, boot) {
-        Some(account)
+        Some(assessment)
     } else if seen.count > 2 && boot.age(&seen.last) < SEVERAL_COMPLAINTS {
-        Some(account.doubtful())
+        Some(assessment.doubtful())
     } else {
         None
     }
 }
 
 /// For what kubelet repeats every ten seconds while it is so.
-fn has_stopped_saying(seen: &Sighting, boot: &Boot) -> bool {
+fn has_stopped_saying(seen: &Occurrences, boot: &Boot) -> bool {
     boot.kubelet_outlived(&seen.last).max(seen.silence()) > PATIENCE
 }
 
 /// kubelet tries the API server every few seconds, so a long silence in its log means that it got through.
-fn has_ceased(seen: &Sighting, boot: &Boot) -> bool {
+fn has_ceased(seen: &Occurrences, boot: &Boot) -> bool {
     let still_lacks_node = boot.saw_after(&NODE_NOT_FOUND, &seen.last) || seen.last.has("register");
     boot.kubelet_outlived(&seen.last) > PATIENCE && !still_lacks_node
 }

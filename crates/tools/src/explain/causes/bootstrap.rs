@@ -1,26 +1,26 @@
 //! User scripts, and the bootstrap.sh by which AL2 and Ubuntu nodes join.
 
 use crate::explain::boot::Boot;
-use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, USUAL, error, note, warning};
+use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, USUAL, error, note, warning};
 use crate::explain::chain::{Stage, State};
-use crate::explain::entry::Speaker;
+use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 
-const SCRIPT: Cause = Cause { stage: Stage::Scripts, speakers: &[Speaker::Script], ..USUAL };
+const SCRIPT: Cause = Cause { stage: Stage::Scripts, sources: &[LogSource::Script], ..USUAL };
 
 pub const REMOVED: Cause = Cause {
     rule: error("al2-bootstrap", NO_JOIN),
     signs: &["bootstrap.sh has been removed", "/etc/eks/bootstrap.sh: No such file"],
     cleared_by: &[],
     follows: &[Stage::Config],
-    account: |_, boot| {
+    assess: |_, boot| {
         let message = "a user script calls AL2's bootstrap.sh, which this AMI does not have";
-        let account = Account::new(message, "replace the call with a NodeConfig part that names the cluster");
+        let assessment = Assessment::new(message, "replace the call with a NodeConfig part that names the cluster");
         let has_config = boot.is_done(Stage::Config) || boot.has_registered();
         Some(if has_config {
-            account.graded(Grade::As(Severity::Warning, "its arguments have no effect"))
+            assessment.graded(Grade::As(Severity::Warning, "its arguments have no effect"))
         } else {
-            account
+            assessment
         })
     },
     ..SCRIPT
@@ -30,7 +30,7 @@ pub const INSTANCE_TYPE: Cause = Cause {
     rule: error("bootstrap-instance-type", NO_JOIN),
     signs: &["No entry for ", "max-pods-calculator.sh: "],
     along_with: &["max-pods"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         // bootstrap.sh logs the missing entry also when its fallback works.
         let got_further = boot.saw(&KUBECTL) || boot.state(Stage::Kubelet) != State::NotSeen;
         let has_failed = seen.mentions("calculator.sh: ") || boot.state(Stage::Scripts) == State::Failed;
@@ -40,7 +40,7 @@ pub const INSTANCE_TYPE: Cause = Cause {
         let name = seen.first.between("for type '", "'").map_or_else(String::new, |name| format!(" {name}"));
         let message =
             format!("bootstrap.sh failed: the instance type{name} is not in eni-max-pods.txt, and the fallback failed");
-        Some(Account::new(message, "use a newer AMI, or add the type to /etc/eks/eni-max-pods.txt"))
+        Some(Assessment::new(message, "use a newer AMI, or add the type to /etc/eks/eni-max-pods.txt"))
     },
     ..SCRIPT
 };
@@ -48,14 +48,14 @@ pub const INSTANCE_TYPE: Cause = Cause {
 pub const KUBECTL: Cause = Cause {
     rule: error("bootstrap-kubectl", NO_JOIN),
     signs: &["The connection to the server localhost:8080 was refused"],
-    account: |_, boot| {
+    assess: |_, boot| {
         if !is_stopped_bootstrap(boot) {
             return None;
         }
         let message =
             "the bootstrap script stopped at a kubectl call made with no kubeconfig, before it started kubelet";
         let fix = "use an AMI whose bootstrap script fits this cluster and tool, or give that call --kubeconfig";
-        Some(Account::new(message, fix).citing(boot.sighting(&FAILED).map(|seen| &seen.first)))
+        Some(Assessment::new(message, fix).citing(boot.occurrences_of(&FAILED).map(|seen| &seen.first)))
     },
     ..SCRIPT
 };
@@ -64,7 +64,7 @@ pub const FAILED: Cause = Cause {
     rule: error("bootstrap-failed", NO_JOIN),
     signs: &["Exited with error on line", "[eks-bootstrap] ERROR"],
     follows: &[Stage::Scripts, Stage::Kubelet],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         if boot.has_nodeadm() {
             return None;
         }
@@ -73,7 +73,7 @@ pub const FAILED: Cause = Cause {
             .between("ERROR: ", "")
             .or_else(|| Some(format!("it stopped at line {}", seen.first.between("on line ", " ")?)));
         let fix = "read the lines before it in /var/log/cloud-init-output.log, and that place in /etc/eks/bootstrap.sh";
-        Some(Account::new(format!("bootstrap.sh failed: {}", what.unwrap_or_default()), fix))
+        Some(Assessment::new(format!("bootstrap.sh failed: {}", what.unwrap_or_default()), fix))
     },
     ..SCRIPT
 };
@@ -87,7 +87,7 @@ pub const SCRIPT_FAILED: Cause = Cause {
         "Missing #! in script",
     ],
     cleared_by: &[],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let script = seen.first.between("/var/lib/cloud/", " ").filter(|path| !path.ends_with(')'));
         let script =
             script.map_or_else(|| "a user script".to_owned(), |path| format!("the user script /var/lib/cloud/{path}"));
@@ -98,7 +98,7 @@ pub const SCRIPT_FAILED: Cause = Cause {
         };
         let is_explained = boot.saw(&REMOVED)
             || !boot.has_registered() && [&INSTANCE_TYPE, &KUBECTL, &FAILED].iter().any(|cause| applies(cause, boot));
-        Some(Account::new(format!("{script} failed"), fix).consequence_if(is_explained))
+        Some(Assessment::new(format!("{script} failed"), fix).consequence_if(is_explained))
     },
     ..SCRIPT
 };
@@ -106,7 +106,7 @@ pub const SCRIPT_FAILED: Cause = Cause {
 pub const CONTENT_TYPE: Cause = Cause {
     rule: note("cloud-init-content-type", ""),
     signs: &["Unhandled unknown content-type (application/node.eks.aws)"],
-    account: |_, _| Some(Account::harmless("cloud-init warns of the NodeConfig's content type, as on every node")),
+    assess: |_, _| Some(Assessment::harmless("cloud-init warns of the NodeConfig's content type, as on every node")),
     ..SCRIPT
 };
 
@@ -115,5 +115,5 @@ fn is_stopped_bootstrap(boot: &Boot) -> bool {
 }
 
 fn applies(cause: &Cause, boot: &Boot) -> bool {
-    boot.sighting(cause).and_then(|seen| (cause.account)(seen, boot)).is_some()
+    boot.occurrences_of(cause).and_then(|seen| (cause.assess)(seen, boot)).is_some()
 }

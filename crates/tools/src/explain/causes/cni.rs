@@ -1,35 +1,35 @@
 //! A node that has registered, and does not become Ready. Most often it has no CNI, the plugin for pod networking.
 
 use super::kubelet::STOPPED;
-use crate::explain::boot::{Boot, Sighting};
+use crate::explain::boot::{Boot, Occurrences};
 use crate::explain::cause::{
-    Account, Cause, Grade, NOT_YET_LASTING, PATIENCE, SEVERAL_COMPLAINTS, STAYS_NOT_READY, USUAL, error, is_recent,
+    Assessment, Cause, Grade, NOT_YET_LASTING, PATIENCE, SEVERAL_COMPLAINTS, STAYS_NOT_READY, USUAL, error, is_recent,
     persists, warning,
 };
 use crate::explain::chain::{Stage, State};
-use crate::explain::entry::Speaker;
+use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 use prejoin_core::plan::cni::{FITS, REFUSED, TOLD};
 
 const NO_NEW_PODS: &str = "no new pods are scheduled on the node until it is Ready again";
 
 const READINESS: Cause =
-    Cause { stage: Stage::Ready, speakers: &[Speaker::Kubelet], cleared_by: &[Stage::Ready], ..USUAL };
+    Cause { stage: Stage::Ready, sources: &[LogSource::Kubelet], cleared_by: &[Stage::Ready], ..USUAL };
 
 /// aws-node's own words, which only its log and ipamd's have.
 const NOT_SET: &str = "failed to set primary interface MTU to ";
 
 pub const MTU_REFUSED: Cause = Cause {
     rule: error("cni-mtu-refused", "a new node stays NotReady, and no new pod gets an address"),
-    speakers: &[Speaker::Prejoin, Speaker::Kubelet, Speaker::Script],
+    sources: &[LogSource::Prejoin, LogSource::Kubelet, LogSource::Script],
     signs: &[NOT_SET, REFUSED, "Set and read back:"],
     ended_by: &[TOLD, FITS],
-    account: refused_mtu,
+    assess: refused_mtu,
     ..READINESS
 };
 
-fn refused_mtu(seen: &Sighting, boot: &Boot) -> Option<Account> {
-    let crash = boot.sighting(&POD_FAILED).filter(|failed| {
+fn refused_mtu(seen: &Occurrences, boot: &Boot) -> Option<Assessment> {
+    let crash = boot.occurrences_of(&POD_FAILED).filter(|failed| {
         failed.mentions("/aws-node-") && failed.last.has("CrashLoopBackOff") && is_recent(failed, boot)
     });
     let message = if let Some(mtu) = seen.last.between(NOT_SET, ":") {
@@ -44,12 +44,12 @@ fn refused_mtu(seen: &Sighting, boot: &Boot) -> Option<Account> {
     let fix = "aws-node's AWS_VPC_ENI_MTU must be the interface's MTU, and prejoin's NRI plugin lowers it on this node: \
                see why it has not with `prejoin status` and `journalctl -u prejoin-nri`, or remove `cni: leave`. \
                If it has that MTU already, read its log with `kubectl logs --previous`";
-    Some(Account::new(message, fix).citing(crash.map(|crash| &crash.last)))
+    Some(Assessment::new(message, fix).citing(crash.map(|crash| &crash.last)))
 }
 
 /// Whether the gate's table of changes has an MTU and a program.
-fn has_capped_an_mtu(seen: &Sighting) -> bool {
-    let settings: Vec<_> = seen.sequel.iter().filter_map(|row| row.message.split_whitespace().nth(1)).collect();
+fn has_capped_an_mtu(seen: &Occurrences) -> bool {
+    let settings: Vec<_> = seen.continuation.iter().filter_map(|row| row.message.split_whitespace().nth(1)).collect();
     settings.contains(&"mtu") && settings.contains(&"program")
 }
 
@@ -58,24 +58,24 @@ pub const POD_FAILED: Cause = Cause {
     signs: &["with ErrImagePull", "with ImagePullBackOff", "with CrashLoopBackOff"],
     along_with: &["/aws-node-", "/cilium-", "/calico-node-"],
     unless: &["/cilium-operator", "/cilium-envoy", "/aws-node-termination"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let pod = seen.last.between(" pod=\"", "\"").map_or_else(String::new, |pod| format!(" {pod}"));
-        let account = if seen.last.has("CrashLoopBackOff") {
+        let assessment = if seen.last.has("CrashLoopBackOff") {
             let fix = "read that pod's log with `kubectl logs --previous`; the VPC CNI also writes \
                        /var/log/aws-routed-eni/ipamd.log, and its role needs AmazonEKS_CNI_Policy";
-            Account::new(format!("the CNI's pod{pod} keeps crashing"), fix)
+            Assessment::new(format!("the CNI's pod{pod} keeps crashing"), fix)
         } else {
             let fix = "give the subnet a route to the image's registry (for ECR: NAT, or the ecr.api, ecr.dkr and s3 \
                        endpoints), and give the node's role the right to pull from it";
-            Account::new(format!("the image of the CNI's pod{pod} cannot be pulled"), fix)
+            Assessment::new(format!("the image of the CNI's pod{pod} cannot be pulled"), fix)
         };
-        if boot.sighting(&MTU_REFUSED).is_some_and(|refusal| refused_mtu(refusal, boot).is_some()) {
-            return Some(account.graded(Grade::Consequence));
+        if boot.occurrences_of(&MTU_REFUSED).is_some_and(|refusal| refused_mtu(refusal, boot).is_some()) {
+            return Some(assessment.graded(Grade::Consequence));
         }
         // One failure is common while the network comes up.
-        let is_overdue = boot.sighting(&MISSING).is_some_and(|missing| missing.lasted() >= PATIENCE);
+        let is_overdue = boot.occurrences_of(&MISSING).is_some_and(|missing| missing.lasted() >= PATIENCE);
         let is_lasting = is_overdue || seen.count > 2;
-        if is_lasting && is_missing(boot) && is_recent(seen, boot) { Some(account) } else { None }
+        if is_lasting && is_missing(boot) && is_recent(seen, boot) { Some(assessment) } else { None }
     },
     ..READINESS
 };
@@ -85,11 +85,11 @@ pub const LOST_READY: Cause = Cause {
     rule: warning("node-lost-ready", NO_NEW_PODS),
     signs: &["Node became not ready", r#"event="NodeNotReady""#],
     follows: &[Stage::Kubelet, Stage::Registered, Stage::Ready],
-    account: |seen, _| {
+    assess: |seen, _| {
         let reason = seen.last.between(r#""message":""#, "\"").map_or_else(String::new, |why| format!(": {why}"));
         let message = format!("the Node stopped being Ready, and no later line shows it Ready again{reason}");
-        let account = Account::new(message, "see its state now with `kubectl describe node`");
-        Some(account.graded(Grade::Doubt(Severity::Warning, NO_NEW_PODS)))
+        let assessment = Assessment::new(message, "see its state now with `kubectl describe node`");
+        Some(assessment.graded(Grade::Doubt(Severity::Warning, NO_NEW_PODS)))
     },
     ..READINESS
 };
@@ -98,12 +98,14 @@ pub const MISSING: Cause = Cause {
     rule: error("cni-not-ready", STAYS_NOT_READY),
     // The first of these is all that a narrow pager leaves.
     signs: &["Container runtime network not ready", "NetworkPluginNotReady", "cni plugin not initialized"],
-    // containerd says so once at each start, which marks no spell.
+    // containerd says so once at each start, which marks no episode.
     unless: &["level="],
     follows: &[Stage::Config, Stage::Kubelet, Stage::Registered, Stage::Ready],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         if !is_missing(boot) {
-            return Some(Account::harmless("`cni plugin not initialized` is normal until the CNI's pod has started"));
+            return Some(Assessment::harmless(
+                "`cni plugin not initialized` is normal until the CNI's pod has started",
+            ));
         }
         // An excerpt may hold only the last few of the complaints.
         let was_never_ready = !boot.is_done(Stage::Ready) && !boot.saw(&LOST_READY) && seen.stated.is_none();
@@ -113,14 +115,14 @@ pub const MISSING: Cause = Cause {
         let is_stale = is_silence_telling(seen, boot) && boot.age(&seen.last) > 3 * PATIENCE;
         if lasted < PATIENCE || is_stale {
             let fix = "see with `kubectl describe node` whether the Node has become Ready";
-            let account = Account::new("the CNI had not come up yet when kubelet last spoke of it", fix);
-            return Some(account.graded(Grade::Doubt(Severity::Note, NOT_YET_LASTING)));
+            let assessment = Assessment::new("the CNI had not come up yet when kubelet last spoke of it", fix);
+            return Some(assessment.graded(Grade::Doubt(Severity::Note, NOT_YET_LASTING)));
         }
         let message = format!("the CNI has not come up in {}", humantime::format_duration(lasted));
         let fix = "install the CNI add-on before the nodes (in Terraform's EKS module, `before_compute = true` on \
                    vpc-cni); if it is installed, check that its pod tolerates this node's taints, and read that \
                    pod's log";
-        Some(Account::new(message, fix))
+        Some(Assessment::new(message, fix))
     },
     ..READINESS
 };
@@ -130,26 +132,26 @@ pub const NOT_READY: Cause = Cause {
     rule: error("node-not-ready", STAYS_NOT_READY),
     signs: &["\"Skipping pod synchronization\""],
     follows: &[Stage::Kubelet, Stage::Registered],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let is_from_kubectl = seen.stated.is_some();
         let reason = seen.last.error();
         if reason.contains("stopped posting") || reason.contains("never posted") {
             let fix = "check that the instance is running, then run `prejoin explain` on it or on its console output";
-            return Some(Account::new("the Node is not Ready: kubelet does not report to the API server", fix));
+            return Some(Assessment::new("the Node is not Ready: kubelet does not report to the API server", fix));
         }
         let fix = "read `journalctl -b -u containerd -u kubelet`, and check the node's memory and disk";
-        let account = Account::new(format!("the Node is not Ready: {reason}"), fix);
+        let assessment = Assessment::new(format!("the Node is not Ready: {reason}"), fix);
         if is_from_kubectl && seen.lasted() < PATIENCE {
-            return Some(account.graded(Grade::Doubt(Severity::Note, "it may yet become Ready")));
+            return Some(assessment.graded(Grade::Doubt(Severity::Note, "it may yet become Ready")));
         }
-        if is_from_kubectl || persists(seen, boot) { Some(account) } else { None }
+        if is_from_kubectl || persists(seen, boot) { Some(assessment) } else { None }
     },
     ..READINESS
 };
 
 /// Whether kubelet's last word is that it has no CNI. A node may become Ready without a line that says so.
 pub fn is_missing(boot: &Boot) -> bool {
-    let Some(seen) = boot.sighting(&MISSING) else { return false };
+    let Some(seen) = boot.occurrences_of(&MISSING) else { return false };
     // Silence counts only if kubelet was there to repeat it, and if the excerpt would show that.
     let silence = boot.kubelet_outlived(&seen.last);
     let is_unusual = silence > 2 * seen.interval() || boot.age(&seen.last) > 3 * PATIENCE;
@@ -159,6 +161,6 @@ pub fn is_missing(boot: &Boot) -> bool {
 }
 
 /// A kubelet that still runs would go on complaining. kubectl says it only once.
-fn is_silence_telling(seen: &Sighting, boot: &Boot) -> bool {
+fn is_silence_telling(seen: &Occurrences, boot: &Boot) -> bool {
     seen.stated.is_none() && boot.state(Stage::Kubelet) != State::Failed && !boot.saw_after(&STOPPED, &seen.last)
 }

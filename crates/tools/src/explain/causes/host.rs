@@ -1,20 +1,20 @@
 //! systemd, the kernel, and prejoin itself.
 
-use crate::explain::boot::{GateEvidence, Sighting};
-use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, USUAL, error, warning};
+use crate::explain::boot::{GateEvidence, Occurrences};
+use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, USUAL, error, warning};
 use crate::explain::chain::{Stage, State};
-use crate::explain::entry::Speaker;
+use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 use prejoin_core::model::{CONFIG_FAILED, NOT_HEALTHY};
 
-const PREJOIN: Cause = Cause { stage: Stage::Gate, speakers: &[Speaker::Prejoin], ..USUAL };
+const PREJOIN: Cause = Cause { stage: Stage::Gate, sources: &[LogSource::Prejoin], ..USUAL };
 const NEXT_BOOT: &str = "systemd may drop another unit at the next boot";
 const CYCLE_FIX: &str = "remove the After= or Before= that closes it: a unit before nodeadm-run \
                          cannot follow cloud-init.target or multi-user.target";
 
 pub const ORDERING_CYCLE: Cause = Cause {
     rule: error("ordering-cycle", "systemd drops a unit from the boot to break it, and the node does not join"),
-    speakers: &[Speaker::Systemd],
+    sources: &[LogSource::Systemd],
     // The console names a unit by its description.
     signs: &[
         "Job nodeadm-",
@@ -36,15 +36,16 @@ pub const ORDERING_CYCLE: Cause = Cause {
     ],
     along_with: &["to break ordering cycle", "Ordering cycle found"],
     cleared_by: &[],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let dropped = seen.last.between("Job ", "/start deleted").or_else(|| seen.last.between("skipping ", ""));
         let message = format!(
             "the boot's units are ordered in a cycle, and systemd dropped {}",
             dropped.as_deref().unwrap_or("one")
         );
-        let account = Account::new(message, CYCLE_FIX).citing(boot.sighting(&CYCLE_SURVIVED).map(|cycle| &cycle.first));
+        let assessment =
+            Assessment::new(message, CYCLE_FIX).citing(boot.occurrences_of(&CYCLE_SURVIVED).map(|cycle| &cycle.first));
         let went_on = boot.has_registered() || boot.is_done(Stage::Run);
-        Some(if went_on { account.graded(Grade::As(Severity::Warning, NEXT_BOOT)) } else { account })
+        Some(if went_on { assessment.graded(Grade::As(Severity::Warning, NEXT_BOOT)) } else { assessment })
     },
     ..USUAL
 };
@@ -53,12 +54,12 @@ pub const CYCLE_SURVIVED: Cause = Cause {
     rule: warning("ordering-cycle-survived", NEXT_BOOT),
     signs: &["Found ordering cycle", "to break ordering cycle"],
     along_with: &["nodeadm", "cloud-", "prejoin", "kubelet", "containerd"],
-    account: |_, boot| {
+    assess: |_, boot| {
         if boot.saw(&ORDERING_CYCLE) {
             return None;
         }
         let message = "the boot's units are ordered in a cycle, but no unit that the join needs is seen to be dropped";
-        Some(Account::new(message, CYCLE_FIX))
+        Some(Assessment::new(message, CYCLE_FIX))
     },
     ..ORDERING_CYCLE
 };
@@ -71,7 +72,7 @@ pub const HELD: Cause = Cause {
     signs: &["the join is held"],
     cleared_by: &[Stage::Run, Stage::Registered, Stage::Ready],
     follows: &[Stage::Config],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         // A hold keeps nodeadm-run from starting, so a later start of it ends the hold.
         let has_started = boot.progress.get(&Stage::Run).is_some_and(|run| {
             run.state == State::Running && run.line.as_ref().is_some_and(|line| line.is_after(&seen.last))
@@ -79,9 +80,9 @@ pub const HELD: Cause = Cause {
         if boot.is_released || has_started {
             return None;
         }
-        let why = boot.sighting(&PREJOIN_ERROR);
-        let account = held(why.map(repeated), !seen.mentions("prejoin is not installed"));
-        Some(account.citing(why.map(|why| &why.first)))
+        let why = boot.occurrences_of(&PREJOIN_ERROR);
+        let assessment = held(why.map(repeated), !seen.mentions("prejoin is not installed"));
+        Some(assessment.citing(why.map(|why| &why.first)))
     },
     ..PREJOIN
 };
@@ -92,12 +93,12 @@ pub const REPORTED: Cause = Cause {
     stage: Stage::Registered,
     signs: &[CONFIG_FAILED, NOT_HEALTHY],
     follows: &Stage::ALL,
-    account: |seen, _| {
-        let mut account = repeated(seen);
+    assess: |seen, _| {
+        let mut assessment = repeated(seen);
         if seen.mentions(CONFIG_FAILED) {
-            account.stage = Some(Stage::Config);
+            assessment.stage = Some(Stage::Config);
         }
-        Some(account)
+        Some(assessment)
     },
     ..PREJOIN
 };
@@ -107,7 +108,7 @@ pub const PREJOIN_ERROR: Cause = Cause {
     signs: &["error: ", "the gate left no verdict"],
     cleared_by: &[],
     follows: &[Stage::Config, Stage::Gate],
-    account: |seen, _| Some(repeated(seen)),
+    assess: |seen, _| Some(repeated(seen)),
     ..PREJOIN
 };
 
@@ -117,12 +118,12 @@ pub const XDP_REFUSED: Cause = Cause {
         "the program is not attached there, and its owner may fail or fall back to generic mode",
     ),
     stage: Stage::Ready,
-    speakers: &[Speaker::Kernel],
+    sources: &[LogSource::Kernel],
     signs: &["Failed to set xdp program"],
     ended_by: &["XDP program is set", "xdp program set"],
     is_per_interface: true,
     cleared_by: &[],
-    account: |seen, _| {
+    assess: |seen, _| {
         let shown = seen.last.shown();
         let interface = shown
             .split_once(": Failed to set")
@@ -139,14 +140,14 @@ pub const XDP_REFUSED: Cause = Cause {
         };
         let fix = "let prejoin prepare every interface, later ones too, with \
                    `interfaces: [{match: {driver: ena}, xdp: native}]`";
-        Some(Account::new(format!("XDP was refused on {interface}{why}"), fix))
+        Some(Assessment::new(format!("XDP was refused on {interface}{why}"), fix))
     },
     ..USUAL
 };
 
 /// What the gate's own report says, in place of its lines in the logs.
-pub fn from_gate(gate: &GateEvidence) -> Vec<(&'static Cause, Account)> {
-    let error = gate.first_error.as_ref().map(|error| Account::new(&error.message, &error.fix));
+pub fn from_gate(gate: &GateEvidence) -> Vec<(&'static Cause, Assessment)> {
+    let error = gate.first_error.as_ref().map(|error| Assessment::new(&error.message, &error.fix));
     let mut found = Vec::new();
     if gate.holds_the_join {
         found.push((&HELD, held(error.clone(), true)));
@@ -157,7 +158,7 @@ pub fn from_gate(gate: &GateEvidence) -> Vec<(&'static Cause, Account)> {
     found
 }
 
-fn held(why: Option<Account>, is_installed: bool) -> Account {
+fn held(why: Option<Assessment>, is_installed: bool) -> Assessment {
     let (log, release) = if is_installed {
         ("`journalctl -b -u prejoin`", "run `prejoin release`")
     } else {
@@ -167,16 +168,16 @@ fn held(why: Option<Account>, is_installed: bool) -> Account {
     };
     let (cause, fix) =
         why.map_or((String::new(), format!("read {log}")), |why| (format!(": {}", why.message), why.fix));
-    Account::new(format!("prejoin holds the join{cause}"), format!("{fix}; to join anyway, {release}"))
+    Assessment::new(format!("prejoin holds the join{cause}"), format!("{fix}; to join anyway, {release}"))
 }
 
 /// One of prejoin's own findings, read back from its lines.
-fn repeated(seen: &Sighting) -> Account {
+fn repeated(seen: &Occurrences) -> Assessment {
     let message = seen.first.between("error: ", "").unwrap_or_else(|| seen.first.shown());
     let fix = seen
-        .sequel
+        .continuation
         .iter()
         .filter(|line| line.message.trim_start().starts_with("fix: "))
         .find_map(|line| line.between("fix: ", ""));
-    Account::new(message, fix.unwrap_or_else(|| "read `journalctl -b -u prejoin`".to_owned()))
+    Assessment::new(message, fix.unwrap_or_else(|| "read `journalctl -b -u prejoin`".to_owned()))
 }

@@ -2,20 +2,20 @@
 
 use super::runtime;
 use crate::explain::boot::{Boot, contains_any};
-use crate::explain::cause::{Account, Cause, NO_JOIN, PATIENCE, STAYS_NOT_READY, USUAL, error, persists};
+use crate::explain::cause::{Assessment, Cause, NO_JOIN, PATIENCE, STAYS_NOT_READY, USUAL, error, persists};
 use crate::explain::chain::{Stage, State};
-use crate::explain::entry::Speaker;
+use crate::explain::entry::LogSource;
 use prejoin_core::finding::list;
 
 const EXITS: &str = "kubelet exits at each start, and the node does not join";
 
 const RUNTIME_UNREACHABLE: &str = "validate service connection";
 
-const START: Cause = Cause { stage: Stage::Kubelet, speakers: &[Speaker::Kubelet], ..USUAL };
+const START: Cause = Cause { stage: Stage::Kubelet, sources: &[LogSource::Kubelet], ..USUAL };
 
 pub const ENVIRONMENT: Cause = Cause {
     rule: error("kubelet-environment", NO_JOIN),
-    speakers: &[Speaker::Systemd, Speaker::Script],
+    sources: &[LogSource::Systemd, LogSource::Script],
     signs: &[
         "kubelet.service: Failed to load environment",
         "kubelet.service: Failed with result 'resources'",
@@ -25,7 +25,7 @@ pub const ENVIRONMENT: Cause = Cause {
     ],
     cleared_by: &[Stage::Kubelet, Stage::Registered, Stage::Ready],
     follows: &[Stage::Config],
-    account: |_, boot| {
+    assess: |_, boot| {
         let fix = if boot.has_nodeadm() {
             "nodeadm-config writes /etc/eks/kubelet/environment, so read `journalctl -b -u nodeadm-config`; \
              `systemctl cat kubelet` names any other such file"
@@ -36,7 +36,7 @@ pub const ENVIRONMENT: Cause = Cause {
         };
         let message = "systemd cannot start kubelet (result `resources`), most likely because its EnvironmentFile is \
                        missing";
-        Some(Account::new(message, fix))
+        Some(Assessment::new(message, fix))
     },
     ..START
 };
@@ -44,13 +44,13 @@ pub const ENVIRONMENT: Cause = Cause {
 pub const LABEL: Cause = Cause {
     rule: error("kubelet-label", EXITS),
     signs: &["labels specified with --node-labels", "invalid node labels"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         Some(match seen.last.between("--node-labels: [", "]") {
-            Some(labels) => Account::new(
+            Some(labels) => Assessment::new(
                 format!("kubelet refuses the label {labels}, in a namespace that Kubernetes reserves"),
                 "use a prefix of your own or node.kubernetes.io/, or set it with `kubectl label` after the join",
             ),
-            None => Account::new(
+            None => Assessment::new(
                 format!("kubelet refuses a malformed label: {}", seen.last.error()),
                 format!("correct `--node-labels` in {}", flags_place(boot)),
             ),
@@ -63,7 +63,7 @@ pub const FEATURE_GATE: Cause = Cause {
     rule: error("kubelet-feature-gate", EXITS),
     // Some releases panic, and log no `command failed`.
     signs: &["unrecognized feature gate: "],
-    account: |seen, _| {
+    assess: |seen, _| {
         let rest = seen.last.between("feature gate: ", "").unwrap_or_default();
         let gate = rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
         let fix = if crate::lint::NODEADM_GATES.contains(&gate) {
@@ -71,7 +71,7 @@ pub const FEATURE_GATE: Cause = Cause {
         } else {
             "remove it from `spec.kubelet.config.featureGates` or `--feature-gates`; a release may have dropped it"
         };
-        Some(Account::new(format!("kubelet has no feature gate {gate}"), fix))
+        Some(Assessment::new(format!("kubelet has no feature gate {gate}"), fix))
     },
     ..START
 };
@@ -80,14 +80,14 @@ pub const FLAG: Cause = Cause {
     rule: error("kubelet-flag", EXITS),
     signs: &["ailed to parse kubelet flag", "unknown flag: --", "failed to validate kubelet flags", "unknown command "],
     along_with: &["kubelet flag", "] unknown flag", r#""command failed""#],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let error = seen.last.error();
         let fix = if error.contains("unknown command") {
             "join each flag to its value with `=`, and put no space in a value, in"
         } else {
             "remove or correct that flag in"
         };
-        Some(Account::new(format!("kubelet refuses its flags: {error}"), format!("{fix} {}", flags_place(boot))))
+        Some(Assessment::new(format!("kubelet refuses its flags: {error}"), format!("{fix} {}", flags_place(boot))))
     },
     ..START
 };
@@ -95,14 +95,14 @@ pub const FLAG: Cause = Cause {
 pub const KERNEL_SETTINGS: Cause = Cause {
     rule: error("kubelet-kernel-settings", EXITS),
     signs: &["nvalid kernel flag: "],
-    account: |seen, _| {
+    assess: |seen, _| {
         let shown = seen.last.shown();
         let settings = shown.split("kernel flag: ").skip(1).filter_map(|part| {
             let (name, rest) = part.split_once(", expected value: ")?;
             Some(format!("{}={}", name.replace('/', "."), rest.split(',').next()?))
         });
         let message = format!("kubelet protects the kernel's defaults, and needs {}", list(settings));
-        Some(Account::new(
+        Some(Assessment::new(
             message,
             "remove the sysctl that changes it, or set `protectKernelDefaults: false` in `spec.kubelet.config`",
         ))
@@ -120,31 +120,33 @@ pub const FAILED: Cause = Cause {
         "Failed to start ContainerManager",
         "Failed to listen and serve",
     ],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         // klog puts an error of several lines after `err=<`.
-        let sequel = seen.sequel.first().filter(|_| seen.last.message.ends_with("err=<"));
-        if sequel.is_some() && [&LABEL, &FEATURE_GATE, &FLAG, &KERNEL_SETTINGS].iter().any(|cause| boot.saw(cause)) {
+        let continuation = seen.continuation.first().filter(|_| seen.last.message.ends_with("err=<"));
+        if continuation.is_some()
+            && [&LABEL, &FEATURE_GATE, &FLAG, &KERNEL_SETTINGS].iter().any(|cause| boot.saw(cause))
+        {
             return None;
         }
-        let error = sequel.unwrap_or(&seen.last).error();
-        let account = Account::new(format!("kubelet exits: {error}"), fix_for(&error)).citing(sequel);
+        let error = continuation.unwrap_or(&seen.last).error();
+        let assessment = Assessment::new(format!("kubelet exits: {error}"), fix_for(&error)).citing(continuation);
         let follows_containerd = (error.contains(RUNTIME_UNREACHABLE) || seen.last.is_cut())
             && (boot.saw(&runtime::PLUGIN) || boot.saw(&runtime::FAILED));
-        Some(account.consequence_if(follows_containerd))
+        Some(assessment.consequence_if(follows_containerd))
     },
     ..START
 };
 
 pub const DOWN: Cause = Cause {
     rule: error("kubelet-down", STAYS_NOT_READY),
-    speakers: &[Speaker::Systemd],
+    sources: &[LogSource::Systemd],
     signs: &[
         "kubelet.service: Failed with result",
         "kubelet-eks.daemon.service: Failed with result",
         "kubelet.service failed.",
     ],
     follows: &[Stage::Kubelet],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         if !boot.has_registered() {
             return None;
         }
@@ -155,7 +157,7 @@ pub const DOWN: Cause = Cause {
         } else {
             return None;
         };
-        Some(Account::new(message, "read `journalctl -b -u kubelet`"))
+        Some(Assessment::new(message, "read `journalctl -b -u kubelet`"))
     },
     ..START
 };
@@ -163,20 +165,20 @@ pub const DOWN: Cause = Cause {
 /// Also a unit's status that says `inactive`.
 pub const STOPPED: Cause = Cause {
     rule: error("kubelet-stopped", STAYS_NOT_READY),
-    speakers: &[Speaker::Systemd],
+    sources: &[LogSource::Systemd],
     signs: &["Stopped "],
     along_with: &["kubelet.service", "Kubernetes Kubelet", "kubelet-eks.daemon"],
     cleared_by: &[Stage::Kubelet, Stage::Registered, Stage::Ready],
     follows: &[Stage::Kubelet],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         // systemd also stops a kubelet that has failed, before it starts it again.
         if !boot.has_registered() || boot.state(Stage::Kubelet) == State::Failed {
             return None;
         }
         let fix = "unless the instance was shutting down, run `systemctl start kubelet`; `journalctl -b` shows what \
                    stopped it";
-        let account = Account::new("kubelet registered the node, and has been stopped since", fix);
-        Some(if boot.age(&seen.last) < PATIENCE { account.doubtful() } else { account })
+        let assessment = Assessment::new("kubelet registered the node, and has been stopped since", fix);
+        Some(if boot.age(&seen.last) < PATIENCE { assessment.doubtful() } else { assessment })
     },
     ..START
 };

@@ -1,14 +1,14 @@
 //! nodeadm's failures. It logs JSON in older releases and text in newer ones, with the same words in both.
 
 use super::bootstrap;
-use crate::explain::boot::{Boot, Sighting, contains_any};
-use crate::explain::cause::{Account, Cause, Grade, NO_JOIN, PATIENCE, USUAL, error, warning};
+use crate::explain::boot::{Boot, Occurrences, contains_any};
+use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, PATIENCE, USUAL, error, warning};
 use crate::explain::chain::{Stage, State};
-use crate::explain::entry::Speaker;
+use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 
 const NODEADM: Cause = Cause {
-    speakers: &[Speaker::Nodeadm],
+    sources: &[LogSource::Nodeadm],
     cleared_by: &[Stage::Config, Stage::Run, Stage::Registered, Stage::Ready],
     ..USUAL
 };
@@ -21,10 +21,10 @@ const ROUTE: &str =
 
 pub const NOT_EXECUTABLE: Cause = Cause {
     rule: error("nodeadm-not-executable", NO_JOIN),
-    speakers: &[Speaker::Systemd],
+    sources: &[LogSource::Systemd],
     signs: &["Failed to locate executable", "Failed to execute ", "Failed at step EXEC", "status=203/EXEC"],
     along_with: &["bin/nodeadm", "nodeadm-config.service"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let (why, fix) = if seen.mentions("No such file") {
             ("it is missing", "build the AMI with nodeadm in /usr/bin")
         } else if seen.mentions("Exec format") {
@@ -34,7 +34,7 @@ pub const NOT_EXECUTABLE: Cause = Cause {
             ("most likely SELinux is enforcing and the file has the wrong label", fix)
         };
         Some(in_its_phase(
-            Account::new(format!("systemd cannot execute /usr/bin/nodeadm (203/EXEC): {why}"), fix),
+            Assessment::new(format!("systemd cannot execute /usr/bin/nodeadm (203/EXEC): {why}"), fix),
             boot,
         ))
     },
@@ -46,14 +46,14 @@ pub const HELPER_FAILED: Cause = Cause {
         "nodeadm-helper-failed",
         "an interface may be left without its address; the join does not wait for it",
     ),
-    speakers: &[Speaker::NodeadmHelper],
+    sources: &[LogSource::NodeadmHelper],
     signs: &["Command failed"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let message = format!("a network helper of nodeadm's failed: {}", seen.last.error());
         let fix = "read `journalctl -b -u nodeadm-boot-hook -u 'udev-net-manager@*'`, and `networkctl list`";
         // An interface that is detached at once is gone before the helper looks at it.
         let is_harmless = boot.has_registered() || seen.last.has("/sys/class/net/");
-        Some(Account::new(message, fix).graded(if is_harmless { Grade::Harmless } else { Grade::Usual }))
+        Some(Assessment::new(message, fix).graded(if is_harmless { Grade::Harmless } else { Grade::Usual }))
     },
     ..NODEADM
 };
@@ -68,32 +68,32 @@ pub const IMDS: Cause = Cause {
     ],
     // nodeadm goes on to the details once it has the user data.
     ended_by: &["Fetching instance details", HAS_DETAILS],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         if !is_more_than_a_retry(seen, boot) {
             return None;
         }
         // The SDK's own line does not say what was asked for. In the midst of the call to EC2, it is the credentials.
         let lacks_credentials = seen.last.has("StatusCode: 404") && boot.saw(&EC2);
-        let account = if seen.mentions("no EC2 IMDS role") || lacks_credentials {
-            Account::new(
+        let assessment = if seen.mentions("no EC2 IMDS role") || lacks_credentials {
+            Assessment::new(
                 "the instance metadata service (IMDS) has no credentials for nodeadm",
                 "give the instance a profile with the node's role; if it has one, the credentials came late, and a \
                  newer AMI waits for them",
             )
         } else if seen.mentions("GetUserData") && seen.mentions("404") {
-            Account::new(
+            Assessment::new(
                 "the instance has no user data, so nodeadm has no NodeConfig",
                 "give the launch template user data",
             )
         } else if seen.last.has("StatusCode: 404") {
             let fix = "check that the instance has user data, and a profile with the node's role";
-            Account::new("the instance metadata service (IMDS) lacks what nodeadm asked for (404)", fix)
+            Assessment::new("the instance metadata service (IMDS) lacks what nodeadm asked for (404)", fix)
         } else {
             let fix =
                 "enable the metadata endpoint in the launch template, and keep proxies and firewalls off its address";
-            Account::new("nodeadm gets no answer from the instance metadata service (IMDS)", fix)
+            Assessment::new("nodeadm gets no answer from the instance metadata service (IMDS)", fix)
         };
-        Some(in_its_phase(account, boot))
+        Some(in_its_phase(assessment, boot))
     },
     ..NODEADM
 };
@@ -111,7 +111,7 @@ pub const EC2: Cause = Cause {
         "request cancelled while waiting",
     ],
     ended_by: &[HAS_DETAILS],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         if !is_more_than_a_retry(seen, boot) {
             return None;
         }
@@ -147,7 +147,7 @@ pub const CONFIG_REJECTED: Cause = Cause {
         "yaml: ",
     ],
     along_with: &["Command failed", "Encountered error in config provider"],
-    account: |seen, boot| Some(in_its_phase(rejection(seen, boot), boot)),
+    assess: |seen, boot| Some(in_its_phase(rejection(seen, boot), boot)),
     ..NODEADM
 };
 
@@ -155,22 +155,22 @@ pub const FAILED: Cause = Cause {
     rule: error("nodeadm-failed", NO_JOIN),
     signs: &["Command failed"],
     along_with: &["fatal"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let error = seen.last.error();
         // Only the wait for EC2 starts its error with these words.
-        let account = if error.starts_with("expected err to be") {
+        let assessment = if error.starts_with("expected err to be") {
             let fix =
                 "check the subnet's route to the EC2 API, and that the instance has a profile with the node's role";
-            Account::new("nodeadm's DescribeInstances call did not reach the EC2 API", fix)
+            Assessment::new("nodeadm's DescribeInstances call did not reach the EC2 API", fix)
         } else {
             let fix = "read the lines before it in `journalctl -b -u nodeadm-config -u nodeadm-run`";
-            Account::new(format!("nodeadm failed: {error}"), fix)
+            Assessment::new(format!("nodeadm failed: {error}"), fix)
         };
         let is_explained = [&IMDS, &EC2]
             .iter()
-            .filter_map(|cause| boot.sighting(cause))
+            .filter_map(|cause| boot.occurrences_of(cause))
             .any(|earlier| seen.last.is_cut() && is_more_than_a_retry(earlier, boot));
-        Some(in_its_phase(account, boot).consequence_if(is_explained))
+        Some(in_its_phase(assessment, boot).consequence_if(is_explained))
     },
     ..NODEADM
 };
@@ -178,13 +178,13 @@ pub const FAILED: Cause = Cause {
 pub const DEPENDENCY_FAILED: Cause = Cause {
     rule: error("dependency-failed", NO_JOIN),
     stage: Stage::Run,
-    speakers: &[Speaker::Systemd],
+    sources: &[LogSource::Systemd],
     signs: &["Dependency failed for"],
     along_with: &["nodeadm-run", "Nodeadm Run"],
     cleared_by: &[Stage::Run, Stage::Registered],
     follows: &[Stage::Config, Stage::Gate],
-    account: |_, _| {
-        Some(Account::new(
+    assess: |_, _| {
+        Some(Assessment::new(
             "nodeadm-run did not start, because a unit that it requires failed",
             "read `journalctl -b -u nodeadm-config`",
         ))
@@ -192,7 +192,7 @@ pub const DEPENDENCY_FAILED: Cause = Cause {
     ..USUAL
 };
 
-fn ec2_fault(seen: &Sighting, boot: &Boot) -> Account {
+fn ec2_fault(seen: &Occurrences, boot: &Boot) -> Assessment {
     // nodeadm swallows EC2's refusals and asks again, so only the line before names them. No answer is fatal.
     let is_waiting = contains_any(&seen.last.message, &["waiter", "max wait time", "while waiting"]);
     let before = if is_waiting { seen.previous.as_ref() } else { None };
@@ -205,28 +205,28 @@ fn ec2_fault(seen: &Sighting, boot: &Boot) -> Account {
             }
             _ => "look that code up in the EC2 API's list of errors",
         };
-        Account::new(format!("EC2 refuses nodeadm's DescribeInstances call: {code}"), fix).citing(before)
+        Assessment::new(format!("EC2 refuses nodeadm's DescribeInstances call: {code}"), fix).citing(before)
     } else if before.is_some_and(|line| line.has("retrying request")) {
         // The SDK does not retry a call that lacks the permission.
         let fix = format!("{ROUTE}; if it has one, check whether EC2 throttles the account");
-        Account::new("nodeadm's DescribeInstances calls to EC2 keep failing, and the logs do not say how", fix)
+        Assessment::new("nodeadm's DescribeInstances calls to EC2 keep failing, and the logs do not say how", fix)
     } else if is_waiting {
-        Account::new(
+        Assessment::new(
             "EC2 answers nodeadm's DescribeInstances call, but never with the node's private DNS name",
             format!("{PERMISSION}; if it has that, turn on DNS hostnames in the VPC"),
         )
     } else if seen.last.has("x509: ") {
         let fix =
             "check the node's clock; if a proxy intercepts TLS, add its authority to the AMI, or put EC2 in NO_PROXY";
-        Account::new("nodeadm does not trust the certificate that it gets for the EC2 API", fix)
+        Assessment::new("nodeadm does not trust the certificate that it gets for the EC2 API", fix)
     } else {
         let is_retrying = seen.last.has("retrying") && boot.state(Stage::Config) != State::Failed && !boot.saw(&FAILED);
         let verb = if is_retrying { "is still retrying" } else { "gave up on" };
-        Account::new(format!("nodeadm {verb} the EC2 API's DescribeInstances, which does not answer"), ROUTE)
+        Assessment::new(format!("nodeadm {verb} the EC2 API's DescribeInstances, which does not answer"), ROUTE)
     }
 }
 
-fn rejection(seen: &Sighting, boot: &Boot) -> Account {
+fn rejection(seen: &Occurrences, boot: &Boot) -> Assessment {
     const REQUIRED: [(&str, &str); 5] = [
         ("Name is missing", "name"),
         ("Apiserver endpoint is missing", "apiServerEndpoint"),
@@ -239,28 +239,28 @@ fn rejection(seen: &Sighting, boot: &Boot) -> Account {
     let is_absent = error.contains("could not find NodeConfig") || error.contains("unmarshal string into Go value");
     if let Some((_, key)) = REQUIRED.iter().find(|(words, _)| error.contains(words)) {
         let fix = format!("add it, or check the case and indentation of the keys; {LINT}");
-        Account::new(format!("nodeadm rejected its config: spec.cluster.{key} is missing"), fix)
-    } else if let Some(call) = boot.sighting(&bootstrap::REMOVED) {
+        Assessment::new(format!("nodeadm rejected its config: spec.cluster.{key} is missing"), fix)
+    } else if let Some(call) = boot.occurrences_of(&bootstrap::REMOVED) {
         let message = "the user data is for AL2: it calls bootstrap.sh, and nodeadm finds no NodeConfig in it";
-        Account::new(message, "replace the call with a NodeConfig part that names the cluster").citing([&call.first])
+        Assessment::new(message, "replace the call with a NodeConfig part that names the cluster").citing([&call.first])
     } else if is_absent {
-        Account::new(
+        Assessment::new(
             "nodeadm finds no NodeConfig in the user data",
             format!("add a part of type application/node.eks.aws; {LINT}"),
         )
     } else {
-        Account::new(format!("nodeadm rejected its config: {error}"), format!("correct the user data; {LINT}"))
+        Assessment::new(format!("nodeadm rejected its config: {error}"), format!("correct the user data; {LINT}"))
     }
 }
 
 /// One retry is common while the network comes up, and retries before another failure are not its cause.
-fn is_more_than_a_retry(seen: &Sighting, boot: &Boot) -> bool {
+fn is_more_than_a_retry(seen: &Occurrences, boot: &Boot) -> bool {
     let last = &seen.last;
     if !last.has(" DEBUG ") {
         return true;
     }
     // A fatal line that the pager cut names no failure of its own.
-    let fatal = boot.sighting(&FAILED).map(|fatal| &fatal.last).filter(|fatal| fatal.is_after(last));
+    let fatal = boot.occurrences_of(&FAILED).map(|fatal| &fatal.last).filter(|fatal| fatal.is_after(last));
     let went_on = [&CONFIG_REJECTED, &IMDS, &EC2].iter().any(|cause| boot.saw_after(cause, last))
         || fatal.is_some_and(|fatal| !fatal.is_cut());
     let has_failed =
@@ -279,10 +279,10 @@ fn is_more_than_a_retry(seen: &Sighting, boot: &Boot) -> bool {
     !went_on && is_lasting
 }
 
-fn in_its_phase(mut account: Account, boot: &Boot) -> Account {
+fn in_its_phase(mut assessment: Assessment, boot: &Boot) -> Assessment {
     if boot.is_done(Stage::Config) {
-        account.stage = Some(Stage::Run);
+        assessment.stage = Some(Stage::Run);
     }
     let after_the_join = Grade::As(Severity::Warning, "the node had joined before this, and stays in the cluster");
-    if boot.has_registered() { account.graded(after_the_join) } else { account }
+    if boot.has_registered() { assessment.graded(after_the_join) } else { assessment }
 }

@@ -1,12 +1,12 @@
 //! containerd failing to start.
 
-use crate::explain::cause::{Account, Cause, NO_JOIN, USUAL, error};
+use crate::explain::cause::{Assessment, Cause, NO_JOIN, USUAL, error};
 use crate::explain::chain::Stage;
-use crate::explain::entry::Speaker;
+use crate::explain::entry::LogSource;
 
 pub const CONFIG_FIX: &str = "correct `spec.containerd.config` in the NodeConfig, or the script that edits \
                               /etc/containerd/config.toml; `journalctl -b -u containerd` has the rest";
-const CONTAINERD: Cause = Cause { stage: Stage::Kubelet, speakers: &[Speaker::Containerd], ..USUAL };
+const CONTAINERD: Cause = Cause { stage: Stage::Kubelet, sources: &[LogSource::Containerd], ..USUAL };
 
 /// containerd only warns, and runs on without the service that kubelet needs.
 pub const PLUGIN: Cause = Cause {
@@ -15,22 +15,22 @@ pub const PLUGIN: Cause = Cause {
     // Every node fails to load some other plugins.
     along_with: &["io.containerd.grpc.v1.cri", "io.containerd.cri.v1."],
     ended_by: &["msg=\"starting containerd\""],
-    account: |seen, _| {
-        Some(Account::new(format!("containerd cannot load its CRI plugin: {}", seen.first.error()), CONFIG_FIX))
+    assess: |seen, _| {
+        Some(Assessment::new(format!("containerd cannot load its CRI plugin: {}", seen.first.error()), CONFIG_FIX))
     },
     ..CONTAINERD
 };
 
 pub const FAILED: Cause = Cause {
     rule: error("containerd-failed", NO_JOIN),
-    speakers: &[Speaker::Containerd, Speaker::Systemd],
+    sources: &[LogSource::Containerd, LogSource::Systemd],
     signs: &["containerd: failed to ", "containerd: invalid ", "containerd.service: Failed with result"],
     unless: &["level="],
     ended_by: &["containerd successfully booted", "Started containerd"],
-    account: |seen, _| {
+    assess: |seen, _| {
         Some(match seen.first.between("containerd: ", "") {
-            Some(reason) => Account::new(format!("containerd exits: {reason}"), CONFIG_FIX),
-            None => Account::new("containerd has failed", "read `journalctl -b -u containerd`"),
+            Some(reason) => Assessment::new(format!("containerd exits: {reason}"), CONFIG_FIX),
+            None => Assessment::new("containerd has failed", "read `journalctl -b -u containerd`"),
         })
     },
     ..CONTAINERD

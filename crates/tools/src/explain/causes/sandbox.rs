@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::cni;
 use crate::explain::boot::contains_any;
-use crate::explain::cause::{Account, Cause, Grade, PATIENCE, USUAL, error, is_recent, persists};
+use crate::explain::cause::{Assessment, Cause, Grade, PATIENCE, USUAL, error, is_recent, persists};
 use crate::explain::chain::Stage;
-use crate::explain::entry::Speaker;
+use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 
 const NO_PODS: &str = "no pod can start, and so neither can the CNI";
@@ -15,7 +15,7 @@ const RETRY: Duration = Duration::from_secs(10);
 
 const SANDBOX: Cause = Cause {
     stage: Stage::Ready,
-    speakers: &[Speaker::Kubelet, Speaker::Containerd],
+    sources: &[LogSource::Kubelet, LogSource::Containerd],
     cleared_by: &[Stage::Ready],
     ..USUAL
 };
@@ -24,23 +24,23 @@ const SANDBOX: Cause = Cause {
 pub const SANDBOX_IMAGE: Cause = Cause {
     rule: error("sandbox-image", NO_PODS),
     signs: &["failed to get sandbox image"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let image = seen.first.between("sandbox image ", ": ").unwrap_or_default().replace(['"', '\\'], "");
         let message = format!("containerd lacks the sandbox image {image}");
         if image.starts_with("localhost/") {
             let fix = "the image comes with the AMI, in /var/lib/containerd: do not mount over, empty or prune that \
                        directory";
-            return Some(Account::new(message, fix));
+            return Some(Assessment::new(message, fix));
         }
         // Unlike a local image, this one can come with the next pull.
         let fix = "give the node a route to that registry and its role the right to pull, or use an AMI that has the \
                    image";
-        let account = Account::new(message, fix);
+        let assessment = Assessment::new(message, fix);
         let is_current = if boot.is_done(Stage::Ready) { persists(seen, boot) } else { is_recent(seen, boot) };
         if !is_current {
             return None;
         }
-        Some(if boot.has_registered() && seen.lasted() < RETRY { account.doubtful() } else { account })
+        Some(if boot.has_registered() && seen.lasted() < RETRY { assessment.doubtful() } else { assessment })
     },
     ..SANDBOX
 };
@@ -56,7 +56,7 @@ pub const SANDBOX_FAILED: Cause = Cause {
     along_with: &["failed", "Failed"],
     // These come from a CNI that is installed, or from a pod that was deleted while it started.
     unless: &["failed to setup network", "failed to reserve sandbox name", "context canceled"],
-    account: |seen, boot| {
+    assess: |seen, boot| {
         let error = seen.last.error();
         let reason = error.rsplit_once("desc = ").map_or(error.as_str(), |(_, reason)| reason);
         let is_of_images = contains_any(reason, &["unpack", "snapshot"]);
@@ -68,7 +68,7 @@ pub const SANDBOX_FAILED: Cause = Cause {
         } else {
             "check the runtime's settings in `spec.containerd`, and read `journalctl -b -u containerd`"
         };
-        let account = Account::new(format!("containerd cannot start a pod's sandbox: {reason}"), fix);
+        let assessment = Assessment::new(format!("containerd cannot start a pod's sandbox: {reason}"), fix);
         let has_ceased = boot.kubelet_outlived(&seen.last) > 3 * PATIENCE;
         // A fault of the images does not pass by itself, as a timeout may.
         let is_current = is_recent(seen, boot) && (is_of_images || seen.lasted() >= RETRY);
@@ -77,9 +77,9 @@ pub const SANDBOX_FAILED: Cause = Cause {
         if has_ceased {
             None
         } else if stops_the_node || is_of_images && persists(seen, boot) {
-            Some(account)
+            Some(assessment)
         } else {
-            Some(account.graded(Grade::As(Severity::Warning, "that pod does not start")))
+            Some(assessment.graded(Grade::As(Severity::Warning, "that pod does not start")))
         }
     },
     ..SANDBOX
