@@ -221,7 +221,7 @@ impl Restorer<'_> {
     fn check_ipv6(&self, link: &Link, mtu: u32) -> Result<()> {
         let readings = self.host.read(link, Kind::Mtu).unwrap_or_default();
         match readings.get(&Key::Mtu).and_then(|reading| below_ipv6(&link.name, reading, mtu)) {
-            Some(issue) => Err(*issue.finding),
+            Some(issue) => Err(issue.finding),
             None => Ok(()),
         }
     }

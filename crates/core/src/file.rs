@@ -43,7 +43,9 @@ fn write_and_rename(dir: &Path, path: &Path, content: &[u8], mode: u32) -> io::R
     file.as_file().set_permissions(Permissions::from_mode(mode))?;
     file.as_file().sync_all()?;
     file.persist(path)?;
-    File::open(dir)?.sync_all()
+    // The file is in place, so no caller must take this for a write that did not happen.
+    let _ = File::open(dir).and_then(|dir| dir.sync_all());
+    Ok(())
 }
 
 /// A rename would take the place of a device, a pipe or a symbolic link just as well.

@@ -216,7 +216,7 @@ impl LinkPlan {
                 Impact::Warning => Severity::Warning,
                 Impact::Wait => Severity::Note,
             };
-            self.report(Some(kind), Finding { severity, mark, ..*finding });
+            self.report(Some(kind), Finding { severity, mark, ..finding });
             if impact == Impact::RulesOutXdp {
                 self.rule_out_xdp();
             }
@@ -227,7 +227,7 @@ impl LinkPlan {
     fn foresee(&mut self, step: &Step, stack: &[&ObservedLink]) -> Result<(), SettingIssue> {
         let link = &self.observed.link;
         if let Some(hazard) = (driver::of(&link.driver).hazard)(link, step.kind) {
-            return Err(SettingIssue { impact: Impact::RulesOutXdp, finding: hazard.into() });
+            return Err(SettingIssue { impact: Impact::RulesOutXdp, finding: hazard });
         }
         let Some(mtu) = step.values().get(&Key::Mtu).and_then(Value::number) else { return Ok(()) };
         let links: Vec<_> = stack.iter().map(|other| &other.link).collect();

@@ -51,22 +51,6 @@ pub enum Role {
 }
 
 impl Explanation {
-    /// Why the node failed, with its evidence, for the console. `lead` is put before its message.
-    pub fn first_cause(&self, lead: &str) -> Option<Finding> {
-        if self.verdict != Verdict::Failed {
-            return None;
-        }
-        let Diagnosis { finding, evidence, .. } = &self.findings.first()?.diagnosis;
-        let output = evidence.iter().map(|excerpt| excerpt.text.clone()).collect();
-        Some(Finding {
-            message: format!("{lead}{}", finding.message),
-            output,
-            file: None,
-            mark: None,
-            ..finding.clone()
-        })
-    }
-
     /// With a source unread, there may be evidence against the node that was not seen.
     pub(super) fn add_unread(&mut self, errors: &[Finding]) {
         for error in errors {

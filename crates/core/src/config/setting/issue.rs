@@ -5,7 +5,7 @@ use crate::finding::Finding;
 #[derive(Debug)]
 pub struct SettingIssue {
     pub impact: Impact,
-    pub finding: Box<Finding>,
+    pub finding: Finding,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum Impact {
 
 impl SettingIssue {
     pub fn new(impact: Impact, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { impact, finding: Finding::error(message, fix).into() }
+        Self { impact, finding: Finding::error(message, fix) }
     }
 
     /// For a setting that can only be made once the interface is up.

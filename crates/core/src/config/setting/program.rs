@@ -29,7 +29,7 @@ impl Setting for Program {
         let program = match context.object {
             None => return Vec::new(),
             Some(Err(finding)) => {
-                return vec![Err(SettingIssue { impact: Impact::Refusal, finding: finding.clone().into() })];
+                return vec![Err(SettingIssue { impact: Impact::Refusal, finding: finding.clone() })];
             }
             Some(Ok(program)) => program,
         };
