@@ -110,3 +110,16 @@ fn a_links_name_stays_text_in_a_metric() {
     let sample = r#"prejoin_ena_allowance_exceeded_total{link="a\"}\\",allowance="bw_in"} 7"#;
     assert_eq!(lines, ["# TYPE prejoin_ena_allowance_exceeded_total counter", sample]);
 }
+
+#[test]
+fn enas_counters_give_the_metrics_of_the_manual() {
+    let mut metrics = Metrics::default();
+    for counter in ["pps_allowance_exceeded", "conntrack_allowance_available", "total_resets", "wd_expired"] {
+        metrics.add_counter("ens5", counter, 1);
+    }
+    let text = metrics.text();
+    let samples = text.lines().filter(|line| !line.starts_with('#'));
+    let written: std::collections::BTreeSet<_> = samples.filter_map(|sample| sample.split('{').next()).collect();
+    let in_backticks = include_str!("../../docs/daemon.md").split('`');
+    assert_eq!(written, in_backticks.filter(|word| word.starts_with("prejoin_ena_")).collect());
+}

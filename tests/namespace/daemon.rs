@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 
 use nix::sys::signal::Signal;
@@ -211,6 +212,8 @@ fn damaged_state_files_stop_neither_the_daemon_nor_its_repairs() {
 
     drop(daemon);
     let _daemon = start();
+    with_config("apply", EVERY_CARD).exits(1).says("originals.json is damaged").says("proofs.json is damaged");
+    sh("cd /run/prejoin; rm originals.json proofs.json");
     with_config("apply", EVERY_CARD).exits(0);
     wait_until_caught_up("ens6");
 }
@@ -258,17 +261,21 @@ fn status_needs_neither_root_nor_the_daemon() {
     assert_eq!((&report["inSync"], &mtu["wanted"], &mtu["actual"]), (&false.into(), &3498.into(), &1400.into()));
 }
 
+/// Only an ENA interface has the others, and so `metrics.rs` tests those.
 #[test]
-fn every_metric_in_the_docs_is_in_the_code_and_the_gates_result_is_exported() {
+fn every_metric_in_the_manual_is_written_with_the_gates_result() {
     crate::gate::enter_node();
-    with_config("gate", "hooks: [{name: bad, run: 'false'}]").exits(1);
+    let hooks = "hooks: [{name: bad, run: 'false'}, {name: each, when: eachLink, run: 'true'}]";
+    with_config("gate", format!("{hooks}\n{EVERY_CARD}")).exits(1);
     let _daemon = start();
     wait_for_metric("prejoin_gate_success 0");
     wait_for_metric(r#"prejoin_hook_success{hook="bad"} 0"#);
     assert_eq!(fs::read_dir("/run/prejoin/metrics").unwrap().count(), 1);
 
     let words = include_str!("../../docs/daemon.md").split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    for name in words.filter_map(|word| word.strip_prefix("prejoin_")) {
-        assert!(include_str!("../../src/daemon/metrics.rs").contains(&format!("\"{name}\"")), "{name}");
-    }
+    let documented: BTreeSet<_> =
+        words.filter(|word| word.starts_with("prejoin_") && !word.starts_with("prejoin_ena_")).collect();
+    let metrics = read(METRICS);
+    let samples = metrics.lines().filter(|line| !line.starts_with('#'));
+    assert_eq!(samples.filter_map(|sample| sample.split(['{', ' ']).next()).collect::<BTreeSet<_>>(), documented);
 }

@@ -136,6 +136,16 @@ fn the_gate_says_why_nodeadm_config_failed_and_quotes_no_user_data() {
 }
 
 #[test]
+fn the_gate_outlives_an_explain_that_crashes_and_reports_what_it_knows_itself() {
+    lab::enter_empty();
+    stand_in("", "nodeadm-config.service");
+    stand_in_for("journalctl", "kill -ABRT $PPID");
+    with_config("gate", "onFailure: block").exits(1).says("`prejoin explain` failed (signal: 6");
+    assert!(lab::read("/run/lab/console").contains("error: nodeadm-config failed (exit-code"));
+    assert_eq!(prejoin("status --json").json()["gate"]["result"], "failed");
+}
+
+#[test]
 fn the_daemon_tells_the_console_why_the_node_is_not_healthy() {
     lab::enter_empty();
     stand_in(&case(&format!("{LOGS}/kubelet-forbidden-label.log")), "kubelet.service");

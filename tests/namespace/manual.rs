@@ -62,13 +62,21 @@ fn as_a_reader(script: &str) -> Run {
     std::thread::scope(|scope| scope.spawn(on_a_fresh_node).join().unwrap())
 }
 
-/// The node need not be in the state that the command is meant for, so it may fail, but not for its usage.
-fn assert_is_understood(line: &str) {
+/// There is no systemd here, and so that is the only reason for which a command may fail.
+fn assert_succeeds(line: &str) {
     let line = line.replace("FILE…", "FILE").replace("FILE", "config.yaml").replace("/mnt/image", "/run/image");
-    let sound_user_data = format!("cp '{CHECKOUT}/tests/config-sources/terraform.txt' user-data.txt\n");
-    let run = as_a_reader(&(sound_user_data + &line.replace("HEX", &"0".repeat(64))));
-    let is_invalid = run.code == Some(2) && !run.stderr.contains("IMDS");
-    assert!(!run.stderr.contains("--help") && !is_invalid && run.code < Some(4), "{line}\n{}", run.stderr);
+    let line = line.replace("HEX", &"0".repeat(64));
+    // A veth takes the frames that its peer's program transmits only if it has GRO on.
+    let run = as_a_reader(&format!(
+        "cp '{CHECKOUT}/tests/config-sources/terraform.txt' user-data.txt
+        ip netns exec vpc ethtool -K far gro on >/dev/null
+        {line} <user-data.txt"
+    ));
+    if line.contains("install --now") {
+        run.exits(1).says("--now needs a running systemd");
+    } else {
+        assert_eq!(run.code, Some(0), "{line}\n{}{}", run.stdout, run.stderr);
+    }
 }
 
 #[test]
@@ -104,7 +112,7 @@ fn every_command_in_the_prose_is_understood() {
             // It may be just the command's name.
             as_a_reader(&format!("{command} --help")).exits(0);
         } else {
-            assert_is_understood(&command);
+            assert_succeeds(&command);
         }
     }
 }
@@ -120,7 +128,7 @@ fn every_command_is_in_the_manual_and_the_examples_in_its_help_are_understood() 
         assert!(read(&format!("{CHECKOUT}/docs/commands.md")).contains(&format!("`{name}")), "{name}");
         let help = prejoin(&format!("{name} --help")).exits(0).stdout.replace("\\\n", "");
         for example in help.lines().filter(|line| line.starts_with("  prejoin ")) {
-            assert_is_understood(example);
+            assert_succeeds(example);
             examples += 1;
         }
     }
