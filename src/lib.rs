@@ -1,9 +1,9 @@
 //! Prepares a Kubernetes node's network interfaces for XDP before the node joins.
 //!
-//! The command line is the stable interface; this library exports only its entry point.
-//! A module imports only from those above it here, and `tests/layers.rs` holds it to that.
+//! This is the node. The command line is the stable interface, and so the library exports only its entry point.
+//! A module imports only from those above it here, and `scripts/check-imports` holds it to that.
 
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "only the Linux half uses some parts"))]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "nothing else calls the node"))]
 
 #[cfg(target_os = "linux")]
 mod kernel;
@@ -50,6 +50,8 @@ mod probe;
 #[cfg(target_os = "linux")]
 mod demo;
 
+#[cfg(feature = "cli")]
 mod cli;
 
+#[cfg(feature = "cli")]
 pub use cli::run;

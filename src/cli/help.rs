@@ -6,8 +6,7 @@ use std::path::Path;
 use clap::Command;
 use prejoin_core::file::FileError;
 use prejoin_core::finding::Explain;
-
-use super::output::{Exit, complain, print};
+use prejoin_tools::cli::output::{Exit, complain, print};
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Try it", &["demo"]),

@@ -1,27 +1,18 @@
 //! Arguments, and text and JSON output. One file per command, and no logic.
 
-mod arguments;
-mod config;
-mod diagnosis;
-mod explain;
 mod help;
-mod lint;
 #[cfg(target_os = "linux")]
 mod node;
-mod output;
-mod plan;
-mod user_data;
-mod wrap;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use prejoin_core::config::Config;
+use prejoin_tools::cli::output::print_json;
+use prejoin_tools::cli::{config, explain, lint, plan, user_data};
 
 use self::help::{grouped, print_completions, write_man_pages};
-use self::output::print_json;
-use crate::system::log;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -89,10 +80,18 @@ enum Command {
 pub fn run() -> ExitCode {
     let cli = Cli::from_arg_matches(&grouped(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
     #[cfg(target_os = "linux")]
-    log::start(cli.verbose);
+    crate::system::log::start(cli.verbose);
     let exit = match cli.command {
         #[cfg(target_os = "linux")]
         Command::Node(command) => command.run(),
+        #[cfg(target_os = "linux")]
+        Command::Plan(command) if command.instances.instance_types.is_empty() => {
+            node::plan_this_node(&command.config, command.format)
+        }
+        #[cfg(target_os = "linux")]
+        Command::Explain(command) if command.files.is_empty() => {
+            command.format.show_report(&node::explain_this_node(command.timeout))
+        }
         Command::Plan(command) => command.run(),
         Command::UserData(command) => command.run(),
         Command::Lint(command) => command.run(),
@@ -102,7 +101,8 @@ pub fn run() -> ExitCode {
         Command::Completions { shell } => print_completions(Cli::command(), shell),
         Command::Man { dir } => write_man_pages(Cli::command(), &dir),
     };
-    output::flush_log();
+    #[cfg(target_os = "linux")]
+    crate::system::log::flush();
     ExitCode::from(exit as u8)
 }
 

@@ -11,3 +11,5 @@ pub mod launch;
 pub mod lint;
 
 pub mod explain;
+
+pub mod cli;

@@ -1,13 +1,14 @@
 use prejoin_core::finding::{Finding, any_error, count};
 use prejoin_core::model::{Applied, Outcome};
+use prejoin_tools::cli::arguments::ConfigArg;
+use prejoin_tools::cli::output::{Exit, Failure, Format, Report};
+use prejoin_tools::cli::page::{BOLD, DIM, GREEN, Page, RED};
 use serde::Serialize;
 
-use super::common::{ConsentArg, stop_only_between_steps};
+use super::common::{ConsentArg, show, stop_only_between_steps};
 use super::tables::{change_rows, drop_in_row};
 use super::xdp;
 use crate::apply::{Machine, apply_by_hand};
-use crate::cli::arguments::ConfigArg;
-use crate::cli::output::{BOLD, DIM, Exit, Failure, Format, GREEN, Page, RED, Report};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -40,7 +41,7 @@ impl Command {
             Ok(report) => report,
             Err(Failure { findings, exit }) => ApplyReport { source: None, applied: Applied::refused(findings), exit },
         };
-        self.format.show_report(&report)
+        show(self.format, Ok::<_, Failure>(report))
     }
 
     fn apply(&self) -> Result<ApplyReport, Failure> {

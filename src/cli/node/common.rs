@@ -2,9 +2,10 @@
 
 use clap::Args;
 use prejoin_core::finding::Finding;
+use prejoin_tools::cli::output::{Exit, Failure, Format, Report};
 
 use crate::apply::{Consent, Machine, NotBegun};
-use crate::cli::output::{Exit, Failure};
+use crate::system::log;
 
 #[derive(Clone, Copy, Debug, Args)]
 pub struct ConsentArg {
@@ -33,6 +34,12 @@ where
     Failure: From<E> + From<Finding>,
 {
     Ok(work(&Machine::open()?)?)
+}
+
+/// What was logged comes before what is printed.
+pub fn show(format: Format, report: Result<impl Report, impl Into<Failure>>) -> Exit {
+    log::flush();
+    format.show(report)
 }
 
 /// For commands that must not be cut off halfway.

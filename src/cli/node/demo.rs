@@ -1,7 +1,9 @@
 use prejoin_core::finding::Finding;
+use prejoin_tools::cli::output::{Exit, Format, Report};
+use prejoin_tools::cli::page::{BOLD, CYAN, PLAIN, Page};
 
+use super::common::show;
 use super::{apply, plan};
-use crate::cli::output::{BOLD, CYAN, Exit, Format, PLAIN, Page, Report};
 use crate::demo::{BOOT_MTU, BOOT_QUEUES, CONFIG, Demo, run_demo};
 
 #[derive(Debug, clap::Args)]
@@ -12,7 +14,7 @@ pub struct Command {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show(run_demo())
+        show(self.format, run_demo())
     }
 }
 

@@ -1,11 +1,13 @@
 use prejoin_core::finding::Finding;
 use prejoin_core::model::{GateReport, GateResult, OnFailure};
+use prejoin_tools::cli::arguments::ConfigArg;
+use prejoin_tools::cli::output::{Exit, Failure, Format, Report};
+use prejoin_tools::cli::page::{Cell, DIM, GREEN, Page, RED, cell};
+use serde::Serialize;
 
 use super::apply;
 use super::common::{ConsentArg, on_this_machine, stop_only_between_steps};
 use super::tables::hook_row;
-use crate::cli::arguments::ConfigArg;
-use crate::cli::output::{Cell, DIM, Exit, Failure, Format, GREEN, Page, RED, Report, cell, flush_log};
 use crate::gate::{self, LateHooks, run_gate};
 use crate::system::{TAINT, log};
 
@@ -22,47 +24,53 @@ pub struct Command {
     format: Format,
 }
 
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Gated(GateReport);
+
 impl Command {
     pub fn run(&self) -> Exit {
         stop_only_between_steps();
         if self.after_kubelet {
-            self.show(on_this_machine(gate::run_late_hooks))
+            self.finish(on_this_machine(gate::run_late_hooks))
         } else {
-            self.show(on_this_machine(|machine| run_gate(machine, self.config.config.as_ref(), &self.consent.get())))
+            self.finish(on_this_machine(|machine| {
+                run_gate(machine, self.config.config.as_ref(), &self.consent.get()).map(Gated)
+            }))
         }
     }
 
     /// The join waits for this process, so an output that no one reads must not keep it alive.
-    fn show(&self, ended: Result<impl Report + Send + 'static, Failure>) -> Exit {
+    fn finish(&self, ended: Result<impl Report + Send + 'static, Failure>) -> Exit {
         if let Err(failure) = &ended {
             log::errors_to_console(&failure.findings);
         }
         let format = self.format;
         let exit = ended.as_ref().map_or_else(Report::exit, Report::exit);
-        flush_log();
+        log::flush();
         log::unless_stalled(move || format.show(ended)).unwrap_or(exit)
     }
 }
 
-impl Report for GateReport {
+impl Report for Gated {
     fn describe(&self, page: &mut Page) {
-        if let Some(source) = &self.source {
+        if let Some(source) = &self.0.source {
             page.line(DIM, format_args!("Config: {source}")).gap();
         }
-        if let Some(applied) = &self.apply {
+        if let Some(applied) = &self.0.apply {
             apply::describe(applied, page);
         }
-        page.gap().section("Hooks:", self.hooks.iter().map(hook_row));
-        let (style, text) = verdict(self);
+        page.gap().section("Hooks:", self.0.hooks.iter().map(hook_row));
+        let (style, text) = verdict(&self.0);
         page.line(style.bold(), format_args!("The gate {text}."));
     }
 
     fn findings(&self) -> &[Finding] {
-        &self.findings
+        &self.0.findings
     }
 
     fn exit(&self) -> Exit {
-        match self.result {
+        match self.0.result {
             GateResult::Passed => Exit::Done,
             GateResult::Failed | GateResult::Unfinished => Exit::Failed,
             GateResult::InvalidConfig => Exit::Invalid,

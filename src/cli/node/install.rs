@@ -3,9 +3,10 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use prejoin_core::finding::Finding;
 use prejoin_core::model::OnFailure;
+use prejoin_tools::cli::output::{Exit, Format, Report};
+use prejoin_tools::cli::page::{GREEN, PLAIN, Page, cell};
 
-use super::common::{ConsentArg, stop_only_between_steps};
-use crate::cli::output::{Exit, Format, GREEN, PLAIN, Page, Report, cell};
+use super::common::{ConsentArg, show, stop_only_between_steps};
 use crate::install::{Installed, Uninstalled, install, uninstall};
 
 #[derive(Debug, clap::Args)]
@@ -33,7 +34,7 @@ fn policy() -> impl TypedValueParser<Value = OnFailure> {
 impl Install {
     pub fn run(&self) -> Exit {
         stop_only_between_steps();
-        self.format.show(install(self.root.as_deref().unwrap_or(Path::new("/")), self.on_failure, self.now))
+        show(self.format, install(self.root.as_deref().unwrap_or(Path::new("/")), self.on_failure, self.now))
     }
 }
 
@@ -78,7 +79,7 @@ impl Uninstall {
         stop_only_between_steps();
         let root = self.root.as_deref().unwrap_or(Path::new("/"));
         let revert = if self.revert { Some(self.consent.get()) } else { None };
-        self.format.show(uninstall(root, revert.as_ref(), self.purge))
+        show(self.format, uninstall(root, revert.as_ref(), self.purge))
     }
 }
 

@@ -1,7 +1,8 @@
 use prejoin_core::finding::Finding;
+use prejoin_tools::cli::output::{Exit, Format, Report};
+use prejoin_tools::cli::page::{PLAIN, Page};
 
-use super::common::on_this_machine;
-use crate::cli::output::{Exit, Format, PLAIN, Page, Report};
+use super::common::{on_this_machine, show};
 use crate::gate::{AddedFlags, add_flags};
 use crate::pods::await_plugin;
 use crate::system::{ARGUMENTS_VARIABLE, log};
@@ -14,15 +15,18 @@ pub struct Command {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show(on_this_machine(|machine| {
-            let added = add_flags(machine, std::env::var(ARGUMENTS_VARIABLE).ok().as_deref());
-            match &added {
-                Ok(added) => log::errors_to_console(&added.findings),
-                Err(error) => log::to_console([error]),
-            }
-            await_plugin(&machine.kernel, &machine.state);
-            added
-        }))
+        show(
+            self.format,
+            on_this_machine(|machine| {
+                let added = add_flags(machine, std::env::var(ARGUMENTS_VARIABLE).ok().as_deref());
+                match &added {
+                    Ok(added) => log::errors_to_console(&added.findings),
+                    Err(error) => log::to_console([error]),
+                }
+                await_plugin(&machine.kernel, &machine.state);
+                added
+            }),
+        )
     }
 }
 

@@ -18,10 +18,10 @@ mod tables;
 mod xdp;
 
 use clap::Subcommand;
+use prejoin_tools::cli::output::Exit;
 
 pub use self::evidence::explain_this_node;
 pub use self::plan::plan_this_node;
-use super::output::Exit;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {

@@ -2,14 +2,16 @@ use prejoin_core::driver;
 use prejoin_core::finding::{Finding, any_error, count, list};
 use prejoin_core::model::{Key, Target};
 use prejoin_core::plan::{LinkPlan, Plan, XdpPlan};
+use prejoin_tools::cli::arguments::ConfigArg;
+use prejoin_tools::cli::output::{Exit, Format, Report};
+use prejoin_tools::cli::page::{BOLD, CYAN, Cell, DIM, Page, RED, YELLOW, cell};
 
+use super::common::show;
 use super::tables::{change_row, change_rows, drop_in_row, link_heading};
 use crate::apply::{Machine, Preview, preview};
-use crate::cli::arguments::ConfigArg;
-use crate::cli::output::{BOLD, CYAN, Cell, DIM, Exit, Format, Page, RED, Report, YELLOW, cell};
 
 pub fn plan_this_node(config: &ConfigArg, format: Format) -> Exit {
-    format.show(config.load().and_then(|loaded| Ok(preview(&Machine::open()?, &loaded)?)))
+    show(format, config.load().and_then(|loaded| Ok(preview(&Machine::open()?, &loaded)?)))
 }
 
 impl Report for Preview {

@@ -4,12 +4,13 @@ use std::time::Duration;
 use prejoin_core::config::Span;
 use prejoin_core::finding::Finding;
 use prejoin_core::model::{Check, PortAction, XdpMode, XdpReport};
+use prejoin_tools::cli::output::{Exit, Format, Report, print};
+use prejoin_tools::cli::page::{DIM, Page};
 
-use super::common::{ConsentArg, on_this_machine, stop_only_between_steps};
+use super::common::{ConsentArg, on_this_machine, show, stop_only_between_steps};
 use super::xdp;
 use crate::apply::{Machine, NotBegun};
 use crate::bpf::ProbeTask;
-use crate::cli::output::{DIM, Exit, Format, Page, Report, print};
 use crate::probe::{ProbeRequest, Probed, run_probe};
 
 const ALL: &str = "all";
@@ -54,7 +55,7 @@ pub struct Command {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show(on_this_machine(|machine| self.probe(machine)))
+        show(self.format, on_this_machine(|machine| self.probe(machine)))
     }
 
     fn probe(&self, machine: &Machine) -> Result<Probed, NotBegun> {

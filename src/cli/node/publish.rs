@@ -1,8 +1,9 @@
 use prejoin_core::finding::Finding;
+use prejoin_tools::cli::output::{Exit, Format, Report};
+use prejoin_tools::cli::page::{GREEN, PLAIN, Page, RED, cell};
 
-use super::common::on_this_machine;
+use super::common::{on_this_machine, show};
 use super::services::logged;
-use crate::cli::output::{Exit, Format, GREEN, PLAIN, Page, RED, Report, cell};
 use crate::publish::{CONDITION, NodeChange, Published, follow};
 use crate::state::State;
 
@@ -20,7 +21,7 @@ impl Command {
         if self.follow {
             logged(follow(&State::default()))
         } else {
-            self.format.show(on_this_machine(crate::publish::publish))
+            show(self.format, on_this_machine(crate::publish::publish))
         }
     }
 }

@@ -1,7 +1,9 @@
 use prejoin_core::finding::Finding;
+use prejoin_tools::cli::output::{Exit, Format, Report};
+use prejoin_tools::cli::page::{GREEN, Page};
 use serde::Serialize;
 
-use crate::cli::output::{Exit, Format, GREEN, Page, Report};
+use super::common::show;
 use crate::gate::{Released, release};
 use crate::state::State;
 
@@ -19,7 +21,7 @@ struct ReleaseReport {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show(release(&State::default()).map(|result| ReleaseReport { result, findings: [] }))
+        show(self.format, release(&State::default()).map(|result| ReleaseReport { result, findings: [] }))
     }
 }
 

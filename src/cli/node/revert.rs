@@ -1,10 +1,11 @@
 use prejoin_core::finding::{Finding, count};
 use prejoin_core::model::Outcome;
+use prejoin_tools::cli::output::{Exit, Format, Report};
+use prejoin_tools::cli::page::{GREEN, Page, RED};
 
-use super::common::{ConsentArg, on_this_machine, stop_only_between_steps};
+use super::common::{ConsentArg, on_this_machine, show, stop_only_between_steps};
 use super::tables::{change_rows, drop_in_row};
 use crate::apply::{Restored, revert};
-use crate::cli::output::{Exit, Format, GREEN, Page, RED, Report};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -17,7 +18,7 @@ pub struct Command {
 impl Command {
     pub fn run(&self) -> Exit {
         stop_only_between_steps();
-        self.format.show(on_this_machine(|machine| revert(machine, &self.consent.get())))
+        show(self.format, on_this_machine(|machine| revert(machine, &self.consent.get())))
     }
 }
 

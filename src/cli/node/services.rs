@@ -6,10 +6,10 @@ use std::time::Duration;
 use prejoin_core::config::Span;
 use prejoin_core::deadline::exit_when_told_to_stop;
 use prejoin_core::finding::Result;
+use prejoin_tools::cli::output::Exit;
 
 use super::common::stop_only_between_steps;
 use crate::apply::Machine;
-use crate::cli::output::Exit;
 use crate::daemon::run_daemon;
 use crate::hooks::run_due_hooks;
 use crate::nri::run_plugin;

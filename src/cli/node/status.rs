@@ -1,11 +1,14 @@
 use prejoin_core::finding::{Finding, count};
 use prejoin_core::model::{CniMode, CniStatus, LinkStatus, NodeReport, SettingStatus, XdpStatus};
+use prejoin_tools::cli::arguments::ConfigArg;
+use prejoin_tools::cli::output::{Exit, Failure, Format, Report};
+use prejoin_tools::cli::page::{BOLD, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
+use serde::Serialize;
 
+use super::common::show;
 use super::tables::{hook_row, link_heading};
 use super::{gate, xdp};
 use crate::apply::Machine;
-use crate::cli::arguments::ConfigArg;
-use crate::cli::output::{BOLD, Cell, DIM, Exit, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("config", |arg| arg.help("Compare with this source, not with the active config").long_help(None)))]
@@ -16,9 +19,13 @@ pub struct Command {
     format: Format,
 }
 
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Status(NodeReport);
+
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show(self.status())
+        show(self.format, self.status().map(Status))
     }
 
     fn status(&self) -> Result<NodeReport, Failure> {
@@ -27,33 +34,34 @@ impl Command {
     }
 }
 
-impl Report for NodeReport {
+impl Report for Status {
     fn describe(&self, page: &mut Page) {
-        match self.readiness.reason {
+        let Self(report) = self;
+        match report.readiness.reason {
             None => page.put(BOLD, "Ready:  ").line(GREEN.bold(), "yes"),
             Some(reason) => page
                 .put(BOLD, "Ready:  ")
                 .put(RED.bold(), format_args!("no, {reason}"))
-                .line(PLAIN, format_args!(": {}", self.readiness.message)),
+                .line(PLAIN, format_args!(": {}", report.readiness.message)),
         };
-        page.put(BOLD, "Config: ").line(PLAIN, self.source.as_deref().unwrap_or("none is active"));
+        page.put(BOLD, "Config: ").line(PLAIN, report.source.as_deref().unwrap_or("none is active"));
         page.put(BOLD, "Node:   ")
-            .line(PLAIN, if self.serving { "serving (kubelet has started)" } else { "kubelet has not started" });
-        page.put(BOLD, "Daemon: ").line(PLAIN, if self.daemon_running { "running" } else { "not running" });
-        if let Some(status) = &self.cni {
+            .line(PLAIN, if report.serving { "serving (kubelet has started)" } else { "kubelet has not started" });
+        page.put(BOLD, "Daemon: ").line(PLAIN, if report.daemon_running { "running" } else { "not running" });
+        if let Some(status) = &report.cni {
             page.put(BOLD, "CNI:    ").line(PLAIN, cni(status));
         }
-        let (style, verdict) = self.gate.as_ref().map_or(cell(PLAIN, "has not run in this boot"), gate::verdict);
+        let (style, verdict) = report.gate.as_ref().map_or(cell(PLAIN, "has not run in this boot"), gate::verdict);
         page.put(BOLD, "Gate:   ").line(style, verdict);
-        if let Some(report) = &self.gate {
-            let errors = report.findings.iter().filter(|finding| finding.is_error());
+        if let Some(gate) = &report.gate {
+            let errors = gate.findings.iter().filter(|finding| finding.is_error());
             page.table(errors.map(|finding| vec![cell(RED, &finding.message)]));
-            page.gap().section("Hooks:", report.hooks.iter().map(hook_row));
+            page.gap().section("Hooks:", gate.hooks.iter().map(hook_row));
         }
-        for link in &self.links {
+        for link in &report.links {
             describe_link(link, page.gap());
         }
-        match (&self.source, self.in_sync) {
+        match (&report.source, report.in_sync) {
             (None, _) => page,
             (_, true) => page.gap().line(GREEN.bold(), "In sync."),
             (_, false) => page.gap().line(RED.bold(), "Not in sync."),
@@ -61,11 +69,11 @@ impl Report for NodeReport {
     }
 
     fn findings(&self) -> &[Finding] {
-        &self.findings
+        &self.0.findings
     }
 
     fn exit(&self) -> Exit {
-        Exit::unless(self.has_failed)
+        Exit::unless(self.0.has_failed)
     }
 }
 

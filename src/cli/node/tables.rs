@@ -2,8 +2,7 @@
 
 use prejoin_core::finding::count;
 use prejoin_core::model::{Change, Driver, DropIn, HookReport, HookResult};
-
-use crate::cli::output::{BOLD, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
+use prejoin_tools::cli::page::{BOLD, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
 
 pub fn link_heading(page: &mut Page, link: &str, driver: &Driver, remarks: &str) {
     let driver = format!("{} {}", driver.name, driver.version);

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use anstyle::Style;
 use prejoin_core::finding::count;
 use prejoin_core::model::{CheckResult, Evidence, ObjectReport, QueueCount, Traffic, XdpReport};
-
-use crate::cli::output::{BOLD, CYAN, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
+use prejoin_tools::cli::page::{BOLD, CYAN, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
 
 const BAR_WIDTH: u64 = 24;
 

@@ -1,13 +1,14 @@
 use std::path::{Path, PathBuf};
 
+use crate::launch::edit::Edit;
+use crate::launch::generate::{Checksum, Installer, InstallerVersion, Payload, Tool, Url, rest_is_left_out};
+use crate::lint;
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::source::{Loaded, Source};
-use prejoin_tools::launch::edit::Edit;
-use prejoin_tools::launch::generate::{Checksum, Installer, InstallerVersion, Payload, Tool, Url, rest_is_left_out};
-use prejoin_tools::lint;
 
 use super::arguments::ConfigArg;
-use super::output::{Exit, Failure, Format, PLAIN, Page, complain, print};
+use super::output::{Exit, Failure, Format, complain, print};
+use super::page::{PLAIN, Page};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin user-data -c config.yaml --into nodeclass.yaml \\\n    \

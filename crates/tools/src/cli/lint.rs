@@ -1,13 +1,14 @@
 use std::fmt::Write;
 
+use crate::lint::{Linted, Options, rules};
 use clap::builder::PossibleValuesParser;
 use prejoin_core::finding::{Diagnosis, Mark, Severity, count, printable};
 use prejoin_core::source::Source;
-use prejoin_tools::lint::{Linted, Options, rules};
 
 use super::arguments::InstanceArgs;
 use super::diagnosis;
-use super::output::{BOLD, Exit, Format, Page, Report, print};
+use super::output::{Exit, Format, Report, print};
+use super::page::{BOLD, Page};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -55,8 +56,11 @@ impl Command {
         let Self { fragment, baked, strict, .. } = *self;
         let format = Format { json: self.format.json || self.style == Style::Json };
         let linted = self.instances.types().map(|instance_types| {
-            let (ignore, ena) = (self.ignore.clone(), self.instances.ena);
-            Linted::of(&self.files, &Options { fragment, baked, strict, ignore, instance_types, ena })
+            let ignore = self.ignore.clone();
+            Linted::of(
+                &self.files,
+                &Options { fragment, baked, strict, ignore, instance_types, ena: self.instances.ena },
+            )
         });
         match linted {
             Ok(linted) if self.style == Style::Github => match print(&annotations(&linted)) {
@@ -76,32 +80,37 @@ fn summary(linted: &Linted) -> String {
 
 /// One workflow command for each finding. The escapes keep a user's text from starting another.
 fn annotations(linted: &Linted) -> String {
-    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
-    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let mut text = String::new();
     for (Diagnosis { rule, finding, effect, .. }, path) in linted.findings.iter().zip(&linted.paths) {
         let level = if finding.severity == Severity::Note { "notice".to_owned() } else { finding.severity.to_string() };
-        let (path, mut properties) = (path.as_deref().map(printable), Vec::new());
-        properties.extend(path.iter().map(|path| format!("file={}", property(path.trim_start_matches("./")))));
+        let path = path.as_deref().map(printable);
+        let mut properties = String::new();
+        let mut message = finding.message.clone();
+        if let Some(path) = &path {
+            let file = escaped(path.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
+            let _ = write!(properties, "file={file},");
+        }
         // The lines of decoded text are not the file's.
-        let is_in_file = finding.file == path;
-        let mark = finding.mark.filter(|_| is_in_file);
-        properties.extend(mark.map(|Mark { line, column }| format!("line={line},col={column}")));
-        properties.push(format!("title=prejoin {rule}"));
-        let place = finding.file.as_ref().filter(|_| !is_in_file).map(|file| match finding.mark {
-            Some(Mark { line, column }) => format!("\nat: {file}:{line}:{column}"),
-            None => format!("\nat: {file}"),
-        });
-        let message =
-            format!("{}{}\neffect: {effect}\nfix: {}", finding.message, place.unwrap_or_default(), finding.fix);
-        let _ = writeln!(text, "::{level} {}::{}", properties.join(","), data(&message));
+        if finding.file != path {
+            message.extend(finding.place().map(|place| format!("\nat: {place}")));
+        } else if let Some(Mark { line, column }) = finding.mark {
+            let _ = write!(properties, "line={line},col={column},");
+        }
+        let message = escaped(&format!("{message}\neffect: {effect}\nfix: {}", finding.fix));
+        let _ = writeln!(text, "::{level} {properties}title=prejoin {rule}::{message}");
     }
     text + &summary(linted) + "\n"
 }
 
+fn escaped(text: &str) -> String {
+    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+}
+
 impl Report for Linted {
     fn describe(&self, page: &mut Page) {
-        self.findings.iter().for_each(|finding| diagnosis::describe(finding, page));
+        for finding in &self.findings {
+            diagnosis::describe(finding, page);
+        }
         page.gap().line(BOLD, summary(self));
     }
 

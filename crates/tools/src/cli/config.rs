@@ -4,7 +4,8 @@ use prejoin_core::source::Loaded;
 use serde::Serialize;
 
 use super::arguments::ConfigArg;
-use super::output::{DIM, Exit, Format, PLAIN, Page, Report};
+use super::output::{Exit, Format, Report};
+use super::page::{DIM, PLAIN, Page};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -2,7 +2,7 @@
 
 use prejoin_core::finding::Diagnosis;
 
-use super::output::{BOLD, DIM, PLAIN, Page, style_of};
+use super::page::{BOLD, DIM, PLAIN, Page, style_of};
 
 pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {
     let Diagnosis { rule, finding, effect, evidence } = diagnosis;
@@ -23,7 +23,8 @@ pub fn describe(diagnosis: &Diagnosis, page: &mut Page) {
         }
         page.put(DIM, format_args!("{:width$} | ", excerpt.line)).line(PLAIN, &excerpt.text);
         if !excerpt.focus.is_empty() {
-            let (indent, carets) = (" ".repeat(excerpt.focus.start), "^".repeat(excerpt.focus.len()));
+            let indent = " ".repeat(excerpt.focus.start);
+            let carets = "^".repeat(excerpt.focus.len());
             page.put(DIM, format_args!("{margin} | {indent}")).line(style, carets);
         }
     }

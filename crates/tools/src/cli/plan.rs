@@ -1,13 +1,13 @@
 use std::collections::BTreeSet;
 
+use crate::instance::{Instance, InstancePlan, ModelledLink};
 use prejoin_core::finding::{Finding, Severity, list};
-use prejoin_core::model::{CpuList, Key, Kind, Value};
-use prejoin_tools::instance::{Instance, InstancePlan, ModelledLink};
+use prejoin_core::model::{CpuList, Key, Kind};
 use serde::Serialize;
 
 use super::arguments::{ConfigArg, InstanceArgs};
-use super::node;
-use super::output::{BOLD, CYAN, Cell, DIM, Exit, Failure, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
+use super::output::{Exit, Failure, Format, Report};
+use super::page::{BOLD, CYAN, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin plan -c user-data.txt\n  prejoin plan --json | jq .changes\n  \
@@ -16,11 +16,11 @@ use super::output::{BOLD, CYAN, Cell, DIM, Exit, Failure, Format, GREEN, PLAIN, 
 #[command(mut_arg("release", |release| release.requires("instance_types")))]
 pub struct Command {
     #[command(flatten)]
-    config: ConfigArg,
+    pub config: ConfigArg,
     #[command(flatten)]
-    instances: InstanceArgs,
+    pub instances: InstanceArgs,
     #[command(flatten)]
-    format: Format,
+    pub format: Format,
 }
 
 #[derive(Debug, Serialize)]
@@ -33,18 +33,15 @@ struct OfflinePlan {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        #[cfg(target_os = "linux")]
-        if self.instances.instance_types.is_empty() {
-            return node::plan_this_node(&self.config, self.format);
-        }
         self.format.show(self.plan_offline())
     }
 
     fn plan_offline(&self) -> Result<OfflinePlan, Failure> {
-        let (types, loaded) = (self.instances.types()?, self.config.load()?);
+        let types = self.instances.types()?;
+        let loaded = self.config.load()?;
         let ena = self.instances.ena.unwrap_or_default();
-        let plan = |instance_type| Instance { instance_type, ena }.plan(&loaded.config);
-        let instances: Vec<_> = types.into_iter().map(plan).collect();
+        let instances: Vec<_> =
+            types.into_iter().map(|instance_type| Instance { instance_type, ena }.plan(&loaded.config)).collect();
         let findings = loaded.warnings.into_iter().chain(gathered(&instances)).collect();
         Ok(OfflinePlan { source: loaded.source, instances, findings })
     }
@@ -61,11 +58,11 @@ fn gathered(instances: &[InstancePlan]) -> Vec<Finding> {
         }
     }
     gathered.sort_by_key(|(finding, _)| finding.severity);
-    let named = |(finding, types): (&Finding, Vec<_>)| Finding {
+    let named = gathered.into_iter().map(|(finding, types)| Finding {
         message: format!("{}: {}", list(types), finding.message),
         ..finding.clone()
-    };
-    gathered.into_iter().map(named).collect()
+    });
+    named.collect()
 }
 
 impl Report for OfflinePlan {
@@ -77,13 +74,12 @@ impl Report for OfflinePlan {
             self.row(cell(DIM, "queues"), |plan| cell(DIM, plan.queues)),
             self.row(cell(DIM, "ENA driver"), |plan| cell(DIM, &plan.ena)),
         ];
-        let mut links: Vec<&ModelledLink> = Vec::new();
+        let mut rules = BTreeSet::new();
         for link in self.instances.iter().flat_map(|plan| &plan.links) {
-            links.extend((!links.iter().any(|earlier| earlier.rule == link.rule)).then_some(link));
-        }
-        for link in links {
-            rows.push(vec![cell(BOLD, format_args!("{}, by the rule for {}", link.name, link.rule))]);
-            rows.extend(self.rows_under(link));
+            if rules.insert(&link.rule) {
+                rows.push(vec![cell(BOLD, format_args!("{}, by the rule for {}", link.name, link.rule))]);
+                rows.extend(self.rows_under(link));
+            }
         }
         rows.push(self.row(
             cell(BOLD, "result"),
@@ -108,40 +104,48 @@ impl OfflinePlan {
 
     /// One row for each setting that the rule of `first` has on any of the types.
     fn rows_under(&self, first: &ModelledLink) -> Vec<Vec<Cell>> {
-        let is_its = |link: &&ModelledLink| link.rule == first.rule;
-        let wanted = self.instances.iter().flat_map(|plan| &plan.links).filter(is_its).flat_map(|link| &link.wanted);
-        let keys = wanted.map(|target| &target.setting);
+        let links = self.instances.iter().filter_map(|plan| link_under(plan, &first.rule));
+        let keys = links.flat_map(|link| &link.wanted).map(|target| &target.setting);
         // The first queue's key stands for all, of which there may be 128.
         let keys: BTreeSet<_> = keys.filter(|key| key.queue().is_none_or(|(_, queue)| queue == 0)).collect();
-        let value = |plan: &InstancePlan, key: &Key| {
-            let link = plan.links.iter().find(is_its)?;
-            if key.queue().is_some() {
-                return cpus_of_all_queues(link, key.kind()).map(|cpus| cell(GREEN, format_args!("CPU {cpus}")));
-            }
-            let target = link.wanted.iter().find(|target| target.setting == *key)?;
-            Some(match plan.changes.iter().find(|change| change.link == link.name && change.setting == *key) {
-                Some(change) => cell(GREEN, format_args!("{} -> {}", change.from, change.to)),
-                None => cell(PLAIN, &target.value),
-            })
-        };
-        let setting = |key: &Key| {
-            let name = key.to_string();
-            let label = cell(PLAIN, format_args!("  {}", name.strip_suffix(".0").unwrap_or(&name)));
-            self.row(label, |plan| value(plan, key).unwrap_or_else(|| cell(DIM, "-")))
-        };
-        let xdp = first.xdp.map(|mode| {
-            self.row(cell(PLAIN, "  xdp"), |plan| match plan.links.iter().find(is_its) {
+        let mut rows = Vec::new();
+        for key in keys {
+            let name = match key {
+                Key::Irq(_, None) | Key::Rps(_) | Key::Xps(_) => key.kind().to_string(),
+                _ => key.to_string(),
+            };
+            let label = cell(PLAIN, format_args!("  {name}"));
+            rows.push(self.row(label, |plan| value_of(plan, &first.rule, key).unwrap_or_else(|| cell(DIM, "-"))));
+        }
+        if let Some(mode) = first.xdp {
+            rows.push(self.row(cell(PLAIN, "  xdp"), |plan| match link_under(plan, &first.rule) {
                 Some(link) if link.probe => cell(CYAN, mode),
                 Some(_) => cell(RED, "not possible"),
                 None => cell(DIM, "-"),
-            })
-        });
-        keys.into_iter().map(setting).chain(xdp).collect()
+            }));
+        }
+        rows
     }
+}
+
+fn link_under<'a>(plan: &'a InstancePlan, rule: &str) -> Option<&'a ModelledLink> {
+    plan.links.iter().find(|link| link.rule == rule)
+}
+
+fn value_of(plan: &InstancePlan, rule: &str, key: &Key) -> Option<Cell> {
+    let link = link_under(plan, rule)?;
+    if key.queue().is_some() {
+        return cpus_of_all_queues(link, key.kind()).map(|cpus| cell(GREEN, format_args!("CPU {cpus}")));
+    }
+    let target = link.wanted.iter().find(|target| target.setting == *key)?;
+    Some(match plan.changes.iter().find(|change| change.link == link.name && change.setting == *key) {
+        Some(change) => cell(GREEN, format_args!("{} -> {}", change.from, change.to)),
+        None => cell(PLAIN, &target.value),
+    })
 }
 
 fn cpus_of_all_queues(link: &ModelledLink, kind: Kind) -> Option<CpuList> {
     let targets = link.wanted.iter().filter(|target| target.setting.kind() == kind);
-    let lists = targets.filter_map(|target| if let Value::Cpus(cpus) = &target.value { Some(cpus) } else { None });
+    let lists = targets.filter_map(|target| target.value.cpus());
     Some(lists.flat_map(CpuList::iter).collect::<CpuList>()).filter(|cpus| !cpus.is_empty())
 }

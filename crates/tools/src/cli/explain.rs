@@ -1,31 +1,28 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::explain::{self, Explained, Explanation, Role, Stage, StageState, State, Verdict};
 use prejoin_core::config::Span;
-use prejoin_tools::explain::{self, Explained, Explanation, Role, Stage, StageState, State, Verdict};
 
-use super::output::{DIM, Exit, Format, GREEN, PLAIN, Page, RED, Report, YELLOW, cell};
-use super::{diagnosis, node};
+use super::diagnosis;
+use super::output::{Exit, Format, Report};
+use super::page::{DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
     /// One node's saved logs, console output or EKS log bundle (a tarball or a directory); - for standard input
     #[arg(value_name = "FILE", required = cfg!(not(target_os = "linux")))]
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
     /// How long to read this node's journal for (the gate and the daemon give this)
     #[arg(long, hide = true, default_value = "60s", value_parser = Span::parse_argument)]
-    timeout: Duration,
+    pub timeout: Duration,
     #[command(flatten)]
-    format: Format,
+    pub format: Format,
 }
 
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show_report(&match &self.files[..] {
-            #[cfg(target_os = "linux")]
-            [] => node::explain_this_node(self.timeout),
-            files => explain::saved_logs(files),
-        })
+        self.format.show_report(&explain::saved_logs(&self.files))
     }
 }
 
@@ -49,13 +46,18 @@ impl Report for Explanation {
                 State::Failed => (RED, "failed"),
                 State::Skipped => (YELLOW, "skipped"),
             };
-            let pointer = (self.stopped_at == Some(stage)).then(|| cell(RED, "<- stopped here"));
-            [cell(PLAIN, stage), cell(style, word)].into_iter().chain(pointer).collect()
+            let mut row = vec![cell(PLAIN, stage), cell(style, word)];
+            if self.stopped_at == Some(stage) {
+                row.push(cell(RED, "<- stopped here"));
+            }
+            row
         });
         page.gap().table(rows);
 
         let (causes, rest) = self.findings.split_at(self.findings.partition_point(|found| found.role == Role::Cause));
-        causes.iter().for_each(|cause| diagnosis::describe(&cause.diagnosis, page));
+        for cause in causes {
+            diagnosis::describe(&cause.diagnosis, page);
+        }
         page.gap();
         for Explained { diagnosis, role } in rest {
             let label = if *role == Role::Harmless { "harmless" } else { "consequence" };
