@@ -21,7 +21,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # cargo install --git cannot take a shallow clone.
+          # For cargo install --git, and to build the previous release.
           fetch-depth: 0
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
@@ -30,7 +30,7 @@ jobs:
       - run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           rustup component add clippy rustfmt
-      - run: .ci/run
+      - run: .ci/run ${{ github.ref_type == 'tag' && '--release' || '' }}
       - uses: actions/upload-artifact@v4
         with:
           name: dist

@@ -1,5 +1,4 @@
-# The config under which release 0.1.0 wrote the files beside it, in the VM, on Linux 6.1's ena with 4 queues.
-# "NAMESPACE", "INDEX" and KERNEL stand for the namespace's cookie, the index of ens5 and the kernel's release.
+# Each kind of setting, for the upgrade from the previous release in the VM.
 interfaces:
   - match: {driver: ena}
     xdp: native

@@ -13,7 +13,8 @@ from .paths import CACHE, CHECKOUT, VM_DIR
 
 def prepare() -> dict[str, str]:
     """Returns the environment variables through which a scenario finds the results."""
-    return {"PREJOIN_BINARY": str(_binary())} | prepare_vm()
+    previous = subprocess.check_output([CHECKOUT / "scripts/build-previous"], text=True).strip()
+    return {"PREJOIN_BINARY": str(_binary()), "PREJOIN_PREVIOUS": previous} | prepare_vm()
 
 
 def prepare_vm() -> dict[str, str]:

@@ -7,6 +7,12 @@ from collections.abc import Callable
 from .paths import VM_DIR
 
 
+def repeat(scenario: Callable[[], None]) -> Callable[[], None]:
+    """Marks a scenario that makes another's assertions again, on another kernel or AMI. Only --all runs it."""
+    scenario.is_repeat = True
+    return scenario
+
+
 def scenarios() -> dict[str, Callable[[], None]]:
     found = {}
     for file in sorted((VM_DIR / "scenarios").glob("[!_]*.py")):

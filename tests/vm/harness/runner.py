@@ -32,12 +32,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tests/vm/run", description=__doc__)
     parser.add_argument("--list", action="store_true", help="print the scenarios' names")
     parser.add_argument("--prepare", action="store_true", help="only build QEMU and the guest image")
-    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every scenario")
+    parser.add_argument("--all", action="store_true", help="also run the repeats on another kernel or AMI")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every scenario but the repeats")
     arguments = parser.parse_args()
 
     if unknown := [name for name in arguments.names if name not in known]:
         parser.error(f"no scenario is named {', '.join(unknown)}; see --list")
-    names = arguments.names or list(known)
+    names = arguments.names or [name for name in known if arguments.all or not hasattr(known[name], "is_repeat")]
     if arguments.list:
         print(*names, sep="\n")
         return 0

@@ -43,11 +43,11 @@ def baked(annotation: str, *, flags: str = "", then: str = "", **node) -> Node:
     return Node(mime(node_config(annotation=annotation)), bake=bake, **node)
 
 
-def generated_parts(config: str, *, url: str = SECURE_BINARY_URL, checksum: str = "", installer: int = 2) -> list[Part]:
+def generated_parts(config: str, *, url: str = SECURE_BINARY_URL, checksum: str = "") -> list[Part]:
     """The NodeConfig and the installer that `prejoin user-data` prints."""
     binary = os.environ["PREJOIN_BINARY"]
     checksum = checksum or hashlib.sha256(Path(binary).read_bytes()).hexdigest()
-    command = [binary, "user-data", "-c", "-", "--installer", str(installer), "--binary", url, "--sha256", f"x86_64={checksum}"]
+    command = [binary, "user-data", "-c", "-", "--binary", url, "--sha256", f"x86_64={checksum}"]
     document = subprocess.run(command, input=config, text=True, capture_output=True, check=True).stdout
     return [Part(part.get_content_type(), part.get_payload()) for part in email.message_from_string(document).get_payload()]
 
@@ -61,6 +61,10 @@ def rpm() -> bytes:
     subprocess.run([CHECKOUT / "packaging/build-rpm", SCRATCH, "x86_64", os.environ["PREJOIN_BINARY"]], stdout=subprocess.DEVNULL, check=True)
     [package] = SCRATCH.glob("*.rpm")
     return package.read_bytes()
+
+
+def previous_release(file: str) -> Path:
+    return Path(os.environ["PREJOIN_PREVIOUS"]) / file
 
 
 def from_the_manual(task: str) -> str:

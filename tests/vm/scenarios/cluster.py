@@ -9,6 +9,7 @@ from shlex import quote
 from typing import Any
 
 from harness import BINARY_URL, Node, mime, node_config, script
+from harness.catalogue import repeat
 from harness.cluster import NODE_NAME, Cluster
 from harness.overlay import SEED
 
@@ -213,5 +214,6 @@ def a_failed_gate_taints_the_node_on_the_new_ami() -> None:
     _a_failed_gate_taints_the_node("new")
 
 
+@repeat
 def a_failed_gate_taints_the_node_on_the_old_ami() -> None:
     _a_failed_gate_taints_the_node("old")

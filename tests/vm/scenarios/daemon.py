@@ -31,8 +31,8 @@ def the_daemon_tunes_late_cards_and_leaves_a_serving_node_alone():
         assert status["links"][1]["xdp"]["program"]["mode"] == "driver"
 
         before = [node.link(), node.link(late)]
-        upgrade = "cp /root/prejoin /root/newer; echo >>/root/newer; /root/newer install --now"
-        for action in "systemctl restart prejoin-daemon", "systemctl kill -s KILL prejoin-daemon", upgrade:
+        reinstall = "cp /root/prejoin /root/newer; echo >>/root/newer; /root/newer install --now"
+        for action in "systemctl restart prejoin-daemon", "systemctl kill -s KILL prejoin-daemon", reinstall:
             old = node.unit("prejoin-daemon.service")["MainPID"]
             node.sh(action)
             node.wait_until(f"systemctl -q is-active prejoin-daemon && [ $(systemctl show -P MainPID prejoin-daemon) != {old} ]")

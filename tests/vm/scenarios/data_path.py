@@ -4,6 +4,7 @@ import re
 import subprocess
 
 from harness import GATEWAY, Node
+from harness.catalogue import repeat
 from harness.node import KERNEL_CRASH
 from harness.paths import CHECKOUT, SCRATCH
 
@@ -117,6 +118,7 @@ def _the_data_path_works(kernel: str) -> None:
         assert not KERNEL_CRASH.search(node.sh("dmesg").stdout)
 
 
+@repeat
 def the_data_path_works_on_linux_6_1() -> None:
     _the_data_path_works("6.1")
 

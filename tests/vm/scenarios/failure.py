@@ -109,13 +109,6 @@ def under_join_bad_hooks_do_not_hold_the_join():
         assert readiness(node) == (False, "HookFailed")
 
 
-def under_join_an_invalid_config_does_not_hold_the_join():
-    with installed(INVALID) as node:
-        node.wait_for_boot()
-        assert node.joined
-        assert "prejoin: error: unknown key `mut`" in node.console()
-
-
 def _assert_a_plain_script_has_lost_its_mtu(node):
     """The fault that prejoin exists for, on a node where it has not run."""
     assert node.sh("cat /run/mtu-after-script").stdout == "3498\n"

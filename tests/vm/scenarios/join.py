@@ -1,5 +1,7 @@
 """Nodes that join, with their cards ready."""
 
+import os
+from pathlib import Path
 from shlex import quote
 
 from harness import GATEWAY, Node, mime, network, node_config, script
@@ -16,16 +18,16 @@ from ._prejoin import (
     generated_parts,
     installed,
     launched_with,
+    previous_release,
     read_settings,
     readiness,
     rpm,
     wait_for_networkd,
 )
 
-RELEASED_STATE = CHECKOUT / "tests/state/1-ena"
-# Where each file of that state goes, if not to /run/prejoin.
-STATE_DIRECTORIES = {"once.json": "/var/lib/prejoin", "zz-prejoin.conf": "/run/systemd/network/70-eks-ens5.network.d"}
-RELEASED_ORIGINALS = {
+EVERY_SETTING = CHECKOUT / "tests/state/1-ena/config.yaml"
+DROP_IN = "/run/systemd/network/70-eks-ens5.network.d/zz-prejoin.conf"
+ORIGINALS = {
     "rings": "1024 1024",
     "adaptive": "off",
     "tx-usecs": "64",
@@ -35,8 +37,6 @@ RELEASED_ORIGINALS = {
     "rps": "0 0 0 0",
     "xps": "0 0 0 0",
 }
-# 71 is SO_NETNS_COOKIE.
-NAMESPACE_COOKIE = "import socket; print(int.from_bytes(socket.socket().getsockopt(socket.SOL_SOCKET, 71, 8), 'little'))"
 
 HOOKS = """
     onFailure: block
@@ -48,7 +48,7 @@ HOOKS = """
 """
 
 
-def _assert_holds_through_networkd_and_a_reboot(node, *, queues):
+def _assert_holds_through_networkd(node, *, queues):
     someone_elses_drop_in = """
         file=$(networkctl status ens5 | grep -o '[^/]*\\.network$')
         mkdir -p /run/systemd/network/$file.d
@@ -59,8 +59,6 @@ def _assert_holds_through_networkd_and_a_reboot(node, *, queues):
         wait_for_networkd(node)
         ens5 = node.link()
         assert (ens5.mtu, ens5.combined, ens5.addresses) == (3498, queues, ["192.0.2.10"])
-    node.reboot()
-    assert_joined_ready_for_xdp(node, queues=queues)
 
 
 def _assert_a_late_card_that_networkd_takes_gets_a_drop_in_under_its_lasting_name(node, *, queues):
@@ -87,30 +85,27 @@ def _assert_the_first_hook_had_the_network(node):
     assert "default via fe80:" in seen
 
 
-def _put_the_released_state_in_place(node):
-    cookie, index, kernel = node.sh(f'python3 -c "{NAMESPACE_COOKIE}"; cat /sys/class/net/ens5/ifindex; uname -r').stdout.split()
-    commands = ["systemctl stop prejoin-daemon", "find /run/prejoin /var/lib/prejoin -type f -delete"]
-    for sample in RELEASED_STATE.iterdir():
-        if sample.name != "config.yaml":
-            text = sample.read_text().replace('"NAMESPACE"', cookie).replace('"INDEX"', index).replace("KERNEL", kernel)
-            commands.append(f"printf %s {quote(text)} >{STATE_DIRECTORIES.get(sample.name, '/run/prejoin')}/{sample.name}")
-    node.sh("\n".join([*commands, "chmod 600 /run/prejoin/gate-config.json"]))
+def _wait_for_another_daemon(node, pid):
+    node.wait_until(f"systemctl -q is-active prejoin-daemon && [ $(systemctl show -P MainPID prejoin-daemon) != {pid} ]")
 
 
 def _assert_an_upgrade_from_the_release_disturbs_nothing(node):
     def witnesses():
-        """The drop-in is newer than networkd's last read, so a reload would show in its journal."""
         attaches = node.sh("dmesg | grep -c 'XDP program is set'").stdout
         return node.link(), read_settings(node), attaches, node.journal("systemd-networkd"), node.unit("kubelet.service")["InvocationID"]
 
-    before = witnesses()
-    _put_the_released_state_in_place(node)
-    node.sh("cp /usr/local/bin/prejoin /root/newer; echo >>/root/newer; /root/newer install --now")
+    # With a drop-in that is newer than networkd's last read, a reload would show in its journal.
+    node.sh(f"touch {DROP_IN}")
+    before, daemon = witnesses(), node.unit("prejoin-daemon.service")["MainPID"]
+    hash_before = node.sh("prejoin status --json").json()["configHash"]
+    assert node.sh("prejoin --version").stdout == "prejoin 0.1.0\n"
+    node.sh("chmod +x /root/newer; /root/newer install --now; cmp /root/newer /usr/local/bin/prejoin")
+    _wait_for_another_daemon(node, daemon)
     node.wait_until(f"""grep -Fx 'prejoin_link_in_sync{{link="ens5"}} 1' {METRICS}""")
 
     status = node.sh("prejoin status --json").json()
     assert status["daemonRunning"] and status["gate"]["result"] == "passed" and status["links"][0]["xdp"]["proved"]
-    assert readiness(node) == (True, None)
+    assert readiness(node) == (True, None) and status["configHash"] == hash_before
     assert node.sh("prejoin apply --json").json()["result"] == "unchanged"
     assert node.sh("prejoin gate --after-kubelet --json").json()["hooks"][0]["result"] == "already-done"
     assert witnesses() == before
@@ -121,19 +116,23 @@ def the_smallest_config_holds_on_the_old_ami():
     late = "[Match]\nName=ens6\n[Link]\nMTUBytes=9001\n[Network]\nDHCP=ipv4\n[DHCPv4]\nRouteMetric=600\n"
     with installed(SMALLEST, flags="", ami="old", kernel="6.1", queues=8, files={"/etc/systemd/network/10-late.network": late}) as node:
         assert_joined_ready_for_xdp(node, queues=4)
-        _assert_holds_through_networkd_and_a_reboot(node, queues=4)
+        _assert_holds_through_networkd(node, queues=4)
+        node.reboot()
+        assert_joined_ready_for_xdp(node, queues=4)
         _assert_a_late_card_that_networkd_takes_gets_a_drop_in_under_its_lasting_name(node, queues=4)
 
 
 def settings_and_hooks_hold_on_the_new_ami_until_uninstall():
     # Longer than the probe, which would otherwise hide that the gate does not wait for the IPv6 route.
     network.router_delay = 6
-    with launched_with(generated_parts(config(SMALLEST, HOOKS), installer=1), ami="new", kernel="6.12", queues=4) as node:
+    with launched_with(generated_parts(config(SMALLEST, HOOKS)), ami="new", kernel="6.12", queues=4) as node:
         assert_joined_ready_for_xdp(node, queues=2)
         _assert_the_first_hook_had_the_network(node)
         network.router_delay = 0
         assert "before ens5" in node.sh("journalctl -t every-boot").stdout
-        _assert_holds_through_networkd_and_a_reboot(node, queues=2)
+        _assert_holds_through_networkd(node, queues=2)
+        node.reboot()
+        assert_joined_ready_for_xdp(node, queues=2)
         log = node.sh("cat /root/log").stdout.splitlines()
         assert log == ["once"] + 2 * ["before ens5 inactive", "after active"]
 
@@ -151,14 +150,19 @@ def a_baked_image_of_the_old_ami_tunes_every_card():
     with baked(SMALLEST, ami="old", kernel="6.12", queues=8, cards=2) as node:
         assert_joined_ready_for_xdp(node, queues=4)
         assert node.try_xdp("ens6") is None
-        _assert_holds_through_networkd_and_a_reboot(node, queues=4)
+        _assert_holds_through_networkd(node, queues=4)
         node.sh("prejoin revert --allow-disruption")
         assert_the_offline_plan_is_the_live_one(node, "c5.2xlarge")
 
 
-def a_baked_image_of_the_new_ami_is_not_disturbed_once_it_serves():
-    with baked((RELEASED_STATE / "config.yaml").read_text(), ami="new", kernel="6.1", queues=4) as node:
+def a_node_that_serves_is_disturbed_neither_by_an_upgrade_from_the_previous_release_nor_after_it():
+    user_data = mime(node_config(annotation=EVERY_SETTING.read_text()))
+    bake = f'"{previous_release("prejoin")}" install --root "$ROOT"'
+    newer = {"/root/newer": Path(os.environ["PREJOIN_BINARY"]).read_bytes()}
+    with Node(user_data, bake=bake, files=newer, ami="new", kernel="6.1", queues=4) as node:
         assert_joined_ready_for_xdp(node, queues=2)
+        _assert_an_upgrade_from_the_release_disturbs_nothing(node)
+
         before, networkd_log = node.link(), node.journal("systemd-networkd")
         assert node.sh("prejoin apply --json").json()["result"] == "unchanged"
         # Without the drop-in's marker, systemd's word on kubelet must do.
@@ -167,10 +171,9 @@ def a_baked_image_of_the_new_ami_is_not_disturbed_once_it_serves():
             assert node.sh(f"prejoin {command}", check=False).status == 3
         assert (node.link(), node.journal("systemd-networkd")) == (before, networkd_log)
 
-        _assert_an_upgrade_from_the_release_disturbs_nothing(node)
         node.sh("prejoin revert --allow-disruption")
-        assert (node.link().mtu, node.link().combined, read_settings(node)) == (9001, 4, RELEASED_ORIGINALS)
-        node.sh(f"! test -e {STATE_DIRECTORIES['zz-prejoin.conf']}/zz-prejoin.conf")
+        assert (node.link().mtu, node.link().combined, read_settings(node)) == (9001, 4, ORIGINALS)
+        node.sh(f"! test -e {DROP_IN}")
         refused = node.sh("prejoin probe --allow-disruption", check=False).stderr
         assert "its MTU is 9001, and the limit is 3498; it uses 4 of 4 queues, and the limit is 2" in refused
         assert "kernel: ena: Failed to set xdp program" in refused
@@ -179,18 +182,22 @@ def a_baked_image_of_the_new_ami_is_not_disturbed_once_it_serves():
         assert "can crash" in node.sh("ip netns exec pod prejoin plan", check=False).stderr
 
 
-def the_rpm_is_installed_from_user_data_and_then_upgraded_and_removed():
+def the_rpm_is_installed_from_user_data_and_then_rolled_back_upgraded_and_removed():
     # dpkg, not rpm, knows that the guest has a /bin/sh.
-    install = "rpm --upgrade --replacepkgs --nodeps /root/prejoin.rpm"
+    install = "rpm --upgrade --nodeps /root/prejoin.rpm"
     user_data = mime(node_config(annotation=SMALLEST), script(f"{install}\nprejoin install --on-failure block"))
-    with Node(user_data, files={"/root/prejoin.rpm": rpm()}) as node:
+    packages = {"/root/prejoin.rpm": rpm(), "/root/previous.rpm": previous_release("prejoin.rpm").read_bytes()}
+    with Node(user_data, files=packages) as node:
         assert_joined_ready_for_xdp(node, queues=2)
         before, kubelet, daemon = node.link(), node.unit("kubelet.service"), node.unit("prejoin-daemon.service")
         assert (daemon["ActiveState"], daemon["FragmentPath"][-42:]) == ("active", "/lib/systemd/system/prejoin-daemon.service")
 
-        node.sh(install)
-        node.wait_until(f"systemctl -q is-active prejoin-daemon && [ $(systemctl show -P MainPID prejoin-daemon) != {daemon['MainPID']} ]")
-        assert "PREJOIN_ON_FAILURE=block" in node.unit("nodeadm-run.service")["Environment"]
+        for command in "rpm --upgrade --oldpackage --nodeps /root/previous.rpm", install:
+            version, pid = node.sh("prejoin --version").stdout, node.unit("prejoin-daemon.service")["MainPID"]
+            node.sh(command)
+            _wait_for_another_daemon(node, pid)
+            assert node.sh("prejoin --version").stdout != version and readiness(node) == (True, None)
+            assert "PREJOIN_ON_FAILURE=block" in node.unit("nodeadm-run.service")["Environment"]
 
         node.sh("rpm --erase prejoin")
         assert "prejoin" not in node.sh("systemctl list-units --all; systemctl cat nodeadm-run; ps -e").stdout

@@ -2,6 +2,8 @@
 
 import re
 
+from harness.catalogue import repeat
+
 from ._prejoin import READ_SETTINGS, assert_joined_ready_for_xdp, baked, read_settings
 
 CONFIG = """
@@ -111,6 +113,7 @@ def _assert_refusals_are_explained(node):
     assert node.sh("prejoin plan").stderr == ""
 
 
+@repeat
 def every_setting_lives_its_whole_life_on_linux_6_1():
     _every_setting_lives_its_whole_life("6.1")
 
