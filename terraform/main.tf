@@ -1,4 +1,4 @@
-# The parts of `prejoin user-data --installer 2`. Their bytes never change, since changed user data replaces a fleet.
+# The parts of `prejoin user-data`. A release always gives the same bytes, since changed user data replaces a fleet.
 
 terraform {
   required_version = ">= 1.3"

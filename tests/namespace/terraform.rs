@@ -53,7 +53,7 @@ fn the_module_gives_the_bytes_of_installer_2() {
         "hooks:\n- name: odd\n  run: |+\n    echo\t\u{e9} \u{2713} \u{1f600} \"\\\" ${x}  \n    \tEOT\n\n\n";
     for config in [EVERY_KEY, TRICKY, not_plain, &windows] {
         let variables = json!({"config": config, "binary_url": URL, "sha256": {"x86_64": SUM, "aarch64": SUM}});
-        assert_eq!(mime_of(&variables), generate("mime --installer 2", config).exits(0).stdout);
+        assert_eq!(mime_of(&variables), generate("mime", config).exits(0).stdout);
     }
     for (flags, variables) in [
         ("--baked".to_owned(), json!({"config": SMALL, "binary_url": null})),
@@ -62,7 +62,7 @@ fn the_module_gives_the_bytes_of_installer_2() {
             json!({"config": SMALL, "binary_url": "s3://b/p", "sha256": {"aarch64": SUM.to_uppercase()}}),
         ),
     ] {
-        assert_eq!(mime_of(&variables), with_config(&format!("user-data --installer 2 {flags}"), SMALL).stdout);
+        assert_eq!(mime_of(&variables), with_config(&format!("user-data {flags}"), SMALL).stdout);
     }
 }
 
@@ -102,7 +102,7 @@ fn the_module_refuses_what_could_not_work_on_a_node() {
 #[ignore = "needs OpenTofu, which tests/run finds on the PATH or installs with micromamba"]
 fn terraforms_templates_leave_installer_2_as_it_is() {
     enter_empty();
-    write("/run/lab/tofu/template", generate("karpenter --installer 2", TRICKY).exits(0).stdout);
+    write("/run/lab/tofu/template", generate("karpenter", TRICKY).exits(0).stdout);
     let is_same = r#"templatefile("template", {}) == file("template")"#;
     assert_eq!(sh(&format!("cd /run/lab/tofu; echo '{is_same}' | '{}' console", tofu())), "true\n");
 }

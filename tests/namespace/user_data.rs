@@ -4,9 +4,8 @@ use crate::lab::*;
 
 pub const SUM: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 pub const URL: &str = "https://example.com/prejoin-{arch}?a=$b&c='d'";
-/// Installer 2 writes a config as prejoin has read it, so the form of every key is frozen too.
+/// A config is written as prejoin has read it, so the samples hold the form of every key too.
 pub const EVERY_KEY: &str = include_str!("../frozen-output/2/config.yaml");
-const INSTALLERS: [&str; 2] = ["1", "2"];
 pub const SMALL: &str = "onFailure: block\ninterfaces:\n  - match: {driver: ena}\n    xdp: native\n";
 const TOOLS: [&str; 4] = ["mime", "terraform", "karpenter", "eksctl"];
 
@@ -68,7 +67,7 @@ fn read_as(tool: &str, mut output: String) -> String {
 
 fn assert_configs_arrive_unchanged(tool: &str) {
     for config in [SMALL, TRICKY, NOT_PLAIN] {
-        assert_eq!(read_as(tool, generate(tool, config).exits(0).stdout), config, "{tool}");
+        assert_eq!(parsed(&read_as(tool, generate(tool, config).exits(0).stdout)), parsed(config), "{tool}");
     }
 }
 
@@ -94,12 +93,10 @@ fn prejoin_reads_its_own_user_data_and_lint_has_nothing_against_it() {
     enter_empty();
     for config in [SMALL, TRICKY, NOT_PLAIN] {
         for tool in ["mime", "karpenter", "eksctl"] {
-            for version in INSTALLERS {
-                let generated = generate(&format!("{tool} --installer {version}"), config).stdout;
-                assert_eq!(parsed(&generated), parsed(config));
-                write("/run/lab/generated", generated);
-                prejoin("lint --fragment --strict /run/lab/generated").exits(0);
-            }
+            let generated = generate(tool, config).stdout;
+            assert_eq!(parsed(&generated), parsed(config));
+            write("/run/lab/generated", generated);
+            prejoin("lint --fragment --strict /run/lab/generated").exits(0);
         }
     }
 }
@@ -109,38 +106,31 @@ fn lint_finds_a_slip_in_eksctls_config_and_does_not_misread_terraform() {
     enter_empty();
     let lint = |text: String| run(&mut prejoin_command("lint -"), text.as_bytes());
     let commands = generate("eksctl", SMALL).stdout;
-    lint(commands.replace("xdp: native", "mut: 3498")).exits(1).says("unknown key `mut`").says(":8:9");
+    lint(commands.replace(r#"xdp: "native""#, "mut: 3498")).exits(1).says("unknown key `mut`").says(":9:9");
     // The shell has the last word on these.
-    lint(commands.replace("<<'EOT'", "<<EOT").replace("xdp: native", "mtu: $MTU")).exits(0);
-    lint(commands.replace("cat >/etc", "cat >>/etc").replace("onFailure: block\n    interfaces:", "")).exits(0);
+    lint(commands.replace("<<'EOT'", "<<EOT").replace(r#"xdp: "native""#, "mtu: $MTU")).exits(0);
+    lint(commands.replace("cat >/etc", "cat >>/etc").replace("interfaces:", "")).exits(0);
     lint(generate("terraform", SMALL).stdout).exits(1).says("error[nothing-to-check]: this is Terraform");
 }
 
 #[test]
-fn the_bytes_never_change_and_are_few() {
+fn installer_2_is_the_only_one_and_is_small() {
     enter_empty();
     for tool in TOOLS {
-        let from_s3 = format!("user-data --for {tool} --binary s3://bucket/prejoin --sha256 aarch64={SUM}");
-        let outputs = [
-            ("https", generate(tool, SMALL)),
-            ("s3-escaped", with_config(&from_s3, NOT_PLAIN)),
-            ("baked", with_config(&format!("user-data --for {tool} --baked"), TRICKY)),
-        ];
-        for (form, output) in outputs {
-            let frozen = format!("{CHECKOUT}/tests/frozen-output/{tool}-{form}");
-            assert_eq!(output.stdout, read(&frozen), "changed user data replaces a fleet");
-            assert!(output.stdout.len() < 4000 && output.stdout.contains("sha256sum") == (form != "baked"));
-        }
+        let plain = generate(tool, SMALL).exits(0).stdout;
+        assert!(plain.len() < 4000 && plain.contains("# prejoin installer 2"), "{plain}");
+        assert_eq!(generate(&format!("{tool} --installer 2"), SMALL).stdout, plain);
+        assert_eq!(generate(&format!("{tool} --installer 1"), SMALL).exits(2).says("only installer 2").stdout, "");
     }
 }
 
 #[test]
-fn the_bytes_of_installer_2_never_change() {
+fn the_bytes_do_not_change_unnoticed() {
     enter_empty();
     for tool in TOOLS {
-        let print = |flags: &str, config| with_config(&format!("user-data --installer 2 --for {tool} {flags}"), config);
+        let print = |flags: &str, config| with_config(&format!("user-data --for {tool} {flags}"), config);
         let outputs = [
-            ("https", generate(&format!("{tool} --installer 2"), EVERY_KEY)),
+            ("https", generate(tool, EVERY_KEY)),
             ("s3-escaped", print(&format!("--binary s3://bucket/prejoin --sha256 aarch64={SUM}"), NOT_PLAIN)),
             ("baked", print("--baked", TRICKY)),
         ];
@@ -152,14 +142,14 @@ fn the_bytes_of_installer_2_never_change() {
 }
 
 #[test]
-fn installer_2_and_its_hooks_come_through_envsubst_and_run_the_same() {
+fn plain_user_data_and_its_hooks_come_through_envsubst_and_run_the_same() {
     enter_empty();
     let envsubst = |text: &str| run(&mut command("envsubst"), text.as_bytes()).exits(0).stdout;
-    let first = generate("mime", SMALL).stdout;
+    let first = read(&format!("{CHECKOUT}/tests/frozen-output/mime-https"));
     assert_ne!(envsubst(&first), first);
     for config in [SMALL, TRICKY, NOT_PLAIN] {
         for tool in ["mime", "karpenter", "eksctl"] {
-            let generated = generate(&format!("{tool} --installer 2"), config).exits(0).stdout;
+            let generated = generate(tool, config).exits(0).stdout;
             assert_eq!(envsubst(&generated), generated);
             // What Flux, Helm and Terraform act on.
             assert!(!["${", "$$", "{{", "%{"].iter().any(|sign| generated.contains(sign)), "{generated}");
@@ -175,6 +165,10 @@ fn installer_2_and_its_hooks_come_through_envsubst_and_run_the_same() {
     }
 }
 
+fn with_a_hook_of(length: usize) -> String {
+    format!("{SMALL}hooks: [{{name: long, run: {}}}]\n", "x".repeat(length))
+}
+
 #[test]
 fn advice_and_doubts_go_to_stderr() {
     enter_empty();
@@ -182,7 +176,7 @@ fn advice_and_doubts_go_to_stderr() {
         (SMALL.to_owned(), "gives the VPC CNI MTU 3498 on this node alone"),
         (format!("cni: leave\n{SMALL}"), "AWS_VPC_ENI_MTU=3498"),
         (format!("{SMALL}    mtu: 9001\n"), "warning: ENA cannot run native XDP at MTU 9001"),
-        (format!("{SMALL}# {}\n", "x".repeat(12000)), "may not fit"),
+        (with_a_hook_of(12000), "may not fit"),
         (include_str!("../config-sources/node-config.yaml").to_owned(), "and nothing around it"),
     ] {
         let generated = generate("mime", &config).exits(0);
@@ -193,31 +187,17 @@ fn advice_and_doubts_go_to_stderr() {
 #[test]
 fn the_installer_passes_shellcheck() {
     enter_empty();
-    for version in INSTALLERS {
-        read_as("mime", generate(&format!("mime --installer {version}"), SMALL).stdout);
-        // SC2016 is about the `$` that this test has put in the URL.
-        sh("shellcheck --exclude=SC2016 /run/lab/installer");
-    }
-}
-
-/// Each on a machine of its own.
-fn with_each_installer(test: fn(&str)) {
-    for version in INSTALLERS {
-        let on_a_fresh_machine = move || {
-            enter_empty();
-            test(version);
-        };
-        std::thread::spawn(on_a_fresh_machine).join().unwrap();
-    }
+    read_as("mime", generate("mime", SMALL).stdout);
+    // SC2016 is about the `$` that this test has put in the URL.
+    sh("shellcheck --exclude=SC2016 /run/lab/installer");
 }
 
 /// Runs the installer with stand-ins for `systemctl` and for `aws`, which downloads `served`.
-fn install_from_s3(version: &str, url: &str, served: &str, checksum: &str) -> Run {
+fn install_from_s3(url: &str, served: &str, checksum: &str) -> Run {
     let aws = "#!/bin/sh\ncat /etc/systemd/system/nodeadm-run.service.d/* >/run/lab/drop-in\necho \"$4\" >/run/lab/url";
     write("/usr/local/sbin/aws", format!("{aws}\ncp '{served}' \"$5\""));
     write("/usr/local/sbin/systemctl", "#!/bin/sh");
-    let arguments =
-        format!("user-data --installer {version} --binary {url} --sha256 {}={checksum}", std::env::consts::ARCH);
+    let arguments = format!("user-data --binary {url} --sha256 {}={checksum}", std::env::consts::ARCH);
     read_as("mime", with_config(&arguments, SMALL).exits(0).stdout);
 
     let script =
@@ -227,35 +207,28 @@ fn install_from_s3(version: &str, url: &str, served: &str, checksum: &str) -> Ru
 
 #[test]
 fn an_s3_url_goes_to_aws_as_one_word_after_the_drop_in_is_in_place() {
-    with_each_installer(|version| {
-        install_from_s3(version, "s3://b/$(id);'{arch}", "/dev/null", SUM)
-            .exits(1)
-            .says("the download has the wrong checksum");
-        assert_eq!(read("/run/lab/url"), format!("s3://b/$(id);'{}\n", std::env::consts::ARCH));
-        assert!(read("/run/lab/drop-in").contains("PREJOIN_ON_FAILURE=block"));
-        assert_eq!(sh("find /usr/local/bin -name '*prejoin*'"), "");
-    });
+    enter_empty();
+    install_from_s3("s3://b/$(id);'{arch}", "/dev/null", SUM).exits(1).says("the download has the wrong checksum");
+    assert_eq!(read("/run/lab/url"), format!("s3://b/$(id);'{}\n", std::env::consts::ARCH));
+    assert!(read("/run/lab/drop-in").contains("PREJOIN_ON_FAILURE=block"));
+    assert_eq!(sh("find /usr/local/bin -name '*prejoin*'"), "");
 }
 
 #[test]
 fn the_installer_fails_if_the_config_was_lost_on_the_way_to_the_node() {
-    with_each_installer(|version| {
-        let checksum = sh(&format!("sha256sum '{BINARY}'"));
-        install_from_s3(version, "s3://b/p", BINARY, &checksum[..64])
-            .exits(1)
-            .says("the node has no valid prejoin config");
-        assert!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*").contains("prejoin is not installed"));
-    });
+    enter_empty();
+    let checksum = sh(&format!("sha256sum '{BINARY}'"));
+    install_from_s3("s3://b/p", BINARY, &checksum[..64]).exits(1).says("the node has no valid prejoin config");
+    assert!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*").contains("prejoin is not installed"));
 }
 
 #[test]
 fn a_failed_download_leaves_a_baked_gate_as_it_is() {
-    with_each_installer(|version| {
-        prejoin("install").exits(0);
-        let baked = sh("cat /etc/systemd/system/nodeadm-run.service.d/*");
-        install_from_s3(version, "s3://b/p", "/dev/null", SUM).exits(1);
-        assert_eq!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*"), baked);
-    });
+    enter_empty();
+    prejoin("install").exits(0);
+    let baked = sh("cat /etc/systemd/system/nodeadm-run.service.d/*");
+    install_from_s3("s3://b/p", "/dev/null", SUM).exits(1);
+    assert_eq!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*"), baked);
 }
 
 #[test]
@@ -275,7 +248,6 @@ fn what_could_not_work_on_a_node_is_refused_here() {
         assert_eq!(with_config(&format!("user-data {arguments}"), SMALL).exits(2).says(cause).stdout, "");
     }
     generate("mime", "mut: 1").exits(2).says("unknown key");
-    generate("mime", &format!("{SMALL}# {}\n", "x".repeat(16000))).exits(2).says("EC2 allows 16384");
-    // The tab makes it go in as base64.
-    generate("eksctl", &format!("{SMALL}# \t{}\n", "x".repeat(12000))).exits(2).says("EC2 allows 16384");
+    generate("mime", &with_a_hook_of(16000)).exits(2).says("EC2 allows 16384");
+    generate("eksctl", &with_a_hook_of(16000)).exits(2).says("EC2 allows 16384");
 }

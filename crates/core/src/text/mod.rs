@@ -42,3 +42,7 @@ fn decode(bytes: &[u8]) -> (Cow<'_, str>, &'static Encoding) {
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat()
 }
+
+pub fn starts_with_any(text: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| text.starts_with(start))
+}

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::launch::edit::Edit;
-use crate::launch::generate::{Checksum, Installer, InstallerVersion, Payload, Tool, Url, rest_is_left_out};
+use crate::launch::generate::{Checksum, Installer, Payload, Tool, Url, rest_is_left_out};
 use crate::lint;
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::source::{Loaded, Source};
@@ -13,12 +13,12 @@ use super::page::{PLAIN, Page};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  prejoin user-data -c config.yaml --into nodeclass.yaml \\\n    \
                         --binary 's3://my-bucket/prejoin-{arch}' --sha256 x86_64=HEX --sha256 aarch64=HEX\n  \
-                        prejoin user-data -c config.yaml --installer 2 --for karpenter --baked")]
+                        prejoin user-data -c config.yaml --for karpenter --baked")]
 pub struct Command {
     /// The config: a path, or - for standard input
     #[arg(short, long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     config: Source,
-    /// Edit this EC2NodeClass, eksctl config or MIME document in place, with installer 2
+    /// Edit this EC2NodeClass, eksctl config or MIME document in place
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath, conflicts_with = "tool")]
     into: Option<PathBuf>,
     /// The node class or group to edit, where the file has several; may be repeated
@@ -30,9 +30,9 @@ pub struct Command {
     /// The tool that will launch the nodes
     #[arg(long = "for", value_name = "TOOL", default_value = "mime")]
     tool: Tool,
-    /// Which installer to write. Without this: 2 with --into, else 1
-    #[arg(long, value_name = "VERSION")]
-    installer: Option<InstallerVersion>,
+    /// Which installer to write. There is only 2
+    #[arg(long, value_name = "VERSION", value_parser = installer_version)]
+    installer: Option<u8>,
     /// Where nodes get the binary, by HTTPS or from S3. {arch} stands for the node's architecture
     #[arg(long, value_name = "URL", required_unless_present = "baked", requires = "sha256")]
     binary: Option<Url>,
@@ -59,24 +59,21 @@ impl Command {
         Ok(exit)
     }
 
-    fn payload(&self, loaded: &Loaded, version: InstallerVersion) -> Result<Payload, Failure> {
+    fn payload(&self, loaded: &Loaded) -> Result<Payload, Failure> {
         let installer = self.binary.clone().filter(|_| !self.baked).map(|url| Installer::new(url, &self.sha256));
         let installer = installer.transpose().map_err(|error| invalid(error.error()))?;
-        Ok(Payload::new(loaded, installer.as_ref(), version))
+        Ok(Payload::new(&loaded.config, installer.as_ref()))
     }
 
     fn print(&self, loaded: &Loaded) -> Result<(Exit, Vec<Finding>), Failure> {
-        let payload = self.payload(loaded, self.installer.unwrap_or(InstallerVersion::One))?;
+        let payload = self.payload(loaded)?;
         let mut user_data = payload.for_tool(self.tool).map_err(|error| invalid(error.error()))?;
         user_data.warnings.extend(rest_is_left_out(loaded));
         Ok((print(&user_data.text), user_data.warnings))
     }
 
     fn edit(&self, path: &Path, loaded: &Loaded) -> Result<(Exit, Vec<Finding>), Failure> {
-        if self.installer == Some(InstallerVersion::One) {
-            return Err(invalid(Finding::error("--into writes only installer 2", "leave out --installer")));
-        }
-        let payload = self.payload(loaded, InstallerVersion::Two)?;
+        let payload = self.payload(loaded)?;
         let planned = Edit::plan(path, &payload, &self.names).map_err(|refusal| invalid(*refusal))?;
         if !self.check {
             planned.write().map_err(|error| Failure { findings: vec![error.error()], exit: Exit::Failed })?;
@@ -93,4 +90,11 @@ impl Command {
 
 fn invalid(finding: Finding) -> Failure {
     Failure { findings: vec![finding], exit: Exit::Invalid }
+}
+
+fn installer_version(text: &str) -> Result<u8, &'static str> {
+    match text {
+        "2" => Ok(2),
+        _ => Err("prejoin writes only installer 2: leave out --installer. --into upgrades a file that has installer 1"),
+    }
 }

@@ -73,7 +73,7 @@ impl Explain for EditError {
                 "give --into the manifest or the MIME document that your nodes are launched from"
             }
             Self::UnknownUserData => "start a script with a line such as `#!/bin/bash`; `prejoin lint` names other faults",
-            Self::Template => "give --into the file that is filled in, or add to it what `user-data --installer 2` prints",
+            Self::Template => "give --into the file that is filled in, or add to it what `user-data` prints",
             Self::ManifestInScript => "move the manifest to a file of its own, and give --into that file",
             Self::LaunchTemplate(_) => "give --into the MIME document that is the launch template's user data",
             Self::OtherSystem(_) => "move these nodes and their user data to AL2023 first",

@@ -245,8 +245,7 @@ impl<'a> Page<'a> {
     }
 
     fn syntax_error(&self, error: &YamlError) -> EditError {
-        let for_template =
-            "a template is not YAML until it is rendered: paste in what `user-data --installer 2` prints";
+        let for_template = "a template is not YAML until it is rendered: paste in what `user-data` prints";
         let fix = if self.text.contains("{{") { for_template.to_owned() } else { error.fix() };
         EditError::Syntax { message: error.to_string(), mark: self.in_file(error.mark), fix }
     }

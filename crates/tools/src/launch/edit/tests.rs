@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::launch::generate::{Installer, InstallerVersion, Tool, indent};
+use crate::launch::generate::{Installer, indent};
 use prejoin_core::config::Config;
 use prejoin_core::source::{Accept, find};
 use prejoin_core::testing::cases::{base64, read};
@@ -12,16 +12,15 @@ const CLUSTER: &str = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmana
 const OWN_MIME: &str = "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"EDGE\"\n\n\
                         --EDGE\nContent-Type: text/x-shellscript\n\n#!/bin/sh\n# Mine\necho $HOME\n\n--EDGE--\n";
 
-fn payload_of(config: &str, version: InstallerVersion) -> Payload {
+fn payload_of(config: &str) -> Payload {
     let checksum = format!("x86_64={}", "0".repeat(64)).parse().unwrap();
     let installer = Installer::new("s3://bucket/prejoin".parse().unwrap(), &[checksum]).unwrap();
-    let loaded = find("f", config.as_bytes(), Accept::Anything).unwrap().unwrap().parse().unwrap();
-    Payload::new(&loaded, Some(&installer), version)
+    Payload::new(&Config::parse(config).unwrap(), Some(&installer))
 }
 
 fn try_edit(text: &str, config: &str, names: &[&str]) -> Result<String, EditError> {
     let names: Vec<_> = names.iter().map(|name| (*name).to_owned()).collect();
-    edit(text, &payload_of(config, InstallerVersion::Two), &names).map(|edited| edited.text)
+    edit(text, &payload_of(config), &names).map(|edited| edited.text)
 }
 
 fn config_in(text: &str) -> Config {
@@ -103,7 +102,7 @@ fn line_ends_and_a_byte_order_mark_stay() {
 #[test]
 fn installer_1_is_replaced_even_after_envsubst() {
     for tool in ["mime", "karpenter", "eksctl"] {
-        let fresh = payload_of(CONFIG, InstallerVersion::Two).for_tool(clap::ValueEnum::from_str(tool, false).unwrap());
+        let fresh = payload_of(CONFIG).for_tool(clap::ValueEnum::from_str(tool, false).unwrap());
         let fresh = fresh.unwrap().text;
         for form in ["https", "s3-escaped", "baked"] {
             let old = String::from_utf8(read(&format!("tests/frozen-output/{tool}-{form}"))).unwrap();
@@ -123,8 +122,7 @@ fn a_comment_on_a_command_of_prejoins_stays() {
 
 #[test]
 fn taking_the_installer_out_is_a_warning() {
-    let loaded = find("f", CONFIG.as_bytes(), Accept::Anything).unwrap().unwrap().parse().unwrap();
-    let baked = Payload::new(&loaded, None, InstallerVersion::Two);
+    let baked = Payload::new(&Config::parse(CONFIG).unwrap(), None);
     let once = edit(&edited(OWN_MIME, &[]), &baked, &[]).unwrap();
     assert!(once.warnings[0].message.contains("takes the installer out"));
     assert!(edit(&once.text, &baked, &[]).unwrap().warnings.is_empty());
@@ -132,7 +130,7 @@ fn taking_the_installer_out_is_a_warning() {
 
 #[test]
 fn a_script_after_the_installer_stays_after_it() {
-    let own = payload_of(CONFIG, InstallerVersion::One).for_tool(Tool::Mime).unwrap().text;
+    let own = String::from_utf8(read("tests/frozen-output/mime-https")).unwrap();
     let text = edited(&own.replace("--//--", "--//\nContent-Type: text/x-shellscript\n\n#!/bin/sh\nlast\n--//--"), &[]);
     assert!(text.ends_with("last\n--//--\n") && text.matches("set -euo").count() == 1, "{text}");
 }

@@ -1,4 +1,4 @@
-//! The one way in which installer 2 writes a config: without its comments and layout, and safe from templating.
+//! The one way in which a config is written into user data: without its comments and layout, and safe from templating.
 //!
 //! Each value is JSON, which is YAML too. `terraform/config.tf` writes the same bytes, with the little that HCL has.
 
@@ -84,7 +84,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::launch::generate::is_plain;
+
+    /// Text that no layer alters. Karpenter drops CRs, HCL normalises Unicode, and YAML has its ways with edges and tabs.
+    fn is_plain(text: &str) -> bool {
+        text.chars().all(|c| c == '\n' || c == ' ' || c.is_ascii_graphic())
+            && !text.starts_with([' ', '\n'])
+            && text.ends_with('\n')
+            && !text.ends_with("\n\n")
+            && !text.contains(" \n")
+    }
 
     #[test]
     fn comments_layout_and_spelling_change_no_byte() {

@@ -5,27 +5,21 @@ use std::str::FromStr;
 
 use prejoin_core::config::Config;
 use prejoin_core::finding::Explain;
+use prejoin_core::text::starts_with_any;
 
-const TEMPLATE_1: &str = include_str!("installer.sh");
 /// The Terraform module renders the same file.
-const TEMPLATE_2: &str = include_str!("../../../../../terraform/installer.sh.tftpl");
-/// Where installer 2 puts the download.
+const TEMPLATE: &str = include_str!("../../../../../terraform/installer.sh.tftpl");
+/// Where the installer puts the download.
 const NEW_BINARY: &str = "/usr/local/bin/.prejoin.new";
 const ARCH: &str = "{arch}";
-const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
-/// A transfer that stalls is given up, to leave time for another try.
-const CURL: &str = r#"curl -fsSL --proto =https --connect-timeout 10 --speed-time 20 -o "$file" "$url""#;
-const AWS: &str = r#"aws s3 cp --only-show-errors "$url" "$file""#;
+pub const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum InstallerVersion {
-    /// Carries the config as it is written. A template engine would damage it
-    #[value(name = "1")]
-    One,
-    /// Survives envsubst, Flux, Helm and Terraform, and leaves out the config's comments and layout
-    #[value(name = "2")]
-    Two,
-}
+/// Installer 1 is no longer written, but stored manifests still hold it.
+const TEMPLATE_1: &str = include_str!("installer-1.sh");
+const DOWNLOADS_1: [&str; 2] = [
+    r#"curl -fsSL --proto =https --connect-timeout 10 --speed-time 20 -o "$file" "$url""#,
+    r#"aws s3 cp --only-show-errors "$url" "$file""#,
+];
 
 #[derive(Clone, Debug)]
 pub struct Installer {
@@ -72,43 +66,21 @@ impl Installer {
     }
 
     /// For bash, without its `#!` line.
-    pub fn script(&self, config: &Config, version: InstallerVersion) -> String {
-        let (policy, seconds) = (config.on_failure().to_string(), config.timeout().as_secs().max(1).to_string());
-        match version {
-            InstallerVersion::One => self.script_1(&policy, &seconds),
-            InstallerVersion::Two => self.script_2(&policy, &seconds),
-        }
-    }
-
-    fn script_1(&self, policy: &str, seconds: &str) -> String {
-        let checksums: Vec<_> =
-            self.checksums.iter().map(|(architecture, hex)| format!("  {architecture}) sum={hex} ;;")).collect();
-        let quoted: Vec<_> =
-            self.url.0.split(ARCH).map(|piece| format!("'{}'", piece.replace('\'', r"'\''"))).collect();
-        // The user's text goes in last, so that nothing in it is taken for a placeholder.
-        TEMPLATE_1
-            .replace("@POLICY@", policy)
-            .replace("@SECONDS@", seconds)
-            .replace("@CHECKSUMS@", &checksums.join("\n"))
-            .replace("@DOWNLOAD@", if self.url.0.starts_with("s3://") { AWS } else { CURL })
-            .replace("@URL@", quoted.join(r#""$arch""#).as_str())
-    }
-
-    fn script_2(&self, policy: &str, seconds: &str) -> String {
+    pub fn script(&self, config: &Config) -> String {
         let checksums: Vec<_> =
             self.checksums.iter().map(|(architecture, hex)| format!("    {architecture}) echo {hex} ;;")).collect();
         // Quotes part a dollar sign from what follows it, which a template engine would take for a name.
-        let quote = |piece: &str| format!("'{}'", piece.replace('\'', r"'\''").replace('$', "$''"));
-        let url = self.url.0.split(ARCH).map(quote).collect::<Vec<_>>().join(r#""$(uname -m)""#);
-        TEMPLATE_2
-            .replace("${policy}", policy)
-            .replace("${seconds}", seconds)
+        let url = self.url.0.replace('\'', r"'\''").replace('$', "$''").replace(ARCH, r#"'"$(uname -m)"'"#);
+        TEMPLATE
+            .replace("${policy}", &config.on_failure().to_string())
+            .replace("${seconds}", &config.timeout().as_secs().max(1).to_string())
             .replace("${checksums}", &checksums.join("\n"))
-            .replace("${download}", &download_2(&url, self.url.0.starts_with("s3://")))
+            .replace("${download}", &download(&format!("'{url}'"), url.starts_with("s3://")))
     }
 }
 
-fn download_2(url: &str, is_in_s3: bool) -> String {
+/// A transfer that stalls is given up, to leave time for another try.
+fn download(url: &str, is_in_s3: bool) -> String {
     if is_in_s3 {
         format!("aws s3 cp --only-show-errors {url} {NEW_BINARY}")
     } else {
@@ -118,27 +90,38 @@ fn download_2(url: &str, is_in_s3: bool) -> String {
 
 /// Whether `script` is an installer of either version and nothing more, even if `envsubst` has been over it.
 pub fn is_installer(script: &str) -> bool {
-    let is_checksum = |line: &&str| ARCHITECTURES.iter().any(|name| line.starts_with(&format!("{name})")));
-    let code = |text: &str| -> Vec<String> {
-        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("#!"));
-        let lines = lines.filter(|line| !is_checksum(line) && !["@CHECKSUMS@", "${checksums}"].contains(line));
-        lines.map(without_variables).collect()
-    };
-    let words = |line: &str| line.replace("$(uname -m)", "").split_whitespace().count();
-    let fits = |line: &String, pattern: &String| {
-        // Each placeholder stands for one word.
-        let has_same_words = words(line) == words(pattern);
-        let pattern = ["@POLICY@", "@SECONDS@", "@URL@", "${policy}", "${seconds}"]
-            .iter()
-            .fold(glob::Pattern::escape(pattern), |pattern, placeholder| pattern.replace(placeholder, "*"));
-        has_same_words && line.len() < 4096 && glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches(line))
-    };
-    let lines = if mentions_installer(script) { code(script) } else { return false };
-    let first = [CURL, AWS].map(|download| TEMPLATE_1.replace("@DOWNLOAD@", download));
-    let second = [false, true].map(|is_in_s3| TEMPLATE_2.replace("${download}", &download_2("@URL@", is_in_s3)));
-    first.iter().chain(&second).map(|template| code(template)).any(|template| {
-        template.len() == lines.len() && lines.iter().zip(&template).all(|(line, pattern)| fits(line, pattern))
+    if !mentions_installer(script) {
+        return false;
+    }
+    let lines = fixed_lines(script);
+    let first = DOWNLOADS_1.map(|download| TEMPLATE_1.replace("@DOWNLOAD@", download));
+    let second = [false, true].map(|is_in_s3| TEMPLATE.replace("${download}", &download("@URL@", is_in_s3)));
+    first.iter().chain(&second).any(|template| {
+        let patterns = fixed_lines(template);
+        patterns.len() == lines.len() && lines.iter().zip(&patterns).all(|(line, pattern)| fits(line, pattern))
     })
+}
+
+/// Without the `#!` line, and without the checksums, whose number varies.
+fn fixed_lines(script: &str) -> Vec<String> {
+    const VARYING: [&str; 5] = ["#!", "x86_64)", "aarch64)", "@CHECKSUMS@", "${checksums}"];
+    let lines = script.lines().map(str::trim);
+    lines.filter(|line| !line.is_empty() && !starts_with_any(line, &VARYING)).map(without_variables).collect()
+}
+
+/// Each placeholder in `pattern` stands for one word.
+fn fits(line: &str, pattern: &str) -> bool {
+    let mut glob = glob::Pattern::escape(pattern);
+    for placeholder in ["@POLICY@", "@SECONDS@", "@URL@", "${policy}", "${seconds}"] {
+        glob = glob.replace(placeholder, "*");
+    }
+    count_words(line) == count_words(pattern)
+        && line.len() < 4096
+        && glob::Pattern::new(&glob).is_ok_and(|glob| glob.matches(line))
+}
+
+fn count_words(line: &str) -> usize {
+    line.replace("$(uname -m)", "").split_whitespace().count()
 }
 
 /// Whether `text` has words that only the installers have.
@@ -149,11 +132,15 @@ pub fn mentions_installer(text: &str) -> bool {
 /// As `envsubst` leaves a line where no variable is set.
 fn without_variables(line: &str) -> String {
     let mut pieces = line.split('$');
-    let start = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(start, |text, piece| match piece.strip_prefix(|c: char| c.is_ascii_alphabetic()) {
-        Some(rest) => text + rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_'),
-        None => text + "$" + piece,
-    })
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        if piece.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            text += piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        } else {
+            text.extend(["$", piece]);
+        }
+    }
+    text
 }
 
 impl FromStr for Url {

@@ -1,18 +1,15 @@
 //! Writes user data that carries a config and its installer, in each tool's own shape.
 //!
-//! The same input must give the same bytes in every release, since changed user data replaces a fleet.
-//! So nothing here draws on the units, and tests/frozen-output holds the bytes of both installers.
+//! The same input must give the same bytes from the same release, since changed user data replaces a fleet.
+//! Neither part needs any quoting: both are plain ASCII, with no line `EOT` and nothing that a template acts on.
 
 mod canonical;
 mod installer;
 
-use std::collections::HashSet;
 use std::fmt::Write;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-
-pub use self::installer::{Checksum, Installer, InstallerVersion, Url, is_installer, mentions_installer};
+pub use self::installer::{ARCHITECTURES, Checksum, Installer, Url, is_installer, mentions_installer};
+use prejoin_core::config::Config;
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::source::mime::NODE_CONFIG;
 use prejoin_core::source::{CONFIG_FILE, EC2_LIMIT, Loaded};
@@ -59,12 +56,8 @@ pub(super) struct NewPart {
 pub struct TooLarge(usize);
 
 impl Payload {
-    pub fn new(loaded: &Loaded, installer: Option<&Installer>, version: InstallerVersion) -> Self {
-        let config = match version {
-            InstallerVersion::One => loaded.text.clone(),
-            InstallerVersion::Two => canonical::canonical(&loaded.config),
-        };
-        Self { config, installer: installer.map(|installer| installer.script(&loaded.config, version)) }
+    pub fn new(config: &Config, installer: Option<&Installer>) -> Self {
+        Self { config: canonical::canonical(config), installer: installer.map(|installer| installer.script(config)) }
     }
 
     pub fn for_tool(&self, tool: Tool) -> Result<UserData, TooLarge> {
@@ -89,15 +82,18 @@ impl Payload {
     }
 
     pub(super) fn config_part(&self) -> NewPart {
-        NewPart { content_type: NODE_CONFIG, body: node_config(&self.config) }
+        let head =
+            "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nmetadata:\n  annotations:\n    prejoin/config: |\n";
+        NewPart { content_type: NODE_CONFIG, body: head.to_owned() + &indent(&self.config, 6) }
     }
 
     pub(super) fn installer_part(&self) -> Option<NewPart> {
         self.installer().map(|script| NewPart { content_type: SHELL_SCRIPT, body: format!("#!/bin/bash\n{script}") })
     }
 
+    /// eksctl has no way to add a MIME part of another type.
     pub(super) fn config_command(&self) -> String {
-        write_config_file(&self.config)
+        format!("install -D -m 600 /dev/null {CONFIG_FILE}\ncat >{CONFIG_FILE} <<'EOT'\n{}EOT\n", self.config)
     }
 
     pub(super) fn installer(&self) -> Option<&String> {
@@ -108,8 +104,7 @@ impl Payload {
 /// For a config that was taken from a NodeConfig or a manifest.
 pub fn rest_is_left_out(loaded: &Loaded) -> Option<Finding> {
     let message = format!("only the prejoin config is taken from {}, and nothing around it", loaded.source);
-    let fix = "keep the rest in a part of its own, and the config in a file of its own, which `prejoin config` prints: \
-               only then are the bytes the same in every release";
+    let fix = "keep the rest in a part of its own, and the config in a file of its own, which `prejoin config` prints";
     loaded.is_extension.then(|| Finding::warning(message, fix))
 }
 
@@ -130,37 +125,6 @@ impl Explain for TooLarge {
     }
 }
 
-/// Text that no layer alters. Karpenter drops CRs, HCL normalises Unicode, and YAML has its ways with edges and tabs.
-fn is_plain(text: &str) -> bool {
-    text.chars().all(|c| c == '\n' || c == ' ' || c.is_ascii_graphic())
-        && !text.starts_with([' ', '\n'])
-        && text.ends_with('\n')
-        && !text.ends_with("\n\n")
-        && !text.contains(" \n")
-}
-
-fn node_config(config: &str) -> String {
-    let value =
-        if is_plain(config) { format!("|\n{}", indent(config, 6)) } else { format!("\"{}\"\n", escaped(config)) };
-    format!(
-        "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nmetadata:\n  annotations:\n    prejoin/config: {value}"
-    )
-}
-
-/// For a double-quoted YAML string, in ASCII.
-fn escaped(text: &str) -> String {
-    text.chars().fold(String::new(), |mut escaped, c| {
-        let _ = match c {
-            '\n' => write!(escaped, r"\n"),
-            '"' | '\\' => write!(escaped, r"\{c}"),
-            ' '..='~' => write!(escaped, "{c}"),
-            ..='\u{ffff}' => write!(escaped, r"\u{:04x}", u32::from(c)),
-            _ => write!(escaped, r"\U{:08x}", u32::from(c)),
-        };
-        escaped
-    })
-}
-
 pub(super) fn mime(parts: &[NewPart]) -> String {
     let mut document = format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{BOUNDARY}\"\n\n");
     for NewPart { content_type, body } in parts {
@@ -172,34 +136,13 @@ pub(super) fn mime(parts: &[NewPart]) -> String {
 fn terraform(parts: &[NewPart]) -> String {
     let mut list = "cloudinit_pre_nodeadm = [\n".to_owned();
     for NewPart { content_type, body } in parts {
-        let (end, content) = (end_marker(body), indent(&body.replace("${", "$${").replace("%{", "%%{"), 6));
+        let content = indent(body, 6);
         let _ = write!(
             list,
-            "  {{\n    content_type = \"{content_type}\"\n    content      = <<-{end}\n{content}    {end}\n  }},\n"
+            "  {{\n    content_type = \"{content_type}\"\n    content      = <<-EOT\n{content}    EOT\n  }},\n"
         );
     }
     list + "]\n"
-}
-
-/// eksctl has no way to add a MIME part of another type.
-fn write_config_file(config: &str) -> String {
-    let (filter, body) = if is_plain(config) {
-        ("cat", config.to_owned())
-    } else {
-        ("base64 -d", BASE64_STANDARD.encode(config) + "\n")
-    };
-    let end = end_marker(&body);
-    format!("install -D -m 600 /dev/null {CONFIG_FILE}\n{filter} >{CONFIG_FILE} <<'{end}'\n{body}{end}\n")
-}
-
-/// Ends a here-document, and is no line of it.
-fn end_marker(body: &str) -> String {
-    let mut marker = "EOT".to_owned();
-    let lines: HashSet<_> = body.lines().map(str::trim).collect();
-    while lines.contains(marker.as_str()) {
-        marker.push('_');
-    }
-    marker
 }
 
 pub(super) fn indent(text: &str, spaces: usize) -> String {

@@ -2,7 +2,7 @@
 //! the finding's fix applied, and the third is a near miss.
 
 use super::*;
-use crate::launch::generate::{Installer, InstallerVersion};
+use crate::launch::generate::Installer;
 use crate::lint::rules::*;
 use prejoin_core::finding::DiagnosticRule;
 
@@ -50,10 +50,17 @@ pub fn drop_in(end_word: &str, text: &str) -> String {
     format!("cat >/etc/eks/nodeadm.d/a.yaml <<{end_word}\n{text}E")
 }
 
-fn installer(version: InstallerVersion, policy: &str) -> String {
+fn installer_1(policy: &str) -> String {
+    let released = String::from_utf8(read("tests/frozen-output/mime-https")).unwrap();
+    let (_, script) = released.split_once("#!/bin/bash\n").unwrap();
+    let (script, _) = script.split_once("\n--//--").unwrap();
+    script.replace("policy=block", &format!("policy={policy}")).replace("0123456789abcdef", &"a".repeat(16))
+}
+
+fn installer(policy: &str) -> String {
     let checksum = format!("x86_64={}", "a".repeat(64)).parse().unwrap();
     let installer = Installer::new("https://example.com/prejoin".parse().unwrap(), &[checksum]).unwrap();
-    installer.script(&prejoin_core::config::Config::parse(&format!("onFailure: {policy}")).unwrap(), version)
+    installer.script(&prejoin_core::config::Config::parse(&format!("onFailure: {policy}")).unwrap())
 }
 
 fn with_policy(policy: &str, commands: &str) -> String {
@@ -136,7 +143,7 @@ fn of_scripts() -> Vec<Fix> {
     let whole = node_config("").replace("alder\n", "$NAME\n").replace(&certificate(), "$(cat /ca)");
     let no_cidr = whole.replace("    cidr: 172.20.0.0/16\n", "");
     let label = kubelet("flags: ['--node-labels=a=${ZONE}']");
-    let [one, two] = [InstallerVersion::One, InstallerVersion::Two].map(|version| installer(version, "block"));
+    let [one, two] = [installer_1("block"), installer("block")];
     let emptied = ["$policy", "$gate", "$file", "$sum", "$arch", "$url"].iter().fold(one.clone(), |text, name| text.replace(name, ""));
     let cloud_config = |text: &str| mime(&[("text/cloud-config", &format!("write_files:\n  - path: /etc/eks/nodeadm.d/a.yml\n    content: |\n{}", indented(text, 6)))]);
     vec![
@@ -159,9 +166,9 @@ fn of_scripts() -> Vec<Fix> {
         fix(&SCRIPT_HERE_DOCUMENT, script("cat <<END\na\nEOF\ntrue"), "add a line", script("cat <<END\na\nEND\ntrue"), script("cat <<E\n E\nnodeadm init\nE\nlet a=1<<2")),
         fix(&AL2_VARIABLE, script("export KUBELET_EXTRA_ARGS=\"$KUBELET_EXTRA_ARGS --v=2\""), "`spec.kubelet.flags`", settings("flags: [--v=2]"), script("KUBELET_EXTRA_ARGS=--v=2\nA=\"$KUBELET_EXTRA_ARGS\"")),
         fix(&AL2_VARIABLE, script("KUBELET_EXTRA_ARGS=--v=2\necho $KUBELET_EXTRA_ARGS"), "`spec.kubelet.flags`", settings("flags: [--v=2]"), script("KUBELET_EXTRA_ARGS=--v=2\necho $KUBELET_EXTRA_ARGS >/opt/args")),
-        fix(&PREJOIN_POLICY, with_policy("taint", &one), "`--on-failure taint`", with_policy("taint", &installer(InstallerVersion::One, "taint")), with_policy("taint", "prejoin install --now")),
+        fix(&PREJOIN_POLICY, with_policy("taint", &one), "`--on-failure taint`", with_policy("taint", &installer_1("taint")), with_policy("taint", "prejoin install --now")),
         fix(&PREJOIN_POLICY, commands(&["cat >/etc/prejoin/config.yaml <<E\nonFailure: join\nE", &two]), "generate it again",
-            commands(&["cat >/etc/prejoin/config.yaml <<E\nonFailure: join\nE", &installer(InstallerVersion::Two, "join")]), commands(&[&two])),
+            commands(&["cat >/etc/prejoin/config.yaml <<E\nonFailure: join\nE", &installer("join")]), commands(&[&two])),
     ]
 }
 
