@@ -53,3 +53,21 @@ fn a_source_that_cannot_be_read_is_named() {
     prejoin("config -c /dev/zero").exits(2).says("larger than the limit");
     prejoin("config -c https://example.com/config").exits(2).says("give a path");
 }
+
+#[test]
+fn a_stray_byte_in_a_comment_changes_nothing_that_is_written() {
+    enter();
+    let written_from = |comment: &[u8]| {
+        write("/run/lab/config", [comment, "hooks:\n  - name: a\n    run: echo grün\n".as_bytes()].concat());
+        write("/run/lab/edited", "#!/bin/sh\n");
+        let printed = prejoin("user-data -c /run/lab/config --baked").exits(0);
+        prejoin("user-data -c /run/lab/config --baked --into /run/lab/edited").exits(0);
+        prejoin("apply -c /run/lab/config --save").exits(0);
+        let saved = prejoin("config").exits(0).says("echo grün");
+        [printed.stdout, printed.stderr, read("/run/lab/edited"), saved.stdout]
+    };
+    assert_eq!(written_from(b"# caf\xe9\n"), written_from(b""));
+
+    write("/run/lab/config", b"hooks:\n  - name: a\n    run: echo gr\xfcn\n");
+    prejoin("user-data -c /run/lab/config --baked").exits(2).says("not UTF-8").says("/run/lab/config:3:10");
+}

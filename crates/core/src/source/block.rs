@@ -10,14 +10,14 @@ use serde_saphyr::Spanned;
 use super::tree::{YamlNode, has_no_document};
 use super::{InputError, LoadError, StatedPolicy, policy};
 use crate::config::{Config, YamlError, given, yaml};
-use crate::finding::{Finding, Mark};
+use crate::finding::Mark;
 use crate::text::{Growth, SourceText};
 
 pub const ANNOTATION: &str = "prejoin/config";
 
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// The marks of [`Self::parse_in_document`] and [`Self::encoding_warnings`] count in this.
+    /// The marks of [`Self::parse_in_document`] count in this.
     pub document: SourceText,
     form: Form,
 }
@@ -105,6 +105,9 @@ impl Block {
     }
 
     pub fn parse_in_document(&self) -> Result<Config, (InputError, Option<Mark>)> {
+        if let Some(value) = self.value_with_stray_byte() {
+            return Err((InputError::NotUtf8, value.mark.map(self.to_document())));
+        }
         let parsed = match &self.form {
             Form::Bare => Config::parse(&self.document.content),
             Form::Annotation { text, .. } => Config::parse(text),
@@ -119,23 +122,15 @@ impl Block {
         Ok(config)
     }
 
-    /// A warning for each value that is only as right as the guess at the file's encoding.
-    pub fn encoding_warnings(&self) -> Vec<Finding> {
-        const MOST: usize = 20;
+    /// A stray byte in a comment, or in nodeadm's part of the document, is no fault of the config.
+    fn value_with_stray_byte(&self) -> Option<YamlNode> {
         let text = self.text().unwrap_or(&self.document.content);
-        if !self.document.is_windows_1252() || text.is_ascii() {
-            return Vec::new();
+        if !has_stray_byte(text) {
+            return None;
         }
-        let Ok(root) = &YamlNode::parse(text, &mut Growth::default()) else { return Vec::new() };
-        let config = if self.text().is_some() { Some(root) } else { root.get("spec.prejoin") };
-        let values = config.into_iter().flat_map(YamlNode::descendants);
-        let in_document = self.to_document();
-        let warning = Finding::warning(
-            "this value is not ASCII and the file is not valid UTF-8, so it was read as Windows-1252, which may garble it",
-            "check the value, and save the whole file as UTF-8; one stray byte, even in a comment, is enough to cause this, and `--save` keeps the value as it was read",
-        );
-        let doubtful = values.filter(|value| value.text().is_some_and(|text| !text.is_ascii())).take(MOST);
-        doubtful.map(|value| Finding { mark: value.mark.map(&in_document), ..warning.clone() }).collect()
+        let root = YamlNode::parse(text, &mut Growth::default()).ok()?;
+        let config = if self.text().is_some() { &root } else { root.get("spec.prejoin")? };
+        config.descendants().into_iter().find(|value| value.text().is_some_and(has_stray_byte)).cloned()
     }
 
     /// The config as its author wrote it, where it is a text of its own.
@@ -171,6 +166,10 @@ impl Block {
         let is_verbatim = written().filter(is_visible).map(|(_, c)| c).eq(value().map(|(_, c)| c));
         value().map(|(mark, _)| mark).zip(visible_places(written(), is_verbatim)).collect()
     }
+}
+
+fn has_stray_byte(text: &str) -> bool {
+    text.contains(char::REPLACEMENT_CHARACTER)
 }
 
 fn marked(text: &str) -> impl Iterator<Item = (Mark, char)> {

@@ -41,8 +41,10 @@ pub enum InputError {
     TooManyLayers,
     #[error("the gzip data is damaged: {0}")]
     Gzip(io::Error),
-    #[error("the input is binary data, not text")]
+    #[error("the input is binary data, or UTF-16 without a byte-order mark")]
     Binary,
+    #[error("this value has a byte that is not UTF-8")]
+    NotUtf8,
     #[error("the MIME document is damaged: the first header of a part is indented")]
     IndentedHeader,
     #[error("the input grows too much, with its gzip unpacked and its YAML aliases expanded")]
@@ -109,9 +111,9 @@ impl Explain for LoadError {
 impl Explain for InputError {
     fn fix(&self) -> String {
         match self {
-            Self::TooLarge | Self::Binary => {
-                "check that this is the right file: a prejoin config, a NodeConfig or user data"
-            }
+            Self::TooLarge => "check that this is the right file: a prejoin config, a NodeConfig or user data",
+            Self::Binary => "check that this is the right file, and save it as UTF-8",
+            Self::NotUtf8 => "save the file as UTF-8, and type the value again",
             Self::GrowsTooMuch => "use fewer aliases, or split it into several files",
             Self::TooManyLayers => "encode it once",
             Self::Gzip(_) => "copy the file again, in binary mode",

@@ -74,21 +74,12 @@ impl Found {
     pub fn parse(self) -> Result<Loaded, LoadError> {
         let config = self.block.parse()?;
         let text = self.block.text().map_or_else(|| config.to_yaml(), str::to_owned);
-        let document = &self.block.document;
-        let in_file = |warning: Finding| {
-            let mark = warning.mark.map(|mark| document.in_file(mark));
-            warning.at(&document.name(), mark)
-        };
         Ok(Loaded {
             config,
             source: self.block.to_string(),
             text,
             is_extension: self.block.is_extension(),
-            warnings: self
-                .warnings
-                .into_iter()
-                .chain(self.block.encoding_warnings().into_iter().map(in_file))
-                .collect(),
+            warnings: self.warnings,
         })
     }
 }

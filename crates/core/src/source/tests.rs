@@ -47,7 +47,6 @@ fn as_saved(text: &str) -> Vec<(Vec<u8>, bool)> {
         (text.trim_end().into(), true),
         (utf16(format!("\u{feff}{text}"), u16::to_le_bytes), true),
         (utf16(format!("\u{feff}{text}"), u16::to_be_bytes), true),
-        (utf16(text.to_owned(), u16::to_le_bytes), true),
         (gzip(text), false),
         (base64(text), false),
         (base64(gzip(text)), false),
@@ -152,17 +151,28 @@ fn framing_that_nodeadm_refuses_is_read_where_its_meaning_is_plain() {
 }
 
 #[test]
-fn a_value_that_is_not_ascii_in_windows_1252_is_warned_of_at_its_place() {
-    let config = "{hooks: [{name: a, run: /data/über}]}";
+fn a_stray_byte_changes_nothing_in_a_comment_and_is_an_error_in_a_value() {
+    let config = "{hooks: [{name: a, run: /data/über}]} # one";
     let annotation = format!("kind: NodeConfig\nmetadata:\n  annotations:\n    prejoin/config: |\n      {config}");
     for text in [config.to_owned(), annotation, format!("kind: NodeConfig\nspec:\n  prejoin: {config}")] {
-        let with_latin_1 = |text: &str| read([text.as_bytes(), b"\n# caf\xe9\n"].concat()).unwrap();
-        let Loaded { config, warnings, .. } = with_latin_1(&text);
-        assert!(config.to_yaml().contains("/data/Ã¼ber"));
-        let [warning] = &warnings[..] else { panic!("{warnings:?}") };
-        assert_eq!(warning.mark, Some(place_of("/data", &text)));
-        assert!(warning.message.contains("Windows-1252") && !warning.to_string().contains("/data"));
-        assert!(read(&text).unwrap().warnings.is_empty() && with_latin_1(&text.replace('ü', "u")).warnings.is_empty());
+        let loaded = read([text.as_bytes(), b"\xe9\n# caf\xe9\n"].concat()).unwrap();
+        assert_eq!(loaded.config.fingerprint(), Config::parse(config).unwrap().fingerprint());
+        assert!(loaded.config.to_yaml().contains("/data/über") && loaded.warnings.is_empty());
+
+        let latin_1: Vec<_> = text.chars().map(|c| u8::try_from(c).unwrap()).collect();
+        let error = read(latin_1).unwrap_err();
+        assert_eq!(error.mark, Some(place_of("/data", &text)));
+        assert!(error.message.contains("not UTF-8") && !error.to_string().contains("/data"));
+    }
+}
+
+#[test]
+fn utf_16_without_a_mark_is_refused_by_its_name() {
+    for shape in SHAPES {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<_> = shape.encode_utf16().flat_map(order).collect();
+            assert!(read(bytes).unwrap_err().message.contains("UTF-16 without a byte-order mark"));
+        }
     }
 }
 

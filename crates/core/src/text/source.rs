@@ -3,11 +3,12 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 
-use super::{BOM, decode, redact};
+use super::redact;
 use crate::finding::{Diagnosis, Excerpt, Mark, printable};
 
+pub const BOM: &str = "\u{feff}";
 /// How much longer than a line of a string the line that holds it may be. One line of JSON may hold thousands.
 const MOST_AROUND: usize = 2048;
 
@@ -27,7 +28,6 @@ struct Origin {
     lines_before: usize,
     /// What the YAML around the text has to the left of each line.
     indent: usize,
-    is_windows_1252: bool,
 }
 
 /// What a finding points at. Cheap to make: lines are counted only for a finding that is kept.
@@ -73,13 +73,9 @@ impl<T: AsRef<[u8]>> SourceText<T> {
         Mark { line: line + self.origin.lines_before, column: column + self.origin.indent }
     }
 
-    /// Whether it is from a text that was not UTF-8, so that its encoding is only a guess.
-    pub fn is_windows_1252(&self) -> bool {
-        self.origin.is_windows_1252
-    }
-
+    /// By its byte-order mark.
     pub fn is_utf_16(&self) -> bool {
-        [UTF_16LE, UTF_16BE].contains(&decode(self.bytes()).1)
+        Encoding::for_bom(self.bytes()).is_some_and(|(encoding, _)| encoding != UTF_8)
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -92,20 +88,23 @@ impl<T: AsRef<[u8]>> SourceText<T> {
 
     /// Without UTF-16 and a byte-order mark. Other bytes stay as they are, since some of them may be binary.
     pub fn unmarked(&self) -> SourceText<Vec<u8>> {
-        let (text, encoding) = decode(self.bytes());
-        let bytes = if encoding == WINDOWS_1252 { self.bytes() } else { text.as_bytes() };
-        self.with(bytes.strip_prefix(BOM).unwrap_or(bytes).to_vec())
+        let bytes = if self.is_utf_16() { &self.decode().into_bytes() } else { self.bytes() };
+        self.with(bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes).to_vec())
+    }
+
+    /// The one way from a user's bytes to text: UTF-8, unless a byte-order mark says otherwise. A stray byte becomes U+FFFD.
+    fn decode(&self) -> String {
+        UTF_8.decode(self.bytes()).0.into_owned()
     }
 
     pub fn to_bytes(&self) -> SourceText<Vec<u8>> {
         self.with(self.bytes().to_vec())
     }
 
+    /// A byte-order mark stays, since it is a fault in a script.
     pub fn to_text(&self) -> SourceText {
-        let (text, encoding) = decode(self.bytes());
-        let mut decoded = self.with(text.replace("\r\n", "\n"));
-        decoded.origin.is_windows_1252 |= encoding == WINDOWS_1252;
-        decoded
+        let mark = Encoding::for_bom(self.bytes()).map_or("", |_| BOM);
+        self.with(mark.to_owned() + &self.decode().replace("\r\n", "\n"))
     }
 
     /// In YAML a CR alone ends a line too.
@@ -152,11 +151,11 @@ impl SourceText {
         let line = mark.map_or(1, |mark| mark.line);
         let place =
             (line - 1..=line).find_map(|lines_before| Some((lines_before, self.indent_of(value, lines_before)?)));
-        let Origin { lines_before, indent, is_windows_1252, .. } = self.origin;
+        let Origin { lines_before, indent, .. } = self.origin;
         let origin = if let Some((more_lines, more_indent)) = place {
             Origin { lines_before: lines_before + more_lines, indent: indent + more_indent, ..self.origin.clone() }
         } else {
-            Origin { is_windows_1252, ..self.derived(&format!("string at line {}", line + lines_before), ()).origin }
+            self.derived(&format!("string at line {}", line + lines_before), ()).origin
         };
         origin.of(value.to_owned())
     }

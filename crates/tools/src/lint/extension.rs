@@ -7,7 +7,7 @@ use super::node_config::NodeConfig;
 use super::rules::{
     PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED, PREJOIN_SHADOWED,
 };
-use prejoin_core::finding::{Explain, Finding, Severity, nearest};
+use prejoin_core::finding::{Explain, Severity, nearest};
 use prejoin_core::source::tree::YamlNode;
 use prejoin_core::source::{ANNOTATION, Block, Document, InputError};
 use prejoin_core::text::SourceText;
@@ -100,10 +100,8 @@ fn check_block(block: &Block, findings: &mut Findings<'_>) {
     drop(YamlNode::parse(block.text().unwrap_or_default(), &mut findings.growth));
     match block.parse_in_document() {
         Ok(config) => instances::check(&config, source, findings),
+        Err((error @ InputError::NotUtf8, mark)) => findings.add_error(&PREJOIN_ENCODING, source.at(mark), &error),
         Err((error, mark)) => findings.add_error(&PREJOIN_CONFIG, source.at(mark), &error),
-    }
-    for Finding { mark, message, fix, .. } in block.encoding_warnings() {
-        findings.add(&PREJOIN_ENCODING, source.at(mark), message, fix);
     }
 }
 

@@ -62,6 +62,9 @@ pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut F
         let is_fragment = options.fragment || context.is_in_tree && !names_a_cluster(&text.content);
         let launcher = if is_fragment { Launcher::Unnamed } else { Launcher::Direct };
         Launch::new(launcher, options.baked, findings).check(decoded.as_ref().unwrap_or(file));
+    } else if parts::is_binary(&text.content) {
+        findings.add_error(&NOTHING_TO_CHECK, file.whole(), &InputError::Binary);
+        return false;
     } else {
         let message = if tree::is_blank(&text.content) { "the file is empty" } else { "the file holds no user data" };
         let fix = "give user data, a NodeConfig or a prejoin config, or an EC2NodeClass, an eksctl config or a launch \

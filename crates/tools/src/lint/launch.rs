@@ -15,7 +15,7 @@ use crate::launch::system::other_os;
 use prejoin_core::finding::{Diagnosis, Severity};
 use prejoin_core::source::encoding::Unwrapped;
 use prejoin_core::source::tree::{YamlNode, YamlValue};
-use prejoin_core::source::{Block, Document};
+use prejoin_core::source::{Block, Document, InputError};
 use prejoin_core::text::SourceText;
 
 /// How far cloud-init looks for `MIME-Version:` (`convert_string` in `user_data.py`).
@@ -109,6 +109,10 @@ impl<'a, 'f> Launch<'a, 'f> {
     }
 
     fn read_bare(&mut self, text: &SourceText) -> Parts {
+        if parts::is_binary(&text.content) {
+            self.findings.add_error(&ENCODING, text.whole(), &InputError::Binary);
+            return Parts::default();
+        }
         if let Some((os, sign)) = other_os(&text.content) {
             let message = format!("this is user data for {os}, not for AL2023");
             let fix = format!("launch a {os} AMI, or write a NodeConfig in its place");

@@ -8,9 +8,9 @@ use super::rules::{ENCODING, MIME_NESTED, NODECONFIG_WRONG_PART, OTHER_OS, PART_
 use super::script::{self, Script};
 use crate::launch::system::other_os;
 use prejoin_core::finding::{Severity, nearest};
-use prejoin_core::source::Document;
 use prejoin_core::source::encoding::{Unwrapped, gunzip};
 use prejoin_core::source::mime::{MediaType, Multipart, NODE_CONFIG, Part};
+use prejoin_core::source::{Document, InputError};
 use prejoin_core::text::redact::{name, quoted};
 use prejoin_core::text::{MAX_BYTES, SourceText};
 
@@ -80,6 +80,10 @@ impl Parts {
         let body = part.body(how, self.has_transfer_encodings);
         if declared == NODE_CONFIG && depth == 0 {
             match unwrap(&body, how, findings) {
+                Some(unwrapped) if is_binary(&unwrapped.source.to_text().content) => {
+                    findings.add_error(&ENCODING, unwrapped.source.whole(), &InputError::Binary);
+                    self.is_whole = false;
+                }
                 Some(unwrapped) if unwrapped.source.is_utf_16() => {
                     findings.add(&ENCODING, unwrapped.source.whole(), "this NodeConfig is UTF-16", "save it as UTF-8");
                     self.is_whole = false;
@@ -231,4 +235,9 @@ pub fn sniff(text: &str) -> Option<&'static str> {
 
 pub fn holds_node_config(text: &str) -> bool {
     text.contains("node.eks.aws/") && text.contains("NodeConfig")
+}
+
+/// A script may carry an archive, and a NodeConfig with a stray NUL is still one.
+pub fn is_binary(text: &str) -> bool {
+    text.contains('\0') && sniff(text).is_none() && !holds_node_config(text)
 }

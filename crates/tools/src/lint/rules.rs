@@ -6,6 +6,7 @@ use prejoin_core::finding::Severity::{Error, Note, Warning};
 pub const NO_JOIN: &str = "nodeadm-config fails, and the node does not join";
 pub const NO_KUBELET: &str = "kubelet exits at each start, and the node does not join";
 pub const NO_SCRIPTS: &str = "cloud-init runs none of the scripts";
+const NO_CONFIG: &str = "prejoin tunes no interface, and the node does not join under `onFailure: block`, or under `taint` if the taint cannot be set";
 const DROPPED: &str = "it is dropped without a word";
 const UNCHECKED: &str = "nothing in it was checked";
 
@@ -75,8 +76,8 @@ rules! {
     KARPENTER_TAINT = "karpenter-taint", Warning, "Karpenter refuses the node, or pods start on it before it has its labels and taints";
     EKSCTL_LAUNCH_TEMPLATE = "eksctl-launch-template", Error, "eksctl refuses the file";
 
-    PREJOIN_CONFIG = "prejoin-config", Error, "prejoin tunes no interface, and the node does not join under `onFailure: block`, or under `taint` if the taint cannot be set";
-    PREJOIN_ENCODING = "prejoin-encoding", Warning, "the node may get other characters than were meant";
+    PREJOIN_CONFIG = "prejoin-config", Error, NO_CONFIG;
+    PREJOIN_ENCODING = "prejoin-encoding", Error, NO_CONFIG;
     PREJOIN_ANNOTATION = "prejoin-annotation", Warning, "prejoin does not find this config";
     PREJOIN_EKSCTL = "prejoin-eksctl", Warning, "prejoin does not find this config";
     PREJOIN_SHADOWED = "prejoin-shadowed", Warning, "configs are never merged, so this one is not used";

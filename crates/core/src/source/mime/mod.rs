@@ -88,7 +88,7 @@ pub(super) fn read(document: &SourceText<Vec<u8>>) -> (Option<Multipart>, Option
 pub(super) fn start_fault(document: &[u8]) -> Option<MimeFault> {
     let first = lines(document).next().map_or(&[][..], |(_, line)| line);
     let (problem, fix) = match first {
-        _ if first.starts_with(BOM) => ("starts with a byte-order mark", "save it as UTF-8, without a BOM"),
+        _ if first.starts_with(BOM.as_bytes()) => ("starts with a byte-order mark", "save it as UTF-8, without a BOM"),
         _ if first.trim_ascii().is_empty() => ("starts with a blank line", "make the first header the first line"),
         _ if first.trim_ascii().contains(&b'\r') => ("has lines that end in CR alone", "end them in LF"),
         [b' ' | b'\t' | b'\r' | b'\x0c', ..] => {

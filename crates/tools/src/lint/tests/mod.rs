@@ -156,3 +156,12 @@ fn a_node_config_part_in_utf_16_is_an_error() {
 fn on_an_older_ami() -> Options {
     Options { ena: "2.16.1".parse().ok(), ..Options::default() }
 }
+
+#[test]
+fn utf_16_without_a_mark_is_an_error_that_names_it() {
+    let utf_16: Vec<_> = script("true").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for input in [base64(&utf_16).into_bytes(), utf_16] {
+        let [Diagnosis { finding, .. }] = &lint(input)[..] else { panic!("not one finding") };
+        assert!(finding.is_error() && finding.message.contains("UTF-16 without a byte-order mark"), "{finding}");
+    }
+}
