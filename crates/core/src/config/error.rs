@@ -1,12 +1,16 @@
 //! Words the YAML parser's errors for an operator, quoting nothing that could be a secret.
 
 use serde_path_to_error::{Path, Segment};
-use serde_saphyr::Error as Saphyr;
 use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{Error as Saphyr, Location};
 
-use super::yaml::{self, MAX_ALIASES, MAX_DEPTH, MAX_NODES};
 use crate::finding::{Explain, Mark, list, nearest};
 use crate::model::quote;
+
+pub const MAX_DEPTH: usize = 32;
+pub const MAX_ALIASES: usize = 1000;
+/// Counted after aliases have been expanded.
+pub const MAX_NODES: usize = 100_000;
 
 /// How the names begin, in lower case and without `-` and `_`.
 const FEATURES_WITHOUT_A_KEY: &str = "ntuple flowsteering flowdirector flowrule privflag privateflag txpush rxpush \
@@ -52,7 +56,7 @@ pub enum ConfigError {
 impl YamlError {
     pub(super) fn new(error: &Saphyr, path: &Path) -> Self {
         let cause = error.original_error();
-        let mark = cause.location().or(error.location()).and_then(yaml::mark);
+        let mark = cause.location().or(error.location()).and_then(mark);
         Self { error: Box::new(ConfigError::new(cause, path)), mark }
     }
 }
@@ -159,4 +163,9 @@ impl Explain for YamlError {
             }
         }
     }
+}
+
+pub fn mark(location: Location) -> Option<Mark> {
+    let line = usize::try_from(location.line()).ok().filter(|line| *line > 0)?;
+    Some(Mark { line, column: usize::try_from(location.column()).ok()? })
 }

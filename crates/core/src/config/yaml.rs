@@ -1,15 +1,11 @@
 //! The one place where YAML is read, and the limits that it is read under.
 
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_saphyr::{DuplicateKeyPolicy, Location, NonFiniteFloatPolicy, Options};
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
 use super::error::{ConfigError, YamlError};
+pub use super::error::{MAX_ALIASES, MAX_DEPTH, MAX_NODES, mark};
 use crate::finding::Mark;
-
-pub const MAX_DEPTH: usize = 32;
-pub const MAX_ALIASES: usize = 1000;
-/// Counted after aliases have been expanded.
-pub const MAX_NODES: usize = 100_000;
 
 /// Reads prejoin's own YAML, where a key given twice is an error.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
@@ -73,9 +69,4 @@ pub fn split_first_document(text: &str) -> (&str, &str) {
         offset += line.len();
     }
     text.split_at(offset)
-}
-
-pub fn mark(location: Location) -> Option<Mark> {
-    let line = usize::try_from(location.line()).ok().filter(|line| *line > 0)?;
-    Some(Mark { line, column: usize::try_from(location.column()).ok()? })
 }

@@ -1,15 +1,14 @@
 //! Takes off base64 and gzip: first as nodeadm does (`configprovider/encoding.go`), and then whatever is left.
 
-use std::io::Read;
-
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use flate2::read::MultiGzDecoder;
 
+use super::error::MAX_LAYERS;
+use super::files::read_bounded;
 use super::{InputError, LoadError};
 use crate::text::{Growth, MAX_BYTES, SourceText};
 
-pub const MAX_LAYERS: usize = 4;
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Go's `StdEncoding`.
@@ -48,16 +47,6 @@ impl Unwrapped {
         }
         Err(InputError::TooManyLayers.at(&source, None))
     }
-}
-
-pub fn read_bounded(reader: impl Read) -> std::io::Result<Vec<u8>> {
-    read_up_to(reader, MAX_BYTES)
-}
-
-pub fn read_up_to(reader: impl Read, limit: usize) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// Go skips line ends, and nothing else.

@@ -2,14 +2,14 @@
 
 use std::io;
 
-use super::StatedPolicy;
-use super::encoding::MAX_LAYERS;
 use super::imds::ImdsError;
-use super::search::CONFIG_FILE;
+use super::{CONFIG_FILE, StatedPolicy};
 use crate::config::YamlError;
 use crate::file::FileError;
 use crate::finding::{Explain, Mark};
 use crate::text::{MAX_BYTES, SourceText};
+
+pub const MAX_LAYERS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ureq::Agent;
 use ureq::http::{Response, StatusCode};
 
-use super::encoding::read_bounded;
+use super::files::read_bounded;
 use crate::deadline::{Deadline, back_off};
 use crate::finding::Explain;
 

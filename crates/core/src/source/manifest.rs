@@ -5,11 +5,8 @@ use std::ops::Range;
 use super::CONFIG_FILE;
 use super::encoding::decode_base64;
 use super::tree::YamlNode;
-use super::{Accept, Block, Found, InputError, LoadError};
 use crate::config::yaml;
-use crate::finding::list;
-use crate::text::redact::name;
-use crate::text::{Growth, SourceText};
+use crate::text::SourceText;
 
 pub const NODE_CLASS: &str = "EC2NodeClass";
 pub const NODE_GROUPS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
@@ -59,17 +56,6 @@ impl<'a> Carrier<'a> {
         let alias = || self.node.items_at("spec.amiSelectorTerms").iter().find_map(|term| term.get("alias"));
         self.node.get("amiFamily").or(self.node.get("spec.amiFamily")).or_else(alias)
     }
-
-    fn find_config(&self, document: &SourceText, growth: &mut Growth) -> Result<Option<Found>, LoadError> {
-        let text = |node: &YamlNode| Some(document.embedded(node.mark, node.text()?));
-        // On the node, the file that a command writes goes before the user data.
-        let written = self.node.items_at(COMMANDS).iter().rev().find_map(|command| config_written_by(&text(command)?));
-        if let Some(config) = written {
-            return Ok(Some(Found { block: Block::bare(config), warnings: Vec::new() }));
-        }
-        let user_data = self.node.get("spec.userData").or(self.node.get(OVERRIDE)).and_then(text);
-        user_data.map_or(Ok(None), |text| super::find_in(&text.to_bytes(), Accept::ExtensionBlockOnly, growth))
-    }
 }
 
 /// The bytes of user data that eksctl makes of a node group's commands and its NodeConfig.
@@ -92,42 +78,6 @@ pub fn documents(text: &str) -> impl Iterator<Item = Range<usize>> {
         start += length;
         (length > 0).then_some(start - length..start)
     })
-}
-
-/// The config that the manifest's nodes get. `None` if `file` is no manifest.
-pub(super) fn find(file: &SourceText, growth: &mut Growth) -> Result<Option<Found>, LoadError> {
-    let (mut is_manifest, mut configs) = (false, Vec::new());
-    for range in documents(&file.content).filter(|range| may_have_carriers(&file.content[range.clone()])) {
-        let document = file.slice(range).to_text();
-        let root = match YamlNode::parse(&document.content, growth) {
-            Ok(root) => root,
-            Err(error) if is_surely_manifest(&document.content) => {
-                let mark = error.mark;
-                return Err(InputError::Yaml(error).at(&document, mark));
-            }
-            Err(_) => continue,
-        };
-        for carrier in Carrier::all_in(&root) {
-            is_manifest = true;
-            configs
-                .extend(carrier.find_config(&document, growth)?.map(|found| (name(carrier.name()).to_owned(), found)));
-        }
-    }
-    if growth.is_excessive() {
-        return Err(InputError::GrowsTooMuch.at(file, None));
-    }
-    let parsed = configs.iter().map(|(_, found)| found.block.parse()).collect::<Result<Vec<_>, _>>()?;
-    if parsed.windows(2).any(|pair| pair[0].fingerprint() != pair[1].fingerprint()) {
-        return Err(InputError::SeveralConfigs(list(configs.iter().map(|(name, _)| name))).at(file, None));
-    }
-    match configs.into_iter().next() {
-        None if is_manifest => Err(LoadError::NotIn(file.name())),
-        first => Ok(first.map(|(_, found)| found)),
-    }
-}
-
-fn is_surely_manifest(document: &str) -> bool {
-    document.lines().any(|line| line.starts_with("kind:") && !line.contains("NodeConfig"))
 }
 
 /// The config, if `command` is all and only what `user-data` writes for eksctl.

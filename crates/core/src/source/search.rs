@@ -5,14 +5,13 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::encoding::{read_bounded, read_up_to};
+use super::files::{read_bounded, read_up_to};
+use super::found::shadowed;
 use super::imds::Imds;
-use super::{Accept, Found, LoadError, find, shadowed};
+use super::{Accept, CONFIG_FILE, Found, LoadError, Loaded, SAVED_USER_DATA, find};
 use crate::file::{FileError, if_present};
 use crate::text::MAX_BYTES;
 
-pub const CONFIG_FILE: &str = "/etc/prejoin/config.yaml";
-pub const SAVED_USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
 const IMDS_URL: &str = "imds://user-data";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +47,11 @@ impl Source {
             Self::Imds => Imds::from_environment()?.user_data()?.unwrap_or_default(),
         })
     }
+}
+
+/// Reads the named source, or else what the default search finds.
+pub fn load(source: Option<&Source>) -> Result<Loaded, LoadError> {
+    source.map_or_else(|| search()?.ok_or(LoadError::Nowhere), Source::find)?.parse()
 }
 
 /// The config file, else the extension block of cloud-init's copy of the user data, else that of IMDS's.

@@ -1,9 +1,11 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::finding::{Explain, Mark};
+use crate::config::Config;
+use crate::finding::{Explain, Finding, Mark};
 use crate::testing::cases::{self, gzip};
 use crate::testing::seeded;
+use crate::text::MAX_BYTES;
 
 const BARE: &str = include_str!("../../../../tests/config-sources/bare.yaml");
 const NODE_CONFIG: &str = include_str!("../../../../tests/config-sources/node-config.yaml");

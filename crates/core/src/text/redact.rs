@@ -7,10 +7,9 @@ mod log;
 
 use std::ops::Range;
 
+use self::log::GAP;
 pub use self::log::{log_line, shortened};
 use crate::finding::printable;
-
-const GAP: &str = "…";
 
 /// Whether `word` reads as the name of a key, a flag or a file, and not as a value.
 pub fn is_name(word: &str) -> bool {

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::content::{TOP_KEYS, is_plan, looks_like_config, looks_like_manifest, mentions_eks};
 use super::rules::NOTHING_TO_CHECK;
-use super::{extension, terraform};
 use prejoin_core::config::Config;
 use prejoin_core::file::FileError;
 use prejoin_core::finding::{Diagnosis, Severity};
@@ -53,20 +53,20 @@ pub fn may_be_about_nodes(path: &str, text: &str) -> bool {
     let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
     let first = text.trim_start().lines().next().unwrap_or_default().to_ascii_lowercase();
     let is_mime = first.starts_with("mime-version") || first.starts_with("content-type");
-    let is_manifest = OF_MANIFESTS.iter().any(|word| text.contains(word)) && super::manifest::is_marked(text);
+    let is_manifest = OF_MANIFESTS.iter().any(|word| text.contains(word)) && looks_like_manifest(text);
     if is_mime || first.starts_with("#!") {
         return is_mime && mentions_eks(text);
     }
     let is_node_config = has_line("apiVersion: node.eks.aws/") && has_line("kind: NodeConfig");
     !text.contains('\0')
         && !is_prose(path, text)
-        && (is_manifest || is_node_config || has_line(COMMANDS) || terraform::is_plan(text) || is_config(path, text))
+        && (is_manifest || is_node_config || has_line(COMMANDS) || is_plan(text) || is_config(path, text))
 }
 
 pub fn is_config(path: &str, text: &str) -> bool {
     let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
     let is_named_for_us = Path::new(path).file_name().is_some_and(|name| name.to_string_lossy().contains("prejoin"));
-    has_line("interfaces:") && text.contains("match:") && extension::looks_like_config(text)
+    has_line("interfaces:") && text.contains("match:") && looks_like_config(text)
         || is_named_for_us && (has_line("hooks:") || has_line("interfaces:") || has_line("onFailure:"))
         || has_line("hooks:")
             && (has_line("onFailure:") || Config::parse(text).is_ok_and(|config| !config.hooks.is_empty()))
@@ -78,10 +78,5 @@ fn is_prose(path: &str, text: &str) -> bool {
         ["---", "{", "apiVersion:", "kind:", "metadata:", "spec:", "version:", "AWSTemplate", "Resources:", COMMANDS];
     let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     Path::new(path).extension().is_none_or(|extension| extension.eq_ignore_ascii_case("txt"))
-        && !STARTS.iter().chain(&extension::TOP_KEYS).any(|start| first.starts_with(start))
-}
-
-/// Whether user data shows that it is for an EKS node on AL2023, and not for some other instance.
-pub fn mentions_eks(user_data: &str) -> bool {
-    ["node.eks.aws", "nodeadm", "prejoin"].iter().any(|word| user_data.contains(word))
+        && !STARTS.iter().chain(&TOP_KEYS).any(|start| first.starts_with(start))
 }

@@ -13,18 +13,6 @@ use prejoin_core::source::{ANNOTATION, Block, Document, InputError};
 use prejoin_core::text::SourceText;
 use prejoin_core::text::redact::{name, quoted};
 
-pub const TOP_KEYS: [&str; 6] = ["interfaces", "hooks", "onFailure", "publish", "timeout", "repair"];
-
-/// Goes by the lines, since the YAML may be broken.
-pub fn looks_like_config(text: &str) -> bool {
-    let keys = text.lines().filter_map(|line| Some(line.split_once(':')?.0.trim_matches([' ', '{', '"'])));
-    let keys: Vec<_> = keys.filter(|key| !key.starts_with('#') && key.len() < 32).collect();
-    let has = |wanted: &[&str]| keys.iter().any(|key| nearest(key, wanted.iter().copied()).is_some());
-    let first_is_ours = keys.first().is_some_and(|key| *key == "version" || nearest(key, TOP_KEYS).is_some());
-    let is_manifest = text.contains("apiVersion") || keys.contains(&"spec");
-    first_is_ours && (keys.len() == 1 || has(&TOP_KEYS)) || !is_manifest && has(&["interfaces", "- match"])
-}
-
 pub fn check_bare(source: &SourceText, findings: &mut Findings<'_>) {
     if findings.growth.is_excessive() {
         return;

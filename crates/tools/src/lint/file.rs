@@ -1,10 +1,12 @@
 //! Tells from a file's content what it is.
 
+use super::content::{is_binary, is_plan, looks_like_config, looks_like_manifest, looks_like_mime, sniff};
+use super::context::Context;
 use super::findings::Findings;
 use super::launch::Launch;
 use super::launcher::Launcher;
 use super::rules::{NOT_AL2023, NOTHING_TO_CHECK, UNREADABLE};
-use super::{Context, LARGEST_FILE, extension, manifest, mime, parts, terraform, unknown};
+use super::{extension, manifest, terraform, unknown};
 use crate::launch::system::other_os;
 use prejoin_core::config::Config;
 use prejoin_core::source::encoding::from_base64;
@@ -12,13 +14,16 @@ use prejoin_core::source::tree::{self, YamlNode};
 use prejoin_core::source::{GZIP_MAGIC, InputError};
 use prejoin_core::text::{Growth, MAX_BYTES, SourceText};
 
+/// For a Terraform plan or a file of many manifests. All else, and each of those manifests, has the gate's limit.
+pub const LARGEST_FILE: usize = 64 << 20;
+
 /// False if the file only mentions what nodes are launched from.
 pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut Findings<'_>) -> bool {
     let options = context.options;
     // The tools that read manifests and configs take any Unicode and any line ends. User data is judged by its bytes.
     let text = file.unmarked().to_yaml();
-    let is_plan = terraform::is_plan(&text.content);
-    if file.content.len() > MAX_BYTES && !is_plan && !manifest::is_marked(&text.content) {
+    let is_plan = is_plan(&text.content);
+    if file.content.len() > MAX_BYTES && !is_plan && !looks_like_manifest(&text.content) {
         findings.add_error(&UNREADABLE, file.whole(), &InputError::TooLarge);
         return true;
     } else if file.content.len() > LARGEST_FILE {
@@ -39,8 +44,8 @@ pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut F
     }
     let is_framed = decoded.is_some()
         || file.content.starts_with(&GZIP_MAGIC)
-        || mime::looks_like(&text.content)
-        || parts::sniff(&text.content).is_some()
+        || looks_like_mime(&text.content)
+        || sniff(&text.content).is_some()
         || other_os(&text.content).is_some();
     if !is_framed && let Some(seen) = manifest::check(&text, context, findings) {
         return seen.is_about_nodes;
@@ -49,7 +54,7 @@ pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut F
         return true;
     }
     let is_config = || !tree::has_no_document(&text.content) && Config::parse(&text.content).is_ok();
-    if !is_framed && (extension::looks_like_config(&text.content) || is_config()) {
+    if !is_framed && (looks_like_config(&text.content) || is_config()) {
         extension::check_bare(&text, findings);
     } else if context.is_in_tree && unknown::has_directive(&text.content) {
         unknown::note_template("user data", file.whole(), findings);
@@ -62,7 +67,7 @@ pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut F
         let is_fragment = options.fragment || context.is_in_tree && !names_a_cluster(&text.content);
         let launcher = if is_fragment { Launcher::Unnamed } else { Launcher::Direct };
         Launch::new(launcher, options.baked, findings).check(decoded.as_ref().unwrap_or(file));
-    } else if parts::is_binary(&text.content) {
+    } else if is_binary(&text.content) {
         findings.add_error(&NOTHING_TO_CHECK, file.whole(), &InputError::Binary);
         return false;
     } else {

@@ -37,9 +37,9 @@ pub struct NamedTypes {
 impl NamedTypes {
     /// Leaves out what is no name, such as eksctl's `mixed`, a template's variable or a parameter's name.
     pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        let is_name =
+        let is_type =
             |name: &&str| name.contains('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
-        Self { names: names.into_iter().filter(is_name).map(str::to_owned).collect(), queues: None }
+        Self { names: names.into_iter().filter(is_type).map(str::to_owned).collect(), queues: None }
     }
 }
 

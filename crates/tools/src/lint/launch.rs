@@ -1,7 +1,8 @@
 //! One node's user data: how it is framed, and what its parts add up to.
 
+use super::content::{holds_node_config, is_binary, looks_like_mime, sniff};
 use super::findings::Findings;
-use super::launcher::{self, Launcher, Owner};
+use super::launcher::{Launcher, Owner};
 use super::node_config::kubelet::{self, Layer, Registration, UNREGISTERED};
 use super::node_config::{self, NodeConfig};
 use super::parts::{self, Parts};
@@ -10,7 +11,8 @@ use super::rules::{
     NODECONFIG_MISSING, OTHER_OS,
 };
 use super::script::{self, Effects, NodeConfigFiles, Written};
-use super::{extension, mime};
+use super::{extension, launcher_checks, mime};
+use crate::launch::generate::SHELL_SCRIPT;
 use crate::launch::system::other_os;
 use prejoin_core::finding::{Diagnosis, Severity};
 use prejoin_core::source::encoding::Unwrapped;
@@ -38,7 +40,7 @@ impl<'a, 'f> Launch<'a, 'f> {
     }
 
     pub fn check(mut self, delivered: &SourceText<Vec<u8>>) {
-        launcher::check_size(delivered.content.len(), delivered.whole(), self.launcher, self.findings);
+        launcher_checks::check_size(delivered.content.len(), delivered.whole(), self.launcher, self.findings);
         let Some(Unwrapped { source, was_base64, .. }) = parts::unwrap(delivered, "decoded", self.findings) else {
             return;
         };
@@ -51,7 +53,7 @@ impl<'a, 'f> Launch<'a, 'f> {
             Document { has_transfer_encodings: self.launcher != Launcher::Karpenter, ..Document::read(&source) };
         let text = document.source.to_text();
         let parts =
-            if mime::looks_like(&text.content) { self.read_mime(&source, &document) } else { self.read_bare(&text) };
+            if looks_like_mime(&text.content) { self.read_mime(&source, &document) } else { self.read_bare(&text) };
         if was_base64 {
             let fix = "encode it once: drop one `base64encode`, or give plain text to a tool that encodes for you";
             let added =
@@ -64,7 +66,7 @@ impl<'a, 'f> Launch<'a, 'f> {
     }
 
     pub fn check_eksctl(mut self, commands: Vec<SourceText>, node_config: Option<SourceText>) {
-        let parts = launcher::eksctl_parts(commands, node_config, self.findings);
+        let parts = launcher_checks::eksctl_parts(commands, node_config, self.findings);
         self.check_parts(&parts, None);
     }
 
@@ -82,7 +84,7 @@ impl<'a, 'f> Launch<'a, 'f> {
             return Parts::default();
         }
         if self.launcher == Launcher::Karpenter {
-            launcher::check_karpenter_knows_mime(saved, self.findings);
+            launcher_checks::check_karpenter_knows_mime(saved, self.findings);
         }
         let parts = Parts::of(document, self.findings);
         if self.launcher == Launcher::Direct && parts.is_whole && parts.needs_cloud_init() {
@@ -109,7 +111,7 @@ impl<'a, 'f> Launch<'a, 'f> {
     }
 
     fn read_bare(&mut self, text: &SourceText) -> Parts {
-        if parts::is_binary(&text.content) {
+        if is_binary(&text.content) {
             self.findings.add_error(&ENCODING, text.whole(), &InputError::Binary);
             return Parts::default();
         }
@@ -131,10 +133,9 @@ impl<'a, 'f> Launch<'a, 'f> {
         }
         let root = YamlNode::parse(&text.content, &mut self.findings.growth);
         let is_mapping = root.is_ok_and(|root| matches!(root.value, YamlValue::Map(_) | YamlValue::Null));
-        let is_for_cloud_init = parts::sniff(&text.content).is_some();
+        let is_for_cloud_init = sniff(&text.content).is_some();
         let mut parts = Parts::whole();
-        if !is_for_cloud_init
-            && (is_mapping || parts::holds_node_config(&text.content) || text.content.contains("apiVersion"))
+        if !is_for_cloud_init && (is_mapping || holds_node_config(&text.content) || text.content.contains("apiVersion"))
         {
             parts.node_configs.push(text.clone());
             return parts;
@@ -144,7 +145,7 @@ impl<'a, 'f> Launch<'a, 'f> {
             let fix = "wrap it in a multipart/mixed document, where the part states its type";
             self.findings.add(&NODECONFIG_KIND, text.at_offset(0), message, fix);
         }
-        parts.add_for_cloud_init(parts::SHELL_SCRIPT, text.clone(), self.findings);
+        parts.add_for_cloud_init(SHELL_SCRIPT, text.clone(), self.findings);
         parts
     }
 
@@ -169,7 +170,7 @@ impl<'a, 'f> Launch<'a, 'f> {
             && (has_cluster || written.is_given_whole)
             && !parts.scripts.iter().any(|script| script.mentions(UNREGISTERED))
         {
-            launcher::report_missing_taint(taints, document.source.at_offset(0), self.findings);
+            launcher_checks::report_missing_taint(taints, document.source.at_offset(0), self.findings);
         }
 
         let installs_prejoin = self.baked || scripts.installs_prejoin || parts.includes_more || !parts.is_whole;
@@ -262,7 +263,7 @@ impl<'a, 'f> Launch<'a, 'f> {
                 layers.insert(0, Layer::of_node_group(document, node))
             }
             (Launcher::Karpenter, Some(Owner { document, node })) => {
-                parts.iter().for_each(|config| launcher::check_karpenter_overrides(config, node, self.findings));
+                parts.iter().for_each(|config| launcher_checks::check_karpenter_overrides(config, node, self.findings));
                 layers.push(Layer::of_node_class(document, node));
             }
             _ => {}

@@ -2,22 +2,23 @@
 
 use std::collections::HashSet;
 
+use super::content::{looks_like_config, looks_like_manifest, mentions_eks};
+use super::context::Context;
 use super::findings::Findings;
 use super::instances::NamedTypes;
 use super::launch::Launch;
-use super::launcher::{self, Launcher, Owner};
-use super::pools::NODE_POOL;
-use super::rules::{EKSCTL_LAUNCH_TEMPLATE, KEY_TWICE, NOT_AL2023, NOTHING_TO_CHECK, OTHER_OS, UNREADABLE, WRONG_TYPE};
+use super::launcher::{Launcher, Owner};
+use super::launcher_checks::{self, report_other_family};
+use super::rules::{EKSCTL_LAUNCH_TEMPLATE, KEY_TWICE, NOTHING_TO_CHECK, UNREADABLE, WRONG_TYPE};
 use super::template::{self, StackGroups};
-use super::{Context, directory, extension, unknown};
-use crate::launch::generate::mentions_installer;
+use super::{directory, unknown};
 use crate::launch::system::other_os;
 use prejoin_core::finding::{Explain, Severity};
+use prejoin_core::source::InputError;
 use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents};
 use prejoin_core::source::tree::{YamlNode, YamlValue};
-use prejoin_core::source::{ANNOTATION, CONFIG_FILE, InputError};
 use prejoin_core::text::redact::{name, quoted};
-use prejoin_core::text::{Growth, MAX_BYTES, Site, SourceText};
+use prejoin_core::text::{Growth, MAX_BYTES, SourceText};
 
 const USER_DATA: &str = "userData";
 
@@ -36,15 +37,11 @@ pub struct Seen {
     pub has_user_data: bool,
 }
 
-pub fn is_marked(text: &str) -> bool {
-    text.lines().any(marks_a_manifest)
-}
-
 /// `None` if `file` is no manifest.
 pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) -> Option<Seen> {
     // A hook in a NodeConfig may have any of the words.
     let is_node_config = |root: YamlNode| root.text_at("kind") == Some("NodeConfig");
-    if !is_marked(&file.content)
+    if !looks_like_manifest(&file.content)
         || file.contains("NodeConfig")
             && YamlNode::parse(&file.content, &mut Growth::default()).is_ok_and(is_node_config)
     {
@@ -53,7 +50,7 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'
     let seen = read(file, context, findings);
     // So may a hook in a config.
     if !seen.is_about_nodes
-        && extension::looks_like_config(&file.content)
+        && looks_like_config(&file.content)
         && (!context.is_in_tree || directory::is_config(context.path, &file.content))
     {
         return None;
@@ -66,7 +63,7 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'
 
 pub fn read(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) -> Seen {
     let mut manifest = Manifest { document: file.with(String::new()), context, findings, seen: Seen::default() };
-    for range in documents(&file.content).filter(|range| is_marked(&file.content[range.clone()])) {
+    for range in documents(&file.content).filter(|range| looks_like_manifest(&file.content[range.clone()])) {
         manifest.document = file.slice(range).to_text();
         manifest.check_document();
     }
@@ -78,32 +75,8 @@ pub fn note_no_user_data(file: &SourceText, message: &str, findings: &mut Findin
     findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix).regrade(Severity::Note, "there was nothing to check");
 }
 
-pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findings: &mut Findings<'_>) {
-    if mentions_installer(user_data) || user_data.contains(ANNOTATION) || user_data.contains(CONFIG_FILE) {
-        let message = format!("this user data sets up prejoin on {}, and prejoin runs only on AL2023", quoted(family));
-        let added = findings.add(&OTHER_OS, site, message, "move these nodes to AL2023, or take prejoin's parts out");
-        added.regrade(Severity::Error, "prejoin tunes no interface, and the node may not launch or join");
-    } else {
-        let message = format!("this user data is for {}, and lint knows only AL2023", quoted(family));
-        findings.add(
-            &NOT_AL2023,
-            site,
-            message,
-            "none is needed; to try it against AL2023, change the family in a copy",
-        );
-    }
-}
-
 fn names_al2023(family: &str) -> bool {
     family.split('@').next().is_some_and(|name| name.ends_with("2023"))
-}
-
-fn marks_a_manifest(line: &str) -> bool {
-    let has = |word| line.contains(word);
-    let is_kind = has("kind") && (has(NODE_CLASS) || has("ClusterConfig") || has(NODE_POOL));
-    let is_template = has("\"UserData\"") || line.trim_start().starts_with("UserData:") || has("LaunchTemplateData");
-    !line.trim_start().starts_with('#')
-        && (is_kind || is_template || NODE_GROUPS.iter().chain([&COMMANDS]).any(|key| line.starts_with(key)))
 }
 
 impl<'f> Manifest<'_, 'f> {
@@ -199,7 +172,7 @@ impl<'f> Manifest<'_, 'f> {
         let written = family.and_then(YamlNode::text);
         if written == Some("Custom") {
             let site = self.document.at(family.and_then(|family| family.mark)).showing("Custom");
-            launcher::report_custom_without_user_data(site, self.findings);
+            launcher_checks::report_custom_without_user_data(site, self.findings);
             self.seen.has_user_data = true;
         } else if class.get("spec.kubelet").is_some() && written.is_none_or(names_al2023) {
             self.launch(Launcher::Karpenter, class).check_owner();
@@ -334,7 +307,7 @@ impl<'f> Manifest<'_, 'f> {
         let Some((mark, family)) = family.and_then(|node| Some((node.mark, node.text()?))) else { return true };
         let family = family.split('@').next().unwrap_or_default();
         // Where a variable names the family, only the user data can tell.
-        let is_al2023 = names_al2023(family) || family.contains(['$', '{']) && directory::mentions_eks(user_data);
+        let is_al2023 = names_al2023(family) || family.contains(['$', '{']) && mentions_eks(user_data);
         if !is_al2023 {
             report_other_family(family, user_data, self.document.at(mark).showing(name(family)), self.findings);
             self.findings.settle();

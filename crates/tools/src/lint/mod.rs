@@ -4,6 +4,8 @@
 //! directory → file → terraform, manifest, template → source::Document → parts → node_config, script → launch
 //! ```
 
+mod content;
+mod context;
 mod directory;
 mod extension;
 mod file;
@@ -11,6 +13,7 @@ mod findings;
 mod instances;
 mod launch;
 mod launcher;
+mod launcher_checks;
 mod manifest;
 mod mime;
 mod node_config;
@@ -26,45 +29,20 @@ mod unknown;
 
 use serde::Serialize;
 
+use self::context::Context;
+pub use self::context::Options;
+use self::file::LARGEST_FILE;
 use self::findings::Findings;
 use self::instances::Nodes;
 use self::launch::Launch;
 use self::launcher::Launcher;
 pub use self::node_config::NODEADM_GATES;
 use self::pools::Pools;
-use prejoin_core::driver::{EnaRelease, InstanceType};
 use prejoin_core::finding::{Diagnosis, Explain, Finding, Severity};
 use prejoin_core::source::{LoadError, Loaded, Source};
 use prejoin_core::text::SourceText;
 
-/// For a Terraform plan or a file of many manifests. All else, and each of those manifests, has the gate's limit.
-const LARGEST_FILE: usize = 64 << 20;
 const IF_A_TEMPLATE: &str = "none if the file is a template; if not, nodeadm takes the placeholder literally";
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// EKS or Karpenter adds the cluster later.
-    pub fragment: bool,
-    /// The AMI has prejoin installed.
-    pub baked: bool,
-    /// Warnings fail the check too.
-    pub strict: bool,
-    /// The names of rules to keep quiet about.
-    pub ignore: Vec<String>,
-    /// In place of those that a manifest names.
-    pub instance_types: Vec<InstanceType>,
-    pub ena: Option<EnaRelease>,
-}
-
-/// What bears on a file from outside it.
-#[derive(Clone, Copy)]
-struct Context<'a> {
-    options: &'a Options,
-    pools: &'a Pools,
-    path: &'a str,
-    /// Whether it was only found in a directory, and so need not be meant for `lint`.
-    is_in_tree: bool,
-}
 
 struct Input {
     source: Source,

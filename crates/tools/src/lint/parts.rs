@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
+use super::content::{BOOTHOOK, CLOUD_CONFIG, PREFIXES, holds_node_config, is_binary, looks_like_mime, sniff};
 use super::findings::Findings;
 use super::mime;
 use super::rules::{ENCODING, MIME_NESTED, NODECONFIG_WRONG_PART, OTHER_OS, PART_FILENAME, PART_IGNORED};
 use super::script::{self, Script};
+use crate::launch::generate::SHELL_SCRIPT;
 use crate::launch::system::other_os;
 use prejoin_core::finding::{Severity, nearest};
 use prejoin_core::source::encoding::{Unwrapped, gunzip};
@@ -14,24 +16,8 @@ use prejoin_core::source::{Document, InputError};
 use prejoin_core::text::redact::{name, quoted};
 use prejoin_core::text::{MAX_BYTES, SourceText};
 
-pub const SHELL_SCRIPT: &str = "text/x-shellscript";
-const BOOTHOOK: &str = "text/cloud-boothook";
-const CLOUD_CONFIG: &str = "text/cloud-config";
 const PLAIN: &str = "text/plain";
 const MAX_NESTING: usize = 4;
-
-/// cloud-init's `INCLUSION_TYPES_MAP`. A prefix comes before any shorter one that it starts with.
-const PREFIXES: [(&str, &str); 9] = [
-    ("#!", SHELL_SCRIPT),
-    ("#cloud-boothook", BOOTHOOK),
-    ("#cloud-config-archive", "text/cloud-config-archive"),
-    ("#cloud-config-jsonp", "text/cloud-config-jsonp"),
-    ("#cloud-config", CLOUD_CONFIG),
-    ("#include-once", "text/x-include-once-url"),
-    ("#include", "text/x-include-url"),
-    ("#part-handler", "text/part-handler"),
-    ("## template: jinja", "text/jinja2"),
-];
 
 #[derive(Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own, not a state")]
@@ -176,7 +162,7 @@ fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Fi
         format!("the type {}", quoted(&part.media_type.essence))
     };
 
-    if sniff(text).is_none() && mime::looks_like(text) && text.contains("multipart/") {
+    if sniff(text).is_none() && looks_like_mime(text) && text.contains("multipart/") {
         let message = format!("a whole MIME document is nested in a part with {has}");
         let fix = "make its parts parts of the outer document; give a tool that builds MIME only their bodies";
         findings.add(&MIME_NESTED, body.at_offset(0), message, fix).hiding_a_node_config();
@@ -224,20 +210,4 @@ fn is_script(kind: &str) -> bool {
 
 fn is_handled(kind: &str) -> bool {
     is_script(kind) || PREFIXES.iter().any(|(_, handled)| *handled == kind)
-}
-
-/// The type that cloud-init gives to text by its first characters.
-pub fn sniff(text: &str) -> Option<&'static str> {
-    let text = text.trim_start();
-    let starts_with = |prefix: &str| text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
-    PREFIXES.into_iter().find(|(prefix, _)| starts_with(prefix)).map(|(_, kind)| kind)
-}
-
-pub fn holds_node_config(text: &str) -> bool {
-    text.contains("node.eks.aws/") && text.contains("NodeConfig")
-}
-
-/// A script may carry an archive, and a NodeConfig with a stray NUL is still one.
-pub fn is_binary(text: &str) -> bool {
-    text.contains('\0') && sniff(text).is_none() && !holds_node_config(text)
 }

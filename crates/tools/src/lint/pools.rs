@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
+use super::content::{NODE_POOL, is_plan};
 use super::instances::NamedTypes;
 use super::terraform;
 use prejoin_core::source::manifest::{Carrier, NODE_CLASS, documents};
 use prejoin_core::source::tree::YamlNode;
 use prejoin_core::text::Growth;
 
-pub const NODE_POOL: &str = "NodePool";
 const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
 /// By a class's name, and by a file or a directory that the pools are in.
@@ -21,7 +21,7 @@ impl Pools {
         if !text.contains(NODE_POOL) {
             return;
         }
-        let in_plan = terraform::is_plan(text).then(|| terraform::manifests(text));
+        let in_plan = is_plan(text).then(|| terraform::manifests(text));
         let (text, path) = (in_plan.as_deref().unwrap_or(text), absolute(path));
         let (mut pools, mut classes, growth) = (Vec::new(), HashSet::new(), &mut Growth::default());
         let documents = documents(text).map(|range| &text[range]);

@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::directory::mentions_eks;
+use super::content::{looks_like_mime, mentions_eks};
+use super::context::Context;
 use super::findings::Findings;
 use super::instances::NamedTypes;
 use super::launch::Launch;
 use super::launcher::Launcher;
+use super::launcher_checks::report_other_family;
 use super::rules::{
     CLOUD_CONFIG_SYNTAX, CLUSTER_MISSING, ENCODING, NODECONFIG_KIND, NODECONFIG_MISSING, NOT_AL2023, PREJOIN_CONFIG,
     USER_DATA_UNKNOWN, YAML_SYNTAX,
 };
 use super::unknown::{self, STAND_IN};
-use super::{Context, manifest, mime};
 use prejoin_core::finding::{Diagnosis, Mark, Severity, printable};
 use prejoin_core::source::encoding::{Unwrapped, decode_base64};
 use prejoin_core::source::tree::YamlNode;
@@ -63,7 +64,7 @@ impl Template {
         let is_for_nodes = self.is_for_nodes || {
             let unwrapped = Unwrapped::of(user_data, "", &mut Growth::default());
             let text = unwrapped.map_or_else(|_| user_data.to_text(), |unwrapped| unwrapped.source.to_text()).content;
-            if !mentions_eks(&text) && !mime::looks_like(&text) {
+            if !mentions_eks(&text) && !looks_like_mime(&text) {
                 let message = "nothing in this user data shows that it is for an EKS node on AL2023";
                 findings.add(
                     &NOT_AL2023,
@@ -118,7 +119,7 @@ pub fn check(
     let family = groups.iter().filter_map(|group| group.text_at("AmiType")).find(is_other);
     if let (Some(family), Some(text)) = (family, &text) {
         let plain = decode_base64(text.bytes()).unwrap_or_else(|| text.bytes().to_vec());
-        manifest::report_other_family(family, &String::from_utf8_lossy(&plain), document.at(node.mark), findings);
+        report_other_family(family, &String::from_utf8_lossy(&plain), document.at(node.mark), findings);
         return true;
     }
     match (&functions.iter().map(String::as_str).collect::<Vec<_>>()[..], text) {

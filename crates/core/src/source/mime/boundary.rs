@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::MimeFaultKind::{Boundary, LineEnds, LostPart, Unclosed};
-use super::{MimeFault, MimeFaultKind, NODE_CONFIG};
+use super::MimeFaultKind::{self, Boundary, LineEnds, LostPart, Unclosed};
+use super::{MimeFault, NODE_CONFIG};
 use crate::text::lines;
 use crate::text::redact::{name, quoted};
 

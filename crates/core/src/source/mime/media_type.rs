@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+pub const NODE_CONFIG: &str = "application/node.eks.aws";
+
 /// What is wrong, and its fix.
 type Refusal = (&'static str, &'static str);
 

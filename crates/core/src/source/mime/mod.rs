@@ -4,6 +4,7 @@
 //! and reads on where the meaning is plain, so that the gate still finds its config.
 
 mod boundary;
+mod fault;
 mod header;
 mod media_type;
 
@@ -11,12 +12,12 @@ use std::ops::Range;
 
 use self::MimeFaultKind::{Boundary, ContentType, Header, Start};
 use self::boundary::Framing;
+pub use self::fault::{MimeFault, MimeFaultKind};
 use self::header::Headers;
-pub use self::media_type::MediaType;
+pub use self::media_type::{MediaType, NODE_CONFIG};
 use super::encoding::decode_base64;
 use crate::text::{BOM, SourceText, lines};
 
-pub const NODE_CONFIG: &str = "application/node.eks.aws";
 const TOP_HEADER: &str = r#"`Content-Type: multipart/mixed; boundary="…"`"#;
 
 #[derive(Debug, Default)]
@@ -37,32 +38,6 @@ pub struct Part {
     pub range: Range<usize>,
     pub headers: Headers,
     pub media_type: MediaType,
-}
-
-/// A flaw in the framing.
-#[derive(Debug)]
-pub struct MimeFault {
-    pub kind: MimeFaultKind,
-    pub offset: usize,
-    /// What may be shown of the line.
-    pub shown: String,
-    pub message: String,
-    pub fix: String,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum MimeFaultKind {
-    Start,
-    Header,
-    BlankLine,
-    ContentType,
-    Boundary,
-    Unclosed,
-    LineEnds,
-    /// What was meant for a part and is none. Only here does nodeadm go on.
-    LostPart {
-        is_node_config: bool,
-    },
 }
 
 /// The parts, if the top headers name a multipart, and the first fault of those headers.
@@ -138,17 +113,5 @@ impl Part {
             _ => None,
         };
         decoded.map(|bytes| body.derived(how, bytes)).unwrap_or(body)
-    }
-}
-
-impl MimeFaultKind {
-    fn at(self, offset: usize, message: impl Into<String>, fix: impl Into<String>) -> MimeFault {
-        MimeFault { kind: self, offset, shown: String::new(), message: message.into(), fix: fix.into() }
-    }
-}
-
-impl MimeFault {
-    fn showing(self, shown: &str) -> Self {
-        Self { shown: shown.to_owned(), ..self }
     }
 }

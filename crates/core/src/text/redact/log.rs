@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::GAP;
 use crate::finding::printable;
 
+pub const GAP: &str = "…";
 const LONGEST_SHOWN: usize = 400;
 
 /// After the first words, an error of Go's, cloud-init's or kubelet's quotes user data. After the second it goes on.

@@ -5,13 +5,13 @@ use std::ops::Range;
 use serde_json::Value as Json;
 
 use super::lines::{Entry, Lines};
-use super::{EditError, Edited, Owner, Slots, mime, owner_of_script};
+use super::slots::{Edited, Owner, Slots, owner_of_script};
+use super::{EditError, mime};
 use crate::launch::generate::{Payload, check_size, indent};
 use prejoin_core::config::{YamlError, yaml};
 use prejoin_core::finding::{Explain, Finding, Mark};
-use prejoin_core::source::manifest::config_written_by;
 use prejoin_core::source::manifest::{
-    COMMANDS, Carrier, CarrierKind, OVERRIDE, documents, eksctl_size, may_have_carriers,
+    COMMANDS, Carrier, CarrierKind, OVERRIDE, config_written_by, documents, eksctl_size, may_have_carriers,
 };
 use prejoin_core::source::tree::{YamlNode, YamlValue};
 use prejoin_core::text::{Growth, SourceText};

@@ -1,6 +1,7 @@
 //! Puts prejoin's parts into one node's user data.
 
-use super::{EditError, Edited, Owner, Slots, owner_of_script};
+use super::EditError;
+use super::slots::{Edited, Owner, Slots, owner_of_script};
 use crate::launch::generate::{NewPart, Payload, SHELL_SCRIPT, check_size, mime};
 use crate::launch::system::{is_for_al2, other_os};
 use prejoin_core::finding::Explain;

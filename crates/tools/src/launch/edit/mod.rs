@@ -7,6 +7,7 @@ mod error;
 mod lines;
 mod manifest;
 mod mime;
+mod slots;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +16,8 @@ use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 pub use self::error::EditError;
-use super::generate::{Payload, is_installer, mentions_installer};
+use self::slots::Edited;
+use super::generate::{Payload, mentions_installer};
 use prejoin_core::file::{FileError, replace_file};
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::source::Source;
@@ -28,26 +30,6 @@ pub struct Edit {
     path: PathBuf,
     before: String,
     after: Edited,
-}
-
-#[derive(Debug)]
-struct Edited {
-    text: String,
-    warnings: Vec<Finding>,
-}
-
-/// What one of a node's parts or commands is to prejoin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Owner {
-    User,
-    Config,
-    Installer,
-}
-
-/// Where prejoin's parts go among those that are there. The number of parts stands for the end.
-struct Slots {
-    config: usize,
-    installer: usize,
 }
 
 impl Edit {
@@ -119,34 +101,5 @@ fn edit_by_kind(text: &str, payload: &Payload, names: &[String]) -> Result<Edite
     match names.first() {
         Some(name) => Err(EditError::NoSuchName { name: name.clone(), names: Vec::new() }),
         None => mime::edit(text, payload, false),
-    }
-}
-
-impl Slots {
-    /// Each part stays where it was, since the user's scripts may rely on the order. The config goes first.
-    fn among(owners: &[Owner]) -> Self {
-        Self {
-            config: owners.iter().position(|owner| *owner != Owner::User).unwrap_or(owners.len()),
-            installer: owners.iter().rposition(|owner| *owner == Owner::Installer).unwrap_or(owners.len()),
-        }
-    }
-
-    /// What goes in ahead of the part at `index`.
-    fn at<'a, T>(
-        &self,
-        index: usize,
-        config: &'a T,
-        installer: Option<&'a T>,
-    ) -> impl Iterator<Item = &'a T> + use<'a, T> {
-        (index == self.config).then_some(config).into_iter().chain(installer.filter(|_| index == self.installer))
-    }
-}
-
-/// An installer that someone has added to cannot be replaced without losing that, nor kept beside a second one.
-fn owner_of_script(script: &str) -> Result<Owner, EditError> {
-    match (is_installer(script), mentions_installer(script)) {
-        (true, _) => Ok(Owner::Installer),
-        (false, true) => Err(EditError::EditedInstaller),
-        (false, false) => Ok(Owner::User),
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::kubelet::EMPTY_CGROUPS;
-use super::schema::{self, Field, Shape, join};
-use super::{MAP_BY_INSTANCE_ID, NODEADM_GATES, placeholder};
+use super::schema::{self, Field, MAP_BY_INSTANCE_ID, Shape, join};
+use super::{NODEADM_GATES, placeholder};
 use crate::lint::findings::{Findings, MOST};
 use crate::lint::launcher::Launcher;
 use crate::lint::rules::{

@@ -1,35 +1,26 @@
 //! A NodeConfig as nodeadm decodes it: the first document only, and with unknown keys dropped.
 
 mod cluster;
+mod decoded;
 mod keys;
 pub mod kubelet;
 mod placeholder;
 mod schema;
 
 pub use self::cluster::check_required;
+pub use self::decoded::{NodeConfig, merged};
+pub use self::schema::NODEADM_GATES;
+use super::content::{holds_node_config, looks_like_config, sniff};
 use super::findings::Findings;
 use super::launcher::Launcher;
 use super::rules::{CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX};
-use super::{extension, parts};
 use prejoin_core::config::yaml;
 use prejoin_core::finding::{Explain, Mark};
 use prejoin_core::source::tree::{self, YamlNode, YamlValue};
+use prejoin_core::text::SourceText;
 use prejoin_core::text::redact::name;
-use prejoin_core::text::{Site, SourceText};
 
-/// The feature gates that belong under `spec.featureGates`.
-pub const NODEADM_GATES: [&str; 2] = ["InstanceIdNodeName", "FastImagePull"];
-/// What `InstanceIdNodeName` needs of the cluster. Without it, the API server refuses the node.
-const MAP_BY_INSTANCE_ID: &str = "have the cluster map the node's role to `system:node:{{SessionName}}`";
 const IDENTITY: [(&str, &str); 2] = [("apiVersion", "node.eks.aws/v1alpha1"), ("kind", "NodeConfig")];
-
-#[derive(Debug)]
-pub struct NodeConfig<'a> {
-    pub source: &'a SourceText,
-    pub root: YamlNode,
-    /// False if a value has a type that nodeadm refuses.
-    pub decodes: bool,
-}
 
 impl<'a> NodeConfig<'a> {
     /// `None`, after a finding, if it is not YAML or not a NodeConfig.
@@ -51,13 +42,9 @@ impl<'a> NodeConfig<'a> {
         Some(config)
     }
 
-    pub fn at(&self, node: &YamlNode) -> Site<'a> {
-        self.source.at(node.mark)
-    }
-
     fn check_identity(&self, findings: &mut Findings<'_>) -> bool {
         let text = &self.source.content;
-        if matches!(self.root.value, YamlValue::Null) && parts::sniff(text).is_none() {
+        if matches!(self.root.value, YamlValue::Null) && sniff(text).is_none() {
             let fix = "remove the part, or any spare `---`; if a template fills it in, check that variable";
             findings.add(&NODECONFIG_EMPTY, self.source.at_offset(0), "the NodeConfig's document is empty", fix);
             return false;
@@ -69,11 +56,11 @@ impl<'a> NodeConfig<'a> {
         else {
             return true;
         };
-        let fix = if parts::holds_node_config(yaml::split_first_document(text).1) {
+        let fix = if holds_node_config(yaml::split_first_document(text).1) {
             "make the NodeConfig the first document: nodeadm reads no other".to_owned()
-        } else if let Some(kind) = parts::sniff(text) {
+        } else if let Some(kind) = sniff(text) {
             format!("give this part `Content-Type: {kind}`")
-        } else if extension::looks_like_config(text) {
+        } else if looks_like_config(text) {
             "put this prejoin config in the annotation prejoin/config of a NodeConfig".to_owned()
         } else {
             format!("write `{key}: {wanted}`")
@@ -131,14 +118,6 @@ impl<'a> NodeConfig<'a> {
             );
         }
     }
-}
-
-/// The value that nodeadm's merge leaves at `path`: the last that is not empty.
-pub fn merged<'a>(configs: &'a [NodeConfig<'a>], path: &str) -> Option<(Site<'a>, &'a str)> {
-    configs.iter().rev().find_map(|config| {
-        let node = config.root.get(path)?;
-        Some((config.at(node), node.text().filter(|text| !text.is_empty())?))
-    })
 }
 
 /// Checks what decodes, and fails only later: in `nodeadm init`. kubelet has [`kubelet::check`].

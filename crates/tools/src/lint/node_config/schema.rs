@@ -20,6 +20,11 @@ pub enum Shape {
     Kubelet(&'static [Field]),
 }
 
+/// The feature gates that belong under `spec.featureGates`.
+pub const NODEADM_GATES: [&str; 2] = ["InstanceIdNodeName", "FastImagePull"];
+/// What `InstanceIdNodeName` needs of the cluster. Without it, the API server refuses the node.
+pub const MAP_BY_INSTANCE_ID: &str = "have the cluster map the node's role to `system:node:{{SessionName}}`";
+
 const TEXTS: Shape = ListOf(&Text);
 const TEXT_BY_NAME: Shape = MapOf(&Text);
 

@@ -1,6 +1,7 @@
 //! The commands and files of a `#cloud-config` part.
 
-use super::{Invocation, Script};
+use super::Script;
+use super::invocation::Invocation;
 use crate::lint::findings::Findings;
 use crate::lint::rules::CLOUD_CONFIG_SYNTAX;
 use prejoin_core::source::tree::YamlNode;

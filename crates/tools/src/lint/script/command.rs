@@ -115,3 +115,15 @@ impl ShellCommand {
 pub fn is_option(word: &str, letter: char) -> bool {
     word.starts_with('-') && !word.starts_with("--") && word.contains(letter)
 }
+
+pub fn is_nodeadm_init(command: &ShellCommand) -> bool {
+    command.program() == "nodeadm" && command.has("init")
+}
+
+/// The URLs after `-c` and `--config-source`.
+pub fn sources(command: &ShellCommand) -> impl Iterator<Item = &str> {
+    command
+        .arguments()
+        .map(|word| word.split_once('=').map_or(word, |(_, url)| url))
+        .filter(|word| word.contains("://"))
+}

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::command::ShellCommand;
-use super::{Script, containerd, variables, written};
+use super::command::{ShellCommand, is_nodeadm_init, sources};
+use super::{Script, containerd, variables};
 use crate::lint::findings::Findings;
 use crate::lint::launcher::Launcher;
 use crate::lint::node_config::NodeConfig;
@@ -118,14 +118,10 @@ fn al2_variable(command: &ShellCommand, site: Site<'_>, context: &ScriptContext,
     variables::check(command, site, &context.variables_in_use, context.launcher, findings);
 }
 
-pub fn is_nodeadm_init(command: &ShellCommand) -> bool {
-    command.program() == "nodeadm" && command.has("init")
-}
-
 fn nodeadm_init(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
     let skips_run = command.arguments().any(|word| word.split(['=', ',']).any(|phase| phase == "run"));
     if is_nodeadm_init(command) && !skips_run {
-        let has_own_config = written::sources(command).any(|source| source.starts_with("file://"));
+        let has_own_config = sources(command).any(|source| source.starts_with("file://"));
         // Without a NodeConfig in the user data, this call is all that joins the node.
         let fix = if !context.has_cluster {
             "first put the whole NodeConfig in the user data, as a MIME part of type application/node.eks.aws; \

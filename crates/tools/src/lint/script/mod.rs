@@ -7,6 +7,7 @@ mod config_file;
 mod containerd;
 mod flow;
 mod installer;
+mod invocation;
 mod paths;
 mod shell;
 mod tuning;
@@ -14,9 +15,11 @@ mod variables;
 mod written;
 
 pub use self::cloud_config::scripts as in_cloud_config;
-use self::command::{ShellCommand, Unended};
+use self::command::{ShellCommand, Unended, is_nodeadm_init};
 use self::commands::ScriptContext;
 use self::installer::GivenPolicy;
+use self::invocation::Invocation;
+pub use self::invocation::Script;
 pub use self::written::{NodeConfigFiles, Written};
 use super::findings::Findings;
 use super::launcher::Launcher;
@@ -25,24 +28,6 @@ use super::rules::{SCRIPT_HERE_DOCUMENT, SCRIPT_SHEBANG};
 use crate::launch::generate::mentions_installer;
 use prejoin_core::finding::Severity;
 use prejoin_core::text::SourceText;
-
-#[derive(Debug)]
-pub struct Script {
-    source: SourceText,
-    start: Invocation,
-}
-
-#[derive(Debug)]
-enum Invocation {
-    /// By `execve`, as it is.
-    Executed,
-    /// By `execve`, without `#cloud-boothook` and the white space after it.
-    Boothook,
-    /// By a shell that someone else names.
-    Commands,
-    /// Not at all: it is the content of this file.
-    Written(String),
-}
 
 /// What the scripts do that bears on the rest of the user data.
 #[derive(Debug, Default)]
@@ -75,8 +60,8 @@ pub fn check(
     let all = || parsed.iter().flat_map(|(_, commands)| commands);
     let context = ScriptContext::new(scripts, all(), configs, launcher, has_cluster);
     for (script, commands) in &parsed {
-        script.check_shebang(findings);
-        script.check_here_documents(commands, findings);
+        check_shebang(script, findings);
+        check_here_documents(script, commands, findings);
         commands::check(&script.source, commands, &context, findings);
         effects.config_file = config_file::check(&script.source, commands, findings).or(effects.config_file);
         if !matches!(script.start, Invocation::Written(_)) {
@@ -91,84 +76,36 @@ pub fn check(
     // One that is damaged has been reported.
     effects.installs_prejoin |= scripts.iter().any(|script| mentions_installer(&script.source.content));
     effects.node_configs = NodeConfigFiles::in_scripts(&parsed);
-    effects.brings_node_config = all()
-        .any(|command| commands::is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://")));
+    effects.brings_node_config =
+        all().any(|command| is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://")));
     effects
 }
 
-impl Script {
-    pub fn executed(source: SourceText) -> Self {
-        Self { source, start: Invocation::Executed }
-    }
+fn check_here_documents(script: &Script, commands: &[ShellCommand], findings: &mut Findings<'_>) {
+    let found = commands.iter().find_map(|command| Some((command.offset, command.unended()?)));
+    // The installer has a rule of its own.
+    let Some((offset, fault)) = found.filter(|_| !mentions_installer(&script.source.content)) else { return };
+    let fix = match fault {
+        Unended::NoEndWord => "after its text, add a line with only the word that follows `<<`",
+        Unended::SpaceAroundEndWord => "remove the white space around the word that ends it",
+    };
+    findings.add(&SCRIPT_HERE_DOCUMENT, script.source.at_offset(offset), "this here-document never ends", fix);
+}
 
-    pub fn boothook(source: SourceText) -> Self {
-        Self { source, start: Invocation::Boothook }
+fn check_shebang(script: &Script, findings: &mut Findings<'_>) {
+    let text = script.text();
+    if text.starts_with("#!") || !matches!(script.start, Invocation::Executed | Invocation::Boothook) {
+        return;
     }
-
-    pub fn commands(source: SourceText) -> Self {
-        Self { source, start: Invocation::Commands }
-    }
-
-    pub fn mentions(&self, word: &str) -> bool {
-        self.code().any(|line| line.contains(word))
-    }
-
-    /// Its lines, without comments.
-    fn code(&self) -> impl Iterator<Item = &str> {
-        let lines = self.source.content.lines().filter(|line| !line.trim_start().starts_with('#'));
-        lines.filter_map(|line| line.split(" # ").next())
-    }
-
-    fn text(&self) -> &str {
-        let text = self.source.content.as_str();
-        match self.start {
-            Invocation::Boothook => text.trim_start().trim_start_matches("#cloud-boothook").trim_start(),
-            _ => text,
-        }
-    }
-
-    fn is_shell(&self) -> bool {
-        let interpreter = self.text().trim_start().lines().next().and_then(|line| line.strip_prefix("#!"));
-        interpreter.is_none_or(|line| line.split_whitespace().any(|word| word.ends_with("sh")))
-    }
-
-    fn parse(&self) -> Vec<ShellCommand> {
-        let text = &self.source.content;
-        match &self.start {
-            Invocation::Written(path) => {
-                vec![ShellCommand { outputs: vec![path.clone()], input: text.clone(), ..ShellCommand::default() }]
-            }
-            _ if self.is_shell() => shell::parse(text),
-            _ => Vec::new(),
-        }
-    }
-
-    fn check_here_documents(&self, commands: &[ShellCommand], findings: &mut Findings<'_>) {
-        let found = commands.iter().find_map(|command| Some((command.offset, command.unended()?)));
-        // The installer has a rule of its own.
-        let Some((offset, fault)) = found.filter(|_| !mentions_installer(&self.source.content)) else { return };
-        let fix = match fault {
-            Unended::NoEndWord => "after its text, add a line with only the word that follows `<<`",
-            Unended::SpaceAroundEndWord => "remove the white space around the word that ends it",
-        };
-        findings.add(&SCRIPT_HERE_DOCUMENT, self.source.at_offset(offset), "this here-document never ends", fix);
-    }
-
-    fn check_shebang(&self, findings: &mut Findings<'_>) {
-        let text = self.text();
-        if text.starts_with("#!") || !matches!(self.start, Invocation::Executed | Invocation::Boothook) {
-            return;
-        }
-        let (message, fix) = if text.trim_start().starts_with("#!") {
-            ("the script has white space before its `#!`", "make `#!` its first two characters")
-        } else {
-            ("the script has no `#!` line", "start it with `#!/bin/bash`")
-        };
-        let added = findings.add(&SCRIPT_SHEBANG, self.source.at_offset(0), message, fix);
-        // AWS's own examples have boothooks without one, so its build of cloud-init may differ.
-        if matches!(self.start, Invocation::Boothook) {
-            added.regrade(Severity::Note, "upstream's cloud-init cannot execute such a boothook");
-        }
+    let (message, fix) = if text.trim_start().starts_with("#!") {
+        ("the script has white space before its `#!`", "make `#!` its first two characters")
+    } else {
+        ("the script has no `#!` line", "start it with `#!/bin/bash`")
+    };
+    let added = findings.add(&SCRIPT_SHEBANG, script.source.at_offset(0), message, fix);
+    // AWS's own examples have boothooks without one, so its build of cloud-init may differ.
+    if matches!(script.start, Invocation::Boothook) {
+        added.regrade(Severity::Note, "upstream's cloud-init cannot execute such a boothook");
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::command::ShellCommand;
-use super::commands::is_nodeadm_init;
+use super::Script;
+use super::command::{ShellCommand, is_nodeadm_init, sources};
+use super::invocation::Invocation;
 use super::paths::{self, Step};
-use super::{Invocation, Script};
 use crate::lint::unknown::{self, STAND_IN};
 use prejoin_core::finding::{Diagnosis, Mark, printable};
 use prejoin_core::text::SourceText;
@@ -63,14 +63,6 @@ impl NodeConfigFiles {
         files.has_unknown_drop_in = !drop_ins.values().all(is_whole) || steps.iter().any(may_add_one);
         Self { drop_ins: drop_ins.into_values().flatten().collect(), ..files }
     }
-}
-
-/// The URLs after `-c` and `--config-source`.
-pub fn sources(command: &ShellCommand) -> impl Iterator<Item = &str> {
-    command
-        .arguments()
-        .map(|word| word.split_once('=').map_or(word, |(_, url)| url))
-        .filter(|word| word.contains("://"))
 }
 
 /// Of a directory, nodeadm reads the YAML and JSON files that are directly in it.

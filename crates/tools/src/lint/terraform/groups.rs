@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value as Json;
 
-use super::{LAUNCH_TEMPLATE, Resource};
+use super::plan::{LAUNCH_TEMPLATE, Resource};
 
 const NODE_GROUP: &str = "aws_eks_node_group";
 /// How many outputs and variables a reference is followed through.

@@ -1,81 +1,24 @@
 //! The launch templates and manifests in what `terraform show -json` prints of a plan or a state.
 
 mod groups;
+mod plan;
 
-use serde::Deserialize;
 use serde_json::Value as Json;
 
 use self::groups::NodeGroups;
+pub use self::plan::manifests;
+use self::plan::{LAUNCH_TEMPLATE, Resource, resources};
+use super::context::Context;
 use super::findings::Findings;
 use super::instances::NamedTypes;
+use super::launcher_checks::report_other_family;
+use super::manifest;
 use super::rules::{INSTANCE_TYPE_UNKNOWN, UNREADABLE, USER_DATA_UNKNOWN};
 use super::template::Template;
-use super::{Context, manifest};
 use prejoin_core::finding::{Mark, Severity};
 use prejoin_core::source::encoding::decode_base64;
 use prejoin_core::source::manifest::NODE_CLASS;
 use prejoin_core::text::SourceText;
-
-const LAUNCH_TEMPLATE: &str = "aws_launch_template";
-
-#[derive(Deserialize)]
-struct Shown {
-    /// Of a plan. It also lists the resources that stay as they are.
-    #[serde(default)]
-    resource_changes: Vec<Resource>,
-    /// Of a state.
-    values: Option<State>,
-    /// Of a plan: the code, with what each expression refers to.
-    #[serde(default)]
-    configuration: Json,
-}
-
-#[derive(Deserialize)]
-struct State {
-    #[serde(default)]
-    root_module: Module,
-}
-
-#[derive(Default, Deserialize)]
-struct Module {
-    #[serde(default)]
-    resources: Vec<Resource>,
-    #[serde(default)]
-    child_modules: Vec<Module>,
-    address: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Resource {
-    address: String,
-    module_address: Option<String>,
-    mode: Option<String>,
-    #[serde(rename = "type")]
-    kind: String,
-    #[serde(default)]
-    change: Change,
-    values: Option<Json>,
-}
-
-#[derive(Default, Deserialize)]
-struct Change {
-    /// Null for what is to be deleted.
-    #[serde(default)]
-    after: Json,
-    /// The same shape, with `true` for each value that only the apply will tell.
-    #[serde(default)]
-    after_unknown: Json,
-}
-
-pub fn is_plan(text: &str) -> bool {
-    text.trim_start().starts_with('{') && text.contains("\"format_version\"") && text.contains("\"terraform_version\"")
-}
-
-/// The manifests in a plan, as one file.
-pub fn manifests(plan: &str) -> String {
-    let (resources, _) = serde_json::from_str(plan).map(resources).unwrap_or_default();
-    resources.iter().filter_map(Resource::manifest).collect::<Vec<_>>().join("\n---\n")
-}
 
 pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) {
     let (resources, configuration) = match serde_json::from_str(&file.content) {
@@ -125,19 +68,6 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'
     }
 }
 
-fn resources(Shown { mut resource_changes, values, configuration }: Shown) -> (Vec<Resource>, Json) {
-    let mut modules: Vec<_> = values.into_iter().map(|state| state.root_module).collect();
-    while let Some(Module { resources, child_modules, address }) = modules.pop() {
-        resource_changes.extend(resources.into_iter().map(|mut resource| {
-            resource.change.after = resource.values.take().unwrap_or_default();
-            Resource { module_address: address.clone(), ..resource }
-        }));
-        modules.extend(child_modules.into_iter().rev());
-    }
-    resource_changes.retain(|resource| resource.mode.as_deref() != Some("data") && !resource.change.after.is_null());
-    (resource_changes, configuration)
-}
-
 fn check_template(
     resource: &Resource,
     groups: &[&Resource],
@@ -148,7 +78,7 @@ fn check_template(
     let is_other = |family: &&str| !family.starts_with("AL2023") && *family != "CUSTOM";
     if let Some(family) = groups.iter().filter_map(|group| group.text("ami_type")).find(is_other) {
         let decoded = decode_base64(encoded.bytes()).unwrap_or_default();
-        return manifest::report_other_family(family, &String::from_utf8_lossy(&decoded), encoded.whole(), findings);
+        return report_other_family(family, &String::from_utf8_lossy(&decoded), encoded.whole(), findings);
     }
     let of_groups = groups.iter().filter_map(|group| group.change.after["instance_types"].as_array()).flatten();
     let queues = resource.change.after["network_interfaces"][0]["ena_queue_count"].as_u64();
@@ -160,36 +90,4 @@ fn check_template(
     // With an AMI of its own, a group may be of any system.
     let template = Template { names_an_ami, is_for_nodes: !groups.is_empty() && !names_an_ami };
     template.check_encoded(encoded, "decoded", context, findings);
-}
-
-impl Resource {
-    fn text(&self, attribute: &str) -> Option<&str> {
-        self.change.after[attribute].as_str().filter(|text| !text.is_empty())
-    }
-
-    /// Also where what holds the value is unknown as a whole.
-    fn is_unknown(&self, pointer: &str) -> bool {
-        let ends = pointer.match_indices('/').map(|(end, _)| end).chain([pointer.len()]);
-        ends.filter_map(|end| self.change.after_unknown.pointer(&pointer[..end])).any(|flag| flag == true)
-    }
-
-    fn manifest(&self) -> Option<String> {
-        match self.kind.as_str() {
-            "kubectl_manifest" => self.text("yaml_body").map(str::to_owned),
-            "kubernetes_manifest" => Some(format!("{:#}", self.change.after.get("manifest")?)),
-            _ => None,
-        }
-    }
-
-    fn has_unknown_user_data(&self) -> bool {
-        match self.kind.as_str() {
-            LAUNCH_TEMPLATE => self.is_unknown("/user_data"),
-            "kubectl_manifest" => self.is_unknown("/yaml_body"),
-            "kubernetes_manifest" => {
-                self.change.after["manifest"]["kind"].as_str().is_none_or(|kind| kind == NODE_CLASS)
-                    && self.is_unknown("/manifest/spec/userData")
-            }
-            _ => false,
-        }
-    }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::LazyLock;
 
-use super::{Layer, syntax};
+use super::Layer;
+use super::syntax::{self, DURATION_FIX};
 use crate::lint::findings::Findings;
 use crate::lint::node_config::placeholder;
 use crate::lint::rules::KUBELET_FLAG;
@@ -207,7 +208,7 @@ fn refusal(name: &str, kind: &str, value: &str) -> Option<&'static str> {
         "int32" => (syntax::integer(value).is_some_and(|n| i32::try_from(n).is_ok()), "give it a whole number"),
         "int64" => (syntax::integer(value).is_some(), "give it a whole number"),
         "level" => (!value.starts_with(['+', '-']) && value.parse::<i32>().is_ok(), "give it a whole number from 0"),
-        "duration" => (syntax::seconds(value).is_some(), super::values::DURATION_FIX),
+        "duration" => (syntax::seconds(value).is_some(), DURATION_FIX),
         "ip" => (value.is_empty() || value.parse::<IpAddr>().is_ok(), "give it an IP address"),
         "mapStringBool" => (
             pairs.all(|pair| pair.is_some_and(|(_, on)| syntax::boolean(on.trim()).is_some())),

@@ -5,6 +5,7 @@
 mod clashes;
 mod flags;
 mod labels;
+mod layer;
 mod settings;
 mod syntax;
 mod taints;
@@ -12,30 +13,13 @@ mod values;
 
 pub use self::clashes::EMPTY_CGROUPS;
 use self::flags::CommandLine;
+pub use self::layer::Layer;
 use self::settings::Settings;
 pub use self::taints::UNREGISTERED;
-use super::NodeConfig;
 use crate::lint::findings::Findings;
 use crate::lint::unknown::STAND_IN;
 use prejoin_core::source::tree::YamlNode;
-use prejoin_core::text::{Site, SourceText};
-
-/// What one NodeConfig says to kubelet, or what a launcher will put in one of its own.
-#[derive(Clone, Copy)]
-pub struct Layer<'a> {
-    source: &'a SourceText,
-    author: Author,
-    config: Option<&'a YamlNode>,
-    flags: &'a [YamlNode],
-    group_taints: Option<&'a YamlNode>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Author {
-    User,
-    Karpenter,
-    Eksctl,
-}
+use prejoin_core::text::Site;
 
 /// Whether the node registers with Karpenter's taint.
 pub enum Registration<'a> {
@@ -43,33 +27,6 @@ pub enum Registration<'a> {
     /// With the place of the taints that it does have.
     Untainted(Option<Site<'a>>),
     Unknown,
-}
-
-impl<'a> Layer<'a> {
-    pub fn of(config: &'a NodeConfig<'a>) -> Self {
-        let NodeConfig { source, root, .. } = config;
-        let (config, flags) = (root.get("spec.kubelet.config"), root.items_at("spec.kubelet.flags"));
-        Self { source, author: Author::User, config, flags, group_taints: None }
-    }
-
-    pub fn of_node_class(source: &'a SourceText, class: &'a YamlNode) -> Self {
-        Self { source, author: Author::Karpenter, config: class.get("spec.kubelet"), flags: &[], group_taints: None }
-    }
-
-    pub fn of_node_group(source: &'a SourceText, group: &'a YamlNode) -> Self {
-        let (config, group_taints) = (group.get("kubeletExtraConfig"), group.get("taints"));
-        Self { source, author: Author::Eksctl, config, flags: &[], group_taints }
-    }
-
-    /// Whether a variable may give a setting that a clash depends on. That of `--node-labels=a=$A` cannot.
-    fn has_unknown_setting(&self) -> bool {
-        let may_set = |entry: &str| {
-            let name = entry.split(['=', ' ']).next().unwrap_or_default();
-            name.contains(STAND_IN) || settings::TABLE.iter().any(|(_, flag, _)| *flag == name)
-        };
-        let texts = self.flags.iter().chain(self.config).filter_map(YamlNode::text);
-        texts.filter(|text| text.contains(STAND_IN)).any(may_set)
-    }
 }
 
 /// `layers` are in the order of nodeadm's merge. `is_whole` says that the node has these and no others.
@@ -80,7 +37,7 @@ pub fn check<'a>(layers: &[Layer<'a>], is_whole: bool, findings: &mut Findings<'
     let settings = Settings::merge(layers, &flags);
     values::check(&settings, findings);
     values::check_cloud_provider(&flags, findings);
-    if is_partial || !is_whole || layers.iter().any(Layer::has_unknown_setting) {
+    if is_partial || !is_whole || layers.iter().any(has_unknown_setting) {
         return Registration::Unknown;
     }
     clashes::check(&settings, findings);
@@ -88,4 +45,14 @@ pub fn check<'a>(layers: &[Layer<'a>], is_whole: bool, findings: &mut Findings<'
         Some(taints) if taints.may_have_unregistered() => Registration::Tainted,
         taints => Registration::Untainted(taints.map(|taints| taints.site)),
     }
+}
+
+/// Whether a variable may give a setting that a clash depends on. That of `--node-labels=a=$A` cannot.
+fn has_unknown_setting(layer: &Layer<'_>) -> bool {
+    let may_set = |entry: &str| {
+        let name = entry.split(['=', ' ']).next().unwrap_or_default();
+        name.contains(STAND_IN) || settings::TABLE.iter().any(|(_, flag, _)| *flag == name)
+    };
+    let texts = layer.flags.iter().chain(layer.config).filter_map(YamlNode::text);
+    texts.filter(|text| text.contains(STAND_IN)).any(may_set)
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use self::Form::{Bool, Cpus, Duration, List, Map, OneOf, Quantity, Text, Whole};
 use super::flags::Flag;
-use super::{Author, Layer, syntax};
+use super::layer::Author;
+use super::{Layer, syntax};
 use crate::lint::unknown::STAND_IN;
 use prejoin_core::source::tree::{YamlNode, YamlValue};
 use prejoin_core::text::Site;

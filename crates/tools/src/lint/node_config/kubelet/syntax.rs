@@ -1,5 +1,7 @@
 //! Values as Go and Kubernetes spell them.
 
+pub const DURATION_FIX: &str = "give it a time with its unit, such as `30s`, `5m` or `72h`";
+
 /// `strconv.ParseInt` with base 0, so `0x10` and `1_000` are numbers, and `08` is none.
 pub fn integer(text: &str) -> Option<i64> {
     let (sign, unsigned) = split_sign(text);

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use super::Layer;
 use super::flags::Flag;
 use super::labels::NAME_RULE;
+use super::layer::Author;
 use super::syntax::{is_label_value, is_qualified_name};
-use super::{Author, Layer};
 use crate::lint::findings::Findings;
 use crate::lint::node_config::placeholder;
 use crate::lint::rules::{KARPENTER_OVERRIDES, KARPENTER_TAINT, KUBELET_TAINT, TAINTS_REPLACED};

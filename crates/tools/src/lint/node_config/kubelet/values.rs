@@ -2,14 +2,14 @@
 
 use super::flags::Flag;
 use super::settings::{Form, Setting, Settings, TABLE, Value};
-use super::syntax;
+use super::syntax::{self, DURATION_FIX};
 use crate::lint::findings::Findings;
-use crate::lint::node_config::{MAP_BY_INSTANCE_ID, NODEADM_GATES};
+use crate::lint::node_config::NODEADM_GATES;
+use crate::lint::node_config::schema::MAP_BY_INSTANCE_ID;
 use crate::lint::rules::{KUBELET_FEATURE_GATE, KUBELET_FLAG, KUBELET_VALUE};
 use prejoin_core::finding::{list, nearest};
 use prejoin_core::text::redact::quoted;
 
-pub const DURATION_FIX: &str = "give it a time with its unit, such as `30s`, `5m` or `72h`";
 const QUANTITY_FIX: &str = "give it a quantity such as `500Mi`, `1Gi` or `100m`";
 const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
 const SIGNALS: [&str; 9] = [

@@ -1,0 +1,90 @@
+//! What a text looks like. These go by its lines, since it may be damaged.
+
+use crate::launch::generate::SHELL_SCRIPT;
+use prejoin_core::finding::nearest;
+use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS};
+
+pub const NODE_POOL: &str = "NodePool";
+pub const TOP_KEYS: [&str; 6] = ["interfaces", "hooks", "onFailure", "publish", "timeout", "repair"];
+pub const BOOTHOOK: &str = "text/cloud-boothook";
+pub const CLOUD_CONFIG: &str = "text/cloud-config";
+
+/// cloud-init's `INCLUSION_TYPES_MAP`. A prefix comes before any shorter one that it starts with.
+pub const PREFIXES: [(&str, &str); 9] = [
+    ("#!", SHELL_SCRIPT),
+    ("#cloud-boothook", BOOTHOOK),
+    ("#cloud-config-archive", "text/cloud-config-archive"),
+    ("#cloud-config-jsonp", "text/cloud-config-jsonp"),
+    ("#cloud-config", CLOUD_CONFIG),
+    ("#include-once", "text/x-include-once-url"),
+    ("#include", "text/x-include-url"),
+    ("#part-handler", "text/part-handler"),
+    ("## template: jinja", "text/jinja2"),
+];
+
+/// The type that cloud-init gives to text by its first characters.
+pub fn sniff(text: &str) -> Option<&'static str> {
+    let text = text.trim_start();
+    let starts_with = |prefix: &str| text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
+    PREFIXES.into_iter().find(|(prefix, _)| starts_with(prefix)).map(|(_, kind)| kind)
+}
+
+pub fn holds_node_config(text: &str) -> bool {
+    text.contains("node.eks.aws/") && text.contains("NodeConfig")
+}
+
+/// A script may carry an archive, and a NodeConfig with a stray NUL is still one.
+pub fn is_binary(text: &str) -> bool {
+    text.contains('\0') && sniff(text).is_none() && !holds_node_config(text)
+}
+
+/// Whether the author meant `text` to be MIME.
+pub fn looks_like_mime(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    let mut content = lower.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    let is_top_header = |line: &str| {
+        line.trim_start().starts_with("mime-version") || line.contains("multipart/") && line.contains("boundary")
+    };
+    let Some(first) = content.next() else { return false };
+    if text.trim_ascii_start().starts_with("#!") || text.starts_with("#cloud-") {
+        // A script may well write or send MIME further down.
+        return first.starts_with("mime-version") || first.starts_with("content-type:");
+    }
+    // A NodeConfig may hold such a line too, but only indented.
+    let is_header =
+        |line: &str| line.starts_with("content-type:") || !line.starts_with([' ', '\t']) && is_top_header(line);
+    is_top_header(first) && !first.starts_with('{')
+        || first.trim_start().starts_with("content-type:")
+        || content.any(is_header)
+}
+
+/// Goes by the lines, since the YAML may be broken.
+pub fn looks_like_config(text: &str) -> bool {
+    let keys = text.lines().filter_map(|line| Some(line.split_once(':')?.0.trim_matches([' ', '{', '"'])));
+    let keys: Vec<_> = keys.filter(|key| !key.starts_with('#') && key.len() < 32).collect();
+    let has = |wanted: &[&str]| keys.iter().any(|key| nearest(key, wanted.iter().copied()).is_some());
+    let first_is_ours = keys.first().is_some_and(|key| *key == "version" || nearest(key, TOP_KEYS).is_some());
+    let is_manifest = text.contains("apiVersion") || keys.contains(&"spec");
+    first_is_ours && (keys.len() == 1 || has(&TOP_KEYS)) || !is_manifest && has(&["interfaces", "- match"])
+}
+
+pub fn looks_like_manifest(text: &str) -> bool {
+    text.lines().any(marks_a_manifest)
+}
+
+fn marks_a_manifest(line: &str) -> bool {
+    let has = |word| line.contains(word);
+    let is_kind = has("kind") && (has(NODE_CLASS) || has("ClusterConfig") || has(NODE_POOL));
+    let is_template = has("\"UserData\"") || line.trim_start().starts_with("UserData:") || has("LaunchTemplateData");
+    !line.trim_start().starts_with('#')
+        && (is_kind || is_template || NODE_GROUPS.iter().chain([&COMMANDS]).any(|key| line.starts_with(key)))
+}
+
+pub fn is_plan(text: &str) -> bool {
+    text.trim_start().starts_with('{') && text.contains("\"format_version\"") && text.contains("\"terraform_version\"")
+}
+
+/// Whether user data shows that it is for an EKS node on AL2023, and not for some other instance.
+pub fn mentions_eks(user_data: &str) -> bool {
+    ["node.eks.aws", "nodeadm", "prejoin"].iter().any(|word| user_data.contains(word))
+}

@@ -1,0 +1,159 @@
+//! What Karpenter, eksctl and EKS do to user data between its author and EC2.
+
+use super::content::{holds_node_config, looks_like_mime, sniff};
+use super::findings::Findings;
+use super::launcher::Launcher;
+use super::node_config::NodeConfig;
+use super::node_config::kubelet::UNREGISTERED;
+use super::parts::Parts;
+use super::rules::{
+    KARPENTER_MIME, KARPENTER_OVERRIDES, KARPENTER_TAINT, NODECONFIG_KIND, NODECONFIG_WRONG_PART, NOT_AL2023, OTHER_OS,
+    TOO_LARGE,
+};
+use super::script::Script;
+use crate::launch::generate::{ROOM_FOR_CLUSTER, mentions_installer};
+use prejoin_core::finding::Severity;
+use prejoin_core::source::manifest::eksctl_size;
+use prejoin_core::source::tree::YamlNode;
+use prejoin_core::source::{ANNOTATION, CONFIG_FILE, EC2_LIMIT};
+use prejoin_core::text::redact::{name, quoted};
+use prejoin_core::text::{Site, SourceText};
+
+pub fn check_size(size: usize, place: Site<'_>, launcher: Launcher, findings: &mut Findings<'_>) {
+    let fix = "download large files in a script, or bake them into the AMI";
+    if size > EC2_LIMIT {
+        let message = format!("the user data is {size} bytes, over EC2's limit of {EC2_LIMIT} (16 KB)");
+        findings.add(&TOO_LARGE, place, message, fix);
+    } else if launcher != Launcher::Direct && size + ROOM_FOR_CLUSTER > EC2_LIMIT {
+        let message = format!(
+            "the user data is {size} of the {EC2_LIMIT} bytes that EC2 allows, \
+             and the cluster's NodeConfig, which is added later, takes about {ROOM_FOR_CLUSTER}"
+        );
+        let added = findings.add(&TOO_LARGE, place, message, fix);
+        added.regrade(Severity::Warning, "if it does not fit, EC2 refuses to launch the instance");
+    }
+}
+
+/// For user data that is MIME to everyone else. Follows `parseUserData` in Karpenter's `nodeadm.go`.
+pub fn check_karpenter_knows_mime(text: &SourceText<Vec<u8>>, findings: &mut Findings<'_>) {
+    let start = text.content.trim_ascii_start();
+    if !start.starts_with(b"MIME-Version:") && !start.starts_with(b"Content-Type:") {
+        let message = "Karpenter knows MIME only by a first line that starts with `MIME-Version:` or `Content-Type:`, \
+                       in just those capitals";
+        findings.add(&KARPENTER_MIME, text.at_offset(0), message, "make `MIME-Version: 1.0` the first line");
+    }
+}
+
+/// Karpenter's NodeConfig has the class's `spec.kubelet`, and always `maxPods`. Taints have rules of their own.
+pub fn check_karpenter_overrides(config: &NodeConfig<'_>, class: &YamlNode, findings: &mut Findings<'_>) {
+    let differs = |ours: &YamlNode, theirs: &YamlNode| {
+        let texts = |node: &YamlNode| node.descendants().into_iter().map(YamlNode::scalar).collect::<Vec<_>>();
+        texts(ours) != texts(theirs)
+    };
+    let mut report = |key: &YamlNode, fix: &str| {
+        let given = key.text().unwrap_or_default();
+        let message = format!("Karpenter's own NodeConfig comes later, and overrides {}", quoted(given));
+        findings.add(&KARPENTER_OVERRIDES, config.at(key).showing(name(given)), message, fix);
+    };
+    let set_twice = "keep it only in the EC2NodeClass's `spec.kubelet`, which sets it too";
+    let theirs = class.get("spec.kubelet").map_or(&[][..], YamlNode::entries);
+    let theirs: std::collections::HashMap<_, _> = theirs.iter().map(|(key, value)| (key.text(), value)).collect();
+    for (key, ours) in config.root.get("spec.kubelet.config").map_or(&[][..], YamlNode::entries) {
+        match theirs.get(&key.text()) {
+            None if key.text() == Some("maxPods") => report(key, "move it to the EC2NodeClass's `spec.kubelet`"),
+            Some(theirs) if ours.entries().is_empty() && differs(ours, theirs) => report(key, set_twice),
+            // Maps are merged, key by key.
+            Some(theirs) => {
+                for (key, ours) in ours.entries().iter().take(super::findings::MOST) {
+                    if theirs.find(|name| Some(name) == key.text()).is_some_and(|theirs| differs(ours, theirs)) {
+                        report(key, set_twice);
+                    }
+                }
+            }
+            None => {}
+        }
+    }
+    if let Some((key, _)) = config.root.keys_at("spec.kubelet").find(|(_, key)| *key == "maxPodsExpression") {
+        report(key, "remove it, and set `maxPods` in the EC2NodeClass's `spec.kubelet`");
+    }
+}
+
+/// For the family `Custom`. `taints` is where the node's other taints are given.
+pub fn report_missing_taint(taints: Option<Site<'_>>, user_data: Site<'_>, findings: &mut Findings<'_>) {
+    let message = format!("the node lacks the taint `{UNREGISTERED}`, which Karpenter does not add to a `Custom` AMI");
+    let fix = match taints {
+        Some(_) => format!("add `{UNREGISTERED}` to this list, with the effect NoExecute"),
+        None => format!("add `--register-with-taints={UNREGISTERED}:NoExecute` to `spec.kubelet.flags`"),
+    };
+    findings.add(&KARPENTER_TAINT, taints.unwrap_or(user_data), message, fix);
+}
+
+pub fn report_custom_without_user_data(family: Site<'_>, findings: &mut Findings<'_>) {
+    let message = format!("without `userData`, nothing gives a `Custom` AMI its cluster or the taint `{UNREGISTERED}`");
+    let fix = format!(
+        "unless the AMI does both itself, add a NodeConfig with `spec.cluster`, and with \
+         `--register-with-taints={UNREGISTERED}:NoExecute` in `spec.kubelet.flags`"
+    );
+    let added = findings.add(&KARPENTER_TAINT, family, message, fix);
+    added.regrade(Severity::Warning, "unless the AMI does both itself, the node does not join");
+}
+
+/// The parts that eksctl makes of a node group's `preBootstrapCommands` and `overrideBootstrapCommand`.
+pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, findings: &mut Findings<'_>) -> Parts {
+    let all = || commands.iter().chain(&node_config);
+    if let Some(largest) = all().max_by_key(|text| text.content.len()) {
+        let size = eksctl_size(all().map(|text| text.content.as_str()));
+        check_size(size, largest.at_offset(0), Launcher::Eksctl, findings);
+    }
+    let mut parts = Parts::whole();
+    for command in commands {
+        let starts_as_yaml = ["---", "apiVersion:", "kind:"].iter().any(|start| command.content.starts_with(start));
+        let is_mime = looks_like_mime(&command.content) && !command.content.contains("<<");
+        if is_mime || starts_as_yaml && holds_node_config(&command.content) {
+            let what = if is_mime { "a MIME document" } else { "a NodeConfig" };
+            let message = format!("this entry of `preBootstrapCommands` is {what}, and eksctl gives it to bash");
+            let fix = "keep only commands here, and put a NodeConfig, without MIME, in `overrideBootstrapCommand`";
+            findings.add(&NODECONFIG_WRONG_PART, command.at_offset(0), message, fix);
+        } else {
+            parts.scripts.push(Script::commands(command));
+        }
+    }
+    let Some(text) = node_config else { return parts };
+    let is_mapping = YamlNode::parse(&text.content, &mut findings.growth).is_ok_and(|root| !root.entries().is_empty());
+    let is_mime = looks_like_mime(&text.content);
+    let (message, fix) = if is_mime {
+        (
+            "`overrideBootstrapCommand` is a MIME document, and eksctl takes only a bare NodeConfig there",
+            "remove the MIME headers and boundaries, and move any script to `preBootstrapCommands`",
+        )
+    } else if !is_mapping && (sniff(&text.content).is_some() || !text.content.contains("NodeConfig")) {
+        (
+            "`overrideBootstrapCommand` is not a NodeConfig, as on AL2023 it must be",
+            "drop any call of AL2's bootstrap.sh, and move other commands to `preBootstrapCommands`",
+        )
+    } else {
+        parts.node_configs.push(text);
+        return parts;
+    };
+    let added = findings.add(&NODECONFIG_KIND, text.at_offset(0), message, fix);
+    added.regrade(Severity::Error, "eksctl refuses to create the node group");
+    parts.is_whole = !is_mime;
+    parts.scripts.extend((!is_mime).then(|| Script::commands(text)));
+    parts
+}
+
+pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findings: &mut Findings<'_>) {
+    if mentions_installer(user_data) || user_data.contains(ANNOTATION) || user_data.contains(CONFIG_FILE) {
+        let message = format!("this user data sets up prejoin on {}, and prejoin runs only on AL2023", quoted(family));
+        let added = findings.add(&OTHER_OS, site, message, "move these nodes to AL2023, or take prejoin's parts out");
+        added.regrade(Severity::Error, "prejoin tunes no interface, and the node may not launch or join");
+    } else {
+        let message = format!("this user data is for {}, and lint knows only AL2023", quoted(family));
+        findings.add(
+            &NOT_AL2023,
+            site,
+            message,
+            "none is needed; to try it against AL2023, change the family in a copy",
+        );
+    }
+}
