@@ -1,8 +1,11 @@
 //! The one place where YAML is read, and the limits that it is read under.
 
+mod tree;
+
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
+pub use self::tree::{SIZE, YamlNode, YamlValue};
 use super::error::{ConfigError, YamlError};
 pub use super::error::{MAX_ALIASES, MAX_DEPTH, MAX_NODES, mark};
 use crate::finding::Mark;
@@ -69,4 +72,9 @@ pub fn split_first_document(text: &str) -> (&str, &str) {
         offset += line.len();
     }
     text.split_at(offset)
+}
+
+/// Whether `text` has only comments and document markers.
+pub fn is_blank(text: &str) -> bool {
+    text.lines().all(|line| matches!(line.split('#').next().unwrap_or_default().trim(), "" | "---" | "..."))
 }
