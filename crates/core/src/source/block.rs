@@ -11,7 +11,7 @@ use super::tree::{YamlNode, has_no_document};
 use super::{InputError, LoadError, StatedPolicy, policy};
 use crate::config::{Config, YamlError, given, yaml};
 use crate::finding::Mark;
-use crate::text::{Growth, SourceText};
+use crate::text::SourceText;
 
 pub const ANNOTATION: &str = "prejoin/config";
 
@@ -128,7 +128,7 @@ impl Block {
         if !has_stray_byte(text) {
             return None;
         }
-        let root = YamlNode::parse(text, &mut Growth::default()).ok()?;
+        let root = YamlNode::peek(text)?;
         let config = if self.text().is_some() { &root } else { root.get("spec.prejoin")? };
         config.descendants().into_iter().find(|value| value.text().is_some_and(has_stray_byte)).cloned()
     }

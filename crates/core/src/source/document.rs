@@ -10,12 +10,12 @@ use super::tree::{YamlNode, has_no_document};
 use super::{InputError, LoadError, policy};
 use crate::config::yaml;
 use crate::finding::Mark;
-use crate::text::{Growth, MAX_BYTES, SourceText};
+use crate::text::{Growth, MAX_BYTES, SourceBytes, SourceText, contains_any};
 
 /// What the gate and `lint` both read.
 #[derive(Debug)]
 pub struct Document {
-    pub source: SourceText<Vec<u8>>,
+    pub source: SourceBytes,
     /// What keeps nodeadm from reading the top headers as those of a multipart.
     pub fault: Option<MimeFault>,
     /// Also in spite of that fault, where the meaning is plain.
@@ -42,7 +42,7 @@ impl Misplaced {
 }
 
 impl Document {
-    pub fn read(saved: &SourceText<Vec<u8>>) -> Self {
+    pub fn read(saved: &SourceBytes) -> Self {
         let source = saved.unmarked();
         let (multipart, fault) = mime::read(&source);
         Self { fault: mime::start_fault(&saved.content).or(fault), source, multipart, has_transfer_encodings: true }
@@ -113,7 +113,7 @@ impl Document {
     }
 }
 
-fn as_yaml(source: &SourceText<Vec<u8>>) -> Result<SourceText, LoadError> {
+fn as_yaml(source: &SourceBytes) -> Result<SourceText, LoadError> {
     let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x1b;
     if source.content.iter().any(is_binary) { Err(InputError::Binary.at(source, None)) } else { Ok(source.to_yaml()) }
 }
@@ -126,7 +126,7 @@ fn is_node_config(text: &str) -> bool {
     let has_a_key =
         |keys: BTreeMap<String, Option<IgnoredAny>>| keys.keys().any(|key| KEYS.contains(&&*key.to_ascii_lowercase()));
     // Most bare configs have none of the words, and are spared a parse.
-    (names_the_group || KEYS.iter().any(|key| lower.contains(key)))
+    (names_the_group || contains_any(&lower, &KEYS))
         && yaml::parse_like_nodeadm(first).map_or(names_the_group, has_a_key)
 }
 

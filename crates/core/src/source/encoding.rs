@@ -7,7 +7,7 @@ use flate2::read::MultiGzDecoder;
 use super::error::MAX_LAYERS;
 use super::files::read_bounded;
 use super::{InputError, LoadError};
-use crate::text::{Growth, MAX_BYTES, SourceText};
+use crate::text::{Growth, MAX_BYTES, SourceBytes};
 
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -17,14 +17,14 @@ const BASE64: GeneralPurpose =
 
 /// What nodeadm arrives at. It stays bytes, since a MIME document may hold binary parts.
 pub struct Unwrapped {
-    pub source: SourceText<Vec<u8>>,
+    pub source: SourceBytes,
     pub was_base64: bool,
     was_gzip: bool,
 }
 
 impl Unwrapped {
     /// nodeadm takes off at most one layer of each kind, base64 first. `how` goes into the name of the result.
-    pub fn of(wrapped: &SourceText<Vec<u8>>, how: &str, growth: &mut Growth) -> Result<Self, LoadError> {
+    pub fn of(wrapped: &SourceBytes, how: &str, growth: &mut Growth) -> Result<Self, LoadError> {
         let decoded = from_base64(&wrapped.content).map(|bytes| wrapped.derived(how, bytes));
         let was_base64 = decoded.is_some();
         let decoded = decoded.unwrap_or_else(|| wrapped.clone());
@@ -37,7 +37,7 @@ impl Unwrapped {
     }
 
     /// Takes off the layers that nodeadm leaves, also where an editor has saved them with a mark or with spaces.
-    pub(super) fn read_on(self, how: &str, growth: &mut Growth) -> Result<SourceText<Vec<u8>>, LoadError> {
+    pub(super) fn read_on(self, how: &str, growth: &mut Growth) -> Result<SourceBytes, LoadError> {
         let mut source = self.source;
         for _ in usize::from(self.was_base64) + usize::from(self.was_gzip)..=MAX_LAYERS {
             let outer = source.unmarked();
@@ -61,11 +61,7 @@ pub fn from_base64(bytes: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// `None` if it is not gzip.
-pub fn gunzip(
-    packed: &SourceText<Vec<u8>>,
-    how: &str,
-    growth: &mut Growth,
-) -> Result<Option<SourceText<Vec<u8>>>, LoadError> {
+pub fn gunzip(packed: &SourceBytes, how: &str, growth: &mut Growth) -> Result<Option<SourceBytes>, LoadError> {
     if !packed.content.starts_with(&GZIP_MAGIC) {
         return Ok(None);
     }

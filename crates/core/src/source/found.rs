@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::file::{FileError, replace_file};
 use crate::finding::{Finding, list};
 use crate::text::redact::name;
-use crate::text::{Growth, MAX_BYTES, SourceText};
+use crate::text::{Growth, MAX_BYTES, SourceBytes, SourceText};
 
 /// The block that wins, and a warning for each that it shadows.
 #[derive(Debug)]
@@ -68,7 +68,7 @@ pub fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, L
     find_in(&file, accept, &mut Growth::default())
 }
 
-pub fn find_in(file: &SourceText<Vec<u8>>, accept: Accept, growth: &mut Growth) -> Result<Option<Found>, LoadError> {
+pub fn find_in(file: &SourceBytes, accept: Accept, growth: &mut Growth) -> Result<Option<Found>, LoadError> {
     let unwrapped = Unwrapped::of(file, "decoded", growth)?;
     let document = Document::read(&unwrapped.read_on("decoded", growth)?);
     if accept == Accept::Anything

@@ -38,7 +38,7 @@ impl<'a> Carrier<'a> {
         };
         let whole = || std::iter::once((String::new(), root));
         // The `nodeClassRef` of a NodePool has the same `kind`, but is never a document or an item.
-        let classes = whole().chain(listed("items")).filter(|(_, node)| node.text_at("kind") == Some(NODE_CLASS));
+        let classes = whole().chain(listed("items")).filter(|(_, node)| node.is_of_kind(NODE_CLASS));
         let groups = whole().filter(|_| root.get(COMMANDS).is_some()).chain(NODE_GROUPS.into_iter().flat_map(listed));
         let of = |kind| move |(pointer, node)| Self { kind, node, pointer };
         let mut all: Vec<_> =

@@ -14,7 +14,7 @@ impl YamlNode {
     pub fn parse(text: &str, growth: &mut Growth) -> Result<Self, YamlError> {
         let (first, _) = yaml::split_first_document(text);
         if is_blank(first) || growth.is_excessive() {
-            return Ok(Self { value: YamlValue::Null, mark: None });
+            return Ok(Self::default());
         }
         let parsed = yaml::parse(first);
         // Without aliases, a text has fewer values than bytes, and escapes less than double it.
@@ -23,6 +23,11 @@ impl YamlNode {
             VALUE_WEIGHT * values.saturating_sub(first.len()) + BYTE_WEIGHT * bytes.saturating_sub(2 * first.len()),
         );
         parsed
+    }
+
+    /// For one look at a text, which need not count toward the growth of its file.
+    pub fn peek(text: &str) -> Option<Self> {
+        Self::parse(text, &mut Growth::default()).ok()
     }
 }
 

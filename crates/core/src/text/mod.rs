@@ -3,7 +3,7 @@
 pub mod redact;
 mod source;
 
-pub use self::source::{BOM, Site, SourceText, lines};
+pub use self::source::{BOM, Site, SourceBytes, SourceText, lines};
 
 /// The most input that is read, before and after decompression. EC2 allows user data 16 KiB.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -28,4 +28,26 @@ pub fn hex(bytes: &[u8]) -> String {
 
 pub fn starts_with_any(text: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| text.starts_with(start))
+}
+
+pub fn contains_any(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.contains(word))
+}
+
+pub fn has_line_starting(text: &str, starts: &[&str]) -> bool {
+    text.lines().any(|line| starts_with_any(line, starts))
+}
+
+/// Without blank lines and comments.
+pub fn code_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| is_code(line))
+}
+
+pub fn is_code(line: &str) -> bool {
+    line.trim_start().starts_with(|first| first != '#')
+}
+
+/// The first line that is not blank, trimmed and in lower case.
+pub fn first_line(text: &str) -> String {
+    text.trim_start().lines().next().unwrap_or_default().to_ascii_lowercase()
 }

@@ -20,6 +20,9 @@ pub struct SourceText<T = String> {
     line_ends: OnceCell<Vec<usize>>,
 }
 
+/// Not yet known to be text: it may be gzip, or MIME with binary parts.
+pub type SourceBytes = SourceText<Vec<u8>>;
+
 #[derive(Clone, Debug, Default)]
 struct Origin {
     file: String,
@@ -87,7 +90,7 @@ impl<T: AsRef<[u8]>> SourceText<T> {
     }
 
     /// Without UTF-16 and a byte-order mark. Other bytes stay as they are, since some of them may be binary.
-    pub fn unmarked(&self) -> SourceText<Vec<u8>> {
+    pub fn unmarked(&self) -> SourceBytes {
         let bytes = if self.is_utf_16() { &self.decode().into_bytes() } else { self.bytes() };
         self.with(bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes).to_vec())
     }
@@ -97,7 +100,7 @@ impl<T: AsRef<[u8]>> SourceText<T> {
         UTF_8.decode(self.bytes()).0.into_owned()
     }
 
-    pub fn to_bytes(&self) -> SourceText<Vec<u8>> {
+    pub fn to_bytes(&self) -> SourceBytes {
         self.with(self.bytes().to_vec())
     }
 
@@ -114,7 +117,7 @@ impl<T: AsRef<[u8]>> SourceText<T> {
     }
 
     /// `range` must start where a line does.
-    pub fn slice(&self, range: Range<usize>) -> SourceText<Vec<u8>> {
+    pub fn slice(&self, range: Range<usize>) -> SourceBytes {
         let mut slice = self.with(self.bytes()[range.clone()].to_vec());
         slice.origin.lines_before += self.line_ends().partition_point(|end| *end < range.start);
         slice

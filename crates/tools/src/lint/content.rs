@@ -3,6 +3,7 @@
 use crate::launch::generate::SHELL_SCRIPT;
 use prejoin_core::finding::nearest;
 use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS};
+use prejoin_core::text::contains_any;
 
 pub const NODE_POOL: &str = "NodePool";
 pub const TOP_KEYS: [&str; 6] = ["interfaces", "hooks", "onFailure", "publish", "timeout", "repair"];
@@ -86,5 +87,5 @@ pub fn is_plan(text: &str) -> bool {
 
 /// Whether user data shows that it is for an EKS node on AL2023, and not for some other instance.
 pub fn mentions_eks(user_data: &str) -> bool {
-    ["node.eks.aws", "nodeadm", "prejoin"].iter().any(|word| user_data.contains(word))
+    contains_any(user_data, &["node.eks.aws", "nodeadm", "prejoin"])
 }

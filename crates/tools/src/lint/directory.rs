@@ -9,6 +9,7 @@ use prejoin_core::config::Config;
 use prejoin_core::file::FileError;
 use prejoin_core::finding::{Diagnosis, Severity};
 use prejoin_core::source::manifest::COMMANDS;
+use prejoin_core::text::contains_any;
 
 /// Not those of templates, such as `tpl` and `j2`: what they render is what to check.
 const EXTENSIONS: [&str; 9] = ["yaml", "yml", "json", "template", "txt", "mime", "userdata", "user-data", ""];
@@ -53,7 +54,7 @@ pub fn may_be_about_nodes(path: &str, text: &str) -> bool {
     let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
     let first = text.trim_start().lines().next().unwrap_or_default().to_ascii_lowercase();
     let is_mime = first.starts_with("mime-version") || first.starts_with("content-type");
-    let is_manifest = OF_MANIFESTS.iter().any(|word| text.contains(word)) && looks_like_manifest(text);
+    let is_manifest = contains_any(text, &OF_MANIFESTS) && looks_like_manifest(text);
     if is_mime || first.starts_with("#!") {
         return is_mime && mentions_eks(text);
     }

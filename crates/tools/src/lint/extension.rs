@@ -7,13 +7,13 @@ use super::node_config::NodeConfig;
 use super::rules::{
     PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED, PREJOIN_SHADOWED,
 };
-use prejoin_core::finding::{Explain, Severity, nearest};
+use prejoin_core::finding::{Explain, nearest};
 use prejoin_core::source::tree::YamlNode;
 use prejoin_core::source::{ANNOTATION, Block, Document, InputError};
 use prejoin_core::text::SourceText;
-use prejoin_core::text::redact::{name, quoted};
+use prejoin_core::text::redact::quoted;
 
-pub fn check_bare(source: &SourceText, findings: &mut Findings<'_>) {
+pub fn check_bare(source: &SourceText, findings: &mut Findings) {
     if findings.growth.is_excessive() {
         return;
     }
@@ -24,7 +24,7 @@ pub fn check_bare(source: &SourceText, findings: &mut Findings<'_>) {
 }
 
 /// Those in which the gate will look for its config.
-pub fn node_configs(document: &Document, findings: &mut Findings<'_>) -> Vec<SourceText> {
+pub fn node_configs(document: &Document, findings: &mut Findings) -> Vec<SourceText> {
     document.node_configs(&mut findings.growth).unwrap_or_else(|error| {
         if document.mentions_prejoin() && !findings.has_error() && !findings.growth.is_excessive() {
             findings.add_error(&PREJOIN_CONFIG, document.source.whole(), &error);
@@ -38,18 +38,17 @@ pub fn check_blocks(
     node_configs: &[SourceText],
     launcher: Launcher,
     is_installed: bool,
-    findings: &mut Findings<'_>,
+    findings: &mut Findings,
 ) -> bool {
     let has_error = findings.has_error();
     let mut blocks = Vec::new();
     for source in node_configs {
-        let root = YamlNode::parse(&source.content, &mut findings.growth).ok();
-        let key = |path, wanted| root.as_ref()?.keys_at(path).filter(|(_, given)| *given == wanted).last()?.0.mark;
-        let annotation = key("metadata.annotations", ANNOTATION);
+        let root = YamlNode::parse(&source.content, &mut findings.growth).unwrap_or_default();
+        let annotation = root.key_at("metadata.annotations", ANNOTATION);
         if findings.growth.is_excessive() || launcher == Launcher::Eksctl && annotation.is_none() {
             continue;
         }
-        let mark = annotation.or(key("spec", "prejoin"));
+        let mark = annotation.or(root.key_at("spec", "prejoin")).and_then(|key| key.mark);
         match Block::in_node_config(source) {
             Ok(block) => blocks.extend(block.map(|block| (Some(block), source.at(mark)))),
             // nodeadm stumbles over the same YAML, which another rule has said.
@@ -73,16 +72,16 @@ pub fn check_blocks(
 }
 
 /// For user data with no block.
-pub fn check_misplaced(document: &Document, node_configs: &[SourceText], findings: &mut Findings<'_>) {
+pub fn check_misplaced(document: &Document, node_configs: &[SourceText], findings: &mut Findings) {
     let Some(near) = document.misplaced_block(node_configs).filter(|_| !findings.has_error()) else { return };
     let error = near.error();
     let added = findings.add(&PREJOIN_CONFIG, near.source.at(Some(near.mark)), error.to_string(), error.fix());
     if !near.is_in_node_config {
-        added.regrade(Severity::Warning, "prejoin tunes no interface");
+        added.as_warning("prejoin tunes no interface");
     }
 }
 
-fn check_block(block: &Block, findings: &mut Findings<'_>) {
+fn check_block(block: &Block, findings: &mut Findings) {
     let source = &block.document;
     // An annotation has aliases of its own.
     drop(YamlNode::parse(block.text().unwrap_or_default(), &mut findings.growth));
@@ -94,22 +93,25 @@ fn check_block(block: &Block, findings: &mut Findings<'_>) {
 }
 
 /// Reports the blocks that do not reach the gate.
-pub fn check_keys(config: &NodeConfig<'_>, launcher: Launcher, findings: &mut Findings<'_>) {
+pub fn check_keys(config: &NodeConfig<'_>, launcher: Launcher, findings: &mut Findings) {
     if !config.decodes {
         return;
     }
     for path in ["metadata.annotations", "metadata.labels"] {
-        let is_wrong = |given| is_near_miss(given) && (path, given) != ("metadata.annotations", ANNOTATION);
-        for (key, given) in config.root.keys_at(path).filter(|(_, given)| is_wrong(*given)) {
-            let message = format!("{} in `{path}` is not prejoin's annotation", quoted(given));
-            let fix = format!("write `{ANNOTATION}`, under `metadata.annotations`");
-            findings.add(&PREJOIN_ANNOTATION, config.at(key).showing(name(given)), message, fix);
+        for (key, _) in config.root.entries_at(path) {
+            let given = key.as_str();
+            if is_near_miss(given) && (path, given) != ("metadata.annotations", ANNOTATION) {
+                let message = format!("{} in `{path}` is not prejoin's annotation", quoted(given));
+                let fix = format!("write `{ANNOTATION}`, under `metadata.annotations`");
+                findings.add(&PREJOIN_ANNOTATION, key.site(config.source), message, fix);
+            }
         }
     }
-    let mapping = config.root.keys_at("spec").find(|(_, given)| *given == "prejoin");
-    if let Some((key, given)) = mapping.filter(|_| launcher == Launcher::Eksctl) {
+    if launcher == Launcher::Eksctl
+        && let Some(key) = config.root.key_at("spec", "prejoin")
+    {
         let fix = format!("move it into the annotation `{ANNOTATION}`, as a string under `|`");
-        findings.add(&PREJOIN_EKSCTL, config.at(key).showing(given), "eksctl drops `spec.prejoin`", fix);
+        findings.add(&PREJOIN_EKSCTL, key.site(config.source), "eksctl drops `spec.prejoin`", fix);
     }
 }
 

@@ -12,13 +12,13 @@ use prejoin_core::config::Config;
 use prejoin_core::source::encoding::from_base64;
 use prejoin_core::source::tree::{self, YamlNode};
 use prejoin_core::source::{GZIP_MAGIC, InputError};
-use prejoin_core::text::{Growth, MAX_BYTES, SourceText};
+use prejoin_core::text::{MAX_BYTES, SourceBytes, starts_with_any};
 
 /// For a Terraform plan or a file of many manifests. All else, and each of those manifests, has the gate's limit.
 pub const LARGEST_FILE: usize = 64 << 20;
 
 /// False if the file only mentions what nodes are launched from.
-pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut Findings<'_>) -> bool {
+pub fn check(file: &SourceBytes, context: &Context<'_>, findings: &mut Findings) -> bool {
     let options = context.options;
     // The tools that read manifests and configs take any Unicode and any line ends. User data is judged by its bytes.
     let text = file.unmarked().to_yaml();
@@ -81,15 +81,15 @@ pub fn check(file: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut F
 }
 
 fn is_for_a_hybrid_node(text: &str) -> bool {
-    let is_hybrid = |root: YamlNode| root.text_at("kind") == Some("NodeConfig") && root.get("spec.hybrid").is_some();
-    text.contains("hybrid") && YamlNode::parse(text, &mut Growth::default()).is_ok_and(is_hybrid)
+    let is_hybrid = |root: YamlNode| root.is_of_kind("NodeConfig") && root.get("spec.hybrid").is_some();
+    text.contains("hybrid") && YamlNode::peek(text).is_some_and(is_hybrid)
 }
 
 /// Goes by the words, so that a cluster with a slip in it counts too.
 fn names_a_cluster(text: &str) -> bool {
     const KEYS: [&str; 3] = ["cluster:", "apiserverendpoint", "certificateauthority"];
     let mut code = text.lines().filter(|line| !line.trim_start().starts_with('#')).map(str::to_ascii_lowercase);
-    code.any(|line| line.split([' ', '\t', '{', ',', '"']).any(|word| KEYS.iter().any(|key| word.starts_with(key))))
+    code.any(|line| line.split([' ', '\t', '{', ',', '"']).any(|word| starts_with_any(word, &KEYS)))
 }
 
 /// Goes by the first line of code, since a script further down may hold anything.
@@ -106,7 +106,7 @@ fn is_terraform(text: &str) -> bool {
         "variable \"",
     ];
     let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with(['#', '/']));
-    !text.starts_with("#!") && first.is_some_and(|line| STARTS.iter().any(|start| line.starts_with(start)))
+    !text.starts_with("#!") && first.is_some_and(|line| starts_with_any(line, &STARTS))
 }
 
 /// A NodeConfig, however damaged, or a script that has lost its first line.
@@ -128,6 +128,6 @@ fn may_be_user_data(text: &str) -> bool {
     ];
     let lower = text.to_ascii_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
-    let is_mapping = YamlNode::parse(text, &mut Growth::default()).is_ok_and(|node| !node.entries().is_empty());
+    let is_mapping = YamlNode::peek(text).is_some_and(|node| node.has_entries());
     !text.contains('\0') && (has(&OF_NODE_CONFIG) || has(&OF_SCRIPT) && !is_mapping)
 }

@@ -14,8 +14,8 @@ pub const MOST: usize = 100;
 type Counts = BTreeMap<(&'static str, Severity), usize>;
 
 #[derive(Debug, Default)]
-pub struct Findings<'a> {
-    ignored: &'a [String],
+pub struct Findings {
+    ignored: Vec<String>,
     entries: Vec<Recorded>,
     counts: Counts,
     /// How many of the entries are about earlier nodes' user data.
@@ -42,9 +42,9 @@ pub struct Added<'a> {
     counts: &'a mut Counts,
 }
 
-impl<'a> Findings<'a> {
-    pub fn ignoring(ignored: &'a [String]) -> Self {
-        Self { ignored, ..Self::default() }
+impl Findings {
+    pub fn ignoring(ignored: &[String]) -> Self {
+        Self { ignored: ignored.to_vec(), ..Self::default() }
     }
 
     pub fn add<'s>(
@@ -114,7 +114,7 @@ impl<'a> Findings<'a> {
         let mut blamed = false;
         for Recorded { diagnosis, hides, .. } in &mut self.entries[self.settled..] {
             // An ignored finding must not take the error with it.
-            if hides.as_ref().is_some_and(|hidden| path.starts_with(hidden)) && !is_among(self.ignored, diagnosis) {
+            if hides.as_ref().is_some_and(|hidden| path.starts_with(hidden)) && !is_among(&self.ignored, diagnosis) {
                 diagnosis.regrade(Severity::Error, NO_JOIN);
                 blamed = true;
             }
@@ -133,7 +133,7 @@ impl<'a> Findings<'a> {
             self.add_error(&UNREADABLE, file, &InputError::GrowsTooMuch);
         }
         let mut kept: Vec<_> = self.entries.into_iter().map(|entry| entry.diagnosis).collect();
-        kept.retain(|diagnosis| !is_among(self.ignored, diagnosis));
+        kept.retain(|diagnosis| !is_among(&self.ignored, diagnosis));
         kept.sort_by_key(|diagnosis| diagnosis.finding.severity);
         let mut seen = BTreeSet::new();
         kept.retain(|Diagnosis { rule, finding, .. }| {
@@ -153,6 +153,18 @@ impl Added<'_> {
 
     pub fn hiding_a_node_config(self) {
         self.hiding("");
+    }
+
+    pub fn as_error(self, effect: &'static str) {
+        self.regrade(Severity::Error, effect);
+    }
+
+    pub fn as_warning(self, effect: &'static str) {
+        self.regrade(Severity::Warning, effect);
+    }
+
+    pub fn as_note(self, effect: &'static str) {
+        self.regrade(Severity::Note, effect);
     }
 
     pub fn regrade(mut self, severity: Severity, effect: &'static str) {

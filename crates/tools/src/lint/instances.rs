@@ -61,7 +61,7 @@ impl Nodes {
     }
 }
 
-pub fn check(config: &Config, source: &SourceText, findings: &mut Findings<'_>) {
+pub fn check(config: &Config, source: &SourceText, findings: &mut Findings) {
     let ((types, unknown), ena) = (findings.nodes.types(), findings.nodes.ena);
     for error in unknown {
         if !findings.is_full(&INSTANCE_TYPE_UNKNOWN) {

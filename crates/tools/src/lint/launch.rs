@@ -18,20 +18,20 @@ use prejoin_core::finding::{Diagnosis, Severity};
 use prejoin_core::source::encoding::Unwrapped;
 use prejoin_core::source::tree::{YamlNode, YamlValue};
 use prejoin_core::source::{Block, Document, InputError};
-use prejoin_core::text::SourceText;
+use prejoin_core::text::{SourceBytes, SourceText};
 
 /// How far cloud-init looks for `MIME-Version:` (`convert_string` in `user_data.py`).
 const CLOUD_INIT_WINDOW: usize = 4096;
 
-pub struct Launch<'a, 'f> {
+pub struct Launch<'a> {
     launcher: Launcher,
     baked: bool,
     owner: Option<Owner<'a>>,
-    findings: &'a mut Findings<'f>,
+    findings: &'a mut Findings,
 }
 
-impl<'a, 'f> Launch<'a, 'f> {
-    pub fn new(launcher: Launcher, baked: bool, findings: &'a mut Findings<'f>) -> Self {
+impl<'a> Launch<'a> {
+    pub fn new(launcher: Launcher, baked: bool, findings: &'a mut Findings) -> Self {
         Self { launcher, baked, owner: None, findings }
     }
 
@@ -39,7 +39,7 @@ impl<'a, 'f> Launch<'a, 'f> {
         Self { owner: Some(owner), ..self }
     }
 
-    pub fn check(mut self, delivered: &SourceText<Vec<u8>>) {
+    pub fn check(mut self, delivered: &SourceBytes) {
         launcher_checks::check_size(delivered.content.len(), delivered.whole(), self.launcher, self.findings);
         let Some(Unwrapped { source, was_base64, .. }) = parts::unwrap(delivered, "decoded", self.findings) else {
             return;
@@ -47,7 +47,7 @@ impl<'a, 'f> Launch<'a, 'f> {
         if was_base64 && self.launcher == Launcher::Karpenter {
             let fix = "give it as plain text; Karpenter encodes it";
             let added = self.findings.add(&ENCODING, delivered.at_offset(0), "`userData` is base64", fix);
-            return added.regrade(Severity::Error, "Karpenter takes it for a script, which cannot run");
+            return added.as_error("Karpenter takes it for a script, which cannot run");
         }
         let document =
             Document { has_transfer_encodings: self.launcher != Launcher::Karpenter, ..Document::read(&source) };
@@ -59,7 +59,7 @@ impl<'a, 'f> Launch<'a, 'f> {
             let added =
                 self.findings.add(&BASE64_TWICE, delivered.whole(), "the user data is base64-encoded twice", fix);
             if parts.is_whole && !parts.needs_cloud_init() {
-                added.regrade(Severity::Note, "nodeadm copes, but cloud-init would run no script that is added");
+                added.as_note("nodeadm copes, but cloud-init would run no script that is added");
             }
         }
         self.check_parts(&parts, Some(&document));
@@ -75,7 +75,7 @@ impl<'a, 'f> Launch<'a, 'f> {
         self.check_parts(&Parts::whole(), None);
     }
 
-    fn read_mime(&mut self, saved: &SourceText<Vec<u8>>, document: &Document) -> Parts {
+    fn read_mime(&mut self, saved: &SourceBytes, document: &Document) -> Parts {
         if saved.is_utf_16() {
             self.findings.add(&MIME_START, saved.whole(), "the file is UTF-16", "save it as UTF-8, without a BOM");
             return Parts::default();
@@ -93,7 +93,7 @@ impl<'a, 'f> Launch<'a, 'f> {
         parts
     }
 
-    fn check_cloud_init_reads(&mut self, document: &SourceText<Vec<u8>>) {
+    fn check_cloud_init_reads(&mut self, document: &SourceBytes) {
         let start = document.content[..document.content.len().min(CLOUD_INIT_WINDOW)].to_ascii_lowercase();
         if memchr::memmem::find(&start, b"mime-version:").is_none() {
             let message = "there is no `MIME-Version` header, by which cloud-init knows MIME";
@@ -106,7 +106,7 @@ impl<'a, 'f> Launch<'a, 'f> {
         } else if let Err(error) = str::from_utf8(&document.content) {
             let fix = "save the file as UTF-8, and put binary parts in base64";
             let added = self.findings.add(&ENCODING, document.at_offset(error.valid_up_to()), "this is not UTF-8", fix);
-            added.regrade(Severity::Error, NO_SCRIPTS);
+            added.as_error(NO_SCRIPTS);
         }
     }
 
@@ -120,9 +120,9 @@ impl<'a, 'f> Launch<'a, 'f> {
             let fix = format!("launch a {os} AMI, or write a NodeConfig in its place");
             let added = self.findings.add(&OTHER_OS, text.at_offset(0).showing(sign), message, fix);
             match self.launcher {
-                Launcher::ManagedNodeGroup => added.regrade(Severity::Note, "EKS picks the AMI, so it may be right"),
+                Launcher::ManagedNodeGroup => added.as_note("EKS picks the AMI, so it may be right"),
                 Launcher::Direct => {}
-                _ => added.regrade(Severity::Error, "the node uses none of it"),
+                _ => added.as_error("the node uses none of it"),
             }
             return Parts::default();
         }

@@ -12,14 +12,13 @@ use super::rules::{
 };
 use super::script::Script;
 use crate::launch::generate::{ROOM_FOR_CLUSTER, mentions_installer};
-use prejoin_core::finding::Severity;
 use prejoin_core::source::manifest::eksctl_size;
 use prejoin_core::source::tree::YamlNode;
 use prejoin_core::source::{ANNOTATION, CONFIG_FILE, EC2_LIMIT};
 use prejoin_core::text::redact::{name, quoted};
-use prejoin_core::text::{Site, SourceText};
+use prejoin_core::text::{Site, SourceBytes, SourceText, starts_with_any};
 
-pub fn check_size(size: usize, place: Site<'_>, launcher: Launcher, findings: &mut Findings<'_>) {
+pub fn check_size(size: usize, place: Site<'_>, launcher: Launcher, findings: &mut Findings) {
     let fix = "download large files in a script, or bake them into the AMI";
     if size > EC2_LIMIT {
         let message = format!("the user data is {size} bytes, over EC2's limit of {EC2_LIMIT} (16 KB)");
@@ -30,12 +29,12 @@ pub fn check_size(size: usize, place: Site<'_>, launcher: Launcher, findings: &m
              and the cluster's NodeConfig, which is added later, takes about {ROOM_FOR_CLUSTER}"
         );
         let added = findings.add(&TOO_LARGE, place, message, fix);
-        added.regrade(Severity::Warning, "if it does not fit, EC2 refuses to launch the instance");
+        added.as_warning("if it does not fit, EC2 refuses to launch the instance");
     }
 }
 
 /// For user data that is MIME to everyone else. Follows `parseUserData` in Karpenter's `nodeadm.go`.
-pub fn check_karpenter_knows_mime(text: &SourceText<Vec<u8>>, findings: &mut Findings<'_>) {
+pub fn check_karpenter_knows_mime(text: &SourceBytes, findings: &mut Findings) {
     let start = text.content.trim_ascii_start();
     if !start.starts_with(b"MIME-Version:") && !start.starts_with(b"Content-Type:") {
         let message = "Karpenter knows MIME only by a first line that starts with `MIME-Version:` or `Content-Type:`, \
@@ -45,22 +44,22 @@ pub fn check_karpenter_knows_mime(text: &SourceText<Vec<u8>>, findings: &mut Fin
 }
 
 /// Karpenter's NodeConfig has the class's `spec.kubelet`, and always `maxPods`. Taints have rules of their own.
-pub fn check_karpenter_overrides(config: &NodeConfig<'_>, class: &YamlNode, findings: &mut Findings<'_>) {
+pub fn check_karpenter_overrides(config: &NodeConfig<'_>, class: &YamlNode, findings: &mut Findings) {
     let differs = |ours: &YamlNode, theirs: &YamlNode| {
         let texts = |node: &YamlNode| node.descendants().into_iter().map(YamlNode::scalar).collect::<Vec<_>>();
         texts(ours) != texts(theirs)
     };
     let mut report = |key: &YamlNode, fix: &str| {
-        let given = key.text().unwrap_or_default();
+        let given = key.as_str();
         let message = format!("Karpenter's own NodeConfig comes later, and overrides {}", quoted(given));
         findings.add(&KARPENTER_OVERRIDES, config.at(key).showing(name(given)), message, fix);
     };
     let set_twice = "keep it only in the EC2NodeClass's `spec.kubelet`, which sets it too";
-    let theirs = class.get("spec.kubelet").map_or(&[][..], YamlNode::entries);
+    let theirs = class.entries_at("spec.kubelet");
     let theirs: std::collections::HashMap<_, _> = theirs.iter().map(|(key, value)| (key.text(), value)).collect();
-    for (key, ours) in config.root.get("spec.kubelet.config").map_or(&[][..], YamlNode::entries) {
+    for (key, ours) in config.root.entries_at("spec.kubelet.config") {
         match theirs.get(&key.text()) {
-            None if key.text() == Some("maxPods") => report(key, "move it to the EC2NodeClass's `spec.kubelet`"),
+            None if key.as_str() == "maxPods" => report(key, "move it to the EC2NodeClass's `spec.kubelet`"),
             Some(theirs) if ours.entries().is_empty() && differs(ours, theirs) => report(key, set_twice),
             // Maps are merged, key by key.
             Some(theirs) => {
@@ -73,13 +72,13 @@ pub fn check_karpenter_overrides(config: &NodeConfig<'_>, class: &YamlNode, find
             None => {}
         }
     }
-    if let Some((key, _)) = config.root.keys_at("spec.kubelet").find(|(_, key)| *key == "maxPodsExpression") {
+    if let Some(key) = config.root.key_at("spec.kubelet", "maxPodsExpression") {
         report(key, "remove it, and set `maxPods` in the EC2NodeClass's `spec.kubelet`");
     }
 }
 
 /// For the family `Custom`. `taints` is where the node's other taints are given.
-pub fn report_missing_taint(taints: Option<Site<'_>>, user_data: Site<'_>, findings: &mut Findings<'_>) {
+pub fn report_missing_taint(taints: Option<Site<'_>>, user_data: Site<'_>, findings: &mut Findings) {
     let message = format!("the node lacks the taint `{UNREGISTERED}`, which Karpenter does not add to a `Custom` AMI");
     let fix = match taints {
         Some(_) => format!("add `{UNREGISTERED}` to this list, with the effect NoExecute"),
@@ -88,18 +87,18 @@ pub fn report_missing_taint(taints: Option<Site<'_>>, user_data: Site<'_>, findi
     findings.add(&KARPENTER_TAINT, taints.unwrap_or(user_data), message, fix);
 }
 
-pub fn report_custom_without_user_data(family: Site<'_>, findings: &mut Findings<'_>) {
+pub fn report_custom_without_user_data(family: Site<'_>, findings: &mut Findings) {
     let message = format!("without `userData`, nothing gives a `Custom` AMI its cluster or the taint `{UNREGISTERED}`");
     let fix = format!(
         "unless the AMI does both itself, add a NodeConfig with `spec.cluster`, and with \
          `--register-with-taints={UNREGISTERED}:NoExecute` in `spec.kubelet.flags`"
     );
     let added = findings.add(&KARPENTER_TAINT, family, message, fix);
-    added.regrade(Severity::Warning, "unless the AMI does both itself, the node does not join");
+    added.as_warning("unless the AMI does both itself, the node does not join");
 }
 
 /// The parts that eksctl makes of a node group's `preBootstrapCommands` and `overrideBootstrapCommand`.
-pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, findings: &mut Findings<'_>) -> Parts {
+pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, findings: &mut Findings) -> Parts {
     let all = || commands.iter().chain(&node_config);
     if let Some(largest) = all().max_by_key(|text| text.content.len()) {
         let size = eksctl_size(all().map(|text| text.content.as_str()));
@@ -107,7 +106,7 @@ pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, 
     }
     let mut parts = Parts::whole();
     for command in commands {
-        let starts_as_yaml = ["---", "apiVersion:", "kind:"].iter().any(|start| command.content.starts_with(start));
+        let starts_as_yaml = starts_with_any(&command.content, &["---", "apiVersion:", "kind:"]);
         let is_mime = looks_like_mime(&command.content) && !command.content.contains("<<");
         if is_mime || starts_as_yaml && holds_node_config(&command.content) {
             let what = if is_mime { "a MIME document" } else { "a NodeConfig" };
@@ -119,7 +118,7 @@ pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, 
         }
     }
     let Some(text) = node_config else { return parts };
-    let is_mapping = YamlNode::parse(&text.content, &mut findings.growth).is_ok_and(|root| !root.entries().is_empty());
+    let is_mapping = YamlNode::parse(&text.content, &mut findings.growth).is_ok_and(|root| root.has_entries());
     let is_mime = looks_like_mime(&text.content);
     let (message, fix) = if is_mime {
         (
@@ -136,17 +135,17 @@ pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, 
         return parts;
     };
     let added = findings.add(&NODECONFIG_KIND, text.at_offset(0), message, fix);
-    added.regrade(Severity::Error, "eksctl refuses to create the node group");
+    added.as_error("eksctl refuses to create the node group");
     parts.is_whole = !is_mime;
     parts.scripts.extend((!is_mime).then(|| Script::commands(text)));
     parts
 }
 
-pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findings: &mut Findings<'_>) {
+pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findings: &mut Findings) {
     if mentions_installer(user_data) || user_data.contains(ANNOTATION) || user_data.contains(CONFIG_FILE) {
         let message = format!("this user data sets up prejoin on {}, and prejoin runs only on AL2023", quoted(family));
         let added = findings.add(&OTHER_OS, site, message, "move these nodes to AL2023, or take prejoin's parts out");
-        added.regrade(Severity::Error, "prejoin tunes no interface, and the node may not launch or join");
+        added.as_error("prejoin tunes no interface, and the node may not launch or join");
     } else {
         let message = format!("this user data is for {}, and lint knows only AL2023", quoted(family));
         findings.add(

@@ -13,19 +13,19 @@ use super::rules::{EKSCTL_LAUNCH_TEMPLATE, KEY_TWICE, NOTHING_TO_CHECK, UNREADAB
 use super::template::{self, StackGroups};
 use super::{directory, unknown};
 use crate::launch::system::other_os;
-use prejoin_core::finding::{Explain, Severity};
+use prejoin_core::finding::Explain;
 use prejoin_core::source::InputError;
 use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents};
-use prejoin_core::source::tree::{YamlNode, YamlValue};
+use prejoin_core::source::tree::YamlNode;
 use prejoin_core::text::redact::{name, quoted};
-use prejoin_core::text::{Growth, MAX_BYTES, SourceText};
+use prejoin_core::text::{MAX_BYTES, SourceText};
 
 const USER_DATA: &str = "userData";
 
-struct Manifest<'a, 'f> {
+struct Manifest<'a> {
     document: SourceText,
     context: &'a Context<'a>,
-    findings: &'a mut Findings<'f>,
+    findings: &'a mut Findings,
     seen: Seen,
 }
 
@@ -38,12 +38,11 @@ pub struct Seen {
 }
 
 /// `None` if `file` is no manifest.
-pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) -> Option<Seen> {
+pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) -> Option<Seen> {
     // A hook in a NodeConfig may have any of the words.
-    let is_node_config = |root: YamlNode| root.text_at("kind") == Some("NodeConfig");
+    let is_node_config = |root: YamlNode| root.is_of_kind("NodeConfig");
     if !looks_like_manifest(&file.content)
-        || file.contains("NodeConfig")
-            && YamlNode::parse(&file.content, &mut Growth::default()).is_ok_and(is_node_config)
+        || file.contains("NodeConfig") && YamlNode::peek(&file.content).is_some_and(is_node_config)
     {
         return None;
     }
@@ -61,7 +60,7 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'
     Some(seen)
 }
 
-pub fn read(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) -> Seen {
+pub fn read(file: &SourceText, context: &Context<'_>, findings: &mut Findings) -> Seen {
     let mut manifest = Manifest { document: file.with(String::new()), context, findings, seen: Seen::default() };
     for range in documents(&file.content).filter(|range| looks_like_manifest(&file.content[range.clone()])) {
         manifest.document = file.slice(range).to_text();
@@ -70,16 +69,16 @@ pub fn read(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_
     manifest.seen
 }
 
-pub fn note_no_user_data(file: &SourceText, message: &str, findings: &mut Findings<'_>) {
+pub fn note_no_user_data(file: &SourceText, message: &str, findings: &mut Findings) {
     let fix = "none is needed; `prejoin user-data --into` adds prejoin to a node class or group";
-    findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix).regrade(Severity::Note, "there was nothing to check");
+    findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix).as_note("there was nothing to check");
 }
 
 fn names_al2023(family: &str) -> bool {
     family.split('@').next().is_some_and(|name| name.ends_with("2023"))
 }
 
-impl<'f> Manifest<'_, 'f> {
+impl Manifest<'_> {
     fn check_document(&mut self) {
         let Some(root) = self.parse() else { return };
         let is_ours = |group| {
@@ -96,7 +95,7 @@ impl<'f> Manifest<'_, 'f> {
             self.seen.is_about_nodes |= node.text_at("apiVersion").is_some_and(is_ours)
                 && node.get("metadata").is_some()
                 || node.get("LaunchTemplateData").is_some();
-            if node.text_at("kind") == Some(NODE_CLASS) && node.get("spec").or(node.get("metadata")).is_some() {
+            if node.is_of_kind(NODE_CLASS) && node.get("spec").or(node.get("metadata")).is_some() {
                 self.check_node_class(node);
             }
             NODE_GROUPS.into_iter().flat_map(|key| node.items_at(key)).for_each(|group| self.check_node_group(group));
@@ -214,15 +213,13 @@ impl<'f> Manifest<'_, 'f> {
         let is_user_data = |key: &str| key.replace(['_', '-'], "").eq_ignore_ascii_case(USER_DATA);
         if let Some((key, _)) = group.entries().iter().find(|(key, _)| key.text().is_some_and(is_user_data)) {
             let fix = format!("put commands in `{COMMANDS}`, and a NodeConfig in `{OVERRIDE}`");
-            self.report_unread(key, &format!("eksctl has no key {}", quoted(key.text().unwrap_or_default())), &fix);
+            self.report_unread(key, &format!("eksctl has no key {}", quoted(key.as_str())), &fix);
         }
         // As when a command has a colon and a space in it, and no quotes around it.
-        for entry in
-            group.items_at(COMMANDS).iter().filter(|entry| !entry.entries().is_empty() || !entry.items().is_empty())
-        {
+        for entry in group.items_at(COMMANDS).iter().filter(|entry| entry.has_entries() || !entry.items().is_empty()) {
             let message = format!("this entry of `{COMMANDS}` is {}, and must be a string", entry.kind());
             let added = self.findings.add(&WRONG_TYPE, self.document.at(entry.mark), message, "write it under `- |`");
-            added.regrade(Severity::Error, "eksctl refuses the file");
+            added.as_error("eksctl refuses the file");
             self.seen.has_user_data = true;
         }
         let commands: Vec<_> = group.items_at(COMMANDS).iter().filter_map(|command| self.string(command)).collect();
@@ -247,15 +244,14 @@ impl<'f> Manifest<'_, 'f> {
                     && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
             };
             for (key, value) in mapping.entries().iter().filter(|(key, _)| key.text().is_some_and(is_near)) {
-                let (given, shape) =
-                    (key.text().unwrap_or_default(), if *wanted == COMMANDS { "a list" } else { "a string" });
+                let (given, shape) = (key.as_str(), if *wanted == COMMANDS { "a list" } else { "a string" });
                 if given != *wanted {
                     self.report_unread(
                         key,
                         &format!("{} is not `{wanted}`", quoted(given)),
                         &format!("write `{wanted}`"),
                     );
-                } else if value.kind() != shape && !matches!(value.value, YamlValue::Null) {
+                } else if value.kind() != shape && !value.is_null() {
                     self.report_unread(
                         key,
                         &format!("`{wanted}` is {}", value.kind()),
@@ -280,7 +276,7 @@ impl<'f> Manifest<'_, 'f> {
     fn check_misplaced(&mut self, class: &YamlNode) -> bool {
         let mut entries = class.descendants().into_iter().flat_map(YamlNode::entries);
         let has_text = |value: &YamlNode| value.text().is_some_and(|text| !text.is_empty());
-        let found = entries.find(|(key, value)| key.text() == Some(USER_DATA) && has_text(value));
+        let found = entries.find(|(key, value)| key.as_str() == USER_DATA && has_text(value));
         if let Some((key, _)) = found {
             self.report_unread(key, "`userData` is not a key of `spec` here", "check its indentation");
         }
@@ -288,10 +284,8 @@ impl<'f> Manifest<'_, 'f> {
     }
 
     fn report_unread(&mut self, key: &YamlNode, message: &str, fix: &str) {
-        let site = self.document.at(key.mark).showing(name(key.text().unwrap_or_default()));
-        self.findings
-            .add(&NOTHING_TO_CHECK, site, message, fix)
-            .regrade(Severity::Error, "no node gets this user data");
+        let site = self.document.at(key.mark).showing(name(key.as_str()));
+        self.findings.add(&NOTHING_TO_CHECK, site, message, fix).as_error("no node gets this user data");
         self.findings.settle();
         self.seen.has_user_data = true;
     }
@@ -315,7 +309,7 @@ impl<'f> Manifest<'_, 'f> {
         is_al2023
     }
 
-    fn launch<'s>(&'s mut self, launcher: Launcher, node: &'s YamlNode) -> Launch<'s, 'f> {
+    fn launch<'s>(&'s mut self, launcher: Launcher, node: &'s YamlNode) -> Launch<'s> {
         Launch::new(launcher, self.context.options.baked, self.findings)
             .within(Owner { document: &self.document, node })
     }

@@ -6,10 +6,10 @@ use super::rules::{
     MIME_UNCLOSED,
 };
 use prejoin_core::source::mime::{MimeFault, MimeFaultKind};
-use prejoin_core::text::SourceText;
+use prejoin_core::text::SourceBytes;
 
 /// Says whether nodeadm stops at the fault.
-pub fn report(fault: &MimeFault, source: &SourceText<Vec<u8>>, findings: &mut Findings<'_>) -> bool {
+pub fn report(fault: &MimeFault, source: &SourceBytes, findings: &mut Findings) -> bool {
     let rule = match fault.kind {
         MimeFaultKind::Start => &MIME_START,
         MimeFaultKind::Header => &MIME_HEADER,

@@ -9,12 +9,12 @@ use super::rules::{ENCODING, MIME_NESTED, NODECONFIG_WRONG_PART, OTHER_OS, PART_
 use super::script::{self, Script};
 use crate::launch::generate::SHELL_SCRIPT;
 use crate::launch::system::other_os;
-use prejoin_core::finding::{Severity, nearest};
+use prejoin_core::finding::nearest;
 use prejoin_core::source::encoding::{Unwrapped, gunzip};
 use prejoin_core::source::mime::{MediaType, Multipart, NODE_CONFIG, Part};
 use prejoin_core::source::{Document, InputError};
 use prejoin_core::text::redact::{name, quoted};
-use prejoin_core::text::{MAX_BYTES, SourceText};
+use prejoin_core::text::{MAX_BYTES, SourceBytes, SourceText};
 
 const PLAIN: &str = "text/plain";
 const MAX_NESTING: usize = 4;
@@ -39,7 +39,7 @@ impl Parts {
         Self { is_whole: true, ..Self::default() }
     }
 
-    pub fn of(document: &Document, findings: &mut Findings<'_>) -> Self {
+    pub fn of(document: &Document, findings: &mut Findings) -> Self {
         let Some(multipart) = &document.multipart else { return Self::default() };
         let mut parts = Self { has_transfer_encodings: document.has_transfer_encodings, ..Self::whole() };
         let of_parts = multipart.parts.iter().filter_map(|part| Some((part.headers.fault.as_ref()?, &part.source)));
@@ -56,7 +56,7 @@ impl Parts {
         !self.scripts.is_empty() || self.has_cloud_config || self.includes_more
     }
 
-    fn add(&mut self, part: &Part, how: &str, depth: usize, findings: &mut Findings<'_>) {
+    fn add(&mut self, part: &Part, how: &str, depth: usize, findings: &mut Findings) {
         // Many small parts may each unpack to the limit.
         if self.unpacked > MAX_BYTES {
             self.is_whole = false;
@@ -103,7 +103,7 @@ impl Parts {
         }
     }
 
-    pub fn add_for_cloud_init(&mut self, declared: &str, body: SourceText, findings: &mut Findings<'_>) {
+    pub fn add_for_cloud_init(&mut self, declared: &str, body: SourceText, findings: &mut Findings) {
         match effective_type(declared, &body.content) {
             _ if body.content.trim().is_empty() => {}
             BOOTHOOK => self.scripts.push(Script::boothook(body)),
@@ -116,7 +116,7 @@ impl Parts {
         }
     }
 
-    fn check_filename(&mut self, part: &Part, findings: &mut Findings<'_>) {
+    fn check_filename(&mut self, part: &Part, findings: &mut Findings) {
         let Some(field) = part.headers.get("Content-Disposition") else { return };
         let disposition = MediaType::parse(&field.value);
         let counts = disposition.problem.is_none() && part.media_type.essence == SHELL_SCRIPT;
@@ -132,7 +132,7 @@ impl Parts {
 }
 
 /// `None`, after a finding, if nodeadm would not arrive at text.
-pub fn unwrap(wrapped: &SourceText<Vec<u8>>, how: &str, findings: &mut Findings<'_>) -> Option<Unwrapped> {
+pub fn unwrap(wrapped: &SourceBytes, how: &str, findings: &mut Findings) -> Option<Unwrapped> {
     let (message, fix) = match Unwrapped::of(wrapped, how, &mut findings.growth) {
         Ok(unwrapped) if !unwrapped.has_more_layers() => return Some(unwrapped),
         Ok(_) => ("this has more layers of base64 and gzip than nodeadm takes off", "encode it once"),
@@ -146,7 +146,7 @@ pub fn unwrap(wrapped: &SourceText<Vec<u8>>, how: &str, findings: &mut Findings<
 }
 
 /// Reports a part that no reader takes for what it is.
-fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Findings<'_>) -> bool {
+fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Findings) -> bool {
     let text = &body.content;
     let header = part.source.at_offset(part.headers.get("Content-Type").map_or(0, |field| field.offset));
     let header = header.showing(name(&part.media_type.essence));
@@ -180,7 +180,7 @@ fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Fi
             message,
             "remove it, or write a NodeConfig in its place",
         );
-        added.regrade(Severity::Warning, "the node uses none of it");
+        added.as_warning("the node uses none of it");
     } else if !is_handled(effective_type(declared, text)) && !text.trim().is_empty() {
         let meant = sniff(text).or_else(|| nearest(declared, PREFIXES.map(|(_, kind)| kind)));
         // A type of the user's own may have a reader of the user's own.

@@ -62,7 +62,7 @@ fn absolute(path: &str) -> PathBuf {
 
 /// The name of its class, and the types that it lists. All of its requirements must hold at once.
 fn read_pool(pool: &YamlNode) -> Option<(String, Vec<String>)> {
-    let spec = pool.get("spec.template.spec").filter(|_| pool.text_at("kind") == Some(NODE_POOL))?;
+    let spec = pool.get("spec.template.spec").filter(|_| pool.is_of_kind(NODE_POOL))?;
     let lists = |operator| {
         let needs = spec.items_at("requirements").iter().filter(|need| need.text_at("key") == Some(INSTANCE_TYPE));
         let needs = needs.filter(move |need| need.text_at("operator") == Some(operator));

@@ -14,17 +14,17 @@ use super::rules::{
     USER_DATA_UNKNOWN, YAML_SYNTAX,
 };
 use super::unknown::{self, STAND_IN};
-use prejoin_core::finding::{Diagnosis, Mark, Severity, printable};
+use prejoin_core::finding::{Diagnosis, Mark, printable};
 use prejoin_core::source::encoding::{Unwrapped, decode_base64};
 use prejoin_core::source::tree::YamlNode;
-use prejoin_core::text::{Growth, SourceText};
+use prejoin_core::text::{Growth, SourceBytes, SourceText, starts_with_any};
 
 /// The `Properties` of a stack's managed node groups, by the `LaunchTemplateData` that they use.
 pub struct StackGroups<'a>(HashMap<*const YamlNode, Vec<&'a YamlNode>>);
 
 impl<'a> StackGroups<'a> {
     pub fn of(stack: &'a YamlNode) -> Self {
-        let resources = stack.get("Resources").map_or(&[][..], YamlNode::entries);
+        let resources = stack.entries_at("Resources");
         let (mut templates, mut groups) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         for (id, resource) in resources {
             let Some(data) = resource.get("Properties.LaunchTemplateData") else { continue };
@@ -60,7 +60,7 @@ pub struct Template {
 }
 
 impl Template {
-    pub fn check(self, user_data: &SourceText<Vec<u8>>, context: &Context<'_>, findings: &mut Findings<'_>) {
+    pub fn check(self, user_data: &SourceBytes, context: &Context<'_>, findings: &mut Findings) {
         let is_for_nodes = self.is_for_nodes || {
             let unwrapped = Unwrapped::of(user_data, "", &mut Growth::default());
             let text = unwrapped.map_or_else(|_| user_data.to_text(), |unwrapped| unwrapped.source.to_text()).content;
@@ -85,7 +85,7 @@ impl Template {
         Launch::new(launcher, context.options.baked, findings).check(user_data);
     }
 
-    pub fn check_encoded(self, encoded: &SourceText, how: &str, context: &Context<'_>, findings: &mut Findings<'_>) {
+    pub fn check_encoded(self, encoded: &SourceText, how: &str, context: &Context<'_>, findings: &mut Findings) {
         if let Some(bytes) = decode_base64(encoded.bytes()) {
             return self.check(&encoded.derived(how, bytes), context, findings);
         }
@@ -101,7 +101,7 @@ pub fn check(
     data: &YamlNode,
     groups: &[&YamlNode],
     context: &Context<'_>,
-    findings: &mut Findings<'_>,
+    findings: &mut Findings,
 ) -> bool {
     let Some((functions, node)) = unwrap_functions(document, data) else { return false };
     findings.nodes.named = named_types(document, data, groups);
@@ -115,7 +115,7 @@ pub fn check(
         .unwrap_or(node);
     let text = node.text().map(|text| document.embedded(node.mark, text));
     // Any other word may be a parameter's name.
-    let is_other = |family: &&str| ["AL2_", "BOTTLEROCKET_", "WINDOWS_"].iter().any(|start| family.starts_with(start));
+    let is_other = |family: &&str| starts_with_any(family, &["AL2_", "BOTTLEROCKET_", "WINDOWS_"]);
     let family = groups.iter().filter_map(|group| group.text_at("AmiType")).find(is_other);
     if let (Some(family), Some(text)) = (family, &text) {
         let plain = decode_base64(text.bytes()).unwrap_or_else(|| text.bytes().to_vec());
@@ -155,8 +155,7 @@ fn named_types(document: &SourceText, data: &YamlNode, groups: &[&YamlNode]) -> 
 
 /// The names of the functions around the user data, outermost first, and what the innermost is given.
 fn unwrap_functions<'a>(document: &SourceText, data: &'a YamlNode) -> Option<(Vec<String>, &'a YamlNode)> {
-    let (mut entry, mut functions) =
-        (data.entries().iter().rfind(|(key, _)| key.text() == Some("UserData"))?, Vec::new());
+    let (mut entry, mut functions) = (data.entries().iter().rfind(|(key, _)| key.as_str() == "UserData")?, Vec::new());
     loop {
         let (key, value) = entry;
         functions.extend(tag_after(document, key));
@@ -186,7 +185,7 @@ fn tag_after(document: &SourceText, key: &YamlNode) -> Option<String> {
 }
 
 /// Nothing is said that a variable's value could make untrue.
-fn check_substituted(template: Template, text: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) {
+fn check_substituted(template: Template, text: &SourceText, context: &Context<'_>, findings: &mut Findings) {
     let (mut substituted, mut unknown_lines, mut may_add_lines) = (String::new(), BTreeMap::new(), false);
     for (line, number) in text.content.split_inclusive('\n').zip(1..) {
         let (filled, has_variable) = substitute(line);
@@ -214,7 +213,7 @@ fn check_substituted(template: Template, text: &SourceText, context: &Context<'_
         let message = "lint cannot read past the variable on this line";
         let fix = "lint a copy that has a value in its place, or the launch template once the stack has made it";
         let added = findings.add(&USER_DATA_UNKNOWN, text.at(Some(Mark { line: *line, column: 1 })), message, fix);
-        added.regrade(Severity::Note, "the rest of this YAML was not checked");
+        added.as_note("the rest of this YAML was not checked");
     }
 }
 

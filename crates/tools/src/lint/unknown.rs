@@ -7,7 +7,7 @@ use super::rules::{
 };
 use prejoin_core::finding::{Diagnosis, DiagnosticRule};
 use prejoin_core::source::tree::YamlNode;
-use prejoin_core::text::Site;
+use prejoin_core::text::{Site, starts_with_any};
 
 /// For a variable. It is a name, a word and base64 at once, so that what is around it can still be read.
 pub const STAND_IN: &str = "unknown0";
@@ -38,18 +38,18 @@ pub fn casts_doubt(line: &str, found: &Diagnosis) -> bool {
 
 /// Whether a line starts with a directive of Helm's, Jinja's or Terraform's, and so may add or drop other lines.
 pub fn has_directive(text: &str) -> bool {
-    text.lines().any(|line| ["{{", "{%", "%{"].iter().any(|start| line.trim_start().starts_with(start)))
+    text.lines().any(|line| starts_with_any(line.trim_start(), &["{{", "{%", "%{"]))
 }
 
 /// Whether a template is to fill in this user data, or this list of commands. YAML reads `{{ a }}` as two mappings.
 pub fn is_templated(value: &YamlNode) -> bool {
-    let is_braced = |node: &YamlNode| node.entries().iter().any(|(key, _)| !key.entries().is_empty());
+    let is_braced = |node: &YamlNode| node.entries().iter().any(|(key, _)| key.has_entries());
     value.text().is_some_and(|text| text.trim_start().starts_with('$') || has_directive(text))
         || is_braced(value)
         || value.items().iter().any(is_braced)
 }
 
-pub fn note_template(what: &str, site: Site<'_>, findings: &mut Findings<'_>) {
+pub fn note_template(what: &str, site: Site<'_>, findings: &mut Findings) {
     let fix = "lint what it renders, as with `helm template . | prejoin lint -`";
     findings.add(&USER_DATA_UNKNOWN, site, format!("this {what} is a template"), fix);
 }

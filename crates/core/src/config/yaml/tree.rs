@@ -8,20 +8,23 @@ use serde_saphyr::Spanned;
 
 use crate::config::error::mark;
 use crate::finding::Mark;
+use crate::text::redact::name;
+use crate::text::{Site, SourceText};
 
 thread_local! {
     /// The values and bytes that the present parse has made. serde has no other way out of a parse that fails.
     pub static SIZE: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct YamlNode {
     pub value: YamlValue,
     pub mark: Option<Mark>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum YamlValue {
+    #[default]
     Null,
     Bool(bool),
     /// In decimal, however it was written.
@@ -35,6 +38,28 @@ pub enum YamlValue {
 impl YamlNode {
     pub fn text(&self) -> Option<&str> {
         if let YamlValue::Text(text) = &self.value { Some(text) } else { None }
+    }
+
+    /// Empty for anything but a string.
+    pub fn as_str(&self) -> &str {
+        self.text().unwrap_or_default()
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, YamlValue::Null)
+    }
+
+    pub fn is_true(&self) -> bool {
+        matches!(self.value, YamlValue::Bool(true))
+    }
+
+    pub fn has_entries(&self) -> bool {
+        !self.entries().is_empty()
+    }
+
+    /// Its place in `source`, where it may be shown if it is a name.
+    pub fn site<'a>(&'a self, source: &'a SourceText) -> Site<'a> {
+        source.at(self.mark).showing(name(self.as_str()))
     }
 
     /// A string, a number or a boolean, as text.
@@ -64,18 +89,36 @@ impl YamlNode {
         self.get(path).map_or(&[], Self::items)
     }
 
-    /// The keys of the mapping at a dotted path, each with its text.
-    pub fn keys_at<'a>(&'a self, path: &str) -> impl Iterator<Item = (&'a Self, &'a str)> + use<'a> {
-        self.get(path).map_or(&[][..], Self::entries).iter().map(|(key, _)| (key, key.text().unwrap_or_default()))
+    /// The entries of the mapping at a dotted path, if there is one.
+    pub fn entries_at(&self, path: &str) -> &[(Self, Self)] {
+        self.get(path).map_or(&[], Self::entries)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Self> {
+        self.entries().iter().map(|(key, _)| key)
+    }
+
+    /// The key and its value, even if that is null.
+    pub fn entry(&self, key: &str) -> Option<&(Self, Self)> {
+        self.entries().iter().rfind(|(given, _)| given.text() == Some(key))
+    }
+
+    /// The key itself, of the mapping at a dotted path.
+    pub fn key_at(&self, path: &str, key: &str) -> Option<&Self> {
+        Some(&self.get(path)?.entry(key)?.0)
     }
 
     pub fn find(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&Self> {
         let (_, value) = self.entries().iter().rfind(|(key, _)| key.text().is_some_and(&is_wanted))?;
-        (!matches!(value.value, YamlValue::Null)).then_some(value)
+        if value.is_null() { None } else { Some(value) }
     }
 
     pub fn text_at(&self, path: &str) -> Option<&str> {
         self.get(path)?.text()
+    }
+
+    pub fn is_of_kind(&self, kind: &str) -> bool {
+        self.text_at("kind") == Some(kind)
     }
 
     /// This node and every value below it.

@@ -4,8 +4,8 @@ use super::MimeFaultKind::{BlankLine, ContentType, Header};
 use super::media_type::is_token;
 use super::{MediaType, MimeFault};
 use crate::finding::nearest;
-use crate::text::lines;
 use crate::text::redact::{name, quoted};
+use crate::text::{lines, starts_with_any};
 
 const CONTENT_TYPE: &str = "Content-Type";
 
@@ -83,7 +83,7 @@ fn fault_of(line: &str, offset: usize) -> Option<MimeFault> {
         None
     } else if line.starts_with([' ', '\t']) {
         Some(Header.at(offset, "the first header is indented", "remove the indentation"))
-    } else if ["content", "mime", "boundary", "charset"].iter().any(|word| lower.starts_with(word)) {
+    } else if starts_with_any(&lower, &["content", "mime", "boundary", "charset"]) {
         let fix = "write it as `Name: value`; a header that goes on in a second line must be indented there";
         Some(Header.at(offset, "this is not a valid header", fix))
     } else {

@@ -16,7 +16,7 @@ pub use self::fault::{MimeFault, MimeFaultKind};
 use self::header::Headers;
 pub use self::media_type::{MediaType, NODE_CONFIG};
 use super::encoding::decode_base64;
-use crate::text::{BOM, SourceText, lines};
+use crate::text::{BOM, SourceBytes, lines};
 
 const TOP_HEADER: &str = r#"`Content-Type: multipart/mixed; boundary="…"`"#;
 
@@ -33,7 +33,7 @@ pub struct Multipart {
 #[derive(Debug)]
 pub struct Part {
     /// From the first header to the end of the body.
-    pub source: SourceText<Vec<u8>>,
+    pub source: SourceBytes,
     /// Where that is in the document.
     pub range: Range<usize>,
     pub headers: Headers,
@@ -41,7 +41,7 @@ pub struct Part {
 }
 
 /// The parts, if the top headers name a multipart, and the first fault of those headers.
-pub(super) fn read(document: &SourceText<Vec<u8>>) -> (Option<Multipart>, Option<MimeFault>) {
+pub(super) fn read(document: &SourceBytes) -> (Option<Multipart>, Option<MimeFault>) {
     let start = document.content.len() - document.content.trim_ascii_start().len();
     let (headers, media_type) = Headers::read(&document.content, start);
     let boundary = media_type.parameter("boundary");
@@ -80,7 +80,7 @@ pub(super) fn start_fault(document: &[u8]) -> Option<MimeFault> {
 
 impl Multipart {
     /// `body` is the offset after the headers.
-    pub fn split(document: &SourceText<Vec<u8>>, boundary: &str, body: usize) -> Self {
+    pub fn split(document: &SourceBytes, boundary: &str, body: usize) -> Self {
         let Framing { parts, lost, fatal } = Framing::of(&document.content, boundary, body);
         let read = |ranges: Vec<_>| ranges.into_iter().map(|range| Part::read(document, range)).collect();
         let faults: Vec<_> = fatal.into_iter().chain(lost).collect();
@@ -94,14 +94,14 @@ impl Multipart {
 }
 
 impl Part {
-    fn read(document: &SourceText<Vec<u8>>, range: Range<usize>) -> Self {
+    fn read(document: &SourceBytes, range: Range<usize>) -> Self {
         let source = document.slice(range.clone());
         let (headers, media_type) = Headers::read(&source.content, 0);
         Self { source, range, headers, media_type }
     }
 
     /// `how` goes into the name of a body that had to be decoded.
-    pub fn body(&self, how: &str, has_transfer_encoding: bool) -> SourceText<Vec<u8>> {
+    pub fn body(&self, how: &str, has_transfer_encoding: bool) -> SourceBytes {
         let body = self.source.slice(self.headers.end..self.source.content.len());
         let encoding = self.headers.get("Content-Transfer-Encoding").filter(|_| has_transfer_encoding);
         let decoded = match encoding.map(|field| field.value.to_ascii_lowercase()).as_deref() {

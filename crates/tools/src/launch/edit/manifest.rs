@@ -125,7 +125,7 @@ impl<'a> Page<'a> {
         let Some(node) = carrier.family() else { return Ok(()) };
         let names_the_cluster =
             carrier.node.text_at("spec.userData").is_some_and(|text| text.contains("apiServerEndpoint"));
-        match node.text().unwrap_or_default().split('@').next().unwrap_or_default() {
+        match node.as_str().split('@').next().unwrap_or_default() {
             family if family.ends_with("2023") || mime::is_placeholder(family) => Ok(()),
             "Custom" if names_the_cluster => Ok(()),
             "Custom" => Err(EditError::UnknownFamily(self.in_file(node.mark))),
@@ -226,7 +226,7 @@ impl<'a> Page<'a> {
         key: &'static str,
     ) -> Result<(Entry<'a>, Option<&'n YamlNode>), EditError> {
         let keys = || mapping.entries().iter().map(|(key, _)| key);
-        let entry = match keys().filter(|given| given.text() == Some(key)).collect::<Vec<_>>()[..] {
+        let entry = match keys().filter(|given| given.as_str() == key).collect::<Vec<_>>()[..] {
             [] => keys().max_by_key(|key| key.mark).and_then(|last| self.lines.entry(last)).map(|last| Entry {
                 lines: last.lines.end..last.lines.end,
                 indent: last.indent,

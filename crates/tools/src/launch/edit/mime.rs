@@ -9,7 +9,7 @@ use prejoin_core::source::encoding::from_base64;
 use prejoin_core::source::mime::{NODE_CONFIG, Part};
 use prejoin_core::source::tree::{YamlNode, is_blank};
 use prejoin_core::source::{ANNOTATION, Accept, Document, find_in};
-use prejoin_core::text::{Growth, SourceText};
+use prejoin_core::text::{Growth, SourceText, starts_with_any};
 
 pub fn starts_as_user_data(text: &str) -> bool {
     is_mime(text) || text.starts_with("#!")
@@ -52,12 +52,12 @@ pub fn check_system(text: &str) -> Result<(), EditError> {
 }
 
 pub fn is_placeholder(text: &str) -> bool {
-    ["$", "{{", "%{"].iter().any(|start| text.trim_start().starts_with(start))
+    starts_with_any(text.trim_start(), &["$", "{{", "%{"])
 }
 
 fn bare_part(text: &str, is_for_karpenter: bool) -> Result<Option<NewPart>, EditError> {
-    let root = YamlNode::parse(text, &mut Growth::default()).ok();
-    let is_mapping = root.as_ref().is_some_and(|root| !root.entries().is_empty());
+    let root = YamlNode::peek(text);
+    let is_mapping = root.as_ref().is_some_and(|root| root.has_entries());
     let content_type = match root {
         _ if text.trim().is_empty() => return Ok(None),
         _ if from_base64(text.trim().as_bytes()).is_some() => return Err(EditError::Encoded),
@@ -65,7 +65,7 @@ fn bare_part(text: &str, is_for_karpenter: bool) -> Result<Option<NewPart>, Edit
         _ if is_placeholder(text) => return Err(EditError::Template),
         // Such a file is most likely the config's source, and the edit would leave nothing of it.
         Some(_) if !is_for_karpenter && text.contains(ANNOTATION) => return Err(EditError::ConfigInUsersPart),
-        Some(root) if root.text_at("kind") == Some("NodeConfig") => NODE_CONFIG,
+        Some(root) if root.is_of_kind("NodeConfig") => NODE_CONFIG,
         _ if text.starts_with("#cloud-config\n") => "text/cloud-config",
         _ if is_for_karpenter && !is_mapping && !text.contains("node.eks.aws") => SHELL_SCRIPT,
         _ if is_for_karpenter => return Err(EditError::UnknownUserData),
@@ -114,11 +114,10 @@ fn owner(part: &Part) -> Result<Owner, EditError> {
     if part.media_type.essence != NODE_CONFIG {
         return owner_of_script(&body);
     }
-    let Ok(root) = YamlNode::parse(&body, &mut Growth::default()) else { return Ok(Owner::User) };
-    let keys = |path| root.keys_at(path).map(|(_, key)| key).collect::<Vec<_>>();
-    let is_own = root.entries().iter().all(|(key, _)| matches!(key.text(), Some("apiVersion" | "kind" | "metadata")))
-        && keys("metadata") == ["annotations"]
-        && keys("metadata.annotations") == [ANNOTATION]
+    let Some(root) = YamlNode::peek(&body) else { return Ok(Owner::User) };
+    let is_own = root.keys().all(|key| matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
+        && root.entries_at("metadata").len() == 1
+        && matches!(root.entries_at("metadata.annotations"), [(key, _)] if key.as_str() == ANNOTATION)
         && is_blank(prejoin_core::config::yaml::split_first_document(&body).1);
     Ok(if is_own { Owner::Config } else { Owner::User })
 }

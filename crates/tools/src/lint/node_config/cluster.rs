@@ -18,7 +18,7 @@ const CIDR_FIX: &str =
 const REQUIRED: [&str; 4] = ["name", "apiServerEndpoint", "certificateAuthority", "cidr"];
 
 /// Follows nodeadm's `ValidateNodeConfig`.
-pub fn check_required(configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) {
+pub fn check_required(configs: &[NodeConfig<'_>], findings: &mut Findings) {
     let outpost = configs.iter().rev().find_map(|config| config.root.get("spec.cluster.enableOutpost"));
     let is_outpost = outpost.is_some_and(|node| matches!(node.value, YamlValue::Bool(true)));
     let mut missing: Vec<_> =
@@ -36,7 +36,7 @@ pub fn check_required(configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) {
     }
 }
 
-pub fn check_values(configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) {
+pub fn check_values(configs: &[NodeConfig<'_>], findings: &mut Findings) {
     let sets_dns = configs.iter().any(|config| config.root.get("spec.kubelet.config.clusterDNS").is_some());
     for key in REQUIRED.into_iter().chain(["id"]) {
         let path = format!("spec.cluster.{key}");
@@ -54,7 +54,7 @@ pub fn check_values(configs: &[NodeConfig<'_>], findings: &mut Findings<'_>) {
 }
 
 /// client-go supplies `https://` where there is no scheme.
-fn check_endpoint(site: Site<'_>, endpoint: &str, findings: &mut Findings<'_>) {
+fn check_endpoint(site: Site<'_>, endpoint: &str, findings: &mut Findings) {
     let is_https = |uri: Uri| uri.host().is_some() && uri.scheme_str().is_none_or(|scheme| scheme == "https");
     if !endpoint.trim().parse().is_ok_and(is_https) {
         let fix = "copy `endpoint` from `aws eks describe-cluster`";
@@ -62,7 +62,7 @@ fn check_endpoint(site: Site<'_>, endpoint: &str, findings: &mut Findings<'_>) {
     }
 }
 
-fn check_certificate(site: Site<'_>, encoded: &str, findings: &mut Findings<'_>) {
+fn check_certificate(site: Site<'_>, encoded: &str, findings: &mut Findings) {
     let has = |bytes: &[u8], line: &str| memchr::memmem::find(bytes, line.as_bytes()).is_some();
     let begins = |bytes: &[u8]| has(bytes, "-----BEGIN CERTIFICATE-----");
     let pem = decode_base64(encoded.as_bytes()).unwrap_or_default();
@@ -84,7 +84,7 @@ fn check_certificate(site: Site<'_>, encoded: &str, findings: &mut Findings<'_>)
     }
 }
 
-fn check_cidr(site: Site<'_>, cidr: &str, sets_dns: bool, findings: &mut Findings<'_>) {
+fn check_cidr(site: Site<'_>, cidr: &str, sets_dns: bool, findings: &mut Findings) {
     let is_numeric = cidr.len() <= 43
         && cidr.contains(['.', ':'])
         && cidr.chars().all(|c| c.is_ascii_hexdigit() || ".:/".contains(c));

@@ -10,7 +10,7 @@ use crate::lint::launcher::Launcher;
 use crate::lint::rules::{
     CLUSTER_CA, KEY_CASE, KEY_MISPLACED, KEY_TWICE, KEY_UNKNOWN, NO_JOIN, NO_KUBELET, WRONG_TYPE,
 };
-use prejoin_core::finding::{Severity, list, nearest};
+use prejoin_core::finding::{list, nearest};
 use prejoin_core::source::encoding::decode_base64;
 use prejoin_core::source::tree::{YamlNode, YamlValue};
 use prejoin_core::text::SourceText;
@@ -18,16 +18,16 @@ use prejoin_core::text::redact::{is_name, name, quoted};
 
 const KUBELET_CONFIG: &str = "spec.kubelet.config";
 
-struct Walk<'a, 'f> {
+struct Walk<'a> {
     source: &'a SourceText,
     launcher: Launcher,
-    findings: &'a mut Findings<'f>,
+    findings: &'a mut Findings,
     decodes: bool,
     wrong_types: usize,
 }
 
 /// False if nodeadm cannot decode `root`. Under eksctl, keys in `root` get the case that eksctl gives them.
-pub fn check(source: &SourceText, root: &mut YamlNode, launcher: Launcher, findings: &mut Findings<'_>) -> bool {
+pub fn check(source: &SourceText, root: &mut YamlNode, launcher: Launcher, findings: &mut Findings) -> bool {
     let mut walk = Walk { source, launcher, findings, decodes: true, wrong_types: 0 };
     walk.value(root, Shape::Fields(schema::NODE_CONFIG), "");
     walk.decodes
@@ -47,7 +47,7 @@ fn with_needs(fix: &str, path: &str) -> String {
     }
 }
 
-impl Walk<'_, '_> {
+impl Walk<'_> {
     fn value(&mut self, node: &mut YamlNode, shape: Shape, path: &str) {
         if !shape.admits(&node.value) {
             return self.wrong_type(node, shape, path);
@@ -71,7 +71,7 @@ impl Walk<'_, '_> {
     }
 
     fn entry(&mut self, key: &mut YamlNode, value: &mut YamlNode, parent: Shape, path: &str) {
-        let given = key.text().unwrap_or_default().to_owned();
+        let given = key.as_str().to_owned();
         let fields = match parent {
             Shape::Fields(fields) | Shape::Kubelet(fields) => fields,
             Shape::MapOf(inner) => {
@@ -97,7 +97,7 @@ impl Walk<'_, '_> {
     }
 
     fn stray(&mut self, key: &YamlNode, value: &YamlNode, parent: Shape, fields: &[Field], path: &str) {
-        let given = key.text().unwrap_or_default();
+        let given = key.as_str();
         let site = self.source.at(key.mark).showing(name(given));
         let place = if path.is_empty() { "the top level".to_owned() } else { format!("`{path}`") };
         let is_open = matches!(parent, Shape::Kubelet(_));
@@ -178,17 +178,17 @@ impl Walk<'_, '_> {
         };
         let message = format!("`{path}` is {}, and must be {}", node.kind(), shape.kind());
         let added = self.findings.add(&WRONG_TYPE, self.source.at(node.mark), message, fix);
-        added.regrade(Severity::Error, if is_kubelets { NO_KUBELET } else { NO_JOIN });
+        added.as_error(if is_kubelets { NO_KUBELET } else { NO_JOIN });
     }
 
     fn not_base64(&mut self, node: &YamlNode) {
         self.decodes = false;
-        let (site, text) = (self.source.at(node.mark), node.text().unwrap_or_default());
+        let (site, text) = (self.source.at(node.mark), node.as_str());
         if !placeholder::check(site, text, "spec.cluster.certificateAuthority", self.findings) {
             let what =
                 if text.contains("-----BEGIN") { "PEM, and must be the base64 of it" } else { "not valid base64" };
             let message = format!("`spec.cluster.certificateAuthority` is {what}");
-            self.findings.add(&CLUSTER_CA, site, message, super::cluster::CA_FIX).regrade(Severity::Error, NO_JOIN);
+            self.findings.add(&CLUSTER_CA, site, message, super::cluster::CA_FIX).as_error(NO_JOIN);
         }
     }
 }

@@ -16,7 +16,7 @@ use super::launcher::Launcher;
 use super::rules::{CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX};
 use prejoin_core::config::yaml;
 use prejoin_core::finding::{Explain, Mark};
-use prejoin_core::source::tree::{self, YamlNode, YamlValue};
+use prejoin_core::source::tree::{self, YamlNode};
 use prejoin_core::text::SourceText;
 use prejoin_core::text::redact::name;
 
@@ -24,7 +24,7 @@ const IDENTITY: [(&str, &str); 2] = [("apiVersion", "node.eks.aws/v1alpha1"), ("
 
 impl<'a> NodeConfig<'a> {
     /// `None`, after a finding, if it is not YAML or not a NodeConfig.
-    pub fn decode(source: &'a SourceText, launcher: Launcher, findings: &mut Findings<'_>) -> Option<Self> {
+    pub fn decode(source: &'a SourceText, launcher: Launcher, findings: &mut Findings) -> Option<Self> {
         let root = YamlNode::parse(&source.content, &mut findings.growth).map_err(|error| {
             if !placeholder::explains_fault_at(source, error.mark, findings) {
                 let has_two_dashes = source.content.lines().any(|line| line.trim_end() == "--");
@@ -42,9 +42,9 @@ impl<'a> NodeConfig<'a> {
         Some(config)
     }
 
-    fn check_identity(&self, findings: &mut Findings<'_>) -> bool {
+    fn check_identity(&self, findings: &mut Findings) -> bool {
         let text = &self.source.content;
-        if matches!(self.root.value, YamlValue::Null) && sniff(text).is_none() {
+        if self.root.is_null() && sniff(text).is_none() {
             let fix = "remove the part, or any spare `---`; if a template fills it in, check that variable";
             findings.add(&NODECONFIG_EMPTY, self.source.at_offset(0), "the NodeConfig's document is empty", fix);
             return false;
@@ -66,9 +66,7 @@ impl<'a> NodeConfig<'a> {
             format!("write `{key}: {wanted}`")
         };
         let (site, message) = match given(key) {
-            Some(node) => {
-                (self.at(node).showing(name(node.text().unwrap_or_default())), format!("`{key}` is not `{wanted}`"))
-            }
+            Some(node) => (self.at(node).showing(name(node.as_str())), format!("`{key}` is not `{wanted}`")),
             None => (self.at(&self.root), format!("nodeadm reads this as a NodeConfig, but it has no `{key}`")),
         };
         findings.add(&NODECONFIG_KIND, site, message, fix);
@@ -76,7 +74,7 @@ impl<'a> NodeConfig<'a> {
     }
 
     /// Go's YAML parser refuses a leading tab even on a line that is otherwise blank. In JSON it does not.
-    fn check_tabs(&self, findings: &mut Findings<'_>) {
+    fn check_tabs(&self, findings: &mut Findings) {
         let (first, _) = yaml::split_first_document(&self.source.content);
         let is_refused = |line: &str| line.starts_with('\t') && tree::is_blank(line);
         if let Some(index) = first.lines().position(is_refused).filter(|_| !first.trim_start().starts_with('{')) {
@@ -85,7 +83,7 @@ impl<'a> NodeConfig<'a> {
         }
     }
 
-    fn check_later_documents(&self, findings: &mut Findings<'_>) {
+    fn check_later_documents(&self, findings: &mut Findings) {
         let (first, rest) = yaml::split_first_document(&self.source.content);
         if !tree::is_blank(rest) {
             let site = self.source.at_offset(first.len()).showing(&rest[..3]);
@@ -103,9 +101,9 @@ impl<'a> NodeConfig<'a> {
     }
 
     /// nodeadm parses it to merge it with its own.
-    fn check_containerd(&self, findings: &mut Findings<'_>) {
+    fn check_containerd(&self, findings: &mut Findings) {
         let Some(node) = self.root.get("spec.containerd.config") else { return };
-        let text = node.text().unwrap_or_default();
+        let text = node.as_str();
         if let Err(error) = toml::de::DeTable::parse(text) {
             let toml = self.source.embedded(node.mark, text);
             let site = toml.at_offset(error.span().map_or(0, |span| span.start));
@@ -121,7 +119,7 @@ impl<'a> NodeConfig<'a> {
 }
 
 /// Checks what decodes, and fails only later: in `nodeadm init`. kubelet has [`kubelet::check`].
-pub fn check_values(configs: &[NodeConfig<'_>], launcher: Launcher, findings: &mut Findings<'_>) {
+pub fn check_values(configs: &[NodeConfig<'_>], launcher: Launcher, findings: &mut Findings) {
     // Karpenter's own NodeConfig comes last, and so names the cluster.
     if launcher != Launcher::Karpenter {
         cluster::check_values(configs, findings);

@@ -3,7 +3,7 @@
 use super::NodeConfig;
 use crate::lint::findings::{Added, Findings};
 use crate::lint::rules::{SHELL_SUBSTITUTION, UNRENDERED_TEMPLATE};
-use prejoin_core::finding::{DiagnosticRule, Mark, Severity};
+use prejoin_core::finding::{DiagnosticRule, Mark};
 use prejoin_core::text::redact::is_name;
 use prejoin_core::text::{Site, SourceText};
 
@@ -48,7 +48,7 @@ impl<'a> Placeholder<'a> {
             })
     }
 
-    fn report<'f>(&'f self, site: Site<'f>, subject: &str, findings: &'f mut Findings<'_>) -> Added<'f> {
+    fn report<'f>(&'f self, site: Site<'f>, subject: &str, findings: &'f mut Findings) -> Added<'f> {
         let (what, fix) = if *self.rule == SHELL_SUBSTITUTION {
             let fix = "write the value itself; for a flag of kubelet's that only the node knows, have a script add it \
                        to NODEADM_KUBELET_ARGS in /etc/eks/kubelet/environment";
@@ -68,12 +68,12 @@ pub fn is_in(text: &str) -> bool {
 }
 
 /// Reports a placeholder in the value at `path`, and says if there was one.
-pub fn check(site: Site<'_>, value: &str, path: &str, findings: &mut Findings<'_>) -> bool {
+pub fn check(site: Site<'_>, value: &str, path: &str, findings: &mut Findings) -> bool {
     Placeholder::any(value).inspect(|found| drop(found.report(site, &format!("`{path}`"), findings))).is_some()
 }
 
 /// Reports a placeholder on the line of a syntax or type error, as its likely cause, and says if there was one.
-pub fn explains_fault_at(source: &SourceText, mark: Option<Mark>, findings: &mut Findings<'_>) -> bool {
+pub fn explains_fault_at(source: &SourceText, mark: Option<Mark>, findings: &mut Findings) -> bool {
     let Some(Mark { line, .. }) = mark else { return false };
     let found = source.line(line).and_then(Placeholder::bracketed);
     found
@@ -82,17 +82,17 @@ pub fn explains_fault_at(source: &SourceText, mark: Option<Mark>, findings: &mut
 }
 
 /// The settings that have no check of their own. Annotations may hold scripts, and are left alone.
-pub fn check_settings(config: &NodeConfig<'_>, findings: &mut Findings<'_>) {
+pub fn check_settings(config: &NodeConfig<'_>, findings: &mut Findings) {
     for path in ["spec.kubelet.config", "spec.kubelet.maxPodsExpression", "spec.instance", "spec.containerd.config"] {
         let is_kubelets = path == "spec.kubelet.config";
         for node in config.root.get(path).map(|node| node.descendants()).unwrap_or_default() {
-            let mut code = node.text().unwrap_or_default().lines().filter(|line| !line.trim_start().starts_with('#'));
+            let mut code = node.as_str().lines().filter(|line| !line.trim_start().starts_with('#'));
             let Some(found) = code.find_map(if is_kubelets { Placeholder::any } else { Placeholder::bracketed }) else {
                 continue;
             };
             let added = found.report(config.at(node), &format!("`{path}`"), findings);
             if !is_kubelets {
-                added.regrade(Severity::Warning, "nodeadm passes it on as it is written");
+                added.as_warning("nodeadm passes it on as it is written");
             }
         }
     }

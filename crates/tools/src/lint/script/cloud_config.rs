@@ -7,7 +7,7 @@ use crate::lint::rules::CLOUD_CONFIG_SYNTAX;
 use prejoin_core::source::tree::YamlNode;
 use prejoin_core::text::SourceText;
 
-pub fn scripts(part: &SourceText, findings: &mut Findings<'_>) -> Vec<Script> {
+pub fn scripts(part: &SourceText, findings: &mut Findings) -> Vec<Script> {
     let root = match YamlNode::parse(&part.content, &mut findings.growth) {
         Ok(root) => root,
         Err(error) => {
@@ -28,6 +28,6 @@ pub fn scripts(part: &SourceText, findings: &mut Findings<'_>) -> Vec<Script> {
 }
 
 fn as_command_line(words: &[YamlNode]) -> String {
-    let quoted = words.iter().map(|word| format!("'{}'", word.text().unwrap_or_default().replace('\'', "")));
+    let quoted = words.iter().map(|word| format!("'{}'", word.as_str().replace('\'', "")));
     quoted.collect::<Vec<_>>().join(" ")
 }

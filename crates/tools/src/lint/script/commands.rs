@@ -8,11 +8,10 @@ use crate::lint::findings::Findings;
 use crate::lint::launcher::Launcher;
 use crate::lint::node_config::NodeConfig;
 use crate::lint::rules::{AL2_BOOTSTRAP, AL2_PATH, CONTAINERD_DATA, NODEADM_INIT, PROXY_TOO_LATE, SCRIPT_DEADLOCK};
-use prejoin_core::finding::Severity;
 use prejoin_core::source::tree::{YamlNode, YamlValue};
 use prejoin_core::text::{Site, SourceText};
 
-type Check = fn(&ShellCommand, Site<'_>, &ScriptContext, &mut Findings<'_>);
+type Check = fn(&ShellCommand, Site<'_>, &ScriptContext, &mut Findings);
 
 const CHECKS: [Check; 7] = [al2_bootstrap, al2_path, al2_variable, nodeadm_init, deadlock, containerd_data, late_proxy];
 
@@ -42,7 +41,7 @@ pub struct ScriptContext {
     nodeadm_needs_no_proxy: bool,
 }
 
-pub fn check(script: &SourceText, commands: &[ShellCommand], context: &ScriptContext, findings: &mut Findings<'_>) {
+pub fn check(script: &SourceText, commands: &[ShellCommand], context: &ScriptContext, findings: &mut Findings) {
     let leaves =
         |pair: &[ShellCommand]| tells_systems_apart(&pair[0]) && pair[1].program() == "exit" && pair[1].is_conditional;
     // What follows `[ -f /etc/eks/bootstrap.sh ] || exit` is as good as a branch.
@@ -88,7 +87,7 @@ impl ScriptContext {
     }
 }
 
-fn al2_bootstrap(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+fn al2_bootstrap(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
     if command.words.first().is_some_and(|program| program == BOOTSTRAP) {
         let message = "the script calls AL2's bootstrap.sh, which AL2023 has replaced with a NodeConfig";
         let fix =
@@ -99,7 +98,7 @@ fn al2_bootstrap(command: &ShellCommand, site: Site<'_>, context: &ScriptContext
     }
 }
 
-fn al2_path(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+fn al2_path(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
     let uses_words = !command.is_inert() && !command.is_probe();
     let used = command.words.iter().filter(|_| uses_words).chain(&command.outputs);
     let is_call = command.words.first().is_some_and(|program| program == BOOTSTRAP);
@@ -109,16 +108,16 @@ fn al2_path(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, fin
         let added =
             findings.add(&AL2_PATH, site.showing(path), format!("{path} is AL2's, and AL2023 does not use it"), fix);
         if command.is_conditional {
-            added.regrade(Severity::Note, "if this branch is taken, the command fails or has no effect");
+            added.as_note("if this branch is taken, the command fails or has no effect");
         }
     }
 }
 
-fn al2_variable(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+fn al2_variable(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
     variables::check(command, site, &context.variables_in_use, context.launcher, findings);
 }
 
-fn nodeadm_init(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+fn nodeadm_init(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
     let skips_run = command.arguments().any(|word| word.split(['=', ',']).any(|phase| phase == "run"));
     if is_nodeadm_init(command) && !skips_run {
         let has_own_config = sources(command).any(|source| source.starts_with("file://"));
@@ -136,7 +135,7 @@ fn nodeadm_init(command: &ShellCommand, site: Site<'_>, context: &ScriptContext,
 }
 
 /// These units are ordered after cloud-final, whose script would wait for them.
-fn deadlock(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings<'_>) {
+fn deadlock(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings) {
     let starts = command.has("start") || command.has("restart") || command.has("--now");
     let waits = command.program() == "systemctl" && starts && !command.has("--no-block") && !command.is_background;
     let unit = ["nodeadm-run", "prejoin"]
@@ -148,7 +147,7 @@ fn deadlock(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings:
     }
 }
 
-fn containerd_data(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+fn containerd_data(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
     if let Some(verb) = containerd::loss(command).filter(|_| !context.keeps_sandbox_image) {
         let message = format!("the script {verb} {}, and keeps no copy of what is there", containerd::ROOT);
         let fix = "copy its content to the new disk first, or use `spec.instance.localStorage`";
@@ -157,7 +156,7 @@ fn containerd_data(command: &ShellCommand, site: Site<'_>, context: &ScriptConte
 }
 
 /// A proxy for the script's own downloads, or for containerd and kubelet, is in time.
-fn late_proxy(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings<'_>) {
+fn late_proxy(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
     let is_for_nodeadm = |file: &str| {
         file == "/etc/environment"
             || file.starts_with("/etc/systemd/system.conf")

@@ -7,7 +7,7 @@ use prejoin_core::source::CONFIG_FILE;
 use prejoin_core::text::SourceText;
 
 /// Gives the config, where it can be told.
-pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings<'_>) -> Option<SourceText> {
+pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings) -> Option<SourceText> {
     let writers: Vec<_> = commands.iter().filter(|command| command.targets().any(|path| path == CONFIG_FILE)).collect();
     // What several commands put together, or another program filters, cannot be told.
     let [writer] = writers[..] else { return None };

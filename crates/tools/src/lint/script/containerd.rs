@@ -1,6 +1,7 @@
 //! What a script does to containerd's data, which holds the AMI's only copy of the sandbox image.
 
 use super::command::ShellCommand;
+use prejoin_core::text::contains_any;
 
 pub const ROOT: &str = "/var/lib/containerd";
 
@@ -47,7 +48,7 @@ fn holds_data(word: &str) -> bool {
 /// A backup such as `containerd.old` helps only if it is copied back.
 fn is_aside(path: &str) -> bool {
     let suffix = path.strip_prefix(ROOT).filter(|_| !holds_data(path));
-    suffix.is_some_and(|suffix| ["old", "bak", "backup", "orig"].iter().any(|word| suffix.contains(word)))
+    suffix.is_some_and(|suffix| contains_any(suffix, &["old", "bak", "backup", "orig"]))
 }
 
 /// `None` also where an existing mount is only changed.

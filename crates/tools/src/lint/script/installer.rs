@@ -18,7 +18,7 @@ pub struct GivenPolicy {
     offset: usize,
 }
 
-pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings<'_>) -> Option<GivenPolicy> {
+pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings) -> Option<GivenPolicy> {
     let is_ours = mentions_installer(&script.content);
     let is_install = |command: &&ShellCommand| {
         (is_ours || command.program().contains("prejoin")) && command.arguments().next() == Some("install")
@@ -73,7 +73,7 @@ fn policy_given_to(install: &ShellCommand) -> Option<&str> {
 }
 
 impl GivenPolicy {
-    pub fn check_against(&self, wanted: OnFailure, findings: &mut Findings<'_>) {
+    pub fn check_against(&self, wanted: OnFailure, findings: &mut Findings) {
         let given = self.policy;
         if given != wanted {
             let message =

@@ -26,7 +26,6 @@ use super::launcher::Launcher;
 use super::node_config::NodeConfig;
 use super::rules::{SCRIPT_HERE_DOCUMENT, SCRIPT_SHEBANG};
 use crate::launch::generate::mentions_installer;
-use prejoin_core::finding::Severity;
 use prejoin_core::text::SourceText;
 
 /// What the scripts do that bears on the rest of the user data.
@@ -47,7 +46,7 @@ pub fn check(
     configs: &[NodeConfig<'_>],
     launcher: Launcher,
     has_cluster: bool,
-    findings: &mut Findings<'_>,
+    findings: &mut Findings,
 ) -> Effects {
     let mut effects = Effects::default();
     let parse = |script: &Script| {
@@ -81,7 +80,7 @@ pub fn check(
     effects
 }
 
-fn check_here_documents(script: &Script, commands: &[ShellCommand], findings: &mut Findings<'_>) {
+fn check_here_documents(script: &Script, commands: &[ShellCommand], findings: &mut Findings) {
     let found = commands.iter().find_map(|command| Some((command.offset, command.unended()?)));
     // The installer has a rule of its own.
     let Some((offset, fault)) = found.filter(|_| !mentions_installer(&script.source.content)) else { return };
@@ -92,7 +91,7 @@ fn check_here_documents(script: &Script, commands: &[ShellCommand], findings: &m
     findings.add(&SCRIPT_HERE_DOCUMENT, script.source.at_offset(offset), "this here-document never ends", fix);
 }
 
-fn check_shebang(script: &Script, findings: &mut Findings<'_>) {
+fn check_shebang(script: &Script, findings: &mut Findings) {
     let text = script.text();
     if text.starts_with("#!") || !matches!(script.start, Invocation::Executed | Invocation::Boothook) {
         return;
@@ -105,7 +104,7 @@ fn check_shebang(script: &Script, findings: &mut Findings<'_>) {
     let added = findings.add(&SCRIPT_SHEBANG, script.source.at_offset(0), message, fix);
     // AWS's own examples have boothooks without one, so its build of cloud-init may differ.
     if matches!(script.start, Invocation::Boothook) {
-        added.regrade(Severity::Note, "upstream's cloud-init cannot execute such a boothook");
+        added.as_note("upstream's cloud-init cannot execute such a boothook");
     }
 }
 

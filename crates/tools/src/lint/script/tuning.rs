@@ -26,7 +26,7 @@ struct Tuning<'a> {
 }
 
 /// One finding for the script, with one config for all of its commands.
-pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings<'_>) {
+pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings) {
     let changes: Vec<_> = commands.iter().filter_map(|command| Some((command, Tuning::of(command)?))).collect();
     let Some((first, _)) = changes.first() else { return };
 

@@ -7,7 +7,7 @@ use super::command::ShellCommand;
 use crate::lint::findings::Findings;
 use crate::lint::launcher::Launcher;
 use crate::lint::rules::AL2_VARIABLE;
-use prejoin_core::text::Site;
+use prejoin_core::text::{Site, starts_with_any};
 
 /// Without those, such as `CLUSTER_ID`, that any other script may have too.
 const VARIABLES: [(&str, &str); 10] = [
@@ -38,7 +38,7 @@ fn leads_nowhere(line: &str, name: &str) -> bool {
     let assigned = line.trim().trim_start_matches("export ").strip_prefix(name);
     let adds =
         assigned.is_some_and(|rest| rest.starts_with("=\"") && rest.ends_with('"') && rest.matches('"').count() == 2);
-    let prints = ["echo ", "printf ", "logger "].iter().any(|start| line.starts_with(start));
+    let prints = starts_with_any(line, &["echo ", "printf ", "logger "]);
     adds || prints && !line.contains(['>', '|', ';', '&', '(', '`', '\\'])
 }
 
@@ -48,7 +48,7 @@ pub fn check(
     site: Site<'_>,
     in_use: &HashSet<&str>,
     launcher: Launcher,
-    findings: &mut Findings<'_>,
+    findings: &mut Findings,
 ) {
     let is_for_the_system = |path: &str| path.starts_with("/etc/") && !path.starts_with("/etc/eks/bootstrap.sh");
     let writes = command.targets().any(is_for_the_system);

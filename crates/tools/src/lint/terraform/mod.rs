@@ -15,12 +15,12 @@ use super::launcher_checks::report_other_family;
 use super::manifest;
 use super::rules::{INSTANCE_TYPE_UNKNOWN, UNREADABLE, USER_DATA_UNKNOWN};
 use super::template::Template;
-use prejoin_core::finding::{Mark, Severity};
+use prejoin_core::finding::Mark;
 use prejoin_core::source::encoding::decode_base64;
 use prejoin_core::source::manifest::NODE_CLASS;
 use prejoin_core::text::SourceText;
 
-pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'_>) {
+pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) {
     let (resources, configuration) = match serde_json::from_str(&file.content) {
         Ok(shown) => resources(shown),
         Err(error) => {
@@ -61,7 +61,7 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings<'
         let fix = "give its types with --instance-type, or lint the state after the apply";
         let place = file.derived(&group.address, String::new());
         let added = findings.add(&INSTANCE_TYPE_UNKNOWN, place.whole(), message, fix);
-        added.regrade(Severity::Note, "no user data was checked against the group's `instance_types` and `ami_type`");
+        added.as_note("no user data was checked against the group's `instance_types` and `ami_type`");
     }
     if !has_user_data {
         manifest::note_no_user_data(file, "the plan has no launch template or EC2NodeClass with user data", findings);
@@ -73,7 +73,7 @@ fn check_template(
     groups: &[&Resource],
     encoded: &SourceText,
     context: &Context<'_>,
-    findings: &mut Findings<'_>,
+    findings: &mut Findings,
 ) {
     let is_other = |family: &&str| !family.starts_with("AL2023") && *family != "CUSTOM";
     if let Some(family) = groups.iter().filter_map(|group| group.text("ami_type")).find(is_other) {

@@ -4,10 +4,10 @@ use super::settings::{Setting, Settings};
 use super::{syntax, values};
 use crate::lint::findings::Findings;
 use crate::lint::rules::{KUBELET_CLASH, KUBELET_VALUE};
-use prejoin_core::finding::{Severity, list};
+use prejoin_core::finding::list;
 use prejoin_core::text::redact::quoted;
 
-type Check = fn(&Settings<'_>, &mut Findings<'_>) -> Option<()>;
+type Check = fn(&Settings<'_>, &mut Findings) -> Option<()>;
 
 /// Each stops, with `None`, where a setting that it needs is not given or cannot be read.
 const CHECKS: [Check; 11] = [
@@ -27,13 +27,13 @@ const CHECKS: [Check; 11] = [
 pub const EMPTY_CGROUPS: &str =
     "set `systemReservedCgroup: \"\"` and `kubeReservedCgroup: \"\"` in `spec.kubelet.config`";
 
-pub fn check(settings: &Settings<'_>, findings: &mut Findings<'_>) {
+pub fn check(settings: &Settings<'_>, findings: &mut Findings) {
     for check in CHECKS {
         check(settings, findings);
     }
 }
 
-fn report(setting: &Setting<'_>, problem: &str, fix: &str, findings: &mut Findings<'_>) {
+fn report(setting: &Setting<'_>, problem: &str, fix: &str, findings: &mut Findings) {
     findings.add(&KUBELET_CLASH, setting.value.site, format!("{} {problem}", setting.label), fix);
 }
 
@@ -50,7 +50,7 @@ fn gate(settings: &Settings<'_>, name: &str, default: bool) -> Option<bool> {
     settings.entry("featureGates", name).map_or(Some(default), |value| syntax::boolean(value.text.as_deref()?))
 }
 
-fn reserved_cpus(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn reserved_cpus(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let cpus = settings.get("reservedSystemCPUs").filter(|cpus| !is_word(cpus, ""))?;
     let cgroups = ["systemReservedCgroup", "kubeReservedCgroup"];
     let set: Vec<_> = cgroups.into_iter().filter(|key| has_cgroup(settings, key) == Some(true)).collect();
@@ -76,7 +76,7 @@ fn reserved_cpus(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option
     (!set.is_empty()).then(|| report(cpus, &problem, &fix, findings))
 }
 
-fn static_cpu_policy(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn static_cpu_policy(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let policy = settings.get("cpuManagerPolicy").filter(|policy| is_word(policy, "static"))?;
     let reserves = |key, default| {
         settings.entry(key, "cpu").map_or(Some(default), |cpu| Some(syntax::quantity(cpu.text.as_deref()?)? > 0.0))
@@ -89,14 +89,14 @@ fn static_cpu_policy(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Op
         .then(|| report(policy, "is `static`, and no CPU is reserved", fix, findings))
 }
 
-fn static_memory_policy(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn static_memory_policy(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let policy = settings.get("memoryManagerPolicy").filter(|policy| is_word(policy, "Static"))?;
     let fix = "set `reservedMemory` to the sum of the memory in `kubeReserved`, `systemReserved` and `evictionHard`";
     let is_missing = settings.get("reservedMemory").is_none_or(|reserved| reserved.items.is_empty());
     is_missing.then(|| report(policy, "is `Static`, and `reservedMemory` is not set", fix, findings))
 }
 
-fn image_thresholds(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn image_thresholds(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const LOW: &str = "imageGCLowThresholdPercent";
     const HIGH: &str = "imageGCHighThresholdPercent";
     let percent = |key, default| settings.read(key, default, |text| text.parse::<u8>().ok().filter(|n| *n <= 100));
@@ -121,7 +121,7 @@ fn image_thresholds(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Opt
     Some(())
 }
 
-fn image_ages(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn image_ages(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const DEFAULT_LEAST: f64 = 120.0;
     let most = settings.read("imageMaximumGCAge", 0.0, syntax::seconds)?;
     let least = settings.read("imageMinimumGCAge", DEFAULT_LEAST, syntax::seconds)?;
@@ -133,7 +133,7 @@ fn image_ages(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()
     (most != 0.0 && most <= least).then(|| report(setting, problem, &fix, findings))
 }
 
-fn image_pulls(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn image_pulls(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let is_serial = settings.read("serializeImagePulls", false, syntax::boolean)?;
     let at_once: i32 = settings.read("maxParallelImagePulls", 1, |text| text.parse().ok())?;
     let setting = settings.get("serializeImagePulls")?;
@@ -141,7 +141,7 @@ fn image_pulls(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<(
         .then(|| report(setting, "is true, and `maxParallelImagePulls` is above 1", "remove one of the two", findings))
 }
 
-fn soft_evictions(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn soft_evictions(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let soft = settings.get("evictionSoft")?;
     // A flag hides the config's grace periods.
     let periods = settings.get("evictionSoftGracePeriod").map_or("`evictionSoftGracePeriod`", |given| &given.label);
@@ -156,7 +156,7 @@ fn soft_evictions(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Optio
 }
 
 /// From Kubernetes 1.34 on, nodeadm sets the two periods to 150 and 30 seconds. Before that, both are zero.
-fn shutdown(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn shutdown(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const ALL: &str = "shutdownGracePeriod";
     const CRITICAL: &str = "shutdownGracePeriodCriticalPods";
     let by_priority = settings.get("shutdownGracePeriodByPodPriority").filter(|list| !list.items.is_empty());
@@ -189,14 +189,14 @@ fn shutdown(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> 
     let added = findings.add(&KUBELET_CLASH, setting.value.site, message, fix);
     if !clashes_before {
         let effect = "from Kubernetes 1.34 on, nodeadm's defaults are 150s and 30s, and kubelet then exits";
-        added.regrade(Severity::Warning, effect);
+        added.as_warning(effect);
     } else if !clashes_since {
-        added.regrade(Severity::Warning, "before Kubernetes 1.34 both default to zero, and kubelet then exits");
+        added.as_warning("before Kubernetes 1.34 both default to zero, and kubelet then exits");
     }
     Some(())
 }
 
-fn enforcement(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn enforcement(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const LEVELS: [&str; 6] = [
         "pods",
         "system-reserved",
@@ -230,7 +230,7 @@ fn enforcement(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<(
     Some(())
 }
 
-fn quota_period(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn quota_period(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const GATE: &str = "CustomCPUCFSQuotaPeriod";
     let period = settings.get("cpuCFSQuotaPeriod")?;
     let seconds = syntax::seconds(period.value.text.as_deref()?)?;
@@ -244,7 +244,7 @@ fn quota_period(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<
     Some(())
 }
 
-fn serving_certificate(settings: &Settings<'_>, findings: &mut Findings<'_>) -> Option<()> {
+fn serving_certificate(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const GATE: &str = "RotateKubeletServerCertificate";
     if !gate(settings, GATE, true)? && settings.read("serverTLSBootstrap", true, syntax::boolean)? {
         let message = format!("`{GATE}` is off, and `serverTLSBootstrap`, which nodeadm turns on, needs it");

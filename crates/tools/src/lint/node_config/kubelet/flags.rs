@@ -9,7 +9,7 @@ use super::syntax::{self, DURATION_FIX};
 use crate::lint::findings::Findings;
 use crate::lint::node_config::placeholder;
 use crate::lint::rules::KUBELET_FLAG;
-use prejoin_core::finding::{Severity, nearest};
+use prejoin_core::finding::nearest;
 use prejoin_core::text::Site;
 use prejoin_core::text::redact::{name, quoted};
 
@@ -83,7 +83,7 @@ impl<'a> Flag<'a> {
 }
 
 impl<'a> CommandLine<'a> {
-    pub fn parse(layers: &[Layer<'a>], findings: &mut Findings<'_>) -> Self {
+    pub fn parse(layers: &[Layer<'a>], findings: &mut Findings) -> Self {
         let mut line = Self::default();
         let mut words = line.split(layers, findings).into_iter().peekable();
         while let Some(Word { text, entry }) = words.next() {
@@ -122,7 +122,7 @@ impl<'a> CommandLine<'a> {
     }
 
     /// As systemd reads an environment file, and then splits `$NODEADM_KUBELET_ARGS`.
-    fn split(&mut self, layers: &[Layer<'a>], findings: &mut Findings<'_>) -> Vec<Word<'a>> {
+    fn split(&mut self, layers: &[Layer<'a>], findings: &mut Findings) -> Vec<Word<'a>> {
         let entries = layers.iter().flat_map(|layer| layer.flags.iter().map(|entry| (layer.source, entry)));
         let mut entries = entries.filter_map(|(source, entry)| Some((source.at(entry.mark), entry.text()?))).peekable();
         let (mut words, mut word, mut quote) = (Vec::new(), None::<Word<'a>>, None);
@@ -138,7 +138,7 @@ impl<'a> CommandLine<'a> {
                 let fix = "give each flag an entry of its own, on one line and without `|` or `>`";
                 let added =
                     findings.add(&KUBELET_FLAG, entry, "this entry of `spec.kubelet.flags` has a line break", fix);
-                added.regrade(Severity::Warning, "kubelet gets none of the flags after the break");
+                added.as_warning("kubelet gets none of the flags after the break");
             }
             for c in text.chars().chain([' ']) {
                 if quote.is_none() && c.is_ascii_whitespace() {
@@ -171,7 +171,7 @@ fn split_flag(word: &str) -> Option<(&str, Option<&str>)> {
 }
 
 /// The flag's name and type. `None`, after a finding, if no kubelet starts with it.
-fn look_up(given: &str, entry: Site<'_>, findings: &mut Findings<'_>) -> Option<(&'static str, &'static str)> {
+fn look_up(given: &str, entry: Site<'_>, findings: &mut Findings) -> Option<(&'static str, &'static str)> {
     let site = entry.showing(name(given));
     let spelled = format!("--{}", given.trim_start_matches('-').replace('_', "-"));
     let known = KNOWN.get_key_value(spelled.as_str()).filter(|_| given.len() == spelled.len());
@@ -185,7 +185,7 @@ fn look_up(given: &str, entry: Site<'_>, findings: &mut Findings<'_>) -> Option<
             let message = format!("kubelet 1.{release} and later have no flag `{name}`");
             let added = findings.add(&KUBELET_FLAG, site, message, foreign.as_deref().unwrap_or("remove it"));
             if *release > OLDEST_RELEASE {
-                added.regrade(Severity::Warning, "on those releases kubelet exits, and the node does not join");
+                added.as_warning("on those releases kubelet exits, and the node does not join");
                 return Some((name, kind));
             }
         }

@@ -26,7 +26,7 @@ const ALLOWED_LABELS: [&str; 10] = [
 const OPEN_NAMESPACES: [&str; 2] = ["kubelet.kubernetes.io", "node.kubernetes.io"];
 
 /// The flags add up, and a key's last value wins.
-pub fn check(flags: &[Flag<'_>], findings: &mut Findings<'_>) {
+pub fn check(flags: &[Flag<'_>], findings: &mut Findings) {
     let flags = flags.iter().filter(|flag| flag.name == "--node-labels");
     let labels: BTreeMap<_, _> =
         flags.flat_map(|flag| flag.pairs().map(|(key, value)| (key, (value, flag.site())))).collect();

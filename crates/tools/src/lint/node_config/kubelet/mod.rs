@@ -30,7 +30,7 @@ pub enum Registration<'a> {
 }
 
 /// `layers` are in the order of nodeadm's merge. `is_whole` says that the node has these and no others.
-pub fn check<'a>(layers: &[Layer<'a>], is_whole: bool, findings: &mut Findings<'_>) -> Registration<'a> {
+pub fn check<'a>(layers: &[Layer<'a>], is_whole: bool, findings: &mut Findings) -> Registration<'a> {
     let CommandLine { flags, is_partial } = CommandLine::parse(layers, findings);
     labels::check(&flags, findings);
     let taints = taints::check(layers, &flags, findings);

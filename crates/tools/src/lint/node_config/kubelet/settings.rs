@@ -135,7 +135,7 @@ impl<'a> Settings<'a> {
             .rsplit_once('.')
             .map_or((layer.config, key), |(parent, last)| (layer.config.and_then(|c| c.get(parent)), last));
         let entries = parent.map_or(&[][..], YamlNode::entries);
-        let Some((written, node)) = entries.iter().rfind(|(written, _)| written.text() == Some(last)) else { return };
+        let Some((written, node)) = entries.iter().rfind(|(written, _)| written.as_str() == last) else { return };
         let site = layer.source.at(written.mark).showing(last);
         let mut entries = self.0.remove(key).map(|earlier| earlier.entries).unwrap_or_default();
         let text = match (&node.value, form) {
@@ -152,14 +152,14 @@ impl<'a> Settings<'a> {
         let is_literal = layer.author != Author::Karpenter || !key.ends_with("Reserved");
         for (entry, value) in node.entries() {
             let Some(given) = entry.text() else { continue };
-            if matches!(value.value, YamlValue::Null) {
+            if value.is_null() {
                 entries.remove(given);
             } else {
                 let site = layer.source.at(entry.mark).showing(name(given));
                 entries.insert(given.to_owned(), Value { site, text: known_text(value).filter(|_| is_literal) });
             }
         }
-        let items = node.items().iter().map(|item| item.text().unwrap_or_default().to_owned()).collect();
+        let items = node.items().iter().map(|item| item.as_str().to_owned()).collect();
         self.0.insert(
             key,
             Setting { label: format!("`{key}`"), is_flag: false, value: Value { site, text }, items, entries },

@@ -11,7 +11,6 @@ use crate::lint::findings::Findings;
 use crate::lint::node_config::placeholder;
 use crate::lint::rules::{KARPENTER_OVERRIDES, KARPENTER_TAINT, KUBELET_TAINT, TAINTS_REPLACED};
 use crate::lint::unknown::STAND_IN;
-use prejoin_core::finding::Severity;
 use prejoin_core::source::tree::YamlNode;
 use prejoin_core::text::Site;
 use prejoin_core::text::redact::{name, quoted};
@@ -37,7 +36,7 @@ struct Taint<'a> {
 }
 
 /// Gives the list in force.
-pub fn check<'a>(layers: &[Layer<'a>], flags: &[Flag<'a>], findings: &mut Findings<'_>) -> Option<TaintList<'a>> {
+pub fn check<'a>(layers: &[Layer<'a>], flags: &[Flag<'a>], findings: &mut Findings) -> Option<TaintList<'a>> {
     let mut lists: Vec<_> = layers.iter().filter_map(TaintList::in_config).collect();
     lists.extend(layers.iter().filter_map(TaintList::of_node_group));
     for flag in flags.iter().filter(|flag| flag.name == "--register-with-taints") {
@@ -62,7 +61,7 @@ pub fn check<'a>(layers: &[Layer<'a>], flags: &[Flag<'a>], findings: &mut Findin
     Some(in_force)
 }
 
-fn report_loss(key: &str, earlier: &TaintList<'_>, in_force: &TaintList<'_>, findings: &mut Findings<'_>) {
+fn report_loss(key: &str, earlier: &TaintList<'_>, in_force: &TaintList<'_>, findings: &mut Findings) {
     let later = if in_force.is_flag { "`--register-with-taints`" } else { "`registerWithTaints`" };
     let lost = quoted(key);
     if in_force.author == Author::Karpenter {
@@ -98,7 +97,7 @@ impl<'a> TaintList<'a> {
             let site = layer.source.whole();
             (site, vec![Taint::parse(site, &format!("{UNREGISTERED}:NoExecute"))])
         } else {
-            let (key, list) = layer.config?.entries().iter().rfind(|(key, _)| key.text() == Some(KEY))?;
+            let (key, list) = layer.config?.entries().iter().rfind(|(key, _)| key.as_str() == KEY)?;
             (layer.source.at(key.mark).showing(KEY), Taint::all_in(layer, list))
         };
         Some(Self { site, author: layer.author, is_flag: false, taints })
@@ -119,7 +118,7 @@ impl<'a> TaintList<'a> {
         Self { site: flag.site(), author: Author::User, is_flag: true, taints }
     }
 
-    fn check(&self, findings: &mut Findings<'_>) {
+    fn check(&self, findings: &mut Findings) {
         let mut seen = HashSet::new();
         for Taint { site, key, value, effect } in &self.taints {
             // kubelet checks the config's list less closely than a flag's, and leaves the rest to the API server.
@@ -139,7 +138,7 @@ impl<'a> TaintList<'a> {
             let message = format!("{who} refuses the taint {}", quoted(key));
             let added = findings.add(&KUBELET_TAINT, site.showing(name(key)), message, fix);
             if !by_kubelet {
-                added.regrade(Severity::Error, "kubelet cannot register the node");
+                added.as_error("kubelet cannot register the node");
             }
         }
     }
@@ -159,6 +158,6 @@ impl<'a> Taint<'a> {
             let [key, value, effect] = [field("key")?, field("value")?, field("effect")?].map(str::to_owned);
             Some(Self { site: layer.source.at(item.mark), key, value, effect })
         };
-        list.items().iter().filter(|item| !item.entries().is_empty()).filter_map(read).collect()
+        list.items().iter().filter(|item| item.has_entries()).filter_map(read).collect()
     }
 }

@@ -24,7 +24,7 @@ const SIGNALS: [&str; 9] = [
     "allocatableMemory.available",
 ];
 
-pub fn check(settings: &Settings<'_>, findings: &mut Findings<'_>) {
+pub fn check(settings: &Settings<'_>, findings: &mut Findings) {
     for (key, setting, form) in TABLE.iter().filter_map(|(key, _, form)| Some((*key, settings.get(key)?, *form))) {
         if let Some(fix) = setting.value.text.as_deref().and_then(|text| refusal(form, text)) {
             let message = format!("kubelet refuses the value of {}", setting.label);
@@ -41,7 +41,7 @@ pub fn check(settings: &Settings<'_>, findings: &mut Findings<'_>) {
 }
 
 /// It has no key in the config, and nodeadm gives it too.
-pub fn check_cloud_provider(flags: &[Flag<'_>], findings: &mut Findings<'_>) {
+pub fn check_cloud_provider(flags: &[Flag<'_>], findings: &mut Findings) {
     let last = flags.iter().rfind(|flag| flag.name == "--cloud-provider");
     if let Some(flag) = last.filter(|flag| !["", "external"].contains(&flag.value.as_str())) {
         let fix = "remove it; nodeadm gives kubelet `--cloud-provider=external`";
@@ -72,7 +72,7 @@ pub fn one_of(given: &str, words: &[&str]) -> String {
         .map_or_else(|| format!("write one of these: {}", list(words)), |meant| format!("write `{meant}`"))
 }
 
-fn check_gate(name: &str, value: &Value<'_>, findings: &mut Findings<'_>) {
+fn check_gate(name: &str, value: &Value<'_>, findings: &mut Findings) {
     if let Some(gate) = NODEADM_GATES.iter().find(|gate| gate.eq_ignore_ascii_case(name)) {
         let message = format!("`{gate}` is a feature gate of nodeadm's, and kubelet does not know it");
         let needs = if *gate == "InstanceIdNodeName" { format!(", and {MAP_BY_INSTANCE_ID}") } else { String::new() };
@@ -81,7 +81,7 @@ fn check_gate(name: &str, value: &Value<'_>, findings: &mut Findings<'_>) {
     }
 }
 
-fn check_entry(key: &str, setting: &Setting<'_>, name: &str, value: &Value<'_>, findings: &mut Findings<'_>) {
+fn check_entry(key: &str, setting: &Setting<'_>, name: &str, value: &Value<'_>, findings: &mut Findings) {
     let names = if key.ends_with("Reserved") { &RESOURCES[..] } else { &SIGNALS };
     if !names.contains(&name) {
         if !findings.is_full(&KUBELET_VALUE) {
