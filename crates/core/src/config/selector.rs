@@ -175,3 +175,9 @@ impl JsonSchema for InstanceTypes {
         schemars::json_schema!({"anyOf": [one, {"type": "array", "items": one, "minItems": 1}]})
     }
 }
+
+impl Selector {
+    pub fn driver_name(&self) -> Option<&str> {
+        self.driver.as_ref().map(|DriverName(name)| name.as_str())
+    }
+}

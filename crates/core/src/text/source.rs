@@ -76,6 +76,10 @@ impl<T: AsRef<[u8]>> SourceText<T> {
         Mark { line: line + self.origin.lines_before, column: column + self.origin.indent }
     }
 
+    pub fn line_in_file(&self, line: usize) -> usize {
+        line + self.origin.lines_before
+    }
+
     /// By its byte-order mark.
     pub fn is_utf_16(&self) -> bool {
         Encoding::for_bom(self.bytes()).is_some_and(|(encoding, _)| encoding != UTF_8)

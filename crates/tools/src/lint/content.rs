@@ -5,6 +5,8 @@ use prejoin_core::finding::nearest;
 use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS};
 use prejoin_core::text::contains_any;
 
+/// Those of Karpenter and eksctl.
+pub const API_GROUPS: [&str; 3] = ["karpenter.k8s.aws/", "karpenter.sh/", "eksctl.io/"];
 pub const NODE_POOL: &str = "NodePool";
 pub const TOP_KEYS: [&str; 6] = ["interfaces", "hooks", "onFailure", "publish", "timeout", "repair"];
 pub const BOOTHOOK: &str = "text/cloud-boothook";

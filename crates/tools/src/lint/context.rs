@@ -1,5 +1,6 @@
 //! What `lint` has been asked, and what it knows beside the file at hand.
 
+use super::instances::{NamedTypes, Nodes};
 use super::pools::Pools;
 use prejoin_core::driver::{EnaRelease, InstanceType};
 
@@ -26,4 +27,11 @@ pub struct Context<'a> {
     pub path: &'a str,
     /// Whether it was only found in a directory, and so need not be meant for `lint`.
     pub is_in_tree: bool,
+}
+
+impl Context<'_> {
+    pub fn nodes(&self, named: NamedTypes) -> Nodes {
+        let options = self.options;
+        Nodes { given: options.instance_types.clone(), named, ena: options.ena, have_prejoin: options.baked }
+    }
 }

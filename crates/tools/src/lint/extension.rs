@@ -1,7 +1,7 @@
 //! prejoin's own config: bare, or as the extension block of a NodeConfig.
 
 use super::findings::Findings;
-use super::instances;
+use super::instances::{self, Nodes};
 use super::launcher::Launcher;
 use super::node_config::NodeConfig;
 use super::rules::{
@@ -13,12 +13,12 @@ use prejoin_core::source::{ANNOTATION, Block, Document, InputError};
 use prejoin_core::text::SourceText;
 use prejoin_core::text::redact::quoted;
 
-pub fn check_bare(source: &SourceText, findings: &mut Findings) {
+pub fn check_bare(source: &SourceText, nodes: &Nodes, findings: &mut Findings) {
     if findings.growth.is_excessive() {
         return;
     }
     match Document::read(&source.to_bytes()).bare_config() {
-        Ok(_) => check_block(&Block::bare(source.clone()), findings),
+        Ok(_) => check_block(&Block::bare(source.clone()), nodes, findings),
         Err(error) => findings.add_error(&PREJOIN_CONFIG, source.whole(), &error),
     }
 }
@@ -38,6 +38,7 @@ pub fn check_blocks(
     node_configs: &[SourceText],
     launcher: Launcher,
     is_installed: bool,
+    nodes: &Nodes,
     findings: &mut Findings,
 ) -> bool {
     let has_error = findings.has_error();
@@ -63,7 +64,9 @@ pub fn check_blocks(
     for (_, site) in blocks {
         findings.add(&PREJOIN_SHADOWED, site, "a later NodeConfig has a prejoin config too", "keep one of the two");
     }
-    winner.iter().for_each(|block| check_block(block, findings));
+    if let Some(block) = winner {
+        check_block(&block, nodes, findings);
+    }
     if !is_installed {
         let fix = "add the script that `prejoin user-data` prints; if the AMI has prejoin, pass --baked";
         findings.add(&PREJOIN_NOT_INSTALLED, site, "there is a prejoin config, but no script installs prejoin", fix);
@@ -81,12 +84,12 @@ pub fn check_misplaced(document: &Document, node_configs: &[SourceText], finding
     }
 }
 
-fn check_block(block: &Block, findings: &mut Findings) {
+fn check_block(block: &Block, nodes: &Nodes, findings: &mut Findings) {
     let source = &block.document;
     // An annotation has aliases of its own.
     drop(YamlNode::parse(block.text().unwrap_or_default(), &mut findings.growth));
     match block.parse_in_document() {
-        Ok(config) => instances::check(&config, source, findings),
+        Ok(config) => instances::check(&config, source, nodes, findings),
         Err((error @ InputError::NotUtf8, mark)) => findings.add_error(&PREJOIN_ENCODING, source.at(mark), &error),
         Err((error, mark)) => findings.add_error(&PREJOIN_CONFIG, source.at(mark), &error),
     }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::instances::Nodes;
 use super::rules::{NO_JOIN, UNREADABLE};
 use prejoin_core::finding::{Diagnosis, DiagnosticRule, Explain, Severity};
 use prejoin_core::source::InputError;
@@ -22,13 +21,13 @@ pub struct Findings {
     settled: usize,
     /// Once it is excessive the file is no longer read in full, so nothing more is said of it.
     pub growth: Growth,
-    /// Those that the present user data is for.
-    pub nodes: Nodes,
 }
 
 #[derive(Debug)]
-struct Recorded {
-    diagnosis: Diagnosis,
+pub struct Recorded {
+    pub diagnosis: Diagnosis,
+    /// The name of the user's own that it is about, such as a key.
+    pub subject: Option<String>,
     counted_as: Severity,
     /// The path of the NodeConfig key that this fault keeps from nodeadm. Empty for a whole NodeConfig.
     hides: Option<String>,
@@ -54,11 +53,9 @@ impl Findings {
         message: impl AsRef<str>,
         fix: impl AsRef<str>,
     ) -> Added<'s> {
-        let entry = (!self.growth.is_excessive()).then(|| Recorded {
-            diagnosis: Diagnosis::new(rule, message.as_ref(), fix.as_ref()),
-            counted_as: rule.severity,
-            hides: None,
-        });
+        let diagnosis = Diagnosis::new(rule, message.as_ref(), fix.as_ref());
+        let entry = Recorded { diagnosis, subject: None, counted_as: rule.severity, hides: None };
+        let entry = if self.growth.is_excessive() { None } else { Some(entry) };
         Added { entry, site, entries: &mut self.entries, counts: &mut self.counts }
     }
 
@@ -94,9 +91,9 @@ impl Findings {
     }
 
     /// Takes back some of those made since there were `len`, and gives them. They no longer count toward the limit.
-    pub fn retract(&mut self, len: usize, is_doubtful: impl Fn(&Diagnosis) -> bool) -> Vec<Diagnosis> {
+    pub fn retract(&mut self, len: usize, is_doubtful: impl Fn(&Recorded) -> bool) -> Vec<Diagnosis> {
         let mut retracted = Vec::new();
-        for entry in self.entries.extract_if(len.., |entry| is_doubtful(&entry.diagnosis)) {
+        for entry in self.entries.extract_if(len.., |entry| is_doubtful(entry)) {
             self.counts.entry((entry.diagnosis.rule, entry.counted_as)).and_modify(|count| *count -= 1);
             retracted.push(entry.diagnosis);
         }
@@ -144,6 +141,13 @@ impl Findings {
 }
 
 impl Added<'_> {
+    pub fn about(mut self, name: &str) -> Self {
+        if let Some(entry) = &mut self.entry {
+            entry.subject = Some(name.to_owned());
+        }
+        self
+    }
+
     /// See [`Findings::blame_for_missing`].
     pub fn hiding(mut self, path: &str) {
         if let Some(entry) = &mut self.entry {
@@ -176,12 +180,12 @@ impl Added<'_> {
 
 impl Drop for Added<'_> {
     fn drop(&mut self) {
-        let Some(Recorded { diagnosis, hides, .. }) = self.entry.take() else { return };
+        let Some(Recorded { diagnosis, subject, hides, .. }) = self.entry.take() else { return };
         let counted_as = diagnosis.finding.severity;
         let count = self.counts.entry((diagnosis.rule, counted_as)).or_default();
         if *count < MOST {
             *count += 1;
-            self.entries.push(Recorded { diagnosis: self.site.place(diagnosis), counted_as, hides });
+            self.entries.push(Recorded { diagnosis: self.site.place(diagnosis), subject, counted_as, hides });
         }
     }
 }

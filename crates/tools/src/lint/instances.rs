@@ -6,8 +6,8 @@ use super::findings::Findings;
 use super::rules::{CNI_MTU, INSTANCE_TYPE_UNKNOWN, PREJOIN_INSTANCE_TYPE, PREJOIN_XDP_MTU};
 use crate::instance::{Instance, RulePlan, matches_nothing};
 use prejoin_core::config::{Config, Rule};
-use prejoin_core::driver::{EnaRelease, InstanceType, UnknownInstanceType};
-use prejoin_core::finding::{Explain, Finding, Severity, list, nearest};
+use prejoin_core::driver::{EnaRelease, InstanceType};
+use prejoin_core::finding::{Explain, Finding, Mark, Severity, list, nearest};
 use prejoin_core::model::Check;
 use prejoin_core::plan::CniAdvice;
 use prejoin_core::text::SourceText;
@@ -24,6 +24,8 @@ pub struct Nodes {
     pub given: Vec<InstanceType>,
     pub named: NamedTypes,
     pub ena: Option<EnaRelease>,
+    /// In their AMI.
+    pub have_prejoin: bool,
 }
 
 /// The instance types in a manifest.
@@ -37,102 +39,121 @@ pub struct NamedTypes {
 impl NamedTypes {
     /// Leaves out what is no name, such as eksctl's `mixed`, a template's variable or a parameter's name.
     pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        let is_type =
-            |name: &&str| name.contains('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
-        Self { names: names.into_iter().filter(is_type).map(str::to_owned).collect(), queues: None }
+        Self { names: names.into_iter().filter(|name| is_type_name(name)).map(str::to_owned).collect(), queues: None }
     }
+}
+
+fn is_type_name(name: &str) -> bool {
+    name.contains('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
 }
 
 impl Nodes {
-    fn types(&self) -> (Vec<InstanceType>, Vec<UnknownInstanceType>) {
-        let (mut types, mut unknown) = (self.given.clone(), Vec::new());
+    /// Reports the names that are not known.
+    fn types(&self, source: &SourceText, findings: &mut Findings) -> Vec<InstanceType> {
+        let mut types = self.given.clone();
         for name in self.named.names.iter().filter(|_| self.given.is_empty()) {
-            match name.parse::<InstanceType>() {
+            match name.parse() {
                 Ok(found) => types.push(found),
-                Err(error) => unknown.push(error),
+                Err(_) if findings.is_full(&INSTANCE_TYPE_UNKNOWN) => {}
+                Err(error) => findings.add_error(&INSTANCE_TYPE_UNKNOWN, source.whole(), &error),
             }
         }
         if let Some(queues) = self.named.queues {
-            types.iter_mut().for_each(|each| *each = each.with_queues(queues));
+            for each in &mut types {
+                *each = each.with_queues(queues);
+            }
         }
         types.sort_unstable();
         types.dedup();
-        (types, unknown)
+        types
     }
 }
 
-pub fn check(config: &Config, source: &SourceText, findings: &mut Findings) {
-    let ((types, unknown), ena) = (findings.nodes.types(), findings.nodes.ena);
-    for error in unknown {
-        if !findings.is_full(&INSTANCE_TYPE_UNKNOWN) {
-            findings.add_error(&INSTANCE_TYPE_UNKNOWN, source.whole(), &error);
-        }
-    }
-    let on_type = |instance_type| Instance { instance_type, ena: ena.unwrap_or_default() }.plan_rules(config);
-    let plans: Vec<_> = match &types[..] {
-        [] => vec![(None, Instance::plan_leniently(config, ena))],
-        _ => types.iter().map(|&instance_type| (Some(instance_type), on_type(instance_type))).collect(),
-    };
+/// One finding of the planner, and the types that it holds on.
+struct Refusal<'a> {
+    finding: &'a Finding,
+    too_large_mtu: Option<u32>,
+    types: Vec<InstanceType>,
+}
 
+pub fn check(config: &Config, source: &SourceText, nodes: &Nodes, findings: &mut Findings) {
+    let mut types: Vec<_> = nodes.types(source, findings).into_iter().map(Some).collect();
+    if types.is_empty() {
+        types.push(None);
+    }
+    let mut plans = Vec::new();
     let mut unmatched = BTreeMap::new();
-    for (given, plans) in &plans {
-        let instance_type = given.unwrap_or_else(InstanceType::largest);
-        let rules = Instance { instance_type, ena: ena.unwrap_or_default() }.unmatched(config, plans).into_iter();
-        // With no type, the config may be for a machine with other drivers.
-        unmatched.extend(rules.filter(|rule| given.is_some() || misspells_ena(rule)).map(|rule| (rule.mark, rule)));
+    for known in types {
+        let instance =
+            Instance { instance_type: known.unwrap_or_else(InstanceType::largest), ena: nodes.ena.unwrap_or_default() };
+        let rules =
+            if known.is_some() { instance.plan_rules(config) } else { Instance::plan_leniently(config, nodes.ena) };
+        for rule in instance.unmatched(config, &rules) {
+            // With no type, the config may be for a machine with other drivers.
+            if known.is_some() || misspells_ena(rule) {
+                unmatched.insert(rule.mark, rule);
+            }
+        }
+        plans.extend(rules.into_iter().map(|plan| (known, plan)));
     }
     for (mark, rule) in unmatched {
         let Finding { severity, message, fix, .. } = matches_nothing(rule);
         findings.add(&PREJOIN_INSTANCE_TYPE, source.at(mark), message, fix).regrade(severity, UNMATCHED);
     }
+    for refusal in refusals(&plans) {
+        refusal.report(source, findings);
+    }
+    if let Some((mtu, mark, is_given)) = plans.iter().filter_map(|(_, plan)| placed_mtu(plan)).min()
+        && let Some(advice) = CniAdvice::for_mtu(config, mtu)
+    {
+        let shown = if is_given { &mtu.to_string() } else { "xdp" };
+        findings.add_error(&CNI_MTU, source.at(mark).showing(shown), &advice);
+    }
+}
 
-    let (mut refusals, mut lowest) = (BTreeMap::new(), None);
-    for (instance_type, plans) in plans {
-        for each in plans {
-            for finding in each.plan.findings.iter().filter(|finding| finding.severity != Severity::Note) {
-                let too_large = refused_mtu(&each, finding);
-                // A name does not say that the interface is ENA, unless the nodes are known to be on EC2.
-                if too_large.is_some() || !types.is_empty() || each.rule.selector.name().is_none() {
-                    let key = (finding.mark, finding.message.clone());
-                    let (.., on) = refusals.entry(key).or_insert_with(|| (finding.clone(), too_large, Vec::new()));
-                    on.extend(instance_type);
-                }
+/// The MTU that a rule leads to, its place, and whether the rule gives it as a number.
+fn placed_mtu(plan: &RulePlan<'_>) -> Option<(u32, Option<Mark>, bool)> {
+    let given = plan.rule.mtu.as_ref().filter(|mtu| mtu.bytes().is_some());
+    Some((plan.mtu()?, given.map_or(plan.rule.mark, |mtu| mtu.mark), given.is_some()))
+}
+
+/// Each is said once, for all the types.
+fn refusals<'a>(plans: &'a [(Option<InstanceType>, RulePlan<'_>)]) -> impl Iterator<Item = Refusal<'a>> {
+    let mut refusals = BTreeMap::new();
+    for (known, each) in plans {
+        for finding in each.plan.findings.iter().filter(|finding| finding.severity != Severity::Note) {
+            let too_large_mtu = refused_mtu(each, finding);
+            // A name does not say that the interface is ENA, unless the nodes are known to be on EC2.
+            if too_large_mtu.is_some() || known.is_some() || each.rule.selector.name().is_none() {
+                let first = Refusal { finding, too_large_mtu, types: Vec::new() };
+                refusals.entry((finding.mark, &finding.message)).or_insert(first).types.extend(known);
             }
-            let given = each.rule.mtu.as_ref().filter(|mtu| mtu.bytes().is_some());
-            let here = each.mtu().map(|mtu| (mtu, given.map_or(each.rule.mark, |mtu| mtu.mark), given.is_some()));
-            lowest = lowest.into_iter().chain(here).min();
         }
     }
+    refusals.into_values()
+}
 
-    for (Finding { severity, message, fix, mark, .. }, too_large, on) in refusals.into_values() {
-        let site = source.at(mark);
-        let (severity, effect) = match severity {
-            _ if types.is_empty() => (Severity::Warning, WITHOUT_TYPES),
-            Severity::Error => (severity, PREJOIN_INSTANCE_TYPE.effect),
-            _ => (severity, NOT_REQUIRED),
-        };
-        if let Some(mtu) = too_large {
+impl Refusal<'_> {
+    fn report(self, source: &SourceText, findings: &mut Findings) {
+        let Finding { severity, message, fix, mark, .. } = self.finding;
+        let site = source.at(*mark);
+        let severity = if self.types.is_empty() { Severity::Warning } else { *severity };
+        if let Some(mtu) = self.too_large_mtu {
             let message = format!("ENA cannot run native XDP at MTU {mtu}");
             let fix =
                 format!("{fix}; or use `xdp: frags`, with AWS's ENA driver 2.14 or later and a kernel before 6.18");
-            let shown = mtu.to_string();
             findings
-                .add(&PREJOIN_XDP_MTU, site.showing(&shown), message, fix)
+                .add(&PREJOIN_XDP_MTU, site.showing(&mtu.to_string()), message, fix)
                 .regrade(severity, PREJOIN_XDP_MTU.effect);
+        } else if self.types.is_empty() {
+            let message = format!("even on the largest instance types that the rule is for: {message}");
+            findings.add(&PREJOIN_INSTANCE_TYPE, site, message, fix).as_warning(WITHOUT_TYPES);
         } else {
-            let on = if types.is_empty() {
-                "even on the largest instance types that the rule is for".to_owned()
-            } else {
-                format!("on {}", list(on))
-            };
-            findings.add(&PREJOIN_INSTANCE_TYPE, site, format!("{on}: {message}"), fix).regrade(severity, effect);
+            let added = findings.add(&PREJOIN_INSTANCE_TYPE, site, format!("on {}: {message}", list(self.types)), fix);
+            if severity != Severity::Error {
+                added.as_warning(NOT_REQUIRED);
+            }
         }
-    }
-    if let Some((mtu, mark, is_given)) = lowest
-        && let Some(advice) = CniAdvice::for_mtu(config, mtu)
-    {
-        let shown = if is_given { mtu.to_string() } else { "xdp".to_owned() };
-        findings.add_error(&CNI_MTU, source.at(mark).showing(&shown), &advice);
     }
 }
 
@@ -143,8 +164,7 @@ pub fn cni_advice(config: &Config) -> Option<Finding> {
 }
 
 fn misspells_ena(rule: &Rule) -> bool {
-    let selector = serde_json::to_value(&rule.selector).unwrap_or_default();
-    selector["driver"].as_str().is_some_and(|driver| nearest(driver, ["ena"]).is_some())
+    rule.selector.driver_name().is_some_and(|driver| nearest(driver, ["ena"]).is_some())
 }
 
 /// The rule's own MTU, if `finding` is that it rules out XDP, and frags would be a way out.

@@ -2,6 +2,7 @@
 
 use super::content::{holds_node_config, is_binary, looks_like_mime, sniff};
 use super::findings::Findings;
+use super::instances::Nodes;
 use super::launcher::{Launcher, Owner};
 use super::node_config::kubelet::{self, Layer, Registration, UNREGISTERED};
 use super::node_config::{self, NodeConfig};
@@ -25,14 +26,14 @@ const CLOUD_INIT_WINDOW: usize = 4096;
 
 pub struct Launch<'a> {
     launcher: Launcher,
-    baked: bool,
+    nodes: Nodes,
     owner: Option<Owner<'a>>,
     findings: &'a mut Findings,
 }
 
 impl<'a> Launch<'a> {
-    pub fn new(launcher: Launcher, baked: bool, findings: &'a mut Findings) -> Self {
-        Self { launcher, baked, owner: None, findings }
+    pub fn new(launcher: Launcher, nodes: Nodes, findings: &'a mut Findings) -> Self {
+        Self { launcher, nodes, owner: None, findings }
     }
 
     pub fn within(self, owner: Owner<'a>) -> Self {
@@ -156,7 +157,7 @@ impl<'a> Launch<'a> {
         let is_whole = parts.is_whole && all_decode;
         let has_cluster =
             self.launcher != Launcher::Direct || node_config::merged(&configs, "spec.cluster.name").is_some();
-        let scripts = script::check(&parts.scripts, &configs, self.launcher, has_cluster, self.findings);
+        let scripts = script::check(&parts.scripts, &configs, self.launcher, has_cluster, &self.nodes, self.findings);
 
         let written = &scripts.node_configs;
         let (drop_ins, given) = self.decode_written(written, has_cluster);
@@ -173,13 +174,14 @@ impl<'a> Launch<'a> {
             launcher_checks::report_missing_taint(taints, document.source.at_offset(0), self.findings);
         }
 
-        let installs_prejoin = self.baked || scripts.installs_prejoin || parts.includes_more || !parts.is_whole;
+        let installs_prejoin =
+            self.nodes.have_prejoin || scripts.installs_prejoin || parts.includes_more || !parts.is_whole;
         configs.iter().for_each(|config| extension::check_keys(config, self.launcher, self.findings));
         let for_gate = match document {
             Some(document) => extension::node_configs(document, self.findings),
             None => parts.node_configs.clone(),
         };
-        let has_block = extension::check_blocks(&for_gate, self.launcher, installs_prejoin, self.findings);
+        let has_block = extension::check_blocks(&for_gate, self.launcher, installs_prejoin, &self.nodes, self.findings);
         if let Some(document) = document.filter(|_| !has_block) {
             extension::check_misplaced(document, &for_gate, self.findings);
         }

@@ -18,27 +18,6 @@ pub enum Launcher {
     Unnamed,
 }
 
-impl Launcher {
-    /// Amends a `fix` that moves settings into the NodeConfig, where they would clash with the launcher's own.
-    pub fn amend(self, fix: &str) -> String {
-        let place_of_taints = match self {
-            Self::Karpenter if fix.contains("maxPods") => {
-                return "remove it; to change the number of pods, set `maxPods` in the EC2NodeClass's `spec.kubelet`"
-                    .into();
-            }
-            Self::Karpenter if fix.starts_with("set the NodeConfig's `spec.cluster") => {
-                return "remove it; Karpenter gives the node its cluster".into();
-            }
-            _ if !fix.contains("spec.kubelet.flags") => return fix.to_owned(),
-            Self::Karpenter => "the NodePool",
-            Self::Eksctl | Self::ManagedNodeGroup => "the node group",
-            Self::Unnamed => "the NodePool or the node group",
-            Self::Direct => "the same list as the node's other taints",
-        };
-        format!("{fix}; put any taints in {place_of_taints}, since `--register-with-taints` replaces all others")
-    }
-}
-
 /// The EC2NodeClass or the node group that the user data is written in.
 #[derive(Clone, Copy)]
 pub struct Owner<'a> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::content::{looks_like_config, looks_like_manifest, mentions_eks};
+use super::content::{looks_like_manifest, mentions_eks};
 use super::context::Context;
 use super::findings::Findings;
 use super::instances::NamedTypes;
@@ -11,7 +11,7 @@ use super::launcher::{Launcher, Owner};
 use super::launcher_checks::{self, report_other_family};
 use super::rules::{EKSCTL_LAUNCH_TEMPLATE, KEY_TWICE, NOTHING_TO_CHECK, UNREADABLE, WRONG_TYPE};
 use super::template::{self, StackGroups};
-use super::{directory, unknown};
+use super::unknown;
 use crate::launch::system::other_os;
 use prejoin_core::finding::Explain;
 use prejoin_core::source::InputError;
@@ -37,30 +37,7 @@ pub struct Seen {
     pub has_user_data: bool,
 }
 
-/// `None` if `file` is no manifest.
-pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) -> Option<Seen> {
-    // A hook in a NodeConfig may have any of the words.
-    let is_node_config = |root: YamlNode| root.is_of_kind("NodeConfig");
-    if !looks_like_manifest(&file.content)
-        || file.contains("NodeConfig") && YamlNode::peek(&file.content).is_some_and(is_node_config)
-    {
-        return None;
-    }
-    let seen = read(file, context, findings);
-    // So may a hook in a config.
-    if !seen.is_about_nodes
-        && looks_like_config(&file.content)
-        && (!context.is_in_tree || directory::is_config(context.path, &file.content))
-    {
-        return None;
-    }
-    if !seen.has_user_data && (seen.is_about_nodes || !context.is_in_tree) {
-        note_no_user_data(file, "the manifest has no user data", findings);
-    }
-    Some(seen)
-}
-
-pub fn read(file: &SourceText, context: &Context<'_>, findings: &mut Findings) -> Seen {
+pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) -> Seen {
     let mut manifest = Manifest { document: file.with(String::new()), context, findings, seen: Seen::default() };
     for range in documents(&file.content).filter(|range| looks_like_manifest(&file.content[range.clone()])) {
         manifest.document = file.slice(range).to_text();
@@ -153,13 +130,14 @@ impl Manifest<'_> {
         if let Some((os, _)) = other_os(&user_data.content).filter(|_| family.is_none()) {
             return report_other_family(os, &user_data.content, user_data.at_offset(0), self.findings);
         }
-        self.findings.nodes.named =
-            self.context.pools.types_for(class.text_at("metadata.name").unwrap_or_default(), self.context.path);
+
         // For a custom AMI, Karpenter adds nothing.
         let is_custom = family.and_then(YamlNode::text) == Some("Custom") && user_data.content.contains("node.eks.aws");
         if is_custom || self.is_al2023(family, &user_data.content) {
             let launcher = if is_custom { Launcher::Direct } else { Launcher::Karpenter };
-            self.launch(launcher, class).check(&user_data.to_bytes());
+            let types =
+                self.context.pools.types_for(class.text_at("metadata.name").unwrap_or_default(), self.context.path);
+            self.launch(launcher, class, types).check(&user_data.to_bytes());
         }
     }
 
@@ -174,7 +152,7 @@ impl Manifest<'_> {
             launcher_checks::report_custom_without_user_data(site, self.findings);
             self.seen.has_user_data = true;
         } else if class.get("spec.kubelet").is_some() && written.is_none_or(names_al2023) {
-            self.launch(Launcher::Karpenter, class).check_owner();
+            self.launch(Launcher::Karpenter, class, NamedTypes::default()).check_owner();
             self.seen.has_user_data = true;
         }
     }
@@ -226,13 +204,13 @@ impl Manifest<'_> {
         let node_config = group.get(OVERRIDE).and_then(|node| self.string(node));
         let lists = ["instanceTypes", "instancesDistribution.instanceTypes"].map(|key| group.items_at(key));
         let types = lists.into_iter().flatten().chain(group.get("instanceType"));
-        self.findings.nodes.named = NamedTypes::of(types.filter_map(YamlNode::text));
+        let types = NamedTypes::of(types.filter_map(YamlNode::text));
         let all: String = commands.iter().chain(&node_config).map(|text| text.content.as_str()).collect();
         // eksctl puts it in a NodeConfig of its own.
         let has_settings = group.get("kubeletExtraConfig").is_some();
         self.seen.has_user_data |= has_settings;
         if (has_settings || !all.is_empty()) && self.is_al2023(group.get("amiFamily"), &all) {
-            self.launch(Launcher::Eksctl, group).check_eksctl(commands, node_config);
+            self.launch(Launcher::Eksctl, group, types).check_eksctl(commands, node_config);
         }
     }
 
@@ -267,7 +245,9 @@ impl Manifest<'_> {
         for (key, given) in mapping.entries().iter().filter_map(|(key, _)| Some((key, key.text()?))) {
             if counts(given) && !seen.insert(given) {
                 let site = self.document.at(key.mark).showing(name(given));
-                self.findings.add(&KEY_TWICE, site, format!("{} is given twice", quoted(given)), "merge the two");
+                self.findings
+                    .add(&KEY_TWICE, site, format!("{} is given twice", quoted(given)), "merge the two")
+                    .about(given);
             }
         }
     }
@@ -309,8 +289,7 @@ impl Manifest<'_> {
         is_al2023
     }
 
-    fn launch<'s>(&'s mut self, launcher: Launcher, node: &'s YamlNode) -> Launch<'s> {
-        Launch::new(launcher, self.context.options.baked, self.findings)
-            .within(Owner { document: &self.document, node })
+    fn launch<'s>(&'s mut self, launcher: Launcher, node: &'s YamlNode, types: NamedTypes) -> Launch<'s> {
+        Launch::new(launcher, self.context.nodes(types), self.findings).within(Owner { document: &self.document, node })
     }
 }

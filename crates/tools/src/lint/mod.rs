@@ -1,7 +1,7 @@
 //! Checks user data offline, by reading it as nodeadm and cloud-init will.
 //!
 //! ```text
-//! directory → file → terraform, manifest, template → source::Document → parts → node_config, script → launch
+//! directory → kind → file → terraform, manifest, template → source::Document → parts → node_config, script → launch
 //! ```
 
 mod content;
@@ -11,6 +11,7 @@ mod extension;
 mod file;
 mod findings;
 mod instances;
+mod kind;
 mod launch;
 mod launcher;
 mod launcher_checks;
@@ -21,6 +22,7 @@ mod parts;
 mod pools;
 pub mod rules;
 mod script;
+mod table;
 mod template;
 mod terraform;
 #[cfg(test)]
@@ -44,6 +46,12 @@ use prejoin_core::text::SourceText;
 
 const IF_A_TEMPLATE: &str = "none if the file is a template; if not, nodeadm takes the placeholder literally";
 
+#[derive(Default)]
+struct Inputs {
+    files: Vec<Input>,
+    pools: Pools,
+}
+
 struct Input {
     source: Source,
     bytes: Result<Vec<u8>, LoadError>,
@@ -66,23 +74,28 @@ pub struct Linted {
 impl Linted {
     /// Checks whatever each source holds.
     pub fn of(sources: &[Source], options: &Options) -> Self {
-        let (mut linted, mut pools) = (Self::default(), Pools::default());
-        let inputs: Vec<_> = sources.iter().flat_map(|source| read(source, &mut pools)).collect();
-        for Input { source, bytes, is_in_tree } in inputs {
+        // All is read before any is checked, since a node class's instance types may be in a later file.
+        let mut inputs = Inputs::default();
+        for source in sources {
+            inputs.add(source);
+        }
+        let mut linted = Self::default();
+        for Input { source, bytes, is_in_tree } in inputs.files {
             let path = &source.to_string();
             let findings = match bytes {
-                Ok(bytes) => check_in(&Context { options, pools: &pools, path, is_in_tree }, bytes),
+                Ok(bytes) => check_in(&Context { options, pools: &inputs.pools, path, is_in_tree }, bytes),
                 Err(error) => {
                     Some(vec![Diagnosis::new(&rules::UNREADABLE, &error.to_string(), &error.fix()).at(path, None)])
                 }
             };
             let Some(findings) = findings else { continue };
-            linted.paths.extend(findings.iter().map(|_| matches!(source, Source::File(_)).then(|| path.clone())));
+            let on_disk = if let Source::File(_) = source { Some(path.clone()) } else { None };
             linted.findings.extend(findings);
+            linted.paths.resize(linted.findings.len(), on_disk);
             linted.files += 1;
         }
         if let (0, [directory, ..]) = (linted.files, sources) {
-            linted.findings.push(directory::nothing_found(&directory.to_string()));
+            linted.findings.push(nothing_found(&directory.to_string()));
             linted.paths.push(None);
         }
         let fails_at = if options.strict { Severity::Warning } else { Severity::Error };
@@ -94,43 +107,57 @@ impl Linted {
     }
 }
 
-/// All is read before any is checked, since a node class's instance types may be in a later file.
-fn read(source: &Source, pools: &mut Pools) -> Vec<Input> {
-    let mut read_one = |source: Source, is_in_tree: bool| {
-        let (path, bytes) = (source.to_string(), source.read_up_to(LARGEST_FILE));
-        if let Ok(bytes) = &bytes {
-            let text = SourceText::new(&path, bytes).unmarked().to_yaml().content;
-            if is_in_tree && !directory::may_be_about_nodes(&path, &text) {
-                return None;
-            }
-            pools.add_file(&path, &text);
-        }
-        Some(Input { source, bytes, is_in_tree })
-    };
-    match source {
-        Source::File(path) if path.is_dir() => {
-            let found = directory::files_under(path).into_iter().filter_map(|found| match found {
-                Ok(path) => read_one(Source::File(path), true),
+impl Inputs {
+    fn add(&mut self, source: &Source) {
+        let directory = match source {
+            Source::File(path) if path.is_dir() => path,
+            _ => return self.read(source.clone(), false),
+        };
+        for found in directory::files_under(directory) {
+            match found {
+                Ok(path) => self.read(Source::File(path), true),
                 Err(error) => {
-                    Some(Input { source: Source::File(error.path.clone()), bytes: Err(error.into()), is_in_tree: true })
+                    let source = Source::File(error.path.clone());
+                    self.files.push(Input { source, bytes: Err(error.into()), is_in_tree: true });
                 }
-            });
-            found.collect()
+            }
         }
-        _ => read_one(source.clone(), false).into_iter().collect(),
     }
+
+    fn read(&mut self, source: Source, is_in_tree: bool) {
+        let bytes = source.read_up_to(LARGEST_FILE);
+        if let Ok(bytes) = &bytes {
+            let path = source.to_string();
+            let text = SourceText::new(&path, bytes).unmarked().to_yaml().content;
+            if is_in_tree && !kind::may_be_about_nodes(&path, &text) {
+                return;
+            }
+            self.pools.add_file(&path, &text);
+        }
+        self.files.push(Input { source, bytes, is_in_tree });
+    }
+}
+
+/// A run that checks nothing would otherwise look like one that found no fault.
+fn nothing_found(directory: &str) -> Diagnosis {
+    let fix = "check the path; to have a file checked whatever its name, give the file itself";
+    let mut found = Diagnosis::new(&rules::NOTHING_TO_CHECK, "no file in the tree is about nodes", fix);
+    found.regrade(Severity::Note, "there was nothing to check");
+    found.at(directory, None)
 }
 
 /// `None` for a file of a tree that turns out to be none of `lint`'s business.
 fn check_in(context: &Context<'_>, bytes: Vec<u8>) -> Option<Vec<Diagnosis>> {
-    let Options { ignore, instance_types, ena, .. } = context.options;
-    let (file, mut findings) = (SourceText::new(context.path, bytes), Findings::ignoring(ignore));
-    findings.nodes = Nodes { given: instance_types.clone(), ena: *ena, ..Nodes::default() };
+    let file = SourceText::new(context.path, bytes);
+    let mut findings = Findings::ignoring(&context.options.ignore);
     let is_about_nodes = file::check(&file, context, &mut findings);
     if context.is_in_tree {
+        if !is_about_nodes {
+            return None;
+        }
         findings.regrade_since(0, |found| found.rule == rules::UNRENDERED_TEMPLATE.name, Severity::Note, IF_A_TEMPLATE);
     }
-    (is_about_nodes || !context.is_in_tree).then(|| findings.into_sorted(file.whole()))
+    Some(findings.into_sorted(file.whole()))
 }
 
 /// One file by itself.
@@ -142,8 +169,9 @@ fn check(path: &str, bytes: Vec<u8>, options: &Options) -> Vec<Diagnosis> {
 
 /// Checks a node's own user data, as the metadata service gave it.
 pub fn check_delivered(name: &str, bytes: Vec<u8>) -> Vec<Diagnosis> {
-    let (file, mut findings) = (SourceText::new(name, bytes), Findings::default());
-    Launch::new(Launcher::Direct, true, &mut findings).check(&file);
+    let file = SourceText::new(name, bytes);
+    let mut findings = Findings::default();
+    Launch::new(Launcher::Direct, Nodes { have_prejoin: true, ..Nodes::default() }, &mut findings).check(&file);
     findings.into_sorted(file.whole())
 }
 

@@ -14,7 +14,7 @@ use super::rules::{
     USER_DATA_UNKNOWN, YAML_SYNTAX,
 };
 use super::unknown::{self, STAND_IN};
-use prejoin_core::finding::{Diagnosis, Mark, printable};
+use prejoin_core::finding::Mark;
 use prejoin_core::source::encoding::{Unwrapped, decode_base64};
 use prejoin_core::source::tree::YamlNode;
 use prejoin_core::text::{Growth, SourceBytes, SourceText, starts_with_any};
@@ -52,8 +52,8 @@ impl<'a> StackGroups<'a> {
 }
 
 /// What is known of a launch template beside its user data.
-#[derive(Clone, Copy, Debug)]
 pub struct Template {
+    pub types: NamedTypes,
     pub names_an_ami: bool,
     /// False among resources of any kind, where it may as well be a bastion's.
     pub is_for_nodes: bool,
@@ -82,7 +82,7 @@ impl Template {
             (true, true) => Launcher::Unnamed,
             (true, false) => Launcher::Direct,
         };
-        Launch::new(launcher, context.options.baked, findings).check(user_data);
+        Launch::new(launcher, context.nodes(self.types), findings).check(user_data);
     }
 
     pub fn check_encoded(self, encoded: &SourceText, how: &str, context: &Context<'_>, findings: &mut Findings) {
@@ -104,11 +104,14 @@ pub fn check(
     findings: &mut Findings,
 ) -> bool {
     let Some((functions, node)) = unwrap_functions(document, data) else { return false };
-    findings.nodes.named = named_types(document, data, groups);
+    let types = named_types(document, data, groups);
     // `describe-instance-attribute` gives what a running instance has.
     let of_instance = node.get("Value");
-    let template =
-        Template { names_an_ami: of_instance.or(data.get("ImageId")).is_some(), is_for_nodes: !context.is_in_tree };
+    let template = Template {
+        types,
+        names_an_ami: of_instance.or(data.get("ImageId")).is_some(),
+        is_for_nodes: !context.is_in_tree,
+    };
     // `!Sub` may have a list: the text, and variables of its own.
     let node = of_instance
         .or(node.items().first().filter(|_| functions.last().is_some_and(|last| last == "Sub")))
@@ -186,34 +189,34 @@ fn tag_after(document: &SourceText, key: &YamlNode) -> Option<String> {
 
 /// Nothing is said that a variable's value could make untrue.
 fn check_substituted(template: Template, text: &SourceText, context: &Context<'_>, findings: &mut Findings) {
-    let (mut substituted, mut unknown_lines, mut may_add_lines) = (String::new(), BTreeMap::new(), false);
+    let mut substituted = String::new();
+    let mut unknown_lines = BTreeMap::new();
+    let mut may_add_lines = false;
     for (line, number) in text.content.split_inclusive('\n').zip(1..) {
         let (filled, has_variable) = substitute(line);
         let is_all_unknown = has_variable && filled.trim() == STAND_IN;
         substituted += if is_all_unknown { "\n" } else { &filled };
         may_add_lines |= is_all_unknown;
-        unknown_lines
-            .extend(has_variable.then(|| (text.in_file(Mark { line: number, column: 1 }).line, (number, filled))));
-    }
-    let (before, name) = (findings.len(), printable(&text.name()));
-    template.check(&text.with(substituted.into_bytes()), context, findings);
-    let line_of = |found: &Diagnosis| {
-        unknown_lines.get(&found.finding.mark.filter(|_| found.finding.file.as_ref() == Some(&name))?.line)
-    };
-    let retracted = findings.retract(before, |found| {
-        let is_about_absence = [CLUSTER_MISSING.name, NODECONFIG_MISSING.name].contains(&found.rule);
-        if is_about_absence {
-            may_add_lines
-        } else {
-            line_of(found).is_some_and(|(_, line)| unknown::casts_doubt(line, found))
+        if has_variable {
+            unknown_lines.insert(text.line_in_file(number), filled);
         }
+    }
+    let before = findings.len();
+    template.check(&text.with(substituted.into_bytes()), context, findings);
+    let retracted = findings.retract(before, |found| {
+        if [CLUSTER_MISSING.name, NODECONFIG_MISSING.name].contains(&found.diagnosis.rule) {
+            return may_add_lines;
+        }
+        let line = unknown::line_in(text, &found.diagnosis).and_then(|line| unknown_lines.get(&line));
+        line.is_some_and(|line| unknown::casts_doubt(line, found))
     });
     let ends_reading = [PREJOIN_CONFIG, YAML_SYNTAX, NODECONFIG_KIND, CLOUD_CONFIG_SYNTAX].map(|rule| rule.name);
-    for (line, _) in retracted.iter().filter(|found| ends_reading.contains(&found.rule)).filter_map(line_of) {
+    for found in retracted.iter().filter(|found| ends_reading.contains(&found.rule)) {
+        let site =
+            text.at(unknown::line_in(text, found).map(|line| Mark { line: line - text.line_in_file(0), column: 1 }));
         let message = "lint cannot read past the variable on this line";
         let fix = "lint a copy that has a value in its place, or the launch template once the stack has made it";
-        let added = findings.add(&USER_DATA_UNKNOWN, text.at(Some(Mark { line: *line, column: 1 })), message, fix);
-        added.as_note("the rest of this YAML was not checked");
+        findings.add(&USER_DATA_UNKNOWN, site, message, fix).as_note("the rest of this YAML was not checked");
     }
 }
 

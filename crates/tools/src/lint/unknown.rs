@@ -1,13 +1,14 @@
 //! Text that a shell, CloudFormation or a template engine has yet to fill in.
 
-use super::findings::Findings;
+use super::findings::{Findings, Recorded};
 use super::rules::{
     AL2_BOOTSTRAP, AL2_PATH, AL2_VARIABLE, KARPENTER_TAINT, KEY_CASE, KEY_MISPLACED, KEY_TWICE, KEY_UNKNOWN,
     PROXY_TOO_LATE, TAINTS_REPLACED, USER_DATA_UNKNOWN, YAML_SYNTAX,
 };
-use prejoin_core::finding::{Diagnosis, DiagnosticRule};
+use prejoin_core::finding::{Diagnosis, DiagnosticRule, Finding, printable};
 use prejoin_core::source::tree::YamlNode;
-use prejoin_core::text::{Site, starts_with_any};
+use prejoin_core::text::redact::is_name;
+use prejoin_core::text::{Site, SourceText, starts_with_any};
 
 /// For a variable. It is a name, a word and base64 at once, so that what is around it can still be read.
 pub const STAND_IN: &str = "unknown0";
@@ -27,13 +28,14 @@ const ABOUT_NAMES: [DiagnosticRule; 10] = [
 ];
 
 /// Whether what the stand-ins in `line` stand for could make `found`, which is on that line, untrue.
-pub fn casts_doubt(line: &str, found: &Diagnosis) -> bool {
-    if found.rule == YAML_SYNTAX.name {
+pub fn casts_doubt(line: &str, found: &Recorded) -> bool {
+    let rule = found.diagnosis.rule;
+    if rule == YAML_SYNTAX.name {
         return line.trim_end().strip_suffix(STAND_IN).is_none_or(|key| !key.ends_with(": ") || key.contains(STAND_IN));
     }
     // A name that is too long to show may have a stand-in too.
-    let message = &found.finding.message;
-    message.contains(STAND_IN) || message.contains('…') || !ABOUT_NAMES.iter().any(|rule| rule.name == found.rule)
+    found.subject.as_ref().is_some_and(|name| name.contains(STAND_IN) || !is_name(name))
+        || !ABOUT_NAMES.iter().any(|about_names| about_names.name == rule)
 }
 
 /// Whether a line starts with a directive of Helm's, Jinja's or Terraform's, and so may add or drop other lines.
@@ -47,6 +49,12 @@ pub fn is_templated(value: &YamlNode) -> bool {
     value.text().is_some_and(|text| text.trim_start().starts_with('$') || has_directive(text))
         || is_braced(value)
         || value.items().iter().any(is_braced)
+}
+
+/// The line of `source`'s file that `found` is on, if it is in that file.
+pub fn line_in(source: &SourceText, found: &Diagnosis) -> Option<usize> {
+    let Finding { file, mark, .. } = &found.finding;
+    if *file == Some(printable(&source.name())) { Some(mark.as_ref()?.line) } else { None }
 }
 
 pub fn note_template(what: &str, site: Site<'_>, findings: &mut Findings) {

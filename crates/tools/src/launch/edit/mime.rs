@@ -3,7 +3,7 @@
 use super::EditError;
 use super::slots::{Edited, Owner, Slots, owner_of_script};
 use crate::launch::generate::{NewPart, Payload, SHELL_SCRIPT, check_size, mime};
-use crate::launch::system::{is_for_al2, other_os};
+use crate::launch::system::{is_for_al2, other_os, starts_as_mime};
 use prejoin_core::finding::Explain;
 use prejoin_core::source::encoding::from_base64;
 use prejoin_core::source::mime::{NODE_CONFIG, Part};
@@ -11,21 +11,11 @@ use prejoin_core::source::tree::{YamlNode, is_blank};
 use prejoin_core::source::{ANNOTATION, Accept, Document, find_in};
 use prejoin_core::text::{Growth, SourceText, starts_with_any};
 
-pub fn starts_as_user_data(text: &str) -> bool {
-    is_mime(text) || text.starts_with("#!")
-}
-
-fn is_mime(text: &str) -> bool {
-    let first =
-        text.trim_start_matches('\u{feff}').trim_start().lines().next().unwrap_or_default().to_ascii_lowercase();
-    first.starts_with("mime-version") || first.starts_with("content-type")
-}
-
 /// Karpenter takes for a script whatever is neither MIME nor a YAML mapping.
 pub fn edit(text: &str, payload: &Payload, is_for_karpenter: bool) -> Result<Edited, EditError> {
     check_system(text)?;
     let wrapped;
-    let document = if is_mime(text) {
+    let document = if starts_as_mime(text) {
         text
     } else {
         // A placeholder keeps the document from being empty, and is replaced as any earlier config is.

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 pub use self::error::EditError;
 use self::slots::Edited;
 use super::generate::{Payload, mentions_installer};
+use super::system::starts_as_mime;
 use prejoin_core::file::{FileError, replace_file};
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::source::Source;
@@ -93,7 +94,8 @@ fn edit_by_kind(text: &str, payload: &Payload, names: &[String]) -> Result<Edite
     if text.starts_with("#!") && may_have_carriers(text) && text.contains("apiVersion") {
         return Err(EditError::ManifestInScript);
     }
-    if !mime::starts_as_user_data(text)
+    if !starts_as_mime(text)
+        && !text.starts_with("#!")
         && let Some(edited) = manifest::edit(text, payload, names)?
     {
         return Ok(edited);

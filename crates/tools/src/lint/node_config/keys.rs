@@ -127,7 +127,10 @@ impl Walk<'_> {
                 Some(meant) => with_needs(&format!("did you mean `{meant}`?"), meant),
                 None => format!("remove it; the keys here are {}", list(names())),
             };
-            let added = self.findings.add(&KEY_UNKNOWN, site, format!("unknown key {} in {place}", quoted(given)), fix);
+            let added = self
+                .findings
+                .add(&KEY_UNKNOWN, site, format!("unknown key {} in {place}", quoted(given)), fix)
+                .about(given);
             if let Some(meant) = meant {
                 added.hiding(&meant);
             }
@@ -139,12 +142,9 @@ impl Walk<'_> {
         for (key, _) in entries {
             if let Some(given) = key.text().filter(|given| !seen.insert(*given)) {
                 let site = self.source.at(key.mark).showing(name(given));
-                self.findings.add(
-                    &KEY_TWICE,
-                    site,
-                    format!("the key {} is given twice", quoted(given)),
-                    "merge the two",
-                );
+                self.findings
+                    .add(&KEY_TWICE, site, format!("the key {} is given twice", quoted(given)), "merge the two")
+                    .about(given);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::al2::{self, BOOTSTRAP};
 use super::command::{ShellCommand, is_nodeadm_init, sources};
 use super::{Script, containerd, variables};
 use crate::lint::findings::Findings;
@@ -9,26 +10,11 @@ use crate::lint::launcher::Launcher;
 use crate::lint::node_config::NodeConfig;
 use crate::lint::rules::{AL2_BOOTSTRAP, AL2_PATH, CONTAINERD_DATA, NODEADM_INIT, PROXY_TOO_LATE, SCRIPT_DEADLOCK};
 use prejoin_core::source::tree::{YamlNode, YamlValue};
-use prejoin_core::text::{Site, SourceText};
+use prejoin_core::text::{Site, SourceText, contains_any};
 
 type Check = fn(&ShellCommand, Site<'_>, &ScriptContext, &mut Findings);
 
-const CHECKS: [Check; 7] = [al2_bootstrap, al2_path, al2_variable, nodeadm_init, deadlock, containerd_data, late_proxy];
-
-const BOOTSTRAP: &str = "/etc/eks/bootstrap.sh";
-
-/// What AL2 has and AL2023 lacks, and what takes its place.
-const AL2_PATHS: [(&str, &str); 9] = [
-    (BOOTSTRAP, "put the setting in the NodeConfig"),
-    ("/etc/kubernetes/kubelet/kubelet-config.json", "put the setting in `spec.kubelet.config`"),
-    ("/etc/systemd/system/kubelet.service.d/10-kubelet-args.conf", "put the flags in `spec.kubelet.flags`"),
-    ("/etc/systemd/system/kubelet.service.d/30-kubelet-extra-args.conf", "put the flags in `spec.kubelet.flags`"),
-    ("/etc/sysconfig/kubelet", "put the flags in `spec.kubelet.flags`"),
-    ("/etc/eks/containerd/containerd-config.toml", "put the setting in `spec.containerd.config`"),
-    ("/etc/eks/max-pods-calculator.sh", "set `spec.kubelet.maxPodsExpression`, or `maxPods` in `spec.kubelet.config`"),
-    ("/var/lib/cloud/scripts/eksctl/bootstrap.helper.sh", "remove it; eksctl puts those values in the NodeConfig"),
-    ("amazon-linux-extras", "install the package with dnf"),
-];
+const CHECKS: [Check; 6] = [al2_path, al2_variable, nodeadm_init, deadlock, containerd_data, late_proxy];
 
 /// What the rest of the user data says, which can make a command harmless.
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own, not a state")]
@@ -56,9 +42,12 @@ pub fn check(script: &SourceText, commands: &[ShellCommand], context: &ScriptCon
 }
 
 fn tells_systems_apart(command: &ShellCommand) -> bool {
-    let is_of_one = |word: &str| word.ends_with("nodeadm") || AL2_PATHS.iter().any(|(path, _)| word.ends_with(path));
-    let names_release = |word: &String| word.contains("os-release") || word.contains("system-release");
-    command.words.iter().any(names_release) || command.is_probe() && command.arguments().any(is_of_one)
+    command.words.iter().any(|word| contains_any(word, &["os-release", "system-release"]))
+        || command.is_probe() && command.arguments().any(is_only_on_one_system)
+}
+
+fn is_only_on_one_system(word: &str) -> bool {
+    word.ends_with("nodeadm") || al2::PATHS.iter().any(|path| word.ends_with(path.name))
 }
 
 impl ScriptContext {
@@ -87,26 +76,18 @@ impl ScriptContext {
     }
 }
 
-fn al2_bootstrap(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
-    if command.words.first().is_some_and(|program| program == BOOTSTRAP) {
-        let message = "the script calls AL2's bootstrap.sh, which AL2023 has replaced with a NodeConfig";
-        let fix =
-            "remove the call, and give its arguments in a NodeConfig part: `spec.cluster` and `spec.kubelet.flags`";
-        findings
-            .add(&AL2_BOOTSTRAP, site.showing(BOOTSTRAP), message, context.launcher.amend(fix))
-            .hiding_a_node_config();
-    }
-}
-
 fn al2_path(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
+    if command.words.first().is_some_and(|program| program == BOOTSTRAP.name) {
+        let message = "the script calls AL2's bootstrap.sh, which AL2023 has replaced with a NodeConfig";
+        let added =
+            findings.add(&AL2_BOOTSTRAP, site.showing(BOOTSTRAP.name), message, BOOTSTRAP.fix(context.launcher));
+        return added.hiding_a_node_config();
+    }
     let uses_words = !command.is_inert() && !command.is_probe();
     let used = command.words.iter().filter(|_| uses_words).chain(&command.outputs);
-    let is_call = command.words.first().is_some_and(|program| program == BOOTSTRAP);
-    let found = AL2_PATHS.iter().find(|(path, _)| used.clone().any(|word| word == path));
-    if let Some((path, fix)) = found.filter(|_| !is_call) {
-        let fix = context.launcher.amend(fix);
-        let added =
-            findings.add(&AL2_PATH, site.showing(path), format!("{path} is AL2's, and AL2023 does not use it"), fix);
+    if let Some(path) = al2::PATHS.iter().find(|path| used.clone().any(|word| word == path.name)) {
+        let message = format!("{} is AL2's, and AL2023 does not use it", path.name);
+        let added = findings.add(&AL2_PATH, site.showing(path.name), message, path.fix(context.launcher));
         if command.is_conditional {
             added.as_note("if this branch is taken, the command fails or has no effect");
         }

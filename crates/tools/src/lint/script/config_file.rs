@@ -3,11 +3,17 @@
 use super::command::ShellCommand;
 use crate::lint::extension;
 use crate::lint::findings::Findings;
+use crate::lint::instances::Nodes;
 use prejoin_core::source::CONFIG_FILE;
 use prejoin_core::text::SourceText;
 
 /// Gives the config, where it can be told.
-pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings) -> Option<SourceText> {
+pub fn check(
+    script: &SourceText,
+    commands: &[ShellCommand],
+    nodes: &Nodes,
+    findings: &mut Findings,
+) -> Option<SourceText> {
     let writers: Vec<_> = commands.iter().filter(|command| command.targets().any(|path| path == CONFIG_FILE)).collect();
     // What several commands put together, or another program filters, cannot be told.
     let [writer] = writers[..] else { return None };
@@ -15,5 +21,9 @@ pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Find
     let line = script.content.get(writer.offset..)?.lines().next()?;
     let is_literal = is_quoted || !config.content.contains(['$', '`', '\\']);
     let is_whole = !line.contains(">>") && !writer.has("-a") && !config.content.is_empty();
-    (is_literal && is_whole).then_some(config).inspect(|config| extension::check_bare(config, findings))
+    if !is_literal || !is_whole {
+        return None;
+    }
+    extension::check_bare(&config, nodes, findings);
+    Some(config)
 }

@@ -1,5 +1,6 @@
 //! The scripts that cloud-init runs: after nodeadm-config, and before nodeadm-run.
 
+mod al2;
 mod cloud_config;
 mod command;
 mod commands;
@@ -22,6 +23,7 @@ use self::invocation::Invocation;
 pub use self::invocation::Script;
 pub use self::written::{NodeConfigFiles, Written};
 use super::findings::Findings;
+use super::instances::Nodes;
 use super::launcher::Launcher;
 use super::node_config::NodeConfig;
 use super::rules::{SCRIPT_HERE_DOCUMENT, SCRIPT_SHEBANG};
@@ -46,6 +48,7 @@ pub fn check(
     configs: &[NodeConfig<'_>],
     launcher: Launcher,
     has_cluster: bool,
+    nodes: &Nodes,
     findings: &mut Findings,
 ) -> Effects {
     let mut effects = Effects::default();
@@ -62,7 +65,7 @@ pub fn check(
         check_shebang(script, findings);
         check_here_documents(script, commands, findings);
         commands::check(&script.source, commands, &context, findings);
-        effects.config_file = config_file::check(&script.source, commands, findings).or(effects.config_file);
+        effects.config_file = config_file::check(&script.source, commands, nodes, findings).or(effects.config_file);
         if !matches!(script.start, Invocation::Written(_)) {
             effects.policies.extend(installer::check(&script.source, commands, findings));
         }

@@ -3,34 +3,22 @@
 use std::collections::HashSet;
 
 use super::Script;
+use super::al2::VARIABLES;
 use super::command::ShellCommand;
 use crate::lint::findings::Findings;
 use crate::lint::launcher::Launcher;
 use crate::lint::rules::AL2_VARIABLE;
 use prejoin_core::text::{Site, starts_with_any};
 
-/// Without those, such as `CLUSTER_ID`, that any other script may have too.
-const VARIABLES: [(&str, &str); 10] = [
-    ("KUBELET_EXTRA_ARGS", "put each flag in the NodeConfig's `spec.kubelet.flags`"),
-    ("BOOTSTRAP_EXTRA_ARGS", "put each setting in the NodeConfig"),
-    ("USE_MAX_PODS", "remove it; to change the number of pods, set `maxPods` in `spec.kubelet.config`"),
-    ("DNS_CLUSTER_IP", "set `clusterDNS` in the NodeConfig's `spec.kubelet.config`"),
-    ("SERVICE_IPV4_CIDR", "set the NodeConfig's `spec.cluster.cidr`"),
-    ("SERVICE_IPV6_CIDR", "set the NodeConfig's `spec.cluster.cidr`"),
-    ("CONTAINERD_CONFIG_FILE", "put the settings in the NodeConfig's `spec.containerd.config`"),
-    ("LOCAL_DISKS", "set the NodeConfig's `spec.instance.localStorage.strategy`"),
-    ("CONTAINER_RUNTIME", "remove it; the runtime is containerd"),
-    ("ENABLE_DOCKER_BRIDGE", "remove it; AL2023 has no Docker"),
-];
-
 /// Those that the scripts use themselves, or name in a unit that they write.
 pub fn in_use(scripts: &[Script]) -> HashSet<&'static str> {
-    let is_used = |name: &&str| {
-        let forms = [format!("${name}"), format!("${{{name}"), format!("\"{name}\""), format!("'{name}'")];
-        let mut lines = scripts.iter().flat_map(Script::code);
-        lines.any(|line| forms.iter().any(|form| line.contains(form)) && !leads_nowhere(line, name))
-    };
-    VARIABLES.into_iter().map(|(name, _)| name).filter(is_used).collect()
+    VARIABLES.iter().map(|variable| variable.name).filter(|name| is_used(name, scripts)).collect()
+}
+
+fn is_used(name: &str, scripts: &[Script]) -> bool {
+    let forms = [format!("${name}"), format!("${{{name}"), format!("\"{name}\""), format!("'{name}'")];
+    let mut lines = scripts.iter().flat_map(Script::code);
+    lines.any(|line| forms.iter().any(|form| line.contains(form)) && !leads_nowhere(line, name))
 }
 
 /// Whether `line` only adds to the variable, or prints it. An indented `echo` may be in a group whose output is kept.
@@ -58,9 +46,9 @@ pub fn check(
     // In `NAME=value program`, it is for that program.
     let assigned = command.assigned.iter().map(String::as_str).filter(|_| command.words.is_empty());
     for given in assigned.chain(written).filter(|given| !in_use.contains(given)) {
-        if let Some((name, fix)) = VARIABLES.iter().find(|(name, _)| *name == given) {
-            let message = format!("the script sets `{name}`, which only AL2's bootstrap.sh reads");
-            findings.add(&AL2_VARIABLE, site.showing(name), message, launcher.amend(fix));
+        if let Some(variable) = VARIABLES.iter().find(|variable| variable.name == given) {
+            let message = format!("the script sets `{given}`, which only AL2's bootstrap.sh reads");
+            findings.add(&AL2_VARIABLE, site.showing(given), message, variable.fix(launcher));
         }
     }
 }

@@ -6,8 +6,8 @@ use super::Script;
 use super::command::{ShellCommand, is_nodeadm_init, sources};
 use super::invocation::Invocation;
 use super::paths::{self, Step};
+use crate::lint::findings::Recorded;
 use crate::lint::unknown::{self, STAND_IN};
-use prejoin_core::finding::{Diagnosis, Mark, printable};
 use prejoin_core::text::SourceText;
 
 const DROP_IN_DIRECTORY: &str = "/etc/eks/nodeadm.d";
@@ -94,7 +94,7 @@ impl Written {
         for (line, number) in body.content.lines().zip(1..) {
             let filled = fill_in(line);
             if filled != line {
-                unknown_lines.insert(body.in_file(Mark { line: number, column: 1 }).line, filled.clone());
+                unknown_lines.insert(body.line_in_file(number), filled.clone());
             }
             let is_all_unknown = filled.trim_start().starts_with(STAND_IN);
             let is_open_ended = [":", "-"].iter().any(|before| filled.ends_with(&format!("{before}{STAND_IN}")));
@@ -105,14 +105,14 @@ impl Written {
     }
 
     /// Whether what the shell fills in could make `found` untrue.
-    pub fn casts_doubt_on(&self, found: &Diagnosis) -> bool {
-        let Some(line) = found.finding.mark.map(|mark| mark.line) else { return false };
-        let is_here = found.finding.file.as_deref() == Some(&printable(&self.source.name()));
-        let first = self.source.in_file(Mark { line: 1, column: 1 }).line;
-        let is_inside = || (first..first + self.source.content.lines().count()).contains(&line);
-        let is_about_absence = found.rule == crate::lint::rules::CLUSTER_MISSING.name;
-        let is_doubtful = self.unknown_lines.get(&line).is_some_and(|filled| unknown::casts_doubt(filled, found));
-        is_here && (self.may_grow && is_inside() || is_doubtful && !is_about_absence)
+    pub fn casts_doubt_on(&self, found: &Recorded) -> bool {
+        let Some(line) = unknown::line_in(&self.source, &found.diagnosis) else { return false };
+        let first = self.source.line_in_file(1);
+        if self.may_grow && (first..first + self.source.content.lines().count()).contains(&line) {
+            return true;
+        }
+        let is_about_absence = found.diagnosis.rule == crate::lint::rules::CLUSTER_MISSING.name;
+        !is_about_absence && self.unknown_lines.get(&line).is_some_and(|filled| unknown::casts_doubt(filled, found))
     }
 }
 

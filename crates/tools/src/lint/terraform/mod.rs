@@ -50,7 +50,7 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
             );
             has_user_data = true;
         } else if let Some(text) = resource.manifest().filter(|text| text.contains(NODE_CLASS)) {
-            has_user_data |= manifest::read(&place.with(text).to_yaml(), context, findings).has_user_data;
+            has_user_data |= manifest::check(&place.with(text).to_yaml(), context, findings).has_user_data;
         } else if let Some(encoded) = resource.text("user_data").filter(|_| resource.kind == LAUNCH_TEMPLATE) {
             check_template(resource, groups.using(resource), &place.with(encoded.to_owned()), context, findings);
             has_user_data = true;
@@ -82,12 +82,12 @@ fn check_template(
     }
     let of_groups = groups.iter().filter_map(|group| group.change.after["instance_types"].as_array()).flatten();
     let queues = resource.change.after["network_interfaces"][0]["ena_queue_count"].as_u64();
-    findings.nodes.named = NamedTypes {
+    let types = NamedTypes {
         queues: queues.and_then(|queues| queues.try_into().ok()).filter(|queues| *queues > 0),
         ..NamedTypes::of(of_groups.filter_map(Json::as_str).chain(resource.text("instance_type")))
     };
     let names_an_ami = resource.text("image_id").is_some() || resource.is_unknown("/image_id");
     // With an AMI of its own, a group may be of any system.
-    let template = Template { names_an_ami, is_for_nodes: !groups.is_empty() && !names_an_ami };
+    let template = Template { types, names_an_ami, is_for_nodes: !groups.is_empty() && !names_an_ami };
     template.check_encoded(encoded, "decoded", context, findings);
 }

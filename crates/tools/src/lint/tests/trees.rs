@@ -5,7 +5,7 @@ use serde_json::json;
 use super::sources::{XDP, assert_says, carrying, change, plan, pool};
 use super::*;
 use crate::lint::pools::Pools;
-use crate::lint::{Context, check_in, directory};
+use crate::lint::{Context, check_in, kind};
 
 fn check_among(pools: &Pools, path: &str, text: &str, is_in_tree: bool) -> Option<Vec<Diagnosis>> {
     let options = &Options { baked: true, ..super::on_an_older_ami() };
@@ -14,7 +14,7 @@ fn check_among(pools: &Pools, path: &str, text: &str, is_in_tree: bool) -> Optio
 
 /// `None` if it is passed over.
 fn in_tree(path: &str, text: &str) -> Option<Vec<Diagnosis>> {
-    directory::may_be_about_nodes(path, text).then(|| check_among(&Pools::default(), path, text, true))?
+    kind::may_be_about_nodes(path, text).then(|| check_among(&Pools::default(), path, text, true))?
 }
 
 #[test]

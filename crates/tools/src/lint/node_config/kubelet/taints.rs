@@ -73,11 +73,13 @@ fn report_loss(key: &str, earlier: &TaintList<'_>, in_force: &TaintList<'_>, fin
     } else if earlier.author == Author::Eksctl {
         let message = format!("{later} replaces the node group's `taints`, so {lost} is lost");
         let fix = format!("move these taints to the node group's `taints`, and remove {later}");
-        findings.add(&TAINTS_REPLACED, in_force.site, message, fix);
+        findings.add(&TAINTS_REPLACED, in_force.site, message, fix).about(key);
     } else {
         let winner = if in_force.author == Author::Eksctl { "the node group's `taints`" } else { later };
         let message = format!("the taint {lost} is lost, because {winner} replaces the list that it is in");
-        findings.add(&TAINTS_REPLACED, earlier.site, message, format!("put all the taints in one list: {winner}"));
+        findings
+            .add(&TAINTS_REPLACED, earlier.site, message, format!("put all the taints in one list: {winner}"))
+            .about(key);
     }
 }
 
