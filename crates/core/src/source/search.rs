@@ -21,10 +21,6 @@ pub enum Source {
     Imds,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("give a path, -, file://PATH or {IMDS_URL}")]
-pub struct UnknownScheme;
-
 impl Source {
     pub fn find(&self) -> Result<Found, LoadError> {
         let name = self.to_string();
@@ -78,15 +74,15 @@ fn read_file(path: &str) -> Result<Option<Vec<u8>>, FileError> {
 }
 
 impl FromStr for Source {
-    type Err = UnknownScheme;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, UnknownScheme> {
+    fn from_str(text: &str) -> Result<Self, String> {
         match text.split_once("://") {
             None if text == "-" => Ok(Self::Stdin),
             None => Ok(Self::File(text.into())),
             Some(("file", path)) => Ok(Self::File(path.into())),
             Some(_) if text == IMDS_URL => Ok(Self::Imds),
-            Some(_) => Err(UnknownScheme),
+            Some(_) => Err(format!("give a path, -, file://PATH or {IMDS_URL}")),
         }
     }
 }

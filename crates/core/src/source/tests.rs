@@ -18,11 +18,9 @@ const SHAPES: [&str; 6] = [
     include_str!("../../../../tests/config-sources/managed-node-group.txt"),
 ];
 
-fn read(bytes: impl AsRef<[u8]>) -> Result<Loaded, Box<Finding>> {
+fn read(bytes: impl AsRef<[u8]>) -> Result<Loaded, Finding> {
     let found = find("input", bytes.as_ref(), Accept::Anything);
-    found
-        .and_then(|found| found.ok_or(LoadError::NotIn("input".to_owned()))?.parse())
-        .map_err(|error| error.error().into())
+    found.and_then(|found| found.ok_or(LoadError::NotIn("input".to_owned()))?.parse()).map_err(|error| error.error())
 }
 
 fn base64(bytes: impl AsRef<[u8]>) -> Vec<u8> {

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::launch::edit::Edit;
-use crate::launch::generate::{Checksum, Installer, Payload, Tool, Url, rest_is_left_out};
+use crate::launch::generate::{Checksum, Installer, Payload, Tool, Url};
 use crate::lint;
 use prejoin_core::finding::{Explain, Finding};
 use prejoin_core::source::{Loaded, Source};
@@ -61,20 +61,23 @@ impl Command {
 
     fn payload(&self, loaded: &Loaded) -> Result<Payload, Failure> {
         let installer = self.binary.clone().filter(|_| !self.baked).map(|url| Installer::new(url, &self.sha256));
-        let installer = installer.transpose().map_err(|error| invalid(error.error()))?;
+        let installer = installer.transpose().map_err(invalid)?;
         Ok(Payload::new(&loaded.config, installer.as_ref()))
     }
 
     fn print(&self, loaded: &Loaded) -> Result<(Exit, Vec<Finding>), Failure> {
-        let payload = self.payload(loaded)?;
-        let mut user_data = payload.for_tool(self.tool).map_err(|error| invalid(error.error()))?;
-        user_data.warnings.extend(rest_is_left_out(loaded));
+        let mut user_data = self.payload(loaded)?.for_tool(self.tool).map_err(invalid)?;
+        if loaded.is_extension {
+            let message = format!("only the prejoin config is taken from {}, and nothing around it", loaded.source);
+            let fix = "keep the rest in a part of its own, and the config in a file of its own, which `prejoin config` prints";
+            user_data.warnings.push(Finding::warning(message, fix));
+        }
         Ok((print(&user_data.text), user_data.warnings))
     }
 
     fn edit(&self, path: &Path, loaded: &Loaded) -> Result<(Exit, Vec<Finding>), Failure> {
         let payload = self.payload(loaded)?;
-        let planned = Edit::plan(path, &payload, &self.names).map_err(|refusal| invalid(*refusal))?;
+        let planned = Edit::plan(path, &payload, &self.names).map_err(invalid)?;
         if !self.check {
             planned.write().map_err(|error| Failure { findings: vec![error.error()], exit: Exit::Failed })?;
         }

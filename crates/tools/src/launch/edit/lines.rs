@@ -8,6 +8,7 @@ use prejoin_core::source::tree::YamlNode;
 pub struct Lines<'a>(Vec<&'a str>);
 
 /// A key and its value.
+#[derive(Default)]
 pub struct Entry<'a> {
     pub lines: Range<usize>,
     /// The key's column.

@@ -5,16 +5,17 @@ use std::ops::Range;
 use serde_json::Value as Json;
 
 use super::lines::{Entry, Lines};
-use super::slots::{Edited, Owner, Slots, owner_of_script};
-use super::{EditError, mime};
-use crate::launch::generate::{Payload, check_size, indent};
+use super::slots::{Owner, Slots, owner_of_script};
+use super::{mime, refusal};
+use crate::launch::generate::{Payload, UserData, check_size, indent};
 use prejoin_core::config::{YamlError, yaml};
-use prejoin_core::finding::{Explain, Finding, Mark};
+use prejoin_core::finding::{Explain, Finding, Mark, Result, list, nearest};
 use prejoin_core::source::manifest::{
     COMMANDS, Carrier, CarrierKind, OVERRIDE, config_written_by, documents, eksctl_size, may_have_carriers,
 };
 use prejoin_core::source::tree::{YamlNode, YamlValue};
-use prejoin_core::text::{Growth, SourceText};
+use prejoin_core::text::redact::quoted;
+use prejoin_core::text::{BOM, Growth, SourceText};
 
 const USER_DATA: &str = "userData";
 const NOT_BLOCK_STYLE: &str = "it is in flow style or JSON, or is shared through an anchor";
@@ -41,59 +42,67 @@ struct Rewritten {
 }
 
 /// `None` if `original` is no manifest.
-pub fn edit(original: &str, payload: &Payload, names: &[String]) -> Result<Option<Edited>, EditError> {
-    let (mark, body) = original.strip_prefix('\u{feff}').map_or(("", original), |body| ("\u{feff}", body));
+pub fn edit(original: &str, payload: &Payload, names: &[String]) -> Result<Option<UserData>> {
+    let (mark, body) = original.strip_prefix(BOM).map_or(("", original), |body| (BOM, body));
     let newline = if body.contains("\r\n") { "\r\n" } else { "\n" };
     let mut text = body.replace("\r\n", "\n");
     if may_have_carriers(&text) && (text.contains('\r') || text.replace('\n', newline) != body) {
-        return Err(EditError::MixedLineEnds);
+        return Err(Finding::error("the file's lines do not all end alike", "end them all in LF, as `dos2unix` does"));
     }
     let found = carriers(&text)?;
     if found.is_empty() {
         return Ok(None);
     }
     let mut warnings = Vec::new();
-    let mut chosen = choose(&found, names)?;
     // From the end, so that the documents still to be edited stay where they are.
-    chosen.reverse();
-    for Place { start, index } in chosen {
+
+    for Place { start, index } in choose(&found, names)?.into_iter().rev() {
         let end = start + yaml::split_first_document(&text[start..]).0.len();
         let rewritten = Page::at(&text, start..end).edit(index, payload)?;
         text.replace_range(start..end, &rewritten.text);
         warnings.extend(rewritten.warnings);
     }
-    Ok(Some(Edited { text: mark.to_owned() + &text.replace('\n', newline), warnings }))
+    Ok(Some(UserData { text: mark.to_owned() + &text.replace('\n', newline), warnings }))
 }
 
 /// Each with its name.
-fn carriers(text: &str) -> Result<Vec<(String, Place)>, EditError> {
-    let (mut found, growth) = (Vec::new(), &mut Growth::default());
+fn carriers(text: &str) -> Result<Vec<(String, Place)>> {
+    let mut found = Vec::new();
+    let growth = &mut Growth::default();
     for range in documents(text).filter(|range| may_have_carriers(&text[range.clone()])) {
-        let root = YamlNode::parse(&text[range.clone()], growth);
-        let root = root.map_err(|error| Page::at(text, range.clone()).syntax_error(&error))?;
-        let carriers = Carrier::all_in(&root).into_iter().enumerate();
-        found.extend(carriers.map(|(index, carrier)| (carrier.name().to_owned(), Place { start: range.start, index })));
+        let start = range.start;
+        let root = YamlNode::parse(&text[range.clone()], growth)
+            .map_err(|error| Page::at(text, range).syntax_error(&error))?;
+        for (index, carrier) in Carrier::all_in(&root).iter().enumerate() {
+            found.push((carrier.name().to_owned(), Place { start, index }));
+        }
     }
-    if growth.is_excessive() { Err(EditError::FileTooLarge) } else { Ok(found) }
+    if growth.is_excessive() { Err(refusal::too_large()) } else { Ok(found) }
 }
 
-fn choose(found: &[(String, Place)], wanted: &[String]) -> Result<Vec<Place>, EditError> {
-    let names: Vec<_> = found.iter().map(|(name, _)| name.clone()).collect();
-    if let Some(name) = wanted.iter().find(|name| !names.contains(name)) {
-        return Err(EditError::NoSuchName { name: name.clone(), names });
+fn choose(found: &[(String, Place)], wanted: &[String]) -> Result<Vec<Place>> {
+    let names: Vec<_> = found.iter().map(|(name, _)| name.as_str()).collect();
+    let listed = list(names.iter().map(|name| quoted(name)));
+    if let Some(name) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        let fix = match nearest(name, names) {
+            Some(meant) => format!("did you mean {}?", quoted(meant)),
+            None => format!("name one of {listed}"),
+        };
+        return Err(refusal::no_such_name(name, &fix));
     } else if wanted.is_empty() && found.len() > 1 {
-        return Err(EditError::WhichOne(names));
+        let fix = "say which with --name, once for each that is to have prejoin";
+        return Err(Finding::error(format!("the file has several node classes or groups: {listed}"), fix));
     }
     Ok(found.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)).map(|(_, place)| *place).collect())
 }
 
 impl<'a> Page<'a> {
     fn at(file: &'a str, range: Range<usize>) -> Self {
-        let (lines_before, text) = (file[..range.start].lines().count(), &file[range]);
-        Self { text, lines: Lines::of(text), lines_before }
+        let text = &file[range.clone()];
+        Self { text, lines: Lines::of(text), lines_before: file[..range.start].lines().count() }
     }
 
-    fn edit(&self, index: usize, payload: &Payload) -> Result<Rewritten, EditError> {
+    fn edit(&self, index: usize, payload: &Payload) -> Result<Rewritten> {
         let root = YamlNode::parse(self.text, &mut Growth::default()).map_err(|error| self.syntax_error(&error))?;
         let carrier = Carrier::all_in(&root).swap_remove(index);
         self.check_family(&carrier)?;
@@ -108,47 +117,54 @@ impl<'a> Page<'a> {
             CarrierKind::NodeGroup => (carrier.pointer.clone(), COMMANDS, self.edit_commands(carrier.node, payload)?),
         };
 
-        let meaning = |text: &str| {
-            let mut root: Json = yaml::parse_like_nodeadm(text).ok()?;
-            let value = root.pointer_mut(&parent)?.as_object_mut()?.remove(key);
-            Some((root, value.map(without_last_line_ends)))
-        };
-        let wanted = meaning(self.text).map(|(rest, _)| (rest, Some(without_last_line_ends(rewritten.value.clone()))));
-        if wanted.is_some() && meaning(&rewritten.text) == wanted {
-            Ok(rewritten)
-        } else {
-            Err(self.refuse(key, NOT_BLOCK_STYLE, carrier.node))
+        match (split_off(self.text, &parent, key), split_off(&rewritten.text, &parent, key)) {
+            (Some((before, _)), Some((after, Some(value))))
+                if before == after && value == without_last_line_ends(rewritten.value.clone()) =>
+            {
+                Ok(rewritten)
+            }
+            _ => Err(self.refuse(key, NOT_BLOCK_STYLE, carrier.node)),
         }
     }
 
-    fn check_family(&self, carrier: &Carrier<'_>) -> Result<(), EditError> {
+    fn check_family(&self, carrier: &Carrier<'_>) -> Result<()> {
         let Some(node) = carrier.family() else { return Ok(()) };
         let names_the_cluster =
             carrier.node.text_at("spec.userData").is_some_and(|text| text.contains("apiServerEndpoint"));
         match node.as_str().split('@').next().unwrap_or_default() {
             family if family.ends_with("2023") || mime::is_placeholder(family) => Ok(()),
             "Custom" if names_the_cluster => Ok(()),
-            "Custom" => Err(EditError::UnknownFamily(self.in_file(node.mark))),
-            other => Err(EditError::OtherFamily(other.to_owned(), self.in_file(node.mark))),
+            "Custom" => Err(self.error(
+                node.mark,
+                "the AMI family is `Custom`, and there is no NodeConfig to show that the AMI is Amazon Linux 2023",
+                "add the NodeConfig that names the cluster first: Karpenter adds none for `Custom`",
+            )),
+            other => {
+                let message =
+                    format!("the AMI family is {}, and prejoin runs only on Amazon Linux 2023", quoted(other));
+                Err(self.error(node.mark, &message, "move these nodes to AL2023 first, or pick others with --name"))
+            }
         }
     }
 
-    fn edit_user_data(&self, spec: &YamlNode, payload: &Payload) -> Result<Rewritten, EditError> {
+    fn edit_user_data(&self, spec: &YamlNode, payload: &Payload) -> Result<Rewritten> {
         let (entry, old) = self.entry_or_end(spec, USER_DATA)?;
         let old_text = old.map_or(Some(""), YamlNode::text);
         let old_text = old_text.ok_or_else(|| self.refuse(USER_DATA, "it is not a string", spec))?;
-        let Edited { text: value, warnings } = mime::edit(old_text, payload, true)?;
-        let block = |spaces| indent(value.trim_end_matches('\n'), spaces);
+        let UserData { text: value, warnings } = mime::edit(old_text, payload, true)?;
+        let block = value.trim_end_matches('\n');
 
         let text = if ["|", "|-", "|+"].contains(&entry.value) {
             let (lines, spaces) = self.lines.literal(&entry);
-            self.lines.replacing(lines, &block(spaces.unwrap_or(entry.indent + 2)))
+            self.lines.replacing(lines, &indent(block, spaces.unwrap_or(entry.indent + 2)))
         } else {
             // A string in another style is written anew, which must not cost a comment or an anchor.
-            let hashes = |text: &str| text.matches('#').count();
+
             let is_empty = old_text.is_empty() && entry.lines.len() <= 1;
             let written = self.lines.text(entry.lines.clone());
-            if entry.value.starts_with(['&', '*', '!']) || !is_empty && hashes(&written) > hashes(old_text) {
+            if entry.value.starts_with(['&', '*', '!'])
+                || !is_empty && written.matches('#').count() > old_text.matches('#').count()
+            {
                 return Err(self.refuse(
                     USER_DATA,
                     "it is not written under `|`, and has a comment, an anchor or a tag",
@@ -156,18 +172,20 @@ impl<'a> Page<'a> {
                 ));
             }
             let head = format!("{} |{}\n", head_of(&entry, USER_DATA), if is_empty { entry.comment } else { "" });
-            self.lines.replacing(entry.lines.clone(), &(head + &block(entry.indent + 2)))
+            self.lines.replacing(entry.lines.clone(), &(head + &indent(block, entry.indent + 2)))
         };
         Ok(Rewritten { text, value: value.into(), warnings })
     }
 
-    fn edit_commands(&self, group: &YamlNode, payload: &Payload) -> Result<Rewritten, EditError> {
+    fn edit_commands(&self, group: &YamlNode, payload: &Payload) -> Result<Rewritten> {
         let node_config = group.text_at(OVERRIDE).unwrap_or_default();
         if node_config.contains("prejoin/config") {
-            return Err(EditError::ConfigInUsersPart);
+            return Err(refusal::config_in_users_part());
         }
         if let Some(template) = group.get("launchTemplate") {
-            return Err(EditError::LaunchTemplate(self.in_file(template.mark)));
+            let message = "the node group has a `launchTemplate`, and eksctl refuses `preBootstrapCommands` beside one";
+            let fix = "give --into the MIME document that is the launch template's user data";
+            return Err(self.error(template.mark, message, fix));
         }
         mime::check_system(node_config)?;
         let (entry, old) = self.entry_or_end(group, COMMANDS)?;
@@ -181,73 +199,80 @@ impl<'a> Page<'a> {
         if items.len() != old.len() || old.is_empty() && !["", "[]", "null", "~"].contains(&entry.value) {
             return Err(self.refuse(COMMANDS, NOT_BLOCK_STYLE, group));
         }
-        let owner = |command: &&str| match config_written_by(&SourceText::new("", (*command).to_owned())) {
-            Some(_) => Ok(Owner::Config),
-            None => owner_of_script(command),
-        };
-        let owners = old.iter().map(owner).collect::<Result<Vec<_>, _>>()?;
+        let (text, commands) = self.replace_commands(&entry, &items, &old, payload)?;
+        let warnings = check_size(eksctl_size(commands.iter().map(String::as_str).chain(group.text_at(OVERRIDE))))?;
+        Ok(Rewritten { text, value: commands.into(), warnings })
+    }
 
+    /// Gives the document, and the commands that it is meant to have. `items` are the lines of the `old` ones.
+    fn replace_commands(
+        &self,
+        entry: &Entry<'_>,
+        items: &[Range<usize>],
+        old: &[&str],
+        payload: &Payload,
+    ) -> Result<(String, Vec<String>)> {
+        let owners = old.iter().copied().map(owner_of_command).collect::<Result<Vec<_>>>()?;
+        let slots = Slots::among(&owners);
+        let config = payload.config_command();
+        let installer = payload.installer.as_ref().map(|script| (Owner::Installer, script));
         let spaces = items.first().map_or(entry.indent + 2, |item| self.lines.indent_at(item.start));
-        // The line that starts one of prejoin's items keeps its comment.
-        let head = |owner| {
-            let item = owners.iter().position(|found| *found == owner).map(|index| items[index].start);
-            let line = item.map(|number| self.lines.text(number..number + 1));
-            line.filter(|line| line.trim_start().starts_with("- | #")).unwrap_or_else(|| indent("- |", spaces))
-        };
-        let (slots, config) = (Slots::among(&owners), (head(Owner::Config), payload.config_command()));
-        let installer = payload.installer().map(|script| (head(Owner::Installer), script.clone()));
         let start = items.first().map_or(entry.lines.start, |item| item.start);
-        let mut written =
-            if old.is_empty() { format!("{}{}\n", head_of(&entry, COMMANDS), entry.comment) } else { String::new() };
-        let (mut commands, mut end) = (Vec::new(), if old.is_empty() { entry.lines.end.min(start + 1) } else { start });
+        let mut end = start;
+        let mut written = String::new();
+        if old.is_empty() {
+            end = entry.lines.end.min(start + 1);
+            written = format!("{}{}\n", head_of(entry, COMMANDS), entry.comment);
+        }
+        let mut commands = Vec::new();
         for index in 0..=old.len() {
             // The comments between two items.
             written += &self.lines.text(end..items.get(index).map_or(end, |item| item.start));
-            for (head, command) in slots.at(index, &config, installer.as_ref()) {
-                written.extend([head.clone(), indent(command, spaces + 2)]);
-                commands.push(command.as_str());
+            for (owner, command) in slots.at(index, (Owner::Config, &config), installer) {
+                // The line that starts one of prejoin's items keeps its comment.
+                let earlier = owners.iter().position(|found| *found == owner).map(|index| items[index].start);
+                let head = earlier
+                    .map(|line| self.lines.text(line..line + 1))
+                    .filter(|line| line.trim_start().starts_with("- | #"));
+                written += &head.unwrap_or_else(|| indent("- |", spaces));
+                written += &indent(command, spaces + 2);
+                commands.push(command.clone());
             }
             let Some(item) = items.get(index) else { break };
             if owners[index] == Owner::User {
                 written.extend([self.lines.text(item.clone()).trim_end_matches('\n'), "\n"]);
-                commands.push(old[index]);
+                commands.push(old[index].to_owned());
             }
             end = item.end;
         }
-        let size = eksctl_size(commands.iter().copied().chain(group.text_at(OVERRIDE)));
-        let warnings = check_size(size)?.into_iter().collect();
-        Ok(Rewritten { text: self.lines.replacing(start..end, &written), value: commands.into(), warnings })
+        Ok((self.lines.replacing(start..end, &written), commands))
     }
 
     /// The entry for `key` and its value. If there is none, an entry of no lines after the mapping's last.
-    fn entry_or_end<'n>(
-        &self,
-        mapping: &'n YamlNode,
-        key: &'static str,
-    ) -> Result<(Entry<'a>, Option<&'n YamlNode>), EditError> {
-        let keys = || mapping.entries().iter().map(|(key, _)| key);
-        let entry = match keys().filter(|given| given.as_str() == key).collect::<Vec<_>>()[..] {
-            [] => keys().max_by_key(|key| key.mark).and_then(|last| self.lines.entry(last)).map(|last| Entry {
-                lines: last.lines.end..last.lines.end,
-                indent: last.indent,
-                head: "",
-                value: "",
-                comment: "",
-            }),
-            [only] => self.lines.entry(only),
-            [.., last] => return Err(self.refuse(key, "it is given twice", last)),
-        };
+    fn entry_or_end<'n>(&self, mapping: &'n YamlNode, key: &str) -> Result<(Entry<'a>, Option<&'n YamlNode>)> {
+        let entry =
+            match mapping.keys().filter(|given| given.as_str() == key).collect::<Vec<_>>()[..] {
+                [] => mapping.keys().max_by_key(|key| key.mark).and_then(|last| self.lines.entry(last)).map(|last| {
+                    Entry { lines: last.lines.end..last.lines.end, indent: last.indent, ..Entry::default() }
+                }),
+                [only] => self.lines.entry(only),
+                [.., last] => return Err(self.refuse(key, "it is given twice", last)),
+            };
         Ok((entry.ok_or_else(|| self.refuse(key, NOT_BLOCK_STYLE, mapping))?, mapping.get(key)))
     }
 
-    fn refuse(&self, key: &'static str, why: &'static str, near: &YamlNode) -> EditError {
-        EditError::Layout { key, why, mark: self.in_file(near.mark) }
+    fn refuse(&self, key: &str, why: &str, near: &YamlNode) -> Finding {
+        Finding { mark: self.in_file(near.mark), ..refusal::layout(key, why) }
     }
 
-    fn syntax_error(&self, error: &YamlError) -> EditError {
+    fn syntax_error(&self, error: &YamlError) -> Finding {
         let for_template = "a template is not YAML until it is rendered: paste in what `user-data` prints";
-        let fix = if self.text.contains("{{") { for_template.to_owned() } else { error.fix() };
-        EditError::Syntax { message: error.to_string(), mark: self.in_file(error.mark), fix }
+        let fix = if self.text.contains("{{") { for_template } else { &error.fix() };
+        self.error(error.mark, &error.to_string(), fix)
+    }
+
+    fn error(&self, mark: Option<Mark>, message: &str, fix: &str) -> Finding {
+        Finding { mark: self.in_file(mark), ..Finding::error(message, fix) }
     }
 
     fn in_file(&self, mark: Option<Mark>) -> Option<Mark> {
@@ -257,6 +282,20 @@ impl<'a> Page<'a> {
 
 fn head_of(entry: &Entry<'_>, key: &str) -> String {
     if entry.head.is_empty() { format!("{}{key}:", " ".repeat(entry.indent)) } else { entry.head.to_owned() }
+}
+
+/// What a document means without the `key` of the mapping at `parent`, and that key's value.
+fn split_off(document: &str, parent: &str, key: &str) -> Option<(Json, Option<Json>)> {
+    let mut root: Json = yaml::parse_like_nodeadm(document).ok()?;
+    let value = root.pointer_mut(parent)?.as_object_mut()?.remove(key);
+    Some((root, value.map(without_last_line_ends)))
+}
+
+fn owner_of_command(command: &str) -> Result<Owner> {
+    match config_written_by(&SourceText::new("", command.to_owned())) {
+        Some(_) => Ok(Owner::Config),
+        None => owner_of_script(command),
+    }
 }
 
 /// How a block's last lines end depends on its header and on what follows it, and means nothing to a node.

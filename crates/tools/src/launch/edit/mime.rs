@@ -1,97 +1,109 @@
 //! Puts prejoin's parts into one node's user data.
 
-use super::EditError;
-use super::slots::{Edited, Owner, Slots, owner_of_script};
-use crate::launch::generate::{NewPart, Payload, SHELL_SCRIPT, check_size, mime};
+use super::refusal;
+use super::slots::{Owner, Slots, owner_of_script};
+use crate::launch::generate::{NewPart, Payload, SHELL_SCRIPT, UserData, check_size, mime};
 use crate::launch::system::{is_for_al2, other_os, starts_as_mime};
-use prejoin_core::finding::Explain;
+use prejoin_core::finding::{Explain, Finding, Result};
 use prejoin_core::source::encoding::from_base64;
 use prejoin_core::source::mime::{NODE_CONFIG, Part};
 use prejoin_core::source::tree::{YamlNode, is_blank};
-use prejoin_core::source::{ANNOTATION, Accept, Document, find_in};
-use prejoin_core::text::{Growth, SourceText, starts_with_any};
+use prejoin_core::source::{ANNOTATION, Accept, Document, find};
+use prejoin_core::text::{BOM, SourceText, has_line_starting, starts_with_any};
 
 /// Karpenter takes for a script whatever is neither MIME nor a YAML mapping.
-pub fn edit(text: &str, payload: &Payload, is_for_karpenter: bool) -> Result<Edited, EditError> {
+pub fn edit(text: &str, payload: &Payload, is_for_karpenter: bool) -> Result<UserData> {
     check_system(text)?;
-    let wrapped;
-    let document = if starts_as_mime(text) {
-        text
+    let text = if starts_as_mime(text) {
+        replace_parts(text, payload)?
     } else {
         // A placeholder keeps the document from being empty, and is replaced as any earlier config is.
-        let own = bare_part(text.trim_start_matches('\u{feff}'), is_for_karpenter)?.into_iter();
-        wrapped = mime(&own.chain([payload.config_part()]).collect::<Vec<_>>());
-        &wrapped
+        let mut parts = Vec::from_iter(bare_part(text.trim_start_matches(BOM), is_for_karpenter)?);
+        parts.push(payload.config_part());
+        replace_parts(&mime(&parts), payload)?
     };
-    let text = replace_parts(document, payload)?;
 
+    let warnings = check_size(text.len())?;
     // Reads it as the node will.
-    let found =
-        find_in(&SourceText::new("", text.clone().into_bytes()), Accept::ExtensionBlockOnly, &mut Growth::default());
-    match found {
-        Ok(Some(found)) if found.warnings.is_empty() => {}
-        Ok(_) => return Err(EditError::ConfigInUsersPart),
-        Err(error) => return Err(EditError::Syntax { message: error.to_string(), mark: None, fix: error.fix() }),
+    let found = find("", text.as_bytes(), Accept::ExtensionBlockOnly)
+        .map_err(|error| Finding { mark: None, ..error.error() })?;
+    if found.is_none_or(|found| !found.warnings.is_empty()) {
+        return Err(refusal::config_in_users_part());
     }
-    Ok(Edited { warnings: check_size(text.len())?.into_iter().collect(), text })
+    Ok(UserData { text, warnings })
 }
 
-pub fn check_system(text: &str) -> Result<(), EditError> {
-    let system = other_os(text).map(|(system, _)| system).or(is_for_al2(text).then_some("Amazon Linux 2"));
-    system.map_or(Ok(()), |system| Err(EditError::OtherSystem(system)))
+pub fn check_system(text: &str) -> Result<()> {
+    let system = match other_os(text) {
+        Some((system, _)) => system,
+        None if is_for_al2(text) => "Amazon Linux 2",
+        None => return Ok(()),
+    };
+    let message = format!("the user data is written for {system}, and prejoin runs only on Amazon Linux 2023");
+    Err(Finding::error(message, "move these nodes and their user data to AL2023 first"))
 }
 
 pub fn is_placeholder(text: &str) -> bool {
     starts_with_any(text.trim_start(), &["$", "{{", "%{"])
 }
 
-fn bare_part(text: &str, is_for_karpenter: bool) -> Result<Option<NewPart>, EditError> {
-    let root = YamlNode::peek(text);
-    let is_mapping = root.as_ref().is_some_and(|root| root.has_entries());
-    let content_type = match root {
-        _ if text.trim().is_empty() => return Ok(None),
-        _ if from_base64(text.trim().as_bytes()).is_some() => return Err(EditError::Encoded),
-        _ if text.starts_with("#!") => SHELL_SCRIPT,
-        _ if is_placeholder(text) => return Err(EditError::Template),
-        // Such a file is most likely the config's source, and the edit would leave nothing of it.
-        Some(_) if !is_for_karpenter && text.contains(ANNOTATION) => return Err(EditError::ConfigInUsersPart),
-        Some(root) if root.is_of_kind("NodeConfig") => NODE_CONFIG,
-        _ if text.starts_with("#cloud-config\n") => "text/cloud-config",
-        _ if is_for_karpenter && !is_mapping && !text.contains("node.eks.aws") => SHELL_SCRIPT,
-        _ if is_for_karpenter => return Err(EditError::UnknownUserData),
-        _ => return Err(EditError::UnknownContent),
-    };
-    if text.lines().any(|line| line.starts_with("--//")) {
-        let why = "it is not MIME, and has a line that starts as a MIME boundary does";
-        return Err(EditError::Layout { key: "userData", why, mark: None });
+fn bare_part(text: &str, is_for_karpenter: bool) -> Result<Option<NewPart>> {
+    if text.trim().is_empty() {
+        return Ok(None);
+    } else if from_base64(text.trim().as_bytes()).is_some() {
+        return Err(Finding::error("the user data is encoded with base64", "decode it, and keep it as plain text"));
+    } else if is_placeholder(text) {
+        let fix = "give --into the file that is filled in, or add to it what `user-data` prints";
+        return Err(Finding::error("the user data is a placeholder, which a template engine fills in later", fix));
+    }
+    let content_type = bare_type(text, is_for_karpenter)?;
+    if has_line_starting(text, &["--//"]) {
+        return Err(refusal::layout("userData", "it is not MIME, and has a line that starts as a MIME boundary does"));
     }
     Ok(Some(NewPart { content_type, body: text.to_owned() }))
 }
 
-fn replace_parts(text: &str, payload: &Payload) -> Result<String, EditError> {
+fn bare_type(text: &str, is_for_karpenter: bool) -> Result<&'static str> {
+    let root = YamlNode::peek(text);
+    if text.starts_with("#!") {
+        Ok(SHELL_SCRIPT)
+    } else if root.is_some() && !is_for_karpenter && text.contains(ANNOTATION) {
+        // Such a file is most likely the config's source, and the edit would leave nothing of it.
+        Err(refusal::config_in_users_part())
+    } else if root.as_ref().is_some_and(|root| root.is_of_kind("NodeConfig")) {
+        Ok(NODE_CONFIG)
+    } else if text.starts_with("#cloud-config\n") {
+        Ok("text/cloud-config")
+    } else if !is_for_karpenter {
+        Err(refusal::unknown_content())
+    } else if root.is_some_and(|root| root.has_entries()) || text.contains("node.eks.aws") {
+        let fix = "start a script with a line such as `#!/bin/bash`; `prejoin lint` names other faults";
+        Err(Finding::error("`userData` is not MIME, a NodeConfig, or a script that starts with `#!`", fix))
+    } else {
+        Ok(SHELL_SCRIPT)
+    }
+}
+
+fn replace_parts(text: &str, payload: &Payload) -> Result<String> {
     let Document { fault, multipart, .. } = Document::read(&SourceText::new("", text.as_bytes().to_vec()));
     let multipart = multipart.unwrap_or_default();
     let of_parts = multipart.parts.iter().filter_map(|part| part.headers.fault.as_ref());
     if let Some(fault) = fault.iter().chain(&multipart.faults).chain(of_parts).next() {
-        return Err(EditError::Syntax { message: fault.message.clone(), mark: None, fix: fault.fix.clone() });
+        return Err(Finding::error(&fault.message, &fault.fix));
     }
     let parts = &multipart.parts;
-    let (first, last) = parts.first().zip(parts.last()).ok_or(EditError::UnknownContent)?;
-    let boundary_before = |part: &Part| text[..part.range.start - 1].rfind('\n').map_or(0, |end| end + 1);
-    let boundary = &text[boundary_before(first)..first.range.start];
-    // A script's own lines must end in LF, whatever those of the framing do.
-    let newline = if boundary.ends_with("\r\n") { "\r\n" } else { "\n" };
-    let framed = |NewPart { content_type, body }| {
-        format!("{boundary}Content-Type: {content_type}{newline}{newline}{body}{newline}")
-    };
-    let (config, installer) = (framed(payload.config_part()), payload.installer_part().map(framed));
+    let (first, last) = parts.first().zip(parts.last()).ok_or_else(refusal::unknown_content)?;
+    let boundary = &text[boundary_before(first, text)..first.range.start];
+    let config = framed(&payload.config_part(), boundary);
+    let installer = payload.installer_part().map(|part| framed(&part, boundary));
 
     let closing = text[last.range.end..].find("--").map_or(text.len(), |offset| last.range.end + offset);
-    let starts: Vec<_> = parts.iter().map(boundary_before).chain([closing]).collect();
-    let owners = parts.iter().map(owner).collect::<Result<Vec<_>, _>>()?;
-    let (slots, mut edited) = (Slots::among(&owners), text[..starts[0]].to_owned());
+    let starts: Vec<_> = parts.iter().map(|part| boundary_before(part, text)).chain([closing]).collect();
+    let owners = parts.iter().map(owner).collect::<Result<Vec<_>>>()?;
+    let slots = Slots::among(&owners);
+    let mut edited = text[..starts[0]].to_owned();
     for (index, start) in starts.iter().enumerate() {
-        edited.extend(slots.at(index, &config, installer.as_ref()).map(String::as_str));
+        edited.extend(slots.at(index, config.as_str(), installer.as_deref()));
         if owners.get(index).is_none_or(|owner| *owner == Owner::User) {
             edited += &text[*start..starts.get(index + 1).copied().unwrap_or(text.len())];
         }
@@ -99,7 +111,17 @@ fn replace_parts(text: &str, payload: &Payload) -> Result<String, EditError> {
     Ok(edited)
 }
 
-fn owner(part: &Part) -> Result<Owner, EditError> {
+fn boundary_before(part: &Part, text: &str) -> usize {
+    text[..part.range.start - 1].rfind('\n').map_or(0, |end| end + 1)
+}
+
+fn framed(NewPart { content_type, body }: &NewPart, boundary: &str) -> String {
+    // A script's own lines must end in LF, whatever those of the framing do.
+    let newline = if boundary.ends_with("\r\n") { "\r\n" } else { "\n" };
+    format!("{boundary}Content-Type: {content_type}{newline}{newline}{body}{newline}")
+}
+
+fn owner(part: &Part) -> Result<Owner> {
     let body = part.body("", true).to_text().content;
     if part.media_type.essence != NODE_CONFIG {
         return owner_of_script(&body);

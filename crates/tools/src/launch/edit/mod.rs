@@ -3,10 +3,10 @@
 //! The text is edited line by line, since a serializer would lose comments and layout. The result is then parsed
 //! again, and is written only if all but prejoin's parts still mean what they did.
 
-mod error;
 mod lines;
 mod manifest;
 mod mime;
+mod refusal;
 mod slots;
 #[cfg(test)]
 mod tests;
@@ -15,12 +15,11 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
-pub use self::error::EditError;
-use self::slots::Edited;
-use super::generate::{Payload, mentions_installer};
+use self::refusal::GIVE_THE_MANIFEST;
+use super::generate::{Payload, UserData, mentions_installer};
 use super::system::starts_as_mime;
 use prejoin_core::file::{FileError, replace_file};
-use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::finding::{Finding, Result};
 use prejoin_core::source::Source;
 use prejoin_core::source::manifest::may_have_carriers;
 use prejoin_core::text::MAX_BYTES;
@@ -30,24 +29,25 @@ use prejoin_core::text::MAX_BYTES;
 pub struct Edit {
     path: PathBuf,
     before: String,
-    after: Edited,
+    after: UserData,
 }
 
 impl Edit {
     /// `names` picks among a manifest's node classes or node groups.
-    pub fn plan(path: &Path, payload: &Payload, names: &[String]) -> Result<Self, Box<Finding>> {
+    pub fn plan(path: &Path, payload: &Payload, names: &[String]) -> Result<Self> {
         let file = path.display().to_string();
-        let refuse = |error: EditError| Box::new(error.error().at(&file, error.mark()));
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-            return Err(refuse(EditError::NotAFile));
+            return Err(Finding::error("this is not a regular file", GIVE_THE_MANIFEST).at(&file, None));
         }
-        let bytes = Source::File(path.to_owned()).read().map_err(|error| error.error())?;
+        let bytes = Source::File(path.to_owned()).read()?;
         if bytes.len() > MAX_BYTES {
-            return Err(refuse(EditError::FileTooLarge));
+            return Err(refusal::too_large().at(&file, None));
         }
-        let before = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let before = before.ok_or_else(|| refuse(EditError::NotUtf8))?;
-        let after = edit(&before, payload, names).map_err(refuse)?;
+        let Some(before) = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) else {
+            let fix = "save it as UTF-8, and unpack it if it is compressed";
+            return Err(Finding::error("the file is not UTF-8 text", fix).at(&file, None));
+        };
+        let after = edit(&before, payload, names).map_err(|refusal| Finding { file: Some(file), ..refusal })?;
         Ok(Self { path: path.to_owned(), before, after })
     }
 
@@ -64,10 +64,11 @@ impl Edit {
         if !self.changes_anything() {
             return Ok(());
         }
-        let failed = || FileError::of("write", &self.path);
-        let path = fs::canonicalize(&self.path).map_err(failed())?;
+
+        let path = fs::canonicalize(&self.path).map_err(FileError::of("write", &self.path))?;
         // A rename would get past a mode that forbids writing.
-        let old = fs::File::options().append(true).open(&path).and_then(|file| file.metadata()).map_err(failed())?;
+        let writable = fs::File::options().append(true).open(&path);
+        let old = writable.and_then(|file| file.metadata()).map_err(FileError::of("write", &self.path))?;
         replace_file(&path, self.after.text.as_bytes(), old.mode() & 0o7777)?;
         // Only root may give a file away. For anyone else it is as after any editor's save.
         let _ = chown(&path, Some(old.uid()), Some(old.gid()));
@@ -75,9 +76,9 @@ impl Edit {
     }
 }
 
-fn edit(text: &str, payload: &Payload, names: &[String]) -> Result<Edited, EditError> {
+fn edit(text: &str, payload: &Payload, names: &[String]) -> Result<UserData> {
     let mut edited = edit_by_kind(text, payload, names)?;
-    if payload.installer().is_none() && installers_in(&edited.text) < installers_in(text) {
+    if payload.installer.is_none() && installers_in(&edited.text) < installers_in(text) {
         edited.warnings.push(Finding::warning(
             "--baked takes the installer out, so nodes will have prejoin only if their AMI has it",
             "for the stock AMI, give --binary and --sha256 in place of --baked",
@@ -90,9 +91,12 @@ fn installers_in(text: &str) -> usize {
     text.lines().filter(|line| mentions_installer(line)).count()
 }
 
-fn edit_by_kind(text: &str, payload: &Payload, names: &[String]) -> Result<Edited, EditError> {
+fn edit_by_kind(text: &str, payload: &Payload, names: &[String]) -> Result<UserData> {
     if text.starts_with("#!") && may_have_carriers(text) && text.contains("apiVersion") {
-        return Err(EditError::ManifestInScript);
+        return Err(Finding::error(
+            "this is a script with a manifest inside it",
+            "move the manifest to a file of its own, and give --into that file",
+        ));
     }
     if !starts_as_mime(text)
         && !text.starts_with("#!")
@@ -101,7 +105,7 @@ fn edit_by_kind(text: &str, payload: &Payload, names: &[String]) -> Result<Edite
         return Ok(edited);
     }
     match names.first() {
-        Some(name) => Err(EditError::NoSuchName { name: name.clone(), names: Vec::new() }),
+        Some(name) => Err(refusal::no_such_name(name, "leave out --name")),
         None => mime::edit(text, payload, false),
     }
 }

@@ -1,14 +1,7 @@
 //! Which of a node's parts or commands are prejoin's, and where its new ones go.
 
-use super::EditError;
 use crate::launch::generate::{is_installer, mentions_installer};
-use prejoin_core::finding::Finding;
-
-#[derive(Debug)]
-pub struct Edited {
-    pub text: String,
-    pub warnings: Vec<Finding>,
-}
+use prejoin_core::finding::{Finding, Result};
 
 /// What one of a node's parts or commands is to prejoin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,21 +27,20 @@ impl Slots {
     }
 
     /// What goes in ahead of the part at `index`.
-    pub fn at<'a, T>(
-        &self,
-        index: usize,
-        config: &'a T,
-        installer: Option<&'a T>,
-    ) -> impl Iterator<Item = &'a T> + use<'a, T> {
-        (index == self.config).then_some(config).into_iter().chain(installer.filter(|_| index == self.installer))
+    pub fn at<T>(&self, index: usize, config: T, installer: Option<T>) -> impl Iterator<Item = T> + use<T> {
+        let config = if index == self.config { Some(config) } else { None };
+        config.into_iter().chain(installer.filter(|_| index == self.installer))
     }
 }
 
 /// An installer that someone has added to cannot be replaced without losing that, nor kept beside a second one.
-pub fn owner_of_script(script: &str) -> Result<Owner, EditError> {
-    match (is_installer(script), mentions_installer(script)) {
-        (true, _) => Ok(Owner::Installer),
-        (false, true) => Err(EditError::EditedInstaller),
-        (false, false) => Ok(Owner::User),
+pub fn owner_of_script(script: &str) -> Result<Owner> {
+    if is_installer(script) {
+        Ok(Owner::Installer)
+    } else if mentions_installer(script) {
+        let message = "a script holds prejoin's installer, but with changes that replacing it would lose";
+        Err(Finding::error(message, "move your own lines to a script of their own, and delete the installer"))
+    } else {
+        Ok(Owner::User)
     }
 }

@@ -18,7 +18,7 @@ fn payload_of(config: &str) -> Payload {
     Payload::new(&Config::parse(config).unwrap(), Some(&installer))
 }
 
-fn try_edit(text: &str, config: &str, names: &[&str]) -> Result<String, EditError> {
+fn try_edit(text: &str, config: &str, names: &[&str]) -> Result<String> {
     let names: Vec<_> = names.iter().map(|name| (*name).to_owned()).collect();
     edit(text, &payload_of(config), &names).map(|edited| edited.text)
 }
@@ -140,8 +140,8 @@ fn among_several_only_those_named_are_edited() {
     let groups = format!("{CLUSTER}- name: a\n- name: b\n  amiFamily: Bottlerocket\nnodeGroups:\n- name: c\n");
     let classes = ["a", "b", "c"].map(|name| class_with(OWN_MIME).replace("alder", name)).join("---\n");
     for text in [groups, classes] {
-        assert_eq!(try_edit(&text, CONFIG, &[]).unwrap_err().to_string().split_once(": ").unwrap().1, "`a`, `b`, `c`");
-        assert!(matches!(try_edit(&text, CONFIG, &["a", "d"]), Err(EditError::NoSuchName { .. })));
+        assert_eq!(try_edit(&text, CONFIG, &[]).unwrap_err().message.split_once(": ").unwrap().1, "`a`, `b`, `c`");
+        assert!(try_edit(&text, CONFIG, &["a", "d"]).unwrap_err().message.ends_with("group named `d`"));
         let both = edited(&text, &["a", "c"]);
         assert_eq!(both.matches("3001").count(), 2);
         assert_eq!(both, try_edit(&edited(&text, &["c"]), CONFIG, &["a"]).unwrap());
@@ -195,7 +195,7 @@ fn what_cannot_be_edited_safely_is_refused() {
         (CONFIG.to_owned(), &[], "this is not an EC2NodeClass"),
         ("kind: NodePool\nspec:\n  nodeClassRef:\n    kind: EC2NodeClass\n".to_owned(), &[], "this is not"),
     ] {
-        let error = try_edit(&text, CONFIG, names).expect_err(&text).to_string();
+        let error = try_edit(&text, CONFIG, names).expect_err(&text).message;
         assert!(error.contains(words), "{error}\n{text}");
     }
 }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use prejoin_core::config::Config;
-use prejoin_core::finding::Explain;
+use prejoin_core::finding::Finding;
 use prejoin_core::text::starts_with_any;
 
 /// The Terraform module renders the same file.
 const TEMPLATE: &str = include_str!("../../../../../terraform/installer.sh.tftpl");
 /// Where the installer puts the download.
 const NEW_BINARY: &str = "/usr/local/bin/.prejoin.new";
+const ONE_EACH: &str = "give one --sha256 for each architecture, and for more than one put {arch} in the URL";
 const ARCH: &str = "{arch}";
 pub const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 
@@ -36,33 +37,21 @@ pub struct Checksum {
     hex: String,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum InstallerError {
-    #[error(
-        "give the https:// or s3:// URL of a file, in printable ASCII, with no spaces, and no braces but those of {ARCH}"
-    )]
-    Url,
-    #[error("give x86_64=HEX or aarch64=HEX, where HEX is the 64 digits that sha256sum prints")]
-    Checksum,
-    #[error("there are two checksums for {0}")]
-    Twice(&'static str),
-    #[error("there are checksums for two architectures, but the URL names one file")]
-    OneFile,
-}
-
 impl Installer {
-    pub fn new(url: Url, given: &[Checksum]) -> Result<Self, InstallerError> {
+    pub fn new(url: Url, given: &[Checksum]) -> Result<Self, Finding> {
         let mut checksums = BTreeMap::new();
         for Checksum { architecture, hex } in given {
             if checksums.insert(*architecture, hex.clone()).is_some() {
-                return Err(InstallerError::Twice(architecture));
+                return Err(Finding::error(format!("there are two checksums for {architecture}"), ONE_EACH));
             }
         }
         if checksums.len() > 1 && !url.0.contains(ARCH) {
-            Err(InstallerError::OneFile)
-        } else {
-            Ok(Self { url, checksums })
+            return Err(Finding::error(
+                "there are checksums for two architectures, but the URL names one file",
+                ONE_EACH,
+            ));
         }
+        Ok(Self { url, checksums })
     }
 
     /// For bash, without its `#!` line.
@@ -144,30 +133,32 @@ fn without_variables(line: &str) -> String {
 }
 
 impl FromStr for Url {
-    type Err = InstallerError;
+    type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, InstallerError> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let rest = text.strip_prefix("https://").or(text.strip_prefix("s3://")).unwrap_or_default().replace(ARCH, "_");
         let is_url = rest.chars().all(|c| c.is_ascii_graphic() && !"{}".contains(c));
         let names_a_file = rest.split_once('/').is_some_and(|(host, path)| !host.is_empty() && !path.is_empty());
-        if is_url && names_a_file { Ok(Self(text.to_owned())) } else { Err(InstallerError::Url) }
+        if is_url && names_a_file {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err(
+                "give the https:// or s3:// URL of a file, in printable ASCII, with no spaces, and no braces but those of {arch}",
+            )
+        }
     }
 }
 
 impl FromStr for Checksum {
-    type Err = InstallerError;
+    type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, InstallerError> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (name, hex) = text.split_once('=').unwrap_or_default();
         let is_sum = hex.len() == 64 && hex.chars().all(|digit| digit.is_ascii_hexdigit());
-        let architecture =
-            ARCHITECTURES.into_iter().find(|known| *known == name && is_sum).ok_or(InstallerError::Checksum)?;
+        let architecture = ARCHITECTURES
+            .into_iter()
+            .find(|known| *known == name && is_sum)
+            .ok_or("give x86_64=HEX or aarch64=HEX, where HEX is the 64 digits that sha256sum prints")?;
         Ok(Self { architecture, hex: hex.to_ascii_lowercase() })
-    }
-}
-
-impl Explain for InstallerError {
-    fn fix(&self) -> String {
-        format!("give one --sha256 for each architecture, and for more than one put {ARCH} in the URL")
     }
 }

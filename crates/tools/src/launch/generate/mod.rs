@@ -10,9 +10,9 @@ use std::fmt::Write;
 
 pub use self::installer::{ARCHITECTURES, Checksum, Installer, Url, is_installer, mentions_installer};
 use prejoin_core::config::Config;
-use prejoin_core::finding::{Explain, Finding};
+use prejoin_core::finding::{Finding, Result};
 use prejoin_core::source::mime::NODE_CONFIG;
-use prejoin_core::source::{CONFIG_FILE, EC2_LIMIT, Loaded};
+use prejoin_core::source::{CONFIG_FILE, EC2_LIMIT};
 
 pub const SHELL_SCRIPT: &str = "text/x-shellscript";
 const SHRINK: &str = "move long hooks into files that are baked into the image, or that a short hook downloads";
@@ -43,7 +43,7 @@ pub struct UserData {
 #[derive(Debug)]
 pub struct Payload {
     config: String,
-    installer: Option<String>,
+    pub(super) installer: Option<String>,
 }
 
 pub(super) struct NewPart {
@@ -51,34 +51,31 @@ pub(super) struct NewPart {
     pub body: String,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the user data would have {0} bytes, and EC2 allows {EC2_LIMIT}")]
-pub struct TooLarge(usize);
-
 impl Payload {
     pub fn new(config: &Config, installer: Option<&Installer>) -> Self {
         Self { config: canonical::canonical(config), installer: installer.map(|installer| installer.script(config)) }
     }
 
-    pub fn for_tool(&self, tool: Tool) -> Result<UserData, TooLarge> {
+    pub fn for_tool(&self, tool: Tool) -> Result<UserData> {
         let parts: Vec<_> = [self.config_part()].into_iter().chain(self.installer_part()).collect();
         let document = mime(&parts);
-        let document_size = document.len();
         let text = match tool {
-            Tool::Mime => document,
+            Tool::Mime => document.clone(),
             Tool::Terraform => terraform(&parts),
-            Tool::Karpenter => format!(
-                "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: |\n{}",
-                indent(&document, 4)
-            ),
+            Tool::Karpenter => {
+                "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: |\n".to_owned()
+                    + &indent(&document, 4)
+            }
             Tool::Eksctl => {
-                let commands = [self.config_command()].into_iter().chain(self.installer.clone());
-                commands
-                    .fold("preBootstrapCommands:\n".to_owned(), |list, command| list + "  - |\n" + &indent(&command, 4))
+                let mut list = "preBootstrapCommands:\n".to_owned();
+                for command in [&self.config_command()].into_iter().chain(&self.installer) {
+                    list.extend(["  - |\n", &indent(command, 4)]);
+                }
+                list
             }
         };
-        let size = if tool == Tool::Eksctl { text.len() } else { document_size };
-        Ok(UserData { text, warnings: check_size(size)?.into_iter().collect() })
+        let size = if tool == Tool::Eksctl { text.len() } else { document.len() };
+        Ok(UserData { text, warnings: check_size(size)? })
     }
 
     pub(super) fn config_part(&self) -> NewPart {
@@ -88,41 +85,31 @@ impl Payload {
     }
 
     pub(super) fn installer_part(&self) -> Option<NewPart> {
-        self.installer().map(|script| NewPart { content_type: SHELL_SCRIPT, body: format!("#!/bin/bash\n{script}") })
+        self.installer
+            .as_ref()
+            .map(|script| NewPart { content_type: SHELL_SCRIPT, body: format!("#!/bin/bash\n{script}") })
     }
 
     /// eksctl has no way to add a MIME part of another type.
     pub(super) fn config_command(&self) -> String {
         format!("install -D -m 600 /dev/null {CONFIG_FILE}\ncat >{CONFIG_FILE} <<'EOT'\n{}EOT\n", self.config)
     }
-
-    pub(super) fn installer(&self) -> Option<&String> {
-        self.installer.as_ref()
-    }
-}
-
-/// For a config that was taken from a NodeConfig or a manifest.
-pub fn rest_is_left_out(loaded: &Loaded) -> Option<Finding> {
-    let message = format!("only the prejoin config is taken from {}, and nothing around it", loaded.source);
-    let fix = "keep the rest in a part of its own, and the config in a file of its own, which `prejoin config` prints";
-    loaded.is_extension.then(|| Finding::warning(message, fix))
 }
 
 /// A warning where what is added later may not fit.
-pub(super) fn check_size(size: usize) -> Result<Option<Finding>, TooLarge> {
+pub(super) fn check_size(size: usize) -> Result<Vec<Finding>> {
     if size > EC2_LIMIT {
-        return Err(TooLarge(size));
+        return Err(Finding::error(
+            format!("the user data would have {size} bytes, and EC2 allows {EC2_LIMIT}"),
+            SHRINK,
+        ));
+    } else if size + ROOM_FOR_CLUSTER <= EC2_LIMIT {
+        return Ok(Vec::new());
     }
     let message = format!(
         "the user data has {size} of the {EC2_LIMIT} bytes that EC2 allows, and the cluster's NodeConfig may not fit"
     );
-    Ok((size + ROOM_FOR_CLUSTER > EC2_LIMIT).then(|| Finding::warning(message, SHRINK)))
-}
-
-impl Explain for TooLarge {
-    fn fix(&self) -> String {
-        SHRINK.to_owned()
-    }
+    Ok(vec![Finding::warning(message, SHRINK)])
 }
 
 pub(super) fn mime(parts: &[NewPart]) -> String {
@@ -146,9 +133,10 @@ fn terraform(parts: &[NewPart]) -> String {
 }
 
 pub(super) fn indent(text: &str, spaces: usize) -> String {
-    text.lines().fold(String::new(), |mut indented, line| {
+    let mut indented = String::new();
+    for line in text.lines() {
         let spaces = if line.is_empty() { 0 } else { spaces };
         let _ = writeln!(indented, "{:spaces$}{line}", "");
-        indented
-    })
+    }
+    indented
 }
