@@ -12,6 +12,12 @@ pub const MAX_ALIASES: usize = 1000;
 /// Counted after aliases have been expanded.
 pub const MAX_NODES: usize = 100_000;
 
+/// What a value must be, and how to write that.
+type Shape = (&'static str, &'static str);
+const MAPPING: Shape = ("a mapping", "as `key: value` lines");
+const LIST: Shape = ("a list", "with `- ` before each entry");
+const TEXT: Shape = ("text", "in quotes, or indented under a `|`");
+
 /// How the names begin, in lower case and without `-` and `_`.
 const FEATURES_WITHOUT_A_KEY: &str = "ntuple flowsteering flowdirector flowrule privflag privateflag txpush rxpush \
     pushbuf llq largellq qdisc bql bytequeuelimit pause flowcontrol tunable rxcopybreak ethtool";
@@ -34,7 +40,7 @@ pub enum ConfigError {
     #[error("{path} cannot be {found}")]
     WrongValue { path: String, found: String, expected: String },
     #[error("{path} must be {}", shape.0)]
-    WrongShape { path: String, shape: (&'static str, &'static str) },
+    WrongShape { path: String, shape: Shape },
     #[error("there are two hooks named {name}")]
     DuplicateHook { name: String },
     #[error("hook {name} needs either a `run` or a `command`, and not an empty one")]
@@ -54,6 +60,14 @@ pub enum ConfigError {
 }
 
 impl YamlError {
+    pub fn not_a_mapping(path: &str, mark: Option<Mark>) -> Self {
+        Self { error: Box::new(ConfigError::WrongShape { path: path.to_owned(), shape: MAPPING }), mark }
+    }
+
+    pub fn not_text(path: &str, mark: Option<Mark>) -> Self {
+        Self { error: Box::new(ConfigError::WrongShape { path: path.to_owned(), shape: TEXT }), mark }
+    }
+
     pub(super) fn new(error: &Saphyr, path: &Path) -> Self {
         let cause = error.original_error();
         let mark = cause.location().or(error.location()).and_then(mark);
@@ -63,18 +77,14 @@ impl YamlError {
 
 impl ConfigError {
     fn new(error: &Saphyr, path: &Path) -> Self {
-        // `Located` shows up in the path as a mapping with the key `value`.
-        let is_wrapper = |segment: &&Segment| matches!(segment, Segment::Map { key } if key == "value");
-        let segments: Vec<_> =
-            path.iter().filter(|segment| !is_wrapper(segment) && !matches!(segment, Segment::Unknown)).collect();
+        let mut segments: Vec<_> = path.iter().filter(|segment| is_users(segment)).collect();
+        if let Saphyr::SerdeUnknownField { field, .. } = error {
+            segments.pop_if(|last| matches!(last, Segment::Map { key } if key == field));
+        }
         let path = show(&segments);
-        let wrong_shape = |shape| Self::WrongShape { path: show(&segments), shape };
         match error {
             Saphyr::SerdeUnknownField { field, expected, .. } => {
-                let is_key = |segment: &&Segment| matches!(segment, Segment::Map { key } if key == field);
-                let parent =
-                    segments.split_last().filter(|(last, _)| is_key(last)).map_or(path, |(_, rest)| show(rest));
-                Self::UnknownKey { key: field.clone(), parent, known: expected.clone() }
+                Self::UnknownKey { key: field.clone(), parent: path, known: expected.clone() }
             }
             Saphyr::SerdeMissingField { field, .. } => Self::MissingKey { key: field, parent: path },
             Saphyr::SerdeInvalidValue { unexpected, expected, .. } => {
@@ -83,12 +93,10 @@ impl ConfigError {
             Saphyr::Message { msg, .. } if msg.starts_with("duplicate field ") => {
                 Self::DuplicateKey { key: msg["duplicate field ".len()..].to_owned(), parent: path }
             }
-            Saphyr::Unexpected { expected: "mapping start", .. } => wrong_shape(("a mapping", "as `key: value` lines")),
-            Saphyr::Unexpected { expected: "sequence start", .. } => {
-                wrong_shape(("a list", "with `- ` before each entry"))
-            }
+            Saphyr::Unexpected { expected: "mapping start", .. } => Self::WrongShape { path, shape: MAPPING },
+            Saphyr::Unexpected { expected: "sequence start", .. } => Self::WrongShape { path, shape: LIST },
             Saphyr::Unexpected { expected: "string scalar", .. } | Saphyr::NullIntoString { .. } => {
-                wrong_shape(("text", "in quotes, or indented under a `|`"))
+                Self::WrongShape { path, shape: TEXT }
             }
             Saphyr::MultipleDocuments { .. } => Self::SecondDocument,
             Saphyr::Budget { breach: BudgetBreach::Depth { .. }, .. } => Self::TooDeep,
@@ -104,6 +112,15 @@ impl ConfigError {
                 Self::Syntax(without_quotations(text.split(" at line ").next().unwrap_or_default()))
             }
         }
+    }
+}
+
+/// `Located` shows up in a path as a mapping with the key `value`.
+fn is_users(segment: &Segment) -> bool {
+    match segment {
+        Segment::Map { key } => key != "value",
+        Segment::Unknown => false,
+        _ => true,
     }
 }
 

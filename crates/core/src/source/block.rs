@@ -1,15 +1,12 @@
 //! The config's own text inside a document, and the way from a place in that text to the user's file.
 
 use std::fmt;
-use std::ops::Range;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_saphyr::Spanned;
 
-use super::tree::{YamlNode, has_no_document};
 use super::{InputError, LoadError, StatedPolicy, policy};
-use crate::config::{Config, YamlError, given, yaml};
+use crate::config::yaml::{self, YamlNode, has_no_document};
+use crate::config::{Config, YamlError};
 use crate::finding::Mark;
 use crate::text::SourceText;
 
@@ -25,32 +22,8 @@ pub struct Block {
 #[derive(Clone, Debug)]
 enum Form {
     Bare,
-    Annotation { text: String, written_at: Range<usize>, mark: Option<Mark> },
+    Annotation { text: String, mark: Option<Mark> },
     Mapping { mark: Option<Mark> },
-}
-
-/// As much of a NodeConfig as it takes to find the block.
-#[derive(Deserialize)]
-struct Outline {
-    metadata: Option<Metadata>,
-    spec: Option<Spec>,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    annotations: Option<Annotations>,
-}
-
-#[derive(Deserialize)]
-struct Annotations {
-    #[serde(rename = "prejoin/config", default, deserialize_with = "given")]
-    config: Option<Spanned<Option<String>>>,
-}
-
-#[derive(Deserialize)]
-struct Spec {
-    #[serde(default, deserialize_with = "given")]
-    prejoin: Option<Spanned<Option<IgnoredAny>>>,
 }
 
 #[derive(Deserialize)]
@@ -76,23 +49,26 @@ impl Block {
     pub fn in_node_config(whole: &SourceText) -> Result<Option<Self>, (InputError, Option<Mark>)> {
         // nodeadm never looks past the first document.
         let (first, _) = yaml::split_first_document(&whole.content);
-        let outline: Outline = yaml::parse_like_nodeadm(first).map_err(with_mark)?;
-
-        let annotation = outline.metadata.and_then(|metadata| metadata.annotations?.config);
-        let empty = |at| (InputError::EmptyBlock, yaml::mark(at));
-        let form = match (annotation, outline.spec.and_then(|spec| spec.prejoin)) {
+        let root = yaml::tree_like_nodeadm(first).map_err(with_mark)?;
+        check_outline(&root).map_err(with_mark)?;
+        let annotation = root.get("metadata.annotations").and_then(|annotations| annotations.entry(ANNOTATION));
+        let mapping = root.get("spec").and_then(|spec| spec.entry("prejoin"));
+        let form = match (annotation, mapping) {
             (None, None) => return Ok(None),
-            (Some(_), Some(mapping)) => {
-                return Err((InputError::BothForms(policy::anywhere_in(first)), yaml::mark(mapping.defined)));
+            (Some(_), Some((_, mapping))) => {
+                return Err((InputError::BothForms(policy::anywhere_in(first)), mapping.mark));
             }
-            (None, Some(Spanned { value: None, defined, .. })) => return Err(empty(defined)),
-            (None, Some(mapping)) => Form::Mapping { mark: yaml::mark(mapping.defined) },
-            (Some(Spanned { value, defined, .. }), None) => {
-                let text = value.filter(|text| !has_no_document(text)).ok_or_else(|| empty(defined))?;
-                let [start, length] =
-                    [defined.span().offset(), defined.span().len()].map(|n| usize::try_from(n).unwrap_or(0));
-                Form::Annotation { text, written_at: start..start + length, mark: yaml::mark(defined) }
+            (Some((_, value)), _) | (_, Some((_, value))) if value.is_null() => {
+                return Err((InputError::EmptyBlock, value.mark));
             }
+            (None, Some((_, mapping))) => Form::Mapping { mark: mapping.mark },
+            (Some((_, value)), None) => match value.scalar() {
+                None => {
+                    return Err(with_mark(YamlError::not_text("`metadata.annotations.prejoin/config`", value.mark)));
+                }
+                Some(text) if has_no_document(&text) => return Err((InputError::EmptyBlock, value.mark)),
+                Some(text) => Form::Annotation { text, mark: value.mark },
+            },
         };
         Ok(Some(Self { document: whole.with(first.to_owned()), form }))
     }
@@ -159,20 +135,33 @@ impl Block {
     /// Where each visible character of an annotation is in its value, and in the document. YAML's string styles
     /// differ only in white space and escapes, so the n-th of one is the n-th of the other.
     fn places(&self) -> Vec<(Mark, Mark)> {
-        let Form::Annotation { text, written_at, .. } = &self.form else { return Vec::new() };
-        let is_visible = |(_, c): &(Mark, char)| !c.is_whitespace();
-        let value = || marked(text).filter(is_visible);
-        let written = || marked(&self.document.content).skip(written_at.start).take(written_at.len());
-        let is_verbatim = written().filter(is_visible).map(|(_, c)| c).eq(value().map(|(_, c)| c));
-        value().map(|(mark, _)| mark).zip(visible_places(written(), is_verbatim)).collect()
+        let Form::Annotation { text, mark: Some(start) } = &self.form else { return Vec::new() };
+        let value: Vec<_> = marked(text).filter(|(_, c)| !c.is_whitespace()).collect();
+        let written = marked(&self.document.content).skip_while(|(mark, _)| mark < start);
+        let visible = written.clone().map(|(_, c)| c).filter(|c| !c.is_whitespace());
+        let is_verbatim = visible.take(value.len()).eq(value.iter().map(|(_, c)| *c));
+        value.into_iter().map(|(mark, _)| mark).zip(visible_places(written, is_verbatim)).collect()
     }
+}
+
+/// A list in place of one of these mappings would hide the block without a word.
+fn check_outline(root: &YamlNode) -> Result<(), YamlError> {
+    if !root.may_be_mapping() {
+        return Err(YamlError::not_a_mapping("the config", root.mark));
+    }
+    for path in ["metadata", "metadata.annotations", "spec"] {
+        if let Some(node) = root.get(path).filter(|node| !node.may_be_mapping()) {
+            return Err(YamlError::not_a_mapping(&format!("`{path}`"), node.mark));
+        }
+    }
+    Ok(())
 }
 
 fn has_stray_byte(text: &str) -> bool {
     text.contains(char::REPLACEMENT_CHARACTER)
 }
 
-fn marked(text: &str) -> impl Iterator<Item = (Mark, char)> {
+fn marked(text: &str) -> impl Iterator<Item = (Mark, char)> + Clone {
     let lines = text.split_inclusive('\n').zip(1..);
     lines.flat_map(|(text, line)| text.chars().zip(1..).map(move |(c, column)| (Mark { line, column }, c)))
 }

@@ -1,14 +1,9 @@
 //! User data without its base64 and gzip, and the texts in it that may hold a config.
 
-use std::collections::BTreeMap;
-
-use serde::de::IgnoredAny;
-
 use super::encoding::Unwrapped;
 use super::mime::{self, MimeFault, Multipart, NODE_CONFIG};
-use super::tree::{YamlNode, has_no_document};
 use super::{InputError, LoadError, policy};
-use crate::config::yaml;
+use crate::config::yaml::{self, YamlNode, has_no_document};
 use crate::finding::Mark;
 use crate::text::{Growth, MAX_BYTES, SourceBytes, SourceText, contains_any};
 
@@ -123,11 +118,14 @@ fn is_node_config(text: &str) -> bool {
     let (first, _) = yaml::split_first_document(text.trim_start());
     let lower = first.to_ascii_lowercase();
     let names_the_group = first.contains("node.eks.aws/");
-    let has_a_key =
-        |keys: BTreeMap<String, Option<IgnoredAny>>| keys.keys().any(|key| KEYS.contains(&&*key.to_ascii_lowercase()));
     // Most bare configs have none of the words, and are spared a parse.
-    (names_the_group || contains_any(&lower, &KEYS))
-        && yaml::parse_like_nodeadm(first).map_or(names_the_group, has_a_key)
+    if !names_the_group && !contains_any(&lower, &KEYS) {
+        return false;
+    }
+    match yaml::tree_like_nodeadm(first) {
+        Ok(root) if root.may_be_mapping() => root.keys().any(|key| KEYS.contains(&&*key.as_str().to_ascii_lowercase())),
+        _ => names_the_group,
+    }
 }
 
 /// A line that starts as an extension block does: `prejoin:` or `prejoin/…:`, with the value on the lines below.

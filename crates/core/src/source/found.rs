@@ -2,9 +2,9 @@
 
 use super::encoding::Unwrapped;
 use super::manifest::{COMMANDS, Carrier, OVERRIDE, config_written_by, documents, may_have_carriers};
-use super::tree::YamlNode;
 use super::{Block, CONFIG_FILE, Document, InputError, LoadError};
 use crate::config::Config;
+use crate::config::yaml::YamlNode;
 use crate::file::{FileError, replace_file};
 use crate::finding::{Finding, list};
 use crate::text::redact::name;

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use super::CONFIG_FILE;
 use super::encoding::decode_base64;
-use super::tree::YamlNode;
-use crate::config::yaml;
+use crate::config::yaml::{self, YamlNode};
 use crate::text::SourceText;
 
 pub const NODE_CLASS: &str = "EC2NodeClass";

@@ -15,7 +15,6 @@ mod policy;
 mod search;
 #[cfg(test)]
 mod tests;
-pub mod tree;
 
 pub use self::block::{ANNOTATION, Block};
 pub use self::document::Document;

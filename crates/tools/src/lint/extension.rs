@@ -7,8 +7,8 @@ use super::node_config::NodeConfig;
 use super::rules::{
     PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED, PREJOIN_SHADOWED,
 };
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::{Explain, nearest};
-use prejoin_core::source::tree::YamlNode;
 use prejoin_core::source::{ANNOTATION, Block, Document, InputError};
 use prejoin_core::text::SourceText;
 use prejoin_core::text::redact::quoted;

@@ -10,10 +10,10 @@ use super::context::Context;
 use super::unknown::has_directive;
 use crate::launch::system::{other_os, starts_as_mime};
 use prejoin_core::config::Config;
+use prejoin_core::config::yaml::{YamlNode, has_no_document, is_blank};
 use prejoin_core::source::GZIP_MAGIC;
 use prejoin_core::source::encoding::from_base64;
 use prejoin_core::source::manifest::COMMANDS;
-use prejoin_core::source::tree::{YamlNode, has_no_document, is_blank};
 use prejoin_core::text::{MAX_BYTES, code_lines, contains_any, first_line, has_line_starting, starts_with_any};
 
 pub enum Kind {

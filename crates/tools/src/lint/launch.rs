@@ -15,9 +15,9 @@ use super::script::{self, Effects, NodeConfigFiles, Written};
 use super::{extension, launcher_checks, mime};
 use crate::launch::generate::SHELL_SCRIPT;
 use crate::launch::system::other_os;
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::{Diagnosis, Severity};
 use prejoin_core::source::encoding::Unwrapped;
-use prejoin_core::source::tree::{YamlNode, YamlValue};
 use prejoin_core::source::{Block, Document, InputError};
 use prejoin_core::text::{SourceBytes, SourceText};
 
@@ -133,7 +133,7 @@ impl<'a> Launch<'a> {
             self.findings.add(&MIME_REQUIRED, text.at_offset(0), message, fix);
         }
         let root = YamlNode::parse(&text.content, &mut self.findings.growth);
-        let is_mapping = root.is_ok_and(|root| matches!(root.value, YamlValue::Map(_) | YamlValue::Null));
+        let is_mapping = root.is_ok_and(|root| root.may_be_mapping());
         let is_for_cloud_init = sniff(&text.content).is_some();
         let mut parts = Parts::whole();
         if !is_for_cloud_init && (is_mapping || holds_node_config(&text.content) || text.content.contains("apiVersion"))

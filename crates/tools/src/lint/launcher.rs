@@ -1,6 +1,6 @@
 //! Who launches a node.
 
-use prejoin_core::source::tree::YamlNode;
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::text::SourceText;
 
 /// Who has the user data between its author and EC2.

@@ -12,8 +12,8 @@ use super::rules::{
 };
 use super::script::Script;
 use crate::launch::generate::{ROOM_FOR_CLUSTER, mentions_installer};
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::source::manifest::eksctl_size;
-use prejoin_core::source::tree::YamlNode;
 use prejoin_core::source::{ANNOTATION, CONFIG_FILE, EC2_LIMIT};
 use prejoin_core::text::redact::{name, quoted};
 use prejoin_core::text::{Site, SourceBytes, SourceText, starts_with_any};

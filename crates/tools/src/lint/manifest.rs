@@ -13,10 +13,10 @@ use super::rules::{EKSCTL_LAUNCH_TEMPLATE, KEY_TWICE, NOTHING_TO_CHECK, UNREADAB
 use super::template::{self, StackGroups};
 use super::unknown;
 use crate::launch::system::other_os;
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::Explain;
 use prejoin_core::source::InputError;
 use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents};
-use prejoin_core::source::tree::YamlNode;
 use prejoin_core::text::redact::{name, quoted};
 use prejoin_core::text::{MAX_BYTES, SourceText};
 

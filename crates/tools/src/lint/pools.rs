@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use super::content::{NODE_POOL, is_plan};
 use super::instances::NamedTypes;
 use super::terraform;
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::source::manifest::{Carrier, NODE_CLASS, documents};
-use prejoin_core::source::tree::YamlNode;
 use prejoin_core::text::Growth;
 
 const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";

@@ -14,9 +14,9 @@ use super::rules::{
     USER_DATA_UNKNOWN, YAML_SYNTAX,
 };
 use super::unknown::{self, STAND_IN};
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::Mark;
 use prejoin_core::source::encoding::{Unwrapped, decode_base64};
-use prejoin_core::source::tree::YamlNode;
 use prejoin_core::text::{Growth, SourceBytes, SourceText, starts_with_any};
 
 /// The `Properties` of a stack's managed node groups, by the `LaunchTemplateData` that they use.

@@ -5,8 +5,8 @@ use super::rules::{
     AL2_BOOTSTRAP, AL2_PATH, AL2_VARIABLE, KARPENTER_TAINT, KEY_CASE, KEY_MISPLACED, KEY_TWICE, KEY_UNKNOWN,
     PROXY_TOO_LATE, TAINTS_REPLACED, USER_DATA_UNKNOWN, YAML_SYNTAX,
 };
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::{Diagnosis, DiagnosticRule, Finding, printable};
-use prejoin_core::source::tree::YamlNode;
 use prejoin_core::text::redact::is_name;
 use prejoin_core::text::{Site, SourceText, starts_with_any};
 

@@ -53,6 +53,11 @@ impl YamlNode {
         matches!(self.value, YamlValue::Bool(true))
     }
 
+    /// Go takes null for an empty one.
+    pub fn may_be_mapping(&self) -> bool {
+        matches!(self.value, YamlValue::Map(_) | YamlValue::Null)
+    }
+
     pub fn has_entries(&self) -> bool {
         !self.entries().is_empty()
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use prejoin_core::source::tree::YamlNode;
+use prejoin_core::config::yaml::YamlNode;
 
 /// One document, line by line. Each line has its end, except perhaps the last.
 pub struct Lines<'a>(Vec<&'a str>);

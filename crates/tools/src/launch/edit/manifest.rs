@@ -8,12 +8,12 @@ use super::lines::{Entry, Lines};
 use super::slots::{Owner, Slots, owner_of_script};
 use super::{mime, refusal};
 use crate::launch::generate::{Payload, UserData, check_size, indent};
-use prejoin_core::config::{YamlError, yaml};
+use prejoin_core::config::YamlError;
+use prejoin_core::config::yaml::{self, YamlNode, YamlValue};
 use prejoin_core::finding::{Explain, Finding, Mark, Result, list, nearest};
 use prejoin_core::source::manifest::{
     COMMANDS, Carrier, CarrierKind, OVERRIDE, config_written_by, documents, eksctl_size, may_have_carriers,
 };
-use prejoin_core::source::tree::{YamlNode, YamlValue};
 use prejoin_core::text::redact::quoted;
 use prejoin_core::text::{BOM, Growth, SourceText};
 

@@ -4,10 +4,10 @@ use super::refusal;
 use super::slots::{Owner, Slots, owner_of_script};
 use crate::launch::generate::{NewPart, Payload, SHELL_SCRIPT, UserData, check_size, mime};
 use crate::launch::system::{is_for_al2, other_os, starts_as_mime};
+use prejoin_core::config::yaml::{YamlNode, is_blank};
 use prejoin_core::finding::{Explain, Finding, Result};
 use prejoin_core::source::encoding::from_base64;
 use prejoin_core::source::mime::{NODE_CONFIG, Part};
-use prejoin_core::source::tree::{YamlNode, is_blank};
 use prejoin_core::source::{ANNOTATION, Accept, Document, find};
 use prejoin_core::text::{BOM, SourceText, has_line_starting, starts_with_any};
 

@@ -7,9 +7,9 @@ use ureq::http::Uri;
 use super::{NodeConfig, merged, placeholder};
 use crate::lint::findings::Findings;
 use crate::lint::rules::{CIDR_LIKE_VPC, CLUSTER_CA, CLUSTER_CIDR, CLUSTER_ENDPOINT, CLUSTER_MISSING};
+use prejoin_core::config::yaml::YamlValue;
 use prejoin_core::finding::{Severity, list};
 use prejoin_core::source::encoding::decode_base64;
-use prejoin_core::source::tree::YamlValue;
 use prejoin_core::text::Site;
 
 pub const CA_FIX: &str = "copy `certificateAuthority.data` from `aws eks describe-cluster`, as it is and on one line";

@@ -1,6 +1,6 @@
 //! A NodeConfig that is YAML and says that it is one, and the merge of several.
 
-use prejoin_core::source::tree::YamlNode;
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::text::{Site, SourceText};
 
 #[derive(Debug)]

@@ -10,9 +10,9 @@ use crate::lint::launcher::Launcher;
 use crate::lint::rules::{
     CLUSTER_CA, KEY_CASE, KEY_MISPLACED, KEY_TWICE, KEY_UNKNOWN, NO_JOIN, NO_KUBELET, WRONG_TYPE,
 };
+use prejoin_core::config::yaml::{YamlNode, YamlValue};
 use prejoin_core::finding::{list, nearest};
 use prejoin_core::source::encoding::decode_base64;
-use prejoin_core::source::tree::{YamlNode, YamlValue};
 use prejoin_core::text::SourceText;
 use prejoin_core::text::redact::{is_name, name, quoted};
 

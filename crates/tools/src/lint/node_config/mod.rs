@@ -14,9 +14,8 @@ use super::content::{holds_node_config, looks_like_config, sniff};
 use super::findings::Findings;
 use super::launcher::Launcher;
 use super::rules::{CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX};
-use prejoin_core::config::yaml;
+use prejoin_core::config::yaml::{self, YamlNode};
 use prejoin_core::finding::{Explain, Mark};
-use prejoin_core::source::tree::{self, YamlNode};
 use prejoin_core::text::SourceText;
 use prejoin_core::text::redact::name;
 
@@ -76,7 +75,7 @@ impl<'a> NodeConfig<'a> {
     /// Go's YAML parser refuses a leading tab even on a line that is otherwise blank. In JSON it does not.
     fn check_tabs(&self, findings: &mut Findings) {
         let (first, _) = yaml::split_first_document(&self.source.content);
-        let is_refused = |line: &str| line.starts_with('\t') && tree::is_blank(line);
+        let is_refused = |line: &str| line.starts_with('\t') && yaml::is_blank(line);
         if let Some(index) = first.lines().position(is_refused).filter(|_| !first.trim_start().starts_with('{')) {
             let site = self.source.at(Some(Mark { line: index + 1, column: 1 }));
             findings.add(&YAML_SYNTAX, site, "this line starts with a tab", "remove the tab");
@@ -85,7 +84,7 @@ impl<'a> NodeConfig<'a> {
 
     fn check_later_documents(&self, findings: &mut Findings) {
         let (first, rest) = yaml::split_first_document(&self.source.content);
-        if !tree::is_blank(rest) {
+        if !yaml::is_blank(rest) {
             let site = self.source.at_offset(first.len()).showing(&rest[..3]);
             let fix = "merge what follows into the first, or give it a MIME part of its own";
             let added = findings.add(

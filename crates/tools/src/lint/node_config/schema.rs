@@ -1,7 +1,7 @@
 //! The keys of a NodeConfig, after nodeadm's `api/v1alpha1/nodeconfig_types.go`.
 
 use self::Shape::{Any, Base64, Bool, Fields, Kubelet, ListOf, MapOf, Number, Text};
-use prejoin_core::source::tree::YamlValue;
+use prejoin_core::config::yaml::YamlValue;
 
 pub type Field = (&'static str, Shape);
 

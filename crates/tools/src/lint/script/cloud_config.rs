@@ -4,7 +4,7 @@ use super::Script;
 use super::invocation::Invocation;
 use crate::lint::findings::Findings;
 use crate::lint::rules::CLOUD_CONFIG_SYNTAX;
-use prejoin_core::source::tree::YamlNode;
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::text::SourceText;
 
 pub fn scripts(part: &SourceText, findings: &mut Findings) -> Vec<Script> {

@@ -9,7 +9,7 @@ use crate::lint::findings::Findings;
 use crate::lint::launcher::Launcher;
 use crate::lint::node_config::NodeConfig;
 use crate::lint::rules::{AL2_BOOTSTRAP, AL2_PATH, CONTAINERD_DATA, NODEADM_INIT, PROXY_TOO_LATE, SCRIPT_DEADLOCK};
-use prejoin_core::source::tree::{YamlNode, YamlValue};
+use prejoin_core::config::yaml::{YamlNode, YamlValue};
 use prejoin_core::text::{Site, SourceText, contains_any};
 
 type Check = fn(&ShellCommand, Site<'_>, &ScriptContext, &mut Findings);

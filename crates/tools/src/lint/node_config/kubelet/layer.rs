@@ -1,7 +1,7 @@
 //! One source of kubelet's settings.
 
 use crate::lint::node_config::NodeConfig;
-use prejoin_core::source::tree::YamlNode;
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::text::SourceText;
 
 /// What one NodeConfig says to kubelet, or what a launcher will put in one of its own.

@@ -18,7 +18,7 @@ use self::settings::Settings;
 pub use self::taints::UNREGISTERED;
 use crate::lint::findings::Findings;
 use crate::lint::unknown::STAND_IN;
-use prejoin_core::source::tree::YamlNode;
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::text::Site;
 
 /// Whether the node registers with Karpenter's taint.

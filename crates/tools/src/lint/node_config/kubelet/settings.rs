@@ -7,7 +7,7 @@ use super::flags::Flag;
 use super::layer::Author;
 use super::{Layer, syntax};
 use crate::lint::unknown::STAND_IN;
-use prejoin_core::source::tree::{YamlNode, YamlValue};
+use prejoin_core::config::yaml::{YamlNode, YamlValue};
 use prejoin_core::text::Site;
 use prejoin_core::text::redact::name;
 

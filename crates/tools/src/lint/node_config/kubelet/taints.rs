@@ -11,7 +11,7 @@ use crate::lint::findings::Findings;
 use crate::lint::node_config::placeholder;
 use crate::lint::rules::{KARPENTER_OVERRIDES, KARPENTER_TAINT, KUBELET_TAINT, TAINTS_REPLACED};
 use crate::lint::unknown::STAND_IN;
-use prejoin_core::source::tree::YamlNode;
+use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::text::Site;
 use prejoin_core::text::redact::{name, quoted};
 
