@@ -5,7 +5,7 @@ use super::mime::{self, MimeFault, Multipart, NODE_CONFIG};
 use super::{InputError, LoadError, policy};
 use crate::config::yaml::{self, YamlNode, has_no_document};
 use crate::finding::Mark;
-use crate::text::{Growth, MAX_BYTES, SourceBytes, SourceText, contains_any};
+use crate::text::{Growth, MAX_BYTES, SourceBytes, SourceText, contains_any, has_line_starting, starts_with_any};
 
 /// What the gate and `lint` both read.
 #[derive(Debug)]
@@ -57,7 +57,8 @@ impl Document {
         if multipart.as_meant().is_empty() {
             return Err(InputError::NoParts.at(&self.source, None));
         }
-        let (mut texts, mut total) = (Vec::new(), 0);
+        let mut texts = Vec::new();
+        let mut total = 0;
         for (part, number) in multipart.as_meant().iter().zip(1..) {
             if part.source.content.starts_with(b" ") {
                 return Err(InputError::IndentedHeader.at(&part.source, Some(Mark { line: 1, column: 1 })));
@@ -75,7 +76,9 @@ impl Document {
             }
         }
         // Each part may expand to YAML's limits, so their sum needs one too.
-        texts.iter().filter(|text| text.contains("*")).for_each(|text| drop(YamlNode::parse(&text.content, growth)));
+        for text in texts.iter().filter(|text| text.contains("*")) {
+            let _ = YamlNode::parse(&text.content, growth);
+        }
         if growth.is_excessive() {
             return Err(InputError::GrowsTooMuch.at(&self.source, None));
         }
@@ -99,9 +102,11 @@ impl Document {
     }
 
     fn bare_yaml(&self) -> Result<Option<SourceText>, LoadError> {
-        let Some(text) = self.is_bare_yaml().then(|| as_yaml(&self.source)).transpose()? else { return Ok(None) };
-        let is_header = |line: &str| line.starts_with("content-type:") || line.starts_with("mime-version:");
-        if text.content.trim_start().to_ascii_lowercase().lines().any(is_header) {
+        if !self.is_bare_yaml() {
+            return Ok(None);
+        }
+        let text = as_yaml(&self.source)?;
+        if has_line_starting(&text.content.trim_start().to_ascii_lowercase(), &["content-type:", "mime-version:"]) {
             return Err(InputError::DamagedMime.at(&text, None));
         }
         Ok(Some(text))
@@ -109,8 +114,11 @@ impl Document {
 }
 
 fn as_yaml(source: &SourceBytes) -> Result<SourceText, LoadError> {
-    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x1b;
-    if source.content.iter().any(is_binary) { Err(InputError::Binary.at(source, None)) } else { Ok(source.to_yaml()) }
+    if source.content.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x1b) {
+        Err(InputError::Binary.at(source, None))
+    } else {
+        Ok(source.to_yaml())
+    }
 }
 
 fn is_node_config(text: &str) -> bool {
@@ -130,12 +138,15 @@ fn is_node_config(text: &str) -> bool {
 
 /// A line that starts as an extension block does: `prejoin:` or `prejoin/…:`, with the value on the lines below.
 fn near_miss(source: &SourceText, is_in_node_config: bool) -> Option<Misplaced> {
-    let mark = source.content.lines().zip(1..).find_map(|(text, line)| {
-        let (key, value) = text.split_once(':')?;
+    for (text, line) in source.content.lines().zip(1..) {
+        let Some((key, value)) = text.split_once(':') else { continue };
         let name = key.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
-        let is_key = name == "prejoin" || name.starts_with("prejoin/") || name.starts_with("prejoin.");
+        let is_key = name == "prejoin" || starts_with_any(&name, &["prejoin/", "prejoin."]);
         let starts_a_block = value.trim().chars().next().is_none_or(|first| "|>{\"#".contains(first));
-        (is_key && starts_a_block).then(|| Mark { line, column: 1 + key.len() - key.trim_start().len() })
-    })?;
-    Some(Misplaced { source: source.clone(), mark, is_in_node_config })
+        if is_key && starts_a_block {
+            let mark = Mark { line, column: 1 + key.len() - key.trim_start().len() };
+            return Some(Misplaced { source: source.clone(), mark, is_in_node_config });
+        }
+    }
+    None
 }

@@ -41,9 +41,13 @@ impl Unwrapped {
         let mut source = self.source;
         for _ in usize::from(self.was_base64) + usize::from(self.was_gzip)..=MAX_LAYERS {
             let outer = source.unmarked();
-            let decoded = || from_base64(outer.content.trim_ascii()).map(|bytes| outer.derived(how, bytes));
-            let Some(inner) = gunzip(&outer, how, growth)?.or_else(decoded) else { return Ok(source) };
-            source = inner;
+            if let Some(unpacked) = gunzip(&outer, how, growth)? {
+                source = unpacked;
+            } else if let Some(decoded) = from_base64(outer.content.trim_ascii()) {
+                source = outer.derived(how, decoded);
+            } else {
+                return Ok(source);
+            }
         }
         Err(InputError::TooManyLayers.at(&source, None))
     }

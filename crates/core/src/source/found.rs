@@ -99,7 +99,8 @@ pub fn shadowed(winner: &Block, loser: &Block) -> Finding {
 
 /// The config that the manifest's nodes get. `None` if `file` is no manifest.
 fn find_in_manifest(file: &SourceText, growth: &mut Growth) -> Result<Option<Found>, LoadError> {
-    let (mut is_manifest, mut configs) = (false, Vec::new());
+    let mut is_manifest = false;
+    let mut configs = Vec::new();
     for range in documents(&file.content).filter(|range| may_have_carriers(&file.content[range.clone()])) {
         let document = file.slice(range).to_text();
         let root = match YamlNode::parse(&document.content, growth) {
@@ -112,9 +113,9 @@ fn find_in_manifest(file: &SourceText, growth: &mut Growth) -> Result<Option<Fou
         };
         for carrier in Carrier::all_in(&root) {
             is_manifest = true;
-            configs.extend(
-                find_in_carrier(&carrier, &document, growth)?.map(|found| (name(carrier.name()).to_owned(), found)),
-            );
+            if let Some(found) = find_in_carrier(&carrier, &document, growth)? {
+                configs.push((name(carrier.name()).to_owned(), found));
+            }
         }
     }
     if growth.is_excessive() {
@@ -139,12 +140,14 @@ fn find_in_carrier(
     document: &SourceText,
     growth: &mut Growth,
 ) -> Result<Option<Found>, LoadError> {
-    let text = |node: &YamlNode| Some(document.embedded(node.mark, node.text()?));
     // On the node, the file that a command writes goes before the user data.
-    let written = carrier.node.items_at(COMMANDS).iter().rev().find_map(|command| config_written_by(&text(command)?));
-    if let Some(config) = written {
+    let commands = carrier.node.items_at(COMMANDS).iter().filter_map(|command| command.embedded_in(document));
+    if let Some(config) = commands.rev().find_map(|command| config_written_by(&command)) {
         return Ok(Some(Found { block: Block::bare(config), warnings: Vec::new() }));
     }
-    let user_data = carrier.node.get("spec.userData").or(carrier.node.get(OVERRIDE)).and_then(text);
-    user_data.map_or(Ok(None), |text| find_in(&text.to_bytes(), Accept::ExtensionBlockOnly, growth))
+    let user_data = carrier.node.get("spec.userData").or(carrier.node.get(OVERRIDE));
+    match user_data.and_then(|node| node.embedded_in(document)) {
+        Some(text) => find_in(&text.to_bytes(), Accept::ExtensionBlockOnly, growth),
+        None => Ok(None),
+    }
 }

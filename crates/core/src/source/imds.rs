@@ -47,7 +47,6 @@ pub enum Failure {
 
 impl Imds {
     pub fn from_environment() -> Result<Self, ImdsError> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let vendor = std::fs::read_to_string(DMI_VENDOR).unwrap_or_default();
         let endpoint =
             choose_endpoint(variable(DISABLED_VARIABLE).as_deref(), variable(ENDPOINT_VARIABLE).as_deref(), &vendor)?;
@@ -65,7 +64,8 @@ impl Imds {
                 Ok(body) => return Ok(body),
                 Err(cause) => cause,
             };
-            if pauses.next().filter(|_| cause.may_pass()).is_none_or(|pause| deadline.sleep(pause).is_err()) {
+            let may_retry = cause.may_pass() && pauses.next().is_some_and(|pause| deadline.sleep(pause).is_ok());
+            if !may_retry {
                 return Err(ImdsError::Failed { endpoint: self.endpoint.clone(), path, cause });
             }
         }
@@ -76,22 +76,30 @@ impl Imds {
     }
 
     fn attempt(&self, path: &str, deadline: Deadline) -> Result<Option<Vec<u8>>, Failure> {
-        let url = |path| format!("{}/latest/{path}", self.endpoint);
-        let timeout = || Some(deadline.left().min(REQUEST_TIMEOUT));
-        let request = self.agent.put(url("api/token")).header("X-aws-ec2-metadata-token-ttl-seconds", "60");
-        let answer = request.config().timeout_global(timeout()).build().send_empty()?;
+        let root = format!("{}/latest", self.endpoint);
+        let request = self.agent.put(format!("{root}/api/token")).header("X-aws-ec2-metadata-token-ttl-seconds", "60");
+        let answer = request.config().timeout_global(Some(timeout(deadline))).build().send_empty()?;
         if answer.status() != StatusCode::OK {
             return Err(Failure::Token(answer.status()));
         }
         let token = body(answer)?;
-        let request = self.agent.get(url(path)).header("X-aws-ec2-metadata-token", token.trim_ascii());
-        let answer = request.config().timeout_global(timeout()).build().call()?;
+        let request = self.agent.get(format!("{root}/{path}")).header("X-aws-ec2-metadata-token", token.trim_ascii());
+        let answer = request.config().timeout_global(Some(timeout(deadline))).build().call()?;
         match answer.status() {
             StatusCode::OK => Ok(Some(body(answer)?)),
             StatusCode::NOT_FOUND => Ok(None),
             status => Err(Failure::Status(status)),
         }
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// For one request.
+fn timeout(deadline: Deadline) -> Duration {
+    deadline.left().min(REQUEST_TIMEOUT)
 }
 
 fn body(answer: Response<ureq::Body>) -> Result<Vec<u8>, ureq::Error> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::CONFIG_FILE;
 use super::encoding::decode_base64;
 use crate::config::yaml::{self, YamlNode};
-use crate::text::SourceText;
+use crate::text::{SourceText, has_line_starting};
 
 pub const NODE_CLASS: &str = "EC2NodeClass";
 pub const NODE_GROUPS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
@@ -32,29 +32,39 @@ pub struct Carrier<'a> {
 impl<'a> Carrier<'a> {
     /// Also in a `List`, as `kubectl get` prints it. A document may be one group's commands, as `user-data` prints them.
     pub fn all_in(root: &'a YamlNode) -> Vec<Self> {
-        let listed = |key: &'static str| {
-            root.items_at(key).iter().enumerate().map(move |(index, node)| (format!("/{key}/{index}"), node))
-        };
-        let whole = || std::iter::once((String::new(), root));
+        let mut all = Vec::new();
         // The `nodeClassRef` of a NodePool has the same `kind`, but is never a document or an item.
-        let classes = whole().chain(listed("items")).filter(|(_, node)| node.is_of_kind(NODE_CLASS));
-        let groups = whole().filter(|_| root.get(COMMANDS).is_some()).chain(NODE_GROUPS.into_iter().flat_map(listed));
-        let of = |kind| move |(pointer, node)| Self { kind, node, pointer };
-        let mut all: Vec<_> =
-            classes.map(of(CarrierKind::NodeClass)).chain(groups.map(of(CarrierKind::NodeGroup))).collect();
+        if root.is_of_kind(NODE_CLASS) {
+            all.push(Self { kind: CarrierKind::NodeClass, node: root, pointer: String::new() });
+        }
+        if root.get(COMMANDS).is_some() {
+            all.push(Self { kind: CarrierKind::NodeGroup, node: root, pointer: String::new() });
+        }
+        all.extend(Self::listed(root, "items", CarrierKind::NodeClass).filter(|item| item.node.is_of_kind(NODE_CLASS)));
+        for key in NODE_GROUPS {
+            all.extend(Self::listed(root, key, CarrierKind::NodeGroup));
+        }
         all.sort_by_key(|carrier| carrier.node.mark);
         all
+    }
+
+    fn listed(root: &'a YamlNode, key: &str, kind: CarrierKind) -> impl Iterator<Item = Self> {
+        root.items_at(key).iter().enumerate().map(move |(index, node)| Self {
+            kind,
+            node,
+            pointer: format!("/{key}/{index}"),
+        })
     }
 
     pub fn name(&self) -> &'a str {
         self.node.text_at("metadata.name").or(self.node.text_at("name")).unwrap_or_default()
     }
+}
 
-    /// Its AMI family, where it names one. AL2023 is each tool's default.
-    pub fn family(&self) -> Option<&'a YamlNode> {
-        let alias = || self.node.items_at("spec.amiSelectorTerms").iter().find_map(|term| term.get("alias"));
-        self.node.get("amiFamily").or(self.node.get("spec.amiFamily")).or_else(alias)
-    }
+/// The AMI family of a node class or a node group, where it names one. AL2023 is each tool's default.
+pub fn family_of(carrier: &YamlNode) -> Option<&YamlNode> {
+    let alias = carrier.items_at("spec.amiSelectorTerms").iter().find_map(|term| term.get("alias"));
+    carrier.get("amiFamily").or(carrier.get("spec.amiFamily")).or(alias)
 }
 
 /// The bytes of user data that eksctl makes of a node group's commands and its NodeConfig.
@@ -64,9 +74,11 @@ pub fn eksctl_size<'a>(parts: impl Iterator<Item = &'a str>) -> usize {
 
 /// Goes by the lines, so that a config or a NodeConfig is spared a parse.
 pub fn may_have_carriers(text: &str) -> bool {
-    let has_key = |line: &str, key: &str| line.starts_with(key) || line.contains(&format!("\"{key}\""));
     text.contains(NODE_CLASS)
-        || text.lines().any(|line| NODE_GROUPS.iter().chain([&COMMANDS]).any(|key| has_key(line, key)))
+        || NODE_GROUPS
+            .iter()
+            .chain([&COMMANDS])
+            .any(|key| has_line_starting(text, &[key]) || text.contains(&format!("\"{key}\"")))
 }
 
 /// Where each YAML document of `text` is.
@@ -75,7 +87,7 @@ pub fn documents(text: &str) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let length = yaml::split_first_document(&text[start..]).0.len();
         start += length;
-        (length > 0).then_some(start - length..start)
+        if length == 0 { None } else { Some(start - length..start) }
     })
 }
 

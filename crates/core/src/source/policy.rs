@@ -26,8 +26,8 @@ pub fn anywhere_in(text: &str) -> StatedPolicy {
 
 /// The outermost key counts, and not one that strayed into a hook.
 fn outermost<T: FromStr>(text: &str, wanted: &str) -> Option<T> {
-    let bare = |word: &str| word.trim().trim_matches([',', '{', '}', '"', '\'', ' ']).to_ascii_lowercase();
-    let (mut found, mut braces) = (Vec::new(), 0_usize);
+    let mut found = Vec::new();
+    let mut braces = 0_usize;
     for line in text.lines().map(|line| line.split('#').next().unwrap_or_default()) {
         let indent = line.len() - line.trim_start().len();
         for entry in line.split_inclusive([',', '{', '}']) {
@@ -38,4 +38,8 @@ fn outermost<T: FromStr>(text: &str, wanted: &str) -> Option<T> {
         }
     }
     found.into_iter().min_by_key(|(depth, _)| *depth).map(|(_, value)| value)
+}
+
+fn bare(word: &str) -> String {
+    word.trim().trim_matches([',', '{', '}', '"', '\'', ' ']).to_ascii_lowercase()
 }

@@ -52,18 +52,19 @@ pub fn load(source: Option<&Source>) -> Result<Loaded, LoadError> {
 
 /// The config file, else the extension block of cloud-init's copy of the user data, else that of IMDS's.
 pub fn search() -> Result<Option<Found>, LoadError> {
-    let in_saved_copy = |bytes: Vec<u8>| find(SAVED_USER_DATA, &bytes, Accept::ExtensionBlockOnly);
     if let Some(bytes) = read_file(CONFIG_FILE)? {
         let mut found = find(CONFIG_FILE, &bytes, Accept::Anything)?.ok_or(LoadError::NotIn(CONFIG_FILE.to_owned()))?;
         // User data that is not used must not fail the run.
-        if let Ok(Some(Ok(Some(loser)))) = read_file(SAVED_USER_DATA).map(|bytes| bytes.map(in_saved_copy)) {
+        if let Ok(Some(bytes)) = read_file(SAVED_USER_DATA)
+            && let Ok(Some(loser)) = find(SAVED_USER_DATA, &bytes, Accept::ExtensionBlockOnly)
+        {
             found.warnings.push(shadowed(&found.block, &loser.block));
         }
         return Ok(Some(found));
     }
     // cloud-init leaves an empty file where it had no user data, or could not get it.
     if let Some(bytes) = read_file(SAVED_USER_DATA)?.filter(|bytes| !bytes.is_empty()) {
-        return in_saved_copy(bytes);
+        return find(SAVED_USER_DATA, &bytes, Accept::ExtensionBlockOnly);
     }
     let Ok(imds) = Imds::from_environment() else { return Ok(None) };
     imds.user_data()?.map_or(Ok(None), |bytes| find(IMDS_URL, &bytes, Accept::ExtensionBlockOnly))

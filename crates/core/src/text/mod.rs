@@ -51,3 +51,14 @@ pub fn is_code(line: &str) -> bool {
 pub fn first_line(text: &str) -> String {
     text.trim_start().lines().next().unwrap_or_default().to_ascii_lowercase()
 }
+
+/// For `split`: matches each `separator` that is not in double quotes.
+pub fn unquoted_separator(separator: char) -> impl FnMut(char) -> bool {
+    let mut is_quoted = false;
+    let mut is_escaped = false;
+    move |c| {
+        is_quoted ^= c == '"' && !is_escaped;
+        is_escaped = c == '\\' && is_quoted && !is_escaped;
+        c == separator && !is_quoted
+    }
+}

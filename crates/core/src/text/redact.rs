@@ -57,9 +57,9 @@ pub fn shows_something(snippet: &str) -> bool {
 fn lead(line: &str) -> usize {
     let rest = line.trim_start_matches([' ', '\t']);
     let rest = rest.strip_prefix("- ").unwrap_or(rest);
-    let is_key = |key: &str| is_name(key.trim_matches('"'));
+
     let rest = match rest.split_once(':') {
-        Some((key, value)) if is_key(key) && (value.is_empty() || value.starts_with(' ')) => {
+        Some((key, value)) if is_name(key.trim_matches('"')) && (value.is_empty() || value.starts_with(' ')) => {
             value.trim_start_matches(' ')
         }
         _ => rest,
@@ -71,7 +71,8 @@ fn push_gap(text: &mut String, hidden: &str) {
     if hidden.chars().all(|c| " \"'".contains(c)) {
         *text += hidden;
     } else {
-        let space = |present| if present { " " } else { "" };
-        text.extend([space(hidden.starts_with(' ')), GAP, space(hidden.ends_with(' '))]);
+        *text += if hidden.starts_with(' ') { " " } else { "" };
+        *text += GAP;
+        *text += if hidden.ends_with(' ') { " " } else { "" };
     }
 }

@@ -196,7 +196,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn place(self, diagnosis: Diagnosis) -> Diagnosis {
-        let (file, Origin { lines_before, indent, .. }) = (&self.origin.name(), self.origin);
+        let file = &self.origin.name();
         let Some(start) = self.start.map(|start| self.offset(start)) else { return diagnosis.at(file, None) };
         let found = memchr::memmem::find(&self.content[start..], self.shown.as_bytes());
         let shown = if found.is_some() { self.shown.lines().next().unwrap_or_default() } else { "" };
@@ -207,10 +207,13 @@ impl<'a> Site<'a> {
         let line = format!("{left}{}", right.trim_end_matches('\r'));
         let (text, focus) = redact::snippet(&line, left.len()..line.len().min(left.len() + shown.len()));
 
-        let line = lines_before + memchr::memchr_iter(b'\n', before).count() + 1;
-        let mark = Mark { line, column: indent + left.chars().count() + 1 };
-        let excerpt = redact::shows_something(&text).then(|| Excerpt { file: printable(file), line, text, focus });
-        Diagnosis { evidence: excerpt.into_iter().collect(), ..diagnosis.at(file, Some(mark)) }
+        let line = self.origin.lines_before + memchr::memchr_iter(b'\n', before).count() + 1;
+        let mark = Mark { line, column: self.origin.indent + left.chars().count() + 1 };
+        let mut placed = diagnosis.at(file, Some(mark));
+        if redact::shows_something(&text) {
+            placed.evidence.push(Excerpt { file: printable(file), line, text, focus });
+        }
+        placed
     }
 
     fn offset(self, start: Position) -> usize {

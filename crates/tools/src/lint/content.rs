@@ -3,7 +3,7 @@
 use crate::launch::generate::SHELL_SCRIPT;
 use prejoin_core::finding::nearest;
 use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS};
-use prejoin_core::text::contains_any;
+use prejoin_core::text::{code_lines, contains_any, first_line, starts_with_any};
 
 /// Those of Karpenter and eksctl.
 pub const API_GROUPS: [&str; 3] = ["karpenter.k8s.aws/", "karpenter.sh/", "eksctl.io/"];
@@ -27,9 +27,8 @@ pub const PREFIXES: [(&str, &str); 9] = [
 
 /// The type that cloud-init gives to text by its first characters.
 pub fn sniff(text: &str) -> Option<&'static str> {
-    let text = text.trim_start();
-    let starts_with = |prefix: &str| text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
-    PREFIXES.into_iter().find(|(prefix, _)| starts_with(prefix)).map(|(_, kind)| kind)
+    let first = first_line(text);
+    PREFIXES.into_iter().find(|(prefix, _)| first.starts_with(prefix)).map(|(_, kind)| kind)
 }
 
 pub fn holds_node_config(text: &str) -> bool {
@@ -45,42 +44,44 @@ pub fn is_binary(text: &str) -> bool {
 pub fn looks_like_mime(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
     let mut content = lower.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
-    let is_top_header = |line: &str| {
-        line.trim_start().starts_with("mime-version") || line.contains("multipart/") && line.contains("boundary")
-    };
+
     let Some(first) = content.next() else { return false };
     if text.trim_ascii_start().starts_with("#!") || text.starts_with("#cloud-") {
         // A script may well write or send MIME further down.
-        return first.starts_with("mime-version") || first.starts_with("content-type:");
+        return starts_with_any(first, &["mime-version", "content-type:"]);
     }
-    // A NodeConfig may hold such a line too, but only indented.
-    let is_header =
-        |line: &str| line.starts_with("content-type:") || !line.starts_with([' ', '\t']) && is_top_header(line);
+
     is_top_header(first) && !first.starts_with('{')
         || first.trim_start().starts_with("content-type:")
-        || content.any(is_header)
+        // A NodeConfig may hold such a line too, but only indented.
+|| content.any(|line| line.starts_with("content-type:") || !line.starts_with([' ', '\t']) && is_top_header(line))
+}
+
+fn is_top_header(line: &str) -> bool {
+    line.trim_start().starts_with("mime-version") || line.contains("multipart/") && line.contains("boundary")
 }
 
 /// Goes by the lines, since the YAML may be broken.
 pub fn looks_like_config(text: &str) -> bool {
     let keys = text.lines().filter_map(|line| Some(line.split_once(':')?.0.trim_matches([' ', '{', '"'])));
     let keys: Vec<_> = keys.filter(|key| !key.starts_with('#') && key.len() < 32).collect();
-    let has = |wanted: &[&str]| keys.iter().any(|key| nearest(key, wanted.iter().copied()).is_some());
+
     let first_is_ours = keys.first().is_some_and(|key| *key == "version" || nearest(key, TOP_KEYS).is_some());
     let is_manifest = text.contains("apiVersion") || keys.contains(&"spec");
-    first_is_ours && (keys.len() == 1 || has(&TOP_KEYS)) || !is_manifest && has(&["interfaces", "- match"])
+    first_is_ours && (keys.len() == 1 || keys.iter().any(|key| nearest(key, TOP_KEYS).is_some()))
+        || !is_manifest && keys.iter().any(|key| nearest(key, ["interfaces", "- match"]).is_some())
 }
 
 pub fn looks_like_manifest(text: &str) -> bool {
-    text.lines().any(marks_a_manifest)
+    code_lines(text).any(marks_a_manifest)
 }
 
 fn marks_a_manifest(line: &str) -> bool {
-    let has = |word| line.contains(word);
-    let is_kind = has("kind") && (has(NODE_CLASS) || has("ClusterConfig") || has(NODE_POOL));
-    let is_template = has("\"UserData\"") || line.trim_start().starts_with("UserData:") || has("LaunchTemplateData");
-    !line.trim_start().starts_with('#')
-        && (is_kind || is_template || NODE_GROUPS.iter().chain([&COMMANDS]).any(|key| line.starts_with(key)))
+    line.contains("kind") && contains_any(line, &[NODE_CLASS, "ClusterConfig", NODE_POOL])
+        || contains_any(line, &["\"UserData\"", "LaunchTemplateData"])
+        || line.trim_start().starts_with("UserData:")
+        || starts_with_any(line, &NODE_GROUPS)
+        || line.starts_with(COMMANDS)
 }
 
 pub fn is_plan(text: &str) -> bool {

@@ -25,12 +25,12 @@ pub fn check_bare(source: &SourceText, nodes: &Nodes, findings: &mut Findings) {
 
 /// Those in which the gate will look for its config.
 pub fn node_configs(document: &Document, findings: &mut Findings) -> Vec<SourceText> {
-    document.node_configs(&mut findings.growth).unwrap_or_else(|error| {
-        if document.mentions_prejoin() && !findings.has_error() && !findings.growth.is_excessive() {
-            findings.add_error(&PREJOIN_CONFIG, document.source.whole(), &error);
-        }
-        Vec::new()
-    })
+    match document.node_configs(&mut findings.growth) {
+        Ok(texts) => return texts,
+        Err(_) if !document.mentions_prejoin() || findings.has_error() => {}
+        Err(error) => findings.add_error(&PREJOIN_CONFIG, document.source.whole(), &error),
+    }
+    Vec::new()
 }
 
 /// Says whether there is a block.

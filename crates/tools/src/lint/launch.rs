@@ -11,7 +11,7 @@ use super::rules::{
     BASE64_TWICE, ENCODING, MIME_REQUIRED, MIME_START, MIME_VERSION, NO_JOIN, NO_SCRIPTS, NODECONFIG_KIND,
     NODECONFIG_MISSING, OTHER_OS,
 };
-use super::script::{self, Effects, NodeConfigFiles, Written};
+use super::script::{self, Effects, NodeConfigFiles};
 use super::{extension, launcher_checks, mime};
 use crate::launch::generate::SHELL_SCRIPT;
 use crate::launch::system::other_os;
@@ -95,8 +95,8 @@ impl<'a> Launch<'a> {
     }
 
     fn check_cloud_init_reads(&mut self, document: &SourceBytes) {
-        let start = document.content[..document.content.len().min(CLOUD_INIT_WINDOW)].to_ascii_lowercase();
-        if memchr::memmem::find(&start, b"mime-version:").is_none() {
+        let start = &document.content[..document.content.len().min(CLOUD_INIT_WINDOW)];
+        if !document.with(start.to_ascii_lowercase()).contains("mime-version:") {
             let message = "there is no `MIME-Version` header, by which cloud-init knows MIME";
             self.findings.add(
                 &MIME_VERSION,
@@ -176,16 +176,17 @@ impl<'a> Launch<'a> {
 
         let installs_prejoin =
             self.nodes.have_prejoin || scripts.installs_prejoin || parts.includes_more || !parts.is_whole;
-        configs.iter().for_each(|config| extension::check_keys(config, self.launcher, self.findings));
+        for config in &configs {
+            extension::check_keys(config, self.launcher, self.findings);
+        }
         let for_gate = match document {
             Some(document) => extension::node_configs(document, self.findings),
             None => parts.node_configs.clone(),
         };
         let has_block = extension::check_blocks(&for_gate, self.launcher, installs_prejoin, &self.nodes, self.findings);
-        if let Some(document) = document.filter(|_| !has_block) {
+        if !has_block && let Some(document) = document {
             extension::check_misplaced(document, &for_gate, self.findings);
         }
-
         self.check_policies(&scripts, &for_gate);
 
         if let Some(Document { source: whole, .. }) = document
@@ -201,8 +202,9 @@ impl<'a> Launch<'a> {
                 self.findings.add(&NODECONFIG_MISSING, whole.whole(), "the user data has no NodeConfig", fix);
             }
         }
-        let files = || written.drop_ins.iter().chain(&written.given);
-        self.findings.retract(start, |found| files().any(|file| file.casts_doubt_on(found)));
+        self.findings.retract(start, |found| {
+            written.drop_ins.iter().chain(&written.given).any(|file| file.casts_doubt_on(found))
+        });
     }
 
     /// Also says whether nodeadm decodes them all.
@@ -224,10 +226,8 @@ impl<'a> Launch<'a> {
         files: &'s NodeConfigFiles,
         has_cluster: bool,
     ) -> (Vec<NodeConfig<'s>>, Vec<NodeConfig<'s>>) {
-        let texts = |files: &'s [Written]| files.iter().map(|file| &file.source);
-        let stops_nodeadm = |found: &Diagnosis| found.effect == NO_JOIN;
         let start = self.findings.len();
-        let (drop_ins, _) = self.decode(texts(&files.drop_ins), Launcher::Direct);
+        let (drop_ins, _) = self.decode(files.drop_ins.iter().map(|file| &file.source), Launcher::Direct);
         self.findings.regrade_since(
             start,
             stops_nodeadm,
@@ -236,7 +236,7 @@ impl<'a> Launch<'a> {
         );
 
         let start = self.findings.len();
-        let (given, all_decode) = self.decode(texts(&files.given), Launcher::Direct);
+        let (given, all_decode) = self.decode(files.given.iter().map(|file| &file.source), Launcher::Direct);
         if all_decode && files.is_given_whole {
             node_config::check_required(&given, self.findings);
         }
@@ -265,24 +265,24 @@ impl<'a> Launch<'a> {
                 layers.insert(0, Layer::of_node_group(document, node))
             }
             (Launcher::Karpenter, Some(Owner { document, node })) => {
-                parts.iter().for_each(|config| launcher_checks::check_karpenter_overrides(config, node, self.findings));
+                for config in parts {
+                    launcher_checks::check_karpenter_overrides(config, node, self.findings);
+                }
                 layers.push(Layer::of_node_class(document, node));
             }
             _ => {}
         }
         // A guarded drop-in may be one arm of an `if`, so it is never merged with another.
-        let guarded = |config: &NodeConfig<'_>| {
-            files
-                .drop_ins
-                .iter()
-                .position(|file| file.is_guarded && std::ptr::eq(&raw const file.source, config.source))
-        };
-        let mut branches: Vec<_> = drop_ins.iter().filter_map(guarded).map(Some).collect();
+        let mut branches: Vec<_> =
+            drop_ins.iter().filter_map(|config| files.guard_of(config.source)).map(Some).collect();
         let is_whole = branches.is_empty() && !files.has_unknown_drop_in;
-        branches.extend(branches.is_empty().then_some(None));
+        if branches.is_empty() {
+            branches.push(None);
+        }
         let mut registration = Registration::Unknown;
         for branch in branches {
-            let taken = drop_ins.iter().filter(|config| [None, branch].contains(&guarded(config))).map(Layer::of);
+            let taken =
+                drop_ins.iter().filter(|config| [None, branch].contains(&files.guard_of(config.source))).map(Layer::of);
             let layers: Vec<_> = layers.iter().copied().chain(taken).collect();
             registration = kubelet::check(&layers, is_whole, self.findings);
         }
@@ -295,10 +295,17 @@ impl<'a> Launch<'a> {
         if scripts.policies.is_empty() || self.findings.growth.is_excessive() {
             return;
         }
-        let in_node_config = || node_configs.iter().rev().find_map(|text| Block::in_node_config(text).ok()?);
-        let block = scripts.config_file.clone().map(Block::bare).or_else(in_node_config);
-        if let Some(config) = block.and_then(|block| block.parse_in_document().ok()) {
-            scripts.policies.iter().for_each(|given| given.check_against(config.on_failure(), self.findings));
+        let block = match &scripts.config_file {
+            Some(text) => Some(Block::bare(text.clone())),
+            None => node_configs.iter().rev().find_map(|text| Block::in_node_config(text).ok()?),
+        };
+        let Some(config) = block.and_then(|block| block.parse_in_document().ok()) else { return };
+        for given in &scripts.policies {
+            given.check_against(config.on_failure(), self.findings);
         }
     }
+}
+
+fn stops_nodeadm(found: &Diagnosis) -> bool {
+    found.effect == NO_JOIN
 }

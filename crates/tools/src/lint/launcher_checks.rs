@@ -1,7 +1,9 @@
 //! What Karpenter, eksctl and EKS do to user data between its author and EC2.
 
+use std::collections::HashMap;
+
 use super::content::{holds_node_config, looks_like_mime, sniff};
-use super::findings::Findings;
+use super::findings::{Findings, MOST};
 use super::launcher::Launcher;
 use super::node_config::NodeConfig;
 use super::node_config::kubelet::UNREGISTERED;
@@ -15,8 +17,8 @@ use crate::launch::generate::{ROOM_FOR_CLUSTER, mentions_installer};
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::source::manifest::eksctl_size;
 use prejoin_core::source::{ANNOTATION, CONFIG_FILE, EC2_LIMIT};
-use prejoin_core::text::redact::{name, quoted};
-use prejoin_core::text::{Site, SourceBytes, SourceText, starts_with_any};
+use prejoin_core::text::redact::quoted;
+use prejoin_core::text::{Site, SourceBytes, SourceText, contains_any, starts_with_any};
 
 pub fn check_size(size: usize, place: Site<'_>, launcher: Launcher, findings: &mut Findings) {
     let fix = "download large files in a script, or bake them into the AMI";
@@ -45,27 +47,21 @@ pub fn check_karpenter_knows_mime(text: &SourceBytes, findings: &mut Findings) {
 
 /// Karpenter's NodeConfig has the class's `spec.kubelet`, and always `maxPods`. Taints have rules of their own.
 pub fn check_karpenter_overrides(config: &NodeConfig<'_>, class: &YamlNode, findings: &mut Findings) {
-    let differs = |ours: &YamlNode, theirs: &YamlNode| {
-        let texts = |node: &YamlNode| node.descendants().into_iter().map(YamlNode::scalar).collect::<Vec<_>>();
-        texts(ours) != texts(theirs)
-    };
-    let mut report = |key: &YamlNode, fix: &str| {
-        let given = key.as_str();
-        let message = format!("Karpenter's own NodeConfig comes later, and overrides {}", quoted(given));
-        findings.add(&KARPENTER_OVERRIDES, config.at(key).showing(name(given)), message, fix);
-    };
     let set_twice = "keep it only in the EC2NodeClass's `spec.kubelet`, which sets it too";
-    let theirs = class.entries_at("spec.kubelet");
-    let theirs: std::collections::HashMap<_, _> = theirs.iter().map(|(key, value)| (key.text(), value)).collect();
+    let theirs: HashMap<_, _> =
+        class.entries_at("spec.kubelet").iter().map(|(key, value)| (key.text(), value)).collect();
+    let mut overridden = Vec::new();
     for (key, ours) in config.root.entries_at("spec.kubelet.config") {
         match theirs.get(&key.text()) {
-            None if key.as_str() == "maxPods" => report(key, "move it to the EC2NodeClass's `spec.kubelet`"),
-            Some(theirs) if ours.entries().is_empty() && differs(ours, theirs) => report(key, set_twice),
+            None if key.as_str() == "maxPods" => overridden.push((key, "move it to the EC2NodeClass's `spec.kubelet`")),
+            Some(theirs) if !ours.has_entries() && scalars(ours) != scalars(theirs) => {
+                overridden.push((key, set_twice))
+            }
             // Maps are merged, key by key.
             Some(theirs) => {
-                for (key, ours) in ours.entries().iter().take(super::findings::MOST) {
-                    if theirs.find(|name| Some(name) == key.text()).is_some_and(|theirs| differs(ours, theirs)) {
-                        report(key, set_twice);
+                for (key, ours) in ours.entries().iter().take(MOST) {
+                    if theirs.find(|name| name == key.as_str()).is_some_and(|theirs| scalars(ours) != scalars(theirs)) {
+                        overridden.push((key, set_twice));
                     }
                 }
             }
@@ -73,8 +69,16 @@ pub fn check_karpenter_overrides(config: &NodeConfig<'_>, class: &YamlNode, find
         }
     }
     if let Some(key) = config.root.key_at("spec.kubelet", "maxPodsExpression") {
-        report(key, "remove it, and set `maxPods` in the EC2NodeClass's `spec.kubelet`");
+        overridden.push((key, "remove it, and set `maxPods` in the EC2NodeClass's `spec.kubelet`"));
     }
+    for (key, fix) in overridden {
+        let message = format!("Karpenter's own NodeConfig comes later, and overrides {}", quoted(key.as_str()));
+        findings.add(&KARPENTER_OVERRIDES, key.site(config.source), message, fix);
+    }
+}
+
+fn scalars(node: &YamlNode) -> Vec<Option<String>> {
+    node.descendants().into_iter().map(YamlNode::scalar).collect()
 }
 
 /// For the family `Custom`. `taints` is where the node's other taints are given.
@@ -99,9 +103,9 @@ pub fn report_custom_without_user_data(family: Site<'_>, findings: &mut Findings
 
 /// The parts that eksctl makes of a node group's `preBootstrapCommands` and `overrideBootstrapCommand`.
 pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, findings: &mut Findings) -> Parts {
-    let all = || commands.iter().chain(&node_config);
-    if let Some(largest) = all().max_by_key(|text| text.content.len()) {
-        let size = eksctl_size(all().map(|text| text.content.as_str()));
+    let all = commands.iter().chain(&node_config);
+    if let Some(largest) = all.clone().max_by_key(|text| text.content.len()) {
+        let size = eksctl_size(all.map(|text| text.content.as_str()));
         check_size(size, largest.at_offset(0), Launcher::Eksctl, findings);
     }
     let mut parts = Parts::whole();
@@ -137,12 +141,14 @@ pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, 
     let added = findings.add(&NODECONFIG_KIND, text.at_offset(0), message, fix);
     added.as_error("eksctl refuses to create the node group");
     parts.is_whole = !is_mime;
-    parts.scripts.extend((!is_mime).then(|| Script::commands(text)));
+    if !is_mime {
+        parts.scripts.push(Script::commands(text));
+    }
     parts
 }
 
 pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findings: &mut Findings) {
-    if mentions_installer(user_data) || user_data.contains(ANNOTATION) || user_data.contains(CONFIG_FILE) {
+    if mentions_installer(user_data) || contains_any(user_data, &[ANNOTATION, CONFIG_FILE]) {
         let message = format!("this user data sets up prejoin on {}, and prejoin runs only on AL2023", quoted(family));
         let added = findings.add(&OTHER_OS, site, message, "move these nodes to AL2023, or take prejoin's parts out");
         added.as_error("prejoin tunes no interface, and the node may not launch or join");

@@ -1,8 +1,6 @@
 //! Finds the user data in Karpenter's EC2NodeClass, eksctl's ClusterConfig and a launch template.
 
-use std::collections::HashSet;
-
-use super::content::{looks_like_manifest, mentions_eks};
+use super::content::{API_GROUPS, looks_like_manifest, mentions_eks};
 use super::context::Context;
 use super::findings::Findings;
 use super::instances::NamedTypes;
@@ -16,9 +14,9 @@ use crate::launch::system::other_os;
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::Explain;
 use prejoin_core::source::InputError;
-use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents};
+use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents, family_of};
 use prejoin_core::text::redact::{name, quoted};
-use prejoin_core::text::{MAX_BYTES, SourceText};
+use prejoin_core::text::{MAX_BYTES, SourceText, contains_any, has_line_starting, starts_with_any};
 
 const USER_DATA: &str = "userData";
 
@@ -51,6 +49,10 @@ pub fn note_no_user_data(file: &SourceText, message: &str, findings: &mut Findin
     findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix).as_note("there was nothing to check");
 }
 
+fn is_near(given: &str, wanted: &str) -> bool {
+    given.len() < 2 * wanted.len() && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
+}
+
 fn names_al2023(family: &str) -> bool {
     family.split('@').next().is_some_and(|name| name.ends_with("2023"))
 }
@@ -58,9 +60,7 @@ fn names_al2023(family: &str) -> bool {
 impl Manifest<'_> {
     fn check_document(&mut self) {
         let Some(root) = self.parse() else { return };
-        let is_ours = |group| {
-            ["karpenter.k8s.aws/", "karpenter.sh/", "eksctl.io/"].iter().any(|ours| str::starts_with(group, ours))
-        };
+
         // A node group by itself, as `prejoin user-data` prints it.
         if root.get(COMMANDS).or(root.get(OVERRIDE)).is_some() {
             self.check_node_group(&root);
@@ -69,13 +69,16 @@ impl Manifest<'_> {
         let groups = StackGroups::of(&root);
         // Lists, and the AWS CLI's answers, hold them further down.
         for node in root.descendants() {
-            self.seen.is_about_nodes |= node.text_at("apiVersion").is_some_and(is_ours)
-                && node.get("metadata").is_some()
-                || node.get("LaunchTemplateData").is_some();
+            self.seen.is_about_nodes |=
+                node.text_at("apiVersion").is_some_and(|version| starts_with_any(version, &API_GROUPS))
+                    && node.get("metadata").is_some()
+                    || node.get("LaunchTemplateData").is_some();
             if node.is_of_kind(NODE_CLASS) && node.get("spec").or(node.get("metadata")).is_some() {
                 self.check_node_class(node);
             }
-            NODE_GROUPS.into_iter().flat_map(|key| node.items_at(key)).for_each(|group| self.check_node_group(group));
+            for group in NODE_GROUPS.into_iter().flat_map(|key| node.items_at(key)) {
+                self.check_node_group(group);
+            }
             self.seen.has_user_data |=
                 template::check(&self.document, node, groups.using(node), self.context, self.findings);
         }
@@ -84,9 +87,8 @@ impl Manifest<'_> {
 
     fn parse(&mut self) -> Option<YamlNode> {
         let text = &self.document.content;
-        let starts_a_line =
-            |starts: &[&str]| text.lines().any(|line| starts.iter().any(|start| line.starts_with(start)));
-        if starts_a_line(&["kind: CustomResourceDefinition"]) {
+
+        if has_line_starting(text, &["kind: CustomResourceDefinition"]) {
             return None;
         }
         let (message, fix, mark) = if text.len() > MAX_BYTES {
@@ -97,9 +99,9 @@ impl Manifest<'_> {
                 Err(error) => (error.to_string(), error.fix(), error.mark),
             }
         };
-        let is_surely_ours = starts_a_line(&["apiVersion: karpenter.", "apiVersion: eksctl.io/", "Resources:"]);
-        let is_template = text.contains("{{")
-            || text.contains("%{ ")
+        let is_surely_ours =
+            has_line_starting(text, &["apiVersion: karpenter.", "apiVersion: eksctl.io/", "Resources:"]);
+        let is_template = contains_any(text, &["{{", "%{ "])
             || unknown::has_directive(text)
             || mark.and_then(|mark| self.document.line(mark.line)).is_some_and(|line| line.trim().starts_with("${"));
         let site = self.document.at(mark);
@@ -121,8 +123,7 @@ impl Manifest<'_> {
         }
         self.check_keys(spec, &[USER_DATA]);
         self.check_repeats(spec, |key| key == USER_DATA);
-        let terms = class.items_at("spec.amiSelectorTerms");
-        let family = class.get("spec.amiFamily").or_else(|| terms.iter().find_map(|term| term.get("alias")));
+        let family = family_of(class);
         let Some(user_data) = class.get("spec.userData").and_then(|node| self.string(node)) else {
             return self.check_without_user_data(class, family);
         };
@@ -188,8 +189,8 @@ impl Manifest<'_> {
         }
         self.check_keys(group, &[COMMANDS, OVERRIDE]);
         self.check_repeats(group, |_| true);
-        let is_user_data = |key: &str| key.replace(['_', '-'], "").eq_ignore_ascii_case(USER_DATA);
-        if let Some((key, _)) = group.entries().iter().find(|(key, _)| key.text().is_some_and(is_user_data)) {
+        if let Some(key) = group.keys().find(|key| key.as_str().replace(['_', '-'], "").eq_ignore_ascii_case(USER_DATA))
+        {
             let fix = format!("put commands in `{COMMANDS}`, and a NodeConfig in `{OVERRIDE}`");
             self.report_unread(key, &format!("eksctl has no key {}", quoted(key.as_str())), &fix);
         }
@@ -216,17 +217,13 @@ impl Manifest<'_> {
 
     /// A slip in one of the `known` keys would otherwise pass for a manifest without user data.
     fn check_keys(&mut self, mapping: &YamlNode, known: &[&str]) {
-        for wanted in known {
-            let is_near = |given: &str| {
-                given.len() < 2 * wanted.len()
-                    && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
-            };
-            for (key, value) in mapping.entries().iter().filter(|(key, _)| key.text().is_some_and(is_near)) {
-                let (given, shape) = (key.as_str(), if *wanted == COMMANDS { "a list" } else { "a string" });
-                if given != *wanted {
+        for &wanted in known {
+            let shape = if wanted == COMMANDS { "a list" } else { "a string" };
+            for (key, value) in mapping.entries().iter().filter(|(key, _)| is_near(key.as_str(), wanted)) {
+                if key.as_str() != wanted {
                     self.report_unread(
                         key,
-                        &format!("{} is not `{wanted}`", quoted(given)),
+                        &format!("{} is not `{wanted}`", quoted(key.as_str())),
                         &format!("write `{wanted}`"),
                     );
                 } else if value.kind() != shape && !value.is_null() {
@@ -241,22 +238,17 @@ impl Manifest<'_> {
     }
 
     fn check_repeats(&mut self, mapping: &YamlNode, counts: impl Fn(&str) -> bool) {
-        let mut seen = HashSet::new();
-        for (key, given) in mapping.entries().iter().filter_map(|(key, _)| Some((key, key.text()?))) {
-            if counts(given) && !seen.insert(given) {
-                let site = self.document.at(key.mark).showing(name(given));
-                self.findings
-                    .add(&KEY_TWICE, site, format!("{} is given twice", quoted(given)), "merge the two")
-                    .about(given);
-            }
+        for key in mapping.repeated_keys().filter(|key| counts(key.as_str())) {
+            let message = format!("{} is given twice", quoted(key.as_str()));
+            self.findings.add(&KEY_TWICE, key.site(&self.document), message, "merge the two").about(key.as_str());
         }
     }
 
     /// Says whether it is.
     fn check_misplaced(&mut self, class: &YamlNode) -> bool {
         let mut entries = class.descendants().into_iter().flat_map(YamlNode::entries);
-        let has_text = |value: &YamlNode| value.text().is_some_and(|text| !text.is_empty());
-        let found = entries.find(|(key, value)| key.as_str() == USER_DATA && has_text(value));
+
+        let found = entries.find(|(key, value)| key.as_str() == USER_DATA && !value.as_str().is_empty());
         if let Some((key, _)) = found {
             self.report_unread(key, "`userData` is not a key of `spec` here", "check its indentation");
         }
@@ -264,16 +256,16 @@ impl Manifest<'_> {
     }
 
     fn report_unread(&mut self, key: &YamlNode, message: &str, fix: &str) {
-        let site = self.document.at(key.mark).showing(name(key.as_str()));
+        let site = key.site(&self.document);
         self.findings.add(&NOTHING_TO_CHECK, site, message, fix).as_error("no node gets this user data");
         self.findings.settle();
         self.seen.has_user_data = true;
     }
 
     fn string(&mut self, node: &YamlNode) -> Option<SourceText> {
-        let text = node.text().filter(|text| !text.is_empty())?;
+        let text = node.embedded_in(&self.document).filter(|text| !text.content.is_empty())?;
         self.seen.has_user_data = true;
-        Some(self.document.embedded(node.mark, text))
+        Some(text)
     }
 
     /// AL2023 is each tool's default.

@@ -14,7 +14,7 @@ use prejoin_core::source::encoding::{Unwrapped, gunzip};
 use prejoin_core::source::mime::{MediaType, Multipart, NODE_CONFIG, Part};
 use prejoin_core::source::{Document, InputError};
 use prejoin_core::text::redact::{name, quoted};
-use prejoin_core::text::{MAX_BYTES, SourceBytes, SourceText};
+use prejoin_core::text::{MAX_BYTES, SourceBytes, SourceText, contains_any, first_line};
 
 const PLAIN: &str = "text/plain";
 const MAX_NESTING: usize = 4;
@@ -65,21 +65,7 @@ impl Parts {
         let declared = part.media_type.essence.as_str();
         let body = part.body(how, self.has_transfer_encodings);
         if declared == NODE_CONFIG && depth == 0 {
-            match unwrap(&body, how, findings) {
-                Some(unwrapped) if is_binary(&unwrapped.source.to_text().content) => {
-                    findings.add_error(&ENCODING, unwrapped.source.whole(), &InputError::Binary);
-                    self.is_whole = false;
-                }
-                Some(unwrapped) if unwrapped.source.is_utf_16() => {
-                    findings.add(&ENCODING, unwrapped.source.whole(), "this NodeConfig is UTF-16", "save it as UTF-8");
-                    self.is_whole = false;
-                }
-                Some(unwrapped) => {
-                    self.unpacked += unwrapped.source.content.len();
-                    self.node_configs.push(unwrapped.source.to_text());
-                }
-                None => self.is_whole = false,
-            }
+            self.add_node_config(&body, how, findings);
         } else if declared == NODE_CONFIG {
             let (site, fix) = (part.source.at_offset(0), "move the part to the outermost multipart");
             findings.add(&MIME_NESTED, site, "this NodeConfig is in a nested multipart", fix).hiding_a_node_config();
@@ -92,7 +78,8 @@ impl Parts {
             }
         } else {
             let is_compressed = declared.contains("zip") || declared.contains("compress");
-            let unpacked = is_compressed.then(|| gunzip(&body, how, &mut findings.growth).ok()?).flatten();
+            let unpacked =
+                if is_compressed { gunzip(&body, how, &mut findings.growth).unwrap_or_default() } else { None };
             let declared = if unpacked.is_some() || declared.is_empty() { PLAIN } else { declared };
             let body = unpacked.unwrap_or(body).to_text();
             self.unpacked += body.content.len();
@@ -101,6 +88,22 @@ impl Parts {
                 self.add_for_cloud_init(declared, body, findings);
             }
         }
+    }
+
+    fn add_node_config(&mut self, body: &SourceBytes, how: &str, findings: &mut Findings) {
+        if let Some(Unwrapped { source, .. }) = unwrap(body, how, findings) {
+            let text = source.to_text();
+            if source.is_utf_16() {
+                findings.add(&ENCODING, source.whole(), "this NodeConfig is UTF-16", "save it as UTF-8");
+            } else if is_binary(&text.content) {
+                findings.add_error(&ENCODING, source.whole(), &InputError::Binary);
+            } else {
+                self.unpacked += source.content.len();
+                self.node_configs.push(text);
+                return;
+            }
+        }
+        self.is_whole = false;
     }
 
     pub fn add_for_cloud_init(&mut self, declared: &str, body: SourceText, findings: &mut Findings) {
@@ -150,10 +153,12 @@ fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Fi
     let text = &body.content;
     let header = part.source.at_offset(part.headers.get("Content-Type").map_or(0, |field| field.offset));
     let header = header.showing(name(&part.media_type.essence));
-    let first_line = text.trim_start().lines().next().unwrap_or_default().to_ascii_lowercase();
+
     let slip = match part.headers.lost_content_type() {
         Some(fault) => Some(format!("{}: {}", fault.message, fault.fix)),
-        None if first_line.starts_with("content-type:") => Some("remove the blank line before its headers".to_owned()),
+        None if first_line(text).starts_with("content-type:") => {
+            Some("remove the blank line before its headers".to_owned())
+        }
         None => None,
     };
     let has = if part.media_type.essence.is_empty() {
@@ -166,8 +171,7 @@ fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Fi
         let message = format!("a whole MIME document is nested in a part with {has}");
         let fix = "make its parts parts of the outer document; give a tool that builds MIME only their bodies";
         findings.add(&MIME_NESTED, body.at_offset(0), message, fix).hiding_a_node_config();
-    } else if sniff(text).is_none() && holds_node_config(text) && !text.contains("<<") && !text.contains("write_files:")
-    {
+    } else if sniff(text).is_none() && holds_node_config(text) && !contains_any(text, &["<<", "write_files:"]) {
         let fix = slip.unwrap_or_else(|| format!("give the part `Content-Type: {NODE_CONFIG}`"));
         findings
             .add(&NODECONFIG_WRONG_PART, header, format!("this NodeConfig is in a part with {has}"), fix)
@@ -185,13 +189,9 @@ fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Fi
         let meant = sniff(text).or_else(|| nearest(declared, PREFIXES.map(|(_, kind)| kind)));
         // A type of the user's own may have a reader of the user's own.
         if meant.is_some() || declared == PLAIN {
-            let by_type = || format!("give the part `Content-Type: {}`", meant.unwrap_or(SHELL_SCRIPT));
-            findings.add(
-                &PART_IGNORED,
-                header,
-                format!("cloud-init does not run this part, which has {has}"),
-                slip.unwrap_or_else(by_type),
-            );
+            let fix =
+                slip.unwrap_or_else(|| format!("give the part `Content-Type: {}`", meant.unwrap_or(SHELL_SCRIPT)));
+            findings.add(&PART_IGNORED, header, format!("cloud-init does not run this part, which has {has}"), fix);
         }
     } else {
         return false;

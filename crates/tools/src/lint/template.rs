@@ -25,7 +25,8 @@ pub struct StackGroups<'a>(HashMap<*const YamlNode, Vec<&'a YamlNode>>);
 impl<'a> StackGroups<'a> {
     pub fn of(stack: &'a YamlNode) -> Self {
         let resources = stack.entries_at("Resources");
-        let (mut templates, mut groups) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        let mut templates = HashMap::new();
+        let mut groups = HashMap::<_, Vec<_>>::new();
         for (id, resource) in resources {
             let Some(data) = resource.get("Properties.LaunchTemplateData") else { continue };
             let keys = [("Id", id.text()), ("Name", resource.text_at("Properties.LaunchTemplateName"))];
@@ -61,10 +62,12 @@ pub struct Template {
 
 impl Template {
     pub fn check(self, user_data: &SourceBytes, context: &Context<'_>, findings: &mut Findings) {
-        let is_for_nodes = self.is_for_nodes || {
+        let mut is_for_nodes = self.is_for_nodes;
+        if !is_for_nodes {
             let unwrapped = Unwrapped::of(user_data, "", &mut Growth::default());
-            let text = unwrapped.map_or_else(|_| user_data.to_text(), |unwrapped| unwrapped.source.to_text()).content;
-            if !mentions_eks(&text) && !looks_like_mime(&text) {
+            let text = unwrapped.as_ref().map_or(user_data, |unwrapped| &unwrapped.source).to_text().content;
+            is_for_nodes = mentions_eks(&text);
+            if !is_for_nodes && !looks_like_mime(&text) {
                 let message = "nothing in this user data shows that it is for an EKS node on AL2023";
                 findings.add(
                     &NOT_AL2023,
@@ -74,8 +77,7 @@ impl Template {
                 );
                 return;
             }
-            mentions_eks(&text)
-        };
+        }
         // EKS merges its own NodeConfig in only where it picks the AMI.
         let launcher = match (self.names_an_ami, context.options.fragment || !is_for_nodes) {
             (false, _) => Launcher::ManagedNodeGroup,
@@ -89,9 +91,9 @@ impl Template {
         if let Some(bytes) = decode_base64(encoded.bytes()) {
             return self.check(&encoded.derived(how, bytes), context, findings);
         }
-        let (message, fix) = ("a launch template's user data must be base64", "encode it, as with `base64 -w0`");
-        let added = findings.add(&ENCODING, encoded.at_offset(0), message, fix);
-        added.regrade(ENCODING.severity, "EC2 refuses the launch template");
+        let message = "a launch template's user data must be base64";
+        let added = findings.add(&ENCODING, encoded.at_offset(0), message, "encode it, as with `base64 -w0`");
+        added.as_error("EC2 refuses the launch template");
     }
 }
 
@@ -104,7 +106,7 @@ pub fn check(
     findings: &mut Findings,
 ) -> bool {
     let Some((functions, node)) = unwrap_functions(document, data) else { return false };
-    let types = named_types(document, data, groups);
+    let types = named_types(data, groups);
     // `describe-instance-attribute` gives what a running instance has.
     let of_instance = node.get("Value");
     let template = Template {
@@ -116,10 +118,13 @@ pub fn check(
     let node = of_instance
         .or(node.items().first().filter(|_| functions.last().is_some_and(|last| last == "Sub")))
         .unwrap_or(node);
-    let text = node.text().map(|text| document.embedded(node.mark, text));
+    let text = node.embedded_in(document);
     // Any other word may be a parameter's name.
-    let is_other = |family: &&str| starts_with_any(family, &["AL2_", "BOTTLEROCKET_", "WINDOWS_"]);
-    let family = groups.iter().filter_map(|group| group.text_at("AmiType")).find(is_other);
+
+    let family = groups
+        .iter()
+        .filter_map(|group| group.text_at("AmiType"))
+        .find(|family| starts_with_any(family, &["AL2_", "BOTTLEROCKET_", "WINDOWS_"]));
     if let (Some(family), Some(text)) = (family, &text) {
         let plain = decode_base64(text.bytes()).unwrap_or_else(|| text.bytes().to_vec());
         report_other_family(family, &String::from_utf8_lossy(&plain), document.at(node.mark), findings);
@@ -145,29 +150,25 @@ pub fn check(
     true
 }
 
-fn named_types(document: &SourceText, data: &YamlNode, groups: &[&YamlNode]) -> NamedTypes {
-    // The tree keeps no number, so it is read where it is written.
-    let count = data.items_at("NetworkInterfaces").first().and_then(|primary| primary.get("EnaQueueCount")?.mark);
-    let queues = count.and_then(|mark| {
-        let written = document.line(mark.line)?.chars().skip(mark.column - 1).skip_while(|c| "\"'".contains(*c));
-        written.take_while(char::is_ascii_digit).collect::<String>().parse().ok()
-    });
+fn named_types(data: &YamlNode, groups: &[&YamlNode]) -> NamedTypes {
+    let queues = data
+        .items_at("NetworkInterfaces")
+        .first()
+        .and_then(|primary| primary.get("EnaQueueCount")?.scalar()?.parse().ok());
     let of_groups = groups.iter().flat_map(|group| group.items_at("InstanceTypes")).filter_map(YamlNode::text);
     NamedTypes { queues, ..NamedTypes::of(of_groups.chain(data.text_at("InstanceType"))) }
 }
 
 /// The names of the functions around the user data, outermost first, and what the innermost is given.
 fn unwrap_functions<'a>(document: &SourceText, data: &'a YamlNode) -> Option<(Vec<String>, &'a YamlNode)> {
-    let (mut entry, mut functions) = (data.entries().iter().rfind(|(key, _)| key.as_str() == "UserData")?, Vec::new());
+    let mut entry = data.entry("UserData")?;
+    let mut functions = Vec::new();
     loop {
         let (key, value) = entry;
         functions.extend(tag_after(document, key));
-        let name = |key: &YamlNode| {
-            key.text().and_then(|key| key.strip_prefix("Fn::").or((key == "Ref").then_some(key))).map(str::to_owned)
-        };
         match value.entries() {
-            [only] if name(&only.0).is_some() => {
-                functions.extend(name(&only.0));
+            [only @ (name, _)] if name.as_str() == "Ref" || name.as_str().starts_with("Fn::") => {
+                functions.push(name.as_str().trim_start_matches("Fn::").to_owned());
                 entry = only;
             }
             _ => return Some((functions, value)),
@@ -180,10 +181,11 @@ fn tag_after(document: &SourceText, key: &YamlNode) -> Option<String> {
     // One line of JSON may hold thousands of such keys, and has no tags.
     const FURTHEST: usize = 256;
     let mark = key.mark.filter(|mark| mark.column < FURTHEST)?;
-    let start = |line: &str, skipped| line.chars().skip(skipped).take(FURTHEST).collect::<String>();
-    let rest = start(document.line(mark.line)?, mark.column - 1 + key.text()?.len());
+    let rest: String =
+        document.line(mark.line)?.chars().skip(mark.column - 1 + key.text()?.len()).take(FURTHEST).collect();
     let rest = rest.split_once(':')?.1.split(" #").next()?.trim();
-    let value = if rest.is_empty() { start(document.line(mark.line + 1)?, 0) } else { rest.to_owned() };
+    let value =
+        if rest.is_empty() { document.line(mark.line + 1)?.chars().take(FURTHEST).collect() } else { rest.to_owned() };
     Some(value.split_whitespace().next()?.strip_prefix('!')?.to_owned())
 }
 
@@ -223,7 +225,8 @@ fn check_substituted(template: Template, text: &SourceText, context: &Context<'_
 /// `${!Name}` is CloudFormation's way to write `${Name}`.
 fn substitute(line: &str) -> (String, bool) {
     let mut pieces = line.split("${");
-    let (mut filled, mut has_variable) = (pieces.next().unwrap_or_default().to_owned(), false);
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    let mut has_variable = false;
     for piece in pieces {
         match (piece.strip_prefix('!'), piece.split_once('}')) {
             (None, Some((_, rest))) => {

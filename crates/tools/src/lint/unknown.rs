@@ -45,7 +45,6 @@ pub fn has_directive(text: &str) -> bool {
 
 /// Whether a template is to fill in this user data, or this list of commands. YAML reads `{{ a }}` as two mappings.
 pub fn is_templated(value: &YamlNode) -> bool {
-    let is_braced = |node: &YamlNode| node.entries().iter().any(|(key, _)| key.has_entries());
     value.text().is_some_and(|text| text.trim_start().starts_with('$') || has_directive(text))
         || is_braced(value)
         || value.items().iter().any(is_braced)
@@ -60,4 +59,8 @@ pub fn line_in(source: &SourceText, found: &Diagnosis) -> Option<usize> {
 pub fn note_template(what: &str, site: Site<'_>, findings: &mut Findings) {
     let fix = "lint what it renders, as with `helm template . | prejoin lint -`";
     findings.add(&USER_DATA_UNKNOWN, site, format!("this {what} is a template"), fix);
+}
+
+fn is_braced(node: &YamlNode) -> bool {
+    node.keys().any(YamlNode::has_entries)
 }

@@ -1,6 +1,7 @@
 //! YAML of any shape, with the place of each key and value.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -67,6 +68,11 @@ impl YamlNode {
         source.at(self.mark).showing(name(self.as_str()))
     }
 
+    /// The string as a text of its own, whose places lead back to `document`.
+    pub fn embedded_in(&self, document: &SourceText) -> Option<SourceText> {
+        Some(document.embedded(self.mark, self.text()?))
+    }
+
     /// A string, a number or a boolean, as text.
     pub fn scalar(&self) -> Option<String> {
         match &self.value {
@@ -101,6 +107,11 @@ impl YamlNode {
 
     pub fn keys(&self) -> impl Iterator<Item = &Self> {
         self.entries().iter().map(|(key, _)| key)
+    }
+
+    pub fn repeated_keys(&self) -> impl Iterator<Item = &Self> {
+        let mut seen = HashSet::new();
+        self.keys().filter(move |key| key.text().is_some_and(|text| !seen.insert(text)))
     }
 
     /// The key and its value, even if that is null.

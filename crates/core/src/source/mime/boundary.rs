@@ -17,6 +17,7 @@ pub struct Framing {
     pub fatal: Option<MimeFault>,
 }
 
+#[derive(Default)]
 struct Splitter<'a> {
     document: &'a [u8],
     /// The boundary with its two leading dashes.
@@ -31,9 +32,7 @@ struct Splitter<'a> {
 
 impl Framing {
     pub fn of(document: &[u8], boundary: &str, body: usize) -> Self {
-        let delimiter = format!("--{boundary}");
-        let mut splitter =
-            Splitter { document, delimiter, newline: None, open: None, is_closed: false, framing: Self::default() };
+        let mut splitter = Splitter { document, delimiter: format!("--{boundary}"), ..Splitter::default() };
         let split = lines(&document[body..]).try_for_each(|(offset, line)| splitter.take(body + offset, line));
         let fatal = split.and_then(|()| splitter.finish(body)).err();
         Self { fatal, ..splitter.framing }
@@ -42,7 +41,9 @@ impl Framing {
 
 /// The parts by RFC 2046's laxer rule, under which a boundary need only start its line. The last may be left open.
 pub fn lenient_parts(document: &[u8], boundary: &str, body: usize) -> Vec<Range<usize>> {
-    let (delimiter, mut parts, mut open) = (format!("--{boundary}"), Vec::new(), None);
+    let delimiter = format!("--{boundary}");
+    let mut parts = Vec::new();
+    let mut open = None;
     for (offset, line) in lines(&document[body..]) {
         let Some(rest) = line.strip_prefix(delimiter.as_bytes()) else { continue };
         if let Some(start) = open.take() {
@@ -53,7 +54,9 @@ pub fn lenient_parts(document: &[u8], boundary: &str, body: usize) -> Vec<Range<
                 break;
             }
         }
-        open = line.ends_with(b"\n").then_some(body + offset + line.len());
+        if line.ends_with(b"\n") {
+            open = Some(body + offset + line.len());
+        }
     }
     parts.extend(open.map(|start| start..document.len()));
     parts
@@ -85,7 +88,9 @@ impl<'a> Splitter<'a> {
             self.framing.parts.push(start..before.len().max(start));
         }
         self.is_closed = closes;
-        self.open = (!closes).then_some(offset + line.len());
+        if !closes {
+            self.open = Some(offset + line.len());
+        }
         Ok(())
     }
 
@@ -116,12 +121,10 @@ impl<'a> Splitter<'a> {
         } else {
             (offset, "this part comes before the first boundary", "put a boundary line before it")
         };
-        let header = lines(&self.document[start..]).next().map(|(_, line)| line.trim_ascii().to_ascii_lowercase());
-        if let Some(header) = header.filter(|header| header.starts_with(b"content-t")) {
-            let is_node_config = String::from_utf8_lossy(&header).contains(NODE_CONFIG);
-            if self.open.is_some() || header.starts_with(b"content-type:") {
-                self.framing.lost.push(LostPart { is_node_config }.at(offset, message, fix));
-            }
+        let Some((_, header)) = lines(&self.document[start..]).next() else { return };
+        let header = String::from_utf8_lossy(header.trim_ascii()).to_ascii_lowercase();
+        if header.starts_with(if self.open.is_some() { "content-t" } else { "content-type:" }) {
+            self.framing.lost.push(LostPart { is_node_config: header.contains(NODE_CONFIG) }.at(offset, message, fix));
         }
     }
 

@@ -27,29 +27,30 @@ pub struct HeaderField {
 impl Headers {
     /// Reads from `start` up to the blank line.
     pub fn read(document: &[u8], start: usize) -> (Self, MediaType) {
-        let (mut fields, mut end, mut fault) = (Vec::<HeaderField>::new(), document.len(), None);
+        let mut headers = Self { fields: Vec::new(), end: document.len(), fault: None };
         for (offset, raw) in lines(&document[start..]) {
             let offset = start + offset;
             let line = String::from_utf8_lossy(raw);
             let line = line.trim_end_matches('\n').trim_end_matches('\r');
             if line.is_empty() {
-                end = offset + raw.len();
+                headers.end = offset + raw.len();
                 break;
-            } else if let Some(field) = fields.last_mut().filter(|_| line.starts_with([' ', '\t'])) {
+            } else if let Some(field) = headers.fields.last_mut().filter(|_| line.starts_with([' ', '\t'])) {
                 field.value.extend([" ", line.trim()]);
             } else {
-                fault = fault.or_else(|| fault_of(line, offset));
+                headers.fault = headers.fault.or_else(|| fault_of(line, offset));
                 let (name, value) = line.split_once(':').unwrap_or((line, ""));
-                fields.push(HeaderField { name: name.to_owned(), value: value.trim().to_owned(), offset });
+                headers.fields.push(HeaderField { name: name.to_owned(), value: value.trim().to_owned(), offset });
             }
         }
-        let mut headers = Self { fields, end, fault };
+
         let Some(field) = headers.get(CONTENT_TYPE).filter(|field| !field.value.is_empty()) else {
             return (headers, MediaType::default());
         };
-        let (media_type, offset) = (MediaType::parse(&field.value), field.offset);
+        let media_type = MediaType::parse(&field.value);
         if let Some((problem, fix)) = media_type.problem {
-            headers.fault.get_or_insert(ContentType.at(offset, format!("the Content-Type {problem}"), fix));
+            let fault = ContentType.at(field.offset, format!("the Content-Type {problem}"), fix);
+            headers.fault.get_or_insert(fault);
         }
         (headers, media_type)
     }
@@ -77,7 +78,7 @@ impl Headers {
 
 /// Of a line that does not go on with an earlier header.
 fn fault_of(line: &str, offset: usize) -> Option<MimeFault> {
-    let starts_body = line.starts_with("--") || line.starts_with("#!") || line.starts_with("apiVersion:");
+    let starts_body = starts_with_any(line, &["--", "#!", "apiVersion:"]);
     let lower = line.to_ascii_lowercase();
     if !starts_body && line.split_once(':').is_some_and(|(name, _)| is_token(name)) {
         None

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::text::unquoted_separator;
+
 pub const NODE_CONFIG: &str = "application/node.eks.aws";
 
 /// What is wrong, and its fix.
@@ -24,18 +26,14 @@ pub struct MediaType {
 
 impl MediaType {
     pub fn parse(header: &str) -> Self {
-        let (mut is_quoted, mut is_escaped) = (false, false);
-        let mut pieces = header.trim_end().split_terminator(|c| {
-            is_quoted ^= c == '"' && !is_escaped;
-            is_escaped = c == '\\' && is_quoted && !is_escaped;
-            c == ';' && !is_quoted
-        });
+        let mut pieces = header.trim_end().split_terminator(unquoted_separator(';'));
         let essence = pieces.next().unwrap_or_default().trim().to_ascii_lowercase();
-        let mut problem = (!essence.splitn(2, '/').all(is_token)).then_some(MALFORMED);
+        let mut problem = if essence.splitn(2, '/').all(is_token) { None } else { Some(MALFORMED) };
         let mut parameters = HashMap::new();
         for piece in pieces {
             let (name, written) = piece.split_once('=').unwrap_or_default();
-            let (name, written) = (name.trim(), written.trim());
+            let name = name.trim();
+            let written = written.trim();
             let unquoted = unquoted(written);
             if !is_token(name) || unquoted.is_none() && !is_token(written) {
                 problem.get_or_insert(MALFORMED_PARAMETER);
@@ -50,18 +48,21 @@ impl MediaType {
 
     /// Also in RFC 2231's forms, in which Python writes a long one: `name*0=…; name*1*=%2F` and `name*=utf-8''…`.
     pub fn parameter(&self, name: &str) -> Option<String> {
-        let piece = |key: &str| {
-            self.parameters.get(key).cloned().or_else(|| {
-                let mut runs = self.parameters.get(&format!("{key}*"))?.rsplit('\'').next()?.split('%');
-                let start = runs.next()?.to_owned();
-                runs.try_fold(start, |mut text, run| {
-                    text.push(u8::from_str_radix(run.get(..2)?, 16).ok()?.into());
-                    Some(text + &run[2..])
-                })
-            })
-        };
-        let pieces = (0..self.parameters.len()).map_while(|index| piece(&format!("{name}*{index}")));
-        piece(name).or_else(|| pieces.reduce(|start, more| start + &more))
+        let pieces = (0..self.parameters.len()).map_while(|index| self.piece(&format!("{name}*{index}")));
+        self.piece(name).or_else(|| pieces.reduce(|start, more| start + &more))
+    }
+
+    fn piece(&self, key: &str) -> Option<String> {
+        if let Some(plain) = self.parameters.get(key) {
+            return Some(plain.clone());
+        }
+        let mut runs = self.parameters.get(&format!("{key}*"))?.rsplit('\'').next()?.split('%');
+        let mut text = runs.next()?.to_owned();
+        for run in runs {
+            text.push(u8::from_str_radix(run.get(..2)?, 16).ok()?.into());
+            text += &run[2..];
+        }
+        Some(text)
     }
 
     pub fn is_multipart(&self) -> bool {
@@ -71,10 +72,12 @@ impl MediaType {
 
 /// `None` unless all of `written` is one quoted string.
 fn unquoted(written: &str) -> Option<String> {
-    let (mut value, mut characters) = (String::new(), written.strip_prefix('"')?.chars());
+    let mut characters = written.strip_prefix('"')?.chars();
+    let mut value = String::new();
     loop {
         match characters.next()? {
-            '"' => return characters.next().is_none().then_some(value),
+            '"' if characters.as_str().is_empty() => return Some(value),
+            '"' => return None,
             '\\' if characters.as_str().starts_with(is_special) => value.push(characters.next()?),
             c => value.push(c),
         }

@@ -52,12 +52,17 @@ pub(super) fn read(document: &SourceBytes) -> (Option<Multipart>, Option<MimeFau
     } else if !media_type.is_multipart() {
         let fix = format!("start with {TOP_HEADER} and a blank line, and give each part its own type");
         Some(ContentType.at(offset, "the first Content-Type is not multipart", fix))
+    } else if boundary.as_ref().is_none_or(String::is_empty) {
+        Some(Boundary.at(offset, "the Content-Type names no boundary", format!("write {TOP_HEADER}")))
     } else {
-        let fault = Boundary.at(offset, "the Content-Type names no boundary", format!("write {TOP_HEADER}"));
-        boundary.as_ref().is_none_or(String::is_empty).then_some(fault)
+        None
     };
-    let split = || boundary.map(|boundary| Multipart::split(document, &boundary, headers.end)).unwrap_or_default();
-    (media_type.is_multipart().then(split), headers.fault.or(fault))
+    let multipart = match boundary {
+        _ if !media_type.is_multipart() => None,
+        Some(boundary) => Some(Multipart::split(document, &boundary, headers.end)),
+        None => Some(Multipart::default()),
+    };
+    (multipart, headers.fault.or(fault))
 }
 
 pub(super) fn start_fault(document: &[u8]) -> Option<MimeFault> {
@@ -82,10 +87,12 @@ impl Multipart {
     /// `body` is the offset after the headers.
     pub fn split(document: &SourceBytes, boundary: &str, body: usize) -> Self {
         let Framing { parts, lost, fatal } = Framing::of(&document.content, boundary, body);
-        let read = |ranges: Vec<_>| ranges.into_iter().map(|range| Part::read(document, range)).collect();
+
         let faults: Vec<_> = fatal.into_iter().chain(lost).collect();
-        let lenient = faults.first().map(|_| read(boundary::lenient_parts(&document.content, boundary, body)));
-        Self { parts: read(parts), lenient, faults }
+        let lenient = faults
+            .first()
+            .map(|_| Part::read_all(document, boundary::lenient_parts(&document.content, boundary, body)));
+        Self { parts: Part::read_all(document, parts), lenient, faults }
     }
 
     pub(super) fn as_meant(&self) -> &[Part] {
@@ -94,10 +101,14 @@ impl Multipart {
 }
 
 impl Part {
-    fn read(document: &SourceBytes, range: Range<usize>) -> Self {
-        let source = document.slice(range.clone());
-        let (headers, media_type) = Headers::read(&source.content, 0);
-        Self { source, range, headers, media_type }
+    fn read_all(document: &SourceBytes, ranges: Vec<Range<usize>>) -> Vec<Self> {
+        let mut parts = Vec::new();
+        for range in ranges {
+            let source = document.slice(range.clone());
+            let (headers, media_type) = Headers::read(&source.content, 0);
+            parts.push(Self { source, range, headers, media_type });
+        }
+        parts
     }
 
     /// `how` goes into the name of a body that had to be decoded.

@@ -52,8 +52,8 @@ pub fn shortened(text: &str) -> String {
     if length <= LONGEST_SHOWN + 1 {
         return text.to_owned();
     }
-    let (start, end) = (text.chars().take(LONGEST_SHOWN / 2), text.chars().skip(length - LONGEST_SHOWN / 2));
-    start.chain(GAP.chars()).chain(end).collect()
+    let end = text.chars().skip(length - LONGEST_SHOWN / 2);
+    text.chars().take(LONGEST_SHOWN / 2).chain(GAP.chars()).chain(end).collect()
 }
 
 /// kubelet says `invalid argument "VALUE" for "--flag" flag: REASON`, and the reason may repeat the value.
@@ -97,19 +97,22 @@ fn without_broken_credentials(line: &str) -> String {
         let after_colon = word.split('/').next().and_then(|host| host.split_once(':')).map(|(_, rest)| rest);
         let has_password =
             !word.starts_with('[') && after_colon.is_some_and(|rest| rest.starts_with(|c: char| !c.is_ascii_digit()));
-        let end = if part.split(' ').next().is_some_and(|word| word.contains('@')) {
-            None
-        } else {
-            url.find('@').filter(|_| is_quoted || has_password).or(has_password.then_some(word.len()))
+        let hidden = match url.find('@') {
+            _ if part.split(' ').next().is_some_and(|word| word.contains('@')) => None,
+            Some(end) if is_quoted || has_password => Some(end),
+            _ if has_password => Some(word.len()),
+            _ => None,
         };
-        shown.extend(["://", end.map_or("", |_| GAP), &part[end.unwrap_or(0)..]]);
+        shown.extend(["://", hidden.map_or("", |_| GAP), &part[hidden.unwrap_or(0)..]]);
     }
     shown
 }
 
 fn without_secrets(text: &str) -> String {
     let mut shown = Vec::new();
-    let (mut previous, mut follows_secret_name, mut open_quote) = ("", false, None);
+    let mut previous = "";
+    let mut follows_secret_name = false;
+    let mut open_quote = None;
     for word in text.split(' ') {
         if let Some(quote) = open_quote {
             open_quote = open_quote.filter(|_| !word.contains(quote));
@@ -131,7 +134,8 @@ fn without_secrets(text: &str) -> String {
             let secret = if is_secret { Some(word) } else { secret_start(word).map(|at| &word[at..]) };
             open_quote = secret.and_then(unclosed_quote);
             let names_scheme = secret.is_some_and(|secret| last_name(secret).eq_ignore_ascii_case("token"));
-            (previous, follows_secret_name) = (word, names_scheme || announces_secret(word));
+            follows_secret_name = names_scheme || announces_secret(word);
+            previous = word;
         }
     }
     shown.join(" ")
@@ -162,13 +166,13 @@ fn announces_secret(word: &str) -> bool {
     // A flag in quotes is being named, not given.
     let is_flag = word.starts_with('-') && !word.contains('=') && !word.ends_with('"');
     let bare = last_name(word.trim_end_matches(':')).to_ascii_lowercase();
-    let name = word.strip_suffix([':', '=']).or(is_flag.then_some(word));
+
     matches!(word, "-p" | "-u" | "--user")
         || matches!(bare.as_str(), "basic" | "bearer")
         || bare.ends_with("password") && (is_flag || !bare.starts_with('-'))
         // As in `aws configure set aws_secret_access_key VALUE`.
         || bare.contains('_') && !word.contains('=') && is_secret_name(&bare)
-        || name.is_some_and(is_secret_name)
+        || word.strip_suffix([':', '=']).map_or(is_flag && is_secret_name(word), is_secret_name)
 }
 
 fn unclosed_quote(value: &str) -> Option<char> {
@@ -186,8 +190,11 @@ fn secret_start(word: &str) -> Option<usize> {
 fn credentials(word: &str) -> Option<Range<usize>> {
     // An image's digest has the same shape.
     let end = word.rfind('@').filter(|end| !word[*end..].starts_with("@sha256:"))?;
-    let after = |mark: &str| Some(word[..end].find(mark)? + mark.len());
-    Some(after("://").or_else(|| after(":"))?..end)
+    let start = match word[..end].find("://") {
+        Some(scheme) => scheme + "://".len(),
+        None => word[..end].find(':')? + 1,
+    };
+    Some(start..end)
 }
 
 fn log_word(word: &str) -> String {
@@ -217,12 +224,17 @@ fn log_word(word: &str) -> String {
 
 /// Hides the secret ones among the runs of letters, digits and `joiners`.
 fn hiding(word: &str, joiners: &str, is_secret: impl Fn(&str) -> bool) -> String {
-    let is_separator = |c: char| !c.is_ascii_alphanumeric() && !joiners.contains(c);
-    let pieces = word.split_inclusive(is_separator).flat_map(|piece| {
-        let run = piece.trim_end_matches(is_separator);
-        [if is_secret(run) { GAP } else { run }, &piece[run.len()..]]
-    });
-    pieces.collect()
+    let mut shown = String::new();
+    let mut rest = word;
+    while !rest.is_empty() {
+        let length = rest.find(|c: char| !c.is_ascii_alphanumeric() && !joiners.contains(c)).unwrap_or(rest.len());
+        let (run, after) = rest.split_at(length);
+        shown += if is_secret(run) { GAP } else { run };
+        let mut after = after.chars();
+        shown.extend(after.next());
+        rest = after.as_str();
+    }
+    shown
 }
 
 /// More capitals than a name in camel case has.

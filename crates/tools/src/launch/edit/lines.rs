@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use prejoin_core::config::yaml::YamlNode;
+use prejoin_core::text::is_code;
 
 /// One document, line by line. Each line has its end, except perhaps the last.
 pub struct Lines<'a>(Vec<&'a str>);
@@ -29,7 +30,8 @@ impl<'a> Lines<'a> {
     /// `None` unless the key starts its line, or its list item.
     pub fn entry(&self, key: &YamlNode) -> Option<Entry<'a>> {
         let mark = key.mark?;
-        let (first, indent) = (mark.line - 1, mark.column.checked_sub(1)?);
+        let first = mark.line - 1;
+        let indent = mark.column.checked_sub(1)?;
         let line = self.0.get(first)?.trim_end();
         let (before, rest) = line.split_at_checked(indent)?;
         if !before.chars().all(|c| c == ' ' || c == '-')
@@ -40,8 +42,8 @@ impl<'a> Lines<'a> {
         let (head, rest) = line.split_at(indent + rest.find(':')? + 1);
         let value = rest.split_once(" #").map_or(rest, |(value, _)| value).trim_end();
         // A list may stand in its key's column.
-        let is_inside = |line: &str| indent_of(line) > indent || indent_of(line) == indent && is_item(line);
-        let lines = first..self.end(first, is_inside);
+        let lines =
+            first..self.end(first, |line| indent_of(line) > indent || indent_of(line) == indent && is_item(line));
         Some(Entry { lines, indent, head, value: value.trim_start(), comment: &rest[value.len()..] })
     }
 
@@ -49,8 +51,7 @@ impl<'a> Lines<'a> {
     pub fn items(&self, entry: &Entry<'_>) -> Vec<Range<usize>> {
         // An entry that is yet to be written has no first line.
         let below = (entry.lines.start + 1).min(entry.lines.end)..entry.lines.end;
-        let Some(indent) = self.0[below.clone()].iter().find(|line| is_content(line)).map(|line| indent_of(line))
-        else {
+        let Some(indent) = self.0[below.clone()].iter().find(|line| is_code(line)).map(|line| indent_of(line)) else {
             return Vec::new();
         };
         let starts = below.filter(|number| indent_of(self.0[*number]) == indent && is_item(self.0[*number]));
@@ -85,19 +86,20 @@ impl<'a> Lines<'a> {
 
     /// The line after the last that belongs with `first`. Blank lines and comments further left belong to what follows.
     fn end(&self, first: usize, is_inside: impl Fn(&str) -> bool) -> usize {
-        let following = self.0.iter().zip(0..).skip(first + 1);
-        let candidates = following.take_while(|(line, _)| !is_content(line) || is_inside(line));
-        candidates.filter(|(line, _)| !line.trim().is_empty() && is_inside(line)).last().map_or(first, |(_, last)| last)
-            + 1
+        let mut last = first;
+        for (number, line) in self.0.iter().enumerate().skip(first + 1) {
+            if is_inside(line) && !line.trim().is_empty() {
+                last = number;
+            } else if is_code(line) {
+                break;
+            }
+        }
+        last + 1
     }
 }
 
 fn indent_of(line: &str) -> usize {
     line.len() - line.trim_start_matches(' ').len()
-}
-
-fn is_content(line: &str) -> bool {
-    !line.trim().is_empty() && !line.trim_start().starts_with('#')
 }
 
 fn is_item(line: &str) -> bool {

@@ -12,7 +12,7 @@ use prejoin_core::config::YamlError;
 use prejoin_core::config::yaml::{self, YamlNode, YamlValue};
 use prejoin_core::finding::{Explain, Finding, Mark, Result, list, nearest};
 use prejoin_core::source::manifest::{
-    COMMANDS, Carrier, CarrierKind, OVERRIDE, config_written_by, documents, eksctl_size, may_have_carriers,
+    COMMANDS, Carrier, CarrierKind, OVERRIDE, config_written_by, documents, eksctl_size, family_of, may_have_carriers,
 };
 use prejoin_core::text::redact::quoted;
 use prejoin_core::text::{BOM, Growth, SourceText};
@@ -128,7 +128,7 @@ impl<'a> Page<'a> {
     }
 
     fn check_family(&self, carrier: &Carrier<'_>) -> Result<()> {
-        let Some(node) = carrier.family() else { return Ok(()) };
+        let Some(node) = family_of(carrier.node) else { return Ok(()) };
         let names_the_cluster =
             carrier.node.text_at("spec.userData").is_some_and(|text| text.contains("apiServerEndpoint"));
         match node.as_str().split('@').next().unwrap_or_default() {

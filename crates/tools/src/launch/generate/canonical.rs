@@ -69,14 +69,15 @@ fn line_by_line(script: &str) -> String {
 }
 
 fn in_ascii(json: &str) -> String {
-    json.chars().fold(String::new(), |mut ascii, c| {
+    let mut ascii = String::new();
+    for c in json.chars() {
         let _ = match c {
             ' '..='~' => ascii.write_char(c),
             ..='\u{ffff}' => write!(ascii, r"\u{:04x}", u32::from(c)),
             _ => write!(ascii, r"\U{:08x}", u32::from(c)),
         };
-        ascii
-    })
+    }
+    ascii
 }
 
 #[cfg(test)]

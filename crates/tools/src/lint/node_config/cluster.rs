@@ -7,23 +7,29 @@ use ureq::http::Uri;
 use super::{NodeConfig, merged, placeholder};
 use crate::lint::findings::Findings;
 use crate::lint::rules::{CIDR_LIKE_VPC, CLUSTER_CA, CLUSTER_CIDR, CLUSTER_ENDPOINT, CLUSTER_MISSING};
-use prejoin_core::config::yaml::YamlValue;
-use prejoin_core::finding::{Severity, list};
+use prejoin_core::config::yaml::YamlNode;
+use prejoin_core::finding::list;
 use prejoin_core::source::encoding::decode_base64;
 use prejoin_core::text::Site;
 
 pub const CA_FIX: &str = "copy `certificateAuthority.data` from `aws eks describe-cluster`, as it is and on one line";
 const CIDR_FIX: &str =
     "copy `kubernetesNetworkConfig.serviceIpv4Cidr`, or its IPv6 twin, from `aws eks describe-cluster`";
-const REQUIRED: [&str; 4] = ["name", "apiServerEndpoint", "certificateAuthority", "cidr"];
+const KEYS: [&str; 5] = ["name", "apiServerEndpoint", "certificateAuthority", "cidr", "id"];
+/// Only an Outpost needs the last.
+const REQUIRED: &[&str] = KEYS.split_at(4).0;
 
 /// Follows nodeadm's `ValidateNodeConfig`.
 pub fn check_required(configs: &[NodeConfig<'_>], findings: &mut Findings) {
     let outpost = configs.iter().rev().find_map(|config| config.root.get("spec.cluster.enableOutpost"));
-    let is_outpost = outpost.is_some_and(|node| matches!(node.value, YamlValue::Bool(true)));
-    let mut missing: Vec<_> =
-        REQUIRED.into_iter().chain(is_outpost.then_some("id")).map(|key| format!("spec.cluster.{key}")).collect();
-    missing.retain(|path| merged(configs, path).is_none() && !findings.blame_for_missing(path));
+    let required = if outpost.is_some_and(YamlNode::is_true) { &KEYS[..] } else { REQUIRED };
+    let mut missing = Vec::new();
+    for key in required {
+        let path = format!("spec.cluster.{key}");
+        if merged(configs, &path).is_none() && !findings.blame_for_missing(&path) {
+            missing.push(path);
+        }
+    }
     let Some(first) = configs.first().filter(|_| !missing.is_empty()) else { return };
 
     let cluster = configs.iter().rev().find_map(|config| Some(config.at(config.root.get("spec.cluster")?)));
@@ -38,7 +44,7 @@ pub fn check_required(configs: &[NodeConfig<'_>], findings: &mut Findings) {
 
 pub fn check_values(configs: &[NodeConfig<'_>], findings: &mut Findings) {
     let sets_dns = configs.iter().any(|config| config.root.get("spec.kubelet.config.clusterDNS").is_some());
-    for key in REQUIRED.into_iter().chain(["id"]) {
+    for key in KEYS {
         let path = format!("spec.cluster.{key}");
         let Some((site, value)) = merged(configs, &path) else { continue };
         match key {
@@ -55,33 +61,29 @@ pub fn check_values(configs: &[NodeConfig<'_>], findings: &mut Findings) {
 
 /// client-go supplies `https://` where there is no scheme.
 fn check_endpoint(site: Site<'_>, endpoint: &str, findings: &mut Findings) {
-    let is_https = |uri: Uri| uri.host().is_some() && uri.scheme_str().is_none_or(|scheme| scheme == "https");
-    if !endpoint.trim().parse().is_ok_and(is_https) {
+    let uri = endpoint.trim().parse::<Uri>();
+    if !uri.is_ok_and(|uri| uri.host().is_some() && uri.scheme_str().is_none_or(|scheme| scheme == "https")) {
         let fix = "copy `endpoint` from `aws eks describe-cluster`";
         findings.add(&CLUSTER_ENDPOINT, site, "`spec.cluster.apiServerEndpoint` is not an https URL", fix);
     }
 }
 
 fn check_certificate(site: Site<'_>, encoded: &str, findings: &mut Findings) {
-    let has = |bytes: &[u8], line: &str| memchr::memmem::find(bytes, line.as_bytes()).is_some();
-    let begins = |bytes: &[u8]| has(bytes, "-----BEGIN CERTIFICATE-----");
-    let pem = decode_base64(encoded.as_bytes()).unwrap_or_default();
-    let mut report = |problem: &str, severity| {
-        let message = format!("`spec.cluster.certificateAuthority` {problem}");
-        let effect = if severity == Severity::Note {
-            "unless it is a stand-in, the node does not join"
-        } else {
-            CLUSTER_CA.effect
-        };
-        findings.add(&CLUSTER_CA, site, message, CA_FIX).regrade(severity, effect);
-    };
-    if decode_base64(&pem).is_some_and(|inner| begins(&inner)) {
-        report("is base64-encoded twice", Severity::Error);
-    } else if !begins(&pem) {
-        report("does not decode to a certificate", Severity::Note);
-    } else if !has(&pem, "-----END CERTIFICATE-----") {
-        report("is cut short", Severity::Error);
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    let pem = decoded(encoded);
+    if decoded(&pem).contains(BEGIN) {
+        findings.add(&CLUSTER_CA, site, "`spec.cluster.certificateAuthority` is base64-encoded twice", CA_FIX);
+    } else if !pem.contains(BEGIN) {
+        let message = "`spec.cluster.certificateAuthority` does not decode to a certificate";
+        findings.add(&CLUSTER_CA, site, message, CA_FIX).as_note("unless it is a stand-in, the node does not join");
+    } else if !pem.contains("-----END CERTIFICATE-----") {
+        findings.add(&CLUSTER_CA, site, "`spec.cluster.certificateAuthority` is cut short", CA_FIX);
     }
+}
+
+/// Empty if it is not base64.
+fn decoded(text: &str) -> String {
+    String::from_utf8_lossy(&decode_base64(text.as_bytes()).unwrap_or_default()).into_owned()
 }
 
 fn check_cidr(site: Site<'_>, cidr: &str, sets_dns: bool, findings: &mut Findings) {
@@ -107,7 +109,7 @@ fn parse_cidr(cidr: &str) -> Option<IpAddr> {
     let (address, length) = cidr.split_once('/')?;
     let address: IpAddr = address.parse().ok()?;
     let most = if address.is_ipv4() { 32 } else { 128 };
-    (!length.starts_with('+') && length.parse::<u8>().ok()? <= most).then_some(address)
+    if length.starts_with('+') || length.parse::<u8>().ok()? > most { None } else { Some(address) }
 }
 
 /// The ranges that the console, the default VPC and eksctl hand out. EKS gives services 10.100/16 or 172.20/16.

@@ -1,9 +1,7 @@
 //! Walks a NodeConfig along the schema, for what nodeadm refuses and what it drops.
 
-use std::collections::HashSet;
-
 use super::kubelet::EMPTY_CGROUPS;
-use super::schema::{self, Field, MAP_BY_INSTANCE_ID, Shape, join};
+use super::schema::{self, MAP_BY_INSTANCE_ID, Shape, join};
 use super::{NODEADM_GATES, placeholder};
 use crate::lint::findings::{Findings, MOST};
 use crate::lint::launcher::Launcher;
@@ -14,7 +12,7 @@ use prejoin_core::config::yaml::{YamlNode, YamlValue};
 use prejoin_core::finding::{list, nearest};
 use prejoin_core::source::encoding::decode_base64;
 use prejoin_core::text::SourceText;
-use prejoin_core::text::redact::{is_name, name, quoted};
+use prejoin_core::text::redact::{is_name, quoted};
 
 const KUBELET_CONFIG: &str = "spec.kubelet.config";
 
@@ -29,7 +27,7 @@ struct Walk<'a> {
 /// False if nodeadm cannot decode `root`. Under eksctl, keys in `root` get the case that eksctl gives them.
 pub fn check(source: &SourceText, root: &mut YamlNode, launcher: Launcher, findings: &mut Findings) -> bool {
     let mut walk = Walk { source, launcher, findings, decodes: true, wrong_types: 0 };
-    walk.value(root, Shape::Fields(schema::NODE_CONFIG), "");
+    walk.value(root, &schema::NODE_CONFIG, "");
     walk.decodes
 }
 
@@ -47,21 +45,35 @@ fn with_needs(fix: &str, path: &str) -> String {
     }
 }
 
+/// Where a key that is at `path` belongs. The home that shares most of that path is the likeliest.
+fn home_of(key: &str, value: &YamlNode, path: &str) -> Option<String> {
+    // Under kubelet's `featureGates`, one of nodeadm's would stop kubelet.
+    if key == "featureGates" && NODEADM_GATES.iter().any(|gate| value.get(gate).is_some()) {
+        return Some("spec.featureGates".to_owned());
+    }
+    let homes = schema::homes_of(key, &schema::NODE_CONFIG, "");
+    homes.into_iter().max_by_key(|home| home.bytes().zip(path.bytes()).take_while(|(a, b)| a == b).count())
+}
+
 impl Walk<'_> {
-    fn value(&mut self, node: &mut YamlNode, shape: Shape, path: &str) {
+    fn value(&mut self, node: &mut YamlNode, shape: &Shape, path: &str) {
         if !shape.admits(&node.value) {
             return self.wrong_type(node, shape, path);
         }
+        for key in node.repeated_keys() {
+            let message = format!("the key {} is given twice", quoted(key.as_str()));
+            self.findings.add(&KEY_TWICE, key.site(self.source), message, "merge the two").about(key.as_str());
+        }
         match (shape, &mut node.value) {
             (Shape::ListOf(inner), YamlValue::List(items)) => {
-                items
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(index, item)| self.value(item, *inner, &format!("{path}[{index}]")));
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.value(item, inner, &format!("{path}[{index}]"));
+                }
             }
             (_, YamlValue::Map(entries)) => {
-                self.duplicates(entries);
-                entries.iter_mut().for_each(|(key, value)| self.entry(key, value, shape, path));
+                for (key, value) in entries {
+                    self.entry(key, value, shape, path);
+                }
             }
             (Shape::Base64, YamlValue::Text(text)) if decode_base64(text.as_bytes()).is_none() => {
                 self.not_base64(node);
@@ -70,46 +82,39 @@ impl Walk<'_> {
         }
     }
 
-    fn entry(&mut self, key: &mut YamlNode, value: &mut YamlNode, parent: Shape, path: &str) {
+    fn entry(&mut self, key: &mut YamlNode, value: &mut YamlNode, parent: &Shape, path: &str) {
         let given = key.as_str().to_owned();
         let fields = match parent {
             Shape::Fields(fields) | Shape::Kubelet(fields) => fields,
             Shape::MapOf(inner) => {
-                return self.value(value, *inner, &join(path, if is_name(&given) { &given } else { "…" }));
+                return self.value(value, inner, &join(path, if is_name(&given) { &given } else { "…" }));
             }
             _ => return,
         };
         let Some((known, shape)) = fields.iter().find(|(known, _)| known.eq_ignore_ascii_case(&given)) else {
-            return self.stray(key, value, parent, fields, path);
+            return self.stray(key, value, parent, path);
         };
         let inner = join(path, known);
         // eksctl's decoder ignores the case of a struct's fields, but not that of a map's keys.
         let is_in_map = path.starts_with(KUBELET_CONFIG) || path == "spec.featureGates";
         let is_corrected = self.launcher == Launcher::Eksctl && !is_in_map;
         if is_corrected {
-            key.value = YamlValue::Text((*known).to_owned());
+            key.value = YamlValue::Text(known.clone());
         } else if *known != given && !matches!(inner.as_str(), "apiVersion" | "kind") {
             let message = format!("keys are case-sensitive, and `{given}` is not `{known}`");
             let site = self.source.at(key.mark).showing(&given);
             self.findings.add(&KEY_CASE, site, message, with_needs(&format!("write `{known}`"), &inner)).hiding(&inner);
         }
-        self.value(value, *shape, &inner);
+        self.value(value, shape, &inner);
     }
 
-    fn stray(&mut self, key: &YamlNode, value: &YamlNode, parent: Shape, fields: &[Field], path: &str) {
+    fn stray(&mut self, key: &YamlNode, value: &YamlNode, parent: &Shape, path: &str) {
         let given = key.as_str();
-        let site = self.source.at(key.mark).showing(name(given));
+        let site = key.site(self.source);
         let place = if path.is_empty() { "the top level".to_owned() } else { format!("`{path}`") };
         let is_open = matches!(parent, Shape::Kubelet(_));
-        // The home that shares most of its path with this one is the likeliest.
-        let closeness = |home: &String| home.bytes().zip(path.bytes()).take_while(|(a, b)| a == b).count();
-        let home = schema::homes_of(given).into_iter().max_by_key(closeness);
-        // Under kubelet's `featureGates`, one of nodeadm's would stop kubelet.
-        let has_nodeadms_gate = given == "featureGates" && NODEADM_GATES.iter().any(|gate| value.get(gate).is_some());
-        let home = home.map(|home| if has_nodeadms_gate { "spec.featureGates".to_owned() } else { home });
-        let home = home.filter(|home| !is_open || home.starts_with("spec."));
-        // Of the keys that only kubelet knows, none is this close to a common one.
-        let is_slip = || fields.iter().any(|(known, _)| strsim::damerau_levenshtein(given, known) <= 2);
+        let names = parent.fields().iter().map(|(name, _)| name.as_str());
+        let home = home_of(given, value, path).filter(|home| !is_open || home.starts_with("spec."));
 
         if let Some(home) = home {
             let fix = match home.rsplit_once('.') {
@@ -118,14 +123,17 @@ impl Walk<'_> {
             };
             let message = format!("{} is not a key of {place}", quoted(given));
             self.findings.add(&KEY_MISPLACED, site, message, with_needs(&fix, &home)).hiding(&home);
-        } else if !is_open || is_name(given) && is_slip() {
-            let names = || fields.iter().map(|(name, _)| *name);
+            return;
+        }
+        // Of the keys that only kubelet knows, none is this close to a common one.
+        if !is_open || is_name(given) && names.clone().any(|known| strsim::damerau_levenshtein(given, known) <= 2) {
             let synonym = schema::SYNONYMS.iter().find(|(synonym, _)| synonym.eq_ignore_ascii_case(given));
-            let meant =
-                synonym.map(|(_, path)| (*path).to_owned()).or_else(|| Some(join(path, nearest(given, names())?)));
+            let meant = synonym
+                .map(|(_, path)| (*path).to_owned())
+                .or_else(|| Some(join(path, nearest(given, names.clone())?)));
             let fix = match &meant {
                 Some(meant) => with_needs(&format!("did you mean `{meant}`?"), meant),
-                None => format!("remove it; the keys here are {}", list(names())),
+                None => format!("remove it; the keys here are {}", list(names)),
             };
             let added = self
                 .findings
@@ -137,19 +145,7 @@ impl Walk<'_> {
         }
     }
 
-    fn duplicates(&mut self, entries: &[(YamlNode, YamlNode)]) {
-        let mut seen = HashSet::new();
-        for (key, _) in entries {
-            if let Some(given) = key.text().filter(|given| !seen.insert(*given)) {
-                let site = self.source.at(key.mark).showing(name(given));
-                self.findings
-                    .add(&KEY_TWICE, site, format!("the key {} is given twice", quoted(given)), "merge the two")
-                    .about(given);
-            }
-        }
-    }
-
-    fn wrong_type(&mut self, node: &YamlNode, shape: Shape, path: &str) {
+    fn wrong_type(&mut self, node: &YamlNode, shape: &Shape, path: &str) {
         let is_kubelets = path.strip_prefix(KUBELET_CONFIG).is_some_and(|rest| !rest.is_empty());
         let is_scalar = matches!(node.value, YamlValue::Number(_) | YamlValue::Bool(_));
         // eksctl's decoder makes a string of a scalar where it wants one.
@@ -183,7 +179,8 @@ impl Walk<'_> {
 
     fn not_base64(&mut self, node: &YamlNode) {
         self.decodes = false;
-        let (site, text) = (self.source.at(node.mark), node.as_str());
+        let site = self.source.at(node.mark);
+        let text = node.as_str();
         if !placeholder::check(site, text, "spec.cluster.certificateAuthority", self.findings) {
             let what =
                 if text.contains("-----BEGIN") { "PEM, and must be the base64 of it" } else { "not valid base64" };

@@ -24,14 +24,17 @@ const IDENTITY: [(&str, &str); 2] = [("apiVersion", "node.eks.aws/v1alpha1"), ("
 impl<'a> NodeConfig<'a> {
     /// `None`, after a finding, if it is not YAML or not a NodeConfig.
     pub fn decode(source: &'a SourceText, launcher: Launcher, findings: &mut Findings) -> Option<Self> {
-        let root = YamlNode::parse(&source.content, &mut findings.growth).map_err(|error| {
-            if !placeholder::explains_fault_at(source, error.mark, findings) {
+        let root = match YamlNode::parse(&source.content, &mut findings.growth) {
+            Ok(root) => root,
+            Err(error) if placeholder::explains_fault_at(source, error.mark, findings) => return None,
+            Err(error) => {
                 let has_two_dashes = source.content.lines().any(|line| line.trim_end() == "--");
-                let fix = if has_two_dashes { "write `---`, not `--`".to_owned() } else { error.fix() };
+                let fix = if has_two_dashes { "write `---`, not `--`" } else { &error.fix() };
                 findings.add(&YAML_SYNTAX, source.at(error.mark), error.to_string(), fix);
+                return None;
             }
-        });
-        let mut config = Self { source, root: root.ok()?, decodes: false };
+        };
+        let mut config = Self { source, root, decodes: false };
         if !config.check_identity(findings) {
             return None;
         }
@@ -49,9 +52,9 @@ impl<'a> NodeConfig<'a> {
             return false;
         }
         // These two keys alone are read in any case.
-        let given = |key: &str| self.root.find(|name| name.eq_ignore_ascii_case(key));
-        let Some((key, wanted)) =
-            IDENTITY.into_iter().find(|(key, wanted)| given(key).and_then(YamlNode::text) != Some(wanted))
+        let given = IDENTITY.map(|(key, wanted)| (key, wanted, self.root.find(|name| name.eq_ignore_ascii_case(key))));
+        let Some((key, wanted, given)) =
+            given.into_iter().find(|(_, wanted, given)| given.map(YamlNode::as_str) != Some(wanted))
         else {
             return true;
         };
@@ -64,8 +67,8 @@ impl<'a> NodeConfig<'a> {
         } else {
             format!("write `{key}: {wanted}`")
         };
-        let (site, message) = match given(key) {
-            Some(node) => (self.at(node).showing(name(node.as_str())), format!("`{key}` is not `{wanted}`")),
+        let (site, message) = match given {
+            Some(node) => (node.site(self.source), format!("`{key}` is not `{wanted}`")),
             None => (self.at(&self.root), format!("nodeadm reads this as a NodeConfig, but it has no `{key}`")),
         };
         findings.add(&NODECONFIG_KIND, site, message, fix);
@@ -75,8 +78,10 @@ impl<'a> NodeConfig<'a> {
     /// Go's YAML parser refuses a leading tab even on a line that is otherwise blank. In JSON it does not.
     fn check_tabs(&self, findings: &mut Findings) {
         let (first, _) = yaml::split_first_document(&self.source.content);
-        let is_refused = |line: &str| line.starts_with('\t') && yaml::is_blank(line);
-        if let Some(index) = first.lines().position(is_refused).filter(|_| !first.trim_start().starts_with('{')) {
+        let refused = first.lines().position(|line| line.starts_with('\t') && yaml::is_blank(line));
+        if let Some(index) = refused
+            && !first.trim_start().starts_with('{')
+        {
             let site = self.source.at(Some(Mark { line: index + 1, column: 1 }));
             findings.add(&YAML_SYNTAX, site, "this line starts with a tab", "remove the tab");
         }

@@ -5,7 +5,7 @@ use crate::lint::findings::{Added, Findings};
 use crate::lint::rules::{SHELL_SUBSTITUTION, UNRENDERED_TEMPLATE};
 use prejoin_core::finding::{DiagnosticRule, Mark};
 use prejoin_core::text::redact::is_name;
-use prejoin_core::text::{Site, SourceText};
+use prejoin_core::text::{Site, SourceText, code_lines};
 
 /// Terraform and CloudFormation; Terraform's directives; Helm and Jinja; ERB; the shell.
 const BRACKETS: [(&str, &str, &DiagnosticRule); 7] = [
@@ -36,16 +36,18 @@ impl<'a> Placeholder<'a> {
 
     /// Also `$NAME` and `<name>`, which only a value with a strict form can be said not to want.
     fn any(text: &'a str) -> Option<Self> {
-        Self::bracketed(text)
-            .or_else(|| {
-                let (_, after) = text.split_once('$')?;
-                let is_variable = after.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-                is_variable.then_some(Self { rule: &SHELL_SUBSTITUTION, shown: "$" })
-            })
-            .or_else(|| {
-                let is_example = text.strip_prefix('<')?.ends_with('>');
-                is_example.then_some(Self { rule: &UNRENDERED_TEMPLATE, shown: "<" })
-            })
+        if let Some(found) = Self::bracketed(text) {
+            Some(found)
+        } else if text
+            .split_once('$')
+            .is_some_and(|(_, name)| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'))
+        {
+            Some(Self { rule: &SHELL_SUBSTITUTION, shown: "$" })
+        } else if text.starts_with('<') && text.ends_with('>') {
+            Some(Self { rule: &UNRENDERED_TEMPLATE, shown: "<" })
+        } else {
+            None
+        }
     }
 
     fn report<'f>(&'f self, site: Site<'f>, subject: &str, findings: &'f mut Findings) -> Added<'f> {
@@ -69,16 +71,17 @@ pub fn is_in(text: &str) -> bool {
 
 /// Reports a placeholder in the value at `path`, and says if there was one.
 pub fn check(site: Site<'_>, value: &str, path: &str, findings: &mut Findings) -> bool {
-    Placeholder::any(value).inspect(|found| drop(found.report(site, &format!("`{path}`"), findings))).is_some()
+    let Some(found) = Placeholder::any(value) else { return false };
+    found.report(site, &format!("`{path}`"), findings);
+    true
 }
 
 /// Reports a placeholder on the line of a syntax or type error, as its likely cause, and says if there was one.
 pub fn explains_fault_at(source: &SourceText, mark: Option<Mark>, findings: &mut Findings) -> bool {
     let Some(Mark { line, .. }) = mark else { return false };
-    let found = source.line(line).and_then(Placeholder::bracketed);
-    found
-        .inspect(|found| drop(found.report(source.at(Some(Mark { line, column: 1 })), "this line", findings)))
-        .is_some()
+    let Some(found) = source.line(line).and_then(Placeholder::bracketed) else { return false };
+    found.report(source.at(Some(Mark { line, column: 1 })), "this line", findings);
+    true
 }
 
 /// The settings that have no check of their own. Annotations may hold scripts, and are left alone.
@@ -86,7 +89,7 @@ pub fn check_settings(config: &NodeConfig<'_>, findings: &mut Findings) {
     for path in ["spec.kubelet.config", "spec.kubelet.maxPodsExpression", "spec.instance", "spec.containerd.config"] {
         let is_kubelets = path == "spec.kubelet.config";
         for node in config.root.get(path).map(|node| node.descendants()).unwrap_or_default() {
-            let mut code = node.as_str().lines().filter(|line| !line.trim_start().starts_with('#'));
+            let mut code = code_lines(node.as_str());
             let Some(found) = code.find_map(if is_kubelets { Placeholder::any } else { Placeholder::bracketed }) else {
                 continue;
             };

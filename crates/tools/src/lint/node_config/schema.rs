@@ -1,23 +1,25 @@
-//! The keys of a NodeConfig, after nodeadm's `api/v1alpha1/nodeconfig_types.go`.
+//! The keys of a NodeConfig, as `schema.yaml` has them.
+
+use std::sync::LazyLock;
 
 use self::Shape::{Any, Base64, Bool, Fields, Kubelet, ListOf, MapOf, Number, Text};
-use prejoin_core::config::yaml::YamlValue;
+use prejoin_core::config::yaml::{YamlNode, YamlValue};
 
-pub type Field = (&'static str, Shape);
+pub type Field = (String, Shape);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub enum Shape {
     Any,
     Text,
     Base64,
     Bool,
     Number,
-    ListOf(&'static Shape),
-    MapOf(&'static Shape),
+    ListOf(Box<Shape>),
+    MapOf(Box<Shape>),
     /// A mapping whose other keys are dropped.
-    Fields(&'static [Field]),
+    Fields(Vec<Field>),
     /// A mapping that nodeadm passes on to kubelet, which knows more keys than these.
-    Kubelet(&'static [Field]),
+    Kubelet(Vec<Field>),
 }
 
 /// The feature gates that belong under `spec.featureGates`.
@@ -25,113 +27,8 @@ pub const NODEADM_GATES: [&str; 2] = ["InstanceIdNodeName", "FastImagePull"];
 /// What `InstanceIdNodeName` needs of the cluster. Without it, the API server refuses the node.
 pub const MAP_BY_INSTANCE_ID: &str = "have the cluster map the node's role to `system:node:{{SessionName}}`";
 
-const TEXTS: Shape = ListOf(&Text);
-const TEXT_BY_NAME: Shape = MapOf(&Text);
-
-pub const NODE_CONFIG: &[Field] =
-    &[("apiVersion", Text), ("kind", Text), ("metadata", Fields(METADATA)), ("spec", Fields(SPEC)), ("status", Any)];
-
-const METADATA: &[Field] = &[
-    ("name", Text),
-    ("namespace", Text),
-    ("annotations", TEXT_BY_NAME),
-    ("labels", TEXT_BY_NAME),
-    ("creationTimestamp", Any),
-    ("generateName", Text),
-    ("generation", Number),
-    ("resourceVersion", Text),
-    ("uid", Text),
-];
-
-const SPEC: &[Field] = &[
-    ("cluster", Fields(CLUSTER)),
-    ("containerd", Fields(&[("config", Text), ("baseRuntimeSpec", MapOf(&Any))])),
-    ("instance", Fields(INSTANCE)),
-    ("kubelet", Fields(&[("config", Kubelet(KUBELET)), ("flags", TEXTS), ("maxPodsExpression", Text)])),
-    ("featureGates", Fields(&[("InstanceIdNodeName", Bool), ("FastImagePull", Bool)])),
-    // Ours, which nodeadm drops.
-    ("prejoin", Any),
-];
-
-const CLUSTER: &[Field] = &[
-    ("name", Text),
-    ("apiServerEndpoint", Text),
-    ("certificateAuthority", Base64),
-    ("cidr", Text),
-    ("enableOutpost", Bool),
-    ("id", Text),
-];
-
-const INSTANCE: &[Field] = &[
-    ("localStorage", Fields(&[("strategy", Text), ("mountPath", Text), ("disabledMounts", TEXTS)])),
-    ("environment", MapOf(&TEXT_BY_NAME)),
-    ("network", Fields(&[("nameservers", TEXTS), ("domains", TEXTS)])),
-];
-
-/// The fields of `KubeletConfiguration` that user data commonly sets.
-const KUBELET: &[Field] = &[
-    ("allowedUnsafeSysctls", TEXTS),
-    ("cgroupsPerQOS", Bool),
-    ("clusterDNS", TEXTS),
-    ("clusterDomain", Text),
-    ("containerLogMaxFiles", Number),
-    ("containerLogMaxSize", Text),
-    ("cpuCFSQuota", Bool),
-    ("cpuCFSQuotaPeriod", Text),
-    ("cpuManagerPolicy", Text),
-    ("cpuManagerPolicyOptions", TEXT_BY_NAME),
-    ("cpuManagerReconcilePeriod", Text),
-    ("enforceNodeAllocatable", TEXTS),
-    ("eventBurst", Number),
-    ("eventRecordQPS", Number),
-    ("evictionHard", TEXT_BY_NAME),
-    ("evictionMaxPodGracePeriod", Number),
-    ("evictionMinimumReclaim", TEXT_BY_NAME),
-    ("evictionPressureTransitionPeriod", Text),
-    ("evictionSoft", TEXT_BY_NAME),
-    ("evictionSoftGracePeriod", TEXT_BY_NAME),
-    ("failSwapOn", Bool),
-    ("featureGates", MapOf(&Bool)),
-    ("hairpinMode", Text),
-    ("healthzPort", Number),
-    ("imageGCHighThresholdPercent", Number),
-    ("imageGCLowThresholdPercent", Number),
-    ("imageMaximumGCAge", Text),
-    ("imageMinimumGCAge", Text),
-    ("kubeAPIBurst", Number),
-    ("kubeAPIQPS", Number),
-    ("kubeReserved", TEXT_BY_NAME),
-    ("kubeReservedCgroup", Text),
-    ("logging", Kubelet(&[("format", Text), ("verbosity", Number)])),
-    ("maxParallelImagePulls", Number),
-    ("maxPods", Number),
-    ("memoryManagerPolicy", Text),
-    ("memorySwap", Kubelet(&[("swapBehavior", Text)])),
-    ("nodeStatusMaxImages", Number),
-    ("nodeStatusUpdateFrequency", Text),
-    ("oomScoreAdj", Number),
-    ("podPidsLimit", Number),
-    ("podsPerCore", Number),
-    ("protectKernelDefaults", Bool),
-    ("readOnlyPort", Number),
-    ("registerWithTaints", ListOf(&TEXT_BY_NAME)),
-    ("registryBurst", Number),
-    ("registryPullQPS", Number),
-    ("reservedMemory", ListOf(&MapOf(&Any))),
-    ("reservedSystemCPUs", Text),
-    ("runtimeRequestTimeout", Text),
-    ("serializeImagePulls", Bool),
-    ("serverTLSBootstrap", Bool),
-    ("shutdownGracePeriod", Text),
-    ("shutdownGracePeriodByPodPriority", ListOf(&MapOf(&Number))),
-    ("shutdownGracePeriodCriticalPods", Text),
-    ("streamingConnectionIdleTimeout", Text),
-    ("systemReserved", TEXT_BY_NAME),
-    ("systemReservedCgroup", Text),
-    ("topologyManagerPolicy", Text),
-    ("topologyManagerPolicyOptions", TEXT_BY_NAME),
-    ("topologyManagerScope", Text),
-];
+pub static NODE_CONFIG: LazyLock<Shape> =
+    LazyLock::new(|| Shape::of(&YamlNode::peek(include_str!("schema.yaml")).expect("the schema is YAML")));
 
 /// Names that other tools give to a setting, and the setting's path.
 pub const SYNONYMS: [(&str, &str); 12] = [
@@ -150,8 +47,32 @@ pub const SYNONYMS: [(&str, &str); 12] = [
 ];
 
 impl Shape {
+    fn of(node: &YamlNode) -> Self {
+        if let [item] = node.items() {
+            return ListOf(Box::new(Self::of(item)));
+        } else if let Some(value) = node.get("*") {
+            return MapOf(Box::new(Self::of(value)));
+        }
+        let mut fields: Vec<_> =
+            node.entries().iter().map(|(key, value)| (key.as_str().to_owned(), Self::of(value))).collect();
+        let is_open = fields.pop_if(|(key, _)| key == "(others)").is_some();
+        match node.as_str() {
+            "any" => Any,
+            "text" => Text,
+            "base64" => Base64,
+            "bool" => Bool,
+            "number" => Number,
+            _ if is_open => Kubelet(fields),
+            _ => Fields(fields),
+        }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        if let Fields(fields) | Kubelet(fields) = self { fields } else { &[] }
+    }
+
     /// Go takes null for any type.
-    pub fn admits(self, value: &YamlValue) -> bool {
+    pub fn admits(&self, value: &YamlValue) -> bool {
         matches!(
             (self, value),
             (Any, _)
@@ -164,7 +85,7 @@ impl Shape {
         )
     }
 
-    pub fn kind(self) -> &'static str {
+    pub fn kind(&self) -> &'static str {
         match self {
             Any => "anything",
             Text | Base64 => "a string",
@@ -176,20 +97,17 @@ impl Shape {
     }
 }
 
-/// The path of each field that is called `key`, in any case.
-pub fn homes_of(key: &str) -> Vec<String> {
-    fn search(fields: &[Field], parent: &str, key: &str, homes: &mut Vec<String>) {
-        for (name, shape) in fields {
-            if name.eq_ignore_ascii_case(key) {
-                homes.push(join(parent, name));
-            }
-            if let Fields(inner) | Kubelet(inner) = shape {
-                search(inner, &join(parent, name), key, homes);
-            }
+/// The path of each field below `parent` that is called `key`, in any case.
+pub fn homes_of(key: &str, parent: &Shape, path: &str) -> Vec<String> {
+    let mut homes = Vec::new();
+    for (name, shape) in parent.fields() {
+        if name.eq_ignore_ascii_case(key) {
+            homes.push(join(path, name));
+        }
+        if !shape.fields().is_empty() {
+            homes.extend(homes_of(key, shape, &join(path, name)));
         }
     }
-    let mut homes = Vec::new();
-    search(NODE_CONFIG, "", key, &mut homes);
     homes
 }
 

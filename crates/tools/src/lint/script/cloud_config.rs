@@ -20,9 +20,8 @@ pub fn scripts(part: &SourceText, findings: &mut Findings) -> Vec<Script> {
         Script::commands(part.embedded(entry.mark, &text))
     });
     let files = root.items_at("write_files").iter().filter_map(|file| {
-        let content = file.get("content")?;
         let start = Invocation::Written(file.text_at("path")?.to_owned());
-        Some(Script { source: part.embedded(content.mark, content.text()?), start })
+        Some(Script { source: file.get("content")?.embedded_in(part)?, start })
     });
     commands.chain(files).collect()
 }

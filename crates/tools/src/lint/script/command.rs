@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use prejoin_core::text::SourceText;
+use prejoin_core::text::{SourceText, is_code};
 
 #[derive(Clone, Debug, Default)]
 pub struct ShellCommand {
@@ -78,9 +78,10 @@ impl ShellCommand {
 
     /// The code that it has another shell run.
     pub fn inner_code(&self) -> impl Iterator<Item = &str> {
-        let is_shell = matches!(self.program(), "bash" | "sh");
-        let code =
-            is_shell.then(|| self.arguments().skip_while(|word| !is_option(word, 'c')).nth(1).unwrap_or(&self.input));
+        let code = match self.program() {
+            "bash" | "sh" => self.arguments().skip_while(|word| !is_option(word, 'c')).nth(1).or(Some(&self.input)),
+            _ => None,
+        };
         self.substitutions.iter().map(String::as_str).chain(code)
     }
 
@@ -101,6 +102,11 @@ impl ShellCommand {
 
     pub fn unended(&self) -> Option<Unended> {
         self.here_document.as_ref()?.fault
+    }
+
+    /// Its arguments and the lines of its input, without comments.
+    pub fn text(&self) -> impl Iterator<Item = &str> {
+        self.arguments().chain(self.input.lines()).filter(|line| is_code(line))
     }
 
     /// The files that it writes.

@@ -9,8 +9,8 @@ use crate::lint::findings::Findings;
 use crate::lint::launcher::Launcher;
 use crate::lint::node_config::NodeConfig;
 use crate::lint::rules::{AL2_BOOTSTRAP, AL2_PATH, CONTAINERD_DATA, NODEADM_INIT, PROXY_TOO_LATE, SCRIPT_DEADLOCK};
-use prejoin_core::config::yaml::{YamlNode, YamlValue};
-use prejoin_core::text::{Site, SourceText, contains_any};
+use prejoin_core::config::yaml::YamlNode;
+use prejoin_core::text::{Site, SourceText, contains_any, starts_with_any};
 
 type Check = fn(&ShellCommand, Site<'_>, &ScriptContext, &mut Findings);
 
@@ -28,13 +28,15 @@ pub struct ScriptContext {
 }
 
 pub fn check(script: &SourceText, commands: &[ShellCommand], context: &ScriptContext, findings: &mut Findings) {
-    let leaves =
-        |pair: &[ShellCommand]| tells_systems_apart(&pair[0]) && pair[1].program() == "exit" && pair[1].is_conditional;
     // What follows `[ -f /etc/eks/bootstrap.sh ] || exit` is as good as a branch.
-    let before_exit = commands.windows(2).position(leaves).unwrap_or(commands.len());
-    // Such a branch may be for another system.
-    let runs_here = |command: &&ShellCommand| !(command.is_conditional && context.tells_systems_apart);
-    for command in commands[..before_exit].iter().filter(runs_here) {
+    let exit = commands
+        .windows(2)
+        .position(|pair| tells_systems_apart(&pair[0]) && pair[1].program() == "exit" && pair[1].is_conditional);
+    for command in &commands[..exit.unwrap_or(commands.len())] {
+        // Such a branch may be for another system.
+        if command.is_conditional && context.tells_systems_apart {
+            continue;
+        }
         for check in CHECKS {
             check(command, script.at_offset(command.offset), context, findings);
         }
@@ -58,22 +60,22 @@ impl ScriptContext {
         launcher: Launcher,
         has_cluster: bool,
     ) -> Self {
-        let is_set =
-            |path, holds: fn(&YamlNode) -> bool| configs.iter().any(|config| config.root.get(path).is_some_and(holds));
         Self {
             launcher,
             has_cluster,
             variables_in_use: variables::in_use(scripts),
             tells_systems_apart: commands.clone().any(tells_systems_apart),
             keeps_sandbox_image: containerd::keeps_sandbox_image(commands)
-                || is_set("spec.containerd.config", |toml| toml.text().is_some_and(|toml| toml.contains("sandbox"))),
-            nodeadm_needs_no_proxy: is_set("spec.featureGates.InstanceIdNodeName", |gate| {
-                matches!(gate.value, YamlValue::Bool(true))
-            }) || is_set("spec.instance.environment.default", |names| {
-                names.find(mentions_proxy).is_some()
-            }),
+                || values(configs, "spec.containerd.config").any(|toml| toml.as_str().contains("sandbox")),
+            nodeadm_needs_no_proxy: values(configs, "spec.featureGates.InstanceIdNodeName").any(YamlNode::is_true)
+                || values(configs, "spec.instance.environment.default")
+                    .any(|names| names.find(mentions_proxy).is_some()),
         }
     }
+}
+
+fn values<'a>(configs: &'a [NodeConfig<'_>], path: &str) -> impl Iterator<Item = &'a YamlNode> {
+    configs.iter().filter_map(move |config| config.root.get(path))
 }
 
 fn al2_path(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
@@ -138,31 +140,33 @@ fn containerd_data(command: &ShellCommand, site: Site<'_>, context: &ScriptConte
 
 /// A proxy for the script's own downloads, or for containerd and kubelet, is in time.
 fn late_proxy(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, findings: &mut Findings) {
-    let is_for_nodeadm = |file: &str| {
-        file == "/etc/environment"
-            || file.starts_with("/etc/systemd/system.conf")
-            || file.starts_with("/etc/systemd/system/nodeadm")
-    };
     let is_system_wide = command.targets().any(is_for_nodeadm) || command.has("set-environment");
-    let mut text = command.arguments().chain(command.input.lines()).filter(|line| !line.trim_start().starts_with('#'));
-    if is_system_wide && !context.nodeadm_needs_no_proxy && command.program() != "grep" && text.any(sets_proxy) {
+
+    if is_system_wide
+        && !context.nodeadm_needs_no_proxy
+        && command.program() != "grep"
+        && command.text().any(sets_proxy)
+    {
         let message = "the proxy is set by cloud-init, which runs after nodeadm-config has called the EC2 API";
         let fix = "set HTTPS_PROXY and NO_PROXY under `spec.instance.environment.default` in the NodeConfig";
         findings.add(&PROXY_TOO_LATE, site.showing("HTTPS_PROXY"), message, fix);
     }
 }
 
+fn is_for_nodeadm(file: &str) -> bool {
+    file == "/etc/environment" || starts_with_any(file, &["/etc/systemd/system.conf", "/etc/systemd/system/nodeadm"])
+}
+
 /// A pattern that finds the setting, to remove it, has no address after the `=`.
 fn sets_proxy(text: &str) -> bool {
     let text = text.to_ascii_lowercase();
     let mut values = ["http_proxy=", "https_proxy="].into_iter().flat_map(|name| text.split(name).skip(1));
-    let is_address = |value: &str| {
-        value.trim_start_matches(['"', '\'']).starts_with(|c: char| c.is_ascii_alphanumeric() || "$%[{".contains(c))
-    };
-    !text.ends_with("/d") && values.any(is_address)
+    !text.ends_with("/d")
+        && values.any(|value| {
+            value.trim_start_matches(['"', '\'']).starts_with(|c: char| c.is_ascii_alphanumeric() || "$%[{".contains(c))
+        })
 }
 
 fn mentions_proxy(text: &str) -> bool {
-    let text = text.to_ascii_lowercase();
-    text.contains("http_proxy") || text.contains("https_proxy")
+    contains_any(&text.to_ascii_lowercase(), &["http_proxy", "https_proxy"])
 }

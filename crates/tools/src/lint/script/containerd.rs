@@ -53,10 +53,13 @@ fn is_aside(path: &str) -> bool {
 
 /// `None` also where an existing mount is only changed.
 fn mount_point(command: &ShellCommand) -> Option<&str> {
-    let changes = |word: &str| word.starts_with("--make-") || word.contains("remount");
-    let takes_value = |word: &str| matches!(word, "-o" | "-t" | "-L" | "-U" | "--options" | "--types");
-    let operand = command.words.windows(2).rfind(|pair| !takes_value(&pair[0]) && !pair[1].starts_with('-'))?;
-    (!command.arguments().any(changes)).then_some(&operand[1])
+    const TAKE_A_VALUE: [&str; 6] = ["-o", "-t", "-L", "-U", "--options", "--types"];
+    if command.arguments().any(|word| word.starts_with("--make-") || word.contains("remount")) {
+        return None;
+    }
+    let pair =
+        command.words.windows(2).rfind(|pair| !TAKE_A_VALUE.contains(&&*pair[0]) && !pair[1].starts_with('-'))?;
+    Some(&pair[1])
 }
 
 /// An entry's first field is what is mounted, and not where.

@@ -56,7 +56,8 @@ impl Flow {
     }
 
     pub fn or(&mut self) {
-        (self.list.is_guarded, self.list.awaits_command) = (true, true);
+        self.list.is_guarded = true;
+        self.list.awaits_command = true;
     }
 
     pub fn end_list(&mut self) {
@@ -66,7 +67,9 @@ impl Flow {
     }
 
     pub fn detach_list(&mut self) {
-        self.commands[self.list.start..].iter_mut().for_each(|command| command.is_background = true);
+        for command in &mut self.commands[self.list.start..] {
+            command.is_background = true;
+        }
         self.start_list();
     }
 
@@ -77,8 +80,8 @@ impl Flow {
     pub fn open(&mut self, kind: GroupKind) {
         if self.groups.len() < DEEPEST {
             let is_conditional = kind == GroupKind::Branch || self.is_conditional();
-            let (start, outer, function) = (self.commands.len(), self.list, self.declared.take());
-            self.groups.push(Group { kind, start, outer, function, is_conditional });
+            let function = self.declared.take();
+            self.groups.push(Group { kind, start: self.commands.len(), outer: self.list, function, is_conditional });
             self.start_list();
         }
     }
@@ -93,16 +96,22 @@ impl Flow {
 
     /// A function's body runs as its calls do. Callers are taken to come after what they call.
     pub fn finish(mut self) -> Vec<ShellCommand> {
-        let (mut surely_called, mut waited_for) = (HashSet::new(), HashSet::new());
+        let mut surely_called = HashSet::new();
+        let mut waited_for = HashSet::new();
         let mut unread = self.commands.len();
         for (name, body) in self.functions.into_iter().rev() {
             for call in self.commands.get(body.end..unread).unwrap_or_default() {
-                surely_called.extend((!call.is_conditional).then(|| call.program().to_owned()));
-                waited_for.extend((!call.is_background).then(|| call.program().to_owned()));
+                if !call.is_conditional {
+                    surely_called.insert(call.program().to_owned());
+                }
+                if !call.is_background {
+                    waited_for.insert(call.program().to_owned());
+                }
             }
             unread = body.end;
-            let (is_conditional, is_background) = (!surely_called.contains(&name), !waited_for.contains(&name));
-            self.commands[body].iter_mut().for_each(|command| command.run_within(is_conditional, is_background));
+            for command in &mut self.commands[body] {
+                command.run_within(!surely_called.contains(&name), !waited_for.contains(&name));
+            }
         }
         self.commands
     }

@@ -1,7 +1,7 @@
 //! prejoin's own installer, judged by the commands that the shell will make of it.
 
 use super::command::{ShellCommand, Unended};
-use crate::launch::generate::mentions_installer;
+use crate::launch::generate::{ARCHITECTURES, mentions_installer};
 use crate::lint::findings::Findings;
 use crate::lint::rules::{PREJOIN_INSTALLER, PREJOIN_POLICY};
 use prejoin_core::model::OnFailure;
@@ -20,12 +20,13 @@ pub struct GivenPolicy {
 
 pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings) -> Option<GivenPolicy> {
     let is_ours = mentions_installer(&script.content);
-    let is_install = |command: &&ShellCommand| {
-        (is_ours || command.program().contains("prejoin")) && command.arguments().next() == Some("install")
-    };
-    let install = commands.iter().filter(is_install).rfind(|command| policy_given_to(command).is_some());
+    let install = commands.iter().rfind(|command| {
+        (is_ours || command.program().contains("prejoin"))
+            && command.arguments().next() == Some("install")
+            && policy_given_to(command).is_some()
+    });
     let policy = install.and_then(|install| policy_given_to(install)?.parse().ok());
-    if let Some((problem, fix)) = is_ours.then(|| damage(&script.content, install, policy, commands)).flatten() {
+    if is_ours && let Some((problem, fix)) = damage(&script.content, install, policy, commands) {
         let site = script.at_offset(install.map_or(0, |install| install.offset));
         findings.add(&PREJOIN_INSTALLER, site, format!("prejoin's installer is damaged: {problem}"), fix);
     }
@@ -38,8 +39,10 @@ fn damage(
     policy: Option<OnFailure>,
     commands: &[ShellCommand],
 ) -> Option<(&'static str, String)> {
-    let checks_sum = |command: &&ShellCommand| command.program() == "sha256sum";
-    let has_no_sum = commands.iter().find(checks_sum).is_some_and(|check| check.input.starts_with(' '));
+    let has_no_sum = commands
+        .iter()
+        .find(|command| command.program() == "sha256sum")
+        .is_some_and(|check| check.input.starts_with(' '));
     match install {
         None if commands.iter().any(|command| command.unended() == Some(Unended::SpaceAroundEndWord)) => Some((
             "a here-document never ends, since the line that should end it is indented",
@@ -64,7 +67,7 @@ fn damage(
 fn checksum(line: &str) -> Option<&str> {
     let (architecture, rest) = line.trim().strip_suffix(" ;;")?.split_once(") ")?;
     let sum = rest.strip_prefix("sum=").or(rest.strip_prefix("echo "))?;
-    (["x86_64", "aarch64"].contains(&architecture) && sum.chars().all(|c| c.is_ascii_hexdigit())).then_some(sum)
+    if ARCHITECTURES.contains(&architecture) && sum.chars().all(|c| c.is_ascii_hexdigit()) { Some(sum) } else { None }
 }
 
 fn policy_given_to(install: &ShellCommand) -> Option<&str> {

@@ -2,7 +2,7 @@
 
 use super::command::ShellCommand;
 use super::shell;
-use prejoin_core::text::SourceText;
+use prejoin_core::text::{SourceText, code_lines};
 
 #[derive(Debug)]
 pub struct Script {
@@ -41,8 +41,7 @@ impl Script {
 
     /// Its lines, without comments.
     pub fn code(&self) -> impl Iterator<Item = &str> {
-        let lines = self.source.content.lines().filter(|line| !line.trim_start().starts_with('#'));
-        lines.filter_map(|line| line.split(" # ").next())
+        code_lines(&self.source.content).filter_map(|line| line.split(" # ").next())
     }
 
     pub fn text(&self) -> &str {

@@ -21,7 +21,7 @@ use self::commands::ScriptContext;
 use self::installer::GivenPolicy;
 use self::invocation::Invocation;
 pub use self::invocation::Script;
-pub use self::written::{NodeConfigFiles, Written};
+pub use self::written::NodeConfigFiles;
 use super::findings::Findings;
 use super::instances::Nodes;
 use super::launcher::Launcher;
@@ -52,15 +52,15 @@ pub fn check(
     findings: &mut Findings,
 ) -> Effects {
     let mut effects = Effects::default();
-    let parse = |script: &Script| {
+    let mut parsed = Vec::new();
+    for script in scripts {
         let commands = if findings.growth.is_excessive() { Vec::new() } else { script.parse() };
         // Variables can make more commands of a script than it has room for.
         findings.growth.add(size_of::<ShellCommand>() * commands.len().saturating_sub(script.source.content.len() / 2));
-        commands
-    };
-    let parsed: Vec<_> = scripts.iter().zip(scripts.iter().map(parse)).collect();
-    let all = || parsed.iter().flat_map(|(_, commands)| commands);
-    let context = ScriptContext::new(scripts, all(), configs, launcher, has_cluster);
+        parsed.push((script, commands));
+    }
+    let mut all = parsed.iter().flat_map(|(_, commands)| commands);
+    let context = ScriptContext::new(scripts, all.clone(), configs, launcher, has_cluster);
     for (script, commands) in &parsed {
         check_shebang(script, findings);
         check_here_documents(script, commands, findings);
@@ -74,12 +74,12 @@ pub fn check(
         effects.installs_prejoin |=
             commands.is_empty() && !script.is_shell() && script.source.content.contains("prejoin");
     }
-    effects.installs_prejoin |= all().any(installs_prejoin);
+    effects.installs_prejoin |= all.clone().any(installs_prejoin);
     // One that is damaged has been reported.
     effects.installs_prejoin |= scripts.iter().any(|script| mentions_installer(&script.source.content));
     effects.node_configs = NodeConfigFiles::in_scripts(&parsed);
     effects.brings_node_config =
-        all().any(|command| is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://")));
+        all.any(|command| is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://")));
     effects
 }
 

@@ -15,16 +15,18 @@ pub struct Step<'a> {
     pub targets: Vec<String>,
 }
 
-pub fn steps<'a>(script: &'a Script, commands: &'a [ShellCommand]) -> impl Iterator<Item = Step<'a>> {
-    commands.iter().scan(String::new(), move |directory, command| {
-        let targets = command.targets().map(|target| resolve(directory, target)).collect();
-        let step = Step { script, command, directory: directory.clone(), targets };
+pub fn steps<'a>(script: &'a Script, commands: &'a [ShellCommand]) -> Vec<Step<'a>> {
+    let mut steps = Vec::new();
+    let mut directory = String::new();
+    for command in commands {
+        let targets = command.targets().map(|target| resolve(&directory, target)).collect();
+        steps.push(Step { script, command, directory: directory.clone(), targets });
         if matches!(command.program(), "cd" | "pushd" | "popd") {
-            let next = command.operands().next().map(|path| resolve(directory, path));
-            *directory = next.filter(|path| path.len() <= LONGEST_DIRECTORY).unwrap_or_else(|| "$PWD".to_owned());
+            let next = command.operands().next().map(|path| resolve(&directory, path));
+            directory = next.filter(|path| path.len() <= LONGEST_DIRECTORY).unwrap_or_else(|| "$PWD".to_owned());
         }
-        Some(step)
-    })
+    }
+    steps
 }
 
 impl Step<'_> {

@@ -98,7 +98,9 @@ impl<'a> Parser<'a> {
                 }
                 let word = self.word();
                 let is_descriptor = matches!(word.as_str(), "1" | "2") && self.rest().starts_with('>');
-                self.current.words.extend((!is_descriptor).then_some(word));
+                if !is_descriptor {
+                    self.current.words.push(word);
+                }
             }
         }
         Some(())
@@ -145,7 +147,9 @@ impl<'a> Parser<'a> {
             here.body = self.position..self.position;
             let mut body = String::new();
             // After `<<`, what is no word may be a shift.
-            here.fault = end.starts_with(|c: char| c.is_alphabetic() || c == '_').then_some(Unended::NoEndWord);
+            if end.starts_with(|c: char| c.is_alphabetic() || c == '_') {
+                here.fault = Some(Unended::NoEndWord);
+            }
             while !self.rest().is_empty() {
                 let line = self.take_while(|c| c != '\n');
                 self.next();
@@ -159,17 +163,23 @@ impl<'a> Parser<'a> {
                 here.body.end = self.position;
             }
             // The next command too, for `cat <<EOF | tee FILE`.
-            self.flow.commands.iter_mut().skip(index).take(2).for_each(|command| command.input += &body);
-            let is_piped_on = |command: &ShellCommand| command.program() == "cat" && command.outputs.is_empty();
-            let readers = 1 + usize::from(self.flow.commands.get(index).is_some_and(is_piped_on));
-            for command in self.flow.commands.iter_mut().skip(index).take(readers) {
-                command.here_document = Some(here.clone());
+            let is_piped_on = self
+                .flow
+                .commands
+                .get(index)
+                .is_some_and(|command| command.program() == "cat" && command.outputs.is_empty());
+            for (command, is_reader) in self.flow.commands.iter_mut().skip(index).zip([true, is_piped_on]) {
+                command.input += &body;
+                if is_reader {
+                    command.here_document = Some(here.clone());
+                }
             }
         }
     }
 
     fn word(&mut self) -> String {
-        let (mut word, mut is_quoted) = (String::new(), false);
+        let mut word = String::new();
+        let mut is_quoted = false;
         while is_quoted || !self.rest().starts_with(|c| " \t\n;&|<>()".contains(c)) {
             match self.next() {
                 None => break,
@@ -212,7 +222,9 @@ impl<'a> Parser<'a> {
     }
 
     fn bracketed(&mut self, open: char, close: char) -> &'a str {
-        let (start, mut depth, mut quote) = (self.position, 0_usize, None);
+        let start = self.position;
+        let mut depth = 0_usize;
+        let mut quote = None;
         while let Some(c) = self.next() {
             match quote {
                 _ if c == '\\' && quote != Some('\'') => drop(self.next()),
@@ -247,14 +259,13 @@ impl<'a> Parser<'a> {
     /// How many of `words` make up a keyword, an assignment or a wrapper at their start.
     fn prefix_length(&mut self, words: &[String]) -> Option<usize> {
         let (first, rest) = words.split_first()?;
-        let options = || rest.iter().take_while(|word| word.starts_with('-')).count();
+
         if let Some((name, value)) = first.split_once('=').filter(|(name, _)| name.chars().all(is_variable_character)) {
             let value = if value.len() <= LONGEST_VALUE { value.to_owned() } else { format!("${name}") };
             self.variables.insert(name.to_owned(), value);
             return Some(1);
         }
-        // Two further, for `-o pipefail -c`.
-        let names_no_file = || rest.iter().take(options() + 2).any(|word| is_option(word, 'c')) || rest[0] == "-s";
+
         match first.rsplit('/').next()? {
             "if" | "case" => self.flow.open(GroupKind::Branch),
             "fi" | "esac" => self.flow.close(GroupKind::Branch),
@@ -266,12 +277,12 @@ impl<'a> Parser<'a> {
                 return Some(2);
             }
             "export" | "local" | "readonly" | "declare" | "sudo" | "env" | "exec" | "nohup" | "time" => {
-                return Some(1 + options());
+                return Some(1 + options(rest));
             }
-            "bash" | "sh" | "source" | "." if rest.len() > options() && !names_no_file() => {
-                return Some(1 + options());
+            "bash" | "sh" | "source" | "." if names_a_file(rest) => {
+                return Some(1 + options(rest));
             }
-            "timeout" => return Some(2 + options()),
+            "timeout" => return Some(2 + options(rest)),
             "cloud-init-per" => return Some(3),
             _ => return None,
         }
@@ -281,4 +292,18 @@ impl<'a> Parser<'a> {
 
 fn is_variable_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
+}
+
+/// How many `arguments` are options, before the first that is none.
+fn options(arguments: &[String]) -> usize {
+    arguments.iter().take_while(|word| word.starts_with('-')).count()
+}
+
+/// Whether a shell with these arguments reads its code from a file.
+fn names_a_file(arguments: &[String]) -> bool {
+    let options = options(arguments);
+    // Two further, for `-o pipefail -c`.
+    arguments.len() > options
+        && arguments[0] != "-s"
+        && !arguments.iter().take(options + 2).any(|word| is_option(word, 'c'))
 }

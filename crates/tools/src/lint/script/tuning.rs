@@ -7,8 +7,8 @@ use crate::lint::findings::Findings;
 use crate::lint::rules::ONE_SHOT_TUNING;
 use prejoin_core::config::Config;
 use prejoin_core::finding::list;
-use prejoin_core::text::SourceText;
 use prejoin_core::text::redact::is_name;
+use prejoin_core::text::{SourceText, starts_with_any};
 
 /// ethtool's options, and the key of a rule that takes the same names.
 const ETHTOOL: [(&[&str], &str); 4] = [
@@ -34,7 +34,9 @@ pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Find
     for (_, Tuning { group, settings }) in &changes {
         groups.entry(*group).or_default().extend(settings.iter().copied());
     }
-    let (mut keys, mut entries, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+    let mut keys = Vec::new();
+    let mut entries = Vec::new();
+    let mut left_out = Vec::new();
     for (group, settings) in groups {
         let mut written = Vec::new();
         for (name, value) in settings {
@@ -45,7 +47,9 @@ pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Find
                 None => left_out.push(name),
             }
         }
-        entries.extend((!written.is_empty()).then(|| entry(group, &written.join(", "))));
+        if !written.is_empty() {
+            entries.push(entry(group, &written.join(", ")));
+        }
     }
     keys.dedup();
     let rest = if left_out.is_empty() { String::new() } else { format!("; not carried over: {}", list(left_out)) };
@@ -82,8 +86,11 @@ impl<'a> Tuning<'a> {
             }
             None => words.windows(2).filter_map(|pair| Some((link_key(pair[0])?, value(pair[1])))).collect(),
         };
-        let may_be_card = link.starts_with("en") || link.starts_with("eth") || link.starts_with('$');
-        (may_be_card && !settings.is_empty()).then_some(Self { group, settings })
+        if starts_with_any(link, &["en", "eth", "$"]) && !settings.is_empty() {
+            Some(Self { group, settings })
+        } else {
+            None
+        }
     }
 }
 

@@ -38,9 +38,8 @@ pub fn check(
     launcher: Launcher,
     findings: &mut Findings,
 ) {
-    let is_for_the_system = |path: &str| path.starts_with("/etc/") && !path.starts_with("/etc/eks/bootstrap.sh");
-    let writes = command.targets().any(is_for_the_system);
-    let lines = command.arguments().chain(command.input.lines()).filter(|line| writes && !line.trim().starts_with('#'));
+    let writes = command.targets().any(|path| path.starts_with("/etc/") && !path.starts_with("/etc/eks/bootstrap.sh"));
+    let lines = command.text().filter(|_| writes);
     let words = lines.flat_map(|line| line.split([' ', '\t', '"', '\'', '\n']));
     let written = words.filter_map(|word| Some(word.trim_start_matches("Environment=").split_once('=')?.0));
     // In `NAME=value program`, it is for that program.

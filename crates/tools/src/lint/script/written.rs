@@ -37,32 +37,46 @@ pub struct NodeConfigFiles {
     pub is_given_whole: bool,
 }
 
+type ByPath<'a> = BTreeMap<&'a String, Option<Written>>;
 type Parsed<'a> = [(&'a Script, Vec<ShellCommand>)];
 
 impl NodeConfigFiles {
     pub fn in_scripts(parsed: &Parsed<'_>) -> Self {
         let steps: Vec<_> = parsed.iter().flat_map(|(script, commands)| paths::steps(script, commands)).collect();
-        let targets: BTreeSet<_> = steps.iter().flat_map(|step| &step.targets).collect();
-        let read = |source: &str| -> BTreeMap<_, _> {
-            let paths = targets.iter().filter(|path| is_read_from(source, path)).take(MOST_FILES);
-            paths.map(|path| (*path, Written::at(path, &steps))).collect()
-        };
+
         let call = steps.iter().find(|step| is_nodeadm_init(step.command) && sources(step.command).next().is_some());
         let mut files = Self { is_given_whole: call.is_some(), ..Self::default() };
-        let mut drop_ins = read(DROP_IN_DIRECTORY);
-        let is_whole = |file: &Option<Written>| file.as_ref().is_some_and(|file| !file.may_grow);
+        let mut drop_ins = read(DROP_IN_DIRECTORY, &steps);
+
         let urls = call.into_iter().flat_map(|call| sources(call.command).map(move |source| (call, source)));
         for (call, source) in urls.take(MOST_FILES) {
-            let found = source.strip_prefix("file://").map(|path| read(&call.resolve(path))).unwrap_or_default();
+            let found =
+                source.strip_prefix("file://").map(|path| read(&call.resolve(path), &steps)).unwrap_or_default();
             drop_ins.retain(|path, _| !found.contains_key(path));
-            files.is_given_whole &= !found.is_empty() && found.values().all(is_whole);
+            files.is_given_whole &= !found.is_empty() && are_whole(&found);
             files.given.extend(found.into_values().flatten());
         }
         // As by `cp` or `curl -o`.
-        let may_add_one = |step: &Step<'_>| step.handled().any(|word| word.contains(DROP_IN_DIRECTORY));
-        files.has_unknown_drop_in = !drop_ins.values().all(is_whole) || steps.iter().any(may_add_one);
+        let may_add_one = steps.iter().flat_map(Step::handled).any(|word| word.contains(DROP_IN_DIRECTORY));
+        files.has_unknown_drop_in = !are_whole(&drop_ins) || may_add_one;
         Self { drop_ins: drop_ins.into_values().flatten().collect(), ..files }
     }
+
+    /// The number of the drop-in that `text` is, if some nodes may not write it.
+    pub fn guard_of(&self, text: &SourceText) -> Option<usize> {
+        self.drop_ins.iter().position(|file| file.is_guarded && std::ptr::eq(&raw const file.source, text))
+    }
+}
+
+/// What nodeadm finds at `source`.
+fn read<'a>(source: &str, steps: &'a [Step<'_>]) -> ByPath<'a> {
+    let paths: BTreeSet<_> =
+        steps.iter().flat_map(|step| &step.targets).filter(|path| is_read_from(source, path)).collect();
+    paths.into_iter().take(MOST_FILES).map(|path| (path, Written::at(path, steps))).collect()
+}
+
+fn are_whole(files: &ByPath<'_>) -> bool {
+    files.values().all(|file| file.as_ref().is_some_and(|file| !file.may_grow))
 }
 
 /// Of a directory, nodeadm reads the YAML and JSON files that are directly in it.
@@ -90,18 +104,18 @@ impl Written {
     }
 
     fn expanded(body: &SourceText) -> Self {
-        let (mut text, mut unknown_lines, mut may_grow) = (String::new(), BTreeMap::new(), false);
+        let mut written = Self::literal(body.with(String::new()));
         for (line, number) in body.content.lines().zip(1..) {
             let filled = fill_in(line);
             if filled != line {
-                unknown_lines.insert(body.line_in_file(number), filled.clone());
+                written.unknown_lines.insert(body.line_in_file(number), filled.clone());
             }
             let is_all_unknown = filled.trim_start().starts_with(STAND_IN);
             let is_open_ended = [":", "-"].iter().any(|before| filled.ends_with(&format!("{before}{STAND_IN}")));
-            may_grow |= is_all_unknown || is_open_ended && !filled.contains(": ");
-            text.extend([if is_all_unknown { "" } else { &filled }, "\n"]);
+            written.may_grow |= is_all_unknown || is_open_ended && !filled.contains(": ");
+            written.source.content.extend([if is_all_unknown { "" } else { &filled }, "\n"]);
         }
-        Self { source: body.with(text), unknown_lines, may_grow, is_guarded: false }
+        written
     }
 
     /// Whether what the shell fills in could make `found` untrue.
@@ -118,18 +132,18 @@ impl Written {
 
 /// Puts the stand-in for each variable and substitution.
 fn fill_in(line: &str) -> String {
-    let (mut filled, mut rest) = (String::new(), line);
+    let mut filled = String::new();
+    let mut rest = line;
     while let Some(start) = rest.find(['$', '`']) {
         let (before, expansion) = rest.split_at(start);
-        let through = |close: char| expansion[1..].find(close).map_or(expansion.len(), |end| end + 2);
-        let length = match expansion.as_bytes() {
-            [b'`', ..] => through('`'),
-            [_, b'{', ..] => through('}'),
-            [_, b'(', ..] => expansion.rfind(')').map_or(expansion.len(), |end| end + 1),
-            _ => expansion.len() - expansion[1..].trim_start_matches(|c: char| c.is_alphanumeric() || c == '_').len(),
+        let last = match expansion.as_bytes() {
+            [b'`', ..] => expansion[1..].find('`').map(|end| end + 1),
+            [_, b'{', ..] => expansion.find('}'),
+            [_, b'(', ..] => expansion.rfind(')'),
+            _ => expansion[1..].find(|c: char| !c.is_alphanumeric() && c != '_'),
         };
         filled.extend([before, STAND_IN]);
-        rest = &expansion[length..];
+        rest = last.map_or("", |last| &expansion[last + 1..]);
     }
     filled + rest
 }

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value as Json;
 
 use super::plan::{LAUNCH_TEMPLATE, Resource};
+use prejoin_core::text::unquoted_separator;
 
 const NODE_GROUP: &str = "aws_eks_node_group";
 /// How many outputs and variables a reference is followed through.
@@ -32,13 +33,18 @@ struct Index<'a> {
 
 impl<'a> NodeGroups<'a> {
     pub fn among(resources: &'a [Resource], configuration: &'a Json) -> Self {
-        let (mut groups, mut index) = (Self::default(), Index::default());
-        resources.iter().filter(|resource| resource.kind == LAUNCH_TEMPLATE).for_each(|each| index.add_template(each));
+        let mut groups = Self::default();
+        let mut index = Index::default();
+        for template in resources.iter().filter(|resource| resource.kind == LAUNCH_TEMPLATE) {
+            index.add_template(template);
+        }
         index.add_module("", &configuration["root_module"]);
         for group in resources.iter().filter(|resource| resource.kind == NODE_GROUP) {
             let given = &group.change.after["launch_template"][0];
             if let Some(key) = ["id", "name"].iter().find_map(|key| given[key].as_str().filter(|key| !key.is_empty())) {
-                index.only(key).into_iter().for_each(|template| groups.bind(template, group));
+                if let Some(template) = index.only(key) {
+                    groups.bind(template, group);
+                }
             } else if given.is_object() {
                 match index.referred_to_by(group).or_else(|| index.beside(group)) {
                     Some(template) => groups.bind(template, group),
@@ -63,7 +69,9 @@ impl<'a> Index<'a> {
         let address = template.address.as_str();
         let whole = address.strip_suffix(last_key(&steps(address)));
         let keys = BTreeSet::from([template.text("id"), template.text("name"), Some(address), whole]);
-        keys.into_iter().flatten().for_each(|key| self.templates.entry(key).or_default().push(address));
+        for key in keys.into_iter().flatten() {
+            self.templates.entry(key).or_default().push(address);
+        }
         if template.text("id").is_none() {
             let module = module_of(template);
             for length in (0..=module.len()).step_by(2).take(FURTHEST) {
@@ -73,11 +81,12 @@ impl<'a> Index<'a> {
     }
 
     fn add_module(&mut self, prefix: &str, module: &'a Json) {
-        let entries = |value: &'a Json| value.as_object().into_iter().flatten();
         for resource in module["resources"].as_array().into_iter().flatten() {
             let address = resource["address"].as_str().unwrap_or_default();
             let given = &resource["expressions"]["launch_template"][0];
-            ["name", "id"].iter().for_each(|key| self.add_expression(prefix, address, &given[key]));
+            for key in ["name", "id"] {
+                self.add_expression(prefix, address, &given[key]);
+            }
         }
         for (name, output) in entries(&module["outputs"]) {
             self.add_expression(prefix, &format!("output.{name}"), &output["expression"]);
@@ -106,22 +115,25 @@ impl<'a> Index<'a> {
     }
 
     fn referred_to_by(&self, group: &'a Resource) -> Option<&'a str> {
-        let (mut module, address) = (module_of(group), steps(&group.address));
-        let (mut references, mut key) = (self.references_of(&address)?, last_key(&address));
+        let address = steps(&group.address);
+        let mut module = module_of(group);
+        let mut references = self.references_of(&address)?;
+        let mut key = last_key(&address);
         for _ in 0..FURTHEST {
             let direct = references.iter().map(|each| steps(each)).filter(|steps| steps[0] == LAUNCH_TEMPLATE);
             let mut direct = direct.filter_map(|steps| Some([&module, steps.get(..2)?].concat().join("."))).peekable();
             if direct.peek().is_some() {
                 let has_same_key = references.iter().any(|each| ["each.key", "count.index"].contains(each));
                 let key = if has_same_key { key } else { "" };
-                let find = |address: String| self.only(&address).or_else(|| self.only(&(address + key)));
-                let mut found: BTreeSet<_> = direct.filter_map(find).collect();
+                let mut found: BTreeSet<_> =
+                    direct.filter_map(|address| self.only(&address).or_else(|| self.only(&(address + key)))).collect();
                 return found.pop_first().filter(|_| found.is_empty());
             }
             match steps(references.first()?)[..] {
                 ["module", call, output, ..] => {
                     module.extend(["module", call]);
-                    (references, key) = (self.references_of(&[&module[..], &["output", output]].concat())?, "");
+                    references = self.references_of(&[&module[..], &["output", output]].concat())?;
+                    key = "";
                 }
                 ["var", variable, ..] => {
                     references = self.references_of(&[&module[..], &["var", variable]].concat())?;
@@ -136,13 +148,17 @@ impl<'a> Index<'a> {
 
     /// The plan leaves out `dynamic` blocks and locals. Then the only new template of the group's module is its own.
     fn beside(&self, group: &Resource) -> Option<&'a str> {
-        let is_from_elsewhere = |reference: &&str| matches!(steps(reference)[0], "var" | "module" | "data");
-        if self.references_of(&steps(&group.address)).is_some_and(|all| all.iter().any(is_from_elsewhere)) {
+        let mut references = self.references_of(&steps(&group.address)).into_iter().flatten();
+        if references.any(|reference| matches!(steps(reference)[0], "var" | "module" | "data")) {
             return None;
         }
         let [template] = self.new_templates.get(&module_of(group).join("."))?[..] else { return None };
-        (template.module_address == group.module_address).then_some(&template.address)
+        if template.module_address == group.module_address { Some(&template.address) } else { None }
     }
+}
+
+fn entries(object: &Json) -> impl Iterator<Item = (&String, &Json)> {
+    object.as_object().into_iter().flatten()
 }
 
 fn module_of(resource: &Resource) -> Vec<&str> {
@@ -151,13 +167,7 @@ fn module_of(resource: &Resource) -> Vec<&str> {
 
 /// Splits an address at each dot that is not in a key, as in `module.a["b.c"]`.
 fn steps(address: &str) -> Vec<&str> {
-    let (mut is_quoted, mut is_escaped) = (false, false);
-    let ends_a_step = |c| {
-        is_quoted ^= c == '"' && !is_escaped;
-        is_escaped = c == '\\' && !is_escaped;
-        c == '.' && !is_quoted
-    };
-    address.split(ends_a_step).collect()
+    address.split(unquoted_separator('.')).collect()
 }
 
 fn name_of(step: &str) -> &str {

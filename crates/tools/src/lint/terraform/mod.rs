@@ -26,7 +26,7 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
         Err(error) => {
             // serde's own words may quote a value, which may be a secret.
             let what = if error.is_eof() { "is cut short" } else { "is not as Terraform prints it" };
-            let site = file.at((error.line() > 0).then(|| Mark { line: error.line(), column: error.column() }));
+            let site = file.at(Some(Mark { line: error.line(), column: error.column() }).filter(|mark| mark.line > 0));
             findings.add(
                 &UNREADABLE,
                 site,
@@ -75,8 +75,8 @@ fn check_template(
     context: &Context<'_>,
     findings: &mut Findings,
 ) {
-    let is_other = |family: &&str| !family.starts_with("AL2023") && *family != "CUSTOM";
-    if let Some(family) = groups.iter().filter_map(|group| group.text("ami_type")).find(is_other) {
+    let mut families = groups.iter().filter_map(|group| group.text("ami_type"));
+    if let Some(family) = families.find(|family| !family.starts_with("AL2023") && *family != "CUSTOM") {
         let decoded = decode_base64(encoded.bytes()).unwrap_or_default();
         return report_other_family(family, &String::from_utf8_lossy(&decoded), encoded.whole(), findings);
     }

@@ -65,10 +65,10 @@ pub fn manifests(plan: &str) -> String {
 pub fn resources(Shown { mut resource_changes, values, configuration }: Shown) -> (Vec<Resource>, Json) {
     let mut modules: Vec<_> = values.into_iter().map(|state| state.root_module).collect();
     while let Some(Module { resources, child_modules, address }) = modules.pop() {
-        resource_changes.extend(resources.into_iter().map(|mut resource| {
+        for mut resource in resources {
             resource.change.after = resource.values.take().unwrap_or_default();
-            Resource { module_address: address.clone(), ..resource }
-        }));
+            resource_changes.push(Resource { module_address: address.clone(), ..resource });
+        }
         modules.extend(child_modules.into_iter().rev());
     }
     resource_changes.retain(|resource| resource.mode.as_deref() != Some("data") && !resource.change.after.is_null());

@@ -54,6 +54,9 @@ fn reserved_cpus(settings: &Settings<'_>, findings: &mut Findings) -> Option<()>
     let cpus = settings.get("reservedSystemCPUs").filter(|cpus| !is_word(cpus, ""))?;
     let cgroups = ["systemReservedCgroup", "kubeReservedCgroup"];
     let set: Vec<_> = cgroups.into_iter().filter(|key| has_cgroup(settings, key) == Some(true)).collect();
+    if set.is_empty() {
+        return None;
+    }
     let flags: Vec<_> = set.iter().filter_map(|key| settings.get(key)).filter(|cgroup| cgroup.is_flag).collect();
     let mut fix = if flags.is_empty() {
         EMPTY_CGROUPS.to_owned()
@@ -69,38 +72,45 @@ fn reserved_cpus(settings: &Settings<'_>, findings: &mut Findings) -> Option<()>
         }
     }
     let whose = if set.iter().all(|key| settings.get(key).is_none()) { ", which nodeadm sets" } else { "" };
-    let problem = format!(
-        "cannot be used with {}{whose}",
-        set.iter().map(|key| format!("`{key}`")).collect::<Vec<_>>().join(" or ")
-    );
-    (!set.is_empty()).then(|| report(cpus, &problem, &fix, findings))
+    report(cpus, &format!("cannot be used with `{}`{whose}", set.join("` or `")), &fix, findings);
+    Some(())
 }
 
 fn static_cpu_policy(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let policy = settings.get("cpuManagerPolicy").filter(|policy| is_word(policy, "static"))?;
-    let reserves = |key, default| {
-        settings.entry(key, "cpu").map_or(Some(default), |cpu| Some(syntax::quantity(cpu.text.as_deref()?)? > 0.0))
-    };
+
     // nodeadm reserves some, until a flag replaces its whole map.
     let has_nodeadms = settings.get("kubeReserved").is_none_or(|reserved| !reserved.is_flag);
     let names_cpus = settings.read("reservedSystemCPUs", false, |text| Some(!text.is_empty()))?;
     let fix = "add some to what is reserved for kubelet, as in `--kube-reserved=cpu=100m`";
-    (!names_cpus && !reserves("kubeReserved", has_nodeadms)? && !reserves("systemReserved", false)?)
-        .then(|| report(policy, "is `static`, and no CPU is reserved", fix, findings))
+    if !names_cpus
+        && !reserves_cpu(settings, "kubeReserved", has_nodeadms)?
+        && !reserves_cpu(settings, "systemReserved", false)?
+    {
+        report(policy, "is `static`, and no CPU is reserved", fix, findings);
+    }
+    Some(())
+}
+
+fn reserves_cpu(settings: &Settings<'_>, key: &str, default: bool) -> Option<bool> {
+    let Some(cpu) = settings.entry(key, "cpu") else { return Some(default) };
+    Some(syntax::quantity(cpu.text.as_deref()?)? > 0.0)
 }
 
 fn static_memory_policy(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let policy = settings.get("memoryManagerPolicy").filter(|policy| is_word(policy, "Static"))?;
     let fix = "set `reservedMemory` to the sum of the memory in `kubeReserved`, `systemReserved` and `evictionHard`";
-    let is_missing = settings.get("reservedMemory").is_none_or(|reserved| reserved.items.is_empty());
-    is_missing.then(|| report(policy, "is `Static`, and `reservedMemory` is not set", fix, findings))
+    if settings.get("reservedMemory").is_none_or(|reserved| reserved.items.is_empty()) {
+        report(policy, "is `Static`, and `reservedMemory` is not set", fix, findings);
+    }
+    Some(())
 }
 
 fn image_thresholds(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const LOW: &str = "imageGCLowThresholdPercent";
     const HIGH: &str = "imageGCHighThresholdPercent";
-    let percent = |key, default| settings.read(key, default, |text| text.parse::<u8>().ok().filter(|n| *n <= 100));
-    let (low, high) = (percent(LOW, 80)?, percent(HIGH, 85)?);
+    let low = settings.read(LOW, 80, percent)?;
+    let high = settings.read(HIGH, 85, percent)?;
     let (setting, problem, fix) = match (settings.get(LOW), settings.get(HIGH)) {
         _ if low < high => return None,
         (None, given) => (
@@ -121,6 +131,10 @@ fn image_thresholds(settings: &Settings<'_>, findings: &mut Findings) -> Option<
     Some(())
 }
 
+fn percent(text: &str) -> Option<u8> {
+    text.parse().ok().filter(|number| *number <= 100)
+}
+
 fn image_ages(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const DEFAULT_LEAST: f64 = 120.0;
     let most = settings.read("imageMaximumGCAge", 0.0, syntax::seconds)?;
@@ -128,17 +142,25 @@ fn image_ages(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     // In the config, zero stands for the default.
     let is_default = least == 0.0 && settings.get("imageMinimumGCAge").is_some_and(|least| !least.is_flag);
     let least = if is_default { DEFAULT_LEAST } else { least.max(0.0) };
-    let (problem, fix) = ("is not above `imageMinimumGCAge`", format!("make it more than `{least}s`"));
-    let setting = settings.get("imageMaximumGCAge")?;
-    (most != 0.0 && most <= least).then(|| report(setting, problem, &fix, findings))
+    if most != 0.0 && most <= least {
+        report(
+            settings.get("imageMaximumGCAge")?,
+            "is not above `imageMinimumGCAge`",
+            &format!("make it more than `{least}s`"),
+            findings,
+        );
+    }
+    Some(())
 }
 
 fn image_pulls(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let is_serial = settings.read("serializeImagePulls", false, syntax::boolean)?;
     let at_once: i32 = settings.read("maxParallelImagePulls", 1, |text| text.parse().ok())?;
     let setting = settings.get("serializeImagePulls")?;
-    (is_serial && at_once > 1)
-        .then(|| report(setting, "is true, and `maxParallelImagePulls` is above 1", "remove one of the two", findings))
+    if is_serial && at_once > 1 {
+        report(setting, "is true, and `maxParallelImagePulls` is above 1", "remove one of the two", findings);
+    }
+    Some(())
 }
 
 fn soft_evictions(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
@@ -160,17 +182,17 @@ fn shutdown(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const ALL: &str = "shutdownGracePeriod";
     const CRITICAL: &str = "shutdownGracePeriodCriticalPods";
     let by_priority = settings.get("shutdownGracePeriodByPodPriority").filter(|list| !list.items.is_empty());
-    let clashes = |all, critical| {
-        let (all, critical) =
-            (settings.read(ALL, all, syntax::seconds)?, settings.read(CRITICAL, critical, syntax::seconds)?);
+    let [clashes_before, clashes_since] = [(0.0, 0.0), (150.0, 30.0)].map(|(all, critical)| {
+        let all = settings.read(ALL, all, syntax::seconds)?;
+        let critical = settings.read(CRITICAL, critical, syntax::seconds)?;
         Some(critical > all || by_priority.is_some() && all > 0.0)
-    };
-    let (clashes_before, clashes_since) = (clashes(0.0, 0.0)?, clashes(150.0, 30.0)?);
+    });
+    let clashes_before = clashes_before?;
+    let clashes_since = clashes_since?;
     for setting in [ALL, CRITICAL].into_iter().filter_map(|key| settings.get(key)) {
         let seconds = syntax::seconds(setting.value.text.as_deref()?)?;
         if seconds != 0.0 && seconds < 1.0 {
-            let message = format!("kubelet refuses the value of {}", setting.label);
-            findings.add(&KUBELET_VALUE, setting.value.site, message, "give it `0s`, or a second or more");
+            values::report(setting, "give it `0s`, or a second or more", findings);
         }
     }
     let (setting, message, fix) = match by_priority {
@@ -216,18 +238,22 @@ fn enforcement(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
         let message = format!("kubelet knows no {} in {}", quoted(unknown), given.label);
         findings.add(&KUBELET_VALUE, given.value.site, message, values::one_of(unknown, &LEVELS));
     }
-    let count = |level: &str| levels.iter().filter(|given| given.starts_with(level)).count();
-    if let Some(twice) = LEVELS.into_iter().find(|level| count(level) > 1) {
+
+    if let Some(twice) = LEVELS.into_iter().find(|level| count(&levels, level) > 1) {
         report(given, &format!("has `{twice}` twice"), "keep one of the two", findings);
-    } else if count("none") == 1 && levels.len() > 1 {
+    } else if count(&levels, "none") == 1 && levels.len() > 1 {
         report(given, "has `none` beside other entries", "remove `none`", findings);
     }
     for (level, key) in [("system-reserved", "systemReservedCgroup"), ("kube-reserved", "kubeReservedCgroup")] {
-        if count(level) > 0 && has_cgroup(settings, key) == Some(false) {
+        if count(&levels, level) > 0 && has_cgroup(settings, key) == Some(false) {
             report(given, &format!("has `{level}`, and `{key}` is empty"), &format!("remove `{level}`"), findings);
         }
     }
     Some(())
+}
+
+fn count(levels: &[&str], start: &str) -> usize {
+    levels.iter().filter(|level| level.starts_with(start)).count()
 }
 
 fn quota_period(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
@@ -235,8 +261,7 @@ fn quota_period(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> 
     let period = settings.get("cpuCFSQuotaPeriod")?;
     let seconds = syntax::seconds(period.value.text.as_deref()?)?;
     if !(0.001..=1.0).contains(&seconds) {
-        let message = format!("kubelet refuses the value of {}", period.label);
-        findings.add(&KUBELET_VALUE, period.value.site, message, "give it a time from `1ms` to `1s`");
+        values::report(period, "give it a time from `1ms` to `1s`", findings);
     } else if (seconds - 0.1).abs() > 1e-10 && !gate(settings, GATE, false)? {
         let fix = format!("set `{GATE}: true` in `spec.kubelet.config.featureGates`");
         report(period, "is not 100ms, and that needs a feature gate", &fix, findings);

@@ -9,6 +9,7 @@ use super::syntax::{self, DURATION_FIX};
 use crate::lint::findings::Findings;
 use crate::lint::node_config::placeholder;
 use crate::lint::rules::KUBELET_FLAG;
+use crate::lint::table;
 use prejoin_core::finding::nearest;
 use prejoin_core::text::Site;
 use prejoin_core::text::redact::{name, quoted};
@@ -20,28 +21,8 @@ const DROPPED_LATER: &str = "--pod-infra-container-image string 35";
 
 static KNOWN: LazyLock<BTreeMap<&str, Known>> = LazyLock::new(|| {
     let lines = include_str!("flags.txt").lines().filter(|line| !line.starts_with('#')).chain([DROPPED_LATER]);
-    let entry = |line: &'static str| {
-        let mut words = line.split(' ');
-        Some((words.next()?, Known { kind: words.next()?, dropped_in: words.next().and_then(|n| n.parse().ok()) }))
-    };
-    lines.filter_map(entry).collect()
+    lines.filter_map(Known::parse).collect()
 });
-
-/// Flags that are carried over from AL2's bootstrap.sh or from Docker's days, and what takes their place.
-const FOREIGN: [(&str, &str); 12] = [
-    ("--apiserver-endpoint", "remove it, and set `spec.cluster.apiServerEndpoint`"),
-    ("--b64-cluster-ca", "remove it, and set `spec.cluster.certificateAuthority`"),
-    ("--cni-bin-dir", "remove it; containerd runs the CNI"),
-    ("--cni-conf-dir", "remove it; containerd runs the CNI"),
-    ("--container-runtime", "remove it; the runtime is containerd"),
-    ("--dns-cluster-ip", "remove it, and set `spec.kubelet.config.clusterDNS`"),
-    ("--enable-docker-bridge", "remove it"),
-    ("--ip-family", "remove it; the family of `spec.cluster.cidr` decides"),
-    ("--kubelet-extra-args", "list the flags inside it as entries of their own"),
-    ("--local-disks", "remove it, and set `spec.instance.localStorage.strategy`"),
-    ("--network-plugin", "remove it; containerd runs the CNI"),
-    ("--use-max-pods", "remove it, and set `spec.kubelet.config.maxPods`"),
-];
 
 #[derive(Clone, Copy)]
 struct Known {
@@ -69,6 +50,19 @@ struct Word<'a> {
     entry: Site<'a>,
 }
 
+impl Known {
+    fn parse(line: &'static str) -> Option<(&'static str, Self)> {
+        let mut words = line.split(' ');
+        Some((words.next()?, Self { kind: words.next()?, dropped_in: words.next().and_then(|n| n.parse().ok()) }))
+    }
+}
+
+impl Word<'_> {
+    fn is_operand(&self) -> bool {
+        !self.text.starts_with('-')
+    }
+}
+
 impl<'a> Flag<'a> {
     pub fn site(&self) -> Site<'a> {
         self.entry.showing(self.name)
@@ -94,15 +88,15 @@ impl<'a> CommandLine<'a> {
                 }
                 continue;
             };
-            let is_operand = |word: &Word<'_>| !word.text.starts_with('-');
+
             let Some((name, kind)) = look_up(given, entry, findings) else {
-                words.next_if(|word| attached.is_none() && is_operand(word));
+                words.next_if(|word| attached.is_none() && word.is_operand());
                 continue;
             };
             let value = match attached {
                 Some(value) => Ok(value.to_owned()),
                 None if kind != "bool" => words.next().map(|word| word.text).ok_or(("has no value", "VALUE")),
-                None => match words.next_if(is_operand) {
+                None => match words.next_if(Word::is_operand) {
                     Some(word) if word.text == "false" => Err(("takes no separate word as its value", "false")),
                     Some(_) => Err(("takes no separate word as its value", "true")),
                     None => Ok("true".to_owned()),
@@ -125,7 +119,9 @@ impl<'a> CommandLine<'a> {
     fn split(&mut self, layers: &[Layer<'a>], findings: &mut Findings) -> Vec<Word<'a>> {
         let entries = layers.iter().flat_map(|layer| layer.flags.iter().map(|entry| (layer.source, entry)));
         let mut entries = entries.filter_map(|(source, entry)| Some((source.at(entry.mark), entry.text()?))).peekable();
-        let (mut words, mut word, mut quote) = (Vec::new(), None::<Word<'a>>, None);
+        let mut words = Vec::new();
+        let mut word = None;
+        let mut quote = None;
         while let Some((entry, text)) = entries.next() {
             if placeholder::check(entry, text, "spec.kubelet.flags", findings) {
                 // It may be the value of the flag before it.
@@ -175,7 +171,7 @@ fn look_up(given: &str, entry: Site<'_>, findings: &mut Findings) -> Option<(&'s
     let site = entry.showing(name(given));
     let spelled = format!("--{}", given.trim_start_matches('-').replace('_', "-"));
     let known = KNOWN.get_key_value(spelled.as_str()).filter(|_| given.len() == spelled.len());
-    let foreign = FOREIGN.iter().find(|(foreign, _)| *foreign == spelled).map(|(_, fix)| (*fix).to_owned());
+    let foreign = table::rows(include_str!("foreign-flags.txt")).find(|[flag, _]| *flag == spelled).map(|[_, fix]| fix);
     match known {
         Some((&("--help" | "--version"), _)) => {
             findings.add(&KUBELET_FLAG, site, format!("with `{spelled}`, kubelet only prints a text"), "remove it");
@@ -183,7 +179,7 @@ fn look_up(given: &str, entry: Site<'_>, findings: &mut Findings) -> Option<(&'s
         Some((name, Known { kind, dropped_in: None })) => return Some((name, kind)),
         Some((name, Known { kind, dropped_in: Some(release) })) => {
             let message = format!("kubelet 1.{release} and later have no flag `{name}`");
-            let added = findings.add(&KUBELET_FLAG, site, message, foreign.as_deref().unwrap_or("remove it"));
+            let added = findings.add(&KUBELET_FLAG, site, message, foreign.unwrap_or("remove it"));
             if *release > OLDEST_RELEASE {
                 added.as_warning("on those releases kubelet exits, and the node does not join");
                 return Some((name, kind));
@@ -192,8 +188,8 @@ fn look_up(given: &str, entry: Site<'_>, findings: &mut Findings) -> Option<(&'s
         None if findings.is_full(&KUBELET_FLAG) => {}
         None => {
             let current = KNOWN.iter().filter(|(_, known)| known.dropped_in.is_none()).map(|(name, _)| *name);
-            let meant = || nearest(&spelled, current).map(|meant| format!("write `{meant}`"));
-            let fix = foreign.or_else(meant).unwrap_or_else(|| "remove it".to_owned());
+            let meant = nearest(&spelled, current).map(|meant| format!("write `{meant}`"));
+            let fix = foreign.or(meant.as_deref()).unwrap_or("remove it");
             findings.add(&KUBELET_FLAG, site, format!("kubelet has no flag {}", quoted(given)), fix);
         }
     }
@@ -222,7 +218,7 @@ fn refusal(name: &str, kind: &str, value: &str) -> Option<&'static str> {
         }
         _ => return None,
     };
-    (!is_valid).then_some(fix)
+    if is_valid { None } else { Some(fix) }
 }
 
 fn separator(name: &str) -> char {

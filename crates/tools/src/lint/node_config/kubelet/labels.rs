@@ -47,9 +47,11 @@ pub fn check(flags: &[Flag<'_>], findings: &mut Findings) {
 
 fn is_reserved(key: &str) -> bool {
     let Some((namespace, _)) = key.split_once('/') else { return false };
-    let is_under =
-        |domain: &str| namespace.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    ["kubernetes.io", "k8s.io"].into_iter().any(is_under)
-        && !OPEN_NAMESPACES.into_iter().any(is_under)
+    is_under(namespace, &["kubernetes.io", "k8s.io"])
+        && !is_under(namespace, &OPEN_NAMESPACES)
         && !ALLOWED_LABELS.contains(&key)
+}
+
+fn is_under(namespace: &str, domains: &[&str]) -> bool {
+    domains.iter().any(|domain| format!(".{namespace}").ends_with(&format!(".{domain}")))
 }

@@ -24,8 +24,8 @@ pub enum Author {
 impl<'a> Layer<'a> {
     pub fn of(config: &'a NodeConfig<'a>) -> Self {
         let NodeConfig { source, root, .. } = config;
-        let (config, flags) = (root.get("spec.kubelet.config"), root.items_at("spec.kubelet.flags"));
-        Self { source, author: Author::User, config, flags, group_taints: None }
+        let flags = root.items_at("spec.kubelet.flags");
+        Self { source, author: Author::User, config: root.get("spec.kubelet.config"), flags, group_taints: None }
     }
 
     pub fn of_node_class(source: &'a SourceText, class: &'a YamlNode) -> Self {
@@ -33,7 +33,7 @@ impl<'a> Layer<'a> {
     }
 
     pub fn of_node_group(source: &'a SourceText, group: &'a YamlNode) -> Self {
-        let (config, group_taints) = (group.get("kubeletExtraConfig"), group.get("taints"));
-        Self { source, author: Author::Eksctl, config, flags: &[], group_taints }
+        let config = group.get("kubeletExtraConfig");
+        Self { source, author: Author::Eksctl, config, flags: &[], group_taints: group.get("taints") }
     }
 }

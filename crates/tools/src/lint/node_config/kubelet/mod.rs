@@ -49,10 +49,7 @@ pub fn check<'a>(layers: &[Layer<'a>], is_whole: bool, findings: &mut Findings) 
 
 /// Whether a variable may give a setting that a clash depends on. That of `--node-labels=a=$A` cannot.
 fn has_unknown_setting(layer: &Layer<'_>) -> bool {
-    let may_set = |entry: &str| {
-        let name = entry.split(['=', ' ']).next().unwrap_or_default();
-        name.contains(STAND_IN) || settings::TABLE.iter().any(|(_, flag, _)| *flag == name)
-    };
-    let texts = layer.flags.iter().chain(layer.config).filter_map(YamlNode::text);
-    texts.filter(|text| text.contains(STAND_IN)).any(may_set)
+    let texts = layer.flags.iter().chain(layer.config).map(YamlNode::as_str).filter(|text| text.contains(STAND_IN));
+    let mut names = texts.filter_map(|entry| entry.split(['=', ' ']).next());
+    names.any(|name| name.contains(STAND_IN) || settings::TABLE.iter().any(|(_, flag, _)| *flag == name))
 }

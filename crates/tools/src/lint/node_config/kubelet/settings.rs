@@ -1,15 +1,16 @@
 //! The settings in force: a later config goes over an earlier one, and a flag over every config.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
 use self::Form::{Bool, Cpus, Duration, List, Map, OneOf, Quantity, Text, Whole};
 use super::flags::Flag;
 use super::layer::Author;
 use super::{Layer, syntax};
+use crate::lint::table;
 use crate::lint::unknown::STAND_IN;
 use prejoin_core::config::yaml::{YamlNode, YamlValue};
 use prejoin_core::text::Site;
-use prejoin_core::text::redact::name;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
@@ -19,73 +20,35 @@ pub enum Form {
     Duration,
     Quantity,
     Cpus,
-    OneOf(&'static [&'static str]),
+    /// With spaces between them.
+    OneOf(&'static str),
     Text,
     List,
     Map,
 }
 
-const COUNT: Form = Whole(0, i32::MAX);
-const PORT: Form = Whole(0, 65535);
-
 /// The key in `KubeletConfiguration`, the flag if there is one, and what kubelet takes.
-pub const TABLE: &[(&str, &str, Form)] = &[
-    ("cgroupsPerQOS", "--cgroups-per-qos", Bool),
-    ("containerLogMaxFiles", "--container-log-max-files", Whole(2, i32::MAX)),
-    ("containerLogMaxSize", "--container-log-max-size", Quantity),
-    ("cpuCFSQuotaPeriod", "--cpu-cfs-quota-period", Duration),
-    ("cpuManagerPolicy", "--cpu-manager-policy", OneOf(&["none", "static"])),
-    ("cpuManagerReconcilePeriod", "--cpu-manager-reconcile-period", Duration),
-    ("enforceNodeAllocatable", "--enforce-node-allocatable", List),
-    ("eventBurst", "--event-burst", COUNT),
-    ("eventRecordQPS", "--event-qps", COUNT),
-    ("evictionHard", "--eviction-hard", Map),
-    ("evictionMaxPodGracePeriod", "--eviction-max-pod-grace-period", Whole(i32::MIN, i32::MAX)),
-    ("evictionMinimumReclaim", "--eviction-minimum-reclaim", Map),
-    ("evictionPressureTransitionPeriod", "--eviction-pressure-transition-period", Duration),
-    ("evictionSoft", "--eviction-soft", Map),
-    ("evictionSoftGracePeriod", "--eviction-soft-grace-period", Map),
-    ("featureGates", "--feature-gates", Map),
-    ("hairpinMode", "--hairpin-mode", OneOf(&["hairpin-veth", "promiscuous-bridge", "none"])),
-    ("healthzPort", "--healthz-port", PORT),
-    ("imageGCHighThresholdPercent", "--image-gc-high-threshold", Whole(0, 100)),
-    ("imageGCLowThresholdPercent", "--image-gc-low-threshold", Whole(0, 100)),
-    ("imageMaximumGCAge", "", Duration),
-    ("imageMinimumGCAge", "--minimum-image-ttl-duration", Duration),
-    ("kubeAPIBurst", "--kube-api-burst", COUNT),
-    ("kubeAPIQPS", "--kube-api-qps", COUNT),
-    ("kubeReserved", "--kube-reserved", Map),
-    ("kubeReservedCgroup", "--kube-reserved-cgroup", Text),
-    ("logging.format", "--logging-format", OneOf(&["text", "json"])),
-    ("maxParallelImagePulls", "", Whole(1, i32::MAX)),
-    ("maxPods", "--max-pods", COUNT),
-    ("memoryManagerPolicy", "--memory-manager-policy", OneOf(&["None", "Static"])),
-    ("memorySwap.swapBehavior", "", OneOf(&["NoSwap", "LimitedSwap"])),
-    ("nodeStatusMaxImages", "--node-status-max-images", Whole(-1, i32::MAX)),
-    ("nodeStatusUpdateFrequency", "--node-status-update-frequency", Duration),
-    ("oomScoreAdj", "--oom-score-adj", Whole(-1000, 1000)),
-    ("podsPerCore", "--pods-per-core", COUNT),
-    ("readOnlyPort", "--read-only-port", PORT),
-    ("registryBurst", "--registry-burst", COUNT),
-    ("registryPullQPS", "--registry-qps", COUNT),
-    ("reservedMemory", "--reserved-memory", List),
-    ("reservedSystemCPUs", "--reserved-cpus", Cpus),
-    ("runtimeRequestTimeout", "--runtime-request-timeout", Duration),
-    ("serializeImagePulls", "--serialize-image-pulls", Bool),
-    ("serverTLSBootstrap", "--rotate-server-certificates", Bool),
-    ("shutdownGracePeriod", "", Duration),
-    ("shutdownGracePeriodByPodPriority", "", List),
-    ("shutdownGracePeriodCriticalPods", "", Duration),
-    ("streamingConnectionIdleTimeout", "--streaming-connection-idle-timeout", Duration),
-    ("systemReserved", "--system-reserved", Map),
-    ("systemReservedCgroup", "--system-reserved-cgroup", Text),
-    (
-        "topologyManagerPolicy",
-        "--topology-manager-policy",
-        OneOf(&["none", "best-effort", "restricted", "single-numa-node"]),
-    ),
-    ("topologyManagerScope", "--topology-manager-scope", OneOf(&["container", "pod"])),
-];
+pub static TABLE: LazyLock<Vec<(&str, &str, Form)>> = LazyLock::new(|| {
+    table::rows(include_str!("settings.txt")).map(|[key, flag, form]| (key, flag, Form::parse(form))).collect()
+});
+
+impl Form {
+    fn parse(text: &'static str) -> Self {
+        if let Some((least, most)) = text.split_once("..") {
+            return Whole(least.parse().unwrap_or(i32::MIN), most.parse().unwrap_or(i32::MAX));
+        }
+        match text {
+            "bool" => Bool,
+            "duration" => Duration,
+            "quantity" => Quantity,
+            "cpus" => Cpus,
+            "text" => Text,
+            "list" => List,
+            "map" => Map,
+            words => OneOf(words),
+        }
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct Settings<'a>(HashMap<&'static str, Setting<'a>>);
@@ -110,9 +73,13 @@ pub struct Value<'a> {
 impl<'a> Settings<'a> {
     pub fn merge(layers: &[Layer<'a>], flags: &[Flag<'a>]) -> Self {
         let mut settings = Self::default();
-        for &(key, flag_name, form) in TABLE {
-            layers.iter().for_each(|layer| settings.add_key(layer, key, form));
-            flags.iter().filter(|flag| flag.name == flag_name).for_each(|flag| settings.add_flag(flag, key, form));
+        for &(key, flag_name, form) in TABLE.iter() {
+            for layer in layers {
+                settings.add_key(layer, key, form);
+            }
+            for flag in flags.iter().filter(|flag| flag.name == flag_name) {
+                settings.add_flag(flag, key, form);
+            }
         }
         settings
     }
@@ -131,12 +98,12 @@ impl<'a> Settings<'a> {
     }
 
     fn add_key(&mut self, layer: &Layer<'a>, key: &'static str, form: Form) {
-        let (parent, last) = key
-            .rsplit_once('.')
-            .map_or((layer.config, key), |(parent, last)| (layer.config.and_then(|c| c.get(parent)), last));
-        let entries = parent.map_or(&[][..], YamlNode::entries);
-        let Some((written, node)) = entries.iter().rfind(|(written, _)| written.as_str() == last) else { return };
-        let site = layer.source.at(written.mark).showing(last);
+        let (parent, last) = match key.split_once('.') {
+            Some((parent, last)) => (layer.config.and_then(|config| config.get(parent)), last),
+            None => (layer.config, key),
+        };
+        let Some((written, node)) = parent.and_then(|parent| parent.entry(last)) else { return };
+        let site = written.site(layer.source);
         let mut entries = self.0.remove(key).map(|earlier| earlier.entries).unwrap_or_default();
         let text = match (&node.value, form) {
             // In kubelet's drop-in, null takes nodeadm's value away.
@@ -155,7 +122,7 @@ impl<'a> Settings<'a> {
             if value.is_null() {
                 entries.remove(given);
             } else {
-                let site = layer.source.at(entry.mark).showing(name(given));
+                let site = entry.site(layer.source);
                 entries.insert(given.to_owned(), Value { site, text: known_text(value).filter(|_| is_literal) });
             }
         }
@@ -170,7 +137,8 @@ impl<'a> Settings<'a> {
     fn add_flag(&mut self, flag: &Flag<'a>, key: &'static str, form: Form) {
         let earlier = self.0.remove(key).filter(|earlier| earlier.is_flag || key == "featureGates");
         let (mut items, mut entries) = earlier.map(|earlier| (earlier.items, earlier.entries)).unwrap_or_default();
-        let (site, mut text) = (flag.site(), Some(flag.value.clone()));
+        let site = flag.site();
+        let mut text = Some(flag.value.clone());
         match form {
             Whole(..) => text = syntax::integer(&flag.value).map(|number| number.to_string()),
             List if !flag.value.is_empty() => items.extend(flag.value.split(',').map(str::to_owned)),

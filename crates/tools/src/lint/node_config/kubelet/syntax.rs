@@ -73,8 +73,6 @@ pub fn is_cpu_list(text: &str) -> bool {
 
 /// The key of a label or a taint.
 pub fn is_qualified_name(key: &str) -> bool {
-    let is_dns_label =
-        |label: &str| is_simple_name(label) && !label.contains(|c: char| c == '_' || c.is_ascii_uppercase());
     match key.split_once('/') {
         Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_simple_name(name),
         None => is_simple_name(key),
@@ -85,12 +83,15 @@ pub fn is_label_value(value: &str) -> bool {
     value.is_empty() || is_simple_name(value)
 }
 
+fn is_dns_label(label: &str) -> bool {
+    is_simple_name(label) && !label.contains(|c: char| c == '_' || c.is_ascii_uppercase())
+}
+
 fn is_simple_name(name: &str) -> bool {
-    let is_edge = |c: char| c.is_ascii_alphanumeric();
     name.len() <= 63
-        && name.starts_with(is_edge)
-        && name.ends_with(is_edge)
-        && name.chars().all(|c| is_edge(c) || "-_.".contains(c))
+        && !name.is_empty()
+        && name.trim_matches(['-', '_', '.']) == name
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 fn split_sign(text: &str) -> (&str, &str) {

@@ -49,12 +49,17 @@ pub fn check<'a>(layers: &[Layer<'a>], flags: &[Flag<'a>], findings: &mut Findin
         in_force.check(findings);
     }
     let kept: HashSet<_> = in_force.taints.iter().map(|taint| &taint.key).collect();
-    let (has_unregistered, has_unknown_key) = (in_force.may_have_unregistered(), in_force.has_unknown_key());
-    for earlier in lists.into_iter().filter(|_| !has_unknown_key) {
-        let is_kept = |taint: &Taint<'_>| {
-            if earlier.author == Author::Karpenter { has_unregistered } else { kept.contains(&taint.key) }
+    let has_unregistered = in_force.may_have_unregistered();
+    if in_force.has_unknown_key() {
+        return Some(in_force);
+    }
+    for earlier in lists {
+        let lost = match earlier.author {
+            Author::Karpenter if has_unregistered => None,
+            Author::Karpenter => earlier.taints.first(),
+            _ => earlier.taints.iter().find(|taint| !kept.contains(&taint.key)),
         };
-        if let Some(lost) = earlier.taints.iter().find(|taint| !is_kept(taint)) {
+        if let Some(lost) = lost {
             report_loss(&lost.key, &earlier, &in_force, findings);
         }
     }
@@ -86,8 +91,11 @@ fn report_loss(key: &str, earlier: &TaintList<'_>, in_force: &TaintList<'_>, fin
 impl<'a> TaintList<'a> {
     /// Karpenter looks for the key and the effect.
     pub fn may_have_unregistered(&self) -> bool {
-        let is_it = |taint: &Taint<'_>| taint.key == UNREGISTERED && ["NoExecute", STAND_IN].contains(&&*taint.effect);
-        self.has_unknown_key() || self.taints.iter().any(is_it)
+        self.has_unknown_key()
+            || self
+                .taints
+                .iter()
+                .any(|taint| taint.key == UNREGISTERED && ["NoExecute", STAND_IN].contains(&&*taint.effect))
     }
 
     fn has_unknown_key(&self) -> bool {
@@ -99,7 +107,7 @@ impl<'a> TaintList<'a> {
             let site = layer.source.whole();
             (site, vec![Taint::parse(site, &format!("{UNREGISTERED}:NoExecute"))])
         } else {
-            let (key, list) = layer.config?.entries().iter().rfind(|(key, _)| key.as_str() == KEY)?;
+            let (key, list) = layer.config?.entry(KEY)?;
             (layer.source.at(key.mark).showing(KEY), Taint::all_in(layer, list))
         };
         Some(Self { site, author: layer.author, is_flag: false, taints })
@@ -108,9 +116,10 @@ impl<'a> TaintList<'a> {
     /// eksctl gives them as a flag, ahead of the user's own.
     fn of_node_group(layer: &Layer<'a>) -> Option<Self> {
         let list = layer.group_taints?;
-        let (site, mut taints) = (layer.source.at(list.mark), Taint::all_in(layer, list));
-        taints.extend(list.entries().iter().filter_map(|(key, _)| Some(Taint::parse(site, key.text()?))));
-        (!taints.is_empty()).then_some(Self { site, author: Author::Eksctl, is_flag: true, taints })
+        let site = layer.source.at(list.mark);
+        let mut taints = Taint::all_in(layer, list);
+        taints.extend(list.keys().filter_map(|key| Some(Taint::parse(site, key.text()?))));
+        if taints.is_empty() { None } else { Some(Self { site, author: Author::Eksctl, is_flag: true, taints }) }
     }
 
     /// As for `kubectl taint`, a `-` at the end asks for a removal. kubelet ignores those.
@@ -155,11 +164,16 @@ impl<'a> Taint<'a> {
 
     /// Without those that another rule has reported.
     fn all_in(layer: &Layer<'a>, list: &YamlNode) -> Vec<Self> {
-        let read = |item: &YamlNode| {
-            let field = |key| item.get(key).map_or(Some(""), YamlNode::text).filter(|text| !placeholder::is_in(text));
-            let [key, value, effect] = [field("key")?, field("value")?, field("effect")?].map(str::to_owned);
-            Some(Self { site: layer.source.at(item.mark), key, value, effect })
-        };
-        list.items().iter().filter(|item| item.has_entries()).filter_map(read).collect()
+        let mut taints = Vec::new();
+        for item in list.items().iter().filter(|item| item.has_entries()) {
+            if let [Some(key), Some(value), Some(effect)] = ["key", "value", "effect"].map(|key| field(item, key)) {
+                taints.push(Self { site: layer.source.at(item.mark), key, value, effect });
+            }
+        }
+        taints
     }
+}
+
+fn field(taint: &YamlNode, key: &str) -> Option<String> {
+    taint.get(key).map_or(Some(""), YamlNode::text).filter(|text| !placeholder::is_in(text)).map(str::to_owned)
 }

@@ -27,8 +27,7 @@ const SIGNALS: [&str; 9] = [
 pub fn check(settings: &Settings<'_>, findings: &mut Findings) {
     for (key, setting, form) in TABLE.iter().filter_map(|(key, _, form)| Some((*key, settings.get(key)?, *form))) {
         if let Some(fix) = setting.value.text.as_deref().and_then(|text| refusal(form, text)) {
-            let message = format!("kubelet refuses the value of {}", setting.label);
-            findings.add(&KUBELET_VALUE, setting.value.site, message, fix);
+            report(setting, &fix, findings);
         }
         for (name, value) in &setting.entries {
             if key == "featureGates" {
@@ -38,6 +37,10 @@ pub fn check(settings: &Settings<'_>, findings: &mut Findings) {
             }
         }
     }
+}
+
+pub fn report(setting: &Setting<'_>, fix: &str, findings: &mut Findings) {
+    findings.add(&KUBELET_VALUE, setting.value.site, format!("kubelet refuses the value of {}", setting.label), fix);
 }
 
 /// It has no key in the config, and nodeadm gives it too.
@@ -58,7 +61,9 @@ fn refusal(form: Form, text: &str) -> Option<String> {
                 _ => format!("give it a whole number from {least} to {most}"),
             });
         }
-        Form::OneOf(words) if !words.contains(&text) => return Some(one_of(text, words)),
+        Form::OneOf(words) if words.split(' ').all(|word| word != text) => {
+            return Some(one_of(text, &Vec::from_iter(words.split(' '))));
+        }
         Form::Duration if syntax::seconds(text).is_none() => DURATION_FIX,
         Form::Quantity if syntax::quantity(text).is_none() => QUANTITY_FIX,
         Form::Cpus if !text.is_empty() && !syntax::is_cpu_list(text) => "list CPUs as in `0-1,8`, without spaces",
@@ -91,7 +96,8 @@ fn check_entry(key: &str, setting: &Setting<'_>, name: &str, value: &Value<'_>, 
         return;
     }
     let Some(text) = value.text.as_deref() else { return };
-    let (share, amount) = (syntax::percentage(text), syntax::quantity(text));
+    let share = syntax::percentage(text);
+    let amount = syntax::quantity(text);
     let (is_valid, fix) = match key {
         "evictionHard" | "evictionSoft" => (
             share.is_some_and(|share| (0.0..=100.0).contains(&share)) || amount.is_some_and(|amount| amount > 0.0),
