@@ -18,7 +18,8 @@ use crate::text::Growth;
 const VALUE_WEIGHT: usize = 64;
 const BYTE_WEIGHT: usize = 8;
 
-/// Reads prejoin's own YAML, where a key given twice is an error. It is for the config alone: see [`typed`].
+/// Reads prejoin's own YAML, where a key given twice is an error. It is for the config alone, since each
+/// type costs a copy of the parser's large deserializer.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
     // Passing duplicates through refuses them only in mappings that `T` reads, and not in nodeadm's part of the text.
     deserialize(text, DuplicateKeyPolicy::PassThrough).or_else(|mut error| {
@@ -63,7 +64,8 @@ fn mark_of(path: &Path, root: &YamlNode) -> Option<Mark> {
 }
 
 impl YamlNode {
-    /// Reads the first document, with any key that is given twice. Once the growth is excessive, every document reads as empty.
+    /// Reads the first document, with any key that is given twice. Once the growth is excessive, every document reads
+    /// as empty.
     pub fn parse(text: &str, growth: &mut Growth) -> Result<Self, YamlError> {
         let (first, _) = split_first_document(text);
         if is_blank(first) || growth.is_excessive() {

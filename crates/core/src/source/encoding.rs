@@ -58,7 +58,8 @@ pub fn decode_base64(bytes: &[u8]) -> Option<Vec<u8>> {
     BASE64.decode(bytes.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect::<Vec<_>>()).ok()
 }
 
-/// As [`decode_base64`], but a short word is not taken for base64. Nor is a config or a script: each has a `:` or a `#`.
+/// As [`decode_base64`], but a short word is not taken for base64. Nor is a config or a script: each has a `:` or a
+/// `#`.
 pub fn from_base64(bytes: &[u8]) -> Option<Vec<u8>> {
     const SHORTEST: usize = 10;
     decode_base64(bytes).filter(|decoded| decoded.len() >= SHORTEST)

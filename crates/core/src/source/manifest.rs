@@ -30,7 +30,8 @@ pub struct Carrier<'a> {
 }
 
 impl<'a> Carrier<'a> {
-    /// Also in a `List`, as `kubectl get` prints it. A document may be one group's commands, as `user-data` prints them.
+    /// Also in a `List`, as `kubectl get` prints it. A document may be one group's commands, as `user-data` prints
+    /// them.
     pub fn all_in(root: &'a YamlNode) -> Vec<Self> {
         let mut all = Vec::new();
         // The `nodeClassRef` of a NodePool has the same `kind`, but is never a document or an item.

@@ -99,7 +99,8 @@ impl<T: AsRef<[u8]>> SourceText<T> {
         self.with(bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes).to_vec())
     }
 
-    /// The one way from a user's bytes to text: UTF-8, unless a byte-order mark says otherwise. A stray byte becomes U+FFFD.
+    /// The one way from a user's bytes to text: UTF-8, unless a byte-order mark says otherwise. A stray byte becomes
+    /// U+FFFD.
     fn decode(&self) -> String {
         UTF_8.decode(self.bytes()).0.into_owned()
     }

@@ -80,7 +80,7 @@ pub fn check_misplaced(document: &Document, node_configs: &[SourceText], finding
     let error = near.error();
     let added = findings.add(&PREJOIN_CONFIG, near.source.at(Some(near.mark)), error.to_string(), error.fix());
     if !near.is_in_node_config {
-        added.as_warning("prejoin tunes no interface");
+        added.into_warning("prejoin tunes no interface");
     }
 }
 

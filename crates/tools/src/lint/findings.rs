@@ -7,7 +7,8 @@ use prejoin_core::finding::{Diagnosis, DiagnosticRule, Explain, Severity};
 use prejoin_core::source::InputError;
 use prejoin_core::text::{Growth, Site};
 
-/// For each rule and severity, so that warnings cannot crowd out an error. It bounds the work that a hostile file can cause.
+/// For each rule and severity, so that warnings cannot crowd out an error. It bounds the work that a hostile file can
+/// cause.
 pub const MOST: usize = 100;
 
 type Counts = BTreeMap<(&'static str, Severity), usize>;
@@ -159,15 +160,15 @@ impl Added<'_> {
         self.hiding("");
     }
 
-    pub fn as_error(self, effect: &'static str) {
+    pub fn into_error(self, effect: &'static str) {
         self.regrade(Severity::Error, effect);
     }
 
-    pub fn as_warning(self, effect: &'static str) {
+    pub fn into_warning(self, effect: &'static str) {
         self.regrade(Severity::Warning, effect);
     }
 
-    pub fn as_note(self, effect: &'static str) {
+    pub fn into_note(self, effect: &'static str) {
         self.regrade(Severity::Note, effect);
     }
 

@@ -147,11 +147,11 @@ impl Refusal<'_> {
                 .regrade(severity, PREJOIN_XDP_MTU.effect);
         } else if self.types.is_empty() {
             let message = format!("even on the largest instance types that the rule is for: {message}");
-            findings.add(&PREJOIN_INSTANCE_TYPE, site, message, fix).as_warning(WITHOUT_TYPES);
+            findings.add(&PREJOIN_INSTANCE_TYPE, site, message, fix).into_warning(WITHOUT_TYPES);
         } else {
             let added = findings.add(&PREJOIN_INSTANCE_TYPE, site, format!("on {}: {message}", list(self.types)), fix);
             if severity != Severity::Error {
-                added.as_warning(NOT_REQUIRED);
+                added.into_warning(NOT_REQUIRED);
             }
         }
     }

@@ -48,7 +48,7 @@ impl<'a> Launch<'a> {
         if was_base64 && self.launcher == Launcher::Karpenter {
             let fix = "give it as plain text; Karpenter encodes it";
             let added = self.findings.add(&ENCODING, delivered.at_offset(0), "`userData` is base64", fix);
-            return added.as_error("Karpenter takes it for a script, which cannot run");
+            return added.into_error("Karpenter takes it for a script, which cannot run");
         }
         let document =
             Document { has_transfer_encodings: self.launcher != Launcher::Karpenter, ..Document::read(&source) };
@@ -60,7 +60,7 @@ impl<'a> Launch<'a> {
             let added =
                 self.findings.add(&BASE64_TWICE, delivered.whole(), "the user data is base64-encoded twice", fix);
             if parts.is_whole && !parts.needs_cloud_init() {
-                added.as_note("nodeadm copes, but cloud-init would run no script that is added");
+                added.into_note("nodeadm copes, but cloud-init would run no script that is added");
             }
         }
         self.check_parts(&parts, Some(&document));
@@ -107,7 +107,7 @@ impl<'a> Launch<'a> {
         } else if let Err(error) = str::from_utf8(&document.content) {
             let fix = "save the file as UTF-8, and put binary parts in base64";
             let added = self.findings.add(&ENCODING, document.at_offset(error.valid_up_to()), "this is not UTF-8", fix);
-            added.as_error(NO_SCRIPTS);
+            added.into_error(NO_SCRIPTS);
         }
     }
 
@@ -121,9 +121,9 @@ impl<'a> Launch<'a> {
             let fix = format!("launch a {os} AMI, or write a NodeConfig in its place");
             let added = self.findings.add(&OTHER_OS, text.at_offset(0).showing(sign), message, fix);
             match self.launcher {
-                Launcher::ManagedNodeGroup => added.as_note("EKS picks the AMI, so it may be right"),
+                Launcher::ManagedNodeGroup => added.into_note("EKS picks the AMI, so it may be right"),
                 Launcher::Direct => {}
-                _ => added.as_error("the node uses none of it"),
+                _ => added.into_error("the node uses none of it"),
             }
             return Parts::default();
         }

@@ -31,7 +31,7 @@ pub fn check_size(size: usize, place: Site<'_>, launcher: Launcher, findings: &m
              and the cluster's NodeConfig, which is added later, takes about {ROOM_FOR_CLUSTER}"
         );
         let added = findings.add(&TOO_LARGE, place, message, fix);
-        added.as_warning("if it does not fit, EC2 refuses to launch the instance");
+        added.into_warning("if it does not fit, EC2 refuses to launch the instance");
     }
 }
 
@@ -98,7 +98,7 @@ pub fn report_custom_without_user_data(family: Site<'_>, findings: &mut Findings
          `--register-with-taints={UNREGISTERED}:NoExecute` in `spec.kubelet.flags`"
     );
     let added = findings.add(&KARPENTER_TAINT, family, message, fix);
-    added.as_warning("unless the AMI does both itself, the node does not join");
+    added.into_warning("unless the AMI does both itself, the node does not join");
 }
 
 /// The parts that eksctl makes of a node group's `preBootstrapCommands` and `overrideBootstrapCommand`.
@@ -139,7 +139,7 @@ pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, 
         return parts;
     };
     let added = findings.add(&NODECONFIG_KIND, text.at_offset(0), message, fix);
-    added.as_error("eksctl refuses to create the node group");
+    added.into_error("eksctl refuses to create the node group");
     parts.is_whole = !is_mime;
     if !is_mime {
         parts.scripts.push(Script::commands(text));
@@ -151,7 +151,7 @@ pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findin
     if mentions_installer(user_data) || contains_any(user_data, &[ANNOTATION, CONFIG_FILE]) {
         let message = format!("this user data sets up prejoin on {}, and prejoin runs only on AL2023", quoted(family));
         let added = findings.add(&OTHER_OS, site, message, "move these nodes to AL2023, or take prejoin's parts out");
-        added.as_error("prejoin tunes no interface, and the node may not launch or join");
+        added.into_error("prejoin tunes no interface, and the node may not launch or join");
     } else {
         let message = format!("this user data is for {}, and lint knows only AL2023", quoted(family));
         findings.add(

@@ -46,7 +46,7 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
 
 pub fn note_no_user_data(file: &SourceText, message: &str, findings: &mut Findings) {
     let fix = "none is needed; `prejoin user-data --into` adds prejoin to a node class or group";
-    findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix).as_note("there was nothing to check");
+    findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix).into_note("there was nothing to check");
 }
 
 fn is_near(given: &str, wanted: &str) -> bool {
@@ -198,7 +198,7 @@ impl Manifest<'_> {
         for entry in group.items_at(COMMANDS).iter().filter(|entry| entry.has_entries() || !entry.items().is_empty()) {
             let message = format!("this entry of `{COMMANDS}` is {}, and must be a string", entry.kind());
             let added = self.findings.add(&WRONG_TYPE, self.document.at(entry.mark), message, "write it under `- |`");
-            added.as_error("eksctl refuses the file");
+            added.into_error("eksctl refuses the file");
             self.seen.has_user_data = true;
         }
         let commands: Vec<_> = group.items_at(COMMANDS).iter().filter_map(|command| self.string(command)).collect();
@@ -257,7 +257,7 @@ impl Manifest<'_> {
 
     fn report_unread(&mut self, key: &YamlNode, message: &str, fix: &str) {
         let site = key.site(&self.document);
-        self.findings.add(&NOTHING_TO_CHECK, site, message, fix).as_error("no node gets this user data");
+        self.findings.add(&NOTHING_TO_CHECK, site, message, fix).into_error("no node gets this user data");
         self.findings.settle();
         self.seen.has_user_data = true;
     }

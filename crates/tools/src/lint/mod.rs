@@ -94,7 +94,9 @@ impl Linted {
             linted.paths.resize(linted.findings.len(), on_disk);
             linted.files += 1;
         }
-        if let (0, [directory, ..]) = (linted.files, sources) {
+        if linted.files == 0
+            && let Some(directory) = sources.first()
+        {
             linted.findings.push(nothing_found(&directory.to_string()));
             linted.paths.push(None);
         }

@@ -67,7 +67,8 @@ impl Parts {
         if declared == NODE_CONFIG && depth == 0 {
             self.add_node_config(&body, how, findings);
         } else if declared == NODE_CONFIG {
-            let (site, fix) = (part.source.at_offset(0), "move the part to the outermost multipart");
+            let site = part.source.at_offset(0);
+            let fix = "move the part to the outermost multipart";
             findings.add(&MIME_NESTED, site, "this NodeConfig is in a nested multipart", fix).hiding_a_node_config();
         } else if let Some(boundary) = part.media_type.parameter("boundary").filter(|_| part.media_type.is_multipart())
         {
@@ -184,7 +185,7 @@ fn is_misfiled(part: &Part, declared: &str, body: &SourceText, findings: &mut Fi
             message,
             "remove it, or write a NodeConfig in its place",
         );
-        added.as_warning("the node uses none of it");
+        added.into_warning("the node uses none of it");
     } else if !is_handled(effective_type(declared, text)) && !text.trim().is_empty() {
         let meant = sniff(text).or_else(|| nearest(declared, PREFIXES.map(|(_, kind)| kind)));
         // A type of the user's own may have a reader of the user's own.

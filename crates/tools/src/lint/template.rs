@@ -93,7 +93,7 @@ impl Template {
         }
         let message = "a launch template's user data must be base64";
         let added = findings.add(&ENCODING, encoded.at_offset(0), message, "encode it, as with `base64 -w0`");
-        added.as_error("EC2 refuses the launch template");
+        added.into_error("EC2 refuses the launch template");
     }
 }
 
@@ -218,7 +218,7 @@ fn check_substituted(template: Template, text: &SourceText, context: &Context<'_
             text.at(unknown::line_in(text, found).map(|line| Mark { line: line - text.line_in_file(0), column: 1 }));
         let message = "lint cannot read past the variable on this line";
         let fix = "lint a copy that has a value in its place, or the launch template once the stack has made it";
-        findings.add(&USER_DATA_UNKNOWN, site, message, fix).as_note("the rest of this YAML was not checked");
+        findings.add(&USER_DATA_UNKNOWN, site, message, fix).into_note("the rest of this YAML was not checked");
     }
 }
 

@@ -33,8 +33,7 @@ struct Splitter<'a> {
 impl Framing {
     pub fn of(document: &[u8], boundary: &str, body: usize) -> Self {
         let mut splitter = Splitter { document, delimiter: format!("--{boundary}"), ..Splitter::default() };
-        let split = lines(&document[body..]).try_for_each(|(offset, line)| splitter.take(body + offset, line));
-        let fatal = split.and_then(|()| splitter.finish(body)).err();
+        let fatal = splitter.split(body).err();
         Self { fatal, ..splitter.framing }
     }
 }
@@ -63,6 +62,13 @@ pub fn lenient_parts(document: &[u8], boundary: &str, body: usize) -> Vec<Range<
 }
 
 impl<'a> Splitter<'a> {
+    fn split(&mut self, body: usize) -> Result<(), MimeFault> {
+        for (offset, line) in lines(&self.document[body..]) {
+            self.take(body + offset, line)?;
+        }
+        self.finish(body)
+    }
+
     fn take(&mut self, offset: usize, line: &'a [u8]) -> Result<(), MimeFault> {
         let Some((closes, end)) = self.as_delimiter(line).filter(|_| !self.is_closed) else {
             self.look_for_lost_part(offset, line);

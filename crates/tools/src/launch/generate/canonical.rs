@@ -86,7 +86,8 @@ mod tests {
 
     use super::*;
 
-    /// Text that no layer alters. Karpenter drops CRs, HCL normalises Unicode, and YAML has its ways with edges and tabs.
+    /// Text that no layer alters. Karpenter drops CRs, HCL normalises Unicode, and YAML has its ways with edges and
+    /// tabs.
     fn is_plain(text: &str) -> bool {
         text.chars().all(|c| c == '\n' || c == ' ' || c.is_ascii_graphic())
             && !text.starts_with([' ', '\n'])

@@ -75,7 +75,7 @@ fn check_certificate(site: Site<'_>, encoded: &str, findings: &mut Findings) {
         findings.add(&CLUSTER_CA, site, "`spec.cluster.certificateAuthority` is base64-encoded twice", CA_FIX);
     } else if !pem.contains(BEGIN) {
         let message = "`spec.cluster.certificateAuthority` does not decode to a certificate";
-        findings.add(&CLUSTER_CA, site, message, CA_FIX).as_note("unless it is a stand-in, the node does not join");
+        findings.add(&CLUSTER_CA, site, message, CA_FIX).into_note("unless it is a stand-in, the node does not join");
     } else if !pem.contains("-----END CERTIFICATE-----") {
         findings.add(&CLUSTER_CA, site, "`spec.cluster.certificateAuthority` is cut short", CA_FIX);
     }

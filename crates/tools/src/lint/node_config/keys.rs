@@ -174,7 +174,7 @@ impl Walk<'_> {
         };
         let message = format!("`{path}` is {}, and must be {}", node.kind(), shape.kind());
         let added = self.findings.add(&WRONG_TYPE, self.source.at(node.mark), message, fix);
-        added.as_error(if is_kubelets { NO_KUBELET } else { NO_JOIN });
+        added.into_error(if is_kubelets { NO_KUBELET } else { NO_JOIN });
     }
 
     fn not_base64(&mut self, node: &YamlNode) {
@@ -185,7 +185,7 @@ impl Walk<'_> {
             let what =
                 if text.contains("-----BEGIN") { "PEM, and must be the base64 of it" } else { "not valid base64" };
             let message = format!("`spec.cluster.certificateAuthority` is {what}");
-            self.findings.add(&CLUSTER_CA, site, message, super::cluster::CA_FIX).as_error(NO_JOIN);
+            self.findings.add(&CLUSTER_CA, site, message, super::cluster::CA_FIX).into_error(NO_JOIN);
         }
     }
 }

@@ -95,7 +95,7 @@ pub fn check_settings(config: &NodeConfig<'_>, findings: &mut Findings) {
             };
             let added = found.report(config.at(node), &format!("`{path}`"), findings);
             if !is_kubelets {
-                added.as_warning("nodeadm passes it on as it is written");
+                added.into_warning("nodeadm passes it on as it is written");
             }
         }
     }

@@ -91,7 +91,7 @@ fn al2_path(command: &ShellCommand, site: Site<'_>, context: &ScriptContext, fin
         let message = format!("{} is AL2's, and AL2023 does not use it", path.name);
         let added = findings.add(&AL2_PATH, site.showing(path.name), message, path.fix(context.launcher));
         if command.is_conditional {
-            added.as_note("if this branch is taken, the command fails or has no effect");
+            added.into_note("if this branch is taken, the command fails or has no effect");
         }
     }
 }

@@ -107,7 +107,7 @@ fn check_shebang(script: &Script, findings: &mut Findings) {
     let added = findings.add(&SCRIPT_SHEBANG, script.source.at_offset(0), message, fix);
     // AWS's own examples have boothooks without one, so its build of cloud-init may differ.
     if matches!(script.start, Invocation::Boothook) {
-        added.as_note("upstream's cloud-init cannot execute such a boothook");
+        added.into_note("upstream's cloud-init cannot execute such a boothook");
     }
 }
 

@@ -61,7 +61,7 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
         let fix = "give its types with --instance-type, or lint the state after the apply";
         let place = file.derived(&group.address, String::new());
         let added = findings.add(&INSTANCE_TYPE_UNKNOWN, place.whole(), message, fix);
-        added.as_note("no user data was checked against the group's `instance_types` and `ami_type`");
+        added.into_note("no user data was checked against the group's `instance_types` and `ami_type`");
     }
     if !has_user_data {
         manifest::note_no_user_data(file, "the plan has no launch template or EC2NodeClass with user data", findings);

@@ -211,9 +211,9 @@ fn shutdown(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let added = findings.add(&KUBELET_CLASH, setting.value.site, message, fix);
     if !clashes_before {
         let effect = "from Kubernetes 1.34 on, nodeadm's defaults are 150s and 30s, and kubelet then exits";
-        added.as_warning(effect);
+        added.into_warning(effect);
     } else if !clashes_since {
-        added.as_warning("before Kubernetes 1.34 both default to zero, and kubelet then exits");
+        added.into_warning("before Kubernetes 1.34 both default to zero, and kubelet then exits");
     }
     Some(())
 }

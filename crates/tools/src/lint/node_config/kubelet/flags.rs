@@ -1,4 +1,5 @@
-//! kubelet's command line: nodeadm joins the entries with spaces, systemd splits them again, and pflag parses the words.
+//! kubelet's command line: nodeadm joins the entries with spaces, systemd splits them again, and pflag parses the
+//! words.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -134,7 +135,7 @@ impl<'a> CommandLine<'a> {
                 let fix = "give each flag an entry of its own, on one line and without `|` or `>`";
                 let added =
                     findings.add(&KUBELET_FLAG, entry, "this entry of `spec.kubelet.flags` has a line break", fix);
-                added.as_warning("kubelet gets none of the flags after the break");
+                added.into_warning("kubelet gets none of the flags after the break");
             }
             for c in text.chars().chain([' ']) {
                 if quote.is_none() && c.is_ascii_whitespace() {
@@ -181,7 +182,7 @@ fn look_up(given: &str, entry: Site<'_>, findings: &mut Findings) -> Option<(&'s
             let message = format!("kubelet 1.{release} and later have no flag `{name}`");
             let added = findings.add(&KUBELET_FLAG, site, message, foreign.unwrap_or("remove it"));
             if *release > OLDEST_RELEASE {
-                added.as_warning("on those releases kubelet exits, and the node does not join");
+                added.into_warning("on those releases kubelet exits, and the node does not join");
                 return Some((name, kind));
             }
         }

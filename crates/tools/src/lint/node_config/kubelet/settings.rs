@@ -103,7 +103,7 @@ impl<'a> Settings<'a> {
             None => (layer.config, key),
         };
         let Some((written, node)) = parent.and_then(|parent| parent.entry(last)) else { return };
-        let site = written.site(layer.source);
+        let site = layer.source.at(written.mark).showing(last);
         let mut entries = self.0.remove(key).map(|earlier| earlier.entries).unwrap_or_default();
         let text = match (&node.value, form) {
             // In kubelet's drop-in, null takes nodeadm's value away.

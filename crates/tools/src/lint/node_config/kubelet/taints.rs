@@ -149,7 +149,7 @@ impl<'a> TaintList<'a> {
             let message = format!("{who} refuses the taint {}", quoted(key));
             let added = findings.add(&KUBELET_TAINT, site.showing(name(key)), message, fix);
             if !by_kubelet {
-                added.as_error("kubelet cannot register the node");
+                added.into_error("kubelet cannot register the node");
             }
         }
     }

@@ -62,7 +62,7 @@ fn refusal(form: Form, text: &str) -> Option<String> {
             });
         }
         Form::OneOf(words) if words.split(' ').all(|word| word != text) => {
-            return Some(one_of(text, &Vec::from_iter(words.split(' '))));
+            return Some(one_of(text, &words.split(' ').collect::<Vec<_>>()));
         }
         Form::Duration if syntax::seconds(text).is_none() => DURATION_FIX,
         Form::Quantity if syntax::quantity(text).is_none() => QUANTITY_FIX,
