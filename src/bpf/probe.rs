@@ -125,8 +125,8 @@ impl Probe {
         let asked = kernel.someone_to_ask(link);
         let replied_before = !task.checks.is_empty() && answers(kernel, link, asked, TRIES);
         if let Some(controls) = &self.controls {
-            let asker = asked.and_then(|asked| Asker::new(kernel, link, asked).ok());
-            controls.prepare(link, asker.as_ref(), task.port).map_err(|cause| not_loaded(&*cause))?;
+            let request = asked.and_then(|asked| Asker::new(kernel, link, asked).ok());
+            controls.prepare(link, request.as_ref(), task.port).map_err(|cause| not_loaded(&*cause))?;
         }
         let trial = attach(kernel, link, &self.program, task.in_place_of.as_deref())?;
         let replied = answers(kernel, link, asked, if replied_before { TRIES_IF_EXPECTED } else { TRIES });

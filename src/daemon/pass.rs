@@ -104,9 +104,10 @@ impl<'a> Repairer<'a> {
     /// A record that cannot be read leaves the last good config in force.
     fn follow_active_config(&mut self) -> Result<()> {
         if self.policy.follow(self.machine.state.find()?) {
-            match self.policy.active() {
-                Some(active) => tracing::info!("following the config from {}", active.source),
-                None => tracing::info!("there is no active config any more, so only watching"),
+            if let Some(active) = self.policy.active() {
+                tracing::info!("following the config from {}", active.source);
+            } else {
+                tracing::info!("there is no active config any more, so only watching");
             }
         }
         Ok(())

@@ -10,6 +10,7 @@ use crate::lab::*;
 use crate::ready::{assert_not_ready, assert_ready};
 
 const FAULTS: [&str; 2] = ["error=ENOSPC", "signal=KILL"];
+const MOST_WRITES: usize = 100;
 const UNREADABLE: [&str; 3] = ["", r#"{"version":1,"pi"#, NEWER];
 const NEWER: &str = r#"{"version":999}"#;
 const HOOKS_RAN: &str = "/run/lab/hooks-ran";
@@ -55,7 +56,8 @@ fn at_every_write(arguments: &str, prepare: fn(), check: fn(&Run)) {
             was_hit
         };
         let on_a_node = |nth: &usize| std::thread::scope(|scope| scope.spawn(|| hit_a_write(nth)).join().unwrap());
-        assert!((1..).take_while(on_a_node).count() > 0, "{arguments} wrote nothing");
+        let writes = (1..=MOST_WRITES).take_while(on_a_node).count();
+        assert!((1..MOST_WRITES).contains(&writes), "{arguments} made {writes} writes");
     }
 }
 

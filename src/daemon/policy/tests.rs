@@ -331,7 +331,7 @@ fn a_reload_that_another_run_left_owed_waits_for_consent_and_is_retried_at_the_p
     bench.look_at(100);
     assert!(!bench.reloads() && bench.reported()[0].fix.contains("--allow-disruption"));
     bench.is_serving = false;
-    let steps: [fn(&mut Bench) -> (u32, u32); 5] = [
+    let steps: [fn(&mut Bench) -> _; 5] = [
         |bench| bench.pass(101),
         |bench| bench.check_at(101),
         |bench| bench.end_reload_at(101, false),
