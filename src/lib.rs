@@ -3,7 +3,10 @@
 //! This is the node. The command line is the stable interface, and so the library exports only its entry point.
 //! A module imports only from those above it here, and `scripts/check-imports` holds it to that.
 
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "nothing else calls the node"))]
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "nothing else calls the node")
+)]
 
 #[cfg(target_os = "linux")]
 mod kernel;

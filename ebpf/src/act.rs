@@ -12,7 +12,9 @@ use aya_ebpf::{
     programs::XdpContext,
 };
 
-use crate::orders::{Counts, DROP, MOST_QUEUES, Orders, REDIRECT, SOLICITATION_SIZE, TO_SOCKET, TX};
+use crate::orders::{
+    Counts, DROP, MOST_QUEUES, Orders, REDIRECT, SOLICITATION_SIZE, TO_SOCKET, TX,
+};
 
 #[map]
 static ORDERS: Array<Orders> = Array::with_max_entries(1, 0);
@@ -92,20 +94,30 @@ pub fn on(context: &XdpContext, counts: &mut Counts) -> Option<u32> {
         IPV4 => {
             let ip = header(context, NETWORK).filter(|ip: &&mut Ipv4| ip.protocol == UDP)?;
             (ip.fragment & FRAGMENT_OFFSET == 0).then_some(())?;
-            let udp = header(context, NETWORK + 4 * usize::from(ip.version_and_length & 0xf))?;
+            let udp = header(
+                context,
+                NETWORK + 4 * usize::from(ip.version_and_length & 0xf),
+            )?;
             for_port(ethernet, (&mut ip.source, &mut ip.destination), udp, counts)
         }
         IPV6 => {
             let ip: &mut Ipv6 = header(context, NETWORK)?;
             if ip.next_header == UDP {
-                return for_port(ethernet, (&mut ip.source, &mut ip.destination), header(context, AFTER_IPV6)?, counts);
+                return for_port(
+                    ethernet,
+                    (&mut ip.source, &mut ip.destination),
+                    header(context, AFTER_IPV6)?,
+                    counts,
+                );
             }
-            let reply: &mut Advertisement = header(context, AFTER_IPV6).filter(|_| ip.next_header == ICMPV6)?;
+            let reply: &mut Advertisement =
+                header(context, AFTER_IPV6).filter(|_| ip.next_header == ICMPV6)?;
             (reply.kind == ADVERTISEMENT && reply.flags & SOLICITED != 0).then_some(())?;
             for_reply(context, ethernet, &reply.target, SOLICITATION_SIZE)
         }
         ARP => {
-            let reply = header(context, NETWORK).filter(|arp: &&mut Arp| arp.operation == ARP_REPLY)?;
+            let reply =
+                header(context, NETWORK).filter(|arp: &&mut Arp| arp.operation == ARP_REPLY)?;
             for_reply(context, ethernet, &reply.sender, ARP_REQUEST_SIZE)
         }
         _ => None,
@@ -137,12 +149,27 @@ fn for_port<T>(
     Some(verdict)
 }
 
-#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "sizes, indexes and verdicts fit 31 bits")]
+#[expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "sizes, indexes and verdicts fit 31 bits"
+)]
 #[inline(always)]
-fn for_reply(context: &XdpContext, ethernet: &Ethernet, sender: &[u16], request_size: usize) -> Option<u32> {
+fn for_reply(
+    context: &XdpContext,
+    ethernet: &Ethernet,
+    sender: &[u16],
+    request_size: usize,
+) -> Option<u32> {
     let orders = orders()?;
-    let same = |found: &[u16], wanted: &[u16]| found.iter().zip(wanted).all(|(found, wanted)| found == wanted);
-    (same(sender, &orders.neighbour) && same(&ethernet.destination, &orders.own_mac)).then_some(())?;
+    let same = |found: &[u16], wanted: &[u16]| {
+        found
+            .iter()
+            .zip(wanted)
+            .all(|(found, wanted)| found == wanted)
+    };
+    (same(sender, &orders.neighbour) && same(&ethernet.destination, &orders.own_mac))
+        .then_some(())?;
     orders.replies += 1;
     orders.queue = context.rx_queue_index();
     (orders.acted < orders.budget).then_some(())?;
@@ -161,13 +188,25 @@ fn for_reply(context: &XdpContext, ethernet: &Ethernet, sender: &[u16], request_
     Some(verdict)
 }
 
-#[expect(clippy::cast_possible_truncation, clippy::cast_possible_wrap, reason = "a frame's size fits 31 bits")]
+#[expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_possible_wrap,
+    reason = "a frame's size fits 31 bits"
+)]
 #[inline(always)]
 fn into_request(context: &XdpContext, orders: &mut Orders, size: usize) -> bool {
     // SAFETY: the pointer is the kernel's context, and `request` has at least `size` bytes.
     unsafe {
-        bpf_xdp_adjust_tail(context.ctx, size as i32 - bpf_xdp_get_buff_len(context.ctx) as i32) == 0
-            && bpf_xdp_store_bytes(context.ctx, 0, orders.request.as_mut_ptr().cast(), size as u32) == 0
+        bpf_xdp_adjust_tail(
+            context.ctx,
+            size as i32 - bpf_xdp_get_buff_len(context.ctx) as i32,
+        ) == 0
+            && bpf_xdp_store_bytes(
+                context.ctx,
+                0,
+                orders.request.as_mut_ptr().cast(),
+                size as u32,
+            ) == 0
     }
 }
 

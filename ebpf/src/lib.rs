@@ -7,7 +7,10 @@
 
 #[cfg(feature = "acting")]
 mod act;
-#[cfg_attr(not(feature = "acting"), expect(dead_code, reason = "only the acting probe takes orders"))]
+#[cfg_attr(
+    not(feature = "acting"),
+    expect(dead_code, reason = "only the acting probe takes orders")
+)]
 #[path = "../../src/bpf/orders.rs"]
 mod orders;
 
@@ -38,7 +41,9 @@ fn prejoin_frags(context: XdpContext) -> u32 {
 #[expect(clippy::inline_always, reason = "a call would cost every packet")]
 #[inline(always)]
 fn handle(context: &XdpContext, length: u64) -> u32 {
-    let Some(counts) = SEEN.get_ptr_mut(context.rx_queue_index()) else { return XDP_PASS };
+    let Some(counts) = SEEN.get_ptr_mut(context.rx_queue_index()) else {
+        return XDP_PASS;
+    };
     // SAFETY: the value is this CPU's own, and XDP programs do not nest on a CPU.
     let counts = unsafe { &mut *counts };
     counts.packets += 1;

@@ -9,16 +9,28 @@ use prejoin_core::model::{Check, CheckResult, Link, Observation, XdpReport};
 use crate::bpf::Attached;
 
 /// `pass` comes first, unless there is no check at all.
-pub fn each_check(checks: &[Check], observe: impl Fn(Check) -> Observation) -> BTreeMap<Check, Observation> {
+pub fn each_check(
+    checks: &[Check],
+    observe: impl Fn(Check) -> Observation,
+) -> BTreeMap<Check, Observation> {
     if checks.is_empty() {
         return BTreeMap::new();
     }
-    [Check::Pass].iter().chain(checks).map(|check| (*check, observe(*check))).collect()
+    [Check::Pass]
+        .iter()
+        .chain(checks)
+        .map(|check| (*check, observe(*check)))
+        .collect()
 }
 
-pub fn run_checks(probe: &dyn Attached, link: &Link, checks: &[Check]) -> BTreeMap<Check, Observation> {
+pub fn run_checks(
+    probe: &dyn Attached,
+    link: &Link,
+    checks: &[Check],
+) -> BTreeMap<Check, Observation> {
     each_check(checks, |check| {
-        driver::known_to_crash(&link.driver, check).map_or_else(|| probe.check(check), Observation::Dangerous)
+        driver::known_to_crash(&link.driver, check)
+            .map_or_else(|| probe.check(check), Observation::Dangerous)
     })
 }
 
@@ -30,7 +42,9 @@ pub fn check_findings(
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (&check, seen) in &report.observations {
-        let Some(severity) = weigh(check, seen.result()) else { continue };
+        let Some(severity) = weigh(check, seen.result()) else {
+            continue;
+        };
         let name = &link.name;
         let reason = seen.reason(check);
         let message = match seen.result() {
@@ -40,7 +54,10 @@ pub fn check_findings(
             CheckResult::Failed => format!("the {check} check failed on {name}: {reason}"),
             CheckResult::Unsupported => format!("{check} is not supported on {name}: {reason}"),
         };
-        add_new(&mut findings, [Finding::new(severity, message, fix(link, check, seen))]);
+        add_new(
+            &mut findings,
+            [Finding::new(severity, message, fix(link, check, seen))],
+        );
     }
     findings
 }
@@ -62,7 +79,9 @@ fn fix(link: &Link, check: Check, seen: &Observation) -> &'static str {
         (Observation::Occupied(_), _) => {
             "check before that program is attached; if it is a rule's `program`, add `prove` to that rule"
         }
-        (Observation::EffectMissing, Check::Tx | Check::Redirect) => driver::of(&link.driver).fix_for_lost_frames,
+        (Observation::EffectMissing, Check::Tx | Check::Redirect) => {
+            driver::of(&link.driver).fix_for_lost_frames
+        }
         (Observation::EffectMissing, _) => {
             "look for errors in `ethtool -S` and `dmesg`, and try a newer release of the driver"
         }
@@ -84,10 +103,21 @@ fn a_release_that_is_known_to_crash_is_not_made_to_transmit() {
         }
     }
     let spared = |version| {
-        let seen = run_checks(&Working, &prejoin_core::testing::ena(5, version, 4).link, &Check::OPTIONAL);
-        let is_named = |seen: &Observation| *seen == Observation::Dangerous(format!("ena {version}"));
-        seen.into_iter().filter(|(_, seen)| is_named(seen)).map(|(check, _)| check).collect::<Vec<_>>()
+        let seen = run_checks(
+            &Working,
+            &prejoin_core::testing::ena(5, version, 4).link,
+            &Check::OPTIONAL,
+        );
+        let is_named =
+            |seen: &Observation| *seen == Observation::Dangerous(format!("ena {version}"));
+        seen.into_iter()
+            .filter(|(_, seen)| is_named(seen))
+            .map(|(check, _)| check)
+            .collect::<Vec<_>>()
     };
     assert_eq!(spared("2.13.0g"), [Check::Tx, Check::Redirect]);
-    assert_eq!([spared("2.13.1g"), spared("2.12.3g"), spared("2.13.0")], [[], [], []]);
+    assert_eq!(
+        [spared("2.13.1g"), spared("2.12.3g"), spared("2.13.0")],
+        [[], [], []]
+    );
 }

@@ -37,11 +37,16 @@ pub fn is_serving(state: &State) -> bool {
 
 impl Consent {
     pub fn new(is_given: bool) -> Self {
-        Self { is_given, ..Self::default() }
+        Self {
+            is_given,
+            ..Self::default()
+        }
     }
 
     pub fn is_serving(&self, state: &State, deadline: Deadline) -> bool {
-        *self.is_serving.get_or_init(|| state.has_mark(SERVING) || has_kubelet_started(deadline))
+        *self
+            .is_serving
+            .get_or_init(|| state.has_mark(SERVING) || has_kubelet_started(deadline))
     }
 
     pub fn may_disturb(&self, state: &State) -> bool {
@@ -55,14 +60,18 @@ impl Consent {
             return Ok(());
         }
         Err(NotBegun::NeedsConsent(Finding::error(
-            format!("this node is serving (kubelet has started), and its pods could be disturbed by {what}"),
+            format!(
+                "this node is serving (kubelet has started), and its pods could be disturbed by {what}"
+            ),
             "drain the node if a short interruption matters, then pass --allow-disruption",
         )))
     }
 }
 
 fn has_kubelet_started(deadline: Deadline) -> bool {
-    let Some(systemd) = Systemd::find() else { return false };
+    let Some(systemd) = Systemd::find() else {
+        return false;
+    };
     if exists(POD_CGROUP) {
         return true;
     }

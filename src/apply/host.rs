@@ -2,7 +2,9 @@
 
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::Result;
-use prejoin_core::model::{DropIn, Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values};
+use prejoin_core::model::{
+    DropIn, Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values,
+};
 
 use crate::bpf::{AttachError, Attachment, ProbeTask};
 use crate::kernel::KernelError;

@@ -10,7 +10,9 @@ pub const NODEADM_CACHE: &str = "/run/eks/nodeadm/config.json";
 
 pub fn from_nodeadm_cache(field: &str) -> Option<String> {
     let cache: serde_json::Value = serde_json::from_slice(&fs::read(NODEADM_CACHE).ok()?).ok()?;
-    cache["status"]["instance"][field].as_str().map(str::to_owned)
+    cache["status"]["instance"][field]
+        .as_str()
+        .map(str::to_owned)
 }
 
 /// A silent IMDS must leave most of the time for the work that needs the answer.

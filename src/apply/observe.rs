@@ -12,16 +12,31 @@ use super::wanted::Wanted;
 use crate::kernel::{KernelError, unless_gone};
 use crate::state::LinkRecords;
 
-pub fn observe(host: &dyn Host, links: &[Link], wanted: &Wanted, records: &LinkRecords) -> Result<Observed> {
+pub fn observe(
+    host: &dyn Host,
+    links: &[Link],
+    wanted: &Wanted,
+    records: &LinkRecords,
+) -> Result<Observed> {
     let primary = wanted.known_primary();
-    let stack: Vec<_> = links.iter().filter(|link| driver::may_follow(link)).collect();
-    let governed = links.iter().filter(|link| wanted.config.rule_for(link, primary).is_some());
-    let followers: BTreeSet<_> =
-        governed.flat_map(|link| driver::followers(link, link.mtu, &stack)).map(|follower| follower.link.id).collect();
+    let stack: Vec<_> = links
+        .iter()
+        .filter(|link| driver::may_follow(link))
+        .collect();
+    let governed = links
+        .iter()
+        .filter(|link| wanted.config.rule_for(link, primary).is_some());
+    let followers: BTreeSet<_> = governed
+        .flat_map(|link| driver::followers(link, link.mtu, &stack))
+        .map(|follower| follower.link.id)
+        .collect();
     let mut observed = Vec::new();
     for link in links {
         let rule = wanted.config.rule_for(link, primary);
-        let mut kinds: BTreeSet<_> = rule.into_iter().flat_map(|rule| rule.managed_kinds()).collect();
+        let mut kinds: BTreeSet<_> = rule
+            .into_iter()
+            .flat_map(|rule| rule.managed_kinds())
+            .collect();
         if followers.contains(&link.id) {
             kinds.insert(Kind::Mtu);
         }
@@ -29,7 +44,9 @@ pub fn observe(host: &dyn Host, links: &[Link], wanted: &Wanted, records: &LinkR
         if records.programs.is_err() {
             kinds.remove(&Kind::Program);
         }
-        let Some(mut read) = unless_gone(read_kinds(host, link.clone(), kinds))? else { continue };
+        let Some(mut read) = unless_gone(read_kinds(host, link.clone(), kinds))? else {
+            continue;
+        };
         if rule.is_some() || link.hardware {
             read.link = host.with_program_name(read.link);
         }
@@ -72,8 +89,13 @@ pub fn read_for_xdp(host: &dyn Host, index: u32) -> Result<ObservedLink, KernelE
 /// What a restart of the link's queues could take from it. A kind that cannot be read is let go, and RSS is read
 /// only where a rule asks for it.
 pub fn values_at_risk(host: &dyn Host, link: &Link) -> Values {
-    let kinds = driver::of(&link.driver).reset_by_restart.iter().filter(|kind| **kind != Kind::Rss);
-    let mut values: Values = kinds.flat_map(|kind| host.values(link, *kind).unwrap_or_default()).collect();
+    let kinds = driver::of(&link.driver)
+        .reset_by_restart
+        .iter()
+        .filter(|kind| **kind != Kind::Rss);
+    let mut values: Values = kinds
+        .flat_map(|kind| host.values(link, *kind).unwrap_or_default())
+        .collect();
     values.retain(|key, value| match value {
         Value::Cpus(cpus) => !cpus.is_empty(),
         Value::List(queues) => !queues.is_empty(),
@@ -83,10 +105,18 @@ pub fn values_at_risk(host: &dyn Host, link: &Link) -> Values {
     values
 }
 
-fn read_kinds(host: &dyn Host, link: Link, kinds: impl IntoIterator<Item = Kind>) -> Result<ObservedLink, KernelError> {
+fn read_kinds(
+    host: &dyn Host,
+    link: Link,
+    kinds: impl IntoIterator<Item = Kind>,
+) -> Result<ObservedLink, KernelError> {
     let mut readings = BTreeMap::new();
     for kind in kinds {
         readings.insert(kind, host.read(&link, kind)?);
     }
-    Ok(ObservedLink { link, peer: None, readings })
+    Ok(ObservedLink {
+        link,
+        peer: None,
+        readings,
+    })
 }

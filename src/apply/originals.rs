@@ -23,18 +23,27 @@ pub fn is_away(host: &dyn Host, original: &Original) -> bool {
 }
 
 /// Finds among `links` those that have come back from another namespace with a new index.
-pub fn follow_links<'a>(host: &dyn Host, originals: &mut Originals, links: impl IntoIterator<Item = &'a Link>) {
+pub fn follow_links<'a>(
+    host: &dyn Host,
+    originals: &mut Originals,
+    links: impl IntoIterator<Item = &'a Link>,
+) {
     let originals = &mut originals.links;
     for link in links {
         if originals.iter().any(|original| original.is_of(link)) {
             continue;
         }
-        if let Some(original) = originals.iter_mut().find(|each| each.is_of_the_device(link) && is_away(host, each)) {
+        if let Some(original) = originals
+            .iter_mut()
+            .find(|each| each.is_of_the_device(link) && is_away(host, each))
+        {
             original.id = link.id;
         }
     }
     while originals.len() > MOST_LINKS
-        && let Some(oldest) = originals.iter().position(|original| is_away(host, original))
+        && let Some(oldest) = originals
+            .iter()
+            .position(|original| is_away(host, original))
     {
         originals.remove(oldest);
     }
@@ -52,7 +61,12 @@ pub fn keep_side_effects(host: &dyn Host, touched: &mut Originals, plan: &Plan) 
             if unmanaged.is_empty() {
                 continue;
             }
-            let Ok(now) = host.link(original.id.index).and_then(|link| host.values(&link, kind)) else { continue };
+            let Ok(now) = host
+                .link(original.id.index)
+                .and_then(|link| host.values(&link, kind))
+            else {
+                continue;
+            };
             for (key, from) in unmanaged {
                 let to = now.get(&key).cloned().unwrap_or(Value::Absent);
                 if to == from {
@@ -73,7 +87,9 @@ pub fn keep_side_effects(host: &dyn Host, touched: &mut Originals, plan: &Plan) 
 pub fn forget_links(host: &dyn Host, _: &Lock, deleted: &BTreeSet<u32>) -> Result<()> {
     let namespace = host.platform().namespace;
     host.state().update(|all: &mut Originals| {
-        all.links.retain(|Original { id, .. }| id.namespace != namespace || !deleted.contains(&id.index));
+        all.links.retain(|Original { id, .. }| {
+            id.namespace != namespace || !deleted.contains(&id.index)
+        });
     })?;
     host.state().update(|all: &mut Proofs| {
         all.proofs.retain(|proof| {

@@ -65,6 +65,13 @@ impl<'a> Pass<'a> {
             // These may be the cause of the planner's own findings, and so come first.
             plan.findings.rotate_left(of_planner);
         }
-        Ok(Self { host, mode, wanted, records, network_files: observed.network_files, plan })
+        Ok(Self {
+            host,
+            mode,
+            wanted,
+            records,
+            network_files: observed.network_files,
+            plan,
+        })
     }
 }

@@ -43,10 +43,27 @@ struct PlannedLink {
 
 pub fn preview(machine: &Machine, loaded: &Loaded) -> Result<Preview> {
     let Machine { kernel, state, .. } = machine;
-    let wanted = Wanted::new(kernel, loaded, &Primary::default(), Deadline::after(loaded.config.timeout()));
-    let mut plan = Pass::plan(machine, Mode::Manual, &wanted, &state.link_records(), &kernel.links()?)?.plan;
-    for link in plan.links.iter().filter(|link| link.steps.iter().any(|step| step.kind == Kind::Queues)) {
-        plan.side_effects.extend(link.lost_with_queues(values_at_risk(machine, link.link())));
+    let wanted = Wanted::new(
+        kernel,
+        loaded,
+        &Primary::default(),
+        Deadline::after(loaded.config.timeout()),
+    );
+    let mut plan = Pass::plan(
+        machine,
+        Mode::Manual,
+        &wanted,
+        &state.link_records(),
+        &kernel.links()?,
+    )?
+    .plan;
+    for link in plan
+        .links
+        .iter()
+        .filter(|link| link.steps.iter().any(|step| step.kind == Kind::Queues))
+    {
+        plan.side_effects
+            .extend(link.lost_with_queues(values_at_risk(machine, link.link())));
     }
     if let Some(mtu) = Cni::read(kernel, state, &wanted.to_active())?.wanted
         && let Some(advice) = CniAdvice::for_mtu(&wanted.config, mtu)

@@ -30,7 +30,9 @@ fn find(kernel: &Kernel, deadline: Deadline) -> Result<Link> {
         if links.iter().any(|link| link.hardware) {
             links.retain(|link| link.hardware);
         } else if links.is_empty() {
-            let message = format!("{witness} gives {mac} as the primary interface, and no interface has that address");
+            let message = format!(
+                "{witness} gives {mac} as the primary interface, and no interface has that address"
+            );
             return Err(Finding::error(message, FIX));
         }
     } else {
@@ -40,9 +42,15 @@ fn find(kernel: &Kernel, deadline: Deadline) -> Result<Link> {
     let doubt = match &links[..] {
         [link] => return Ok(link.clone()),
         [] => "neither IMDS nor nodeadm's cache names it, and there is no default route".to_owned(),
-        _ => format!("{} are equally likely", list(links.iter().map(|link| &link.name))),
+        _ => format!(
+            "{} are equally likely",
+            list(links.iter().map(|link| &link.name))
+        ),
     };
-    Err(Finding::error(format!("cannot tell which interface is the primary: {doubt}"), FIX))
+    Err(Finding::error(
+        format!("cannot tell which interface is the primary: {doubt}"),
+        FIX,
+    ))
 }
 
 /// With who has named it.

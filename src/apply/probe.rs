@@ -24,15 +24,25 @@ pub fn probe_link<'a>(
     if let Some(finding) = occupied(&link) {
         return Err(finding);
     }
-    let attachment = host.attach_probe(&link, task).map_err(|error| not_attached(host, &link, task.mode, error))?;
+    let attachment = host
+        .attach_probe(&link, task)
+        .map_err(|error| not_attached(host, &link, task.mode, error))?;
     let observations = run_checks(attachment.as_ref(), &link, &task.checks);
-    Ok((report.probed(attachment.traffic()).checked(observations), Some(attachment)))
+    Ok((
+        report.probed(attachment.traffic()).checked(observations),
+        Some(attachment),
+    ))
 }
 
 pub fn not_attached(host: &dyn Host, link: &Link, mode: XdpMode, error: AttachError) -> Finding {
     match error {
-        AttachError::Refused(cause) => take_refusal(host, link, mode, &cause)
-            .unwrap_or_else(|| cause.during(format!("attach an XDP program to {}", link.name)).error()),
+        AttachError::Refused(cause) => {
+            take_refusal(host, link, mode, &cause).unwrap_or_else(|| {
+                cause
+                    .during(format!("attach an XDP program to {}", link.name))
+                    .error()
+            })
+        }
         AttachError::Other(finding) => finding,
     }
 }

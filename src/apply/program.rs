@@ -19,12 +19,18 @@ pub fn inspect_objects(config: &Config) -> Objects {
     objects
 }
 
-fn inspect(given: &prejoin_core::config::setting::Program, mode: Option<XdpMode>) -> Result<ObjectProgram> {
+fn inspect(
+    given: &prejoin_core::config::setting::Program,
+    mode: Option<XdpMode>,
+) -> Result<ObjectProgram> {
     let file = ObjectFile::read(&given.object.0, given.sha256.as_ref().map(|sum| &*sum.0))?;
     let program = file.program(given.name.as_ref().map(|name| &*name.0))?;
     if mode == Some(XdpMode::Frags) && program.mode == XdpMode::Native {
         return Err(Finding::error(
-            format!("the rule says `xdp: frags`, and program {} is not built for frags", program.name),
+            format!(
+                "the rule says `xdp: frags`, and program {} is not built for frags",
+                program.name
+            ),
             "put the program in the section `xdp.frags`, or remove `xdp` to get an MTU that it can take",
         ));
     }
@@ -36,15 +42,26 @@ pub fn objects_in_force(active: &Active, pinned: &PinnedPrograms) -> Objects {
     let mut objects = active.objects.clone();
     for found in objects.values_mut() {
         let Ok(program) = found else { continue };
-        match pinned.labelled(&program.label()).map(|pinned| &pinned.has_cut_off) {
+        match pinned
+            .labelled(&program.label())
+            .map(|pinned| &pinned.has_cut_off)
+        {
             Some(None) => {}
             Some(Some(link)) => {
-                let message =
-                    format!("program {} cut {link} off from its gateway, and was taken off again", program.name);
-                *found = Err(Finding::error(message, format!("{PASS_REPLIES}; then run `prejoin apply`")));
+                let message = format!(
+                    "program {} cut {link} off from its gateway, and was taken off again",
+                    program.name
+                );
+                *found = Err(Finding::error(
+                    message,
+                    format!("{PASS_REPLIES}; then run `prejoin apply`"),
+                ));
             }
             None => {
-                *found = Err(Finding::error(format!("program {} is not loaded", program.name), "run `prejoin apply`"));
+                *found = Err(Finding::error(
+                    format!("program {} is not loaded", program.name),
+                    "run `prejoin apply`",
+                ));
             }
         }
     }
@@ -54,11 +71,17 @@ pub fn objects_in_force(active: &Active, pinned: &PinnedPrograms) -> Objects {
 /// Warns of files that would give another program than the one in force.
 pub fn changed_objects(active: &Active) -> Vec<Finding> {
     let mut warnings = Vec::new();
-    for ObjectProgram { path, name, sha256, .. } in active.objects.values().flatten() {
+    for ObjectProgram {
+        path, name, sha256, ..
+    } in active.objects.values().flatten()
+    {
         let now = ObjectFile::read(path, None).and_then(|file| file.program(Some(name)));
         if now.is_ok_and(|now| now.sha256 != *sha256) {
             let message = format!("{path} has changed since program {name} was loaded from it");
-            warnings.push(Finding::warning(message, "run `prejoin apply` to swap the new one in"));
+            warnings.push(Finding::warning(
+                message,
+                "run `prejoin apply` to swap the new one in",
+            ));
         }
     }
     warnings

@@ -6,8 +6,16 @@ use super::host::Host;
 use crate::state::Lock;
 
 /// A restart of the queues during `work` runs no hook.
-pub fn excusing_restarts<T>(host: &dyn Host, _: &Lock, runs: &HookRuns, work: impl FnOnce() -> T) -> T {
-    let links: Vec<_> = runs.indexes().filter_map(|index| host.link(index).ok()).collect();
+pub fn excusing_restarts<T>(
+    host: &dyn Host,
+    _: &Lock,
+    runs: &HookRuns,
+    work: impl FnOnce() -> T,
+) -> T {
+    let links: Vec<_> = runs
+        .indexes()
+        .filter_map(|index| host.link(index).ok())
+        .collect();
     let outcome = work();
     if !links.is_empty() {
         // At worst the hooks run once more.

@@ -6,7 +6,9 @@ use prejoin_core::config::setting::below_ipv6;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::driver::{self, Follower};
 use prejoin_core::finding::{Finding, Result, any_error};
-use prejoin_core::model::{Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, RssTable, Step, Target, Value, Why};
+use prejoin_core::model::{
+    Change, DropIn, Key, Kind, Link, NetworkFile, Outcome, RssTable, Step, Target, Value, Why,
+};
 use prejoin_core::plan::diff;
 use serde::Serialize;
 
@@ -57,7 +59,10 @@ pub fn restore(host: &dyn Host, originals: &Originals, drop_ins: Vec<DropIn>) ->
     let mut in_order: Vec<_> = originals.links.iter().rev().collect();
     in_order.sort_by_key(|original| original.depth);
     // A program narrows what its own link takes, and its peer too.
-    for original in in_order.iter().filter(|original| original.values.contains_key(&Kind::Program)) {
+    for original in in_order
+        .iter()
+        .filter(|original| original.values.contains_key(&Kind::Program))
+    {
         restorer.put_back(&original.with_only(Kind::Program));
     }
     for original in &in_order {
@@ -86,7 +91,9 @@ pub fn restore(host: &dyn Host, originals: &Originals, drop_ins: Vec<DropIn>) ->
 pub fn pending_changes(host: &dyn Host, originals: &Originals) -> Vec<Change> {
     let mut changes = Vec::new();
     for original in &originals.links {
-        let Ok(Some(link)) = link_with(host, original) else { continue };
+        let Ok(Some(link)) = link_with(host, original) else {
+            continue;
+        };
         for &kind in original.values.keys() {
             if let Ok(Some((step, _))) = step_back(host, &link, original, kind, false) {
                 changes.extend(step.changes);
@@ -98,17 +105,30 @@ pub fn pending_changes(host: &dyn Host, originals: &Originals) -> Vec<Change> {
 
 /// Those that are not as they were, and those for which a reload is still owed.
 pub fn pending_drop_ins(host: &dyn Host, originals: &Originals) -> Vec<DropIn> {
-    let mut files = host.network_files(&indexes_of(&host.links_where(&|_| true).unwrap_or_default()));
+    let mut files = host.network_files(&indexes_of(
+        &host.links_where(&|_| true).unwrap_or_default(),
+    ));
     // A file may govern no link by now, and still have its drop-in.
     for name in originals.drop_ins.keys() {
         if files.iter().all(|file| file.name != *name) {
             let pinned_mtu = networkd::pinned_mtu(name);
-            files.push(NetworkFile { name: name.clone(), pinned_mtu, ..NetworkFile::default() });
+            files.push(NetworkFile {
+                name: name.clone(),
+                pinned_mtu,
+                ..NetworkFile::default()
+            });
         }
     }
     files
         .iter()
-        .filter_map(|file| file.toward(*originals.drop_ins.get(&file.name).unwrap_or(&file.pinned_mtu)))
+        .filter_map(|file| {
+            file.toward(
+                *originals
+                    .drop_ins
+                    .get(&file.name)
+                    .unwrap_or(&file.pinned_mtu),
+            )
+        })
         .collect()
 }
 
@@ -121,8 +141,17 @@ fn step_back(
     with_absent: bool,
 ) -> Result<Option<(Step, Vec<Target>)>, KernelError> {
     let present = host.values(link, kind)?;
-    let owed = original.values[&kind].clone().into_iter().filter(|(key, _)| with_absent || present.contains_key(key));
-    let targets: Vec<_> = owed.map(|(setting, value)| Target { setting, value, why: Why::Original }).collect();
+    let owed = original.values[&kind]
+        .clone()
+        .into_iter()
+        .filter(|(key, _)| with_absent || present.contains_key(key));
+    let targets: Vec<_> = owed
+        .map(|(setting, value)| Target {
+            setting,
+            value,
+            why: Why::Original,
+        })
+        .collect();
     Ok(diff(link, kind, &present, &targets).map(|step| (step, targets)))
 }
 
@@ -145,8 +174,10 @@ impl Restorer<'_> {
                 return self.report.left.keep(original.clone());
             }
         };
-        let (late, early): (Vec<Kind>, Vec<_>) =
-            original.values.keys().partition(|kind| driver::is_set_last(&link.driver, **kind));
+        let (late, early): (Vec<Kind>, Vec<_>) = original
+            .values
+            .keys()
+            .partition(|kind| driver::is_set_last(&link.driver, **kind));
         for kind in early.into_iter().rev().chain(late) {
             if let Err(finding) = self.put_back_kind(&link, original, kind) {
                 self.report.findings.push(finding);
@@ -158,14 +189,18 @@ impl Restorer<'_> {
     fn put_back_kind(&mut self, link: &Link, original: &Original, kind: Kind) -> Result<()> {
         if kind == Kind::Rss && !link.is_up() {
             let message = format!("rss cannot be put back on {} while it is down", link.name);
-            return Err(Finding::error(message, "bring it up, then run `prejoin revert`"));
+            return Err(Finding::error(
+                message,
+                "bring it up, then run `prejoin revert`",
+            ));
         }
         let lacks_queues = self.is_left(original, Kind::Queues);
         let mut written = match step_back(self.host, link, original, kind, false)? {
             Some((step, targets)) => self.perform(link, original, step, &targets),
             None => Ok(()),
         };
-        if kind == Kind::Rss && original.value(&Key::RssQueues) == Some(&RssTable::default_value()) {
+        if kind == Kind::Rss && original.value(&Key::RssQueues) == Some(&RssTable::default_value())
+        {
             release_rss_table(self.host, link);
         }
         if (written.is_err() || lacks_queues)
@@ -178,12 +213,21 @@ impl Restorer<'_> {
             && kind.limits_xdp()
             && let Some(program) = self.host.with_program_name(link.clone()).native_program()
         {
-            finding.fix = format!("detach XDP {program} from {}, then run `prejoin revert`", link.name);
+            finding.fix = format!(
+                "detach XDP {program} from {}, then run `prejoin revert`",
+                link.name
+            );
         }
         written
     }
 
-    fn perform(&mut self, link: &Link, original: &Original, step: Step, targets: &[Target]) -> Result<()> {
+    fn perform(
+        &mut self,
+        link: &Link,
+        original: &Original,
+        step: Step,
+        targets: &[Target],
+    ) -> Result<()> {
         let followers = self.foresee(link, &step)?;
         if step.kind == Kind::Queues && original.value(&Key::RssQueues).is_some() {
             release_rss_table(self.host, link);
@@ -195,7 +239,12 @@ impl Restorer<'_> {
                 && let Ok(now) = self.host.link(before.id.index)
                 && now.mtu != before.mtu
             {
-                let moved = Change::side_effect(&now.name, Key::Mtu, Value::Number(before.mtu), Value::Number(now.mtu));
+                let moved = Change::side_effect(
+                    &now.name,
+                    Key::Mtu,
+                    Value::Number(before.mtu),
+                    Value::Number(now.mtu),
+                );
                 self.report.side_effects.push(moved);
             }
         }
@@ -208,8 +257,13 @@ impl Restorer<'_> {
         if let Some(hazard) = (driver::of(&link.driver).hazard)(link, step.kind) {
             return Err(hazard);
         }
-        let Some(mtu) = step.values().get(&Key::Mtu).and_then(Value::number) else { return Ok(Vec::new()) };
-        let stack = self.host.links_where(&driver::may_follow).unwrap_or_default();
+        let Some(mtu) = step.values().get(&Key::Mtu).and_then(Value::number) else {
+            return Ok(Vec::new());
+        };
+        let stack = self
+            .host
+            .links_where(&driver::may_follow)
+            .unwrap_or_default();
         let followers = driver::followers(link, mtu, &stack.iter().collect::<Vec<_>>());
         self.check_ipv6(link, mtu)?;
         for follower in &followers {
@@ -220,14 +274,21 @@ impl Restorer<'_> {
 
     fn check_ipv6(&self, link: &Link, mtu: u32) -> Result<()> {
         let readings = self.host.read(link, Kind::Mtu).unwrap_or_default();
-        match readings.get(&Key::Mtu).and_then(|reading| below_ipv6(&link.name, reading, mtu)) {
+        match readings
+            .get(&Key::Mtu)
+            .and_then(|reading| below_ipv6(&link.name, reading, mtu))
+        {
             Some(issue) => Err(issue.finding),
             None => Ok(()),
         }
     }
 
     fn is_left(&self, original: &Original, kind: Kind) -> bool {
-        self.report.left.links.iter().any(|left| left.id == original.id && left.values.contains_key(&kind))
+        self.report
+            .left
+            .links
+            .iter()
+            .any(|left| left.id == original.id && left.values.contains_key(&kind))
     }
 
     /// Says whether networkd has read them.
@@ -237,11 +298,17 @@ impl Restorer<'_> {
                 Ok(()) => self.report.drop_ins.push(drop_in),
                 Err(error) => {
                     self.report.findings.push(error);
-                    self.report.left.drop_ins.insert(drop_in.network_file, drop_in.to);
+                    self.report
+                        .left
+                        .drop_ins
+                        .insert(drop_in.network_file, drop_in.to);
                 }
             }
         }
-        if let Err(finding) = self.host.reload_networkd(&self.report.drop_ins, self.deadline) {
+        if let Err(finding) = self
+            .host
+            .reload_networkd(&self.report.drop_ins, self.deadline)
+        {
             self.report.findings.push(finding);
             return false;
         }

@@ -26,7 +26,9 @@ pub struct Revert {
 
 pub fn revert(machine: &Machine, consent: &Consent) -> Result<Restored, NotBegun> {
     check_privilege()?;
-    let lock = machine.state.lock(Deadline::after(Config::default().timeout()))?;
+    let lock = machine
+        .state
+        .lock(Deadline::after(Config::default().timeout()))?;
     let restored = Revert::with_consent(machine, consent)?.run(machine, &lock)?;
     start_or_stop_plugin(&machine.kernel, &machine.state);
     Ok(restored)
@@ -37,9 +39,14 @@ impl Revert {
     pub fn with_consent(machine: &Machine, consent: &Consent) -> Result<Self, NotBegun> {
         let revert = Self::prepare(machine)?;
         if !consent.may_disturb(&machine.state) {
-            let pods = read_network(&machine.kernel, &machine.state, &|link| revert.own.has(link, &Key::Mtu))?;
+            let pods = read_network(&machine.kernel, &machine.state, &|link| {
+                revert.own.has(link, &Key::Mtu)
+            })?;
             let changes = pending_changes(machine, &revert.own);
-            consent.check(&machine.state, &disruptions(&changes, &revert.drop_ins, pods.largest_pod_mtu()))?;
+            consent.check(
+                &machine.state,
+                &disruptions(&changes, &revert.drop_ins, pods.largest_pod_mtu()),
+            )?;
         }
         Ok(revert)
     }
@@ -50,10 +57,21 @@ impl Revert {
         follow_links(host, &mut all, &host.links_where(&|_| true)?);
         let namespace = host.platform().namespace;
         let own = Originals {
-            links: all.links.extract_if(.., |original| original.id.namespace == namespace).collect(),
-            drop_ins: if host.owns_run() { std::mem::take(&mut all.drop_ins) } else { BTreeMap::new() },
+            links: all
+                .links
+                .extract_if(.., |original| original.id.namespace == namespace)
+                .collect(),
+            drop_ins: if host.owns_run() {
+                std::mem::take(&mut all.drop_ins)
+            } else {
+                BTreeMap::new()
+            },
         };
-        Ok(Self { drop_ins: pending_drop_ins(host, &own), own, of_other_namespaces: all })
+        Ok(Self {
+            drop_ins: pending_drop_ins(host, &own),
+            own,
+            of_other_namespaces: all,
+        })
     }
 
     /// It must have been prepared under the same lock.
@@ -62,14 +80,32 @@ impl Revert {
         // First, or the daemon would take what follows for drift.
         state.remove::<Active>()?;
         let mut restored = restore(host, &self.own, self.drop_ins);
-        for away in restored.left.links.iter().filter(|original| is_away(host, original)) {
-            let message = format!("{} has left this network namespace, or was deleted", away.name);
-            restored.findings.push(Finding::note(message, "if it comes back, run `prejoin revert` again"));
+        for away in restored
+            .left
+            .links
+            .iter()
+            .filter(|original| is_away(host, original))
+        {
+            let message = format!(
+                "{} has left this network namespace, or was deleted",
+                away.name
+            );
+            restored.findings.push(Finding::note(
+                message,
+                "if it comes back, run `prejoin revert` again",
+            ));
         }
         restored.findings.extend(warning_of(host.tidy_pins()));
         let left = self.of_other_namespaces.and(&restored.left);
-        let saved = if left.is_empty() { state.remove::<Originals>() } else { state.replace(&left) };
+        let saved = if left.is_empty() {
+            state.remove::<Originals>()
+        } else {
+            state.replace(&left)
+        };
         restored.findings.extend(saved.err());
-        Ok(Restored { result: restored.outcome(), ..restored })
+        Ok(Restored {
+            result: restored.outcome(),
+            ..restored
+        })
     }
 }

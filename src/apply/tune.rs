@@ -16,12 +16,19 @@ use crate::pods::{start_or_stop_plugin, under_config};
 use crate::state::{State, WithoutFrags};
 
 /// All or nothing. With `save`, a config that has worked is kept for later boots.
-pub fn apply_by_hand(machine: &Machine, loaded: &Loaded, consent: &Consent, save: bool) -> Result<Applied, NotBegun> {
+pub fn apply_by_hand(
+    machine: &Machine,
+    loaded: &Loaded,
+    consent: &Consent,
+    save: bool,
+) -> Result<Applied, NotBegun> {
     let deadline = Deadline::after(loaded.config.timeout());
     let wanted = Wanted::new(&machine.kernel, loaded, &Primary::default(), deadline);
     let mut applied = tune(machine, &wanted, Mode::Manual, consent, deadline)?;
     if save && applied.succeeded() {
-        applied.findings.extend(loaded.save().err().map(Finding::from));
+        applied
+            .findings
+            .extend(loaded.save().err().map(Finding::from));
     }
     applied.findings.extend_from_slice(&loaded.warnings);
     Ok(applied)
@@ -59,18 +66,31 @@ pub fn again_if_frags_are_refused(
 ) -> Result<Applied, NotBegun> {
     let known = state.read::<WithoutFrags>();
     let first = pass()?;
-    if state.read() == known { Ok(first) } else { Ok(first.followed_by(pass()?)) }
+    if state.read() == known {
+        Ok(first)
+    } else {
+        Ok(first.followed_by(pass()?))
+    }
 }
 
 /// The plan's own, and the hooks that the daemon would run on the present links once the config is in force.
 pub fn disruptions_of(machine: &Machine, wanted: &Wanted, plan: &Plan) -> Result<Vec<Disruption>> {
-    let pods = under_config(&machine.kernel, &machine.state, &wanted.config, wanted.known_primary())?;
+    let pods = under_config(
+        &machine.kernel,
+        &machine.state,
+        &wanted.config,
+        wanted.known_primary(),
+    )?;
     let mut all = plan.disruptions(&pods);
     let mut hooks = LinkHook::all_of(&wanted.config);
     // If it cannot be told which hooks are in force, each counts as new.
     if let Ok(Some(active)) = machine.state.find::<Active>() {
         hooks.retain(|hook| !active.link_hooks.contains(hook));
     }
-    all.extend(hooks.into_iter().map(|hook| Disruption::LinkHook(hook.name)));
+    all.extend(
+        hooks
+            .into_iter()
+            .map(|hook| Disruption::LinkHook(hook.name)),
+    );
     Ok(all)
 }

@@ -36,8 +36,10 @@ impl Wanted {
     /// As it was found out when the config was made active. It has no hooks.
     pub fn in_force(active: &Active, records: &LinkRecords) -> Self {
         let config = active.config.0.clone();
-        let unknown =
-            Finding::error("the primary interface was not known when the config was applied", "run `prejoin apply`");
+        let unknown = Finding::error(
+            "the primary interface was not known when the config was applied",
+            "run `prejoin apply`",
+        );
         let objects = match &records.programs {
             Ok(pinned) => objects_in_force(active, pinned),
             Err(_) => active.objects.clone(),
@@ -55,15 +57,27 @@ impl Wanted {
     }
 
     pub fn to_active(&self) -> Active {
-        Active::new(&self.source, &self.config, self.known_primary(), self.objects.clone())
+        Active::new(
+            &self.source,
+            &self.config,
+            self.known_primary(),
+            self.objects.clone(),
+        )
     }
 }
 
 /// The primary's being unknown matters as much as the rules do that go by role.
 fn if_needed(config: &Config, primary: impl FnOnce() -> Result<LinkId>) -> Result<Option<LinkId>> {
-    let by_role = config.interfaces.iter().filter(|rule| rule.selector.role.is_some() && config.applies(rule));
+    let by_role = config
+        .interfaces
+        .iter()
+        .filter(|rule| rule.selector.role.is_some() && config.applies(rule));
     let by_role: Vec<_> = by_role.collect();
-    let Some(first) = by_role.first() else { return Ok(None) };
+    let Some(first) = by_role.first() else {
+        return Ok(None);
+    };
     let severity = Severity::of_failure(by_role.iter().any(|rule| rule.is_required()));
-    primary().map(Some).map_err(|unknown| unknown.graded(severity).at(&config.file, first.mark))
+    primary()
+        .map(Some)
+        .map_err(|unknown| unknown.graded(severity).at(&config.file, first.mark))
 }

@@ -22,15 +22,26 @@ pub struct Trial {
 impl Kernel {
     /// `in_place_of` is the label of the program that prejoin has attached there. That one is swapped in one step,
     /// which restarts no queue. Any other program is never replaced.
-    pub fn try_program(&self, link: &Link, program: &OwnedFd, in_place_of: Option<&str>) -> Result<Trial, OsError> {
+    pub fn try_program(
+        &self,
+        link: &Link,
+        program: &OwnedFd,
+        in_place_of: Option<&str>,
+    ) -> Result<Trial, OsError> {
         if let Some(label) = in_place_of {
             let displaced = Some((link.id, pins::open_program(label)?));
-            let trial = Trial { bpf_link: pins::take_link(link.id)?, displaced };
+            let trial = Trial {
+                bpf_link: pins::take_link(link.id)?,
+                displaced,
+            };
             syscall::update_link(&trial.bpf_link, program)?;
             return Ok(trial);
         }
         match syscall::create_link(link.id.index, program) {
-            Ok(bpf_link) => Ok(Trial { bpf_link, displaced: None }),
+            Ok(bpf_link) => Ok(Trial {
+                bpf_link,
+                displaced: None,
+            }),
             Err(errno) => match self.ask_for_reason(link.id.index, program.as_fd()) {
                 Err(reason) if reason.errno == errno => Err(reason),
                 _ => Err(errno.into()),
@@ -45,7 +56,10 @@ impl Kernel {
         self.route.change_both(
             set_xdp(
                 index,
-                vec![LinkXdp::Fd(program), LinkXdp::Flags(XDP_FLAGS_DRV_MODE | XDP_FLAGS_UPDATE_IF_NOEXIST)],
+                vec![
+                    LinkXdp::Fd(program),
+                    LinkXdp::Flags(XDP_FLAGS_DRV_MODE | XDP_FLAGS_UPDATE_IF_NOEXIST),
+                ],
             ),
             set_xdp(
                 index,

@@ -23,10 +23,12 @@ impl Kernel {
 
     /// Gives the link's count of carrier changes, or `None` if it stays without a carrier.
     pub fn await_carrier(&self, link: &Link) -> Option<u32> {
-        let settled = Deadline::after(TIME_TO_RETURN).wait_for(|| match self.link_without_driver(link.id.index) {
-            Ok(now) if now.has_carrier => Some(Some(now.carrier_changes)),
-            Ok(now) if now.is_up() => None,
-            _ => Some(None),
+        let settled = Deadline::after(TIME_TO_RETURN).wait_for(|| {
+            match self.link_without_driver(link.id.index) {
+                Ok(now) if now.has_carrier => Some(Some(now.carrier_changes)),
+                Ok(now) if now.is_up() => None,
+                _ => Some(None),
+            }
         });
         settled.ok().flatten()
     }

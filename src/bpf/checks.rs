@@ -70,7 +70,13 @@ impl Controls {
     }
 
     /// For any check but `pass`, which must have worked.
-    pub fn check(&self, kernel: &Kernel, link: &Link, neighbour: IpAddr, check: Check) -> Observation {
+    pub fn check(
+        &self,
+        kernel: &Kernel,
+        link: &Link,
+        neighbour: IpAddr,
+        check: Check,
+    ) -> Observation {
         tracing::debug!("kernel: check {check} on {}", link.name);
         let checked = self.run(kernel, link, neighbour, check);
         match self.order(0, 0).and(checked) {
@@ -85,7 +91,9 @@ impl Controls {
             Check::Pass | Check::Drop => self.drop_a_reply(&asker),
             Check::Tx => self.send_replies_back(&asker, TX),
             Check::Redirect => self.send_replies_back(&asker, REDIRECT),
-            Check::AfXdp | Check::ZeroCopy => self.read_a_reply(kernel, &asker, link, check == Check::ZeroCopy),
+            Check::AfXdp | Check::ZeroCopy => {
+                self.read_a_reply(kernel, &asker, link, check == Check::ZeroCopy)
+            }
         }
     }
 
@@ -107,16 +115,29 @@ impl Controls {
             0 => Observation::Silent(asker.neighbour),
             1..ROUND_TRIPS => Observation::EffectMissing,
             // The last request's reply must not be taken for one of the next check's.
-            _ => asker.is_answered_within(PATIENCE).map(|_| Observation::EffectSeen)?,
+            _ => asker
+                .is_answered_within(PATIENCE)
+                .map(|_| Observation::EffectSeen)?,
         })
     }
 
     /// Replies need not keep to one queue, so each queue that gets one also gets a socket.
-    fn read_a_reply(&self, kernel: &Kernel, asker: &Asker, link: &Link, zero_copy: bool) -> Checked {
+    fn read_a_reply(
+        &self,
+        kernel: &Kernel,
+        asker: &Asker,
+        link: &Link,
+        zero_copy: bool,
+    ) -> Checked {
         let mut sockets = BTreeMap::new();
         self.order(TO_SOCKET, ROUND_TRIPS)?;
         for _ in 0..ROUND_TRIPS {
-            let Orders { queue, replies, acted, .. } = self.read()?;
+            let Orders {
+                queue,
+                replies,
+                acted,
+                ..
+            } = self.read()?;
             if acted >= TRIES {
                 break;
             }
@@ -126,27 +147,39 @@ impl Controls {
                         return Ok(Observation::Unsupported(errno.to_string()));
                     }
                     Err(errno) => {
-                        return Ok(Observation::Error(format!("cannot bind a socket to queue {queue}: {errno}")));
+                        return Ok(Observation::Error(format!(
+                            "cannot bind a socket to queue {queue}: {errno}"
+                        )));
                     }
                     Ok(socket) => vacant.insert(socket),
                 };
-                self.sockets.borrow_mut().set(queue, socket.descriptor.as_raw_fd(), 0)?;
+                self.sockets
+                    .borrow_mut()
+                    .set(queue, socket.descriptor.as_raw_fd(), 0)?;
                 // A zero-copy bind restarts the queues too.
                 kernel.await_carrier(link);
             }
             asker.send()?;
             let mut has_arrived = false;
             wait(PATIENCE, || {
-                has_arrived = sockets.values().filter_map(Socket::first_frame).any(|frame| asker.is_answer_in(frame));
-                let went_elsewhere =
-                    self.read().is_ok_and(|now| now.replies > replies && !sockets.contains_key(&now.queue));
+                has_arrived = sockets
+                    .values()
+                    .filter_map(Socket::first_frame)
+                    .any(|frame| asker.is_answer_in(frame));
+                let went_elsewhere = self
+                    .read()
+                    .is_ok_and(|now| now.replies > replies && !sockets.contains_key(&now.queue));
                 has_arrived || went_elsewhere
             });
             if has_arrived {
                 return Ok(Observation::EffectSeen);
             }
         }
-        Ok(if self.read()?.acted > 0 { Observation::EffectMissing } else { Observation::Silent(asker.neighbour) })
+        Ok(if self.read()?.acted > 0 {
+            Observation::EffectMissing
+        } else {
+            Observation::Silent(asker.neighbour)
+        })
     }
 
     /// Asks until the probe has acted on `wanted` replies, and gives the number that it has acted on.
@@ -154,7 +187,9 @@ impl Controls {
         let mut acted = 0;
         for _ in 0..TRIES {
             asker.send()?;
-            while acted < wanted && wait(PATIENCE, || self.read().is_ok_and(|now| now.acted > acted)) {
+            while acted < wanted
+                && wait(PATIENCE, || self.read().is_ok_and(|now| now.acted > acted))
+            {
                 acted = self.read()?.acted;
             }
             if acted >= wanted {
@@ -165,7 +200,12 @@ impl Controls {
     }
 
     fn order(&self, reply_action: u32, budget: u32) -> Result<(), Box<dyn Error>> {
-        let orders = Orders { reply_action, budget, acted: 0, ..self.read()? };
+        let orders = Orders {
+            reply_action,
+            budget,
+            acted: 0,
+            ..self.read()?
+        };
         Ok(self.orders.borrow_mut().set(0, orders, 0)?)
     }
 
@@ -181,7 +221,8 @@ fn fill(words: &mut [u16], bytes: &[u8]) {
 }
 
 fn bind(link: &Link, queue: u32, zero_copy: bool) -> Result<Socket, Errno> {
-    let frame_size = u32::try_from(rustix::param::page_size().min(LARGEST_FRAME)).map_err(|_| Errno::RANGE)?;
+    let frame_size =
+        u32::try_from(rustix::param::page_size().min(LARGEST_FRAME)).map_err(|_| Errno::RANGE)?;
     let socket = Socket::new(frame_size)?;
     let mut bound = Err(Errno::BUSY);
     wait(TIME_TO_FREE_A_QUEUE, || {

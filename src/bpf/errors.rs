@@ -11,7 +11,8 @@ use crate::kernel::OsError;
 pub fn load_despite_signals(program: &mut Xdp) -> Result<(), ProgramError> {
     for _ in 0..4 {
         match program.load() {
-            Err(ProgramError::LoadError { io_error, .. }) if io_error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(ProgramError::LoadError { io_error, .. })
+                if io_error.kind() == io::ErrorKind::WouldBlock => {}
             other => return other,
         }
     }
@@ -24,7 +25,9 @@ pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'sta
 
 /// For a failure that has nothing to do with the program, such as a lack of privilege.
 pub fn common_fix(error: &(dyn Error + 'static)) -> Option<&'static str> {
-    let errno = root_cause(error).downcast_ref::<io::Error>()?.raw_os_error()?;
+    let errno = root_cause(error)
+        .downcast_ref::<io::Error>()?
+        .raw_os_error()?;
     OsError::from(io::Error::from_raw_os_error(errno)).fix()
 }
 
@@ -32,9 +35,18 @@ pub fn common_fix(error: &(dyn Error + 'static)) -> Option<&'static str> {
 pub fn with_root_cause(error: &(dyn Error + 'static)) -> String {
     let whole = first_line(error);
     let root = first_line(root_cause(error));
-    if whole.contains(&root) { whole } else { format!("{whole}: {root}") }
+    if whole.contains(&root) {
+        whole
+    } else {
+        format!("{whole}: {root}")
+    }
 }
 
 fn first_line(error: &dyn Error) -> String {
-    error.to_string().lines().next().unwrap_or_default().to_owned()
+    error
+        .to_string()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }

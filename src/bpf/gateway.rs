@@ -33,7 +33,11 @@ impl Kernel {
     pub fn answering_gateways(&self, link: &Link) -> Vec<IpAddr> {
         let mut gateways = self.one_for_each_family(link);
         gateways.retain(|gateway| {
-            let tries = if gateway.is_ipv6() { TRIES_BEFORE_OVER_IPV6 } else { TRIES };
+            let tries = if gateway.is_ipv6() {
+                TRIES_BEFORE_OVER_IPV6
+            } else {
+                TRIES
+            };
             self.answers(link, *gateway, tries)
         });
         gateways
@@ -41,8 +45,15 @@ impl Kernel {
 
     /// `link` is as it was before the attach. A swap restarts no queue, and the link may carry traffic meanwhile.
     pub fn first_silent(&self, link: &Link, gateways: &[IpAddr]) -> Option<IpAddr> {
-        let tries = if link.native_program().is_some() { TRIES } else { TRIES_AFTER_A_RESTART };
-        gateways.iter().copied().find(|gateway| !self.answers(link, *gateway, tries))
+        let tries = if link.native_program().is_some() {
+            TRIES
+        } else {
+            TRIES_AFTER_A_RESTART
+        };
+        gateways
+            .iter()
+            .copied()
+            .find(|gateway| !self.answers(link, *gateway, tries))
     }
 
     fn one_for_each_family(&self, link: &Link) -> Vec<IpAddr> {
@@ -51,7 +62,10 @@ impl Kernel {
         }
         let index = link.id.index;
         let routes = self.default_routes().unwrap_or_default().into_iter();
-        let mut found: Vec<_> = routes.filter(|route| route.index == index).filter_map(|route| route.gateway).collect();
+        let mut found: Vec<_> = routes
+            .filter(|route| route.index == index)
+            .filter_map(|route| route.gateway)
+            .collect();
         if found.is_empty() {
             found.extend(self.neighbours(index).into_iter().flatten().min());
         }
@@ -66,7 +80,11 @@ impl Kernel {
 
     fn ask_gateway(&self, link: &Link, gateway: IpAddr, tries: u32) -> bool {
         tracing::debug!("kernel: ask {gateway} for a reply on {}", link.name);
-        let neighbour = Neighbour { kernel: self, index: link.id.index, address: gateway };
+        let neighbour = Neighbour {
+            kernel: self,
+            index: link.id.index,
+            address: gateway,
+        };
         // The kernel never asks for an entry that was made by hand.
         if matches!(neighbour.state(), Some(Permanent | Noarp)) {
             return Asker::new(self, link, gateway).and_then(|asker| asker.ask(tries)) == Ok(true);
@@ -93,8 +111,12 @@ impl Neighbour<'_> {
     fn send_request(&self) -> bool {
         let no_flags = NeighbourFlags::empty();
         match self.state() {
-            Some(Reachable | Stale | Delay | Probe) => self.set(Stale, no_flags) && self.set(Probe, no_flags),
-            Some(Incomplete) => self.set(Failed, no_flags) && self.set(NeighbourState::None, NeighbourFlags::Use),
+            Some(Reachable | Stale | Delay | Probe) => {
+                self.set(Stale, no_flags) && self.set(Probe, no_flags)
+            }
+            Some(Incomplete) => {
+                self.set(Failed, no_flags) && self.set(NeighbourState::None, NeighbourFlags::Use)
+            }
             _ => self.set(NeighbourState::None, NeighbourFlags::Use),
         }
     }
@@ -111,14 +133,19 @@ impl Neighbour<'_> {
     }
 
     fn state(&self) -> Option<NeighbourState> {
-        let request = RouteNetlinkMessage::GetNeighbour(self.message(NeighbourState::None, NeighbourFlags::empty()));
+        let request = RouteNetlinkMessage::GetNeighbour(
+            self.message(NeighbourState::None, NeighbourFlags::empty()),
+        );
         let reply = self.kernel.route.get(request).ok()?;
         Some(NeighbourHeader::parse(&reply).ok()?.state)
     }
 
     fn set(&self, state: NeighbourState, flags: NeighbourFlags) -> bool {
         let request = RouteNetlinkMessage::NewNeighbour(self.message(state, flags));
-        self.kernel.route.change(request, NLM_F_CREATE | NLM_F_REPLACE).is_ok()
+        self.kernel
+            .route
+            .change(request, NLM_F_CREATE | NLM_F_REPLACE)
+            .is_ok()
     }
 
     fn message(&self, state: NeighbourState, flags: NeighbourFlags) -> NeighbourMessage {
@@ -127,7 +154,13 @@ impl Neighbour<'_> {
             IpAddr::V6(address) => (AddressFamily::Inet6, NeighbourAddress::Inet6(address)),
         };
         let mut message = NeighbourMessage::default();
-        message.header = NeighbourHeader { family, ifindex: self.index, state, flags, ..message.header };
+        message.header = NeighbourHeader {
+            family,
+            ifindex: self.index,
+            state,
+            flags,
+            ..message.header
+        };
         message.attributes = vec![NeighbourAttribute::Destination(address)];
         message
     }

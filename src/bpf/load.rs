@@ -28,13 +28,17 @@ pub fn load_for_a_trial(program: &ObjectProgram) -> Result<OwnedFd> {
     let private = private_file_system().map_err(|cause| not_loaded(program, &cause))?;
     let mut loader = EbpfLoader::new();
     loader.default_map_pin_directory(format!("/proc/self/fd/{}", private.as_raw_fd()));
-    let (descriptor, _) = load(&mut loader, &file, program).map_err(|cause| not_loaded(program, &*cause))?;
+    let (descriptor, _) =
+        load(&mut loader, &file, program).map_err(|cause| not_loaded(program, &*cause))?;
     Ok(descriptor)
 }
 
 /// Takes over from `predecessor` each map whose definition is unchanged. Global data is never taken over, since its
 /// layout is the compiler's.
-pub fn load_and_pin(program: &ObjectProgram, predecessor: Option<&PinnedProgram>) -> Result<PinnedProgram> {
+pub fn load_and_pin(
+    program: &ObjectProgram,
+    predecessor: Option<&PinnedProgram>,
+) -> Result<PinnedProgram> {
     if !statfs(FILE_SYSTEM).is_ok_and(|found| found.filesystem_type() == BPF_FS_MAGIC) {
         return Err(Finding::error(
             format!("{FILE_SYSTEM} is not a BPF file system, so the program cannot be pinned"),
@@ -48,32 +52,57 @@ pub fn load_and_pin(program: &ObjectProgram, predecessor: Option<&PinnedProgram>
     let maps = definitions(&object);
     pins::make_room(&dir)?;
     if let Some(old) = predecessor {
-        for map in maps.keys().filter(|map| old.maps.get(*map) == maps.get(*map)) {
+        for map in maps
+            .keys()
+            .filter(|map| old.maps.get(*map) == maps.get(*map))
+        {
             let from = pins::map_in(&pins::program_dir(&old.label), map);
-            if_present(fs::hard_link(&from, pins::map_in(&dir, map))).map_err(FileError::of("keep", &from))?;
+            if_present(fs::hard_link(&from, pins::map_in(&dir, map)))
+                .map_err(FileError::of("keep", &from))?;
         }
     }
     let mut loader = EbpfLoader::new();
     for map in object.maps.keys() {
         loader.map_pin_path(map, pins::map_in(&dir, map));
     }
-    let (descriptor, id) = load(&mut loader, &file, program).map_err(|cause| not_loaded(program, &*cause))?;
+    let (descriptor, id) =
+        load(&mut loader, &file, program).map_err(|cause| not_loaded(program, &*cause))?;
     let path = dir.join("program");
     syscall::pin(descriptor, &path).map_err(|errno| FileError::of("pin", &path)(errno.into()))?;
-    Ok(PinnedProgram { label, name: program.name.clone(), id, mode: program.mode, maps, has_cut_off: None })
+    Ok(PinnedProgram {
+        label,
+        name: program.name.clone(),
+        id,
+        mode: program.mode,
+        maps,
+        has_cut_off: None,
+    })
 }
 
 fn private_file_system() -> io::Result<OwnedFd> {
     let context = fsopen("bpf", FsOpenFlags::FSOPEN_CLOEXEC)?;
     fsconfig_create(&context)?;
-    Ok(fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?)
+    Ok(fsmount(
+        &context,
+        FsMountFlags::FSMOUNT_CLOEXEC,
+        MountAttrFlags::empty(),
+    )?)
 }
 
 fn definitions(object: &Object) -> BTreeMap<String, MapDefinition> {
     let mut definitions = BTreeMap::new();
     for (name, map) in &object.maps {
-        if matches!(map.section_kind(), EbpfSectionKind::Maps | EbpfSectionKind::BtfMaps) {
-            let definition = [map.map_type(), map.key_size(), map.value_size(), map.max_entries(), map.map_flags()];
+        if matches!(
+            map.section_kind(),
+            EbpfSectionKind::Maps | EbpfSectionKind::BtfMaps
+        ) {
+            let definition = [
+                map.map_type(),
+                map.key_size(),
+                map.value_size(),
+                map.max_entries(),
+                map.map_flags(),
+            ];
             definitions.insert(name.clone(), definition);
         }
     }
@@ -88,27 +117,45 @@ fn load(
 ) -> Result<(OwnedFd, u32), Box<dyn Error>> {
     tracing::debug!("kernel: load program {}", program.label());
     let mut object = loader.allow_unsupported_maps().load(&file.bytes)?;
-    let xdp: &mut Xdp = object.program_mut(&program.name).ok_or(ProgramError::NotLoaded)?.try_into()?;
+    let xdp: &mut Xdp = object
+        .program_mut(&program.name)
+        .ok_or(ProgramError::NotLoaded)?
+        .try_into()?;
     load_despite_signals(xdp)?;
     Ok((xdp.fd()?.as_fd().try_clone_to_owned()?, xdp.info()?.id()))
 }
 
-fn not_loaded(ObjectProgram { path, name, .. }: &ObjectProgram, cause: &(dyn Error + 'static)) -> Finding {
+fn not_loaded(
+    ObjectProgram { path, name, .. }: &ObjectProgram,
+    cause: &(dyn Error + 'static),
+) -> Finding {
     if let Some(ProgramError::LoadError { verifier_log, .. }) = cause.downcast_ref() {
         let log = verifier_log.to_string();
         if !log.trim().is_empty() {
             let message = format!("the kernel's verifier rejects program {name} of {path}");
             let fix = "fix what the verifier's last lines say, and build the object again";
-            return Finding { output: last_lines(&log), ..Finding::error(message, fix) };
+            return Finding {
+                output: last_lines(&log),
+                ..Finding::error(message, fix)
+            };
         }
     }
     let fix = match cause.downcast_ref() {
-        Some(EbpfError::BtfError(BtfError::UnknownSectionSize { section_name })) if section_name == ".kconfig" => {
+        Some(EbpfError::BtfError(BtfError::UnknownSectionSize { section_name }))
+            if section_name == ".kconfig" =>
+        {
             "remove the `__kconfig` variables, which the loader does not support"
         }
-        _ => common_fix(cause).unwrap_or("check that this kernel has the maps and types that the object uses"),
+        _ => common_fix(cause)
+            .unwrap_or("check that this kernel has the maps and types that the object uses"),
     };
-    Finding::error(format!("cannot load program {name} of {path}: {}", with_root_cause(cause)), fix)
+    Finding::error(
+        format!(
+            "cannot load program {name} of {path}: {}",
+            with_root_cause(cause)
+        ),
+        fix,
+    )
 }
 
 fn last_lines(log: &str) -> Vec<String> {

@@ -26,7 +26,9 @@ pub use self::probe::{AttachError, Attached, Attachment, ProbeLoader, ProbeTask}
 /// Known only with `CAP_SYS_ADMIN`.
 pub fn with_program_name(mut link: Link) -> Link {
     if let Some(program) = &mut link.program {
-        let loaded = aya::programs::loaded_programs().flatten().find(|loaded| loaded.id() == program.id);
+        let loaded = aya::programs::loaded_programs()
+            .flatten()
+            .find(|loaded| loaded.id() == program.id);
         let name = loaded.as_ref().and_then(|loaded| loaded.name_as_str());
         program.name = name.filter(|name| !name.is_empty()).map(str::to_owned);
     }

@@ -31,11 +31,18 @@ pub struct ObjectFile<'a> {
 impl<'a> ObjectFile<'a> {
     pub fn read(path: &'a str, wanted_sha256: Option<&str>) -> Result<Self> {
         // Opening a pipe would wait for ever.
-        if !fs::metadata(path).map_err(|cause| unreadable(path, cause))?.is_file() {
-            return Err(Finding::error(format!("{path} is not a regular file"), NAME_THE_OBJECT));
+        if !fs::metadata(path)
+            .map_err(|cause| unreadable(path, cause))?
+            .is_file()
+        {
+            return Err(Finding::error(
+                format!("{path} is not a regular file"),
+                NAME_THE_OBJECT,
+            ));
         }
         let mut bytes = Vec::new();
-        let size = File::open(path).and_then(|file| file.take((MOST_MIB << 20) + 1).read_to_end(&mut bytes));
+        let size = File::open(path)
+            .and_then(|file| file.take((MOST_MIB << 20) + 1).read_to_end(&mut bytes));
         if size.map_err(|cause| unreadable(path, cause))? as u64 > MOST_MIB << 20 {
             return Err(Finding::error(
                 format!("{path} is larger than {MOST_MIB} MiB, which is the limit for an object"),
@@ -49,7 +56,11 @@ impl<'a> ObjectFile<'a> {
                 "fetch the file again, or update `sha256` if this is the one that you mean",
             ));
         }
-        Ok(Self { path, bytes, sha256 })
+        Ok(Self {
+            path,
+            bytes,
+            sha256,
+        })
     }
 
     /// The one with this name, or else the only one.
@@ -57,8 +68,19 @@ impl<'a> ObjectFile<'a> {
         let path = self.path.to_owned();
         let mut modes = BTreeMap::new();
         for (name, program) in self.parse()?.programs {
-            if let ProgramSection::Xdp { frags, attach_type: XdpAttachType::Interface } = program.section {
-                modes.insert(name, if frags { XdpMode::Frags } else { XdpMode::Native });
+            if let ProgramSection::Xdp {
+                frags,
+                attach_type: XdpAttachType::Interface,
+            } = program.section
+            {
+                modes.insert(
+                    name,
+                    if frags {
+                        XdpMode::Frags
+                    } else {
+                        XdpMode::Native
+                    },
+                );
             }
         }
         let Some(first) = modes.keys().next() else {
@@ -69,23 +91,39 @@ impl<'a> ObjectFile<'a> {
         };
         let names = list(modes.keys());
         if name.is_none() && modes.len() > 1 {
-            return Err(Finding::error(format!("{path} has several XDP programs: {names}"), CHOOSE_ONE));
+            return Err(Finding::error(
+                format!("{path} has several XDP programs: {names}"),
+                CHOOSE_ONE,
+            ));
         }
         let name = name.unwrap_or(first).to_owned();
         let Some(&mode) = modes.get(&name) else {
-            return Err(Finding::error(format!("{path} has no XDP program named {name}; it has {names}"), CHOOSE_ONE));
+            return Err(Finding::error(
+                format!("{path} has no XDP program named {name}; it has {names}"),
+                CHOOSE_ONE,
+            ));
         };
-        Ok(ObjectProgram { path, name, sha256: self.sha256, mode })
+        Ok(ObjectProgram {
+            path,
+            name,
+            sha256: self.sha256,
+            mode,
+        })
     }
 
     pub fn parse(&self) -> Result<Object> {
         let Self { path, bytes, .. } = self;
         let (offset, machine) = EM_BPF;
         if !bytes.starts_with(b"\x7fELF") || bytes.get(offset..offset + 2) != Some(&machine) {
-            return Err(Finding::error(format!("{path} is not a little-endian BPF object"), NAME_THE_OBJECT));
+            return Err(Finding::error(
+                format!("{path} is not a little-endian BPF object"),
+                NAME_THE_OBJECT,
+            ));
         }
         // Those entries are the only relocations that the section of maps can have.
-        if object::File::parse(&bytes[..]).is_ok_and(|file| file.section_by_name(".rel.maps").is_some()) {
+        if object::File::parse(&bytes[..])
+            .is_ok_and(|file| file.section_by_name(".rel.maps").is_some())
+        {
             return Err(Finding::error(
                 format!("{path} fills a map with `.values`, which the loader would leave empty"),
                 "remove `.values`, and have your control plane fill the pinned map",
@@ -113,5 +151,11 @@ fn malformed(path: &str, cause: &ParseError) -> Finding {
         }
         _ => "check that the file is whole, and build it with `clang -O2 -g -target bpf`",
     };
-    Finding::error(format!("{path} cannot be read as a BPF object: {}", root_cause(cause)), fix)
+    Finding::error(
+        format!(
+            "{path} cannot be read as a BPF object: {}",
+            root_cause(cause)
+        ),
+        fix,
+    )
 }

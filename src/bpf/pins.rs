@@ -86,8 +86,14 @@ pub fn detach(link: LinkId) -> Result<(), OsError> {
 pub fn make_room(dir: &Path) -> Result<()> {
     let attached = attached_programs().map_err(FileError::of("read", Path::new(ROOT)))?;
     if is_among(dir, &attached) {
-        let message = format!("the program in {} is attached, but is missing from prejoin's record", dir.display());
-        return Err(Finding::error(message, format!("reboot the node, or remove {ROOT}, which detaches it")));
+        let message = format!(
+            "the program in {} is attached, but is missing from prejoin's record",
+            dir.display()
+        );
+        return Err(Finding::error(
+            message,
+            format!("reboot the node, or remove {ROOT}, which detaches it"),
+        ));
     }
     if_present(fs::remove_dir_all(dir)).map_err(FileError::of("remove", dir))?;
     Ok(fs::create_dir_all(dir.join("maps")).map_err(FileError::of("create", dir))?)
@@ -98,7 +104,8 @@ pub fn tidy(programs: &mut Vec<PinnedProgram>, wanted: &[String]) -> Result<()> 
     let root = Path::new(ROOT);
     if root.exists() {
         let attached = attached_programs().map_err(FileError::of("tidy", root))?;
-        programs.retain(|program| wanted.contains(&program.label) || attached.contains(&program.id));
+        programs
+            .retain(|program| wanted.contains(&program.label) || attached.contains(&program.id));
         programs.sort_by_key(|program| wanted.contains(&program.label));
         name_maps(programs).map_err(FileError::of("tidy", root))?;
         remove_others(programs, &attached).map_err(FileError::of("tidy", root))?;
@@ -121,13 +128,18 @@ fn attached_programs() -> io::Result<BTreeSet<u32>> {
 }
 
 fn is_among(program_dir: &Path, ids: &BTreeSet<u32>) -> bool {
-    syscall::open(&program_dir.join("program")).and_then(syscall::id_of).is_ok_and(|id| ids.contains(&id))
+    syscall::open(&program_dir.join("program"))
+        .and_then(syscall::id_of)
+        .is_ok_and(|id| ids.contains(&id))
 }
 
 /// Of programs with one name, the last gets it.
 fn name_maps(programs: &[PinnedProgram]) -> io::Result<()> {
     let names = Path::new(ROOT).join("maps");
-    let last_of_each: BTreeMap<_, _> = programs.iter().map(|program| (&program.name, &program.label)).collect();
+    let last_of_each: BTreeMap<_, _> = programs
+        .iter()
+        .map(|program| (&program.name, &program.label))
+        .collect();
     for (name, label) in last_of_each {
         let name = names.join(file_name(name));
         let maps = program_dir(label).join("maps");
@@ -146,7 +158,11 @@ fn name_maps(programs: &[PinnedProgram]) -> io::Result<()> {
 /// It is the kernel that says what is attached, so a record that has been lost costs no running program its maps.
 fn remove_others(kept: &[PinnedProgram], attached: &BTreeSet<u32>) -> io::Result<()> {
     for dir in entries("programs") {
-        if kept.iter().all(|program| program_dir(&program.label) != dir) && !is_among(&dir, attached) {
+        if kept
+            .iter()
+            .all(|program| program_dir(&program.label) != dir)
+            && !is_among(&dir, attached)
+        {
             fs::remove_dir_all(dir)?;
         }
     }
@@ -161,5 +177,9 @@ fn remove_others(kept: &[PinnedProgram], attached: &BTreeSet<u32>) -> io::Result
 }
 
 fn entries(dir: &str) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(Path::new(ROOT).join(dir)).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(Path::new(ROOT).join(dir))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }

@@ -93,7 +93,12 @@ pub enum AttachError {
 
 impl ProbeTask {
     pub fn plain(mode: XdpMode) -> Self {
-        Self { mode, checks: Vec::new(), port: None, in_place_of: None }
+        Self {
+            mode,
+            checks: Vec::new(),
+            port: None,
+            in_place_of: None,
+        }
     }
 }
 
@@ -105,31 +110,63 @@ impl ProbeLoader {
 
     fn try_load(&self, task: &ProbeTask) -> Result<Probe, Box<dyn Error>> {
         let acts = !task.checks.is_empty() || task.port.is_some();
-        let mut object = self.0.borrow_mut().load(if acts { ACTING } else { PLAIN })?;
-        let seen = object.take_map("SEEN").expect("the probe has this map").try_into()?;
+        let mut object = self
+            .0
+            .borrow_mut()
+            .load(if acts { ACTING } else { PLAIN })?;
+        let seen = object
+            .take_map("SEEN")
+            .expect("the probe has this map")
+            .try_into()?;
         let mut controls = None;
-        if let (Some(orders), Some(sockets)) = (object.take_map("ORDERS"), object.take_map("SOCKETS")) {
-            controls =
-                Some(Controls { orders: RefCell::new(orders.try_into()?), sockets: RefCell::new(sockets.try_into()?) });
+        if let (Some(orders), Some(sockets)) =
+            (object.take_map("ORDERS"), object.take_map("SOCKETS"))
+        {
+            controls = Some(Controls {
+                orders: RefCell::new(orders.try_into()?),
+                sockets: RefCell::new(sockets.try_into()?),
+            });
         }
-        let program = object.program_mut(&format!("prejoin_{}", task.mode)).expect("the probe has each mode");
+        let program = object
+            .program_mut(&format!("prejoin_{}", task.mode))
+            .expect("the probe has each mode");
         let program: &mut Xdp = program.try_into()?;
         load_despite_signals(program)?;
-        Ok(Probe { program: program.fd()?.as_fd().try_clone_to_owned()?, seen, controls })
+        Ok(Probe {
+            program: program.fd()?.as_fd().try_clone_to_owned()?,
+            seen,
+            controls,
+        })
     }
 }
 
 impl Probe {
     /// Also asks the link's gateway, or else a neighbour, for a reply. A silent network does not disprove the attach.
-    pub fn attach<'a>(self, kernel: &'a Kernel, link: &Link, task: &ProbeTask) -> Result<Attachment<'a>, AttachError> {
+    pub fn attach<'a>(
+        self,
+        kernel: &'a Kernel,
+        link: &Link,
+        task: &ProbeTask,
+    ) -> Result<Attachment<'a>, AttachError> {
         let asked = kernel.someone_to_ask(link);
         let replied_before = !task.checks.is_empty() && answers(kernel, link, asked, TRIES);
         if let Some(controls) = &self.controls {
             let request = asked.and_then(|asked| Asker::new(kernel, link, asked).ok());
-            controls.prepare(link, request.as_ref(), task.port).map_err(|cause| not_loaded(&*cause))?;
+            controls
+                .prepare(link, request.as_ref(), task.port)
+                .map_err(|cause| not_loaded(&*cause))?;
         }
         let trial = attach(kernel, link, &self.program, task.in_place_of.as_deref())?;
-        let replied = answers(kernel, link, asked, if replied_before { TRIES_IF_EXPECTED } else { TRIES });
+        let replied = answers(
+            kernel,
+            link,
+            asked,
+            if replied_before {
+                TRIES_IF_EXPECTED
+            } else {
+                TRIES
+            },
+        );
         Ok(Box::new(AttachedProbe {
             _trial: trial,
             kernel,
@@ -145,34 +182,59 @@ impl Probe {
 
 /// With a socket of its own each time, so that no earlier reply counts.
 fn answers(kernel: &Kernel, link: &Link, neighbour: Option<IpAddr>, tries: u32) -> bool {
-    let Some(Ok(asker)) = neighbour.map(|neighbour| Asker::new(kernel, link, neighbour)) else { return false };
+    let Some(Ok(asker)) = neighbour.map(|neighbour| Asker::new(kernel, link, neighbour)) else {
+        return false;
+    };
     kernel.ask_with_carrier(link, || asker.ask(tries) == Ok(true))
 }
 
 fn not_loaded(cause: &(dyn Error + 'static)) -> Finding {
     let fix = "use a kernel with BPF: Linux 5.9 or later, or 5.18 and AF_XDP for frags, checks and actions";
-    Finding::error(format!("cannot load the XDP probe: {}", root_cause(cause)), common_fix(cause).unwrap_or(fix))
+    Finding::error(
+        format!("cannot load the XDP probe: {}", root_cause(cause)),
+        common_fix(cause).unwrap_or(fix),
+    )
 }
 
 impl Kernel {
     /// The traffic names the gateway only if it answered before the attach.
-    pub fn try_object(&self, link: &Link, program: &OwnedFd) -> Result<Attachment<'static>, AttachError> {
+    pub fn try_object(
+        &self,
+        link: &Link,
+        program: &OwnedFd,
+    ) -> Result<Attachment<'static>, AttachError> {
         let gateways = self.answering_gateways(link);
         let trial = attach(self, link, program, None)?;
         let silent = self.first_silent(link, &gateways);
         let asked = silent.or(gateways.first().copied());
         let replied = silent.is_none() && !gateways.is_empty();
-        Ok(Box::new(AttachedObject { _trial: trial, traffic: Traffic { asked, replied, queues: Vec::new() } }))
+        Ok(Box::new(AttachedObject {
+            _trial: trial,
+            traffic: Traffic {
+                asked,
+                replied,
+                queues: Vec::new(),
+            },
+        }))
     }
 }
 
-fn attach(kernel: &Kernel, link: &Link, program: &OwnedFd, in_place_of: Option<&str>) -> Result<Trial, AttachError> {
+fn attach(
+    kernel: &Kernel,
+    link: &Link,
+    program: &OwnedFd,
+    in_place_of: Option<&str>,
+) -> Result<Trial, AttachError> {
     let name = &link.name;
-    let trial = ask(format_args!("attach the probe to {name}"), || kernel.try_program(link, program, in_place_of));
+    let trial = ask(format_args!("attach the probe to {name}"), || {
+        kernel.try_program(link, program, in_place_of)
+    });
     let trial = trial.map_err(|error| AttachError::Refused(error.cause))?;
     // The kernel gives a link one program, so this one is ours.
     if kernel.link(link.id.index)?.native_program().is_none() {
-        let message = format!("{name} took the XDP program, but the kernel does not report it in driver mode");
+        let message = format!(
+            "{name} took the XDP program, but the kernel does not report it in driver mode"
+        );
         return Err(Finding::error(message, "look in `dmesg` for the driver's reason").into());
     }
     Ok(trial)
@@ -188,18 +250,31 @@ impl Attached for AttachedProbe<'_> {
     fn traffic(&self) -> Traffic {
         let mut queues = Vec::new();
         for queue in 0..MOST_QUEUES {
-            let Ok(per_cpu) = self.probe.seen.get(&queue, 0) else { continue };
+            let Ok(per_cpu) = self.probe.seen.get(&queue, 0) else {
+                continue;
+            };
             queues.push(QueueCount {
                 queue,
                 packets: per_cpu.iter().map(|counts| counts.packets).sum(),
                 bytes: per_cpu.iter().map(|counts| counts.bytes).sum(),
-                largest_frame: per_cpu.iter().map(|counts| counts.largest_frame).max().unwrap_or(0),
-                matched: self.task.port.map(|_| per_cpu.iter().map(|counts| counts.matched).sum()),
+                largest_frame: per_cpu
+                    .iter()
+                    .map(|counts| counts.largest_frame)
+                    .max()
+                    .unwrap_or(0),
+                matched: self
+                    .task
+                    .port
+                    .map(|_| per_cpu.iter().map(|counts| counts.matched).sum()),
                 rate: None,
             });
         }
         queues.retain(|count| count.packets > 0);
-        Traffic { asked: self.asked, replied: self.replied, queues }
+        Traffic {
+            asked: self.asked,
+            replied: self.replied,
+            queues,
+        }
     }
 
     fn check(&self, check: Check) -> Observation {

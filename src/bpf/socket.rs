@@ -1,6 +1,9 @@
 //! An `AF_XDP` socket that only receives (`Documentation/networking/af_xdp.rst`).
 
-#![expect(unsafe_code, reason = "the socket's rings are memory that is shared with the kernel")]
+#![expect(
+    unsafe_code,
+    reason = "the socket's rings are memory that is shared with the kernel"
+)]
 
 use std::ffi::c_void;
 use std::os::fd::OwnedFd;
@@ -9,8 +12,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustix::io::{Errno, Result};
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use rustix::net::xdp::{
-    SocketAddrXdp, SocketAddrXdpFlags, XDP_PGOFF_RX_RING, XDP_UMEM_PGOFF_FILL_RING, XdpDesc, XdpRingOffset, XdpUmemReg,
-    XdpUmemRegFlags,
+    SocketAddrXdp, SocketAddrXdpFlags, XDP_PGOFF_RX_RING, XDP_UMEM_PGOFF_FILL_RING, XdpDesc,
+    XdpRingOffset, XdpUmemReg, XdpUmemRegFlags,
 };
 use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt};
 
@@ -36,15 +39,33 @@ struct Mapping {
 
 impl Socket {
     pub fn new(frame_size: u32) -> Result<Self> {
-        let descriptor = socket_with(AddressFamily::XDP, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
+        let descriptor = socket_with(
+            AddressFamily::XDP,
+            SocketType::RAW,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
         let size = (FRAMES * frame_size) as usize;
         // SAFETY: the kernel picks the address.
-        let start = unsafe { mmap_anonymous(std::ptr::null_mut(), size, READ_AND_WRITE, MapFlags::PRIVATE)? };
+        let start = unsafe {
+            mmap_anonymous(
+                std::ptr::null_mut(),
+                size,
+                READ_AND_WRITE,
+                MapFlags::PRIVATE,
+            )?
+        };
         let frames = Mapping { start, size };
         let addr = start.expose_provenance() as u64;
         let flags = XdpUmemRegFlags::empty();
-        let memory =
-            XdpUmemReg { addr, len: size as u64, chunk_size: frame_size, headroom: 0, flags, tx_metadata_len: 0 };
+        let memory = XdpUmemReg {
+            addr,
+            len: size as u64,
+            chunk_size: frame_size,
+            headroom: 0,
+            flags,
+            tx_metadata_len: 0,
+        };
         sockopt::set_xdp_umem_reg(&descriptor, memory)?;
         sockopt::set_xdp_umem_fill_ring_size(&descriptor, FRAMES)?;
         sockopt::set_xdp_umem_completion_ring_size(&descriptor, FRAMES)?;
@@ -54,15 +75,28 @@ impl Socket {
         let fill = Ring::map::<u64>(&descriptor, XDP_UMEM_PGOFF_FILL_RING, offsets.fr)?;
         for frame in 0..FRAMES {
             // SAFETY: the ring has `FRAMES` entries, and the kernel reads none before the producer moves.
-            unsafe { fill.memory.at::<u64>(fill.offsets.desc).add(frame as usize).write((frame * frame_size).into()) };
+            unsafe {
+                fill.memory
+                    .at::<u64>(fill.offsets.desc)
+                    .add(frame as usize)
+                    .write((frame * frame_size).into())
+            };
         }
         fill.producer().store(FRAMES, Ordering::Release);
         let received = Ring::map::<XdpDesc>(&descriptor, XDP_PGOFF_RX_RING, offsets.rx)?;
-        Ok(Self { descriptor, frames, received })
+        Ok(Self {
+            descriptor,
+            frames,
+            received,
+        })
     }
 
     pub fn bind(&self, index: u32, queue: u32, zero_copy: bool) -> Result<()> {
-        let mode = if zero_copy { SocketAddrXdpFlags::XDP_ZEROCOPY } else { SocketAddrXdpFlags::XDP_COPY };
+        let mode = if zero_copy {
+            SocketAddrXdpFlags::XDP_ZEROCOPY
+        } else {
+            SocketAddrXdpFlags::XDP_COPY
+        };
         bind(&self.descriptor, &SocketAddrXdp::new(mode, index, queue))
     }
 
@@ -71,8 +105,12 @@ impl Socket {
             return None;
         }
         // SAFETY: the kernel has published this entry, and does not write it again until it is consumed.
-        let XdpDesc { addr, len, .. } =
-            unsafe { self.received.memory.at::<XdpDesc>(self.received.offsets.desc).read() };
+        let XdpDesc { addr, len, .. } = unsafe {
+            self.received
+                .memory
+                .at::<XdpDesc>(self.received.offsets.desc)
+                .read()
+        };
         if addr.checked_add(len.into())? > self.frames.size as u64 {
             return None;
         }
@@ -83,10 +121,23 @@ impl Socket {
 
 impl Ring {
     fn map<Entry>(socket: &OwnedFd, which: u64, offsets: XdpRingOffset) -> Result<Self> {
-        let size = usize::try_from(offsets.desc).map_err(|_| Errno::RANGE)? + FRAMES as usize * size_of::<Entry>();
+        let size = usize::try_from(offsets.desc).map_err(|_| Errno::RANGE)?
+            + FRAMES as usize * size_of::<Entry>();
         // SAFETY: the kernel picks the address.
-        let start = unsafe { mmap(std::ptr::null_mut(), size, READ_AND_WRITE, MapFlags::SHARED, socket, which)? };
-        Ok(Self { memory: Mapping { start, size }, offsets })
+        let start = unsafe {
+            mmap(
+                std::ptr::null_mut(),
+                size,
+                READ_AND_WRITE,
+                MapFlags::SHARED,
+                socket,
+                which,
+            )?
+        };
+        Ok(Self {
+            memory: Mapping { start, size },
+            offsets,
+        })
     }
 
     fn producer(&self) -> &AtomicU32 {
@@ -96,7 +147,10 @@ impl Ring {
 }
 
 impl Mapping {
-    #[expect(clippy::cast_possible_truncation, reason = "an offset within a mapping fits an address")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "an offset within a mapping fits an address"
+    )]
     fn at<T>(&self, offset: u64) -> *mut T {
         self.start.wrapping_byte_add(offset as usize).cast()
     }

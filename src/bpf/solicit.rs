@@ -10,8 +10,8 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{
-    AddressFamily, LinkAddr, MsgFlags, SockFlag, SockProtocol, SockType, SockaddrIn6, SockaddrLike, bind, recv, sendto,
-    setsockopt, socket, sockopt,
+    AddressFamily, LinkAddr, MsgFlags, SockFlag, SockProtocol, SockType, SockaddrIn6, SockaddrLike,
+    bind, recv, sendto, setsockopt, socket, sockopt,
 };
 use prejoin_core::model::{Link, Mac};
 
@@ -44,45 +44,120 @@ impl Asker {
         let own = kernel.addresses(link.id.index).unwrap_or_default();
         match neighbour {
             IpAddr::V4(target) => {
-                let sender =
-                    own.iter().find_map(|address| if let IpAddr::V4(own) = address { Some(*own) } else { None });
+                let sender = own.iter().find_map(|address| {
+                    if let IpAddr::V4(own) = address {
+                        Some(*own)
+                    } else {
+                        None
+                    }
+                });
                 Self::by_arp(link, mac, sender.unwrap_or(Ipv4Addr::UNSPECIFIED), target)
             }
             IpAddr::V6(target) => {
-                let own =
-                    own.iter().filter_map(|address| if let IpAddr::V6(own) = address { Some(*own) } else { None });
-                let source = own.min_by_key(|own| own.is_unicast_link_local() != target.is_unicast_link_local());
+                let own = own.iter().filter_map(|address| {
+                    if let IpAddr::V6(own) = address {
+                        Some(*own)
+                    } else {
+                        None
+                    }
+                });
+                let source = own.min_by_key(|own| {
+                    own.is_unicast_link_local() != target.is_unicast_link_local()
+                });
                 Self::by_discovery(link, mac, source.ok_or(Errno::EADDRNOTAVAIL)?, target)
             }
         }
     }
 
-    fn by_arp(link: &Link, Mac(mac): Mac, sender: Ipv4Addr, target: Ipv4Addr) -> Result<Self, Errno> {
+    fn by_arp(
+        link: &Link,
+        Mac(mac): Mac,
+        sender: Ipv4Addr,
+        target: Ipv4Addr,
+    ) -> Result<Self, Errno> {
         let broadcast = arp_broadcast(link.id.index)?;
-        let socket = socket(AddressFamily::Packet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
+        let socket = socket(
+            AddressFamily::Packet,
+            SockType::Datagram,
+            SockFlag::SOCK_CLOEXEC,
+            None,
+        )?;
         bind(socket.as_raw_fd(), &broadcast)?;
-        let request =
-            [&ARP_FOR_ETHERNET_AND_IPV4[..], &ARP_REQUEST, &mac, &sender.octets(), &[0; 6], &target.octets()].concat();
+        let request = [
+            &ARP_FOR_ETHERNET_AND_IPV4[..],
+            &ARP_REQUEST,
+            &mac,
+            &sender.octets(),
+            &[0; 6],
+            &target.octets(),
+        ]
+        .concat();
         let frame = [&[0xff; 6][..], &mac, &[0x08, 0x06], &request].concat();
-        Ok(Self { neighbour: target.into(), frame, socket, destination: Box::new(broadcast), request })
+        Ok(Self {
+            neighbour: target.into(),
+            frame,
+            socket,
+            destination: Box::new(broadcast),
+            request,
+        })
     }
 
     /// For a request that goes through the socket, the kernel picks the source and fills in the checksum.
-    fn by_discovery(link: &Link, Mac(mac): Mac, source: Ipv6Addr, target: Ipv6Addr) -> Result<Self, Errno> {
-        let socket = socket(AddressFamily::Inet6, SockType::Raw, SockFlag::SOCK_CLOEXEC, SockProtocol::IcmpV6)?;
+    fn by_discovery(
+        link: &Link,
+        Mac(mac): Mac,
+        source: Ipv6Addr,
+        target: Ipv6Addr,
+    ) -> Result<Self, Errno> {
+        let socket = socket(
+            AddressFamily::Inet6,
+            SockType::Raw,
+            SockFlag::SOCK_CLOEXEC,
+            SockProtocol::IcmpV6,
+        )?;
         setsockopt(&socket, sockopt::BindToDevice, &link.name.clone().into())?;
         setsockopt(&socket, sockopt::Ipv6MulticastHops, &HOP_LIMIT.into())?;
-        let group = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 1, 0xff00, 0) | (target & Ipv6Addr::from_bits(0xff_ffff));
-        let request = [&SOLICITATION[..], &target.octets(), &SOURCE_ADDRESS_OPTION, &mac].concat();
+        let group = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 1, 0xff00, 0)
+            | (target & Ipv6Addr::from_bits(0xff_ffff));
+        let request = [
+            &SOLICITATION[..],
+            &target.octets(),
+            &SOURCE_ADDRESS_OPTION,
+            &mac,
+        ]
+        .concat();
 
         let addresses = [source.octets(), group.octets()].concat();
         let length = [0, 32];
         let checksum = checksum(&[&addresses[..], &length, &[0, ICMPV6], &request].concat());
-        let ethernet = [&[0x33, 0x33][..], &group.octets()[12..], &mac, &[0x86, 0xdd]].concat();
-        let ip = [&[0x60, 0, 0, 0][..], &length, &[ICMPV6, HOP_LIMIT], &addresses].concat();
+        let ethernet = [
+            &[0x33, 0x33][..],
+            &group.octets()[12..],
+            &mac,
+            &[0x86, 0xdd],
+        ]
+        .concat();
+        let ip = [
+            &[0x60, 0, 0, 0][..],
+            &length,
+            &[ICMPV6, HOP_LIMIT],
+            &addresses,
+        ]
+        .concat();
         let frame = [&ethernet[..], &ip, &request[..2], &checksum, &request[4..]].concat();
-        let destination = Box::new(SockaddrIn6::from(SocketAddrV6::new(group, 0, 0, link.id.index)));
-        Ok(Self { neighbour: target.into(), frame, socket, destination, request })
+        let destination = Box::new(SockaddrIn6::from(SocketAddrV6::new(
+            group,
+            0,
+            0,
+            link.id.index,
+        )));
+        Ok(Self {
+            neighbour: target.into(),
+            frame,
+            socket,
+            destination,
+            request,
+        })
     }
 
     /// Whether the neighbour answered. The first tries may be lost, if the queues have only just restarted.
@@ -97,7 +172,12 @@ impl Asker {
     }
 
     pub fn send(&self) -> Result<(), Errno> {
-        match sendto(self.socket.as_raw_fd(), &self.request, self.destination.as_ref(), MsgFlags::MSG_DONTWAIT) {
+        match sendto(
+            self.socket.as_raw_fd(),
+            &self.request,
+            self.destination.as_ref(),
+            MsgFlags::MSG_DONTWAIT,
+        ) {
             Ok(_) | Err(Errno::ENOBUFS | Errno::EAGAIN) => Ok(()),
             Err(errno) => Err(errno),
         }
@@ -107,8 +187,13 @@ impl Asker {
         let end = Instant::now() + time;
         let mut packet = [0; 64];
         while let Some(left) = end.checked_duration_since(Instant::now()) {
-            let timeout = PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::ZERO);
-            if poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], timeout) == Ok(1) {
+            let timeout =
+                PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::ZERO);
+            if poll(
+                &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)],
+                timeout,
+            ) == Ok(1)
+            {
                 let length = recv(self.socket.as_raw_fd(), &mut packet, MsgFlags::MSG_DONTWAIT)?;
                 if self.is_answer(&packet[..length]) {
                     return Ok(true);
@@ -119,13 +204,20 @@ impl Asker {
     }
 
     pub fn is_answer_in(&self, frame: &[u8]) -> bool {
-        frame.get(self.frame.len() - self.request.len()..).is_some_and(|packet| self.is_answer(packet))
+        frame
+            .get(self.frame.len() - self.request.len()..)
+            .is_some_and(|packet| self.is_answer(packet))
     }
 
     fn is_answer(&self, packet: &[u8]) -> bool {
         match self.neighbour {
-            IpAddr::V4(target) => packet.get(6..8) == Some(&ARP_REPLY) && packet.get(14..18) == Some(&target.octets()),
-            IpAddr::V6(target) => packet.first() == Some(&ADVERTISEMENT) && packet.get(8..24) == Some(&target.octets()),
+            IpAddr::V4(target) => {
+                packet.get(6..8) == Some(&ARP_REPLY) && packet.get(14..18) == Some(&target.octets())
+            }
+            IpAddr::V6(target) => {
+                packet.first() == Some(&ADVERTISEMENT)
+                    && packet.get(8..24) == Some(&target.octets())
+            }
         }
     }
 }
@@ -141,7 +233,10 @@ fn checksum(bytes: &[u8]) -> [u8; 2] {
 }
 
 #[expect(unsafe_code, reason = "nix has no safe way to make a LinkAddr")]
-#[expect(clippy::cast_possible_truncation, reason = "the constants and the size are small")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the constants and the size are small"
+)]
 fn arp_broadcast(index: u32) -> Result<LinkAddr, Errno> {
     let address = libc::sockaddr_ll {
         sll_family: libc::AF_PACKET as u16,
@@ -153,5 +248,11 @@ fn arp_broadcast(index: u32) -> Result<LinkAddr, Errno> {
         sll_addr: [0xff; 8],
     };
     // SAFETY: the pointer is to a whole `sockaddr_ll`, which is copied.
-    unsafe { LinkAddr::from_raw((&raw const address).cast(), Some(size_of_val(&address) as u32)) }.ok_or(Errno::EINVAL)
+    unsafe {
+        LinkAddr::from_raw(
+            (&raw const address).cast(),
+            Some(size_of_val(&address) as u32),
+        )
+    }
+    .ok_or(Errno::EINVAL)
 }

@@ -78,8 +78,11 @@ pub fn id_of(program: impl AsFd) -> Result<u32, Errno> {
 unsafe fn info<T: Default>(object: impl AsFd) -> Result<T, Errno> {
     let mut info = T::default();
     let size = u32::try_from(size_of::<T>()).map_err(|_| Errno::E2BIG)?;
-    let request =
-        InfoRequest { object: object.as_fd().as_raw_fd(), size, info: (&raw mut info).expose_provenance() as u64 };
+    let request = InfoRequest {
+        object: object.as_fd().as_raw_fd(),
+        size,
+        info: (&raw mut info).expose_provenance() as u64,
+    };
     // SAFETY: the kernel writes at most `size` bytes to `info`, and follows no pointer in it, since all is zero.
     unsafe { bpf(BPF_OBJ_GET_INFO_BY_FD, request)? };
     Ok(info)
@@ -97,7 +100,16 @@ pub fn open(path: &Path) -> Result<OwnedFd, Errno> {
 fn with_path(command: libc::c_int, object: RawFd, path: &Path) -> Result<RawFd, Errno> {
     let path = CString::new(path.as_os_str().as_encoded_bytes()).map_err(|_| Errno::EINVAL)?;
     // SAFETY: the path ends in NUL, outlives the call, and is only read.
-    unsafe { bpf(command, PathRequest { path: path.as_ptr().expose_provenance() as u64, object, flags: 0 }) }
+    unsafe {
+        bpf(
+            command,
+            PathRequest {
+                path: path.as_ptr().expose_provenance() as u64,
+                object,
+                flags: 0,
+            },
+        )
+    }
 }
 
 fn number(descriptor: &impl AsFd) -> u32 {

@@ -10,9 +10,18 @@ use prejoin_tools::cli::output::{Exit, complain, print};
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Try it", &["demo"]),
-    ("Before you launch nodes", &["plan", "user-data", "lint", "config"]),
-    ("On a node", &["status", "explain", "probe", "apply", "revert", "release"]),
-    ("Set up a node (user data and systemd run these)", &["install", "uninstall", "gate", "daemon", "nri", "publish"]),
+    (
+        "Before you launch nodes",
+        &["plan", "user-data", "lint", "config"],
+    ),
+    (
+        "On a node",
+        &["status", "explain", "probe", "apply", "revert", "release"],
+    ),
+    (
+        "Set up a node (user data and systemd run these)",
+        &["install", "uninstall", "gate", "daemon", "nri", "publish"],
+    ),
     ("For editors and shells", &["schema", "completions"]),
 ];
 
@@ -23,7 +32,10 @@ pub fn grouped(command: Command) -> Command {
     let mut listing = String::new();
     for (job, names) in GROUPS {
         // macOS has only some of them.
-        let present: Vec<_> = names.iter().filter_map(|name| command.find_subcommand(name)).collect();
+        let present: Vec<_> = names
+            .iter()
+            .filter_map(|name| command.find_subcommand(name))
+            .collect();
         if !present.is_empty() {
             let _ = write!(listing, "\n{heading}{job}:{heading:#}\n");
         }
@@ -34,7 +46,9 @@ pub fn grouped(command: Command) -> Command {
         }
     }
     let options = format!("{heading}Options:{heading:#}\n{{options}}{{after-help}}");
-    command.help_template(format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n{listing}\n{options}"))
+    command.help_template(format!(
+        "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n{listing}\n{options}"
+    ))
 }
 
 pub fn print_completions(mut command: Command, shell: clap_complete::Shell) -> Exit {
@@ -44,7 +58,8 @@ pub fn print_completions(mut command: Command, shell: clap_complete::Shell) -> E
 }
 
 pub fn write_man_pages(command: Command, dir: &Path) -> Exit {
-    let Err(error) = clap_mangen::generate_to(command, dir).map_err(FileError::of("write in", dir)) else {
+    let Err(error) = clap_mangen::generate_to(command, dir).map_err(FileError::of("write in", dir))
+    else {
         return Exit::Done;
     };
     complain(&[error.error()]);

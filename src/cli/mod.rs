@@ -78,7 +78,8 @@ enum Command {
 /// Runs the command that the process's arguments name.
 #[must_use]
 pub fn run() -> ExitCode {
-    let cli = Cli::from_arg_matches(&grouped(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&grouped(Cli::command()).get_matches())
+        .unwrap_or_else(|error| error.exit());
     #[cfg(target_os = "linux")]
     crate::system::log::start(cli.verbose);
     let exit = match cli.command {
@@ -89,9 +90,9 @@ pub fn run() -> ExitCode {
             node::plan_this_node(&command.config, command.format)
         }
         #[cfg(target_os = "linux")]
-        Command::Explain(command) if command.files.is_empty() => {
-            command.format.show_report(&node::explain_this_node(command.timeout))
-        }
+        Command::Explain(command) if command.files.is_empty() => command
+            .format
+            .show_report(&node::explain_this_node(command.timeout)),
         Command::Plan(command) => command.run(),
         Command::UserData(command) => command.run(),
         Command::Lint(command) => command.run(),
@@ -109,8 +110,18 @@ pub fn run() -> ExitCode {
 #[test]
 fn every_command_is_listed_once_and_fits_a_line() {
     let help = grouped(Cli::command()).render_help().to_string();
-    for each in Cli::command().get_subcommands().filter(|each| !each.is_hide_set()) {
-        let lines: Vec<_> = help.lines().filter(|line| line.starts_with(&format!("  {} ", each.get_name()))).collect();
-        assert!(matches!(lines[..], [line] if line.len() <= 80), "{}: {lines:?}", each.get_name());
+    for each in Cli::command()
+        .get_subcommands()
+        .filter(|each| !each.is_hide_set())
+    {
+        let lines: Vec<_> = help
+            .lines()
+            .filter(|line| line.starts_with(&format!("  {} ", each.get_name())))
+            .collect();
+        assert!(
+            matches!(lines[..], [line] if line.len() <= 80),
+            "{}: {lines:?}",
+            each.get_name()
+        );
     }
 }

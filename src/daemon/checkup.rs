@@ -15,7 +15,8 @@ const TIME_ALLOWED: Duration = Duration::from_secs(30);
 /// `None` if no gate has run, or the time has passed: a daemon that is restarted later says nothing again.
 pub fn due_in(state: &State) -> Option<Duration> {
     // A gate that crashed left only its provisional verdict.
-    let since_gate = age_of(state.path(GateReport::FILE)).or_else(|| age_of(state.path(VERDICT)))?;
+    let since_gate =
+        age_of(state.path(GateReport::FILE)).or_else(|| age_of(state.path(VERDICT)))?;
     DELAY.checked_sub(since_gate)
 }
 
@@ -31,10 +32,12 @@ fn run() {
     if answer.as_ref().is_some_and(Answer::is_healthy) {
         return;
     }
-    let finding = answer.and_then(|answer| answer.first_cause(NOT_HEALTHY)).unwrap_or_else(|| {
-        let message = "the journal does not show that the node is healthy, or why it is not";
-        Finding::warning(message, "run `prejoin explain` to see how far the boot got")
-    });
+    let finding = answer
+        .and_then(|answer| answer.first_cause(NOT_HEALTHY))
+        .unwrap_or_else(|| {
+            let message = "the journal does not show that the node is healthy, or why it is not";
+            Finding::warning(message, "run `prejoin explain` to see how far the boot got")
+        });
     log::finding(&finding);
     log::to_console([&finding]);
 }

@@ -14,7 +14,9 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::kernel::{Kernel, KernelError, Message, Netlink, OsError, ask, attributes_of, ethtool, parse_link};
+use crate::kernel::{
+    Kernel, KernelError, Message, Netlink, OsError, ask, attributes_of, ethtool, parse_link,
+};
 use crate::state::State;
 use crate::system::LINK_STATES;
 
@@ -47,20 +49,29 @@ impl Notifications {
         let monitor_group = kernel.ethtool()?.monitor_group;
         ask("watch the interfaces", || {
             let files = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
-            files.add_watch(&state.path(""), AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_DELETE)?;
+            files.add_watch(
+                &state.path(""),
+                AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_DELETE,
+            )?;
             Ok(Self {
                 namespace: kernel.platform.namespace,
                 links: Source::new(Netlink::subscribe(NETLINK_ROUTE, libc::RTNLGRP_LINK)?)?,
                 settings: Source::new(Netlink::subscribe(NETLINK_GENERIC, monitor_group)?)?,
                 files: Source::new(files)?,
-                stops: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
+                stops: [
+                    signal(SignalKind::terminate())?,
+                    signal(SignalKind::interrupt())?,
+                ],
             })
         })
     }
 
     /// networkd may start later, or never.
     pub fn watch_networkd(&self) {
-        let _ = self.files.0.add_watch(LINK_STATES, AddWatchFlags::IN_MOVED_TO);
+        let _ = self
+            .files
+            .0
+            .add_watch(LINK_STATES, AddWatchFlags::IN_MOVED_TO);
     }
 
     /// Loses nothing if it is cancelled.
@@ -83,12 +94,17 @@ impl<T: AsFd> Source<T> {
     fn new(source: T) -> io::Result<Self> {
         let copy = source.as_fd().try_clone_to_owned()?;
         // SAFETY: an `OwnedFd` stays open, and stays the same, for as long as it is owned.
-        Ok(Self(source, unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) }?))
+        Ok(Self(source, unsafe {
+            AsyncFd::register_with_interest(copy, Interest::READABLE)
+        }?))
     }
 }
 
 impl Source<Netlink> {
-    async fn receive(&self, parse: impl Fn(Message<'_>) -> Option<LinkEvent>) -> io::Result<Vec<Notification>> {
+    async fn receive(
+        &self,
+        parse: impl Fn(Message<'_>) -> Option<LinkEvent>,
+    ) -> io::Result<Vec<Notification>> {
         let mut ready = self.1.readable().await?;
         let mut events = Vec::new();
         for _ in 0..DATAGRAMS_PER_TURN {
@@ -107,9 +123,16 @@ impl Source<Netlink> {
 
 impl Source<Inotify> {
     async fn receive(&self) -> io::Result<Vec<Notification>> {
-        let events = self.1.async_io(Interest::READABLE, |_| Ok(self.0.read_events()?)).await?;
-        let names = events.into_iter().map(|event| event.name.and_then(|name| name.into_string().ok()));
-        Ok(names.map(|name| name.map_or(Notification::Overflow, of_file)).collect())
+        let events = self
+            .1
+            .async_io(Interest::READABLE, |_| Ok(self.0.read_events()?))
+            .await?;
+        let names = events
+            .into_iter()
+            .map(|event| event.name.and_then(|name| name.into_string().ok()));
+        Ok(names
+            .map(|name| name.map_or(Notification::Overflow, of_file))
+            .collect())
     }
 }
 
@@ -123,13 +146,22 @@ fn of_file(name: String) -> Notification {
 
 fn link_event(message: Message<'_>, namespace: u64) -> Option<LinkEvent> {
     // A bridge reports its ports with the same messages, under a family of its own.
-    let header =
-        LinkHeader::parse(message.payload).ok().filter(|header| header.interface_family == AddressFamily::Unspec)?;
+    let header = LinkHeader::parse(message.payload)
+        .ok()
+        .filter(|header| header.interface_family == AddressFamily::Unspec)?;
     if message.kind == libc::RTM_DELLINK {
-        let is_deleted = attributes_of(message.payload).bytes(libc::IFLA_NEW_NETNSID).is_none();
-        return Some(LinkEvent::Removed { index: header.index, is_deleted });
+        let is_deleted = attributes_of(message.payload)
+            .bytes(libc::IFLA_NEW_NETNSID)
+            .is_none();
+        return Some(LinkEvent::Removed {
+            index: header.index,
+            is_deleted,
+        });
     }
     // `ifi_change` is all ones when a link is registered, or moved into this namespace.
     let has_arrived = header.change_mask == LinkFlags::from_bits_retain(u32::MAX);
-    Some(LinkEvent::Changed { link: parse_link(message.payload, namespace)?.into(), has_arrived })
+    Some(LinkEvent::Changed {
+        link: parse_link(message.payload, namespace)?.into(),
+        has_arrived,
+    })
 }

@@ -23,11 +23,21 @@ impl HookStarter {
     }
 
     /// Hooks that cannot be started count as failed, so the node is not ready, and the tries slow down.
-    pub fn start_due(&mut self, state: &State, lock: &Lock, active: Option<&Active>, links: &[&Link]) -> Vec<Finding> {
+    pub fn start_due(
+        &mut self,
+        state: &State,
+        lock: &Lock,
+        active: Option<&Active>,
+        links: &[&Link],
+    ) -> Vec<Finding> {
         let mut failures = self.reap();
-        let Some(active) = active.filter(|active| !active.link_hooks.is_empty()) else { return Vec::new() };
+        let Some(active) = active.filter(|active| !active.link_hooks.is_empty()) else {
+            return Vec::new();
+        };
         // The report says so. What has run is not known, and so nothing is due.
-        let Ok(runs) = state.hook_runs() else { return Vec::new() };
+        let Ok(runs) = state.hook_runs() else {
+            return Vec::new();
+        };
         let mut findings = Vec::new();
         for link in links {
             let index = link.id.index;
@@ -41,7 +51,10 @@ impl HookStarter {
             if let Some(cause) = failures.get(&index) {
                 findings.push(Finding::error(
                     format!("cannot run the eachLink hooks for {}: {cause}", link.name),
-                    format!("see `journalctl -u {}`; `prejoin install` puts that unit in place", unit(index)),
+                    format!(
+                        "see `journalctl -u {}`; `prejoin install` puts that unit in place",
+                        unit(index)
+                    ),
                 ));
                 findings.extend(record_as_failed(state, lock, active, link).err());
             }
@@ -67,9 +80,16 @@ impl HookStarter {
 fn start(index: u32) -> io::Result<Child> {
     let (program, arguments) = match Systemd::find() {
         Some(_) => ("systemctl", ["start".to_owned(), unit(index)]),
-        None => ("/proc/self/exe", ["link-hooks".to_owned(), index.to_string()]),
+        None => (
+            "/proc/self/exe",
+            ["link-hooks".to_owned(), index.to_string()],
+        ),
     };
-    Command::new(program).args(arguments).env_remove("NOTIFY_SOCKET").stdin(Stdio::null()).spawn()
+    Command::new(program)
+        .args(arguments)
+        .env_remove("NOTIFY_SOCKET")
+        .stdin(Stdio::null())
+        .spawn()
 }
 
 fn unit(index: u32) -> String {

@@ -39,7 +39,10 @@ pub fn run_daemon(machine: &Machine, metrics_file: &Path, check_interval: Durati
     check_privilege()?;
     let _only_one = machine.state.lock_for("daemon")?;
     let reporter = Reporter::new(std::path::absolute(metrics_file).map_err(cannot_start)?);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(cannot_start)?;
     runtime.block_on(serve(machine, reporter, check_interval))
 }
 
@@ -92,7 +95,11 @@ async fn serve(machine: &Machine, mut reporter: Reporter, check_interval: Durati
 
 /// Gives the time of the next report, if one is due without any event.
 fn report(reporter: &mut Reporter, repairer: &Repairer<'_>) -> Option<Instant> {
-    if reporter.report(repairer) { Some(Instant::now() + WHILE_ANOTHER_RUNS) } else { None }
+    if reporter.report(repairer) {
+        Some(Instant::now() + WHILE_ANOTHER_RUNS)
+    } else {
+        None
+    }
 }
 
 fn notice_file(repairer: &mut Repairer<'_>, name: &str) {

@@ -37,7 +37,11 @@ pub struct Repairer<'a> {
 impl<'a> Repairer<'a> {
     pub fn new(machine: &'a Machine, reloaded: UnboundedSender<Reloaded>) -> Self {
         // The daemon has the whole of its history anew, less the counts.
-        let history = machine.state.read().inspect_err(log::finding).unwrap_or_default();
+        let history = machine
+            .state
+            .read()
+            .inspect_err(log::finding)
+            .unwrap_or_default();
         let mut repairer = Self {
             machine,
             policy: Policy::new(history),
@@ -52,7 +56,9 @@ impl<'a> Repairer<'a> {
 
     pub fn note_recorded_links(&mut self) {
         let records = self.machine.state.link_records();
-        let here = records.links().filter(|id| id.namespace == self.machine.kernel.platform.namespace);
+        let here = records
+            .links()
+            .filter(|id| id.namespace == self.machine.kernel.platform.namespace);
         self.policy.recorded = here.map(|id| id.index).collect();
     }
 
@@ -114,7 +120,10 @@ impl<'a> Repairer<'a> {
     }
 
     fn list_links(&mut self) -> Result<()> {
-        let listed = self.machine.kernel.links_where(&|link| self.policy.is_of_interest(link));
+        let listed = self
+            .machine
+            .kernel
+            .links_where(&|link| self.policy.is_of_interest(link));
         if listed.is_err() {
             self.policy.postpone_listing();
         } else if self.policy.has_lost_events() {
@@ -127,19 +136,29 @@ impl<'a> Repairer<'a> {
     fn repair(&mut self, lock: &Lock, index: u32) -> Result<()> {
         let machine = self.machine;
         let Machine { kernel, state, .. } = machine;
-        let mut found = Inspected { link: kernel.link(index)?, ..Inspected::default() };
+        let mut found = Inspected {
+            link: kernel.link(index)?,
+            ..Inspected::default()
+        };
         if self.policy.may_await_name(index, since_boot()) && awaits_its_name(&found.link) {
             self.policy.look_at(index);
             return Ok(());
         }
         let Some(active) = self.policy.active() else {
-            self.policy.decide(found, &mut Plan::default(), since_boot());
+            self.policy
+                .decide(found, &mut Plan::default(), since_boot());
             return Ok(());
         };
 
         let records = state.link_records();
         let wanted = Wanted::in_force(active, &records);
-        let mut pass = Pass::plan(machine, Mode::Repair(index), &wanted, &records, &self.with_related(&found.link))?;
+        let mut pass = Pass::plan(
+            machine,
+            Mode::Repair(index),
+            &wanted,
+            &records,
+            &self.with_related(&found.link),
+        )?;
         let has_changes = pass.plan.changes().next().is_some();
         // What was read during a restart of the queues may be neither the old state nor the new.
         if has_changes && kernel.link(index)?.carrier_changes != found.link.carrier_changes {
@@ -147,7 +166,11 @@ impl<'a> Repairer<'a> {
             return Ok(());
         }
 
-        found.network_file = pass.network_files.iter().find(|file| file.links.contains(&index)).cloned();
+        found.network_file = pass
+            .network_files
+            .iter()
+            .find(|file| file.links.contains(&index))
+            .cloned();
         if found.concerns_pods(&pass.plan) {
             found.network = under_config(kernel, state, &wanted.config, active.primary)?;
         }
@@ -164,7 +187,14 @@ impl<'a> Repairer<'a> {
         // A pass over many links can outlast the watchdog.
         systemd::notify_alive();
         if !kernel.is_gone(index) {
-            for Change { link, setting, from, to, .. } in &applied.changes {
+            for Change {
+                link,
+                setting,
+                from,
+                to,
+                ..
+            } in &applied.changes
+            {
                 tracing::info!("set {setting} on {link} from {from} to {to}");
             }
             log::findings(&self.policy.record(index, &applied, since_boot()));
@@ -195,14 +225,20 @@ impl<'a> Repairer<'a> {
             reloaded.send((own_file, ended)).is_ok()
         });
         if let Err(error) = started {
-            let failure = Finding::error(format!("cannot start a reload of networkd: {error}"), "run `prejoin apply`");
+            let failure = Finding::error(
+                format!("cannot start a reload of networkd: {error}"),
+                "run `prejoin apply`",
+            );
             self.end_reload((file, Err(failure)));
         }
     }
 
     pub fn end_reload(&mut self, (file, ended): Reloaded) {
         match &ended {
-            Ok(()) => tracing::info!("reloaded networkd after a change to the drop-in for {}", file.name),
+            Ok(()) => tracing::info!(
+                "reloaded networkd after a change to the drop-in for {}",
+                file.name
+            ),
             Err(failure) => log::finding(failure),
         }
         self.policy.end_reload(file, ended.is_ok(), since_boot());
@@ -245,7 +281,12 @@ impl<'a> Repairer<'a> {
 }
 
 fn reload(file: &NetworkFile) -> Result<()> {
-    reload_and_wait(&Kernel::open()?, &State::default(), &file.links, Deadline::after(TIME_TO_RELOAD))
+    reload_and_wait(
+        &Kernel::open()?,
+        &State::default(),
+        &file.links,
+        Deadline::after(TIME_TO_RELOAD),
+    )
 }
 
 fn awaits_its_name(link: &Link) -> bool {
@@ -255,5 +296,8 @@ fn awaits_its_name(link: &Link) -> bool {
 /// The time since boot at which udev took the link up. There is none until it has also renamed it.
 fn named_at(link: &Link) -> Option<Duration> {
     let entry = fs::read_to_string(format!("/run/udev/data/n{}", link.id.index)).ok()?;
-    entry.lines().find_map(|line| line.strip_prefix("I:")?.parse().ok()).map(Duration::from_micros)
+    entry
+        .lines()
+        .find_map(|line| line.strip_prefix("I:")?.parse().ok())
+        .map(Duration::from_micros)
 }

@@ -23,13 +23,19 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(metrics_file: PathBuf) -> Self {
-        Self { metrics_file, hooks: HookStarter::default(), trouble: Recurring::default() }
+        Self {
+            metrics_file,
+            hooks: HookStarter::default(),
+            trouble: Recurring::default(),
+        }
     }
 
     /// Tuning matters more than telling of it, so a failure here is only logged. Says whether another report is due:
     /// nothing announces the death of a gate or a hook, the end of a run that changed no record, or a change in a pod.
     pub fn report(&mut self, repairer: &Repairer<'_>) -> bool {
-        let Repairer { machine, policy, .. } = repairer;
+        let Repairer {
+            machine, policy, ..
+        } = repairer;
         let state = &machine.state;
         let history = RepairHistory {
             pid: std::process::id(),
@@ -42,7 +48,12 @@ impl Reporter {
         let lock = state.try_lock();
         let links = links_to_report(repairer);
         let report = report_on(machine, &links, repairer.has_served);
-        let text = metrics::text(&report, &history, policy.active().is_some(), repairer.last_check);
+        let text = metrics::text(
+            &report,
+            &history,
+            policy.active().is_some(),
+            repairer.last_check,
+        );
         if let Err(error) = replace_file(&self.metrics_file, text.as_bytes(), PUBLIC) {
             trouble.push(error.warning());
         }
@@ -55,18 +66,28 @@ impl Reporter {
         if !is_unreadable {
             trouble.extend(warning_of(state.replace(&report.pod_network)));
         }
-        let awaits_pods = matches!(report.readiness.reason, Some(Reason::PodMtuTooLarge | Reason::CniMtuDiffers));
+        let awaits_pods = matches!(
+            report.readiness.reason,
+            Some(Reason::PodMtuTooLarge | Reason::CniMtuDiffers)
+        );
         if awaits_pods || is_unreadable {
-            trouble.push(Finding::warning(&report.readiness.message, "see `prejoin status`"));
+            trouble.push(Finding::warning(
+                &report.readiness.message,
+                "see `prejoin status`",
+            ));
         }
         self.trouble.tell(trouble);
 
-        let is_gate_running =
-            report.gate.is_some_and(|gate| gate.result == GateResult::Unfinished && is_running(gate.pid, "gate"));
+        let is_gate_running = report.gate.is_some_and(|gate| {
+            gate.result == GateResult::Unfinished && is_running(gate.pid, "gate")
+        });
         if let Ok(Some(lock)) = &lock
             && !is_gate_running
         {
-            let settled: Vec<_> = links.iter().filter(|link| policy.is_settled(link)).collect();
+            let settled: Vec<_> = links
+                .iter()
+                .filter(|link| policy.is_settled(link))
+                .collect();
             log::findings(&self.hooks.start_due(state, lock, policy.active(), &settled));
         }
         self.hooks.is_any_running() || is_halfway || is_gate_running || awaits_pods
@@ -80,5 +101,10 @@ fn links_to_report(repairer: &Repairer<'_>) -> Vec<Link> {
     {
         return all;
     }
-    repairer.policy.watched().into_iter().flat_map(|index| kernel.link(index)).collect()
+    repairer
+        .policy
+        .watched()
+        .into_iter()
+        .flat_map(|index| kernel.link(index))
+        .collect()
 }

@@ -33,8 +33,18 @@ interfaces:
 
 /// The indexes leave room for the fallback devices, such as `tunl0`, that some kernels put in each new namespace.
 const ENDS: [End; 2] = [
-    End { name: "ens5", index: 105, mac: Mac([2, 0, 0, 0, 0, 5]), address: Ipv4Addr::new(192, 0, 2, 5) },
-    End { name: "ens6", index: 106, mac: Mac([2, 0, 0, 0, 0, 6]), address: Ipv4Addr::new(192, 0, 2, 6) },
+    End {
+        name: "ens5",
+        index: 105,
+        mac: Mac([2, 0, 0, 0, 0, 5]),
+        address: Ipv4Addr::new(192, 0, 2, 5),
+    },
+    End {
+        name: "ens6",
+        index: 106,
+        mac: Mac([2, 0, 0, 0, 0, 6]),
+        address: Ipv4Addr::new(192, 0, 2, 6),
+    },
 ];
 
 #[derive(Debug, Serialize)]
@@ -76,7 +86,14 @@ pub fn run_demo() -> Result<Demo, NotBegun> {
     sent.transpose()?;
     let checked = probe(machine, &Check::OPTIONAL, None, &mut |_| {})?;
     let second_apply = apply_by_hand(machine, loaded, &Consent::default(), false)?;
-    Ok(Demo { before, plan, apply, after, checked, second_apply })
+    Ok(Demo {
+        before,
+        plan,
+        apply,
+        after,
+        checked,
+        second_apply,
+    })
 }
 
 fn probe(
@@ -87,7 +104,10 @@ fn probe(
 ) -> Result<Probed, NotBegun> {
     let request = ProbeRequest {
         links: &[ENDS[0].name.to_owned()],
-        task: ProbeTask { checks: checks.into(), ..ProbeTask::plain(XdpMode::Native) },
+        task: ProbeTask {
+            checks: checks.into(),
+            ..ProbeTask::plain(XdpMode::Native)
+        },
         required_checks: Vec::new(),
         object: None,
         duration,

@@ -5,8 +5,12 @@ use std::net::{Ipv4Addr, UdpSocket};
 
 use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL};
 use netlink_packet_route::address::{AddressAttribute, AddressMessage};
-use netlink_packet_route::link::{InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo};
-use netlink_packet_route::neighbour::{NeighbourAddress, NeighbourAttribute, NeighbourMessage, NeighbourState};
+use netlink_packet_route::link::{
+    InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo,
+};
+use netlink_packet_route::neighbour::{
+    NeighbourAddress, NeighbourAttribute, NeighbourMessage, NeighbourState,
+};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
@@ -29,11 +33,13 @@ pub struct End {
 
 /// Moves this process into a network namespace of its own, with an empty `/run`. Both end when it does.
 pub fn enter() -> Result<(), KernelError> {
-    ask("make a private network namespace", isolate).map_err(|error| match std::env::current_exe() {
-        Ok(path) if !nix::unistd::geteuid().is_root() => {
-            error.with_fix(format!("the demo needs root: sudo {} demo", path.display()))
+    ask("make a private network namespace", isolate).map_err(|error| {
+        match std::env::current_exe() {
+            Ok(path) if !nix::unistd::geteuid().is_root() => {
+                error.with_fix(format!("the demo needs root: sudo {} demo", path.display()))
+            }
+            _ => error,
         }
-        _ => error,
     })
 }
 
@@ -41,19 +47,33 @@ fn isolate() -> Result<(), OsError> {
     const NONE: Option<&str> = None;
     unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS)?;
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?;
-    mount(Some("tmpfs"), "/run", Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
+    mount(
+        Some("tmpfs"),
+        "/run",
+        Some("tmpfs"),
+        MsFlags::empty(),
+        Some("mode=755"),
+    )?;
     // Both ends are local, and would take each other's ARP requests for spoofed.
     for (name, value) in [("accept_local", "1"), ("rp_filter", "0")] {
         fs::write(format!("/proc/sys/net/ipv4/conf/all/{name}"), value)?;
         fs::write(format!("/proc/sys/net/ipv4/conf/default/{name}"), value)?;
     }
     // Keeps IPv6's own chatter out of the counts. The kernel may have no IPv6 at all.
-    if_present(fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1"))?;
+    if_present(fs::write(
+        "/proc/sys/net/ipv6/conf/default/disable_ipv6",
+        "1",
+    ))?;
     Ok(())
 }
 
 /// Makes a pair that is up, on one /24, with each end the other's neighbour.
-pub fn add_pair(kernel: &Kernel, ends: &[End; 2], mtu: u32, queues: u32) -> Result<(), KernelError> {
+pub fn add_pair(
+    kernel: &Kernel,
+    ends: &[End; 2],
+    mtu: u32,
+    queues: u32,
+) -> Result<(), KernelError> {
     let [mut first, second] = ends.each_ref().map(|end| {
         let attributes = vec![
             LinkAttribute::IfName(end.name.to_owned()),
@@ -64,11 +84,16 @@ pub fn add_pair(kernel: &Kernel, ends: &[End; 2], mtu: u32, queues: u32) -> Resu
         ];
         link_message(end.index, attributes)
     });
-    let veth = vec![LinkInfo::Kind(InfoKind::Veth), LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(second)))];
+    let veth = vec![
+        LinkInfo::Kind(InfoKind::Veth),
+        LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(second))),
+    ];
     first.attributes.push(LinkAttribute::LinkInfo(veth));
 
     ask("make a pair of veth interfaces", || {
-        kernel.route.change(RouteNetlinkMessage::NewLink(first), CREATE)?;
+        kernel
+            .route
+            .change(RouteNetlinkMessage::NewLink(first), CREATE)?;
         for (end, other) in ends.iter().zip(ends.iter().rev()) {
             kernel.route.change(up(end), 0)?;
             kernel.route.change(address(end), CREATE)?;

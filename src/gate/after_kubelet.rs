@@ -20,10 +20,17 @@ pub struct LateHooks {
 /// Runs those of the config that this boot's gate read, and adds their results to its report.
 pub fn run_late_hooks(machine: &Machine) -> Result<LateHooks> {
     let mut late = LateHooks::default();
-    let Some(GateConfig { config }) = machine.state.find()? else { return Ok(late) };
+    let Some(GateConfig { config }) = machine.state.find()? else {
+        return Ok(late);
+    };
     let deadline = Deadline::after(NO_OVERALL_LIMIT);
-    let hooks =
-        Hooks { machine, config: &config.0, primary: &Primary::default(), on_failure: OnFailure::Join, deadline };
+    let hooks = Hooks {
+        machine,
+        config: &config.0,
+        primary: &Primary::default(),
+        on_failure: OnFailure::Join,
+        deadline,
+    };
     hooks.run(When::AfterKubelet, &mut |hook, findings| {
         late.hooks.push(hook);
         add_new(&mut late.findings, findings);

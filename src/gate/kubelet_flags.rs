@@ -31,8 +31,12 @@ pub fn add_flags(machine: &Machine, given: Option<&str>) -> Result<AddedFlags> {
     }
     let arguments = given.map_or_else(KubeletArguments::read, KubeletArguments::new)?;
     if report.publish == Some(true) {
-        added.flags.push(KubeletArguments::labels_flag(&Publication::of(&report)));
-        added.findings.extend(warning_of(note_kubelets_start(state)));
+        added
+            .flags
+            .push(KubeletArguments::labels_flag(&Publication::of(&report)));
+        added
+            .findings
+            .extend(warning_of(note_kubelets_start(state)));
     }
     // A node that has been put right since, and registers anew, has no failure left to tell of.
     if has_failed && !(report.serving && report.readiness.ready) {
@@ -45,7 +49,11 @@ pub fn add_flags(machine: &Machine, given: Option<&str>) -> Result<AddedFlags> {
         }
     }
     if !added.flags.is_empty() {
-        state.write_plain(KUBELET_ENVIRONMENT, &arguments.environment_with(&added.flags), PRIVATE)?;
+        state.write_plain(
+            KUBELET_ENVIRONMENT,
+            &arguments.environment_with(&added.flags),
+            PRIVATE,
+        )?;
     }
     Ok(added)
 }
@@ -53,8 +61,15 @@ pub fn add_flags(machine: &Machine, given: Option<&str>) -> Result<AddedFlags> {
 fn taints_flag(state: &State, arguments: &KubeletArguments) -> Result<String> {
     if let Some(systemd) = Systemd::find() {
         let unit = systemd.unit(KUBELET)?;
-        if !unit.optional_environment_files.iter().any(|file| state.path(KUBELET_ENVIRONMENT) == *file) {
-            return Err(Finding::error("kubelet's unit does not have prejoin's drop-in", "run `prejoin install`"));
+        if !unit
+            .optional_environment_files
+            .iter()
+            .any(|file| state.path(KUBELET_ENVIRONMENT) == *file)
+        {
+            return Err(Finding::error(
+                "kubelet's unit does not have prejoin's drop-in",
+                "run `prejoin install`",
+            ));
         }
         KubeletArguments::check_command(&unit.command)?;
     }

@@ -44,7 +44,11 @@ struct Gate<'a> {
     failure: GateResult,
 }
 
-pub fn run_gate(machine: &Machine, source: Option<&Source>, consent: &Consent) -> Result<GateReport> {
+pub fn run_gate(
+    machine: &Machine,
+    source: Option<&Source>,
+    consent: &Consent,
+) -> Result<GateReport> {
     let started = Instant::now();
     check_privilege()?;
 
@@ -63,7 +67,8 @@ pub fn run_gate(machine: &Machine, source: Option<&Source>, consent: &Consent) -
     if let Some(loaded) = gate.accept(config.loaded)
         && may_go_on
     {
-        let with_hooks = preconditions.is_ok() || !nodeadm_config_has_failed(gate.deadline.within(timeout / 8));
+        let with_hooks =
+            preconditions.is_ok() || !nodeadm_config_has_failed(gate.deadline.within(timeout / 8));
         if let Err(not_begun) = gate.prepare_node(&loaded, with_hooks) {
             gate.give_up(not_begun);
         }
@@ -96,7 +101,12 @@ impl<'a> Gate<'a> {
 
         let mut due_hooks = Vec::new();
         if let Ok(Some(loaded)) = &config.loaded {
-            due_hooks.extend(loaded.config.hooks_at(When::BeforeKubelet).map(|hook| hook.name.clone()));
+            due_hooks.extend(
+                loaded
+                    .config
+                    .hooks_at(When::BeforeKubelet)
+                    .map(|hook| hook.name.clone()),
+            );
         }
         let report = GateReport {
             result: GateResult::Unfinished,
@@ -117,7 +127,15 @@ impl<'a> Gate<'a> {
         if consent.may_disturb(state) {
             save_report(state, &report)?;
         }
-        Ok(Self { machine, consent, primary, started, deadline, report, failure: GateResult::Failed })
+        Ok(Self {
+            machine,
+            consent,
+            primary,
+            started,
+            deadline,
+            report,
+            failure: GateResult::Failed,
+        })
     }
 
     /// Reports why there is no config, if there is none.
@@ -129,7 +147,12 @@ impl<'a> Gate<'a> {
                 return Some(loaded);
             }
             Ok(None) => self.report.findings.push(LoadError::Nowhere.warning()),
-            Err(error @ LoadError::Misplaced { is_in_node_config: false, .. }) => {
+            Err(
+                error @ LoadError::Misplaced {
+                    is_in_node_config: false,
+                    ..
+                },
+            ) => {
                 log::to_console([&error.warning()]);
                 self.report.findings.push(error.warning());
             }
@@ -145,11 +168,14 @@ impl<'a> Gate<'a> {
 
     fn prepare_node(&mut self, loaded: &Loaded, with_hooks: bool) -> Result<(), NotBegun> {
         let Machine { kernel, state, .. } = self.machine;
-        self.consent.check(state, &disruptions_of_hooks(&loaded.config))?;
+        self.consent
+            .check(state, &disruptions_of_hooks(&loaded.config))?;
         let wanted = Wanted::new(kernel, loaded, self.primary, self.deadline);
 
         // As early as it is certain that consent will not be refused, so that later hooks run even after a crash.
-        let for_later_hooks = GateConfig { config: SavedConfig(wanted.config.clone()) };
+        let for_later_hooks = GateConfig {
+            config: SavedConfig(wanted.config.clone()),
+        };
         if self.consent.may_disturb(state) {
             state.replace(&for_later_hooks)?;
         }
@@ -157,7 +183,11 @@ impl<'a> Gate<'a> {
         state.replace(&for_later_hooks)?;
         save_report(state, &self.report)?;
 
-        if with_hooks { self.run_hooks(&wanted) } else { Ok(()) }
+        if with_hooks {
+            self.run_hooks(&wanted)
+        } else {
+            Ok(())
+        }
     }
 
     /// Moves the findings to the gate's own report.
@@ -172,18 +202,32 @@ impl<'a> Gate<'a> {
     }
 
     fn run_hooks(&mut self, wanted: &Wanted) -> Result<(), NotBegun> {
-        let Self { machine, primary, deadline, .. } = *self;
-        let hooks = Hooks { machine, config: &wanted.config, primary, on_failure: self.report.on_failure, deadline };
+        let Self {
+            machine,
+            primary,
+            deadline,
+            ..
+        } = *self;
+        let hooks = Hooks {
+            machine,
+            config: &wanted.config,
+            primary,
+            on_failure: self.report.on_failure,
+            deadline,
+        };
         if self.is_blocked() {
             return Ok(());
         }
-        let has_restarted_queues = hooks.run_for_each_link(&mut |hook, findings| self.record(hook, findings))?;
+        let has_restarted_queues =
+            hooks.run_for_each_link(&mut |hook, findings| self.record(hook, findings))?;
         // A restart resets some settings, and the daemon starts too late to have them back before kubelet.
         if has_restarted_queues {
             self.tune(wanted)?;
         }
         if !self.is_blocked() {
-            hooks.run(When::BeforeKubelet, &mut |hook, findings| self.record(hook, findings));
+            hooks.run(When::BeforeKubelet, &mut |hook, findings| {
+                self.record(hook, findings)
+            });
         }
         Ok(())
     }
@@ -222,7 +266,9 @@ impl<'a> Gate<'a> {
             state.set_verdict(OnFailure::Join)?;
         }
         if report.result != GateResult::NeedsConsent {
-            report.findings.extend(warning_of(save_report(state, &report)));
+            report
+                .findings
+                .extend(warning_of(save_report(state, &report)));
         }
         log::errors_to_console(&report.findings);
         Ok(report)
@@ -230,7 +276,11 @@ impl<'a> Gate<'a> {
 }
 
 fn disruptions_of_hooks(config: &Config) -> Vec<Disruption> {
-    let each_link = config.hooks_at(When::EachLink).map(|hook| Disruption::LinkHook(hook.name.clone()));
-    let early = config.hooks_at(When::BeforeKubelet).map(|hook| Disruption::EarlyHook(hook.name.clone()));
+    let each_link = config
+        .hooks_at(When::EachLink)
+        .map(|hook| Disruption::LinkHook(hook.name.clone()));
+    let early = config
+        .hooks_at(When::BeforeKubelet)
+        .map(|hook| Disruption::EarlyHook(hook.name.clone()));
     each_link.chain(early).collect()
 }

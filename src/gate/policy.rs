@@ -24,7 +24,10 @@ pub fn read_config(source: Option<&Source>) -> BootConfig {
         None => source::search(),
     };
     let stated = match &found {
-        Ok(found) => found.as_ref().map(|found| found.block.stated_policy()).unwrap_or_default(),
+        Ok(found) => found
+            .as_ref()
+            .map(|found| found.block.stated_policy())
+            .unwrap_or_default(),
         Err(error) => error.stated_policy(),
     };
     let loaded = found.and_then(|found| found.map(source::Found::parse).transpose());
@@ -38,7 +41,10 @@ pub fn read_config(source: Option<&Source>) -> BootConfig {
     }
     BootConfig {
         loaded,
-        on_failure: stated.on_failure.or_else(|| installed_policy(Path::new("/"))).unwrap_or(OnFailure::Join),
+        on_failure: stated
+            .on_failure
+            .or_else(|| installed_policy(Path::new("/")))
+            .unwrap_or(OnFailure::Join),
         publish: stated.publish == Some(Flag(true)),
         timeout: Config::default().timeout(),
     }

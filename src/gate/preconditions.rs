@@ -24,10 +24,17 @@ pub fn check_preconditions(deadline: Deadline) -> Result<()> {
             files = kubelet.environment_files;
         }
     }
-    if deadline.within(TIME_FOR_FILES).wait_until(|| files.iter().all(|file| exists(file))).is_err() {
+    if deadline
+        .within(TIME_FOR_FILES)
+        .wait_until(|| files.iter().all(|file| exists(file)))
+        .is_err()
+    {
         files.retain(|file| !exists(file));
         return Err(Finding::error(
-            format!("kubelet cannot start without {}, which is missing", list(files)),
+            format!(
+                "kubelet cannot start without {}, which is missing",
+                list(files)
+            ),
             "find what removed it, or remove the kubelet drop-in that asks for it: `systemctl cat kubelet`",
         ));
     }
@@ -36,7 +43,8 @@ pub fn check_preconditions(deadline: Deadline) -> Result<()> {
 
 /// nodeadm-run requires it, so the node then cannot join under any policy.
 pub fn nodeadm_config_has_failed(deadline: Deadline) -> bool {
-    let unit = Systemd::find().and_then(|systemd| systemd.until(deadline).unit(NODEADM_CONFIG).ok());
+    let unit =
+        Systemd::find().and_then(|systemd| systemd.until(deadline).unit(NODEADM_CONFIG).ok());
     unit.is_some_and(|unit| unit.result != "success")
 }
 
@@ -45,14 +53,22 @@ fn check_nodeadm_config(systemd: Systemd, deadline: Deadline) -> Result<()> {
     while unit.is_starting() {
         if let Err(stopped) = deadline.sleep(UNIT_POLL_INTERVAL) {
             let fix = "see `journalctl -u nodeadm-config`: it is most often waiting for IMDS or the EC2 API";
-            return Err(diagnosed(format!("nodeadm-config was still running when {stopped}"), fix));
+            return Err(diagnosed(
+                format!("nodeadm-config was still running when {stopped}"),
+                fix,
+            ));
         }
         unit = systemd.unit(NODEADM_CONFIG)?;
     }
     if unit.has_succeeded() {
         return Ok(());
     }
-    let Unit { exists, result, exit_status, .. } = unit;
+    let Unit {
+        exists,
+        result,
+        exit_status,
+        ..
+    } = unit;
     Err(if !exists {
         Finding::error(
             format!("there is no {NODEADM_CONFIG} on this machine"),

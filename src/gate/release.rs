@@ -23,12 +23,18 @@ pub fn release(state: &State) -> Result<Released> {
         return Ok(Released::AlreadyJoined);
     }
     state.mark(RELEASED)?;
-    let Some(systemd) = Systemd::find() else { return Ok(Released::Recorded) };
+    let Some(systemd) = Systemd::find() else {
+        return Ok(Released::Recorded);
+    };
     if systemd.unit(GATE)?.is_starting() {
         systemd.systemctl(&["stop", GATE])?;
     }
     // nodeadm-run requires nodeadm-config, which would run again and overwrite what user scripts changed in its files.
-    let job_mode = if systemd.unit(NODEADM_CONFIG)?.has_succeeded() { "ignore-requirements" } else { "replace" };
+    let job_mode = if systemd.unit(NODEADM_CONFIG)?.has_succeeded() {
+        "ignore-requirements"
+    } else {
+        "replace"
+    };
     systemd.systemctl(&["start", "--no-block", "--job-mode", job_mode, NODEADM_RUN])?;
     Ok(Released::Starting)
 }

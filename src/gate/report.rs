@@ -19,7 +19,13 @@ pub fn save_report(state: &State, report: &GateReport) -> Result<()> {
 
 /// The hooks that an earlier gate of this boot left failed. Where that cannot be read, none of `due` counts as done.
 pub fn earlier_failed_hooks(state: &State, due: &[HookName]) -> Vec<HookName> {
-    let Ok(earlier) = state.last_gate() else { return due.to_vec() };
-    let failed: BTreeSet<_> = earlier.iter().flat_map(GateRun::failed_hooks).cloned().collect();
+    let Ok(earlier) = state.last_gate() else {
+        return due.to_vec();
+    };
+    let failed: BTreeSet<_> = earlier
+        .iter()
+        .flat_map(GateRun::failed_hooks)
+        .cloned()
+        .collect();
     failed.into_iter().collect()
 }

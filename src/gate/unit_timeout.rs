@@ -22,7 +22,10 @@ impl UnitTimeout {
             format!("[Service]\nTimeoutStartSec={}\n", allowed.as_secs()).as_bytes(),
             0o644,
         );
-        let _ = sd_notify::notify(&[NotifyState::Custom(&format!("EXTEND_TIMEOUT_USEC={}", allowed.as_micros()))]);
+        let _ = sd_notify::notify(&[NotifyState::Custom(&format!(
+            "EXTEND_TIMEOUT_USEC={}",
+            allowed.as_micros()
+        ))]);
         Some(Self)
     }
 }

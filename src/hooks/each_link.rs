@@ -18,15 +18,25 @@ const TIME_TO_RECORD: Duration = Duration::from_secs(60);
 
 impl Hooks<'_> {
     /// At the gate: every hook on every link. Says whether they restarted any queues.
-    pub fn run_for_each_link(&self, record: &mut dyn FnMut(HookReport, Vec<Finding>)) -> Result<bool> {
+    pub fn run_for_each_link(
+        &self,
+        record: &mut dyn FnMut(HookReport, Vec<Finding>),
+    ) -> Result<bool> {
         let Machine { kernel, state, .. } = self.machine;
         if self.config.hooks_at(When::EachLink).next().is_none() {
             return Ok(false);
         }
-        let Some(active) = state.find::<Active>()? else { return Ok(false) };
+        let Some(active) = state.find::<Active>()? else {
+            return Ok(false);
+        };
         let mut has_restarted = false;
-        for link in kernel.links_where(&|link| link.hardware || !active.hooks_for(link).is_empty())? {
-            let due = DueHooks { event: HookEvent::Boot, hooks: active.hooks_for(&link).to_vec() };
+        for link in
+            kernel.links_where(&|link| link.hardware || !active.hooks_for(link).is_empty())?
+        {
+            let due = DueHooks {
+                event: HookEvent::Boot,
+                hooks: active.hooks_for(&link).to_vec(),
+            };
             if link.is_up() && !due.hooks.is_empty() {
                 let _only_one = state.lock_named(&lock_name(link.id.index), self.deadline)?;
                 has_restarted |= self.run_on_record(&link, &due, record)?;
@@ -58,15 +68,21 @@ impl Hooks<'_> {
         });
 
         let _lock = lock_state(state)?;
-        let Some(active) = state.find::<Active>()? else { return Ok(false) };
-        let Ok(after) = kernel.link(link.id.index) else { return Ok(false) };
+        let Some(active) = state.find::<Active>()? else {
+            return Ok(false);
+        };
+        let Ok(after) = kernel.link(link.id.index) else {
+            return Ok(false);
+        };
         let mut runs = state.hook_runs()?;
         for index in runs.indexes().filter(|index| kernel.is_gone(*index)) {
             // An empty file that is left does no harm.
             let _ = state.remove_plain(&lock_name(index));
         }
         runs.record(&after, due, &succeeded, since_boot());
-        runs.keep_only(&active.link_hooks, |id| kernel.link(id.index).is_ok_and(|link| link.id == id));
+        runs.keep_only(&active.link_hooks, |id| {
+            kernel.link(id.index).is_ok_and(|link| link.id == id)
+        });
         state.replace(&runs)?;
         Ok(after.carrier_changes != link.carrier_changes)
     }
@@ -80,14 +96,28 @@ pub fn run_due_hooks(machine: &Machine, index: u32) -> Result<()> {
     let _only_one = state.lock_named(&lock_name(index), deadline)?;
 
     let lock = lock_state(state)?;
-    let Some(active) = state.find::<Active>()? else { return Ok(()) };
-    let Ok(link) = machine.kernel.link(index) else { return Ok(()) };
-    let Some(due) = state.hook_runs()?.due(&active, &link, since_boot()) else { return Ok(()) };
+    let Some(active) = state.find::<Active>()? else {
+        return Ok(());
+    };
+    let Ok(link) = machine.kernel.link(index) else {
+        return Ok(());
+    };
+    let Some(due) = state.hook_runs()?.due(&active, &link, since_boot()) else {
+        return Ok(());
+    };
     let mut config = state.with_hooks(&active)?;
     drop(lock);
 
-    config.hooks.retain(|hook| due.hooks.iter().any(|due| due.name == hook.name));
-    let hooks = Hooks { machine, config: &config, primary: &Primary::default(), on_failure: OnFailure::Join, deadline };
+    config
+        .hooks
+        .retain(|hook| due.hooks.iter().any(|due| due.name == hook.name));
+    let hooks = Hooks {
+        machine,
+        config: &config,
+        primary: &Primary::default(),
+        on_failure: OnFailure::Join,
+        deadline,
+    };
     hooks.run_on_record(&link, &due, &mut |_, findings| log::findings(&findings))?;
     Ok(())
 }

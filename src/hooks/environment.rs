@@ -23,11 +23,23 @@ pub fn prepare_environment(
     let links = machine.kernel.links().unwrap_or_default();
     let readiness = report_on(machine, &links, false).readiness;
     let is_ready = readiness.ready;
-    findings.extend(warning_of(write_report(machine, config, primary.map(|link| link.id), links, readiness)));
+    findings.extend(warning_of(write_report(
+        machine,
+        config,
+        primary.map(|link| link.id),
+        links,
+        readiness,
+    )));
     [
-        ("PREJOIN_PRIMARY_INTERFACE", primary.map(|link| link.name.clone()).unwrap_or_default()),
+        (
+            "PREJOIN_PRIMARY_INTERFACE",
+            primary.map(|link| link.name.clone()).unwrap_or_default(),
+        ),
         ("PREJOIN_READY", is_ready.to_string()),
-        ("PREJOIN_REPORT", machine.state.path(LinksReport::FILE).display().to_string()),
+        (
+            "PREJOIN_REPORT",
+            machine.state.path(LinksReport::FILE).display().to_string(),
+        ),
     ]
 }
 
@@ -42,7 +54,9 @@ fn write_report(
     for link in all {
         let rule = config.rule_for(&link, primary);
         if link.hardware || rule.is_some() {
-            let kinds = Kind::LIMITING_XDP.into_iter().chain(rule.into_iter().flat_map(|rule| rule.managed_kinds()));
+            let kinds = Kind::LIMITING_XDP
+                .into_iter()
+                .chain(rule.into_iter().flat_map(|rule| rule.managed_kinds()));
             let observed = read_link(machine, link.id.index, kinds)?;
             links.push(ReportedLink {
                 index: link.id.index,

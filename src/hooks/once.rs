@@ -10,8 +10,11 @@ use prejoin_core::model::HookName;
 use crate::state::{DoneOnce, Lock, State};
 
 /// Both of the first two give EC2's instance ID.
-const INSTANCE_ID_FILES: [&str; 3] =
-    ["/var/lib/cloud/data/instance-id", "/sys/class/dmi/id/board_asset_tag", "/etc/machine-id"];
+const INSTANCE_ID_FILES: [&str; 3] = [
+    "/var/lib/cloud/data/instance-id",
+    "/sys/class/dmi/id/board_asset_tag",
+    "/etc/machine-id",
+];
 
 /// The right to run a hook, held from reading the record until the hook's success is in it.
 pub struct Claim {
@@ -27,16 +30,24 @@ impl Claim {
         let instance = instance_id();
         let mut done: DoneOnce = lasting.read()?;
         if done.instance != instance {
-            done = DoneOnce { instance, hooks: Vec::new() };
+            done = DoneOnce {
+                instance,
+                hooks: Vec::new(),
+            };
         }
         if done.hooks.contains(name) {
             return Ok(None);
         }
         // A success that could not be recorded would be repeated.
         lasting.check_replaceable::<DoneOnce>()?;
-        lasting.temporary(".room", "x").map_err(FileError::of("write to", &lasting.path("")))?;
+        lasting
+            .temporary(".room", "x")
+            .map_err(FileError::of("write to", &lasting.path("")))?;
         done.hooks.push(name.clone());
-        Ok(Some(Self { with_hook: done, _lock: lock }))
+        Ok(Some(Self {
+            with_hook: done,
+            _lock: lock,
+        }))
     }
 
     pub fn record_success(self) -> Result<()> {
@@ -46,5 +57,8 @@ impl Claim {
 
 fn instance_id() -> String {
     let texts = INSTANCE_ID_FILES.iter().flat_map(fs::read_to_string);
-    texts.map(|text| text.trim().to_owned()).find(|id| !id.is_empty()).unwrap_or_default()
+    texts
+        .map(|text| text.trim().to_owned())
+        .find(|id| !id.is_empty())
+        .unwrap_or_default()
 }

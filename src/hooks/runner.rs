@@ -37,18 +37,37 @@ impl Hooks<'_> {
         self.run_with(when, &[], record);
     }
 
-    pub fn run_for(&self, link: &Link, event: HookEvent, record: &mut dyn FnMut(HookReport, Vec<Finding>)) {
+    pub fn run_for(
+        &self,
+        link: &Link,
+        event: HookEvent,
+        record: &mut dyn FnMut(HookReport, Vec<Finding>),
+    ) {
         tracing::info!("running the eachLink hooks for {} ({event})", link.name);
-        let variables = [("PREJOIN_INTERFACE", link.name.clone()), ("PREJOIN_EVENT", event.to_string())];
+        let variables = [
+            ("PREJOIN_INTERFACE", link.name.clone()),
+            ("PREJOIN_EVENT", event.to_string()),
+        ];
         self.run_with(When::EachLink, &variables, &mut |report, mut findings| {
             if let Some(failure) = findings.last_mut().filter(|_| !report.has_succeeded()) {
                 failure.message = format!("on {}, {}", link.name, failure.message);
             }
-            record(HookReport { link: Some(link.name.clone()), ..report }, findings);
+            record(
+                HookReport {
+                    link: Some(link.name.clone()),
+                    ..report
+                },
+                findings,
+            );
         });
     }
 
-    fn run_with(&self, when: When, variables: &[(&str, String)], record: &mut dyn FnMut(HookReport, Vec<Finding>)) {
+    fn run_with(
+        &self,
+        when: When,
+        variables: &[(&str, String)],
+        record: &mut dyn FnMut(HookReport, Vec<Finding>),
+    ) {
         let mut is_stopped = false;
         for hook in self.config.hooks_at(when) {
             let started = Instant::now();
@@ -61,13 +80,25 @@ impl Hooks<'_> {
                 attempts: 0,
                 seconds: 0.0,
             };
-            if let Err(finding) = self.run_if_due(hook, variables, is_stopped, &mut report, &mut findings) {
-                findings
-                    .push(finding.graded(Severity::of_failure(hook.is_required())).at(&self.config.file, hook.mark));
-                is_stopped |=
-                    hook.is_required() && self.on_failure == OnFailure::Block && self.deadline.check().is_ok();
+            if let Err(finding) =
+                self.run_if_due(hook, variables, is_stopped, &mut report, &mut findings)
+            {
+                findings.push(
+                    finding
+                        .graded(Severity::of_failure(hook.is_required()))
+                        .at(&self.config.file, hook.mark),
+                );
+                is_stopped |= hook.is_required()
+                    && self.on_failure == OnFailure::Block
+                    && self.deadline.check().is_ok();
             }
-            record(HookReport { seconds: started.elapsed().as_secs_f64(), ..report }, findings);
+            record(
+                HookReport {
+                    seconds: started.elapsed().as_secs_f64(),
+                    ..report
+                },
+                findings,
+            );
         }
     }
 
@@ -82,7 +113,8 @@ impl Hooks<'_> {
         let mut claim = None;
         if hook.is_once() {
             // Where it is not known whether the hook has run, it must not run again.
-            claim = Claim::take(&hook.name, self.deadline).map_err(|cause| not_run(hook, cause.message, cause.fix))?;
+            claim = Claim::take(&hook.name, self.deadline)
+                .map_err(|cause| not_run(hook, cause.message, cause.fix))?;
             if claim.is_none() {
                 report.result = HookResult::AlreadyDone;
                 return Ok(());
@@ -91,9 +123,10 @@ impl Hooks<'_> {
         if is_stopped {
             return Ok(());
         }
-        let fix =
-            "see what took the time before it, or raise the config's `timeout`, which covers all the work at boot";
-        self.deadline.check().map_err(|stopped| not_run(hook, stopped, fix))?;
+        let fix = "see what took the time before it, or raise the config's `timeout`, which covers all the work at boot";
+        self.deadline
+            .check()
+            .map_err(|stopped| not_run(hook, stopped, fix))?;
         let primary = self.primary.get(&self.machine.kernel, self.deadline);
         let common = prepare_environment(self.machine, self.config, &primary, warnings);
         report.result = HookResult::Failed;
@@ -105,13 +138,23 @@ impl Hooks<'_> {
         Ok(())
     }
 
-    fn run_with_retries(&self, hook: &Hook, variables: &[(&str, String)], attempts: &mut u32) -> Result<()> {
+    fn run_with_retries(
+        &self,
+        hook: &Hook,
+        variables: &[(&str, String)],
+        attempts: &mut u32,
+    ) -> Result<()> {
         loop {
             *attempts += 1;
             let mut last_lines = VecDeque::new();
-            let Err(cause) = self.attempt(hook, variables, *attempts, &mut last_lines) else { return Ok(()) };
+            let Err(cause) = self.attempt(hook, variables, *attempts, &mut last_lines) else {
+                return Ok(());
+            };
             if *attempts == hook.attempts() || self.deadline.sleep(PAUSE_BEFORE_RETRY).is_err() {
-                return Err(Finding { output: last_lines.into(), ..failure(&hook.name, &cause, *attempts) });
+                return Err(Finding {
+                    output: last_lines.into(),
+                    ..failure(&hook.name, &cause, *attempts)
+                });
             }
         }
     }
@@ -124,17 +167,31 @@ impl Hooks<'_> {
         last_lines: &mut VecDeque<String>,
     ) -> Result<(), RunError> {
         let name = hook.name.to_string();
-        tracing::info!("running hook {name}, attempt {attempt} of {}", hook.attempts());
+        tracing::info!(
+            "running hook {name}, attempt {attempt} of {}",
+            hook.attempts()
+        );
         // A script is handed to its interpreter and never executed itself, so a `noexec` mount does no harm.
         let (words, script) = match hook.action() {
             Action::Command(words) => (words.iter().map(String::as_str).collect(), None),
-            Action::Script(text) => {
-                (interpreter(text), Some(self.machine.state.temporary(&format!("hook-{name}."), text)?))
-            }
+            Action::Script(text) => (
+                interpreter(text),
+                Some(
+                    self.machine
+                        .state
+                        .temporary(&format!("hook-{name}."), text)?,
+                ),
+            ),
         };
         let mut command = Command::new(words.first().unwrap_or(&""));
-        command.args(words.iter().skip(1)).args(&script).current_dir("/").envs(variables.iter().cloned());
-        command.env("PREJOIN_HOOK", &name).env("PREJOIN_ATTEMPT", attempt.to_string());
+        command
+            .args(words.iter().skip(1))
+            .args(&script)
+            .current_dir("/")
+            .envs(variables.iter().cloned());
+        command
+            .env("PREJOIN_HOOK", &name)
+            .env("PREJOIN_ATTEMPT", attempt.to_string());
         process::run(command, self.deadline.within(hook.timeout()), &mut |line| {
             tracing::info!(hook = %name, "{line}");
             if last_lines.len() == LINES_KEPT {
@@ -147,14 +204,22 @@ impl Hooks<'_> {
 
 /// As the kernel reads a `#!` line: a program, and all the rest as one argument.
 fn interpreter(script: &str) -> Vec<&str> {
-    let Some(line) = script.trim_start().lines().next().and_then(|line| line.strip_prefix("#!")) else {
+    let Some(line) = script
+        .trim_start()
+        .lines()
+        .next()
+        .and_then(|line| line.strip_prefix("#!"))
+    else {
         return vec!["bash", "-euo", "pipefail"];
     };
     line.trim().splitn(2, [' ', '\t']).map(str::trim).collect()
 }
 
 fn not_run(hook: &Hook, cause: impl fmt::Display, fix: impl Into<String>) -> Finding {
-    Finding::error(format!("hook {} was not run, because {cause}", hook.name), fix)
+    Finding::error(
+        format!("hook {} was not run, because {cause}", hook.name),
+        fix,
+    )
 }
 
 fn failure(name: &HookName, cause: &RunError, attempts: u32) -> Finding {
@@ -167,9 +232,15 @@ fn failure(name: &HookName, cause: &RunError, attempts: u32) -> Finding {
         }
         RunError::Stopped(stopped) => stopped.fix(),
         RunError::Failed(_) => {
-            format!("see `journalctl -t {name}`; fix the hook, give it `retries`, or set `required: false`")
+            format!(
+                "see `journalctl -t {name}`; fix the hook, give it `retries`, or set `required: false`"
+            )
         }
     };
-    let effort = if attempts > 1 { format!(", after {}", count(attempts, "attempt")) } else { String::new() };
+    let effort = if attempts > 1 {
+        format!(", after {}", count(attempts, "attempt"))
+    } else {
+        String::new()
+    };
     Finding::error(format!("hook {name} {cause}{effort}"), fix)
 }

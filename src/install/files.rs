@@ -5,13 +5,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use prejoin_core::file::{FileError, check_replaceable, create_dir, if_present, remove_file, replace_file};
+use prejoin_core::file::{
+    FileError, check_replaceable, create_dir, if_present, remove_file, replace_file,
+};
 use prejoin_core::finding::{Finding, Result};
 use prejoin_core::model::OnFailure;
 use prejoin_core::source::CONFIG_FILE;
 
 use crate::state::LASTING_DIR;
-use crate::system::{AFTER_KUBELET, DAEMON, GATE, LINK_HOOKS, NRI_PLUGIN, PUBLISHER, PUBLISHER_TRIGGER};
+use crate::system::{
+    AFTER_KUBELET, DAEMON, GATE, LINK_HOOKS, NRI_PLUGIN, PUBLISHER, PUBLISHER_TRIGGER,
+};
 
 const BINARY: &str = "/usr/local/bin/prejoin";
 const UNIT_DIR: &str = "/etc/systemd/system";
@@ -29,11 +33,23 @@ pub const UNITS: &[(&str, &str)] = &[
     (GATE, include_str!("../../units/prejoin.service")),
     (DAEMON, include_str!("../../units/prejoin-daemon.service")),
     (NRI_PLUGIN, include_str!("../../units/prejoin-nri.service")),
-    (AFTER_KUBELET, include_str!("../../units/prejoin-after-kubelet.service")),
-    (LINK_HOOKS, include_str!("../../units/prejoin-link@.service")),
+    (
+        AFTER_KUBELET,
+        include_str!("../../units/prejoin-after-kubelet.service"),
+    ),
+    (
+        LINK_HOOKS,
+        include_str!("../../units/prejoin-link@.service"),
+    ),
     // Before the unit that it would start again.
-    (PUBLISHER_TRIGGER, include_str!("../../units/prejoin-publish.path")),
-    (PUBLISHER, include_str!("../../units/prejoin-publish.service")),
+    (
+        PUBLISHER_TRIGGER,
+        include_str!("../../units/prejoin-publish.path"),
+    ),
+    (
+        PUBLISHER,
+        include_str!("../../units/prejoin-publish.service"),
+    ),
 ];
 
 /// This machine's file system, or that of an image being built.
@@ -47,8 +63,9 @@ pub struct Installation {
 /// An image is often built in a chroot that has no `/proc`.
 fn own_binary() -> Result<Vec<u8>> {
     let running = Path::new("/proc/self/exe");
-    let called_as =
-        std::env::args_os().next().filter(|path| !running.exists() && path.as_encoded_bytes().contains(&b'/'));
+    let called_as = std::env::args_os()
+        .next()
+        .filter(|path| !running.exists() && path.as_encoded_bytes().contains(&b'/'));
     let path = called_as.as_ref().map_or(running, Path::new);
     Ok(fs::read(path).map_err(FileError::of("read", path))?)
 }
@@ -56,13 +73,21 @@ fn own_binary() -> Result<Vec<u8>> {
 /// What was given to `install --on-failure`.
 pub fn installed_policy(root: &Path) -> Option<OnFailure> {
     let drop_in = fs::read_to_string(root.join(DROP_IN.trim_start_matches('/'))).ok()?;
-    drop_in.lines().find_map(|line| line.strip_prefix(POLICY_KEY)?.parse().ok())
+    drop_in
+        .lines()
+        .find_map(|line| line.strip_prefix(POLICY_KEY)?.parse().ok())
 }
 
 impl Installation {
     pub fn at(root: &Path) -> Result<Self> {
-        let root = root.read_dir().and_then(|_| root.canonicalize()).map_err(FileError::of("open", root))?;
-        Ok(Self { root, files: Vec::new() })
+        let root = root
+            .read_dir()
+            .and_then(|_| root.canonicalize())
+            .map_err(FileError::of("open", root))?;
+        Ok(Self {
+            root,
+            files: Vec::new(),
+        })
     }
 
     pub fn is_this_machines(&self) -> bool {
@@ -76,7 +101,8 @@ impl Installation {
     /// nodeadm-run's drop-in goes last, so that an install which is cut off holds no join.
     pub fn install(&mut self, policy: OnFailure) -> Result<Option<Finding>> {
         let binary = own_binary()?;
-        let is_packaged = self.has_package() && fs::read(self.path(PACKAGED_BINARY)).is_ok_and(|found| found == binary);
+        let is_packaged = self.has_package()
+            && fs::read(self.path(PACKAGED_BINARY)).is_ok_and(|found| found == binary);
         check_replaceable(&self.path(DROP_IN))?;
         check_replaceable(&self.path(KUBELET_DROP_IN))?;
         let mut note = None;
@@ -86,8 +112,15 @@ impl Installation {
             self.use_copy(&binary)?;
         }
         let path = if is_packaged { PACKAGED_BINARY } else { BINARY };
-        self.write(KUBELET_DROP_IN, KUBELET_DROP_IN_TEXT.replace(BINARY, path).as_bytes(), 0o644)?;
-        let drop_in = DROP_IN_TEXT.replace(&format!("{POLICY_KEY}join"), &format!("{POLICY_KEY}{policy}"));
+        self.write(
+            KUBELET_DROP_IN,
+            KUBELET_DROP_IN_TEXT.replace(BINARY, path).as_bytes(),
+            0o644,
+        )?;
+        let drop_in = DROP_IN_TEXT.replace(
+            &format!("{POLICY_KEY}join"),
+            &format!("{POLICY_KEY}{policy}"),
+        );
         self.write(DROP_IN, drop_in.replace(BINARY, path).as_bytes(), 0o644)?;
         Ok(note)
     }
@@ -112,8 +145,13 @@ impl Installation {
         if !remove_file(&self.path(BINARY))? {
             return Ok(None);
         }
-        let message = format!("the package takes the place of {BINARY} and its units in {UNIT_DIR}, which are removed");
-        Ok(Some(Finding::note(message, format!("call it as {PACKAGED_BINARY} from now on"))))
+        let message = format!(
+            "the package takes the place of {BINARY} and its units in {UNIT_DIR}, which are removed"
+        );
+        Ok(Some(Finding::note(
+            message,
+            format!("call it as {PACKAGED_BINARY} from now on"),
+        )))
     }
 
     pub fn remove_drop_ins(&mut self) -> Result<()> {
@@ -144,9 +182,13 @@ impl Installation {
     /// With `purge`, the config and the lasting state go too.
     pub fn remove_binary(&mut self, purge: bool) -> Result<()> {
         self.remove(BINARY)?;
-        for dir in [CONFIG_FILE.trim_end_matches("/config.yaml"), LASTING_DIR].into_iter().filter(|_| purge) {
+        for dir in [CONFIG_FILE.trim_end_matches("/config.yaml"), LASTING_DIR]
+            .into_iter()
+            .filter(|_| purge)
+        {
             let path = self.path(dir);
-            let was_there = if_present(fs::remove_dir_all(&path)).map_err(FileError::of("remove", &path))?;
+            let was_there =
+                if_present(fs::remove_dir_all(&path)).map_err(FileError::of("remove", &path))?;
             self.files.extend(was_there.map(|()| dir.to_owned()));
         }
         Ok(())
@@ -173,7 +215,10 @@ impl Installation {
     /// What `systemctl enable` does, for an image that has no `systemctl` of its own running.
     fn enable_units_of(&mut self, dir: &str) -> Result<()> {
         create_dir(&self.path(WANTS_DIR))?;
-        for (name, _) in UNITS.iter().filter(|(_, text)| text.contains("WantedBy=multi-user.target")) {
+        for (name, _) in UNITS
+            .iter()
+            .filter(|(_, text)| text.contains("WantedBy=multi-user.target"))
+        {
             let (link, unit) = (format!("{WANTS_DIR}/{name}"), Path::new(dir).join(name));
             let path = self.path(&link);
             if !fs::read_link(&path).is_ok_and(|present| present == unit) {

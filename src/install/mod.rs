@@ -32,9 +32,14 @@ pub fn install(root: &Path, policy: Option<OnFailure>, now: bool) -> Result<Inst
     let systemd = Systemd::find().filter(|_| installation.is_this_machines());
     if now && systemd.is_none() {
         let fix = "leave out --now: prejoin then runs at the next boot";
-        return Err(Finding::error("--now needs a running systemd, and there is none here", fix));
+        return Err(Finding::error(
+            "--now needs a running systemd, and there is none here",
+            fix,
+        ));
     }
-    let on_failure = policy.or_else(|| installed_policy(root)).unwrap_or(OnFailure::Join);
+    let on_failure = policy
+        .or_else(|| installed_policy(root))
+        .unwrap_or(OnFailure::Join);
     let mut findings = Vec::from_iter(installation.install(on_failure)?);
     findings.extend(warning_of(relabel(&installation)));
     if let Some(systemd) = systemd {
@@ -49,14 +54,24 @@ pub fn install(root: &Path, policy: Option<OnFailure>, now: bool) -> Result<Inst
             systemd.systemctl(&["try-restart", "--no-block", PUBLISHER, NRI_PLUGIN])?;
         }
     }
-    Ok(Installed { on_failure, files: installation.files, findings })
+    Ok(Installed {
+        on_failure,
+        files: installation.files,
+        findings,
+    })
 }
 
 /// With a wrong SELinux label systemd cannot execute the binary. Each file was made in its own directory,
 /// and so has that one's label, which is the best that can be done under another root.
 fn relabel(installation: &Installation) -> Result<()> {
-    if installation.is_this_machines() && !installation.files.is_empty() && is_installed("restorecon") {
-        let arguments: Vec<_> = ["-F"].into_iter().chain(installation.files.iter().map(String::as_str)).collect();
+    if installation.is_this_machines()
+        && !installation.files.is_empty()
+        && is_installed("restorecon")
+    {
+        let arguments: Vec<_> = ["-F"]
+            .into_iter()
+            .chain(installation.files.iter().map(String::as_str))
+            .collect();
         tool("restorecon", &arguments, Deadline::after(TIME_TO_RELABEL))?;
     }
     Ok(())

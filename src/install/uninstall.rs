@@ -10,7 +10,8 @@ use crate::apply::{Consent, Machine, NotBegun, Restored, Revert, indexes_of, is_
 use crate::kernel::{Kernel, check_privilege};
 use crate::publish::withdraw;
 use crate::state::{
-    KUBELET_ENVIRONMENT, METRICS_FILE, PluginRecord, RELEASED, RepairHistory, State, TAINT_MISSING, VERDICT,
+    KUBELET_ENVIRONMENT, METRICS_FILE, PluginRecord, RELEASED, RepairHistory, State, TAINT_MISSING,
+    VERDICT,
 };
 use crate::system::Systemd;
 
@@ -26,7 +27,11 @@ pub struct Uninstalled {
 }
 
 /// With `consent_to_revert`, the links are put back too.
-pub fn uninstall(root: &Path, consent_to_revert: Option<&Consent>, purge: bool) -> Result<Uninstalled, NotBegun> {
+pub fn uninstall(
+    root: &Path,
+    consent_to_revert: Option<&Consent>,
+    purge: bool,
+) -> Result<Uninstalled, NotBegun> {
     if let Some(consent) = consent_to_revert {
         check_privilege()?;
         Revert::with_consent(&Machine::open()?, consent)?;
@@ -55,7 +60,9 @@ pub fn uninstall(root: &Path, consent_to_revert: Option<&Consent>, purge: bool) 
     let mut restored = None;
     if is_this_machines {
         match state.find::<RepairHistory>() {
-            Ok(Some(history)) => installation.remove_metrics(&history.metrics_file.to_string_lossy())?,
+            Ok(Some(history)) => {
+                installation.remove_metrics(&history.metrics_file.to_string_lossy())?
+            }
             other => findings.extend(warning_of(other)),
         }
         // Before the revert, which may take the network away for a moment.
@@ -65,14 +72,25 @@ pub fn uninstall(root: &Path, consent_to_revert: Option<&Consent>, purge: bool) 
             None => findings.extend(unpin_if_told(&state)?),
         }
     }
-    findings.splice(..0, restored.iter().flat_map(|restored| restored.findings.clone()));
+    findings.splice(
+        ..0,
+        restored
+            .iter()
+            .flat_map(|restored| restored.findings.clone()),
+    );
 
     // What could not be put back needs the binary for another try.
     if !any_error(&findings) {
         installation.remove_binary(purge)?;
     }
     let has_package = installation.has_package();
-    Ok(Uninstalled { revert: restored, findings, was_held, has_package, files: installation.files })
+    Ok(Uninstalled {
+        revert: restored,
+        findings,
+        was_held,
+        has_package,
+        files: installation.files,
+    })
 }
 
 fn stop_units(systemd: Systemd) -> Result<()> {
@@ -92,14 +110,18 @@ fn stop_units(systemd: Systemd) -> Result<()> {
 /// For an uninstall that leaves the interfaces as they are. With no plugin, aws-node's next start gives pods 9001,
 /// and with no daemon, networkd would then lower the interfaces under them.
 fn unpin_if_told(state: &State) -> Result<Option<Finding>> {
-    let Some(mtu) = state.read::<PluginRecord>()?.told else { return Ok(None) };
+    let Some(mtu) = state.read::<PluginRecord>()?.told else {
+        return Ok(None);
+    };
     for file in state.network_files(&indexes_of(&Kernel::open()?.links()?)) {
         if file.pinned_mtu.is_some() {
             state.pin_mtu(&file.name, None)?;
         }
     }
     Ok(Some(Finding::warning(
-        format!("aws-node has MTU {mtu} only until its next start, and then fails if an XDP program is attached"),
+        format!(
+            "aws-node has MTU {mtu} only until its next start, and then fails if an XDP program is attached"
+        ),
         "reboot or replace the node; `uninstall --revert` also takes prejoin's program off",
     )))
 }

@@ -15,11 +15,18 @@ impl<'a> Attributes<'a> {
 
     pub fn iter(self) -> impl Iterator<Item = (u16, &'a [u8])> {
         let attributes = NlasIterator::new(self.0).map_while(Result::ok);
-        attributes.map(|found| (found.kind(), &found.into_inner()[NLA_HEADER_SIZE..][..found.value_length()]))
+        attributes.map(|found| {
+            (
+                found.kind(),
+                &found.into_inner()[NLA_HEADER_SIZE..][..found.value_length()],
+            )
+        })
     }
 
     pub fn bytes(self, kind: u16) -> Option<&'a [u8]> {
-        self.iter().find(|(found, _)| *found == kind).map(|(_, value)| value)
+        self.iter()
+            .find(|(found, _)| *found == kind)
+            .map(|(_, value)| value)
     }
 
     pub fn nested(self, kind: u16) -> Self {

@@ -26,7 +26,10 @@ pub struct KernelError {
 }
 
 /// Makes one request. `operation` completes "cannot …".
-pub fn ask<T>(operation: impl fmt::Display, request: impl FnOnce() -> Result<T, OsError>) -> Result<T, KernelError> {
+pub fn ask<T>(
+    operation: impl fmt::Display,
+    request: impl FnOnce() -> Result<T, OsError>,
+) -> Result<T, KernelError> {
     tracing::debug!("kernel: {operation}");
     request()
         .map_err(|cause| cause.during(operation.to_string()))
@@ -34,7 +37,10 @@ pub fn ask<T>(operation: impl fmt::Display, request: impl FnOnce() -> Result<T, 
 }
 
 /// As [`ask`], for a request that carries a setting's value.
-pub fn set(operation: impl fmt::Display, request: impl FnOnce() -> Result<(), OsError>) -> Result<(), KernelError> {
+pub fn set(
+    operation: impl fmt::Display,
+    request: impl FnOnce() -> Result<(), OsError>,
+) -> Result<(), KernelError> {
     ask(operation, request).map_err(|error| match error.cause.errno {
         Errno::EINVAL | Errno::ERANGE | Errno::ENOSPC | Errno::EOVERFLOW => error.with_fix(
             "choose a value that the driver accepts; an attached XDP program lowers some limits, and `dmesg` may give the limit",
@@ -67,13 +73,20 @@ fn lacks(wanted: CapabilitySet) -> bool {
 
 impl OsError {
     pub fn during(self, operation: impl Into<String>) -> KernelError {
-        KernelError { operation: operation.into(), cause: self, reason: None, fix: None }
+        KernelError {
+            operation: operation.into(),
+            cause: self,
+            reason: None,
+            fix: None,
+        }
     }
 
     /// For an errno that means the same whatever the request was.
     pub fn fix(&self) -> Option<&'static str> {
         Some(match self.errno {
-            Errno::EPERM | Errno::EACCES if lacks(CapabilitySet::NET_ADMIN | CapabilitySet::BPF) => {
+            Errno::EPERM | Errno::EACCES
+                if lacks(CapabilitySet::NET_ADMIN | CapabilitySet::BPF) =>
+            {
                 "run prejoin as root, for example with sudo; it needs CAP_NET_ADMIN and CAP_BPF"
             }
             Errno::EPERM | Errno::EACCES => {
@@ -99,23 +112,36 @@ impl From<Errno> for OsError {
 
 impl From<io::Error> for OsError {
     fn from(error: io::Error) -> Self {
-        error.raw_os_error().map_or(Errno::EIO, Errno::from_raw).into()
+        error
+            .raw_os_error()
+            .map_or(Errno::EIO, Errno::from_raw)
+            .into()
     }
 }
 
 impl KernelError {
     pub fn with_fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
+        Self {
+            fix: Some(fix.into()),
+            ..self
+        }
     }
 
     pub fn because(self, reason: String) -> Self {
-        Self { reason: Some(reason), ..self }
+        Self {
+            reason: Some(reason),
+            ..self
+        }
     }
 }
 
 impl Explain for KernelError {
     fn fix(&self) -> String {
-        self.fix.as_deref().or(self.cause.fix()).unwrap_or("look in `dmesg` for the kernel's reason").to_owned()
+        self.fix
+            .as_deref()
+            .or(self.cause.fix())
+            .unwrap_or("look in `dmesg` for the kernel's reason")
+            .to_owned()
     }
 
     fn kernel_text(&self) -> Option<&str> {

@@ -36,15 +36,21 @@ struct Request {
 
 /// The link that a notification is about.
 pub fn link_of(payload: &[u8]) -> Option<u32> {
-    Attributes::after(GENL_HDRLEN, payload).nested(A_HEADER).number(A_HEADER_DEV_INDEX)
+    Attributes::after(GENL_HDRLEN, payload)
+        .nested(A_HEADER)
+        .number(A_HEADER_DEV_INDEX)
 }
 
 impl Ethtool {
     pub fn open() -> Result<Self, OsError> {
         let socket = Netlink::open(NETLINK_GENERIC)?;
         let nlas = vec![GenlCtrlAttrs::FamilyName(Request::family_name().to_owned())];
-        let reply = socket.get(GenlMessage::from_payload(GenlCtrl { cmd: GenlCtrlCmd::GetFamily, nlas }))?;
-        let reply = GenlMessage::<GenlCtrl>::parse_with_param(&reply[..], 0).map_err(|_| Errno::EBADMSG)?;
+        let reply = socket.get(GenlMessage::from_payload(GenlCtrl {
+            cmd: GenlCtrlCmd::GetFamily,
+            nlas,
+        }))?;
+        let reply =
+            GenlMessage::<GenlCtrl>::parse_with_param(&reply[..], 0).map_err(|_| Errno::EBADMSG)?;
         let mut family = None;
         let mut monitor_group = None;
         for attribute in reply.payload.nlas {
@@ -55,17 +61,25 @@ impl Ethtool {
             }
         }
         let (family, monitor_group) = family.zip(monitor_group).ok_or(Errno::EBADMSG)?;
-        Ok(Self { socket, family, monitor_group })
+        Ok(Self {
+            socket,
+            family,
+            monitor_group,
+        })
     }
 
     /// Gives the reply's attributes: none, from a driver that lacks the operation.
     pub fn get(&self, link: &Link, command: u8, what: &str) -> Result<Vec<u8>, KernelError> {
-        ask(format_args!("read the {what} of {}", link.name), || {
-            match self.socket.get(self.request(link, command, Vec::new())) {
-                Err(OsError { errno: Errno::EOPNOTSUPP, .. }) => Ok(Vec::new()),
+        ask(
+            format_args!("read the {what} of {}", link.name),
+            || match self.socket.get(self.request(link, command, Vec::new())) {
+                Err(OsError {
+                    errno: Errno::EOPNOTSUPP,
+                    ..
+                }) => Ok(Vec::new()),
                 reply => Ok(Attributes::after(GENL_HDRLEN, &reply?).0.to_vec()),
-            }
-        })
+            },
+        )
     }
 
     /// `attributes` carry `values`.
@@ -78,20 +92,42 @@ impl Ethtool {
     ) -> Result<(), KernelError> {
         let what = list(values.iter().map(|(key, value)| format!("{key} {value}")));
         set(format_args!("set {what} on {}", link.name), || {
-            self.socket.change(self.request(link, command, attributes), 0)
+            self.socket
+                .change(self.request(link, command, attributes), 0)
         })
     }
 
-    fn request(&self, link: &Link, command: u8, mut attributes: Vec<DefaultNla>) -> GenlMessage<Request> {
-        attributes.insert(0, attribute::nest(A_HEADER, &[attribute::number(A_HEADER_DEV_INDEX, link.id.index)]));
-        GenlMessage::from_payload(Request { family: self.family, command, attributes })
+    fn request(
+        &self,
+        link: &Link,
+        command: u8,
+        mut attributes: Vec<DefaultNla>,
+    ) -> GenlMessage<Request> {
+        attributes.insert(
+            0,
+            attribute::nest(
+                A_HEADER,
+                &[attribute::number(A_HEADER_DEV_INDEX, link.id.index)],
+            ),
+        );
+        GenlMessage::from_payload(Request {
+            family: self.family,
+            command,
+            attributes,
+        })
     }
 }
 
 fn id_of_monitor(groups: &[Vec<McastGrpAttrs>]) -> Option<u32> {
     let name = McastGrpAttrs::Name(MONITOR_GROUP.into());
     let group = groups.iter().find(|group| group.contains(&name))?;
-    group.iter().find_map(|attribute| if let McastGrpAttrs::Id(id) = attribute { Some(*id) } else { None })
+    group.iter().find_map(|attribute| {
+        if let McastGrpAttrs::Id(id) = attribute {
+            Some(*id)
+        } else {
+            None
+        }
+    })
 }
 
 impl GenlFamily for Request {

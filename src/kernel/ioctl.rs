@@ -57,11 +57,16 @@ pub struct Rss<'a> {
 
 impl<'a> Rss<'a> {
     pub fn new(socket: &'a impl AsFd, link_name: impl Fn() -> Result<String, Errno> + 'a) -> Self {
-        Self { socket: socket.as_fd(), link_name: Box::new(link_name) }
+        Self {
+            socket: socket.as_fd(),
+            link_name: Box::new(link_name),
+        }
     }
 
     pub fn queue_count(&self) -> Result<u32, Errno> {
-        self.flow_request(ETHTOOL_GRXRINGS, 0, 0)?.try_into().map_err(|_| Errno::EBADMSG)
+        self.flow_request(ETHTOOL_GRXRINGS, 0, 0)?
+            .try_into()
+            .map_err(|_| Errno::EBADMSG)
     }
 
     pub fn fields(&self, flow: u32) -> Result<u64, Errno> {
@@ -82,7 +87,13 @@ impl<'a> Rss<'a> {
         let (entries, bytes) = self.sizes()?;
         let answer = self.hash_request(ETHTOOL_GRSSH, Some(&vec![0; entries]), &vec![0; bytes])?;
         let (table, key) = answer[RXFH_HEADER_WORDS..].split_at(entries);
-        Ok((table.to_vec(), key.iter().flat_map(|word| word.to_ne_bytes()).take(bytes).collect()))
+        Ok((
+            table.to_vec(),
+            key.iter()
+                .flat_map(|word| word.to_ne_bytes())
+                .take(bytes)
+                .collect(),
+        ))
     }
 
     /// An empty table stands for the default, and makes the kernel forget that one was ever set.
@@ -95,13 +106,29 @@ impl<'a> Rss<'a> {
     }
 
     fn flow_request(&self, command: u32, flow: u32, data: u64) -> Result<u64, Errno> {
-        let mut request = FlowRequest { command, flow, data, ..FlowRequest::default() };
+        let mut request = FlowRequest {
+            command,
+            flow,
+            data,
+            ..FlowRequest::default()
+        };
         // SAFETY: these commands read and write at most one `ethtool_rxnfc`, for which any bytes are valid.
-        unsafe { ethtool(&self.socket, &(self.link_name)()?, (&raw mut request).cast())? };
+        unsafe {
+            ethtool(
+                &self.socket,
+                &(self.link_name)()?,
+                (&raw mut request).cast(),
+            )?
+        };
         Ok(request.data)
     }
 
-    fn hash_request(&self, command: u32, table: Option<&[u32]>, key: &[u8]) -> Result<Vec<u32>, Errno> {
+    fn hash_request(
+        &self,
+        command: u32,
+        table: Option<&[u32]>,
+        key: &[u8],
+    ) -> Result<Vec<u32>, Errno> {
         let entries = table.map_or(Ok(ETH_RXFH_INDIR_NO_CHANGE), |table| size(table.len()))?;
         let mut request = vec![command, 0, entries, size(key.len())?, 0, 0];
         request.extend(table.unwrap_or_default());
@@ -111,7 +138,13 @@ impl<'a> Rss<'a> {
             request.push(u32::from_ne_bytes(word));
         }
         // SAFETY: the kernel refuses sizes other than its own or zero, and the buffer has room for those it gives.
-        unsafe { ethtool(&self.socket, &(self.link_name)()?, request.as_mut_ptr().cast())? };
+        unsafe {
+            ethtool(
+                &self.socket,
+                &(self.link_name)()?,
+                request.as_mut_ptr().cast(),
+            )?
+        };
         Ok(request)
     }
 }
@@ -122,23 +155,45 @@ fn size(length: usize) -> Result<u32, Errno> {
 
 /// Any socket will do: it only selects the namespace.
 pub fn driver(socket: &impl AsFd, link: &str) -> Result<Driver, Errno> {
-    let mut info = DriverInfo { command: ETHTOOL_GDRVINFO, ..DriverInfo::default() };
+    let mut info = DriverInfo {
+        command: ETHTOOL_GDRVINFO,
+        ..DriverInfo::default()
+    };
     // SAFETY: this command reads and writes one `ethtool_drvinfo`, for which any bytes are valid.
     unsafe { ethtool(socket, link, (&raw mut info).cast())? };
-    Ok(Driver { name: c_text(&info.driver), version: c_text(&info.version) })
+    Ok(Driver {
+        name: c_text(&info.driver),
+        version: c_text(&info.version),
+    })
 }
 
 pub fn statistics(socket: &impl AsFd, link: &Link) -> Result<Vec<(String, u64)>, Errno> {
-    let names = entries(socket, link, &[ETHTOOL_GSTRINGS, ETH_SS_STATS, 0], NAME_SIZE)?;
+    let names = entries(
+        socket,
+        link,
+        &[ETHTOOL_GSTRINGS, ETH_SS_STATS, 0],
+        NAME_SIZE,
+    )?;
     let values = entries(socket, link, &[ETHTOOL_GSTATS, 0], size_of::<u64>())?;
-    let values = values.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes));
+    let values = values
+        .as_chunks()
+        .0
+        .iter()
+        .map(|bytes| u64::from_ne_bytes(*bytes));
     Ok(names.chunks(NAME_SIZE).map(c_text).zip(values).collect())
 }
 
 /// The kernel writes as many statistics as there are at that moment, whatever room it was told of, and a change of
 /// queues can add to them. So this takes only a driver whose most is known.
-fn entries(socket: &impl AsFd, link: &Link, header: &[u32], entry_size: usize) -> Result<Vec<u8>, Errno> {
-    let most = driver::of(&link.driver).most_counters.ok_or(Errno::EOPNOTSUPP)?;
+fn entries(
+    socket: &impl AsFd,
+    link: &Link,
+    header: &[u32],
+    entry_size: usize,
+) -> Result<Vec<u8>, Errno> {
+    let most = driver::of(&link.driver)
+        .most_counters
+        .ok_or(Errno::EOPNOTSUPP)?;
     let mut buffer: Vec<u8> = header.iter().flat_map(|word| word.to_ne_bytes()).collect();
     let header_size = buffer.len();
     buffer.resize(header_size + most * entry_size, 0);
@@ -146,7 +201,9 @@ fn entries(socket: &impl AsFd, link: &Link, header: &[u32], entry_size: usize) -
     unsafe { ethtool(socket, &link.name, buffer.as_mut_ptr().cast())? };
     let mut entries = buffer.split_off(header_size);
     // The header's last word is the number of entries.
-    let count = buffer.last_chunk().map_or(0, |count| u32::from_ne_bytes(*count)) as usize;
+    let count = buffer
+        .last_chunk()
+        .map_or(0, |count| u32::from_ne_bytes(*count)) as usize;
     entries.truncate(count * entry_size);
     Ok(entries)
 }
@@ -155,12 +212,24 @@ fn entries(socket: &impl AsFd, link: &Link, header: &[u32], entry_size: usize) -
 ///
 /// `data` must start with a command, and have room for all that the kernel writes in answer to it.
 unsafe fn ethtool(socket: &impl AsFd, link: &str, data: *mut libc::c_char) -> Result<(), Errno> {
-    let mut request =
-        libc::ifreq { ifr_name: [0; libc::IFNAMSIZ], ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_data: data } };
-    for (slot, byte) in request.ifr_name.iter_mut().zip(link.bytes().take(libc::IFNAMSIZ - 1)) {
+    let mut request = libc::ifreq {
+        ifr_name: [0; libc::IFNAMSIZ],
+        ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_data: data },
+    };
+    for (slot, byte) in request
+        .ifr_name
+        .iter_mut()
+        .zip(link.bytes().take(libc::IFNAMSIZ - 1))
+    {
         *slot = libc::c_char::from_ne_bytes([byte]);
     }
     // SAFETY: `request` is a whole `ifreq` with a terminated name, and the caller vouches for `data`.
-    Errno::result(unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) })
-        .map(drop)
+    Errno::result(unsafe {
+        libc::ioctl(
+            socket.as_fd().as_raw_fd(),
+            libc::SIOCETHTOOL as _,
+            &raw mut request,
+        )
+    })
+    .map(drop)
 }

@@ -9,8 +9,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use netlink_packet_core::{
-    NLM_F_ACK, NLM_F_ACK_TLVS, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_ALIGNTO, NLMSG_DONE, NLMSG_ERROR,
-    NetlinkBuffer, NetlinkHeader, NetlinkMessage, NetlinkPayload, NetlinkSerializable,
+    NLM_F_ACK, NLM_F_ACK_TLVS, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_ALIGNTO,
+    NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkHeader, NetlinkMessage, NetlinkPayload,
+    NetlinkSerializable,
 };
 use netlink_sys::{Socket, SocketAddr};
 use nix::errno::Errno;
@@ -56,7 +57,11 @@ impl Netlink {
         // Makes the kernel honour the filter in a dump request.
         socket.set_netlink_get_strict_chk(true)?;
         setsockopt(&socket, sockopt::ReceiveTimeout, &REPLY_TIMEOUT)?;
-        Ok(Self { socket, sequence: Cell::new(0), buffer: RefCell::new(Vec::with_capacity(BUFFER_SIZE)) })
+        Ok(Self {
+            socket,
+            sequence: Cell::new(0),
+            buffer: RefCell::new(Vec::with_capacity(BUFFER_SIZE)),
+        })
     }
 
     /// A socket that only listens to one multicast group.
@@ -77,12 +82,14 @@ impl Netlink {
 
     /// Asks for a change.
     pub fn change(&self, request: impl NetlinkSerializable, flags: u16) -> Result<(), OsError> {
-        self.receive(self.send([request], NLM_F_ACK | flags)?, |_| Continue(())).map(drop)
+        self.receive(self.send([request], NLM_F_ACK | flags)?, |_| Continue(()))
+            .map(drop)
     }
 
     /// Asks for two changes in one system call, which not even SIGKILL can split. Gives the first one's answer.
     pub fn change_both<M: NetlinkSerializable>(&self, first: M, second: M) -> Result<(), OsError> {
-        self.receive(self.send([first, second], NLM_F_ACK)?, |_| Continue(())).map(drop)
+        self.receive(self.send([first, second], NLM_F_ACK)?, |_| Continue(()))
+            .map(drop)
     }
 
     /// Asks for one reply, and gives its payload.
@@ -118,7 +125,11 @@ impl Netlink {
     }
 
     /// Gives the sequence number of the first request.
-    fn send<M: NetlinkSerializable>(&self, requests: impl IntoIterator<Item = M>, flags: u16) -> Result<u32, OsError> {
+    fn send<M: NetlinkSerializable>(
+        &self,
+        requests: impl IntoIterator<Item = M>,
+        flags: u16,
+    ) -> Result<u32, OsError> {
         let first = self.sequence.get().wrapping_add(1);
         let mut datagram = Vec::new();
         for request in requests {
@@ -138,13 +149,20 @@ impl Netlink {
 
     fn datagram<'a>(&self, buffer: &'a mut Vec<u8>, flags: libc::c_int) -> Result<&'a [u8], Errno> {
         buffer.clear();
-        let length = self.socket.recv(buffer, flags | libc::MSG_TRUNC).map_err(|error| OsError::from(error).errno)?;
+        let length = self
+            .socket
+            .recv(buffer, flags | libc::MSG_TRUNC)
+            .map_err(|error| OsError::from(error).errno)?;
         buffer.get(..length).ok_or(Errno::EMSGSIZE)
     }
 
     /// Reads the answer to `sequence` until it ends or `each` has had enough, passing over what is left of earlier
     /// answers. Gives the flags of all its messages together, the last included.
-    fn receive(&self, sequence: u32, mut each: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<u16, OsError> {
+    fn receive(
+        &self,
+        sequence: u32,
+        mut each: impl FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> Result<u16, OsError> {
         let mut buffer = self.buffer.borrow_mut();
         let mut flags = 0;
         loop {
@@ -156,7 +174,9 @@ impl Netlink {
             for message in messages(datagram).filter(|message| message.sequence == sequence) {
                 flags |= message.flags;
                 match message.kind {
-                    NLMSG_ERROR => return message.verdict(size_of::<libc::nlmsgerr>()).map(|()| flags),
+                    NLMSG_ERROR => {
+                        return message.verdict(size_of::<libc::nlmsgerr>()).map(|()| flags);
+                    }
                     NLMSG_DONE => return message.verdict(size_of::<libc::c_int>()).map(|()| flags),
                     _ if each(message.payload).is_break() => return Ok(flags),
                     _ => {}
@@ -182,7 +202,9 @@ fn messages(mut datagram: &[u8]) -> impl Iterator<Item = Message<'_>> {
             sequence: header.sequence_number(),
             payload: datagram.get(HEADER_SIZE..length)?,
         };
-        datagram = datagram.get(length.next_multiple_of(NLMSG_ALIGNTO.into())..).unwrap_or_default();
+        datagram = datagram
+            .get(length.next_multiple_of(NLMSG_ALIGNTO.into())..)
+            .unwrap_or_default();
         Some(message)
     })
 }
@@ -190,13 +212,21 @@ fn messages(mut datagram: &[u8]) -> impl Iterator<Item = Message<'_>> {
 impl Message<'_> {
     /// Both kinds of last message start with a negated errno, and end with the extended acknowledgement.
     fn verdict(self, fixed_size: usize) -> Result<(), OsError> {
-        let code = self.payload.first_chunk().map_or(-libc::EBADMSG, |code| i32::from_ne_bytes(*code));
+        let code = self
+            .payload
+            .first_chunk()
+            .map_or(-libc::EBADMSG, |code| i32::from_ne_bytes(*code));
         if code >= 0 {
             return Ok(());
         }
         let has_text = self.flags & NLM_F_ACK_TLVS != 0;
-        let text = Attributes::after(fixed_size, self.payload).text(NLMSGERR_ATTR_MSG).filter(|_| has_text);
-        Err(OsError { errno: Errno::from_raw(-code), text })
+        let text = Attributes::after(fixed_size, self.payload)
+            .text(NLMSGERR_ATTR_MSG)
+            .filter(|_| has_text);
+        Err(OsError {
+            errno: Errno::from_raw(-code),
+            text,
+        })
     }
 }
 
@@ -211,7 +241,10 @@ mod tests {
 
     /// A socket pair stands in for the kernel. It answers each dump with one entry, which is the attempt's number, and
     /// marks only the last message of an attempt that was interrupted.
-    #[expect(unsafe_code, reason = "netlink-sys adopts a descriptor in no other way")]
+    #[expect(
+        unsafe_code,
+        reason = "netlink-sys adopts a descriptor in no other way"
+    )]
     fn dump(interrupted_attempts: u32) -> Result<Vec<u8>, OsError> {
         let (ours, kernel) = UnixDatagram::pair().unwrap();
         // SAFETY: the descriptor has just been given up by its owner.
@@ -220,20 +253,39 @@ mod tests {
             for attempt in 1..=DUMP_ATTEMPTS {
                 let message = |kind: u16, flags: u16, payload: u32| {
                     let kind_and_flags = u32::from(kind) | u32::from(flags) << 16;
-                    [20, kind_and_flags, attempt, 0, payload].map(u32::to_le_bytes).concat()
+                    [20, kind_and_flags, attempt, 0, payload]
+                        .map(u32::to_le_bytes)
+                        .concat()
                 };
-                let flags = if attempt <= interrupted_attempts { NLM_F_DUMP_INTR } else { 0 };
+                let flags = if attempt <= interrupted_attempts {
+                    NLM_F_DUMP_INTR
+                } else {
+                    0
+                };
                 kernel.recv(&mut [0; 64]).unwrap();
-                kernel.send(&[message(libc::RTM_NEWLINK, 0, attempt), message(NLMSG_DONE, flags, 0)].concat()).unwrap();
+                kernel
+                    .send(
+                        &[
+                            message(libc::RTM_NEWLINK, 0, attempt),
+                            message(NLMSG_DONE, flags, 0),
+                        ]
+                        .concat(),
+                    )
+                    .unwrap();
                 if flags == 0 {
                     break;
                 }
             }
         });
-        let netlink = Netlink { socket, sequence: Cell::new(0), buffer: Vec::with_capacity(BUFFER_SIZE).into() };
-        netlink.dump(&RouteNetlinkMessage::GetLink(super::super::links::link_message(0, Vec::new())), |entry| {
-            Some(entry[0])
-        })
+        let netlink = Netlink {
+            socket,
+            sequence: Cell::new(0),
+            buffer: Vec::with_capacity(BUFFER_SIZE).into(),
+        };
+        netlink.dump(
+            &RouteNetlinkMessage::GetLink(super::super::links::link_message(0, Vec::new())),
+            |entry| Some(entry[0]),
+        )
     }
 
     #[test]

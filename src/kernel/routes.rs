@@ -46,22 +46,35 @@ impl Kernel {
 
     /// Those in use that DHCP or a router gives, and will give again.
     pub fn leased_addresses(&self, index: u32) -> Result<Vec<IpAddr>, KernelError> {
-        self.addresses_without(libc::IFA_F_PERMANENT | libc::IFA_F_TEMPORARY | libc::IFA_F_TENTATIVE, index)
+        self.addresses_without(
+            libc::IFA_F_PERMANENT | libc::IFA_F_TEMPORARY | libc::IFA_F_TENTATIVE,
+            index,
+        )
     }
 
     fn addresses_without(&self, flags: u32, index: u32) -> Result<Vec<IpAddr>, KernelError> {
         let mut of_link = AddressMessage::default();
         of_link.header.index = index;
-        self.list("addresses", &RouteNetlinkMessage::GetAddress(of_link), |payload| {
-            let attributes = Attributes::after(ADDRESS_HEADER, payload);
-            let is_wanted = attributes.number(libc::IFA_FLAGS).unwrap_or(0) & flags == 0;
-            address(attributes, libc::IFA_LOCAL).or(address(attributes, libc::IFA_ADDRESS)).filter(|_| is_wanted)
-        })
+        self.list(
+            "addresses",
+            &RouteNetlinkMessage::GetAddress(of_link),
+            |payload| {
+                let attributes = Attributes::after(ADDRESS_HEADER, payload);
+                let is_wanted = attributes.number(libc::IFA_FLAGS).unwrap_or(0) & flags == 0;
+                address(attributes, libc::IFA_LOCAL)
+                    .or(address(attributes, libc::IFA_ADDRESS))
+                    .filter(|_| is_wanted)
+            },
+        )
     }
 
     /// Of every table: a secondary interface has its default route in one of its own. A multipath route gives one for each hop.
     pub fn default_routes(&self) -> Result<Vec<DefaultRoute>, KernelError> {
-        let routes = self.list("routes", &RouteNetlinkMessage::GetRoute(RouteMessage::default()), default_routes_in);
+        let routes = self.list(
+            "routes",
+            &RouteNetlinkMessage::GetRoute(RouteMessage::default()),
+            default_routes_in,
+        );
         Ok(routes?.concat())
     }
 
@@ -69,24 +82,37 @@ impl Kernel {
     /// and Cilium send a pod's traffic through a secondary interface.
     pub fn tables_for_other_sources(&self) -> Result<Vec<u32>, KernelError> {
         let own = self.addresses(EVERY_LINK)?;
-        let tables = self.list("routing rules", &RouteNetlinkMessage::GetRule(RuleMessage::default()), |payload| {
-            let attributes = Attributes::after(RULE_HEADER, payload);
-            let source = address(attributes, FRA_SRC).filter(|source| !own.contains(source))?;
-            let is_one_address = RuleHeader::parse(payload).ok()?.src_len == if source.is_ipv4() { 32 } else { 128 };
-            attributes.number(FRA_TABLE).filter(|_| is_one_address)
-        })?;
-        Ok(tables.into_iter().filter(|table| *table != u32::from(RouteHeader::RT_TABLE_MAIN)).collect())
+        let tables = self.list(
+            "routing rules",
+            &RouteNetlinkMessage::GetRule(RuleMessage::default()),
+            |payload| {
+                let attributes = Attributes::after(RULE_HEADER, payload);
+                let source = address(attributes, FRA_SRC).filter(|source| !own.contains(source))?;
+                let is_one_address = RuleHeader::parse(payload).ok()?.src_len
+                    == if source.is_ipv4() { 32 } else { 128 };
+                attributes.number(FRA_TABLE).filter(|_| is_one_address)
+            },
+        )?;
+        Ok(tables
+            .into_iter()
+            .filter(|table| *table != u32::from(RouteHeader::RT_TABLE_MAIN))
+            .collect())
     }
 
     /// Those that have answered before, or were entered by hand.
     pub fn neighbours(&self, index: u32) -> Result<Vec<IpAddr>, KernelError> {
         use NeighbourState::{Delay, Permanent, Probe, Reachable, Stale};
-        self.list("neighbours", &RouteNetlinkMessage::GetNeighbour(NeighbourMessage::default()), |payload| {
-            let header = NeighbourHeader::parse(payload).ok()?;
-            let is_known =
-                header.ifindex == index && matches!(header.state, Reachable | Stale | Delay | Probe | Permanent);
-            address(Attributes::after(NEIGHBOUR_HEADER, payload), libc::NDA_DST).filter(|_| is_known)
-        })
+        self.list(
+            "neighbours",
+            &RouteNetlinkMessage::GetNeighbour(NeighbourMessage::default()),
+            |payload| {
+                let header = NeighbourHeader::parse(payload).ok()?;
+                let is_known = header.ifindex == index
+                    && matches!(header.state, Reachable | Stale | Delay | Probe | Permanent);
+                address(Attributes::after(NEIGHBOUR_HEADER, payload), libc::NDA_DST)
+                    .filter(|_| is_known)
+            },
+        )
     }
 
     fn list<T>(
@@ -95,7 +121,9 @@ impl Kernel {
         request: &RouteNetlinkMessage,
         pick: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<Vec<T>, KernelError> {
-        ask(format_args!("list the {what}"), || self.route.dump(request, pick))
+        ask(format_args!("list the {what}"), || {
+            self.route.dump(request, pick)
+        })
     }
 }
 
@@ -105,14 +133,20 @@ fn default_routes_in(payload: &[u8]) -> Option<Vec<DefaultRoute>> {
         return None;
     }
     let attributes = Attributes::after(ROUTE_HEADER, payload);
-    let only_hop = attributes.number(libc::RTA_OIF).map(|index| (index, attributes));
-    let hops = only_hop.into_iter().chain(hops(attributes.nested(libc::RTA_MULTIPATH)));
+    let only_hop = attributes
+        .number(libc::RTA_OIF)
+        .map(|index| (index, attributes));
+    let hops = only_hop
+        .into_iter()
+        .chain(hops(attributes.nested(libc::RTA_MULTIPATH)));
     let routes = hops.map(|(index, hop)| DefaultRoute {
         index,
         gateway: address(hop, libc::RTA_GATEWAY),
         metric: attributes.number(libc::RTA_PRIORITY).unwrap_or(0),
         is_ipv4: header.address_family == netlink_packet_route::AddressFamily::Inet,
-        table: attributes.number(libc::RTA_TABLE).unwrap_or(header.table.into()),
+        table: attributes
+            .number(libc::RTA_TABLE)
+            .unwrap_or(header.table.into()),
         is_learnt: matches!(header.protocol, RouteProtocol::Dhcp | RouteProtocol::Ra),
     });
     Some(routes.collect())
@@ -128,5 +162,8 @@ fn hops(multipath: Attributes<'_>) -> impl Iterator<Item = (u32, Attributes<'_>)
 
 fn address(attributes: Attributes<'_>, kind: u16) -> Option<IpAddr> {
     let bytes = attributes.bytes(kind)?;
-    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+    <[u8; 4]>::try_from(bytes)
+        .map(IpAddr::from)
+        .or(<[u8; 16]>::try_from(bytes).map(IpAddr::from))
+        .ok()
 }

@@ -29,7 +29,11 @@ impl Kernel {
             kernel: release.unwrap_or_default(),
             namespace: namespace_cookie(&route),
         };
-        Ok(Self { route, platform, ethtool: OnceCell::new() })
+        Ok(Self {
+            route,
+            platform,
+            ethtool: OnceCell::new(),
+        })
     }
 
     /// A kernel may be built without it, which matters only to the settings that need it.
@@ -37,7 +41,10 @@ impl Kernel {
         if let Some(ethtool) = self.ethtool.get() {
             return Ok(ethtool);
         }
-        let ethtool = ask("find ethtool's netlink family (CONFIG_ETHTOOL_NETLINK)", Ethtool::open)?;
+        let ethtool = ask(
+            "find ethtool's netlink family (CONFIG_ETHTOOL_NETLINK)",
+            Ethtool::open,
+        )?;
         Ok(self.ethtool.get_or_init(|| ethtool))
     }
 }
@@ -50,6 +57,14 @@ fn namespace_cookie(socket: &impl AsFd) -> u64 {
     let mut cookie = 0_u64;
     let mut length = 8;
     // SAFETY: the kernel writes at most `length` bytes, which is the size of `cookie`.
-    unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, SO_NETNS_COOKIE, (&raw mut cookie).cast(), &raw mut length) };
+    unsafe {
+        libc::getsockopt(
+            socket,
+            libc::SOL_SOCKET,
+            SO_NETNS_COOKIE,
+            (&raw mut cookie).cast(),
+            &raw mut length,
+        )
+    };
     cookie
 }

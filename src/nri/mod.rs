@@ -19,8 +19,9 @@ use prejoin_core::plan::cni::{FITS, TOLD, mtu_to_tell};
 use prost::Message;
 
 use self::messages::{
-    Adjustment, CONTAINER_STOPPED, ConfigureResponse, Container, CreateContainer, CreateContainerResponse,
-    ONLY_CREATE_CONTAINER, RUNTIME_SERVICE, RegisterPlugin, Request, Synchronize, SynchronizeResponse, Variable,
+    Adjustment, CONTAINER_STOPPED, ConfigureResponse, Container, CreateContainer,
+    CreateContainerResponse, ONLY_CREATE_CONTAINER, RUNTIME_SERVICE, RegisterPlugin, Request,
+    Synchronize, SynchronizeResponse, Variable,
 };
 use self::socket::NriSocket;
 use self::wire::{Call, Connection};
@@ -57,11 +58,15 @@ pub fn run_plugin(kernel: &Kernel, state: &State) -> Result<Infallible> {
 
 /// By the config and the pods as they are at this moment.
 fn decide(kernel: &Kernel, state: &State) -> Option<u32> {
-    let Cni { wanted, network } = Cni::to_tell(kernel, state).inspect_err(log::finding).ok()??;
+    let Cni { wanted, network } = Cni::to_tell(kernel, state)
+        .inspect_err(log::finding)
+        .ok()??;
     let wanted = wanted?;
     let mtu = mtu_to_tell(wanted, &network);
     if mtu != wanted {
-        tracing::warn!("MTU {wanted} would cut off the running pods, which have {mtu}, so aws-node keeps that");
+        tracing::warn!(
+            "MTU {wanted} would cut off the running pods, which have {mtu}, so aws-node keeps that"
+        );
     }
     if mtu < VPC_MTU { Some(mtu) } else { None }
 }
@@ -70,8 +75,17 @@ impl<'a> Plugin<'a> {
     fn new(state: &'a State, decide: &'a dyn Fn() -> Option<u32>) -> Self {
         // containerd lists what runs, so the plugin has the whole record anew.
         let earlier = state.read().inspect_err(log::finding).unwrap_or_default();
-        let record = PluginRecord { pid: std::process::id(), is_connected: false, ..earlier };
-        Self { state, decide, record, listing: Listing::default() }
+        let record = PluginRecord {
+            pid: std::process::id(),
+            is_connected: false,
+            ..earlier
+        };
+        Self {
+            state,
+            decide,
+            record,
+            listing: Listing::default(),
+        }
     }
 
     fn run(&mut self) -> ! {
@@ -98,15 +112,24 @@ impl<'a> Plugin<'a> {
         connection.call(&Request {
             service: RUNTIME_SERVICE.to_owned(),
             method: "RegisterPlugin".to_owned(),
-            payload: RegisterPlugin { name: "prejoin".to_owned(), index: "10".to_owned() }.encode_to_vec().into(),
+            payload: RegisterPlugin {
+                name: "prejoin".to_owned(),
+                index: "10".to_owned(),
+            }
+            .encode_to_vec()
+            .into(),
         })?;
         loop {
             let Call { stream, request } = connection.next_call()?;
             let payload = request.payload;
             let answer = match request.method.as_str() {
                 "Configure" => self.configure().encode_to_vec(),
-                "Synchronize" => self.synchronize(Message::decode(payload).unwrap_or_default()).encode_to_vec(),
-                "CreateContainer" => self.create(&Message::decode(payload).unwrap_or_default()).encode_to_vec(),
+                "Synchronize" => self
+                    .synchronize(Message::decode(payload).unwrap_or_default())
+                    .encode_to_vec(),
+                "CreateContainer" => self
+                    .create(&Message::decode(payload).unwrap_or_default())
+                    .encode_to_vec(),
                 _ => Vec::new(),
             };
             connection.answer(stream, answer)?;
@@ -117,22 +140,44 @@ impl<'a> Plugin<'a> {
         tracing::info!("connected to containerd");
         self.record.is_connected = true;
         self.save();
-        ConfigureResponse { events: ONLY_CREATE_CONTAINER }
+        ConfigureResponse {
+            events: ONLY_CREATE_CONTAINER,
+        }
     }
 
     /// Learns what an aws-node has that started while the plugin was away.
-    fn synchronize(&mut self, Synchronize { pods, containers, more }: Synchronize) -> SynchronizeResponse {
+    fn synchronize(
+        &mut self,
+        Synchronize {
+            pods,
+            containers,
+            more,
+        }: Synchronize,
+    ) -> SynchronizeResponse {
         let system_pods = pods.into_iter().filter(|pod| pod.namespace == NAMESPACE);
-        self.listing.system_pods.extend(system_pods.map(|pod| pod.id));
+        self.listing
+            .system_pods
+            .extend(system_pods.map(|pod| pod.id));
         for container in containers.into_iter().flat_map(Container::decode) {
             if container.name == CONTAINER && container.state != CONTAINER_STOPPED {
-                self.listing.candidates.push((container.pod_id.clone(), aws_node(&container, mtus_of(&container))));
+                self.listing.candidates.push((
+                    container.pod_id.clone(),
+                    aws_node(&container, mtus_of(&container)),
+                ));
             }
         }
         if !more {
-            let Listing { system_pods, candidates } = std::mem::take(&mut self.listing);
-            let running = candidates.into_iter().find(|(pod, _)| system_pods.contains(pod)).map(|(_, found)| found);
-            if running.as_ref().map(|it| &it.container) != self.record.aws_node.as_ref().map(|it| &it.container) {
+            let Listing {
+                system_pods,
+                candidates,
+            } = std::mem::take(&mut self.listing);
+            let running = candidates
+                .into_iter()
+                .find(|(pod, _)| system_pods.contains(pod))
+                .map(|(_, found)| found);
+            if running.as_ref().map(|it| &it.container)
+                != self.record.aws_node.as_ref().map(|it| &it.container)
+            {
                 self.record.told = None;
             }
             self.record.aws_node = running;
@@ -142,7 +187,10 @@ impl<'a> Plugin<'a> {
         SynchronizeResponse { more }
     }
 
-    fn create(&mut self, CreateContainer { pod, container }: &CreateContainer) -> CreateContainerResponse {
+    fn create(
+        &mut self,
+        CreateContainer { pod, container }: &CreateContainer,
+    ) -> CreateContainerResponse {
         if pod.namespace != NAMESPACE || container.name != CONTAINER {
             return CreateContainerResponse::default();
         }
@@ -155,18 +203,28 @@ impl<'a> Plugin<'a> {
         self.record.aws_node = Some(aws_node(container, lowered));
         self.record.told = told;
         self.save();
-        let Some(mtu) = told else { return CreateContainerResponse::default() };
+        let Some(mtu) = told else {
+            return CreateContainerResponse::default();
+        };
         tracing::info!("{TOLD} {mtu}");
 
         // containerd refuses the container if two plugins set one variable, so only what is too large is set.
         let mut env = Vec::new();
         if lowered.eni_mtu != given.eni_mtu {
-            env.push(Variable { key: ENI_MTU_VARIABLE.to_owned(), value: mtu.to_string() });
+            env.push(Variable {
+                key: ENI_MTU_VARIABLE.to_owned(),
+                value: mtu.to_string(),
+            });
         }
         if lowered.pod_mtu != given.pod_mtu {
-            env.push(Variable { key: POD_MTU_VARIABLE.to_owned(), value: mtu.to_string() });
+            env.push(Variable {
+                key: POD_MTU_VARIABLE.to_owned(),
+                value: mtu.to_string(),
+            });
         }
-        CreateContainerResponse { adjust: Some(Adjustment { env }) }
+        CreateContainerResponse {
+            adjust: Some(Adjustment { env }),
+        }
     }
 
     fn save(&self) {
@@ -181,5 +239,8 @@ fn mtus_of(container: &Container) -> CniMtus {
 }
 
 fn aws_node(container: &Container, mtus: CniMtus) -> AwsNode {
-    AwsNode { container: container.id.clone(), mtus: Some(mtus) }
+    AwsNode {
+        container: container.id.clone(),
+        mtus: Some(mtus),
+    }
 }

@@ -23,7 +23,10 @@ struct Watchdog {
 impl NriSocket {
     /// Waits for as long as it takes. With NRI turned off, the socket's file may be there all the same.
     pub fn connect() -> Self {
-        let mut watchdog = Watchdog { interval: systemd::heartbeat_interval(), fed: Instant::now() };
+        let mut watchdog = Watchdog {
+            interval: systemd::heartbeat_interval(),
+            fed: Instant::now(),
+        };
         systemd::notify_alive();
         loop {
             if let Ok(stream) = UnixStream::connect(NRI_SOCKET)
@@ -66,7 +69,10 @@ impl Write for NriSocket {
 
 impl Watchdog {
     fn feed_if_due(&mut self) {
-        if self.interval.is_some_and(|interval| self.fed.elapsed() >= interval) {
+        if self
+            .interval
+            .is_some_and(|interval| self.fed.elapsed() >= interval)
+        {
             systemd::notify_alive();
             self.fed = Instant::now();
         }

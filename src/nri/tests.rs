@@ -41,19 +41,37 @@ impl Write for Socket {
 /// All that the plugin sends, until `input` ends.
 fn replies_to(input: Vec<u8>) -> String {
     let dir = tempfile::tempdir().unwrap();
-    let mut socket = Socket { input: Cursor::new(input), output: Vec::new() };
+    let mut socket = Socket {
+        input: Cursor::new(input),
+        output: Vec::new(),
+    };
     let Err(_) = Plugin::new(&State::at(dir.path()), &|| Some(3498)).serve(&mut socket);
     hex(&socket.output)
 }
 
 fn frame(stream: u32, method: &str, payload: Vec<u8>) -> Vec<u8> {
-    let request = Request { service: String::new(), method: method.to_owned(), payload: payload.into() };
+    let request = Request {
+        service: String::new(),
+        method: method.to_owned(),
+        payload: payload.into(),
+    };
     let length = u32::try_from(request.encoded_len()).unwrap();
-    [&length.to_be_bytes()[..], &stream.to_be_bytes(), &[1, 0], &request.encode_to_vec()].concat()
+    [
+        &length.to_be_bytes()[..],
+        &stream.to_be_bytes(),
+        &[1, 0],
+        &request.encode_to_vec(),
+    ]
+    .concat()
 }
 
 fn chunk(connection: u32, bytes: &[u8]) -> Vec<u8> {
-    [&connection.to_be_bytes()[..], &u32::try_from(bytes.len()).unwrap().to_be_bytes(), bytes].concat()
+    [
+        &connection.to_be_bytes()[..],
+        &u32::try_from(bytes.len()).unwrap().to_be_bytes(),
+        bytes,
+    ]
+    .concat()
 }
 
 fn creation(namespace: &str, env: &[&'static [u8]]) -> Vec<u8> {

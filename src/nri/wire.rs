@@ -33,12 +33,20 @@ pub struct Call {
 
 impl<S: Read + Write> Connection<S> {
     pub fn new(socket: S) -> Self {
-        Self { socket, left_in_chunk: 0 }
+        Self {
+            socket,
+            left_in_chunk: 0,
+        }
     }
 
     /// For the plugin's only call. Its answer is not awaited: if containerd refuses, it closes the socket.
     pub fn call(&mut self, request: &Request) -> io::Result<()> {
-        self.send(PLUGIN_CALLS, FIRST_STREAM, REQUEST, &request.encode_to_vec())
+        self.send(
+            PLUGIN_CALLS,
+            FIRST_STREAM,
+            REQUEST,
+            &request.encode_to_vec(),
+        )
     }
 
     /// A request that cannot be decoded is given as an empty one, so that it is still answered.
@@ -48,23 +56,43 @@ impl<S: Read + Write> Connection<S> {
             let stream = u32::from_be_bytes(read_array(self)?);
             let [kind, _flags] = read_array(self)?;
             if length > LARGEST_MESSAGE {
-                return Err(io::Error::other(format!("it sent a message of {length} bytes")));
+                return Err(io::Error::other(format!(
+                    "it sent a message of {length} bytes"
+                )));
             }
             let mut message = vec![0; length as usize];
             self.read_exact(&mut message)?;
             if kind == REQUEST {
-                return Ok(Call { stream, request: Request::decode(Bytes::from(message)).unwrap_or_default() });
+                return Ok(Call {
+                    stream,
+                    request: Request::decode(Bytes::from(message)).unwrap_or_default(),
+                });
             }
         }
     }
 
     pub fn answer(&mut self, stream: u32, payload: Vec<u8>) -> io::Result<()> {
-        self.send(RUNTIME_CALLS, stream, RESPONSE, &Response { payload: Some(payload) }.encode_to_vec())
+        self.send(
+            RUNTIME_CALLS,
+            stream,
+            RESPONSE,
+            &Response {
+                payload: Some(payload),
+            }
+            .encode_to_vec(),
+        )
     }
 
     fn send(&mut self, connection: u32, stream: u32, kind: u8, message: &[u8]) -> io::Result<()> {
-        let frame = [&length_of(message)?[..], &stream.to_be_bytes(), &[kind, NO_FLAGS], message].concat();
-        self.socket.write_all(&[&connection.to_be_bytes()[..], &length_of(&frame)?, &frame].concat())
+        let frame = [
+            &length_of(message)?[..],
+            &stream.to_be_bytes(),
+            &[kind, NO_FLAGS],
+            message,
+        ]
+        .concat();
+        self.socket
+            .write_all(&[&connection.to_be_bytes()[..], &length_of(&frame)?, &frame].concat())
     }
 }
 
@@ -92,5 +120,7 @@ fn read_array<const N: usize>(source: &mut impl Read) -> io::Result<[u8; N]> {
 }
 
 fn length_of(bytes: &[u8]) -> io::Result<[u8; 4]> {
-    u32::try_from(bytes.len()).map(u32::to_be_bytes).map_err(io::Error::other)
+    u32::try_from(bytes.len())
+        .map(u32::to_be_bytes)
+        .map_err(io::Error::other)
 }

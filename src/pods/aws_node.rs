@@ -28,26 +28,39 @@ struct OciProcess {
 pub fn find_aws_node(state: &State, recorded: Option<&AwsNode>) -> Result<Option<AwsNode>> {
     let of_plugin = state.read::<PluginRecord>()?.aws_node;
     let logs = paths_matching(LOGS);
-    let logs: Vec<_> = logs.iter().filter_map(|log| Some((log, container_of(log)?))).collect();
+    let logs: Vec<_> = logs
+        .iter()
+        .filter_map(|log| Some((log, container_of(log)?)))
+        .collect();
     if logs.is_empty() {
         return Ok(of_plugin);
     }
     // Only root can follow the links.
-    let Some((age, container)) = logs.iter().filter_map(|(log, container)| Some((age_of(log)?, *container))).min()
+    let Some((age, container)) = logs
+        .iter()
+        .filter_map(|(log, container)| Some((age_of(log)?, *container)))
+        .min()
     else {
         return Ok(recorded.cloned().or(of_plugin));
     };
     if age > since_boot() {
         return Ok(of_plugin);
     }
-    let mut seen_earlier = recorded.into_iter().chain(&of_plugin).filter(|known| known.container == container);
+    let mut seen_earlier = recorded
+        .into_iter()
+        .chain(&of_plugin)
+        .filter(|known| known.container == container);
     let mtus = in_bundle(container).or(seen_earlier.find_map(|known| known.mtus));
     // A container gets its log only once it has started, which is after the plugin has seen it.
-    let has_plugin_spoken_since = age_of(state.path(PluginRecord::FILE)).is_some_and(|of_record| of_record < age);
+    let has_plugin_spoken_since =
+        age_of(state.path(PluginRecord::FILE)).is_some_and(|of_record| of_record < age);
     if mtus.is_none() && of_plugin.is_some() && has_plugin_spoken_since {
         return Ok(of_plugin);
     }
-    Ok(Some(AwsNode { container: container.to_owned(), mtus }))
+    Ok(Some(AwsNode {
+        container: container.to_owned(),
+        mtus,
+    }))
 }
 
 /// `None` for a container whose name only starts like aws-node's, as that of aws-node-termination-handler does.

@@ -21,9 +21,18 @@ impl Cni {
         let config = &active.config.0;
         let network = under_config(kernel, state, config, active.primary)?;
         let mut links = Vec::new();
-        for link in network.open_to_pods.iter().chain(&network.host_only).cloned() {
+        for link in network
+            .open_to_pods
+            .iter()
+            .chain(&network.host_only)
+            .cloned()
+        {
             let readings = [(Kind::Mtu, kernel.read(&link, Kind::Mtu).unwrap_or_default())].into();
-            links.push(ObservedLink { link, peer: None, readings });
+            links.push(ObservedLink {
+                link,
+                peer: None,
+                readings,
+            });
         }
         let observed = Observed {
             platform: kernel.platform,
@@ -34,7 +43,10 @@ impl Cni {
             without_frags: state.read::<WithoutFrags>()?.drivers,
             network_files: Vec::new(),
         };
-        Ok(Self { wanted: cni::wanted_mtu(config, &observed, &network), network })
+        Ok(Self {
+            wanted: cni::wanted_mtu(config, &observed, &network),
+            network,
+        })
     }
 
     /// `None` where the active config has nothing to tell aws-node.

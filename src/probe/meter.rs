@@ -27,10 +27,22 @@ struct Sample {
 }
 
 impl<'a> Meter<'a> {
-    pub fn start(kernel: &'a Kernel, link: &'a Link, attachment: Option<Attachment<'a>>, report: &XdpReport) -> Self {
+    pub fn start(
+        kernel: &'a Kernel,
+        link: &'a Link,
+        attachment: Option<Attachment<'a>>,
+        report: &XdpReport,
+    ) -> Self {
         let is_the_probe = attachment.is_some() && report.object.is_none();
         let first = Sample::take(kernel, link, attachment.as_ref(), is_the_probe);
-        Self { kernel, link, attachment, is_the_probe, latest: first.clone(), first }
+        Self {
+            kernel,
+            link,
+            attachment,
+            is_the_probe,
+            latest: first.clone(),
+            first,
+        }
     }
 
     pub fn has_something_to_count(&self) -> bool {
@@ -39,10 +51,19 @@ impl<'a> Meter<'a> {
 
     /// The rates are those since the last reading, and in the last one those of the whole time.
     pub fn read_into(&mut self, report: &mut XdpReport, is_last: bool) {
-        let now = Sample::take(self.kernel, self.link, self.attachment.as_ref(), self.is_the_probe);
+        let now = Sample::take(
+            self.kernel,
+            self.link,
+            self.attachment.as_ref(),
+            self.is_the_probe,
+        );
         if self.is_the_probe {
             let then = if is_last { &self.first } else { &self.latest };
-            *report = report.clone().probed(now.traffic.clone().with_rates(&then.traffic, now.seconds_since(then)));
+            *report = report.clone().probed(
+                now.traffic
+                    .clone()
+                    .with_rates(&then.traffic, now.seconds_since(then)),
+            );
         }
         report.growth = Some(Growth {
             seconds: now.seconds_since(&self.first),
@@ -58,7 +79,12 @@ impl Sample {
         self.at.duration_since(earlier.at).as_secs_f64()
     }
 
-    fn take(kernel: &Kernel, link: &Link, attachment: Option<&Attachment<'_>>, is_the_probe: bool) -> Self {
+    fn take(
+        kernel: &Kernel,
+        link: &Link,
+        attachment: Option<&Attachment<'_>>,
+        is_the_probe: bool,
+    ) -> Self {
         let mut allowances = BTreeMap::new();
         for (name, value) in kernel.counters(link) {
             if let Some(Counter::AllowanceExceeded(allowance)) = Counter::named(&name) {
@@ -67,9 +93,15 @@ impl Sample {
         }
         Self {
             at: Instant::now(),
-            traffic: attachment.map(|attached| attached.traffic()).unwrap_or_default(),
+            traffic: attachment
+                .map(|attached| attached.traffic())
+                .unwrap_or_default(),
             allowances,
-            xdp: if is_the_probe { BTreeMap::new() } else { kernel.xdp_counters(link) },
+            xdp: if is_the_probe {
+                BTreeMap::new()
+            } else {
+                kernel.xdp_counters(link)
+            },
         }
     }
 }
@@ -77,6 +109,12 @@ impl Sample {
 /// A counter that has gone back was reset, and has grown by what it has now.
 fn growth(then: &BTreeMap<String, u64>, now: &BTreeMap<String, u64>) -> BTreeMap<String, u64> {
     now.iter()
-        .map(|(name, now)| (name.clone(), now.checked_sub(*then.get(name).unwrap_or(&0)).unwrap_or(*now)))
+        .map(|(name, now)| {
+            (
+                name.clone(),
+                now.checked_sub(*then.get(name).unwrap_or(&0))
+                    .unwrap_or(*now),
+            )
+        })
         .collect()
 }

@@ -14,7 +14,9 @@ use serde::Serialize;
 
 use self::meter::Meter;
 use self::object::try_object;
-use crate::apply::{Consent, Host, Machine, NotBegun, check_findings, excusing_restarts, probe_link};
+use crate::apply::{
+    Consent, Host, Machine, NotBegun, check_findings, excusing_restarts, probe_link,
+};
 use crate::bpf::{Attachment, ObjectFile, ProbeTask, load_for_a_trial, with_program_name};
 use crate::hooks::lock_state;
 use crate::kernel::Kernel;
@@ -57,7 +59,11 @@ pub fn run_probe(
     let mut disruptions = Vec::new();
     for link in &links {
         check_room_for_action(link, &request.task)?;
-        if link.program.as_ref().is_none_or(|program| program.mode == AttachMode::Offload) {
+        if link
+            .program
+            .as_ref()
+            .is_none_or(|program| program.mode == AttachMode::Offload)
+        {
             disruptions.push(Disruption::Probe(link.name.clone()));
         }
     }
@@ -68,7 +74,12 @@ pub fn run_probe(
     };
     let object = match loaded {
         Ok(object) => object,
-        Err(finding) => return Ok(Probed { findings: vec![finding], ..Probed::default() }),
+        Err(finding) => {
+            return Ok(Probed {
+                findings: vec![finding],
+                ..Probed::default()
+            });
+        }
     };
 
     let mut probed = Probed::default();
@@ -76,7 +87,9 @@ pub fn run_probe(
     running_no_hooks(machine, || {
         for link in &links {
             let (report, attachment) = match &object {
-                Some((program, loaded)) => try_object(machine, link, program, loaded, &mut probed.findings),
+                Some((program, loaded)) => {
+                    try_object(machine, link, program, loaded, &mut probed.findings)
+                }
                 None => probe(machine, link, request, &mut probed.findings),
             };
             // Without a duration there is no reason to keep a link's XDP hook taken.
@@ -112,12 +125,25 @@ fn probe<'a>(
 ) -> (XdpReport, Option<Attachment<'a>>) {
     let (report, attachment) = probe_link(machine, link, &request.task).unwrap_or_else(|finding| {
         findings.push(finding);
-        let results = request.task.checks.iter().map(|check| (*check, CheckResult::NotTried)).collect();
-        (XdpReport::unproved(&link.name, request.task.mode).with_results(&results), None)
+        let results = request
+            .task
+            .checks
+            .iter()
+            .map(|check| (*check, CheckResult::NotTried))
+            .collect();
+        (
+            XdpReport::unproved(&link.name, request.task.mode).with_results(&results),
+            None,
+        )
     });
     findings.extend(check_findings(link, &report, |check, result| {
-        let is_excused = result == CheckResult::Unsupported && !request.required_checks.contains(&check);
-        if is_excused { None } else { Some(Severity::Error) }
+        let is_excused =
+            result == CheckResult::Unsupported && !request.required_checks.contains(&check);
+        if is_excused {
+            None
+        } else {
+            Some(Severity::Error)
+        }
     }));
     (report, attachment)
 }
@@ -136,8 +162,14 @@ fn count_traffic(
         if meter.has_something_to_count() {
             meters.push((position, meter));
         } else {
-            let message = format!("packets on {} cannot be counted: its driver has no XDP counters", link.name);
-            probed.findings.push(Finding::warning(message, "read the attached program's own counters"));
+            let message = format!(
+                "packets on {} cannot be counted: its driver has no XDP counters",
+                link.name
+            );
+            probed.findings.push(Finding::warning(
+                message,
+                "read the attached program's own counters",
+            ));
         }
     }
     tracing::debug!("counting traffic on {}", count(meters.len(), "interface"));
@@ -151,19 +183,32 @@ fn count_traffic(
         }
     }
     running_no_hooks(machine, || drop(meters));
-    probed.seconds = probed.links.iter().find_map(|link| Some(link.growth.as_ref()?.seconds));
+    probed.seconds = probed
+        .links
+        .iter()
+        .find_map(|link| Some(link.growth.as_ref()?.seconds));
 }
 
 /// Counting alone would pass for a test that had dropped or reflected the port.
 fn check_room_for_action(link: &Link, task: &ProbeTask) -> Result<()> {
-    let Some((action, _)) = task.port else { return Ok(()) };
-    if let Some(release) = driver::known_to_crash(&link.driver, Check::Tx).filter(|_| action == PortAction::Tx) {
-        let message = format!("{} has {release}, which can crash the kernel when XDP transmits", link.name);
+    let Some((action, _)) = task.port else {
+        return Ok(());
+    };
+    if let Some(release) =
+        driver::known_to_crash(&link.driver, Check::Tx).filter(|_| action == PortAction::Tx)
+    {
+        let message = format!(
+            "{} has {release}, which can crash the kernel when XDP transmits",
+            link.name
+        );
         return Err(Finding::error(message, driver::FIX_FOR_A_CRASH));
     }
     if let Some(program) = with_program_name(link.clone()).native_program() {
         return Err(Finding::error(
-            format!("{} runs XDP {program}, so the probe cannot act on a port there", link.name),
+            format!(
+                "{} runs XDP {program}, so the probe cannot act on a port there",
+                link.name
+            ),
             "leave out --action, or have that program detached; prejoin never displaces one",
         ));
     }
@@ -173,11 +218,26 @@ fn check_room_for_action(link: &Link, task: &ProbeTask) -> Result<()> {
 fn choose(kernel: &Kernel, names: &[String]) -> Result<Vec<Link>> {
     let all = kernel.links()?;
     let mut chosen = all.clone();
-    chosen.retain(|link| if names.is_empty() { link.hardware } else { names.contains(&link.name) });
-    let message = match names.iter().find(|name| chosen.iter().all(|link| link.name != **name)) {
-        Some(name) => format!("there is no interface {name}; the interfaces here are {}", list(&all)),
+    chosen.retain(|link| {
+        if names.is_empty() {
+            link.hardware
+        } else {
+            names.contains(&link.name)
+        }
+    });
+    let message = match names
+        .iter()
+        .find(|name| chosen.iter().all(|link| link.name != **name))
+    {
+        Some(name) => format!(
+            "there is no interface {name}; the interfaces here are {}",
+            list(&all)
+        ),
         None if chosen.is_empty() => {
-            format!("no interface here has hardware behind it; the interfaces are {}", list(&all))
+            format!(
+                "no interface here has hardware behind it; the interfaces are {}",
+                list(&all)
+            )
         }
         None => return Ok(chosen),
     };

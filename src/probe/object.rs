@@ -24,7 +24,10 @@ pub fn try_object(
         has_frags: program.mode == XdpMode::Frags,
         needs_frags: needs_frags(machine, &link),
     };
-    let report = XdpReport { object: Some(object), ..XdpReport::unproved(&link.name, program.mode) };
+    let report = XdpReport {
+        object: Some(object),
+        ..XdpReport::unproved(&link.name, program.mode)
+    };
     if let Some(other) = &link.program {
         findings.push(Finding::error(
             format!("{} runs XDP {other}, so there is no room to try {}", link.name, program.name),
@@ -40,9 +43,16 @@ pub fn try_object(
         }
     };
     let report = report.probed(attachment.traffic());
-    if let Traffic { asked: Some(gateway), replied: false, .. } = report.traffic {
-        let message =
-            format!("program {} cut {} off from {gateway}, and was taken off at once", program.name, link.name);
+    if let Traffic {
+        asked: Some(gateway),
+        replied: false,
+        ..
+    } = report.traffic
+    {
+        let message = format!(
+            "program {} cut {} off from {gateway}, and was taken off at once",
+            program.name, link.name
+        );
         findings.push(Finding::error(message, PASS_REPLIES));
         return (report, None);
     }
@@ -51,6 +61,13 @@ pub fn try_object(
 
 fn needs_frags(machine: &Machine, link: &Link) -> Option<bool> {
     let limits = XdpLimits::of(&link.driver, machine.kernel.platform, XdpUse::Native)?;
-    let obstacles = (driver::of(&link.driver).xdp_obstacles)(&read_for_xdp(machine, link.id.index).ok()?, limits);
-    Some(obstacles.iter().any(|found| matches!(found, Obstacle::Mtu { .. } | Obstacle::PeerMtu { .. })))
+    let obstacles = (driver::of(&link.driver).xdp_obstacles)(
+        &read_for_xdp(machine, link.id.index).ok()?,
+        limits,
+    );
+    Some(
+        obstacles
+            .iter()
+            .any(|found| matches!(found, Obstacle::Mtu { .. } | Obstacle::PeerMtu { .. })),
+    )
 }

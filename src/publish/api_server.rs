@@ -18,8 +18,7 @@ use super::node::{Node, NodeName};
 use super::pace::Setback;
 
 const USER_AGENT: &str = concat!("prejoin/", env!("CARGO_PKG_VERSION"));
-const CHECK_THE_ROUTE: &str =
-    "check that kubelet reaches it, with `prejoin explain`; give prejoin-publish.service kubelet's proxy";
+const CHECK_THE_ROUTE: &str = "check that kubelet reaches it, with `prejoin explain`; give prejoin-publish.service kubelet's proxy";
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
 /// The API server ends a watch within an hour. One that lasts longer has lost its connection.
 const LONGEST_WATCH: Duration = Duration::from_secs(65 * 60);
@@ -41,10 +40,25 @@ impl ApiServer {
     /// Gets a token, and sends nothing yet.
     pub fn connect(path: &Path, deadline: Deadline) -> Result<Self> {
         resolve_without_modules();
-        let Credentials { server, tls, proxy, token } = kubeconfig::load(path, deadline)?;
-        let config = Agent::config_builder().tls_config(tls).proxy(proxy).user_agent(USER_AGENT);
-        let config = config.http_status_as_error(false).max_redirects(0).timeout_connect(Some(TIME_TO_ANSWER));
-        Ok(Self { agent: config.build().into(), server, token })
+        let Credentials {
+            server,
+            tls,
+            proxy,
+            token,
+        } = kubeconfig::load(path, deadline)?;
+        let config = Agent::config_builder()
+            .tls_config(tls)
+            .proxy(proxy)
+            .user_agent(USER_AGENT);
+        let config = config
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_connect(Some(TIME_TO_ANSWER));
+        Ok(Self {
+            agent: config.build().into(),
+            server,
+            token,
+        })
     }
 
     pub fn node(&self, name: &NodeName) -> Result<Option<Node>, PublishError> {
@@ -57,21 +71,40 @@ impl ApiServer {
     }
 
     pub fn patch_node(&self, name: &NodeName, patch: &Json) -> Result<(), PublishError> {
-        accepted(self.send(Method::PATCH, &format!("nodes/{name}/status"), Some(patch), TIME_TO_ANSWER)?).map(drop)
+        accepted(self.send(
+            Method::PATCH,
+            &format!("nodes/{name}/status"),
+            Some(patch),
+            TIME_TO_ANSWER,
+        )?)
+        .map(drop)
     }
 
     /// A node may not use `events.k8s.io`, and the events of an object without a namespace go in `default`.
     pub fn create_event(&self, event: &Json) -> Result<(), PublishError> {
-        accepted(self.send(Method::POST, "namespaces/default/events", Some(event), TIME_TO_ANSWER)?).map(drop)
+        accepted(self.send(
+            Method::POST,
+            "namespaces/default/events",
+            Some(event),
+            TIME_TO_ANSWER,
+        )?)
+        .map(drop)
     }
 
     /// Holds one watch open, and says whether the Node appeared before the watch ended or `gives_up`.
-    pub fn wait_for_node(&self, name: &NodeName, gives_up: &dyn Fn() -> bool) -> Result<bool, PublishError> {
-        let path = format!("nodes?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{name}");
+    pub fn wait_for_node(
+        &self,
+        name: &NodeName,
+        gives_up: &dyn Fn() -> bool,
+    ) -> Result<bool, PublishError> {
+        let path =
+            format!("nodes?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{name}");
         let server = self.clone();
         let (sender, result) = mpsc::channel();
         // A read cannot be interrupted, so a watch that is given up is left to end by itself.
-        std::thread::Builder::new().spawn(move || sender.send(server.watch(&path)).is_ok()).map_err(unreachable)?;
+        std::thread::Builder::new()
+            .spawn(move || sender.send(server.watch(&path)).is_ok())
+            .map_err(unreachable)?;
         loop {
             match result.recv_timeout(POLL_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) if !gives_up() => {}
@@ -83,21 +116,39 @@ impl ApiServer {
     /// Whether the first event is that of a new object.
     fn watch(&self, path: &str) -> Result<bool, PublishError> {
         let events = accepted(self.send(Method::GET, path, None, LONGEST_WATCH)?)?;
-        let Some(Ok(first)) = BufReader::new(events.into_reader()).lines().next() else { return Ok(false) };
+        let Some(Ok(first)) = BufReader::new(events.into_reader()).lines().next() else {
+            return Ok(false);
+        };
         Ok(serde_json::from_str::<Json>(&first).is_ok_and(|event| event["type"] == "ADDED"))
     }
 
-    fn send(&self, method: Method, path: &str, body: Option<&Json>, allowed: Duration) -> Result<Response<Body>> {
+    fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Json>,
+        allowed: Duration,
+    ) -> Result<Response<Body>> {
         tracing::debug!("asking the API server: {method} {path}");
-        let content_type =
-            if method == Method::PATCH { "application/strategic-merge-patch+json" } else { "application/json" };
-        let mut request = Request::builder().method(method).uri(format!("{}/api/v1/{path}", self.server));
+        let content_type = if method == Method::PATCH {
+            "application/strategic-merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("{}/api/v1/{path}", self.server));
         if let Some(token) = &self.token {
             request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
         }
-        let request =
-            request.header(header::CONTENT_TYPE, content_type).body(body.map(Json::to_string).unwrap_or_default());
-        let request = self.agent.configure_request(request.map_err(unreachable)?).timeout_global(Some(allowed)).build();
+        let request = request
+            .header(header::CONTENT_TYPE, content_type)
+            .body(body.map(Json::to_string).unwrap_or_default());
+        let request = self
+            .agent
+            .configure_request(request.map_err(unreachable)?)
+            .timeout_global(Some(allowed))
+            .build();
         self.agent.run(request).map_err(unreachable)
     }
 }
@@ -108,19 +159,26 @@ fn accepted(response: Response<Body>) -> Result<Body, PublishError> {
     if status.is_success() {
         return Ok(body);
     }
-    let refusal: Json = serde_json::from_slice(&body.read_to_vec().unwrap_or_default()).unwrap_or_default();
+    let refusal: Json =
+        serde_json::from_slice(&body.read_to_vec().unwrap_or_default()).unwrap_or_default();
     let reason = redact::log_line(refusal["message"].as_str().unwrap_or("no reason was given"));
     let message = format!("the API server answered {status}: {reason}");
     if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
         let fix = "check that kubelet itself is let in, with `prejoin explain`, and that no admission policy forbids a \
                    node the labels `prejoin/*`";
-        return Err(PublishError { finding: Finding::error(message, fix), setback: Setback::Refused });
+        return Err(PublishError {
+            finding: Finding::error(message, fix),
+            setback: Setback::Refused,
+        });
     }
     Err(Finding::error(message, CHECK_THE_ROUTE).into())
 }
 
 /// A static glibc would load the modules that nsswitch.conf names, which are built for the machine's other glibc.
-#[cfg_attr(target_env = "gnu", expect(unsafe_code, reason = "no crate wraps this call"))]
+#[cfg_attr(
+    target_env = "gnu",
+    expect(unsafe_code, reason = "no crate wraps this call")
+)]
 fn resolve_without_modules() {
     #[cfg(target_env = "gnu")]
     {
@@ -130,18 +188,26 @@ fn resolve_without_modules() {
             fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
         }
         static ONCE: std::sync::Once = std::sync::Once::new();
-        // SAFETY: the declaration is that of <nss.h>, both strings end in NUL, and no lookup has begun.
-        ONCE.call_once(|| _ = unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) });
+        ONCE.call_once(|| {
+            // SAFETY: the declaration is that of <nss.h>, both strings end in NUL, and no lookup has begun.
+            _ = unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) }
+        });
     }
 }
 
 pub fn unreachable(error: impl fmt::Display) -> Finding {
     let cause = redact::log_line(error.to_string().trim_start_matches("io: "));
-    Finding::error(format!("cannot reach the API server: {cause}"), CHECK_THE_ROUTE)
+    Finding::error(
+        format!("cannot reach the API server: {cause}"),
+        CHECK_THE_ROUTE,
+    )
 }
 
 impl From<Finding> for PublishError {
     fn from(finding: Finding) -> Self {
-        Self { finding, setback: Setback::Unavailable }
+        Self {
+            finding,
+            setback: Setback::Unavailable,
+        }
     }
 }

@@ -69,8 +69,13 @@ pub fn note_kubelets_start(state: &State) -> Result<()> {
 }
 
 fn read_inputs(state: &State) -> Result<Option<Inputs>> {
-    let Some(wanted) = state.find()? else { return Ok(None) };
-    Ok(Some(Inputs { wanted, kubelet_start: state.read_plain(KUBELET_START)? }))
+    let Some(wanted) = state.find()? else {
+        return Ok(None);
+    };
+    Ok(Some(Inputs {
+        wanted,
+        kubelet_start: state.read_plain(KUBELET_START)?,
+    }))
 }
 
 fn attempt(state: &State, inputs: &Inputs) -> Result<Progress, PublishError> {
@@ -87,8 +92,16 @@ fn attempt(state: &State, inputs: &Inputs) -> Result<Progress, PublishError> {
         return Ok(Progress::StartAgain);
     };
     if change == NodeChange::Changed {
-        let labels: Vec<_> = publication.labels().map(|(key, value)| format!("{key}={value}")).collect();
-        tracing::info!("the Node {} now has {}: {}", node.name, labels.join(" "), publication.readiness.message);
+        let labels: Vec<_> = publication
+            .labels()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+        tracing::info!(
+            "the Node {} now has {}: {}",
+            node.name,
+            labels.join(" "),
+            publication.readiness.message
+        );
     }
     log::findings(&warnings);
     Ok(Progress::UpToDate)
@@ -98,14 +111,22 @@ fn attempt(state: &State, inputs: &Inputs) -> Result<Progress, PublishError> {
 fn wait_for(state: &State, node: &OwnNode, inputs: &Inputs) -> Result<(), PublishError> {
     tracing::info!("waiting for kubelet to register the Node {}", node.name);
     let trusted_until = since_boot() + TRUSTED_WATCH;
-    let has_appeared = node.server.wait_for_node(&node.name, &|| should_end_watch(state, inputs, trusted_until))?;
-    if !has_appeared && !should_end_watch(state, inputs, trusted_until) && since_boot() < trusted_until {
+    let has_appeared = node.server.wait_for_node(&node.name, &|| {
+        should_end_watch(state, inputs, trusted_until)
+    })?;
+    if !has_appeared
+        && !should_end_watch(state, inputs, trusted_until)
+        && since_boot() < trusted_until
+    {
         return Err(unreachable("it ended the watch for the Node").into());
     }
     Ok(())
 }
 
 fn should_end_watch(state: &State, at_start: &Inputs, trusted_until: Duration) -> bool {
-    let Ok(Some(now)) = read_inputs(state) else { return true };
-    now.wanted.publication.is_none() || since_boot() > trusted_until && now.kubelet_start != at_start.kubelet_start
+    let Ok(Some(now)) = read_inputs(state) else {
+        return true;
+    };
+    now.wanted.publication.is_none()
+        || since_boot() > trusted_until && now.kubelet_start != at_start.kubelet_start
 }

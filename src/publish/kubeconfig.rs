@@ -95,40 +95,71 @@ pub fn load(path: &Path, deadline: Deadline) -> Result<Credentials> {
         Some(plugin) => Some(plugin.run(deadline)?),
         None => user.token,
     };
-    Ok(Credentials { server: cluster.server.trim_end_matches('/').to_owned(), tls, proxy, token })
+    Ok(Credentials {
+        server: cluster.server.trim_end_matches('/').to_owned(),
+        tls,
+        proxy,
+        token,
+    })
 }
 
 fn unusable(path: &Path, cause: &str) -> Finding {
-    let message = format!("cannot use kubelet's kubeconfig, {}: {cause}", path.display());
-    Finding::error(message, "run prejoin as root, on a node where nodeadm-config has succeeded")
+    let message = format!(
+        "cannot use kubelet's kubeconfig, {}: {cause}",
+        path.display()
+    );
+    Finding::error(
+        message,
+        "run prejoin as root, on a node where nodeadm-config has succeeded",
+    )
 }
 
 fn read(path: &Path) -> Result<(Cluster, User), String> {
     let text = fs::read_to_string(path).map_err(|error| error.to_string())?;
-    let all: Kubeconfig = yaml::parse_like_nodeadm(&text).map_err(|_| "it is not a valid kubeconfig")?;
+    let all: Kubeconfig =
+        yaml::parse_like_nodeadm(&text).map_err(|_| "it is not a valid kubeconfig")?;
     let context = find(all.contexts, &all.current_context)?;
-    Ok((find(all.clusters, &context.cluster)?, find(all.users, &context.user)?))
+    Ok((
+        find(all.clusters, &context.cluster)?,
+        find(all.users, &context.user)?,
+    ))
 }
 
 fn find<T>(list: Vec<Named<T>>, name: &str) -> Result<T, String> {
     let found = list.into_iter().find(|each| each.name == name);
-    found.map(|named| named.entry).ok_or_else(|| "its current context is incomplete".to_owned())
+    found
+        .map(|named| named.entry)
+        .ok_or_else(|| "its current context is incomplete".to_owned())
 }
 
 fn tls(kubeconfig: &Path, cluster: &Cluster, user: &User) -> Result<TlsConfig, String> {
-    let authorities =
-        pem(kubeconfig, cluster.certificate_authority.as_ref(), cluster.certificate_authority_data.as_ref())?;
+    let authorities = pem(
+        kubeconfig,
+        cluster.certificate_authority.as_ref(),
+        cluster.certificate_authority_data.as_ref(),
+    )?;
     let authorities = certificates(&authorities.unwrap_or_default());
     if authorities.is_empty() && !cluster.insecure_skip_tls_verify {
         return Err("it has no certificate authority for its cluster".to_owned());
     }
-    #[expect(deprecated, reason = "the provider with post-quantum key exchange is a far larger C library")]
+    #[expect(
+        deprecated,
+        reason = "the provider with post-quantum key exchange is a far larger C library"
+    )]
     let mut tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
         .root_certs(RootCerts::new_with_certs(&authorities))
         .disable_verification(cluster.insecure_skip_tls_verify);
-    let key = pem(kubeconfig, user.client_key.as_ref(), user.client_key_data.as_ref())?;
-    let chain = pem(kubeconfig, user.client_certificate.as_ref(), user.client_certificate_data.as_ref())?;
+    let key = pem(
+        kubeconfig,
+        user.client_key.as_ref(),
+        user.client_key_data.as_ref(),
+    )?;
+    let chain = pem(
+        kubeconfig,
+        user.client_certificate.as_ref(),
+        user.client_certificate_data.as_ref(),
+    )?;
     if let Some((chain, key)) = chain.zip(key) {
         let key = PrivateKey::from_pem(&key).map_err(|_| "its client key is not valid")?;
         tls = tls.client_cert(Some(ClientCert::new_with_certs(&certificates(&chain), key)));
@@ -137,26 +168,49 @@ fn tls(kubeconfig: &Path, cluster: &Cluster, user: &User) -> Result<TlsConfig, S
 }
 
 /// Given in the kubeconfig itself, or in a file beside it.
-fn pem(kubeconfig: &Path, file: Option<&String>, data: Option<&String>) -> Result<Option<Vec<u8>>, String> {
+fn pem(
+    kubeconfig: &Path,
+    file: Option<&String>,
+    data: Option<&String>,
+) -> Result<Option<Vec<u8>>, String> {
     if let Some(data) = data {
-        return Ok(Some(BASE64_STANDARD.decode(data).map_err(|_| "a `-data` field is not base64")?));
+        return Ok(Some(
+            BASE64_STANDARD
+                .decode(data)
+                .map_err(|_| "a `-data` field is not base64")?,
+        ));
     }
     let Some(file) = file else { return Ok(None) };
-    fs::read(kubeconfig.with_file_name("").join(file)).map(Some).map_err(|error| format!("cannot read {file}: {error}"))
+    fs::read(kubeconfig.with_file_name("").join(file))
+        .map(Some)
+        .map_err(|error| format!("cannot read {file}: {error}"))
 }
 
 fn certificates(pem: &[u8]) -> Vec<Certificate<'static>> {
     let items = parse_pem(pem).map_while(Result::ok);
     items
-        .filter_map(|item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None })
+        .filter_map(|item| {
+            if let PemItem::Certificate(certificate) = item {
+                Some(certificate)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
 fn proxy(cluster: &Cluster) -> Result<Option<Proxy>, String> {
-    let server: Uri = cluster.server.parse().map_err(|_| "its server is not a URL")?;
+    let server: Uri = cluster
+        .server
+        .parse()
+        .map_err(|_| "its server is not a URL")?;
     match &cluster.proxy_url {
-        Some(url) => Proxy::new(url).map(Some).map_err(|_| "its proxy-url is not valid".to_owned()),
-        None => Ok(Matcher::from_env().intercept(&server).and_then(|_| Proxy::try_from_env())),
+        Some(url) => Proxy::new(url)
+            .map(Some)
+            .map_err(|_| "its proxy-url is not valid".to_owned()),
+        None => Ok(Matcher::from_env()
+            .intercept(&server)
+            .and_then(|_| Proxy::try_from_env())),
     }
 }
 
@@ -165,21 +219,36 @@ impl Plugin {
     fn run(self, deadline: Deadline) -> Result<String> {
         let mut command = Command::new(&self.command);
         let request = json!({"apiVersion": self.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
-        command.args(self.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", request.to_string());
-        command.envs(self.env.iter().flatten().map(|variable| (&variable.name, &variable.value)));
+        command
+            .args(self.args.iter().flatten())
+            .env("KUBERNETES_EXEC_INFO", request.to_string());
+        command.envs(
+            self.env
+                .iter()
+                .flatten()
+                .map(|variable| (&variable.name, &variable.value)),
+        );
 
         let mut last_line = None;
         let mut stdout = Vec::new();
-        let ended =
-            process::capture(command, &mut stdout, deadline, &mut |line| last_line = Some(redact::log_line(line)));
+        let ended = process::capture(command, &mut stdout, deadline, &mut |line| {
+            last_line = Some(redact::log_line(line))
+        });
         let reply: Json = serde_json::from_slice(&stdout).unwrap_or_default();
         let cause = match (ended, reply["status"]["token"].as_str()) {
-            (Ok(()), Some(token)) if token.chars().all(|c| c.is_ascii_graphic()) => return Ok(token.to_owned()),
+            (Ok(()), Some(token)) if token.chars().all(|c| c.is_ascii_graphic()) => {
+                return Ok(token.to_owned());
+            }
             (Ok(()), _) => "printed no token".to_owned(),
-            (Err(cause), _) => last_line.map_or_else(|| cause.to_string(), |line| format!("{cause}: {line}")),
+            (Err(cause), _) => {
+                last_line.map_or_else(|| cause.to_string(), |line| format!("{cause}: {line}"))
+            }
         };
         Err(Finding::error(
-            format!("cannot get a token for the API server: `{}` {cause}", self.command),
+            format!(
+                "cannot get a token for the API server: `{}` {cause}",
+                self.command
+            ),
             "check that the instance has a profile with the node's role, and can reach IMDS",
         ))
     }

@@ -43,7 +43,10 @@ pub fn publish(machine: &Machine) -> Result<Published> {
     let publication = Publication::of(&report);
     let node = OwnNode::open()?;
     let mut findings = Vec::new();
-    let Some(result) = node.update(Some(&publication), &mut findings).map_err(|error| error.finding)? else {
+    let Some(result) = node
+        .update(Some(&publication), &mut findings)
+        .map_err(|error| error.finding)?
+    else {
         return Err(Finding::error(
             format!("the cluster has no Node {}", node.name),
             "wait for kubelet to register it; if the Node was deleted, `systemctl restart kubelet` registers it anew",
@@ -52,11 +55,21 @@ pub fn publish(machine: &Machine) -> Result<Published> {
     findings.extend(warning_of(State::lasting().mark(BY_HAND)));
     findings.extend(warning_of(hand_over(&machine.state, &report)));
     if report.publish != Some(true) {
-        let message = "the active config does not say `publish: true`, so nothing keeps the Node up to date";
-        findings.push(Finding::warning(message, "add `publish: true` to it, and run `prejoin apply`"));
+        let message =
+            "the active config does not say `publish: true`, so nothing keeps the Node up to date";
+        findings.push(Finding::warning(
+            message,
+            "add `publish: true` to it, and run `prejoin apply`",
+        ));
     }
     let labels = publication.labels().collect();
-    Ok(Published { result, node: node.name, readiness: publication.readiness, labels, findings })
+    Ok(Published {
+        result,
+        node: node.name,
+        readiness: publication.readiness,
+        labels,
+        findings,
+    })
 }
 
 /// Leaves the report for the publisher, or leaves nothing where the publisher has no work.
@@ -64,7 +77,9 @@ pub fn hand_over(state: &State, report: &NodeReport) -> Result<()> {
     // A Node that has said "ready" must not go on saying so once the config is gone.
     let is_followed = State::lasting().has_mark(FOLLOWED);
     if report.publish.unwrap_or(is_followed) {
-        state.replace(&ToPublish { publication: Some(Publication::of(report)) })
+        state.replace(&ToPublish {
+            publication: Some(Publication::of(report)),
+        })
     } else if is_followed {
         state.replace(&ToPublish { publication: None })
     } else {
@@ -78,10 +93,15 @@ pub fn withdraw(state: &State) -> Result<()> {
     if !State::lasting().has_mark(FOLLOWED) && !State::lasting().has_mark(BY_HAND) {
         return Ok(());
     }
-    let Err(error) = clear_node() else { return Ok(()) };
+    let Err(error) = clear_node() else {
+        return Ok(());
+    };
     let labels = LABELS.map(|label| format!("{label}-")).join(" ");
     Err(Finding::error(
-        format!("the Node keeps prejoin's labels and its condition {CONDITION}: {}", error.finding.message),
+        format!(
+            "the Node keeps prejoin's labels and its condition {CONDITION}: {}",
+            error.finding.message
+        ),
         format!("remove the labels with `kubectl label node NODE {labels}`, or replace the node"),
     ))
 }

@@ -60,18 +60,35 @@ pub struct Update {
 impl Node {
     /// `None` if it is up to date. With no publication, it is to have nothing of prejoin's. `now` is in RFC 3339.
     pub fn update_to(&self, publication: Option<&Publication>, now: &str) -> Option<Update> {
-        let present = self.status.conditions.iter().find(|condition| condition.r#type == CONDITION);
-        let values = publication.map(Publication::label_values).map_or([None, None, None], |values| values.map(Some));
+        let present = self
+            .status
+            .conditions
+            .iter()
+            .find(|condition| condition.r#type == CONDITION);
+        let values = publication
+            .map(Publication::label_values)
+            .map_or([None, None, None], |values| values.map(Some));
         let labels: BTreeMap<_, _> = LABELS.into_iter().zip(values).collect();
         let wanted = publication.map(|publication| Condition::of(publication, present, now));
-        let has_labels = labels.iter().all(|(key, value)| self.metadata.labels.get(*key) == value.as_ref());
-        if has_labels && present.map(Condition::meaning) == wanted.as_ref().map(Condition::meaning) {
+        let has_labels = labels
+            .iter()
+            .all(|(key, value)| self.metadata.labels.get(*key) == value.as_ref());
+        if has_labels && present.map(Condition::meaning) == wanted.as_ref().map(Condition::meaning)
+        {
             return None;
         }
-        let news = wanted.as_ref().filter(|wanted| present.is_none_or(|present| present.reason != wanted.reason));
+        let news = wanted
+            .as_ref()
+            .filter(|wanted| present.is_none_or(|present| present.reason != wanted.reason));
         let event = news.map(|condition| self.event(condition, now));
-        let condition = wanted.map_or_else(|| json!({"type": CONDITION, "$patch": "delete"}), |wanted| json!(wanted));
-        Some(Update { patch: json!({"metadata": {"labels": labels}, "status": {"conditions": [condition]}}), event })
+        let condition = wanted.map_or_else(
+            || json!({"type": CONDITION, "$patch": "delete"}),
+            |wanted| json!(wanted),
+        );
+        Some(Update {
+            patch: json!({"metadata": {"labels": labels}, "status": {"conditions": [condition]}}),
+            event,
+        })
     }
 
     fn event(&self, condition: &Condition, now: &str) -> Json {
@@ -79,7 +96,11 @@ impl Node {
         let (kind, reason, message) = if condition.status == "True" {
             ("Normal", CONDITION, condition.message.clone())
         } else {
-            ("Warning", "PrejoinNotReady", format!("{}: {}", condition.reason, condition.message))
+            (
+                "Warning",
+                "PrejoinNotReady",
+                format!("{}: {}", condition.reason, condition.message),
+            )
         };
         json!({
             "metadata": {"generateName": format!("{name}.")},
@@ -98,13 +119,19 @@ impl Node {
 impl Condition {
     fn of(Publication { readiness, .. }: &Publication, present: Option<&Self>, now: &str) -> Self {
         let status = if readiness.ready { "True" } else { "False" };
-        let since =
-            present.filter(|present| present.status == status).and_then(|same| same.last_transition_time.clone());
+        let since = present
+            .filter(|present| present.status == status)
+            .and_then(|same| same.last_transition_time.clone());
         Self {
             r#type: CONDITION.to_owned(),
             status: status.to_owned(),
-            reason: readiness.reason.map_or_else(|| "Ready".to_owned(), |reason| reason.to_string()),
-            message: printable(&readiness.message).chars().take(LONGEST_MESSAGE).collect(),
+            reason: readiness
+                .reason
+                .map_or_else(|| "Ready".to_owned(), |reason| reason.to_string()),
+            message: printable(&readiness.message)
+                .chars()
+                .take(LONGEST_MESSAGE)
+                .collect(),
             last_heartbeat_time: Some(now.to_owned()),
             last_transition_time: since.or_else(|| Some(now.to_owned())),
         }
@@ -123,8 +150,14 @@ impl FromStr for NodeName {
         let name = text.trim().to_ascii_lowercase();
         let is_name = name.len() <= 253
             && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
-        if is_name { Ok(Self(name)) } else { Err(Expected) }
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+        if is_name {
+            Ok(Self(name))
+        } else {
+            Err(Expected)
+        }
     }
 }
 

@@ -38,10 +38,16 @@ impl OwnNode {
         };
         let Ok(name) = name.parse() else {
             let fix = "correct `--hostname-override` in `spec.kubelet.flags`, or the host name";
-            return Err(Finding::error("kubelet's name for this node is not a valid Node name", fix));
+            return Err(Finding::error(
+                "kubelet's name for this node is not a valid Node name",
+                fix,
+            ));
         };
         let kubeconfig = Path::new(arguments.value_of("--kubeconfig").unwrap_or(KUBECONFIG));
-        Ok(Self { name, server: ApiServer::connect(kubeconfig, Deadline::after(TIME_FOR_TOKEN))? })
+        Ok(Self {
+            name,
+            server: ApiServer::connect(kubeconfig, Deadline::after(TIME_FOR_TOKEN))?,
+        })
     }
 
     /// `None` if there is no such Node.
@@ -50,14 +56,21 @@ impl OwnNode {
         publication: Option<&Publication>,
         warnings: &mut Vec<Finding>,
     ) -> Result<Option<NodeChange>, PublishError> {
-        let Some(node) = self.server.node(&self.name)? else { return Ok(None) };
+        let Some(node) = self.server.node(&self.name)? else {
+            return Ok(None);
+        };
         let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let Some(update) = node.update_to(publication, &now) else { return Ok(Some(NodeChange::Unchanged)) };
+        let Some(update) = node.update_to(publication, &now) else {
+            return Ok(Some(NodeChange::Unchanged));
+        };
         self.server.patch_node(&self.name, &update.patch)?;
         if let Some(event) = update.event
             && let Err(PublishError { finding, .. }) = self.server.create_event(&event)
         {
-            let message = format!("the Node is up to date, but has no Event of it: {}", finding.message);
+            let message = format!(
+                "the Node is up to date, but has no Event of it: {}",
+                finding.message
+            );
             warnings.push(Finding::warning(message, finding.fix));
         }
         Ok(Some(NodeChange::Changed))

@@ -23,7 +23,10 @@ impl State {
         if !active.link_hooks.is_empty() {
             let mut earlier = self.hook_texts()?;
             earlier.retain(|earlier| LinkHook::all_of(&earlier.0) != active.link_hooks);
-            self.replace(&HookTexts { config: config.clone(), earlier })?;
+            self.replace(&HookTexts {
+                config: config.clone(),
+                earlier,
+            })?;
         }
         self.replace(active)?;
 
@@ -32,7 +35,10 @@ impl State {
             let _ = self.remove::<HookTexts>();
             let _ = self.remove::<HookRuns>();
         } else {
-            let _ = self.replace(&HookTexts { config, earlier: Vec::new() });
+            let _ = self.replace(&HookTexts {
+                config,
+                earlier: Vec::new(),
+            });
         }
         Ok(())
     }
@@ -42,11 +48,22 @@ impl State {
         let mut configs = self.hook_texts()?.into_iter().map(|saved| saved.0);
         configs
             .find(|config| LinkHook::all_of(config) == active.link_hooks)
-            .ok_or_else(|| Finding::error("the saved hooks do not belong to the active config", "run `prejoin apply`"))
+            .ok_or_else(|| {
+                Finding::error(
+                    "the saved hooks do not belong to the active config",
+                    "run `prejoin apply`",
+                )
+            })
     }
 
     fn hook_texts(&self) -> Result<Vec<SavedConfig>> {
-        let Some(HookTexts { config, mut earlier }) = self.find()? else { return Ok(Vec::new()) };
+        let Some(HookTexts {
+            config,
+            mut earlier,
+        }) = self.find()?
+        else {
+            return Ok(Vec::new());
+        };
         earlier.insert(0, config);
         Ok(earlier)
     }

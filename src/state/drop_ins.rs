@@ -17,8 +17,12 @@ impl State {
         if !networkd::has_run() {
             return Vec::new();
         }
-        let owed: Vec<_> = self.names().filter_map(|name| Some(name.strip_prefix(OWED_PREFIX)?.to_owned())).collect();
-        let mut links: BTreeMap<_, _> = owed.iter().map(|name| (name.clone(), Vec::new())).collect();
+        let owed: Vec<_> = self
+            .names()
+            .filter_map(|name| Some(name.strip_prefix(OWED_PREFIX)?.to_owned()))
+            .collect();
+        let mut links: BTreeMap<_, _> =
+            owed.iter().map(|name| (name.clone(), Vec::new())).collect();
         for &index in indexes {
             if let Some(name) = LinkState::of(index).and_then(|state| state.network_file) {
                 links.entry(name).or_default().push(index);

@@ -70,7 +70,10 @@ impl Attempts {
     }
 
     pub fn start_afresh(&mut self) {
-        *self = Self { repairs: self.repairs, ..Self::default() };
+        *self = Self {
+            repairs: self.repairs,
+            ..Self::default()
+        };
     }
 }
 
@@ -93,7 +96,11 @@ impl FromStr for Repairable {
     type Err = Expected;
 
     fn from_str(text: &str) -> Result<Self, Expected> {
-        if text == DROP_IN { Ok(Self::DropIn) } else { text.parse().map(Self::Setting) }
+        if text == DROP_IN {
+            Ok(Self::DropIn)
+        } else {
+            text.parse().map(Self::Setting)
+        }
     }
 }
 

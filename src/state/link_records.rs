@@ -58,7 +58,15 @@ impl LinkRecords {
 
     /// The links that have originals or proofs.
     pub fn links(&self) -> impl Iterator<Item = LinkId> {
-        let with_originals = self.originals.iter().flat_map(|all| &all.links).map(|original| original.id);
-        with_originals.chain(self.known_proofs().iter().map(|proof| proof.conditions.link))
+        let with_originals = self
+            .originals
+            .iter()
+            .flat_map(|all| &all.links)
+            .map(|original| original.id);
+        with_originals.chain(
+            self.known_proofs()
+                .iter()
+                .map(|proof| proof.conditions.link),
+        )
     }
 }

@@ -17,6 +17,8 @@ pub use self::link_records::LinkRecords;
 pub use self::originals::{Original, Originals};
 pub use self::programs::PinnedPrograms;
 pub use self::proofs::Proofs;
-pub use self::records::{DoneOnce, GateConfig, LinksReport, PluginRecord, ReportedLink, ToPublish, WithoutFrags};
+pub use self::records::{
+    DoneOnce, GateConfig, LinksReport, PluginRecord, ReportedLink, ToPublish, WithoutFrags,
+};
 pub use self::store::{LASTING_DIR, Lock, METRICS_FILE, PRIVATE, PUBLIC, Record, State};
 pub use self::verdict::{KUBELET_ENVIRONMENT, RELEASED, SERVING, TAINT_MISSING, VERDICT};

@@ -37,7 +37,11 @@ impl Original {
         let mac = self.mac.or(self.id.permanent_mac);
         mac.is_some()
             && mac == driver::own_mac(link)
-            && self.id == LinkId { index: self.id.index, ..link.id }
+            && self.id
+                == LinkId {
+                    index: self.id.index,
+                    ..link.id
+                }
             && self.driver == link.driver.name
     }
 
@@ -67,10 +71,21 @@ impl Originals {
             values: BTreeMap::new(),
         };
         for (key, value) in values {
-            original.values.entry(key.kind()).or_default().insert(key, value);
+            original
+                .values
+                .entry(key.kind())
+                .or_default()
+                .insert(key, value);
         }
-        let links = if original.values.is_empty() { Vec::new() } else { vec![original] };
-        Self { links, ..Self::default() }
+        let links = if original.values.is_empty() {
+            Vec::new()
+        } else {
+            vec![original]
+        };
+        Self {
+            links,
+            ..Self::default()
+        }
     }
 
     /// Takes in whatever else `later` has. The first value of each setting is the one that is kept.
@@ -84,7 +99,10 @@ impl Originals {
     }
 
     pub fn keep(&mut self, later: Original) {
-        let Some(known) = self.links.iter_mut().find(|known| known.id == later.id && known.driver == later.driver)
+        let Some(known) = self
+            .links
+            .iter_mut()
+            .find(|known| known.id == later.id && known.driver == later.driver)
         else {
             return self.links.push(later);
         };
@@ -103,7 +121,9 @@ impl Originals {
     }
 
     pub fn has(&self, link: &Link, key: &Key) -> bool {
-        self.links.iter().any(|original| original.id == link.id && original.value(key).is_some())
+        self.links
+            .iter()
+            .any(|original| original.id == link.id && original.value(key).is_some())
     }
 
     pub fn is_empty(&self) -> bool {

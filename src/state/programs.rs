@@ -18,11 +18,21 @@ impl PinnedPrograms {
     /// The label of the one that runs on this link. Another loader's program is not prejoin's to change.
     pub fn label_on(&self, link: &Link) -> Option<String> {
         let running = link.native_program()?;
-        Some(self.programs.iter().find(|program| program.id == running.id)?.label.clone())
+        Some(
+            self.programs
+                .iter()
+                .find(|program| program.id == running.id)?
+                .label
+                .clone(),
+        )
     }
 
     pub fn set_cut_off(&mut self, label: &str, link: Option<String>) {
-        if let Some(program) = self.programs.iter_mut().find(|program| program.label == label) {
+        if let Some(program) = self
+            .programs
+            .iter_mut()
+            .find(|program| program.label == label)
+        {
             program.has_cut_off = link;
         }
     }

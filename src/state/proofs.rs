@@ -16,9 +16,19 @@ impl Proofs {
         let earlier = self.proofs.iter().find(|old| old.conditions == conditions);
         let mut checks = earlier.map(|old| old.checks.clone()).unwrap_or_default();
         checks.retain(|_, result| *result == CheckResult::Works);
-        checks.extend(results.iter().filter(|(_, result)| **result != CheckResult::NotTried));
-        self.proofs.retain(|old| old.conditions.link != conditions.link || old.conditions.mode != conditions.mode);
+        checks.extend(
+            results
+                .iter()
+                .filter(|(_, result)| **result != CheckResult::NotTried),
+        );
+        self.proofs.retain(|old| {
+            old.conditions.link != conditions.link || old.conditions.mode != conditions.mode
+        });
         let at = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        self.proofs.push(Proof { at, conditions, checks });
+        self.proofs.push(Proof {
+            at,
+            conditions,
+            checks,
+        });
     }
 }

@@ -1,7 +1,8 @@
 //! Every record: its file, its version and who may read it.
 
 use prejoin_core::model::{
-    AwsNode, Driver, GateReport, HookName, Mac, PluginState, PodNetwork, Publication, Readiness, Values,
+    AwsNode, Driver, GateReport, HookName, Mac, PluginState, PodNetwork, Publication, Readiness,
+    Values,
 };
 use prejoin_core::plan::{Active, HookRuns, SavedConfig};
 use serde::{Deserialize, Serialize};

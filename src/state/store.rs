@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use prejoin_core::deadline::Deadline;
 use prejoin_core::file::{
-    FileError, check_replaceable, create_dir, if_present, read_if_present, remove_file, replace_file,
+    FileError, check_replaceable, create_dir, if_present, read_if_present, remove_file,
+    replace_file,
 };
 use prejoin_core::finding::{Finding, Result};
 use serde::de::DeserializeOwned;
@@ -79,8 +80,12 @@ impl State {
     }
 
     pub fn find<T: Record>(&self) -> Result<Option<T>> {
-        let Some(bytes) = self.read_unless_newer(T::FILE, T::VERSION)? else { return Ok(None) };
-        serde_json::from_slice(&bytes).map(Some).map_err(|cause| self.damaged(T::FILE, &cause))
+        let Some(bytes) = self.read_unless_newer(T::FILE, T::VERSION)? else {
+            return Ok(None);
+        };
+        serde_json::from_slice(&bytes)
+            .map(Some)
+            .map_err(|cause| self.damaged(T::FILE, &cause))
     }
 
     pub fn read<T: Record + Default>(&self) -> Result<T> {
@@ -92,7 +97,11 @@ impl State {
         let mut record = self.read()?;
         let before = to_json(&record);
         change(&mut record);
-        if to_json(&record) == before { Ok(()) } else { self.replace(&record) }
+        if to_json(&record) == before {
+            Ok(())
+        } else {
+            self.replace(&record)
+        }
     }
 
     pub fn replace<T: Record>(&self, record: &T) -> Result<()> {
@@ -136,12 +145,17 @@ impl State {
     }
 
     pub fn names(&self) -> impl Iterator<Item = String> {
-        fs::read_dir(&self.dir).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+        fs::read_dir(&self.dir)
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
     }
 
     /// Only root can read it, and it goes when it is dropped.
     pub fn temporary(&self, prefix: &str, text: &str) -> io::Result<TempPath> {
-        let mut file = tempfile::Builder::new().prefix(prefix).tempfile_in(&self.dir)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(prefix)
+            .tempfile_in(&self.dir)?;
         file.write_all(text.as_bytes())?;
         Ok(file.into_temp_path())
     }
@@ -151,10 +165,18 @@ impl State {
     }
 
     pub fn lock_named(&self, name: &str, deadline: Deadline) -> Result<Lock> {
-        deadline.wait_for(|| self.flock(name).transpose()).map_err(|stopped| {
-            let message = format!("another prejoin holds {}, and {stopped}", self.path(name).display());
-            Finding::error(message, "wait for it to finish; `lslocks` names the process")
-        })?
+        deadline
+            .wait_for(|| self.flock(name).transpose())
+            .map_err(|stopped| {
+                let message = format!(
+                    "another prejoin holds {}, and {stopped}",
+                    self.path(name).display()
+                );
+                Finding::error(
+                    message,
+                    "wait for it to finish; `lslocks` names the process",
+                )
+            })?
     }
 
     pub fn try_lock(&self) -> Result<Option<Lock>> {
@@ -173,7 +195,11 @@ impl State {
         let path = self.path(name);
         create_dir(&self.dir)?;
         // Whoever can open the file can hold the lock, so only root may.
-        let file = File::options().create(true).append(true).mode(PRIVATE).open(&path);
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .mode(PRIVATE)
+            .open(&path);
         let file = file.map_err(FileError::of("open", &path))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock { _file: file })),
@@ -184,10 +210,15 @@ impl State {
 
     fn read_unless_newer(&self, file: &str, known: u32) -> Result<Option<Vec<u8>>> {
         let path = self.path(file);
-        let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
+        let Some(bytes) = read_if_present(&path)? else {
+            return Ok(None);
+        };
         match serde_json::from_slice(&bytes) {
             Ok(AnyRecord { version }) if version > known => Err(Finding::error(
-                format!("{} has format version {version}, and this prejoin reads up to {known}", path.display()),
+                format!(
+                    "{} has format version {version}, and this prejoin reads up to {known}",
+                    path.display()
+                ),
                 "use the newer prejoin that wrote it",
             )),
             _ => Ok(Some(bytes)),
@@ -200,12 +231,20 @@ impl State {
         } else {
             "reboot the node, which clears it; or remove the file, and run `prejoin apply`"
         };
-        Finding::error(format!("{} is damaged: {cause}", self.path(file).display()), fix)
+        Finding::error(
+            format!("{} is damaged: {cause}", self.path(file).display()),
+            fix,
+        )
     }
 }
 
 fn to_json<T: Record>(record: &T) -> String {
-    serde_json::to_string(&Versioned { version: T::VERSION, record }).expect("records have only text for keys") + "\n"
+    serde_json::to_string(&Versioned {
+        version: T::VERSION,
+        record,
+    })
+    .expect("records have only text for keys")
+        + "\n"
 }
 
 #[cfg(test)]
@@ -227,20 +266,38 @@ mod tests {
     fn a_missing_record_is_empty_and_is_written_only_for_a_change_with_its_own_version() {
         let dir = tempfile::tempdir().unwrap();
         let state = State::at(dir.path());
-        state.update(|sample: &mut Sample| sample.answer *= 2).unwrap();
-        assert_eq!((state.read(), state.names().count()), (Ok(Sample { answer: 0 }), 0));
-        state.update(|sample: &mut Sample| sample.answer += 1).unwrap();
-        assert_eq!(fs::read_to_string(state.path(Sample::FILE)).unwrap(), "{\"version\":3,\"answer\":1}\n");
+        state
+            .update(|sample: &mut Sample| sample.answer *= 2)
+            .unwrap();
+        assert_eq!(
+            (state.read(), state.names().count()),
+            (Ok(Sample { answer: 0 }), 0)
+        );
+        state
+            .update(|sample: &mut Sample| sample.answer += 1)
+            .unwrap();
+        assert_eq!(
+            fs::read_to_string(state.path(Sample::FILE)).unwrap(),
+            "{\"version\":3,\"answer\":1}\n"
+        );
     }
 
     #[test]
     fn an_unreadable_record_is_never_updated_and_a_newer_one_is_never_replaced() {
         let dir = tempfile::tempdir().unwrap();
         let state = State::at(dir.path());
-        for (text, is_newer) in [("", false), (r#"{"version":3,"ans"#, false), (r#"{"version":4,"answer":1}"#, true)] {
+        for (text, is_newer) in [
+            ("", false),
+            (r#"{"version":3,"ans"#, false),
+            (r#"{"version":4,"answer":1}"#, true),
+        ] {
             fs::write(state.path(Sample::FILE), text).unwrap();
             assert!(state.read::<Sample>().is_err());
-            assert!(state.update(|sample: &mut Sample| sample.answer += 1).is_err());
+            assert!(
+                state
+                    .update(|sample: &mut Sample| sample.answer += 1)
+                    .is_err()
+            );
             assert_eq!(fs::read_to_string(state.path(Sample::FILE)).unwrap(), text);
             assert_eq!(state.replace(&Sample { answer: 1 }).is_err(), is_newer);
             assert_eq!(state.remove::<Sample>().is_err(), is_newer);
@@ -253,7 +310,13 @@ mod tests {
         let state = State::at(dir.path());
         let soon = || Deadline::after(Duration::from_millis(20));
         let held = state.lock(soon()).unwrap();
-        assert!(state.lock(soon()).unwrap_err().message.starts_with("another prejoin holds"));
+        assert!(
+            state
+                .lock(soon())
+                .unwrap_err()
+                .message
+                .starts_with("another prejoin holds")
+        );
         drop(held);
         state.lock(Deadline::after(LOCK_WAIT)).unwrap();
     }

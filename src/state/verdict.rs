@@ -29,15 +29,28 @@ impl State {
     }
 
     pub fn last_gate(&self) -> Result<Option<GateRun>> {
-        let Some(report) = self.find::<GateReport>()? else { return Ok(None) };
+        let Some(report) = self.find::<GateReport>()? else {
+            return Ok(None);
+        };
         let is_unfinished = report.result == GateResult::Unfinished;
-        Ok(Some(GateRun { is_running: is_unfinished && is_running(report.pid, "gate"), report }))
+        Ok(Some(GateRun {
+            is_running: is_unfinished && is_running(report.pid, "gate"),
+            report,
+        }))
     }
 
     /// What has become of the gate's verdict: a taint that cannot be set holds the join, and `release` ends a hold.
     pub fn verdict_in_effect(&self, of_gate: OnFailure) -> OnFailure {
-        let verdict = if of_gate == OnFailure::Taint { self.verdict().unwrap_or(of_gate) } else { of_gate };
-        if verdict == OnFailure::Block && self.has_mark(RELEASED) { OnFailure::Join } else { verdict }
+        let verdict = if of_gate == OnFailure::Taint {
+            self.verdict().unwrap_or(of_gate)
+        } else {
+            of_gate
+        };
+        if verdict == OnFailure::Block && self.has_mark(RELEASED) {
+            OnFailure::Join
+        } else {
+            verdict
+        }
     }
 
     /// For a node that is not serving. While the gate runs, its verdict is only provisional.
@@ -47,6 +60,14 @@ impl State {
             Some(OnFailure::Taint) => self.has_mark(TAINT_MISSING),
             Some(OnFailure::Join) | None => false,
         };
-        holds && !self.has_mark(RELEASED) && !matches!(self.last_gate(), Ok(Some(GateRun { is_running: true, .. })))
+        holds
+            && !self.has_mark(RELEASED)
+            && !matches!(
+                self.last_gate(),
+                Ok(Some(GateRun {
+                    is_running: true,
+                    ..
+                }))
+            )
     }
 }

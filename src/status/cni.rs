@@ -13,20 +13,33 @@ pub fn check_cni(cni: &Cni, mode: CniMode, plan: &mut Plan) {
     if let Some(finding) = pods_cut_off(mode, &cni.network) {
         plan.report(Reason::PodMtuTooLarge, finding);
     }
-    if let Some(finding) = cni.wanted.and_then(|wanted| cni_mtu_differs(mode, wanted, &cni.network)) {
+    if let Some(finding) = cni
+        .wanted
+        .and_then(|wanted| cni_mtu_differs(mode, wanted, &cni.network))
+    {
         plan.report(Reason::CniMtuDiffers, finding);
     }
 }
 
 pub fn cni_status(cni: &Cni, mode: CniMode, record: PluginRecord) -> Option<CniStatus> {
-    let latest = cni.network.aws_node.as_ref().map(|aws_node| &aws_node.container);
+    let latest = cni
+        .network
+        .aws_node
+        .as_ref()
+        .map(|aws_node| &aws_node.container);
     if cni.wanted.is_none() && latest.is_none() {
         return None;
     }
     let plugin = record.state();
     let is_of_the_latest = record.aws_node.map(|told| told.container).as_ref() == latest;
     let told = record.told.filter(|_| is_of_the_latest);
-    Some(CniStatus { mode, wanted: cni.wanted, plugin, told, aws_node: cni.network.cni_mtus() })
+    Some(CniStatus {
+        mode,
+        wanted: cni.wanted,
+        plugin,
+        told,
+        aws_node: cni.network.cni_mtus(),
+    })
 }
 
 /// Warns if aws-node would go untold at its next start.
@@ -35,11 +48,15 @@ pub fn plugin_trouble(cni: &Cni, status: &CniStatus, is_serving: bool) -> Option
     let has_aws_node = cni.network.aws_node.is_some();
     match status.plugin {
         PluginState::Stopped if has_aws_node => Some(Finding::warning(
-            format!("prejoin's NRI plugin is not running, so aws-node will not be told MTU {mtu} when it starts"),
+            format!(
+                "prejoin's NRI plugin is not running, so aws-node will not be told MTU {mtu} when it starts"
+            ),
             format!("run `systemctl start {NRI_PLUGIN}`, and see `journalctl -u {NRI_PLUGIN}`"),
         )),
         PluginState::Disconnected if has_aws_node || is_serving => Some(Finding::warning(
-            format!("containerd does not answer on {NRI_SOCKET}, so aws-node will not be told MTU {mtu}"),
+            format!(
+                "containerd does not answer on {NRI_SOCKET}, so aws-node will not be told MTU {mtu}"
+            ),
             "if containerd runs, NRI is off, as it is by default in 1.7. Add two lines to the NodeConfig's \
              `spec.containerd.config`: `[plugins.\"io.containerd.nri.v1.nri\"]` and `disable = false`",
         )),

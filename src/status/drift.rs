@@ -54,12 +54,24 @@ impl Situation {
     pub fn new(config: Option<&Config>, is_serving: bool) -> Self {
         let repair = config.map_or(Repair::None, Config::repair);
         let cni = config.map_or(CniMode::Tell, Config::cni);
-        Self { repair, cni, is_new: false, is_serving, cni_disagrees: false, mtu_floor: 0, eni_mtu: None }
+        Self {
+            repair,
+            cni,
+            is_new: false,
+            is_serving,
+            cni_disagrees: false,
+            mtu_floor: 0,
+            eni_mtu: None,
+        }
     }
 
     pub fn among(self, network: &PodNetwork, link: &Link) -> Self {
         let eni_mtu = network.cni_mtus().map(|mtus| mtus.eni_mtu);
-        Self { mtu_floor: network.floor_of(link).unwrap_or(0), eni_mtu, ..self }
+        Self {
+            mtu_floor: network.floor_of(link).unwrap_or(0),
+            eni_mtu,
+            ..self
+        }
     }
 
     pub fn objection_to(self, change: &Change, past: Past) -> Option<Objection> {
@@ -70,7 +82,9 @@ impl Situation {
             Some(Objection::RepairIsOff)
         } else if past == Past::Contested {
             Some(Objection::Contested)
-        } else if (self.may_disturb() && !self.is_overruled(change, past)) || self.raises_the_cnis_mtu(change) {
+        } else if (self.may_disturb() && !self.is_overruled(change, past))
+            || self.raises_the_cnis_mtu(change)
+        {
             None
         } else if change.setting == Key::Mtu {
             Some(Objection::BelongsToCni)
@@ -96,7 +110,10 @@ impl Situation {
 
     /// The VPC CNI sets the primary's MTU at its start, and each later interface's just after attaching it.
     fn is_overruled(self, change: &Change, past: Past) -> bool {
-        self.cni_disagrees && self.repair == Repair::Safe && change.setting == Key::Mtu && past == Past::Tuned
+        self.cni_disagrees
+            && self.repair == Repair::Safe
+            && change.setting == Key::Mtu
+            && past == Past::Tuned
     }
 
     fn may_disturb(self) -> bool {
@@ -106,12 +123,22 @@ impl Situation {
 
 /// Before and after, if it is a change of the MTU.
 fn mtus_of(change: &Change) -> Option<(u32, u32)> {
-    change.from.number().zip(change.to.number()).filter(|_| change.setting == Key::Mtu)
+    change
+        .from
+        .number()
+        .zip(change.to.number())
+        .filter(|_| change.setting == Key::Mtu)
 }
 
 impl fmt::Display for Drift<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Change { link, setting, from, to, .. } = self.change;
+        let Change {
+            link,
+            setting,
+            from,
+            to,
+            ..
+        } = self.change;
         write!(f, "{setting} on {link} is {from}, not {to}")?;
         f.write_str(match self.objection {
             None => "",

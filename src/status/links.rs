@@ -24,20 +24,32 @@ pub struct LinkReader<'a> {
 
 impl LinkReader<'_> {
     /// Those of the plan, and then the other hardware links.
-    pub fn read_all(&self, links: &[Link], plan: &Plan, findings: &mut Vec<Finding>) -> Vec<LinkStatus> {
+    pub fn read_all(
+        &self,
+        links: &[Link],
+        plan: &Plan,
+        findings: &mut Vec<Finding>,
+    ) -> Vec<LinkStatus> {
         let mut all = Vec::new();
         for link in &plan.links {
             all.push(self.managed(link, findings));
         }
-        for link in links.iter().filter(|link| link.hardware && plan.link(link.id).is_none()) {
+        for link in links
+            .iter()
+            .filter(|link| link.hardware && plan.link(link.id).is_none())
+        {
             all.push(self.unmanaged(&with_program_name(link.clone())));
         }
         all
     }
 
     fn unmanaged(&self, link: &Link) -> LinkStatus {
-        let NodeFacts { active, hook_runs, .. } = self.facts;
-        let hooks = active.into_iter().flat_map(|active| hook_runs.outcomes(active, link));
+        let NodeFacts {
+            active, hook_runs, ..
+        } = self.facts;
+        let hooks = active
+            .into_iter()
+            .flat_map(|active| hook_runs.outcomes(active, link));
         let mut counters = self.kernel.counters(link);
         counters.retain(|name, _| Counter::named(name).is_some());
         LinkStatus {
@@ -51,13 +63,19 @@ impl LinkReader<'_> {
             xdp: XdpStatus {
                 wanted: None,
                 program: link.program.clone(),
-                last_proof: self.proofs.iter().rfind(|proof| proof.conditions.link == link.id).cloned(),
+                last_proof: self
+                    .proofs
+                    .iter()
+                    .rfind(|proof| proof.conditions.link == link.id)
+                    .cloned(),
                 proved: link.native_program().is_some(),
                 refused: false,
                 checks: CheckResults::new(),
             },
             counters,
-            hooks: hooks.map(|(hook, has_succeeded)| (hook.name.clone(), has_succeeded)).collect(),
+            hooks: hooks
+                .map(|(hook, has_succeeded)| (hook.name.clone(), has_succeeded))
+                .collect(),
         }
     }
 
@@ -70,7 +88,10 @@ impl LinkReader<'_> {
         status.xdp.proved |= plan.is_proved;
         status.xdp.refused = refusal.is_some() || plan.is_xdp_impossible();
         status.xdp.checks = plan.check_results.clone();
-        status.in_sync = !status.xdp.refused && failed_check.is_none() && plan.steps.is_empty() && !plan.is_refused();
+        status.in_sync = !status.xdp.refused
+            && failed_check.is_none()
+            && plan.steps.is_empty()
+            && !plan.is_refused();
         findings.extend(refusal.into_iter().chain(failed_check));
         for target in plan.targets.values().flatten() {
             status.settings.push(self.setting(plan, target, findings));
@@ -78,16 +99,33 @@ impl LinkReader<'_> {
         status
     }
 
-    fn setting(&self, plan: &LinkPlan, target: &Target, findings: &mut Vec<Finding>) -> SettingStatus {
+    fn setting(
+        &self,
+        plan: &LinkPlan,
+        target: &Target,
+        findings: &mut Vec<Finding>,
+    ) -> SettingStatus {
         let key = &target.setting;
-        let attempts = self.history.of_link(plan.link().id).and_then(|link| link.settings.get(&Repairable::from(key)));
+        let attempts = self
+            .history
+            .of_link(plan.link().id)
+            .and_then(|link| link.settings.get(&Repairable::from(key)));
         let change = plan.changes().find(|change| change.setting == *key);
         let mut contested = false;
         if let Some(change) = change {
-            let is_backing_off = attempts.is_some_and(|attempts| attempts.is_backing_off(since_boot()));
-            let past = if is_backing_off { Past::Contested } else { Past::Tuned };
+            let is_backing_off =
+                attempts.is_some_and(|attempts| attempts.is_backing_off(since_boot()));
+            let past = if is_backing_off {
+                Past::Contested
+            } else {
+                Past::Tuned
+            };
             let situation = self.situation.among(self.network, plan.link());
-            let drift = Drift { change, objection: situation.objection_to(change, past), cni: situation.cni };
+            let drift = Drift {
+                change,
+                objection: situation.objection_to(change, past),
+                cni: situation.cni,
+            };
             let failure = attempts.and_then(|attempts| attempts.failure.clone());
             contested = failure.is_none() && drift.objection == Some(Objection::Contested);
             findings.push(failure.unwrap_or_else(|| drift.warning()));

@@ -41,16 +41,30 @@ struct InForce {
 pub fn status(machine: &Machine, other: Option<&Loaded>) -> Result<NodeReport> {
     let links = machine.kernel.links()?;
     let records = Records::read(&machine.state);
-    let changed = records.active.as_ref().map(changed_objects).unwrap_or_default();
+    let changed = records
+        .active
+        .as_ref()
+        .map(changed_objects)
+        .unwrap_or_default();
     let other = other.map(|loaded| {
-        Wanted::new(&machine.kernel, loaded, &Primary::default(), Deadline::after(loaded.config.timeout()))
+        Wanted::new(
+            &machine.kernel,
+            loaded,
+            &Primary::default(),
+            Deadline::after(loaded.config.timeout()),
+        )
     });
     let mut compared = None;
     if let Some(wanted) = &other {
         compared = Some(Pass::plan(machine, Mode::Manual, wanted, &records.of_links, &links)?.plan);
     }
-    let mut report =
-        report(machine, &links, is_serving(&machine.state), records, other.as_ref().zip(compared.as_ref()));
+    let mut report = report(
+        machine,
+        &links,
+        is_serving(&machine.state),
+        records,
+        other.as_ref().zip(compared.as_ref()),
+    );
     report.findings.extend(changed);
     Ok(report)
 }
@@ -58,7 +72,13 @@ pub fn status(machine: &Machine, other: Option<&Loaded>) -> Result<NodeReport> {
 /// `links` must include every hardware link, and every link that a rule governs. It cannot fail: what cannot be read
 /// is a reason for not being ready.
 pub fn report_on(machine: &Machine, links: &[Link], is_serving: bool) -> NodeReport {
-    report(machine, links, is_serving, Records::read(&machine.state), None)
+    report(
+        machine,
+        links,
+        is_serving,
+        Records::read(&machine.state),
+        None,
+    )
 }
 
 fn report(
@@ -68,21 +88,45 @@ fn report(
     mut records: Records,
     other: Option<(&Wanted, &Plan)>,
 ) -> NodeReport {
-    let in_force = records.active.as_ref().map(|active| Wanted::in_force(active, &records.of_links));
+    let in_force = records
+        .active
+        .as_ref()
+        .map(|active| Wanted::in_force(active, &records.of_links));
     let planned = match records.active.as_ref().zip(in_force.as_ref()) {
         Some((active, wanted)) => plan_in_force(machine, links, active, wanted, &records.of_links),
         // A `revert` can leave a reload owed, and no config.
-        None => Ok(InForce { plan: Plan::of_owed_reloads(&machine.network_files(&[])), ..InForce::default() }),
+        None => Ok(InForce {
+            plan: Plan::of_owed_reloads(&machine.network_files(&[])),
+            ..InForce::default()
+        }),
     };
-    let InForce { plan, cni, cni_status } = or_empty(planned, &mut records.unreadable);
-    let Records { active, gate, history, hook_runs, of_links, unreadable } = &records;
-    let facts = NodeFacts { active: active.as_ref(), plan: &plan, gate: gate.as_ref(), hook_runs };
+    let InForce {
+        plan,
+        cni,
+        cni_status,
+    } = or_empty(planned, &mut records.unreadable);
+    let Records {
+        active,
+        gate,
+        history,
+        hook_runs,
+        of_links,
+        unreadable,
+    } = &records;
+    let facts = NodeFacts {
+        active: active.as_ref(),
+        plan: &plan,
+        gate: gate.as_ref(),
+        hook_runs,
+    };
     let readiness = match unreadable.first() {
         Some(error) => Readiness::not(Reason::StateUnreadable, &error.message),
         None => facts.readiness(),
     };
 
-    let (wanted, shown) = other.map_or((in_force.as_ref(), &plan), |(wanted, plan)| (Some(wanted), plan));
+    let (wanted, shown) = other.map_or((in_force.as_ref(), &plan), |(wanted, plan)| {
+        (Some(wanted), plan)
+    });
     let mut findings = shown.findings.clone();
     findings.retain(|finding| finding.severity != Severity::Note);
     if other.is_none() {
@@ -107,11 +151,18 @@ fn report(
     if other.is_none() {
         findings.extend(facts.failed_hooks());
     }
-    findings.extend(cni_status.as_ref().and_then(|status| plugin_trouble(&cni, status, serving)));
+    findings.extend(
+        cni_status
+            .as_ref()
+            .and_then(|status| plugin_trouble(&cni, status, serving)),
+    );
     let held = !serving && machine.state.is_held();
     if held {
         let fix = "see `journalctl -u prejoin`; `prejoin release` lets the node join anyway";
-        findings.push(Finding::error("the gate failed, and holds the join: kubelet will not start", fix));
+        findings.push(Finding::error(
+            "the gate failed, and holds the join: kubelet will not start",
+            fix,
+        ));
     }
     findings.sort_by_key(|finding| finding.severity);
     NodeReport {
@@ -144,7 +195,14 @@ impl Records {
         let history = or_empty(state.read(), &mut unreadable);
         let of_links = state.link_records();
         unreadable.extend(of_links.errors());
-        Self { active, gate, history, hook_runs: of_links.hook_runs.clone().unwrap_or_default(), of_links, unreadable }
+        Self {
+            active,
+            gate,
+            history,
+            hook_runs: of_links.hook_runs.clone().unwrap_or_default(),
+            of_links,
+            unreadable,
+        }
     }
 
     /// What the active config says of it, or else the one that the gate could not put in force.
@@ -178,13 +236,27 @@ fn plan_in_force(
     let mut plan = Pass::plan(machine, Mode::Manual, wanted, records, links)?.plan;
     let cni = Cni::read(&machine.kernel, &machine.state, active)?;
     check_cni(&cni, mode, &mut plan);
-    Ok(InForce { cni_status: cni_status(&cni, mode, machine.state.read()?), plan, cni })
+    Ok(InForce {
+        cni_status: cni_status(&cni, mode, machine.state.read()?),
+        plan,
+        cni,
+    })
 }
 
-fn without_a_config(Readiness { reason, message, .. }: &Readiness) -> Finding {
+fn without_a_config(
+    Readiness {
+        reason, message, ..
+    }: &Readiness,
+) -> Finding {
     if *reason == Some(Reason::NoConfig) {
-        Finding::warning(message, "run `prejoin apply`, or name a config to compare with, with -c")
+        Finding::warning(
+            message,
+            "run `prejoin apply`, or name a config to compare with, with -c",
+        )
     } else {
-        Finding::error(message, "see `journalctl -u prejoin`, fix the cause, and run `prejoin apply`")
+        Finding::error(
+            message,
+            "see `journalctl -u prejoin`, fix the cause, and run `prejoin apply`",
+        )
     }
 }

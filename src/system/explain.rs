@@ -44,11 +44,18 @@ impl Answer {
     /// `None` if it crashes or hangs.
     pub fn ask(allowed: Duration) -> Option<Self> {
         let mut command = Command::new("/proc/self/exe");
-        command.args(["explain", "--json", "--timeout", &format!("{}s", allowed.as_secs())]);
+        command.args([
+            "explain",
+            "--json",
+            "--timeout",
+            &format!("{}s", allowed.as_secs()),
+        ]);
         let deadline = Deadline::after(allowed + TIME_TO_ANSWER);
         let mut json = Vec::new();
         // It exits 1 for any node that is not healthy.
-        let ended = process::capture(command, &mut json, deadline, &mut |line| tracing::debug!("explain: {line}"));
+        let ended = process::capture(command, &mut json, deadline, &mut |line| {
+            tracing::debug!("explain: {line}")
+        });
         let answer = serde_json::from_slice(&json).ok();
         if let (None, Err(cause)) = (&answer, ended) {
             tracing::warn!("`prejoin explain` {cause}");
@@ -68,6 +75,12 @@ impl Answer {
         let Cause { finding, evidence } = self.findings.into_iter().next()?;
         let message = format!("{lead}{}", finding.message);
         let output = evidence.into_iter().map(|line| line.text).collect();
-        Some(Finding { message, output, file: None, mark: None, ..finding })
+        Some(Finding {
+            message,
+            output,
+            file: None,
+            mark: None,
+            ..finding
+        })
     }
 }

@@ -23,9 +23,16 @@ pub fn exists(pattern: &str) -> bool {
 
 /// In the order of a walk by name.
 pub fn paths_matching(pattern: &str) -> Vec<String> {
-    let mut paths: Vec<_> = glob::glob(pattern).into_iter().flatten().flatten().collect();
+    let mut paths: Vec<_> = glob::glob(pattern)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect();
     paths.sort();
-    paths.iter().map(|path| path.display().to_string()).collect()
+    paths
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect()
 }
 
 /// Whether this process is still one that runs this command of prejoin's.

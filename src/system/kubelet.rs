@@ -18,7 +18,8 @@ pub const TAINT: &str = "readiness.k8s.io/prejoin=failed:NoSchedule";
 /// nodeadm's.
 pub const ENVIRONMENT_FILE: &str = "/etc/eks/kubelet/environment";
 const TAINTS_FLAG: &str = "--register-with-taints";
-const CORRECT_THE_NODE_CONFIG: &str = "correct `spec.kubelet` in the NodeConfig; `prejoin lint` checks it";
+const CORRECT_THE_NODE_CONFIG: &str =
+    "correct `spec.kubelet` in the NodeConfig; `prejoin lint` checks it";
 
 /// The value of [`ARGUMENTS_VARIABLE`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +49,10 @@ struct Taint {
 
 impl KubeletArguments {
     pub fn new(text: &str) -> Result<Self> {
-        Ok(Self { text: text.trim().to_owned(), words: split(text)? })
+        Ok(Self {
+            text: text.trim().to_owned(),
+            words: split(text)?,
+        })
     }
 
     /// As nodeadm, and any script after it, has left them.
@@ -60,21 +64,33 @@ impl KubeletArguments {
     pub fn in_environment_file(file: &str) -> Result<Self> {
         let file = file.replace("\\\n", "");
         let mut assignments = file.lines().filter_map(|line| line.split_once('='));
-        let Some((_, value)) = assignments.rfind(|(name, _)| name.trim() == ARGUMENTS_VARIABLE) else {
+        let Some((_, value)) = assignments.rfind(|(name, _)| name.trim() == ARGUMENTS_VARIABLE)
+        else {
             let fix = "check that nodeadm-config has run, and that no script removes the variable";
-            return Err(Finding::error(format!("kubelet's environment has no {ARGUMENTS_VARIABLE}"), fix));
+            return Err(Finding::error(
+                format!("kubelet's environment has no {ARGUMENTS_VARIABLE}"),
+                fix,
+            ));
         };
         let value = value.trim();
-        if value.starts_with(['"', '\'']) { Self::new(&split(value)?.join(" ")) } else { Self::new(value) }
+        if value.starts_with(['"', '\'']) {
+            Self::new(&split(value)?.join(" "))
+        } else {
+            Self::new(value)
+        }
     }
 
     /// Fails unless all that decides kubelet's taints reaches it through the variable. `command` is its `ExecStart=`.
     pub fn check_command(command: &str) -> Result<()> {
         let variable = format!("${ARGUMENTS_VARIABLE}");
-        let (own, others): (Vec<_>, Vec<_>) = command.split_whitespace().partition(|word| *word == variable);
+        let (own, others): (Vec<_>, Vec<_>) = command
+            .split_whitespace()
+            .partition(|word| *word == variable);
         if own.is_empty() || others.into_iter().any(may_set_taints) {
             return Err(Finding::error(
-                format!("kubelet's unit may take its taints from somewhere other than {ARGUMENTS_VARIABLE}"),
+                format!(
+                    "kubelet's unit may take its taints from somewhere other than {ARGUMENTS_VARIABLE}"
+                ),
                 "keep nodeadm's ExecStart= in `systemctl cat kubelet`, and put flags in `spec.kubelet.flags`",
             ));
         }
@@ -88,7 +104,10 @@ impl KubeletArguments {
             paths.push(path.to_owned());
         }
         if let Some(dir) = self.value_of("--config-dir").filter(|dir| !dir.is_empty()) {
-            paths.extend(paths_matching(&format!("{}/**/*.conf", glob::Pattern::escape(dir))));
+            paths.extend(paths_matching(&format!(
+                "{}/**/*.conf",
+                glob::Pattern::escape(dir)
+            )));
         }
         let mut configs = Vec::new();
         for path in paths {
@@ -100,26 +119,46 @@ impl KubeletArguments {
 
     /// The last value of a flag, in either of its forms.
     pub fn value_of(&self, flag: &str) -> Option<&str> {
-        let position = self.words.iter().rposition(|word| flag_name(word) == flag)?;
+        let position = self
+            .words
+            .iter()
+            .rposition(|word| flag_name(word) == flag)?;
         let attached = self.words[position].split_once('=').map(|(_, value)| value);
         attached.or_else(|| self.words.get(position + 1).map(String::as_str))
     }
 
     pub fn labels_flag(publication: &Publication) -> String {
-        let labels: Vec<_> = publication.labels().map(|(key, value)| format!("{key}={value}")).collect();
+        let labels: Vec<_> = publication
+            .labels()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
         format!("--node-labels={}", labels.join(","))
     }
 
     /// With [`TAINT`] and every taint in force. `configs` is kubelet's config, and then its drop-ins in their order.
     pub fn taints_flag(&self, configs: &[KubeletConfig]) -> Result<String> {
         let mut taints: Vec<_> = if let Some(flag) = self.value_of(TAINTS_FLAG) {
-            flag.split(',').filter(|taint| !taint.is_empty()).map(str::to_owned).collect()
+            flag.split(',')
+                .filter(|taint| !taint.is_empty())
+                .map(str::to_owned)
+                .collect()
         } else {
-            let last = configs.iter().rev().find_map(|config| config.register_with_taints.as_ref());
-            last.iter().flat_map(|list| list.0.iter().flatten()).map(Taint::written).collect()
+            let last = configs
+                .iter()
+                .rev()
+                .find_map(|config| config.register_with_taints.as_ref());
+            last.iter()
+                .flat_map(|list| list.0.iter().flatten())
+                .map(Taint::written)
+                .collect()
         };
-        if !taints.concat().chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:".contains(c)) {
-            let message = "one of kubelet's taints has a character that Kubernetes does not allow in a taint";
+        if !taints
+            .concat()
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./=:".contains(c))
+        {
+            let message =
+                "one of kubelet's taints has a character that Kubernetes does not allow in a taint";
             return Err(Finding::error(message, CORRECT_THE_NODE_CONFIG));
         }
         // kubelet refuses a key and effect that it is given twice.
@@ -148,7 +187,10 @@ fn split(text: &str) -> Result<Vec<String>> {
 
 fn read_nodeadms(path: &str) -> Result<String> {
     let Some(bytes) = read_if_present(Path::new(path))? else {
-        return Err(Finding::error(format!("there is no {path}"), "run this on an EKS node, after nodeadm-config"));
+        return Err(Finding::error(
+            format!("there is no {path}"),
+            "run this on an EKS node, after nodeadm-config",
+        ));
     };
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
@@ -169,7 +211,11 @@ fn key_and_effect(taint: &str) -> (Option<&str>, Option<&str>) {
 
 impl Taint {
     fn written(&self) -> String {
-        let value = self.value.as_ref().filter(|value| !value.is_empty()).map(|value| format!("={value}"));
+        let value = self
+            .value
+            .as_ref()
+            .filter(|value| !value.is_empty())
+            .map(|value| format!("={value}"));
         format!("{}{}:{}", self.key, value.unwrap_or_default(), self.effect)
     }
 }

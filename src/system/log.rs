@@ -44,12 +44,26 @@ struct Line {
 struct ToQueue;
 
 pub fn start(is_verbose: bool) {
-    let given = std::env::var(LEVEL_VARIABLE).ok().filter(|level| !level.is_empty()).map(|level| level.parse());
-    let level =
-        if is_verbose { LevelFilter::DEBUG } else { given.clone().and_then(Result::ok).unwrap_or(LevelFilter::INFO) };
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(level).with(ToQueue));
+    let given = std::env::var(LEVEL_VARIABLE)
+        .ok()
+        .filter(|level| !level.is_empty())
+        .map(|level| level.parse());
+    let level = if is_verbose {
+        LevelFilter::DEBUG
+    } else {
+        given
+            .clone()
+            .and_then(Result::ok)
+            .unwrap_or(LevelFilter::INFO)
+    };
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(level).with(ToQueue),
+    );
     if let Some(Err(_)) = given {
-        finding(&Finding::warning(format!("{LEVEL_VARIABLE} is no level"), "set it to error, warn, info or debug"));
+        finding(&Finding::warning(
+            format!("{LEVEL_VARIABLE} is no level"),
+            "set it to error, warn, info or debug",
+        ));
     }
 }
 
@@ -78,7 +92,9 @@ pub fn flush() {
 /// Gives up on `write` if it does not end soon. The process should then exit.
 pub fn unless_stalled<T: Send + 'static>(write: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let (done, result) = mpsc::channel();
-    thread::Builder::new().spawn(move || done.send(write()).is_ok()).ok()?;
+    thread::Builder::new()
+        .spawn(move || done.send(write()).is_ok())
+        .ok()?;
     result.recv_timeout(TIME_TO_WRITE).ok()
 }
 
@@ -93,18 +109,23 @@ pub fn to_console<'a>(findings: impl IntoIterator<Item = &'a Finding>) {
     if text.is_empty() {
         return;
     }
-    let console = File::options().append(true).custom_flags(O_NOCTTY | O_NONBLOCK).open("/dev/console");
+    let console = File::options()
+        .append(true)
+        .custom_flags(O_NOCTTY | O_NONBLOCK)
+        .open("/dev/console");
     let Ok(mut console) = console else { return };
 
     // A serial line that no one drains must not hold the boot.
     let mut left = text.as_bytes();
-    let _ = Deadline::after(TIME_TO_WRITE).uninterruptible().wait_until(|| match console.write(left) {
-        Ok(written) => {
-            left = &left[written..];
-            left.is_empty()
-        }
-        Err(error) => error.kind() != io::ErrorKind::WouldBlock,
-    });
+    let _ = Deadline::after(TIME_TO_WRITE)
+        .uninterruptible()
+        .wait_until(|| match console.write(left) {
+            Ok(written) => {
+                left = &left[written..];
+                left.is_empty()
+            }
+            Err(error) => error.kind() != io::ErrorKind::WouldBlock,
+        });
 }
 
 pub fn errors_to_console(findings: &[Finding]) {
@@ -113,9 +134,15 @@ pub fn errors_to_console(findings: &[Finding]) {
 
 /// Does not wait for a log that has stalled before.
 fn wait_until_queued(bytes: usize) -> bool {
-    let allowed = if IS_STALLED.load(Ordering::Relaxed) { Duration::ZERO } else { TIME_TO_WRITE };
+    let allowed = if IS_STALLED.load(Ordering::Relaxed) {
+        Duration::ZERO
+    } else {
+        TIME_TO_WRITE
+    };
     let deadline = Deadline::after(allowed).uninterruptible();
-    let has_drained = deadline.wait_until(|| QUEUED_BYTES.load(Ordering::Acquire) <= bytes).is_ok();
+    let has_drained = deadline
+        .wait_until(|| QUEUED_BYTES.load(Ordering::Acquire) <= bytes)
+        .is_ok();
     IS_STALLED.store(!has_drained, Ordering::Relaxed);
     has_drained
 }
@@ -128,12 +155,21 @@ impl Line {
 
 impl<S: Subscriber> Layer<S> for ToQueue {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut line = Line { level: *event.metadata().level(), speaker: OWN_NAME.to_owned(), text: String::new() };
+        let mut line = Line {
+            level: *event.metadata().level(),
+            speaker: OWN_NAME.to_owned(),
+            text: String::new(),
+        };
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            *(if field.name() == HOOK_FIELD { &mut line.speaker } else { &mut line.text }) =
-                printable(&format!("{value:?}"));
+            *(if field.name() == HOOK_FIELD {
+                &mut line.speaker
+            } else {
+                &mut line.text
+            }) = printable(&format!("{value:?}"));
         });
-        if QUEUED_BYTES.load(Ordering::Acquire) > MOST_QUEUED_BYTES && !wait_until_queued(MOST_QUEUED_BYTES / 2) {
+        if QUEUED_BYTES.load(Ordering::Acquire) > MOST_QUEUED_BYTES
+            && !wait_until_queued(MOST_QUEUED_BYTES / 2)
+        {
             DROPPED_LINES.fetch_add(1, Ordering::Relaxed);
         } else {
             QUEUED_BYTES.fetch_add(line.size(), Ordering::AcqRel);
@@ -146,9 +182,16 @@ fn write_all(lines: mpsc::Receiver<Line>) {
     let mut journal: Option<(String, Option<Dispatch>)> = None;
     for line in lines {
         journal.take_if(|(speaker, _)| *speaker != line.speaker);
-        match &journal.get_or_insert_with(|| (line.speaker.clone(), open_journal(&line.speaker))).1 {
-            Some(journal) => tracing::dispatcher::with_default(journal, || emit(line.level, &line.text)),
-            None => drop(io::stderr().write_all(format!("{}: {}\n", line.speaker, line.text).as_bytes())),
+        match &journal
+            .get_or_insert_with(|| (line.speaker.clone(), open_journal(&line.speaker)))
+            .1
+        {
+            Some(journal) => {
+                tracing::dispatcher::with_default(journal, || emit(line.level, &line.text))
+            }
+            None => drop(
+                io::stderr().write_all(format!("{}: {}\n", line.speaker, line.text).as_bytes()),
+            ),
         }
         if QUEUED_BYTES.fetch_sub(line.size(), Ordering::AcqRel) == line.size()
             && let dropped @ 1.. = DROPPED_LINES.swap(0, Ordering::Relaxed)
@@ -160,12 +203,19 @@ fn write_all(lines: mpsc::Receiver<Line>) {
 
 /// Only under a unit whose output goes to the journal.
 fn open_journal(speaker: &str) -> Option<Dispatch> {
-    let priorities =
-        PriorityMappings { info: Priority::Informational, debug: Priority::Debug, ..PriorityMappings::new() };
+    let priorities = PriorityMappings {
+        info: Priority::Informational,
+        debug: Priority::Debug,
+        ..PriorityMappings::new()
+    };
     let layer = std::env::var_os("JOURNAL_STREAM").and_then(|_| tracing_journald::layer().ok())?;
     Some(
         tracing_subscriber::registry()
-            .with(layer.with_syslog_identifier(speaker.into()).with_priority_mappings(priorities))
+            .with(
+                layer
+                    .with_syslog_identifier(speaker.into())
+                    .with_priority_mappings(priorities),
+            )
             .into(),
     )
 }

@@ -43,7 +43,8 @@ pub fn pinned_mtu(network_file: &str) -> Option<u32> {
 pub fn pin_mtu(network_file: &str, mtu: Option<u32>) -> Result<()> {
     let path = drop_in(network_file);
     if let Some(mtu) = mtu {
-        let content = format!("# Written by prejoin. `prejoin revert` removes it.\n[Link]\nMTUBytes={mtu}\n");
+        let content =
+            format!("# Written by prejoin. `prejoin revert` removes it.\n[Link]\nMTUBytes={mtu}\n");
         replace_file(&path, content.as_bytes(), 0o644)?;
     } else if remove_file(&path)? {
         // Fails, as it should, if others have drop-ins there too.
@@ -53,7 +54,9 @@ pub fn pin_mtu(network_file: &str, mtu: Option<u32>) -> Result<()> {
 }
 
 fn drop_in(network_file: &str) -> PathBuf {
-    Path::new(DROP_IN_ROOT).join(format!("{network_file}.d")).join(DROP_IN_NAME)
+    Path::new(DROP_IN_ROOT)
+        .join(format!("{network_file}.d"))
+        .join(DROP_IN_NAME)
 }
 
 impl LinkState {
@@ -61,11 +64,18 @@ impl LinkState {
         let file = File::open(format!("{LINK_STATES}/{index}")).ok()?;
         let metadata = file.metadata().ok()?;
         let text = io::read_to_string(&file).ok()?;
-        let values: BTreeMap<_, _> = text.lines().filter_map(|line| line.split_once('=')).collect();
+        let values: BTreeMap<_, _> = text
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .collect();
         let state = values.get("ADMIN_STATE").copied();
-        let path = values.get("NETWORK_FILE").filter(|_| state != Some("unmanaged"));
+        let path = values
+            .get("NETWORK_FILE")
+            .filter(|_| state != Some("unmanaged"));
         Some(Self {
-            network_file: path.and_then(|path| path.trim_matches('"').rsplit('/').next()).map(str::to_owned),
+            network_file: path
+                .and_then(|path| path.trim_matches('"').rsplit('/').next())
+                .map(str::to_owned),
             is_configured: state == Some("configured"),
             written: (metadata.ino(), metadata.mtime(), metadata.mtime_nsec()),
         })

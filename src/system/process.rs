@@ -32,7 +32,11 @@ pub enum RunError {
 }
 
 /// Shows `on_line` both of its outputs. Unless it succeeds, its whole group is killed.
-pub fn run(command: Command, deadline: Deadline, on_line: &mut dyn FnMut(&str)) -> Result<(), RunError> {
+pub fn run(
+    command: Command,
+    deadline: Deadline,
+    on_line: &mut dyn FnMut(&str),
+) -> Result<(), RunError> {
     run_with(command, None, deadline, on_line)
 }
 
@@ -43,7 +47,8 @@ pub fn capture(
     deadline: Deadline,
     on_line: &mut dyn FnMut(&str),
 ) -> Result<(), RunError> {
-    let mut file = File::from(memfd_create(c"stdout", MFdFlags::MFD_CLOEXEC).map_err(io::Error::from)?);
+    let mut file =
+        File::from(memfd_create(c"stdout", MFdFlags::MFD_CLOEXEC).map_err(io::Error::from)?);
     let ended = run_with(command, Some(file.try_clone()?), deadline, on_line);
     file.rewind()?;
     file.read_to_end(stdout)?;
@@ -57,13 +62,25 @@ fn run_with(
     on_line: &mut dyn FnMut(&str),
 ) -> Result<(), RunError> {
     let (reader, writer) = io::pipe()?;
-    let stdout: Stdio = if let Some(file) = stdout { file.into() } else { writer.try_clone()?.into() };
-    command.stdin(Stdio::null()).stdout(stdout).stderr(writer).process_group(0);
+    let stdout: Stdio = if let Some(file) = stdout {
+        file.into()
+    } else {
+        writer.try_clone()?.into()
+    };
+    command
+        .stdin(Stdio::null())
+        .stdout(stdout)
+        .stderr(writer)
+        .process_group(0);
     let mut child = command.env_remove("NOTIFY_SOCKET").spawn()?;
     // It holds the pipe's other end.
     drop(command);
 
-    let mut output = Lines { pipe: Some(reader), partial: Vec::new(), on_line };
+    let mut output = Lines {
+        pipe: Some(reader),
+        partial: Vec::new(),
+        on_line,
+    };
     let ended = output.follow(&mut child, deadline);
     if ended.is_err() {
         output.kill_group(&mut child);
@@ -81,10 +98,18 @@ pub fn tool(program: &str, arguments: &[&str], deadline: Deadline) -> Result<Vec
     let words = [&[program], arguments].concat().join(" ");
     tracing::debug!("running `{words}`");
     let mut lines = Vec::new();
-    let Err(cause) = run(command, deadline, &mut |line| lines.push(line.to_owned())) else { return Ok(lines) };
-    let last_line = lines.pop().map(|line| format!(": {line}")).unwrap_or_default();
+    let Err(cause) = run(command, deadline, &mut |line| lines.push(line.to_owned())) else {
+        return Ok(lines);
+    };
+    let last_line = lines
+        .pop()
+        .map(|line| format!(": {line}"))
+        .unwrap_or_default();
     let by_hand = format!("run `{words}` by hand, and look in the journal for why it fails");
-    Err(Finding::error(format!("`{words}` {cause}{last_line}"), cause.fix_for_start().unwrap_or(&by_hand)))
+    Err(Finding::error(
+        format!("`{words}` {cause}{last_line}"),
+        cause.fix_for_start().unwrap_or(&by_hand),
+    ))
 }
 
 pub fn is_installed(program: &str) -> bool {
@@ -116,7 +141,11 @@ impl Lines<'_> {
             }
             deadline.check()?;
         };
-        if status.success() { Ok(()) } else { Err(RunError::Failed(status)) }
+        if status.success() {
+            Ok(())
+        } else {
+            Err(RunError::Failed(status))
+        }
     }
 
     /// Every member gets time to act on SIGTERM, also once the first has ended.
@@ -132,13 +161,19 @@ impl Lines<'_> {
         if emptied.is_err() {
             let _ = killpg(group, Signal::SIGKILL);
             // A process that is stuck in the kernel outlasts even SIGKILL, and must not hold us with it.
-            let _ = Deadline::after(TIME_TO_DIE).uninterruptible().wait_for(|| child.try_wait().transpose());
+            let _ = Deadline::after(TIME_TO_DIE)
+                .uninterruptible()
+                .wait_for(|| child.try_wait().transpose());
         }
     }
 
     fn read(&mut self, wait_milliseconds: u8) {
         let Some(pipe) = &mut self.pipe else { return };
-        if poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], wait_milliseconds) != Ok(1) {
+        if poll(
+            &mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)],
+            wait_milliseconds,
+        ) != Ok(1)
+        {
             return;
         }
         let mut bytes = vec![0; PIPE_SIZE];
@@ -167,11 +202,19 @@ impl Lines<'_> {
 impl RunError {
     /// `None` for a program that did start.
     pub fn fix_for_start(&self) -> Option<&'static str> {
-        let Self::Start(cause) = self else { return None };
+        let Self::Start(cause) = self else {
+            return None;
+        };
         Some(match cause.kind() {
-            ErrorKind::NotFound => "check that its program, or the interpreter in its #! line, is on this image",
-            ErrorKind::PermissionDenied => "make its program executable, and keep it off a `noexec` mount",
-            _ => fix_for(cause).unwrap_or("check that it is a program for this machine, or a script with a #! line"),
+            ErrorKind::NotFound => {
+                "check that its program, or the interpreter in its #! line, is on this image"
+            }
+            ErrorKind::PermissionDenied => {
+                "make its program executable, and keep it off a `noexec` mount"
+            }
+            _ => fix_for(cause).unwrap_or(
+                "check that it is a program for this machine, or a script with a #! line",
+            ),
         })
     }
 }

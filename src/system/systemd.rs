@@ -51,7 +51,11 @@ pub struct Unit {
 
 impl Systemd {
     pub fn find() -> Option<Self> {
-        if exists("/run/systemd/system") && owns_run() { Some(Self { deadline: None }) } else { None }
+        if exists("/run/systemd/system") && owns_run() {
+            Some(Self { deadline: None })
+        } else {
+            None
+        }
     }
 
     pub fn until(mut self, deadline: Deadline) -> Self {
@@ -76,12 +80,15 @@ impl Systemd {
                 ("ExecMainStartTimestampMonotonic", time) => unit.has_started = time != "0",
                 ("ExecMainExitTimestampMonotonic", time) => unit.has_exited = time != "0",
                 ("EnvironmentFiles", file) => {
-                    unit.environment_files.extend(file.strip_suffix(" (ignore_errors=no)").map(str::to_owned));
+                    unit.environment_files
+                        .extend(file.strip_suffix(" (ignore_errors=no)").map(str::to_owned));
                     unit.optional_environment_files
                         .extend(file.strip_suffix(" (ignore_errors=yes)").map(str::to_owned));
                 }
                 ("ExecStart", command) => {
-                    let words = command.split(" ; ").find_map(|field| field.strip_prefix("argv[]="));
+                    let words = command
+                        .split(" ; ")
+                        .find_map(|field| field.strip_prefix("argv[]="));
                     words.unwrap_or_default().clone_into(&mut unit.command);
                 }
                 _ => {}
@@ -91,7 +98,10 @@ impl Systemd {
     }
 
     fn deadline(self) -> Deadline {
-        self.deadline.map_or(Deadline::after(TIME_ALLOWED), |deadline| deadline.within(TIME_ALLOWED))
+        self.deadline
+            .map_or(Deadline::after(TIME_ALLOWED), |deadline| {
+                deadline.within(TIME_ALLOWED)
+            })
     }
 }
 

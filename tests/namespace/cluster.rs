@@ -28,7 +28,8 @@ pub struct Cluster {
 
 fn part(name: &str) -> std::process::Command {
     let mut part = command(&format!("{CHECKOUT}/tests/cluster"));
-    part.args([name, DIR, "127.0.0.1"]).env("PATH", format!("{}:/usr/bin:/bin", programs()));
+    part.args([name, DIR, "127.0.0.1"])
+        .env("PATH", format!("{}:/usr/bin:/bin", programs()));
     part
 }
 
@@ -42,15 +43,23 @@ pub fn enter_with_credentials() {
     run(&mut part("keys"), b"").exits(0);
     write(
         ENVIRONMENT,
-        format!("NODEADM_KUBELET_ARGS=--kubeconfig=/var/lib/kubelet/kubeconfig --hostname-override={NODE}"),
+        format!(
+            "NODEADM_KUBELET_ARGS=--kubeconfig=/var/lib/kubelet/kubeconfig --hostname-override={NODE}"
+        ),
     );
     write("/var/lib/kubelet/kubeconfig", KUBECONFIG);
-    stand_in_for("aws", &format!(r#"echo 'a warning' >&2; echo '{{"status": {{"token": "{TOKEN}"}}}}'"#));
+    stand_in_for(
+        "aws",
+        &format!(r#"echo 'a warning' >&2; echo '{{"status": {{"token": "{TOKEN}"}}}}'"#),
+    );
 }
 
 impl Cluster {
     pub fn start() -> Self {
-        let mut cluster = Self { _etcd: Background::start(&mut part("etcd")), api_server: None };
+        let mut cluster = Self {
+            _etcd: Background::start(&mut part("etcd")),
+            api_server: None,
+        };
         cluster.start_api_server();
         cluster
     }
@@ -69,7 +78,10 @@ impl Cluster {
 }
 
 fn try_kubectl(arguments: &str, stdin: &str) -> Run {
-    let line = format!("{}/kubectl --kubeconfig {DIR}/admin --cache-dir {DIR}/cache {arguments}", programs());
+    let line = format!(
+        "{}/kubectl --kubeconfig {DIR}/admin --cache-dir {DIR}/cache {arguments}",
+        programs()
+    );
     run(command("sh").args(["-c", &line]), stdin.as_bytes())
 }
 
@@ -97,7 +109,16 @@ pub fn node() -> Value {
 /// The verb and the resource of each request that prejoin has made, from the API server's audit log.
 pub fn requests() -> Vec<String> {
     let log = fs::read_to_string(format!("{DIR}/audit.log")).unwrap_or_default();
-    let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let own = entries.filter(|entry| entry["userAgent"].as_str().is_some_and(|agent| agent.starts_with("prejoin/")));
-    own.map(|entry| format!("{} {}", entry["verb"], entry["objectRef"]["resource"]).replace('"', "")).collect()
+    let entries = log
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let own = entries.filter(|entry| {
+        entry["userAgent"]
+            .as_str()
+            .is_some_and(|agent| agent.starts_with("prejoin/"))
+    });
+    own.map(|entry| {
+        format!("{} {}", entry["verb"], entry["objectRef"]["resource"]).replace('"', "")
+    })
+    .collect()
 }

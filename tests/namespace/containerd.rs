@@ -48,7 +48,10 @@ pub fn pod(namespace: &str) -> Vec<u8> {
 
 pub fn container(id: &str, namespace: &str, name: &str, env: &[&str]) -> Vec<u8> {
     let env: Vec<_> = env.iter().flat_map(|entry| field(8, entry)).collect();
-    field(2, [field(1, id), field(2, namespace), field(3, name), env].concat())
+    field(
+        2,
+        [field(1, id), field(2, namespace), field(3, name), env].concat(),
+    )
 }
 
 impl Containerd {
@@ -60,8 +63,14 @@ impl Containerd {
             accepted = listener.accept().ok();
             accepted.is_some()
         });
-        let mut containerd = Self { stream: accepted.unwrap().0, next_call: 1 };
-        containerd.stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let mut containerd = Self {
+            stream: accepted.unwrap().0,
+            next_call: 1,
+        };
+        containerd
+            .stream
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
         assert!(String::from_utf8_lossy(&containerd.receive(2, 1)).contains("RegisterPlugin"));
         assert_eq!(containerd.call("Configure", &[]), [0x10, 8]);
         containerd
@@ -69,25 +78,51 @@ impl Containerd {
 
     /// Gives the answer's payload, having checked that it has no status.
     pub fn call(&mut self, method: &str, payload: &[u8]) -> Vec<u8> {
-        let request = [field(1, "nri.pkg.api.v1alpha1.Plugin"), field(2, method), field(3, payload)].concat();
-        let frame = [&length_of(&request)[..], &self.next_call.to_be_bytes(), &[1, 0], &request].concat();
+        let request = [
+            field(1, "nri.pkg.api.v1alpha1.Plugin"),
+            field(2, method),
+            field(3, payload),
+        ]
+        .concat();
+        let frame = [
+            &length_of(&request)[..],
+            &self.next_call.to_be_bytes(),
+            &[1, 0],
+            &request,
+        ]
+        .concat();
         for chunk in frame.chunks(4096) {
-            self.stream.write_all(&[&1_u32.to_be_bytes()[..], &length_of(chunk), chunk].concat()).unwrap();
+            self.stream
+                .write_all(&[&1_u32.to_be_bytes()[..], &length_of(chunk), chunk].concat())
+                .unwrap();
         }
         let response = self.receive(1, self.next_call);
         self.next_call += 2;
-        let [(2, payload)] = fields(&response)[..] else { panic!("{response:?}") };
+        let [(2, payload)] = fields(&response)[..] else {
+            panic!("{response:?}")
+        };
         payload.to_vec()
     }
 
     /// Gives the variables that the plugin sets, as `NAME=value`.
     pub fn create(&mut self, namespace: &str, name: &str, env: &[&str]) -> Vec<String> {
         let id = format!("c{}", self.next_call);
-        let answer = self.call("CreateContainer", &[pod(namespace), container(&id, namespace, name, env)].concat());
-        let variables = fields(&answer).into_iter().flat_map(|(_, adjustment)| fields(adjustment));
-        let parts =
-            variables.map(|(_, variable)| fields(variable).into_iter().map(|(_, text)| text).collect::<Vec<_>>());
-        parts.map(|parts| String::from_utf8(parts.join(&b'=')).unwrap()).collect()
+        let answer = self.call(
+            "CreateContainer",
+            &[pod(namespace), container(&id, namespace, name, env)].concat(),
+        );
+        let variables = fields(&answer)
+            .into_iter()
+            .flat_map(|(_, adjustment)| fields(adjustment));
+        let parts = variables.map(|(_, variable)| {
+            fields(variable)
+                .into_iter()
+                .map(|(_, text)| text)
+                .collect::<Vec<_>>()
+        });
+        parts
+            .map(|parts| String::from_utf8(parts.join(&b'=')).unwrap())
+            .collect()
     }
 
     /// As EKS installs it.
@@ -98,7 +133,8 @@ impl Containerd {
     fn receive(&mut self, connection: u32, stream: u32) -> Vec<u8> {
         let mut headers = [0; 18];
         self.stream.read_exact(&mut headers).unwrap();
-        let [on, _, length, of] = [0, 4, 8, 12].map(|at| u32::from_be_bytes(headers[at..at + 4].try_into().unwrap()));
+        let [on, _, length, of] =
+            [0, 4, 8, 12].map(|at| u32::from_be_bytes(headers[at..at + 4].try_into().unwrap()));
         assert_eq!((on, of), (connection, stream));
         let mut message = vec![0; length as usize];
         self.stream.read_exact(&mut message).unwrap();

@@ -29,9 +29,15 @@ fn enter_installed() {
 /// As systemd hands it to the shell.
 fn script_of(drop_in: &str) -> String {
     let text = read(drop_in).replace("\\\n", " ");
-    let quoted = text.lines().find_map(|line| line.strip_prefix("ExecStartPre=/bin/sh -c '")).unwrap();
+    let quoted = text
+        .lines()
+        .find_map(|line| line.strip_prefix("ExecStartPre=/bin/sh -c '"))
+        .unwrap();
     let script = quoted.strip_suffix('\'').unwrap();
-    assert!(!script.replace("$$", "").contains(['$', '%', '\'', '\\']), "systemd would change {script}");
+    assert!(
+        !script.replace("$$", "").contains(['$', '%', '\'', '\\']),
+        "systemd would change {script}"
+    );
     script.replace("$$", "$")
 }
 
@@ -45,7 +51,13 @@ fn boot_with(files: &str) {
 }
 
 fn passes(drop_in: &str, variable: &str, value: &str) -> bool {
-    let code = run(command("/bin/sh").args(["-c", &script_of(drop_in)]).env(variable, value), b"").code;
+    let code = run(
+        command("/bin/sh")
+            .args(["-c", &script_of(drop_in)])
+            .env(variable, value),
+        b"",
+    )
+    .code;
     assert!(matches!(code, Some(0 | 1)), "{code:?}");
     code == Some(0)
 }
@@ -53,7 +65,10 @@ fn passes(drop_in: &str, variable: &str, value: &str) -> bool {
 #[track_caller]
 fn assert_console_says(words: &str, case: &str) {
     let console = read("/run/lab/console");
-    assert!(console.contains(words) && console.is_empty() == words.is_empty(), "{case}: {console}");
+    assert!(
+        console.contains(words) && console.is_empty() == words.is_empty(),
+        "{case}: {console}"
+    );
 }
 
 #[test]
@@ -73,13 +88,48 @@ fn nodeadm_runs_drop_in_goes_by_the_verdict_a_release_the_policy_and_the_binary(
         ("", "taint", missing, false, HELD, ""),
         ("", "taint", works, false, HELD, ""),
         ("released", "block", blocking_gate, true, "", ""),
-        ("verdict=join", "block", missing, true, "the gate failed, and the node joins", "join"),
+        (
+            "verdict=join",
+            "block",
+            missing,
+            true,
+            "the gate failed, and the node joins",
+            "join",
+        ),
         ("verdict=block", "join", passing_gate, false, HELD, "block"),
-        ("verdict=block released", "block", missing, true, "", "block"),
-        ("verdict=taint", "join", works, true, "joins with a taint", "taint"),
-        ("verdict=taint", "join", fails, false, "the taint cannot be set", "block"),
+        (
+            "verdict=block released",
+            "block",
+            missing,
+            true,
+            "",
+            "block",
+        ),
+        (
+            "verdict=taint",
+            "join",
+            works,
+            true,
+            "joins with a taint",
+            "taint",
+        ),
+        (
+            "verdict=taint",
+            "join",
+            fails,
+            false,
+            "the taint cannot be set",
+            "block",
+        ),
         ("verdict=taint", "join", missing, false, HELD, "block"),
-        ("verdict=taint released", "taint", missing, true, "", "taint"),
+        (
+            "verdict=taint released",
+            "taint",
+            missing,
+            true,
+            "",
+            "taint",
+        ),
     ] {
         let case = format!("{files:?}, {policy}, {binary:?}");
         boot_with(files);
@@ -88,9 +138,19 @@ fn nodeadm_runs_drop_in_goes_by_the_verdict_a_release_the_policy_and_the_binary(
             stand_in_for("binary", script);
             sh("ln -s /run/lab/bin/binary /usr/local/bin/prejoin");
         }
-        assert_eq!(passes(OF_NODEADM_RUN, "PREJOIN_ON_FAILURE", policy), joins, "{case}");
+        assert_eq!(
+            passes(OF_NODEADM_RUN, "PREJOIN_ON_FAILURE", policy),
+            joins,
+            "{case}"
+        );
         assert_console_says(said, &case);
-        assert_eq!(fs::read_to_string("/run/prejoin/verdict").unwrap_or_default().trim(), verdict, "{case}");
+        assert_eq!(
+            fs::read_to_string("/run/prejoin/verdict")
+                .unwrap_or_default()
+                .trim(),
+            verdict,
+            "{case}"
+        );
     }
 }
 
@@ -103,22 +163,37 @@ fn kubelets_drop_in_holds_only_a_first_start_that_lacks_its_taint() {
         ("verdict=block", "", true),
         ("verdict=taint", TAINTED, true),
         ("verdict=taint", "--v=2", false),
-        ("verdict=taint", &format!("{TAINTED} --register-with-taints=other:NoSchedule"), false),
+        (
+            "verdict=taint",
+            &format!("{TAINTED} --register-with-taints=other:NoSchedule"),
+            false,
+        ),
         ("verdict=taint released", "", true),
         ("verdict=taint serving", "", true),
     ] {
         let case = format!("{files:?}, {arguments:?}");
         boot_with(files);
-        assert_eq!(passes(OF_KUBELET, "NODEADM_KUBELET_ARGS", arguments), starts, "{case}");
+        assert_eq!(
+            passes(OF_KUBELET, "NODEADM_KUBELET_ARGS", arguments),
+            starts,
+            "{case}"
+        );
         assert_console_says(if starts { "" } else { HELD }, &case);
-        assert_eq!(fs::exists("/run/prejoin/taint-missing").unwrap(), !starts, "{case}");
+        assert_eq!(
+            fs::exists("/run/prejoin/taint-missing").unwrap(),
+            !starts,
+            "{case}"
+        );
     }
 }
 
 #[test]
 fn with_the_real_gate_an_invalid_config_follows_the_policy_that_was_installed() {
     enter_installed();
-    write("/etc/prejoin/config.yaml", "interfaces: [{match: {driver: ena}, mut: 3498}]");
+    write(
+        "/etc/prejoin/config.yaml",
+        "interfaces: [{match: {driver: ena}, mut: 3498}]",
+    );
     for (policy, joins) in [("join", true), ("block", false)] {
         prejoin(&format!("install --on-failure {policy}")).exits(0);
         boot_with("");
@@ -131,7 +206,10 @@ fn with_the_real_gate_an_invalid_config_follows_the_policy_that_was_installed() 
 fn both_scripts_pass_shellcheck() {
     enter_installed();
     for drop_in in [OF_NODEADM_RUN, OF_KUBELET] {
-        run(command("shellcheck").args(["--shell=sh", "--severity=warning", "-"]), script_of(drop_in).as_bytes())
-            .exits(0);
+        run(
+            command("shellcheck").args(["--shell=sh", "--severity=warning", "-"]),
+            script_of(drop_in).as_bytes(),
+        )
+        .exits(0);
     }
 }

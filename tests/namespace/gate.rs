@@ -22,18 +22,31 @@ pub fn verdict() -> String {
 fn with_no_config_the_gate_passes_with_a_warning() {
     enter_node();
     prejoin("gate").exits(0).says("warning: there is no config");
-    assert_eq!((verdict(), read("/run/lab/console")), ("join".into(), String::new()));
+    assert_eq!(
+        (verdict(), read("/run/lab/console")),
+        ("join".into(), String::new())
+    );
 }
 
 #[test]
 fn status_fails_after_a_gate_that_tuned_nothing_until_a_config_is_in_force() {
     enter_node();
     with_config("gate", "interfaces: [{match: {name: ens5}, mut: 3498}]").exits(2);
-    assert_eq!(prejoin("status --json").exits(1).says("there is no active config").json()["inSync"], false);
+    assert_eq!(
+        prejoin("status --json")
+            .exits(1)
+            .says("there is no active config")
+            .json()["inSync"],
+        false
+    );
     with_config("apply", CONFIG).exits(0);
     prejoin("status").exits(0).says("In sync.");
 
-    with_config("gate", format!("hooks: [{{name: fails, run: exit 1}}]\n{CONFIG}")).exits(1);
+    with_config(
+        "gate",
+        format!("hooks: [{{name: fails, run: exit 1}}]\n{CONFIG}"),
+    )
+    .exits(1);
     prejoin("revert").exits(0);
     prejoin("status").exits(0).says("there is no active config");
 }
@@ -45,7 +58,14 @@ fn block_is_all_or_nothing_and_join_keeps_what_read_back() {
     let hook = "hooks: [{name: mark, command: [touch, /run/lab/ran]}]";
     for (policy, cards, hook_ran) in [("block", BOOTED, false), ("join", TUNED, true)] {
         with_config("gate", format!("onFailure: {policy}\n{hook}\n{CONFIG}")).exits(1);
-        assert_eq!((&*verdict(), state("ens5"), fs::exists("/run/lab/ran").unwrap()), (policy, cards, hook_ran));
+        assert_eq!(
+            (
+                &*verdict(),
+                state("ens5"),
+                fs::exists("/run/lab/ran").unwrap()
+            ),
+            (policy, cards, hook_ran)
+        );
     }
     let console = read("/run/lab/console");
     assert!(
@@ -72,13 +92,23 @@ fn an_invalid_config_follows_its_own_policy_and_else_the_installed_one() {
 #[test]
 fn the_gate_waits_for_kubelets_environment_file_but_not_for_ever() {
     enter();
-    with_config("gate", format!("onFailure: block\ntimeout: 200ms\n{CONFIG}")).exits(1).says(ENVIRONMENT);
+    with_config(
+        "gate",
+        format!("onFailure: block\ntimeout: 200ms\n{CONFIG}"),
+    )
+    .exits(1)
+    .says(ENVIRONMENT);
     assert_eq!((verdict(), state("ens5")), ("block".into(), BOOTED));
 
     sh("rm /run/prejoin/verdict");
-    write("/etc/prejoin/config.yaml", format!("onFailure: block\n{CONFIG}"));
+    write(
+        "/etc/prejoin/config.yaml",
+        format!("onFailure: block\n{CONFIG}"),
+    );
     let mut gate = Background::start(prejoin_command("gate").stdout(std::process::Stdio::null()));
-    wait_until("the gate has begun", || fs::exists("/run/prejoin/verdict").unwrap());
+    wait_until("the gate has begun", || {
+        fs::exists("/run/prejoin/verdict").unwrap()
+    });
     write(ENVIRONMENT, "");
     assert!(gate.0.wait().unwrap().success());
     assert_eq!((verdict(), state("ens5")), ("join".into(), TUNED));
@@ -105,7 +135,14 @@ fn on_a_serving_node_the_gate_asks_for_consent_and_holds_nothing() {
     write("/run/prejoin/serving", "");
     for needs_consent in ["hooks: [{name: a, command: [touch, /run/lab/ran]}]", CONFIG] {
         with_config("gate", format!("onFailure: block\n{needs_consent}")).exits(3);
-        assert_eq!((state("ens5"), fs::exists("/run/lab/ran").unwrap(), verdict()), (BOOTED, false, "join".into()));
+        assert_eq!(
+            (
+                state("ens5"),
+                fs::exists("/run/lab/ran").unwrap(),
+                verdict()
+            ),
+            (BOOTED, false, "join".into())
+        );
     }
     prejoin("release").exits(0).says("Nothing is held");
 }
@@ -118,11 +155,17 @@ fn a_block_that_is_misplaced_or_doubled_fails_under_its_own_policy() {
         format!("metadata:\n  labels:\n    {annotation}"),
         format!("metadata:\n  annotations:\n    {annotation}spec:\n  prejoin: {{}}"),
     ] {
-        write("/var/lib/cloud/instance/user-data.txt", format!("kind: NodeConfig\n{body}"));
+        write(
+            "/var/lib/cloud/instance/user-data.txt",
+            format!("kind: NodeConfig\n{body}"),
+        );
         prejoin("gate").exits(2);
         assert_eq!(verdict(), "block");
     }
-    write("/var/lib/cloud/instance/user-data.txt", "#!/bin/sh\ncat <<END\nprejoin:\nEND");
+    write(
+        "/var/lib/cloud/instance/user-data.txt",
+        "#!/bin/sh\ncat <<END\nprejoin:\nEND",
+    );
     prejoin("gate").exits(0);
     assert!(read("/run/lab/console").contains("prejoin: warning: there is no config"));
 }

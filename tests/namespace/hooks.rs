@@ -4,11 +4,19 @@ use crate::gate::{enter_node, verdict};
 use crate::lab::*;
 
 fn gate(policy: &str, hooks: &Value) -> Run {
-    with_config("gate --json", format!("onFailure: {policy}\nhooks: {hooks}\n{CONFIG}"))
+    with_config(
+        "gate --json",
+        format!("onFailure: {policy}\nhooks: {hooks}\n{CONFIG}"),
+    )
 }
 
 fn results(run: &Run) -> Vec<String> {
-    run.json()["hooks"].as_array().unwrap().iter().map(|hook| hook["result"].as_str().unwrap().to_owned()).collect()
+    run.json()["hooks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|hook| hook["result"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -35,8 +43,17 @@ fn a_failed_hook_is_reported_with_its_last_lines_and_never_undoes_tuning() {
     let hooks = json!([{"name": "bad", "run": "seq 100; printf 'end\\033[2J'; false | true; echo no"}, {"name": "next", "run": "true"}]);
     for (policy, next) in [("block", "skipped"), ("join", "succeeded")] {
         let run = gate(policy, &hooks).exits(1);
-        assert_eq!((results(&run), &*verdict(), state("ens5")), (vec!["failed".into(), next.into()], policy, TUNED));
-        assert_eq!(run.json()["findings"][0]["output"].as_array().unwrap().len(), 10);
+        assert_eq!(
+            (results(&run), &*verdict(), state("ens5")),
+            (vec!["failed".into(), next.into()], policy, TUNED)
+        );
+        assert_eq!(
+            run.json()["findings"][0]["output"]
+                .as_array()
+                .unwrap()
+                .len(),
+            10
+        );
     }
     assert!(read("/run/lab/console").contains("prejoin:   | 100\nprejoin:   | end\\u{1b}[2J\n"));
 }
@@ -48,7 +65,9 @@ fn an_optional_hook_only_warns_and_retries_are_counted() {
         {"name": "absent", "command": ["/no/such/program"], "required": false},
         {"name": "flaky", "run": "[ $PREJOIN_ATTEMPT = 2 ]", "retries": 3},
     ]);
-    let run = gate("block", &hooks).exits(0).says("hook absent could not be started");
+    let run = gate("block", &hooks)
+        .exits(0)
+        .says("hook absent could not be started");
     assert_eq!(
         (results(&run), &run.json()["hooks"][1]["attempts"]),
         (vec!["failed".into(), "succeeded".into()], &json!(2))
@@ -59,9 +78,12 @@ fn an_optional_hook_only_warns_and_retries_are_counted() {
 fn a_hook_is_killed_whole_at_its_own_deadline_or_the_gates() {
     enter_node();
     let stubborn = "trap '' TERM; sleep 600 & echo $! > /run/lab/child; printf %9999s x; wait";
-    gate("block", &json!([{"name": "hang", "run": stubborn, "timeout": "2s"}]))
-        .exits(1)
-        .says("the time allowed, 2s, ran out");
+    gate(
+        "block",
+        &json!([{"name": "hang", "run": stubborn, "timeout": "2s"}]),
+    )
+    .exits(1)
+    .says("the time allowed, 2s, ran out");
     wait_until("the hook's child is dead", || !is_alive("/run/lab/child"));
 
     with_config("gate", "timeout: 4s\nhooks: [{name: hang, command: [sleep, 600], retries: 9}, {name: next, run: a}]")
@@ -73,15 +95,26 @@ fn a_hook_is_killed_whole_at_its_own_deadline_or_the_gates() {
 #[test]
 fn the_children_of_a_hook_that_timed_out_get_time_to_clean_up() {
     enter_node();
-    write("/run/lab/child", "trap 'sleep 0.3; touch /run/lab/cleaned; exit' TERM; sleep 60 & wait");
-    gate("block", &json!([{"name": "hang", "run": "sh /run/lab/child; true", "timeout": "2s"}])).exits(1);
+    write(
+        "/run/lab/child",
+        "trap 'sleep 0.3; touch /run/lab/cleaned; exit' TERM; sleep 60 & wait",
+    );
+    gate(
+        "block",
+        &json!([{"name": "hang", "run": "sh /run/lab/child; true", "timeout": "2s"}]),
+    )
+    .exits(1);
     assert!(std::fs::exists("/run/lab/cleaned").unwrap());
 }
 
 #[test]
 fn what_a_hook_leaves_running_does_not_hold_the_gate() {
     enter_node();
-    gate("block", &json!([{"name": "spawn", "run": "sleep 600 & echo $! > /run/lab/child"}])).exits(0);
+    gate(
+        "block",
+        &json!([{"name": "spawn", "run": "sleep 600 & echo $! > /run/lab/child"}]),
+    )
+    .exits(0);
     assert!(is_alive("/run/lab/child"));
     sh("kill $(cat /run/lab/child)");
 }
@@ -107,5 +140,8 @@ fn neither_the_gate_nor_apply_runs_an_after_kubelet_hook() {
     with_config("apply", config).exits(0);
     prejoin("gate --after-kubelet").exits(0);
     assert_eq!(read("/run/lab/log"), "secret\n");
-    assert_eq!(sh("find /run/prejoin -type f -perm /044 -exec grep -l secret {} + || true"), "");
+    assert_eq!(
+        sh("find /run/prejoin -type f -perm /044 -exec grep -l secret {} + || true"),
+        ""
+    );
 }

@@ -24,7 +24,10 @@ fn enter_with_firmware(vendor: &str, product: &str) {
 #[test]
 fn rules_for_other_types_are_passed_over_also_by_the_daemon() {
     enter_with_firmware("Amazon EC2", "c5.metal");
-    write("/run/eks/nodeadm/config.json", r#"{"status": {"instance": {"type": "m5n.xlarge"}}}"#);
+    write(
+        "/run/eks/nodeadm/config.json",
+        r#"{"status": {"instance": {"type": "m5n.xlarge"}}}"#,
+    );
     with_config("gate", BY_TYPE).exits(0);
     assert_eq!(state("ens5").0, 3002);
 
@@ -38,25 +41,51 @@ fn rules_for_other_types_are_passed_over_also_by_the_daemon() {
 #[test]
 fn without_the_cache_the_firmware_gives_the_type() {
     enter_with_firmware("Amazon EC2", "t3.micro");
-    assert_eq!(with_config("plan --json", BY_TYPE).exits(0).json()["changes"][0]["to"], 3003);
+    assert_eq!(
+        with_config("plan --json", BY_TYPE).exits(0).json()["changes"][0]["to"],
+        3003
+    );
     write("/sys/class/dmi/id/product_name", "c5.metal\n");
-    with_config("plan", BY_TYPE).exits(1).says("names CPU 8000").says("instanceType: [c5.metal, c6*]");
+    with_config("plan", BY_TYPE)
+        .exits(1)
+        .says("names CPU 8000")
+        .says("instanceType: [c5.metal, c6*]");
 }
 
 #[test]
 fn a_type_that_cannot_be_told_is_said_and_not_guessed() {
     enter_with_firmware("QEMU", "pc-7.2");
-    with_config("apply", BY_TYPE).exits(1).says("cannot tell this instance's type");
+    with_config("apply", BY_TYPE)
+        .exits(1)
+        .says("cannot tell this instance's type");
     with_config("gate", BY_TYPE).exits(1);
-    assert_eq!((state("ens5"), &prejoin("status --json").exits(1).json()["reason"]), (BOOTED, &json!("NoInterface")));
+    assert_eq!(
+        (
+            state("ens5"),
+            &prejoin("status --json").exits(1).json()["reason"]
+        ),
+        (BOOTED, &json!("NoInterface"))
+    );
 }
 
 #[test]
 fn what_can_match_no_type_is_refused() {
     enter_empty();
-    for types in ["c5", "[]", "''", "null", "'c5.large, m5.large'", "[c5]", "5", "{a: b}"] {
-        with_config("config", format!("interfaces: [{{match: {{instanceType: {types}}}}}]"))
-            .exits(2)
-            .says("m5n.xlarge");
+    for types in [
+        "c5",
+        "[]",
+        "''",
+        "null",
+        "'c5.large, m5.large'",
+        "[c5]",
+        "5",
+        "{a: b}",
+    ] {
+        with_config(
+            "config",
+            format!("interfaces: [{{match: {{instanceType: {types}}}}}]"),
+        )
+        .exits(2)
+        .says("m5n.xlarge");
     }
 }

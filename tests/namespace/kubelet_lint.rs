@@ -54,7 +54,8 @@ fn enter_with_runtime() -> Background {
     enter_empty();
     sh(CONFINE);
     write("/run/lab/config.json", nodeadms_config().to_string());
-    let runtime = Background::start(command(&format!("{CHECKOUT}/tests/empty-runtime")).arg(RUNTIME));
+    let runtime =
+        Background::start(command(&format!("{CHECKOUT}/tests/empty-runtime")).arg(RUNTIME));
     wait_until("the runtime listens", || Path::new(RUNTIME).exists());
     runtime
 }
@@ -68,22 +69,42 @@ fn kubelet() -> std::process::Command {
 impl Input {
     fn new(config: &Value, flags: &str) -> Self {
         let flags = flags.split_terminator('\n').map(str::to_owned).collect();
-        Self { config: config.as_object().unwrap().clone(), flags }
+        Self {
+            config: config.as_object().unwrap().clone(),
+            flags,
+        }
     }
 
     fn generate(random: &mut fastrand::Rng, paragraph: &str) -> Self {
-        let lines: Vec<_> = paragraph.lines().filter(|line| !line.starts_with('#')).collect();
+        let lines: Vec<_> = paragraph
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .collect();
         let mut input = Self::default();
         for _ in 0..random.usize(1..=3) {
-            let [key, flag, values] = random.choice(&lines).unwrap().splitn(3, ' ').collect::<Vec<_>>()[..] else {
+            let [key, flag, values] = random
+                .choice(&lines)
+                .unwrap()
+                .splitn(3, ' ')
+                .collect::<Vec<_>>()[..]
+            else {
                 panic!("{paragraph}")
             };
-            let value = random.choice(serde_json::from_str::<Vec<Value>>(values).unwrap()).unwrap();
+            let value = random
+                .choice(serde_json::from_str::<Vec<Value>>(values).unwrap())
+                .unwrap();
             if flag == "-" || key != "-" && random.bool() {
                 input.config.insert(key.to_owned(), value);
                 continue;
             }
-            let text = as_flag_value(&value, if matches!(key, "evictionHard" | "evictionSoft") { '<' } else { '=' });
+            let text = as_flag_value(
+                &value,
+                if matches!(key, "evictionHard" | "evictionSoft") {
+                    '<'
+                } else {
+                    '='
+                },
+            );
             input.flags.extend(match random.usize(..8) {
                 0 => vec![format!("--{flag} '{text}'")],
                 1 => vec![format!("--{flag}"), format!("\"{text}\"")],
@@ -98,27 +119,56 @@ impl Input {
     fn kubelets_refusal(&self) -> Option<String> {
         let dir = tempfile::tempdir_in("/run/lab").unwrap();
         let dir = dir.path().to_str().unwrap();
-        let mut drop_in = json!({"kind": "KubeletConfiguration", "apiVersion": "kubelet.config.k8s.io/v1beta1"});
+        let mut drop_in =
+            json!({"kind": "KubeletConfiguration", "apiVersion": "kubelet.config.k8s.io/v1beta1"});
         drop_in.as_object_mut().unwrap().extend(self.config.clone());
-        write(&format!("{dir}/config.d/40-nodeadm.conf"), drop_in.to_string());
+        write(
+            &format!("{dir}/config.d/40-nodeadm.conf"),
+            drop_in.to_string(),
+        );
         let own = format!(
             "--config=/run/lab/config.json --config-dir={dir}/config.d --root-dir={dir}/root \
              --cloud-provider=external --hostname-override=node --node-ip=192.0.2.5"
         );
-        let said = run(kubelet().args(shlex::split(&format!("{own} {}", self.flags.join(" "))).unwrap()), b"").stderr;
-        (!said.contains(ACCEPTED)).then(|| said.lines().last().unwrap_or_default().chars().take(400).collect())
+        let said = run(
+            kubelet().args(shlex::split(&format!("{own} {}", self.flags.join(" "))).unwrap()),
+            b"",
+        )
+        .stderr;
+        (!said.contains(ACCEPTED)).then(|| {
+            said.lines()
+                .last()
+                .unwrap_or_default()
+                .chars()
+                .take(400)
+                .collect()
+        })
     }
 
     /// The findings which say that kubelet 1.34 exits.
     fn lints_refusals(&self) -> Vec<Value> {
         let spec = json!({"kubelet": {"config": self.config, "flags": self.flags}});
-        let node_config = json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec});
-        let report = run(&mut prejoin_command("lint --fragment --json -"), node_config.to_string().as_bytes()).json();
+        let node_config =
+            json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec});
+        let report = run(
+            &mut prejoin_command("lint --fragment --json -"),
+            node_config.to_string().as_bytes(),
+        )
+        .json();
         let says_so = |found: &&Value| {
-            let (effect, message) = (found["effect"].as_str().unwrap(), found["message"].as_str().unwrap());
+            let (effect, message) = (
+                found["effect"].as_str().unwrap(),
+                found["message"].as_str().unwrap(),
+            );
             effect.contains(" exits") && !effect.starts_with("before") && !message.contains("1.35")
         };
-        report["findings"].as_array().unwrap().iter().filter(says_so).cloned().collect()
+        report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(says_so)
+            .cloned()
+            .collect()
     }
 }
 
@@ -128,9 +178,11 @@ fn as_flag_value(value: &Value, separator: char) -> String {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
         Value::Array(items) => items.iter().map(inner).collect::<Vec<_>>().join(","),
-        Value::Object(map) => {
-            map.iter().map(|(key, value)| format!("{key}{separator}{}", inner(value))).collect::<Vec<_>>().join(",")
-        }
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, value)| format!("{key}{separator}{}", inner(value)))
+            .collect::<Vec<_>>()
+            .join(","),
         other => other.to_string(),
     }
 }
@@ -139,8 +191,13 @@ fn as_flag_value(value: &Value, separator: char) -> String {
 fn for_each<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     std::thread::scope(|scope| {
         let chunks = items.chunks(items.len().div_ceil(4));
-        let workers: Vec<_> = chunks.map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<_>>())).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+        let workers: Vec<_> = chunks
+            .map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<_>>()))
+            .collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap())
+            .collect()
     })
 }
 
@@ -150,15 +207,30 @@ fn lint_refuses_just_the_generated_settings_that_kubelet_refuses() {
     let _runtime = enter_with_runtime();
     let count = std::env::var("KUBELET_INPUTS").map_or(INPUTS, |count| count.parse().unwrap());
     let (mut random, paragraphs) = (fastrand::Rng::with_seed(16), SETTINGS.split("\n\n").cycle());
-    let inputs: Vec<_> = paragraphs.take(count).map(|paragraph| Input::generate(&mut random, paragraph)).collect();
-    let results = for_each(&inputs, |input| (input.kubelets_refusal(), input.lints_refusals()));
+    let inputs: Vec<_> = paragraphs
+        .take(count)
+        .map(|paragraph| Input::generate(&mut random, paragraph))
+        .collect();
+    let results = for_each(&inputs, |input| {
+        (input.kubelets_refusal(), input.lints_refusals())
+    });
 
-    let differing = inputs.iter().zip(&results).filter(|(_, (kubelet, lint))| kubelet.is_some() == lint.is_empty());
-    let differing: Vec<_> =
-        differing.map(|(input, (kubelet, lint))| format!("{input:?}\n{kubelet:?}\n{lint:?}")).collect();
+    let differing = inputs
+        .iter()
+        .zip(&results)
+        .filter(|(_, (kubelet, lint))| kubelet.is_some() == lint.is_empty());
+    let differing: Vec<_> = differing
+        .map(|(input, (kubelet, lint))| format!("{input:?}\n{kubelet:?}\n{lint:?}"))
+        .collect();
     assert!(differing.is_empty(), "{}", differing.join("\n\n"));
-    let refused = results.iter().filter(|(kubelet, _)| kubelet.is_some()).count();
-    assert!((count / 4..count * 3 / 4).contains(&refused), "kubelet refused {refused} of {count}");
+    let refused = results
+        .iter()
+        .filter(|(kubelet, _)| kubelet.is_some())
+        .count();
+    assert!(
+        (count / 4..count * 3 / 4).contains(&refused),
+        "kubelet refused {refused} of {count}"
+    );
 }
 
 #[test]
@@ -166,14 +238,33 @@ fn lint_refuses_just_the_generated_settings_that_kubelet_refuses() {
 fn lint_knows_just_the_flags_that_kubelet_has() {
     enter_empty();
     let help = run(kubelet().arg("--help"), b"").exits(0).stdout;
-    let lines = help.lines().filter_map(|line| line.strip_prefix("      --").or(line.strip_prefix("  -v, --")));
-    let real: BTreeSet<_> = lines.filter_map(|line| line.split(' ').next()).chain(["help"]).collect();
-    let table = read(&format!("{CHECKOUT}/crates/tools/src/lint/node_config/kubelet/flags.txt"));
-    let rows = table.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(' ').collect::<Vec<_>>());
+    let lines = help.lines().filter_map(|line| {
+        line.strip_prefix("      --")
+            .or(line.strip_prefix("  -v, --"))
+    });
+    let real: BTreeSet<_> = lines
+        .filter_map(|line| line.split(' ').next())
+        .chain(["help"])
+        .collect();
+    let table = read(&format!(
+        "{CHECKOUT}/crates/tools/src/lint/node_config/kubelet/flags.txt"
+    ));
+    let rows = table
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(|line| line.split(' ').collect::<Vec<_>>());
     let (current, dropped): (Vec<_>, Vec<_>) = rows.partition(|row| row.len() == 2);
-    assert_eq!(current.iter().map(|row| &row[0][2..]).collect::<BTreeSet<_>>(), real);
+    assert_eq!(
+        current
+            .iter()
+            .map(|row| &row[0][2..])
+            .collect::<BTreeSet<_>>(),
+        real
+    );
     for row in dropped {
-        run(kubelet().args(["--help", &format!("{}=", row[0])]), b"").exits(1).says("unknown flag");
+        run(kubelet().args(["--help", &format!("{}=", row[0])]), b"")
+            .exits(1)
+            .says("unknown flag");
     }
 }
 
@@ -218,8 +309,15 @@ fn kubelet_starts_once_a_fix_is_followed() {
     let _runtime = enter_with_runtime();
     for_each(&fixes(), |(broken, words, fixed)| {
         let found = broken.lints_refusals();
-        assert!(found.len() == 1 && found[0]["fix"].as_str().unwrap().contains(words), "{broken:?}\n{found:?}");
+        assert!(
+            found.len() == 1 && found[0]["fix"].as_str().unwrap().contains(words),
+            "{broken:?}\n{found:?}"
+        );
         assert!(broken.kubelets_refusal().is_some(), "{broken:?}");
-        assert_eq!((fixed.kubelets_refusal(), fixed.lints_refusals()), (None, Vec::new()), "{fixed:?}");
+        assert_eq!(
+            (fixed.kubelets_refusal(), fixed.lints_refusals()),
+            (None, Vec::new()),
+            "{fixed:?}"
+        );
     });
 }

@@ -60,7 +60,8 @@ pub struct Run {
 pub struct Background(pub Child);
 
 pub fn enter_empty() {
-    unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS).expect("namespace tests need root: run tests/run");
+    unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS)
+        .expect("namespace tests need root: run tests/run");
     sh(ISOLATE);
 }
 
@@ -102,7 +103,10 @@ pub fn sh(script: &str) -> String {
 
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", PATH).env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+        .env_clear()
+        .env("PATH", PATH)
+        .env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }
 
@@ -110,7 +114,9 @@ pub fn command(program: &str) -> Command {
 pub fn stand_in_for(program: &str, script: &str) {
     // A file that this process has written may still be open in another test's fork, and could then not be run.
     write("/run/lab/stand-in", format!("#!/bin/sh\n{script}\n"));
-    sh(&format!("install -D /run/lab/stand-in /run/lab/bin/{program}"));
+    sh(&format!(
+        "install -D /run/lab/stand-in /run/lab/bin/{program}"
+    ));
 }
 
 /// `arguments` are split at spaces.
@@ -125,25 +131,45 @@ pub fn prejoin(arguments: &str) -> Run {
 }
 
 pub fn with_config(arguments: &str, config: impl AsRef<[u8]>) -> Run {
-    run(prejoin_command(arguments).args(["-c", "-"]), config.as_ref())
+    run(
+        prejoin_command(arguments).args(["-c", "-"]),
+        config.as_ref(),
+    )
 }
 
 /// Runs prejoin under another program, such as `strace` or `setpriv`.
 pub fn under(wrapper: &str, arguments: &str, stdin: &str) -> Run {
     // Other users may not be able to reach the build directory.
     if !Path::new("/run/lab/prejoin").exists() {
-        sh(&format!("touch /run/lab/prejoin; mount --bind '{BINARY}' /run/lab/prejoin"));
+        sh(&format!(
+            "touch /run/lab/prejoin; mount --bind '{BINARY}' /run/lab/prejoin"
+        ));
     }
-    run(command("env").args(wrapper.split(' ')).arg("/run/lab/prejoin").args(arguments.split(' ')), stdin.as_bytes())
+    run(
+        command("env")
+            .args(wrapper.split(' '))
+            .arg("/run/lab/prejoin")
+            .args(arguments.split(' ')),
+        stdin.as_bytes(),
+    )
 }
 
 pub fn run(command: &mut Command, stdin: &[u8]) -> Run {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     // The command need not read it all.
     let _ = child.stdin.take().unwrap().write_all(stdin);
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Run {
+        code: output.status.code(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 pub fn write(path: &str, content: impl AsRef<[u8]>) {
@@ -165,17 +191,33 @@ pub fn files_in(dir: &str, extension: &str) -> Vec<PathBuf> {
 }
 
 pub fn link(name: &str) -> Value {
-    serde_json::from_str::<Value>(&sh(&format!("ip -j -d -s -s link show {name}"))).unwrap()[0].take()
+    serde_json::from_str::<Value>(&sh(&format!("ip -j -d -s -s link show {name}"))).unwrap()[0]
+        .take()
 }
 
 pub fn state(name: &str) -> (u64, u64, u64) {
     let channels = sh(&format!("ethtool -l {name}"));
-    let present = |key| channels.lines().rev().find_map(|line| line.strip_prefix(key)).unwrap().trim().parse().unwrap();
-    (link(name)["mtu"].as_u64().unwrap(), present("RX:"), present("TX:"))
+    let present = |key| {
+        channels
+            .lines()
+            .rev()
+            .find_map(|line| line.strip_prefix(key))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap()
+    };
+    (
+        link(name)["mtu"].as_u64().unwrap(),
+        present("RX:"),
+        present("TX:"),
+    )
 }
 
 pub fn carrier_changes(name: &str) -> u64 {
-    link(name)["stats64"]["tx"]["carrier_changes"].as_u64().unwrap()
+    link(name)["stats64"]["tx"]["carrier_changes"]
+        .as_u64()
+        .unwrap()
 }
 
 pub fn program_id(name: &str) -> Option<u64> {
@@ -185,14 +227,19 @@ pub fn program_id(name: &str) -> Option<u64> {
 /// Someone else's program, attached for as long as the result lives.
 pub fn attach_other_program(name: &str, mode: XdpMode) -> aya::Ebpf {
     let mut object = aya::Ebpf::load(aya::include_bytes_aligned!("../../src/bpf/probe.o")).unwrap();
-    let program: &mut Xdp = object.program_mut("prejoin_native").unwrap().try_into().unwrap();
+    let program: &mut Xdp = object
+        .program_mut("prejoin_native")
+        .unwrap()
+        .try_into()
+        .unwrap();
     program.load().unwrap();
     program.attach(name, mode).unwrap();
     object
 }
 
 pub fn is_alive(pid_file: &str) -> bool {
-    fs::read_to_string(format!("/proc/{}/stat", read(pid_file).trim())).is_ok_and(|stat| !stat.contains(") Z "))
+    fs::read_to_string(format!("/proc/{}/stat", read(pid_file).trim()))
+        .is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 #[track_caller]
@@ -233,7 +280,11 @@ impl Background {
     }
 
     pub fn signal(&self, signal: nix::sys::signal::Signal) {
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.0.id().cast_signed()), signal).unwrap();
+        nix::sys::signal::kill(
+            nix::unistd::Pid::from_raw(self.0.id().cast_signed()),
+            signal,
+        )
+        .unwrap();
     }
 }
 

@@ -20,7 +20,14 @@ const INTO: &str = "prejoin user-data -c prejoin.yaml --baked --into";
 pub fn from_the_manual(heading: &str, language: &str) -> String {
     let page = read(&format!("{CHECKOUT}/docs/launching.md"));
     let section = page.split_once(&format!("# {heading}\n")).unwrap().1;
-    section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0.to_owned()
+    section
+        .split_once(&format!("```{language}\n"))
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0
+        .to_owned()
 }
 
 pub const NEED_TWO_QUEUES: &str = "sed -i 's/xdp: native/queues: {combined: 2}/' prejoin.yaml";
@@ -30,10 +37,17 @@ pub fn start_from_the_readme() -> Vec<String> {
     enter_as_a_reader();
     assert!(read(&format!("{CHECKOUT}/README.md")).contains("](docs/launching.md#terraform)"));
     at_home("echo one >dist/prejoin-x86_64; echo two >dist/prejoin-aarch64").exits(0);
-    for step in ["1. Host the binary", "2. Try the config on your instance types"] {
+    for step in [
+        "1. Host the binary",
+        "2. Try the config on your instance types",
+    ] {
         at_home(&from_the_manual(step, "sh")).exits(0);
     }
-    at_home("sha256sum dist/*").stdout.lines().map(|line| line[..64].to_owned()).collect()
+    at_home("sha256sum dist/*")
+        .stdout
+        .lines()
+        .map(|line| line[..64].to_owned())
+        .collect()
 }
 
 /// `types_file` names the nodes' instance types.
@@ -41,20 +55,38 @@ fn follow_the_manual(tool: &str, manifest: &str, types_file: &str) {
     let checksums = start_from_the_readme();
     let (path, step) = (format!("/run/home/{manifest}"), from_the_manual(tool, "sh"));
     let before = read(&path);
-    at_home(&step).exits(0).says("has been updated").says("0 errors and 0 warnings");
+    at_home(&step)
+        .exits(0)
+        .says("has been updated")
+        .says("0 errors and 0 warnings");
 
     let after = read(&path);
     let mut lines = after.lines();
-    assert!(before.lines().all(|line| lines.any(|kept| kept == line)), "{after}");
-    let scripts = run(command("python3").args(["-c", SCRIPTS]), after.as_bytes()).exits(0).says("the user's own");
-    assert!(checksums.iter().all(|sum| scripts.stdout.contains(sum)) && scripts.stdout.contains(r#"xdp: "native""#));
-    let rendered = at_home(&format!("CLUSTER_NAME=orchard envsubst <{manifest}")).exits(0).stdout;
+    assert!(
+        before.lines().all(|line| lines.any(|kept| kept == line)),
+        "{after}"
+    );
+    let scripts = run(command("python3").args(["-c", SCRIPTS]), after.as_bytes())
+        .exits(0)
+        .says("the user's own");
+    assert!(
+        checksums.iter().all(|sum| scripts.stdout.contains(sum))
+            && scripts.stdout.contains(r#"xdp: "native""#)
+    );
+    let rendered = at_home(&format!("CLUSTER_NAME=orchard envsubst <{manifest}"))
+        .exits(0)
+        .stdout;
     assert_eq!(rendered, after.replace("${CLUSTER_NAME}", "orchard"));
 
-    at_home(&format!("echo '# A comment' >>prejoin.yaml\n{step}")).exits(0).says("is up to date");
-    at_home(&format!("echo 'onFailure: block' >>prejoin.yaml\n{step}")).exits(0).says("has been updated");
+    at_home(&format!("echo '# A comment' >>prejoin.yaml\n{step}"))
+        .exits(0)
+        .says("is up to date");
+    at_home(&format!("echo 'onFailure: block' >>prejoin.yaml\n{step}"))
+        .exits(0)
+        .says("has been updated");
     assert_eq!(parsed(&read(&path)), parsed(SMALL));
-    let on_one_queue = format!("sed -i s/m5n.xlarge/c7g.medium/ {types_file}\n{NEED_TWO_QUEUES}\n{step}");
+    let on_one_queue =
+        format!("sed -i s/m5n.xlarge/c7g.medium/ {types_file}\n{NEED_TWO_QUEUES}\n{step}");
     at_home(&on_one_queue).exits(1).says("on c7g.medium: ");
 }
 
@@ -71,14 +103,19 @@ fn the_manual_leads_to_a_linted_node_group_for_eksctl() {
 #[test]
 fn check_writes_nothing_and_an_edit_keeps_the_mode_the_owner_and_a_link() {
     enter_as_a_reader();
-    at_home("chmod 640 nodeclass.yaml; chown 1234:5678 nodeclass.yaml; ln -s nodeclass.yaml link").exits(0);
+    at_home("chmod 640 nodeclass.yaml; chown 1234:5678 nodeclass.yaml; ln -s nodeclass.yaml link")
+        .exits(0);
     let before = read("/run/home/link");
-    at_home(&format!("{INTO} link --check")).exits(1).says("link is out of date");
+    at_home(&format!("{INTO} link --check"))
+        .exits(1)
+        .says("link is out of date");
     assert_eq!(read("/run/home/link"), before);
 
     let listing = || at_home("stat -c '%n %F %a %u %g' * .*").stdout;
     let files = listing();
-    at_home(&format!("{INTO} link; {INTO} nodeclass.yaml --check")).exits(0).says("nodeclass.yaml is up to date");
+    at_home(&format!("{INTO} link; {INTO} nodeclass.yaml --check"))
+        .exits(0)
+        .says("nodeclass.yaml is up to date");
     assert_eq!(listing(), files);
 }
 
@@ -101,18 +138,33 @@ fn an_edit_that_is_refused_or_cannot_be_written_changes_nothing() {
     }
     assert_eq!(files(), before);
 
-    sh("mkdir /run/full; mount -t tmpfs -o size=4k tmpfs /run/full; cp /run/home/nodeclass.yaml /run/full");
-    at_home(&format!("{INTO} /run/full/nodeclass.yaml")).exits(1).says("No space left");
-    sh("cmp /run/home/nodeclass.yaml /run/full/nodeclass.yaml; [ $(ls -A /run/full) = nodeclass.yaml ]");
+    sh(
+        "mkdir /run/full; mount -t tmpfs -o size=4k tmpfs /run/full; cp /run/home/nodeclass.yaml /run/full",
+    );
+    at_home(&format!("{INTO} /run/full/nodeclass.yaml"))
+        .exits(1)
+        .says("No space left");
+    sh(
+        "cmp /run/home/nodeclass.yaml /run/full/nodeclass.yaml; [ $(ls -A /run/full) = nodeclass.yaml ]",
+    );
 }
 
 #[test]
 fn apply_takes_its_config_from_an_edited_manifest() {
     enter_as_a_reader();
-    write("/run/home/prejoin.yaml", "interfaces: [{match: {name: ens5}, mtu: 3001}]");
-    at_home(&format!("{INTO} nodeclass.yaml; prejoin apply -c nodeclass.yaml")).exits(0);
+    write(
+        "/run/home/prejoin.yaml",
+        "interfaces: [{match: {name: ens5}, mtu: 3001}]",
+    );
+    at_home(&format!(
+        "{INTO} nodeclass.yaml; prejoin apply -c nodeclass.yaml"
+    ))
+    .exits(0);
     assert_eq!(link("ens5")["mtu"], 3001);
-    at_home(&format!("sed -i s/3001/3002/ prejoin.yaml; {INTO} cluster.yaml --name system")).exits(0);
+    at_home(&format!(
+        "sed -i s/3001/3002/ prejoin.yaml; {INTO} cluster.yaml --name system"
+    ))
+    .exits(0);
     at_home("prejoin plan -c cluster.yaml; prejoin apply -c cluster.yaml").exits(0);
     assert_eq!(link("ens5")["mtu"], 3002);
 }

@@ -9,14 +9,17 @@ use crate::lab::*;
 const EVENTS: &str = "/run/lab/events";
 
 fn config(script: &str) -> String {
-    let note =
-        r#"echo "$PREJOIN_INTERFACE $PREJOIN_EVENT $(cat /sys/class/net/$PREJOIN_INTERFACE/mtu)" >>/run/lab/events"#;
+    let note = r#"echo "$PREJOIN_INTERFACE $PREJOIN_EVENT $(cat /sys/class/net/$PREJOIN_INTERFACE/mtu)" >>/run/lab/events"#;
     let hook = json!({"name": "steer", "when": "eachLink", "run": format!("{note}\n{script}")});
     format!("{}\nhooks: [{hook}]", daemon::EVERY_CARD)
 }
 
 fn events() -> Vec<String> {
-    std::fs::read_to_string(EVENTS).unwrap_or_default().lines().map(str::to_owned).collect()
+    std::fs::read_to_string(EVENTS)
+        .unwrap_or_default()
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
 /// A later interface's hook has run, so the daemon has weighed all that came before.
@@ -25,18 +28,26 @@ fn assert_events_are(expected: &[&str], marker: &str) {
     add_pair(marker, &format!("far-{marker}"));
     let last = format!("{marker} new 3498");
     wait_until(&last, || events().contains(&last));
-    daemon::wait_for_metric(&format!(r#"prejoin_link_hook_success{{link="{marker}",hook="steer"}} 1"#));
+    daemon::wait_for_metric(&format!(
+        r#"prejoin_link_hook_success{{link="{marker}",hook="steer"}} 1"#
+    ));
     assert_eq!(events(), [expected, &[&last]].concat());
     write(EVENTS, "");
 }
 
 #[test]
-fn a_hook_runs_once_an_interface_is_tuned_and_up_at_boot_on_a_late_one_and_after_anothers_restart() {
+fn a_hook_runs_once_an_interface_is_tuned_and_up_at_boot_on_a_late_one_and_after_anothers_restart()
+{
     enter_node();
     let gate = with_config("gate --json", config("")).exits(0).json();
-    assert_eq!((&gate["hooks"][0]["when"], &gate["hooks"][0]["link"]), (&json!("eachLink"), &json!("ens5")));
+    assert_eq!(
+        (&gate["hooks"][0]["when"], &gate["hooks"][0]["link"]),
+        (&json!("eachLink"), &json!("ens5"))
+    );
     let _daemon = daemon::start();
-    sh("ip link add ens7 numrxqueues 8 numtxqueues 8 type veth peer name far7; ip link set far7 up");
+    sh(
+        "ip link add ens7 numrxqueues 8 numtxqueues 8 type veth peer name far7; ip link set far7 up",
+    );
     assert_events_are(&["ens5 boot 3498"], "ens6");
 
     sh("ip link set ens7 up");
@@ -66,7 +77,11 @@ fn no_hook_runs_for_a_restart_that_it_or_prejoin_caused() {
 #[test]
 fn a_slow_hook_holds_up_no_other_interface() {
     enter_node();
-    with_config("gate", config(r#"[ "$PREJOIN_INTERFACE" != ens6 ] || cat /run/lab/fifo"#)).exits(0);
+    with_config(
+        "gate",
+        config(r#"[ "$PREJOIN_INTERFACE" != ens6 ] || cat /run/lab/fifo"#),
+    )
+    .exits(0);
     let _daemon = daemon::start();
     sh("mkfifo /run/lab/fifo");
     add_pair("ens6", "far6");
@@ -79,9 +94,14 @@ fn a_slow_hook_holds_up_no_other_interface() {
 #[test]
 fn a_required_hook_that_fails_keeps_the_node_from_being_ready_until_it_has_succeeded() {
     enter_node();
-    with_config("gate", config("test -e /run/lab/fixed")).exits(1).says("on ens5, hook steer failed");
+    with_config("gate", config("test -e /run/lab/fixed"))
+        .exits(1)
+        .says("on ens5, hook steer failed");
     let status = prejoin("status --json").exits(1).json();
-    assert_eq!((&status["reason"], &status["links"][0]["hooks"]), (&json!("HookFailed"), &json!({"steer": false})));
+    assert_eq!(
+        (&status["reason"], &status["links"][0]["hooks"]),
+        (&json!("HookFailed"), &json!({"steer": false}))
+    );
 
     let _daemon = daemon::start_as(&mut prejoin_command("daemon --interval 500ms"));
     daemon::wait_for_metric("prejoin_ready 0");
@@ -119,9 +139,14 @@ fn under_block_a_failure_holds_the_join_and_an_optional_hook_is_only_reported() 
         )
     };
     with_config("gate", hooks(true)).exits(1);
-    assert!(read("/run/prejoin/verdict").starts_with("block") && !std::path::Path::new("/run/lab/early").exists());
+    assert!(
+        read("/run/prejoin/verdict").starts_with("block")
+            && !std::path::Path::new("/run/lab/early").exists()
+    );
     with_config("gate", hooks(false)).exits(0);
-    prejoin("status").exits(0).says("warning: hook a has failed on ens5");
+    prejoin("status")
+        .exits(0)
+        .says("warning: hook a has failed on ens5");
 }
 
 #[test]
@@ -131,12 +156,22 @@ fn a_hook_that_apply_brings_needs_consent_on_a_serving_node_and_is_then_run_by_t
     write("/run/prejoin/serving", "");
     let _daemon = daemon::start();
     let secret = config("# token=hunter2");
-    with_config("apply", &secret).exits(3).says("the eachLink hook steer");
+    with_config("apply", &secret)
+        .exits(3)
+        .says("the eachLink hook steer");
     with_config("apply --allow-disruption", &secret).exits(0);
     wait_until("it has run", || events() == ["ens5 new 3498"]);
     with_config("apply", &secret).exits(0);
-    assert_eq!(sh("find /run/prejoin -type f -perm -o+r -exec grep -l hunter2 {} + || true"), "");
-    with_config("config", secret.replace(r#""name""#, r#""once":true,"name""#)).exits(2).says("remove `once`");
+    assert_eq!(
+        sh("find /run/prejoin -type f -perm -o+r -exec grep -l hunter2 {} + || true"),
+        ""
+    );
+    with_config(
+        "config",
+        secret.replace(r#""name""#, r#""once":true,"name""#),
+    )
+    .exits(2)
+    .says("remove `once`");
 }
 
 #[test]
@@ -144,7 +179,9 @@ fn a_pods_link_runs_no_hook() {
     enter_node();
     with_config("gate", config("").replace("ens*", "en*")).exits(0);
     let _daemon = daemon::start();
-    sh("ip link add eni1a2b numrxqueues 8 numtxqueues 8 up type veth peer name eth0 netns vpc
-        ip link add lxc3c up type veth peer name eth1 netns vpc");
+    sh(
+        "ip link add eni1a2b numrxqueues 8 numtxqueues 8 up type veth peer name eth0 netns vpc
+        ip link add lxc3c up type veth peer name eth1 netns vpc",
+    );
     assert_events_are(&["ens5 boot 3498"], "ens6");
 }

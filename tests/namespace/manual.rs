@@ -27,30 +27,50 @@ const LINES_LEFT_OUT: &str = "\n…\n";
 
 fn pages() -> Vec<(PathBuf, String)> {
     let paths = [files_in(".", "md"), files_in("docs", "md")].concat();
-    paths.into_iter().map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+    paths
+        .into_iter()
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 fn blocks(language: &str) -> Vec<String> {
     let of_page = |text: &str| -> Vec<String> {
         let fenced = text.split("```").skip(1).step_by(2);
-        fenced.filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned())).collect()
+        fenced
+            .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
+            .collect()
     };
     pages().iter().flat_map(|(_, text)| of_page(text)).collect()
 }
 
 fn inline_code() -> Vec<String> {
-    let prose: String = pages().iter().flat_map(|(_, text)| text.split("```").step_by(2)).collect();
-    prose.split('`').skip(1).step_by(2).map(str::to_owned).collect()
+    let prose: String = pages()
+        .iter()
+        .flat_map(|(_, text)| text.split("```").step_by(2))
+        .collect();
+    prose
+        .split('`')
+        .skip(1)
+        .step_by(2)
+        .map(str::to_owned)
+        .collect()
 }
 
 pub fn enter_as_a_reader() {
     enter();
-    sh(&format!("CHECKOUT='{CHECKOUT}' BINARY='{BINARY}'\n{WORKING_DIRECTORY}"));
+    sh(&format!(
+        "CHECKOUT='{CHECKOUT}' BINARY='{BINARY}'\n{WORKING_DIRECTORY}"
+    ));
 }
 
 pub fn at_home(script: &str) -> Run {
     let script = format!("PATH=/run/home/bin:$PATH\n{script}");
-    run(command("bash").current_dir("/run/home").args(["-e", "-c", &script]), b"")
+    run(
+        command("bash")
+            .current_dir("/run/home")
+            .args(["-e", "-c", &script]),
+        b"",
+    )
 }
 
 /// Each script gets a node of its own.
@@ -64,7 +84,10 @@ fn as_a_reader(script: &str) -> Run {
 
 /// There is no systemd here, and so that is the only reason for which a command may fail.
 fn assert_succeeds(line: &str) {
-    let line = line.replace("FILE…", "FILE").replace("FILE", "config.yaml").replace("/mnt/image", "/run/image");
+    let line = line
+        .replace("FILE…", "FILE")
+        .replace("FILE", "config.yaml")
+        .replace("/mnt/image", "/run/image");
     let line = line.replace("HEX", &"0".repeat(64));
     // A veth takes the frames that its peer's program transmits only if it has GRO on.
     let run = as_a_reader(&format!(
@@ -82,12 +105,18 @@ fn assert_succeeds(line: &str) {
 #[test]
 fn every_config_is_valid_and_lints_clean() {
     enter_empty();
-    let files = files_in("config", "yaml").into_iter().map(|path| fs::read_to_string(path).unwrap());
+    let files = files_in("config", "yaml")
+        .into_iter()
+        .map(|path| fs::read_to_string(path).unwrap());
     let examples: Vec<_> = files.chain(blocks("yaml")).collect();
     assert!(examples.len() >= 9);
     for example in examples {
         with_config("config", &example).exits(0);
-        run(&mut prejoin_command("lint --strict --fragment --baked -"), example.as_bytes()).exits(0);
+        run(
+            &mut prejoin_command("lint --strict --fragment --baked -"),
+            example.as_bytes(),
+        )
+        .exits(0);
     }
 }
 
@@ -96,14 +125,20 @@ fn every_block_of_commands_succeeds() {
     let scripts = blocks("sh");
     assert!(scripts.len() >= 9);
     // The README's block builds the product and runs these very tests.
-    for script in scripts.iter().filter(|script| !script.contains("tests/run")) {
+    for script in scripts
+        .iter()
+        .filter(|script| !script.contains("tests/run"))
+    {
         as_a_reader(script).exits(0);
     }
 }
 
 #[test]
 fn every_command_in_the_prose_is_understood() {
-    let mut commands: Vec<_> = inline_code().into_iter().filter(|code| code.starts_with("prejoin ")).collect();
+    let mut commands: Vec<_> = inline_code()
+        .into_iter()
+        .filter(|code| code.starts_with("prejoin "))
+        .collect();
     commands.sort();
     commands.dedup();
     assert!(commands.len() >= 15);
@@ -125,8 +160,14 @@ fn every_command_is_in_the_manual_and_the_examples_in_its_help_are_understood() 
     let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let mut examples = 0;
     for name in names {
-        assert!(read(&format!("{CHECKOUT}/docs/commands.md")).contains(&format!("`{name}")), "{name}");
-        let help = prejoin(&format!("{name} --help")).exits(0).stdout.replace("\\\n", "");
+        assert!(
+            read(&format!("{CHECKOUT}/docs/commands.md")).contains(&format!("`{name}")),
+            "{name}"
+        );
+        let help = prejoin(&format!("{name} --help"))
+            .exits(0)
+            .stdout
+            .replace("\\\n", "");
         for example in help.lines().filter(|line| line.starts_with("  prejoin ")) {
             assert_succeeds(example);
             examples += 1;
@@ -140,11 +181,18 @@ fn all_output_that_is_shown_is_real() {
     let transcripts = blocks("console");
     assert!(transcripts.len() >= 3);
     for transcript in transcripts {
-        let (command, shown) = transcript.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
+        let (command, shown) = transcript
+            .strip_prefix("$ ")
+            .unwrap()
+            .split_once('\n')
+            .unwrap();
         let real = as_a_reader(&format!("{command} 2>&1")).stdout;
         let mut rest = real.as_str();
         for passage in format!("\n{shown}").split(LINES_LEFT_OUT).map(str::trim) {
-            rest = rest.split_once(passage).unwrap_or_else(|| panic!("{command} printed\n{real}\nnot\n{passage}")).1;
+            rest = rest
+                .split_once(passage)
+                .unwrap_or_else(|| panic!("{command} printed\n{real}\nnot\n{passage}"))
+                .1;
         }
     }
 }
@@ -152,18 +200,34 @@ fn all_output_that_is_shown_is_real() {
 #[test]
 fn every_link_leads_somewhere() {
     let anchor = |heading: &str| -> String {
-        let kept = heading.trim_start_matches(['#', ' ']).chars().filter(|c| c.is_alphanumeric() || " -".contains(*c));
+        let kept = heading
+            .trim_start_matches(['#', ' '])
+            .chars()
+            .filter(|c| c.is_alphanumeric() || " -".contains(*c));
         kept.collect::<String>().replace(' ', "-").to_lowercase()
     };
     for (path, text) in pages() {
-        for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+        for link in text
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap())
+        {
             let (file, section) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
             let has_section = || {
                 let page = fs::read_to_string(&target).unwrap();
-                page.lines().any(|line| line.starts_with('#') && anchor(line) == section)
+                page.lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == section)
             };
-            assert!(target.exists() && (section.is_empty() || has_section()), "{link} in {}", path.display());
+            assert!(
+                target.exists() && (section.is_empty() || has_section()),
+                "{link} in {}",
+                path.display()
+            );
         }
     }
 }
@@ -173,14 +237,19 @@ fn every_script_and_test_that_is_named_exists() {
     let (mut scripts, mut tests) = (0, 0);
     for code in inline_code() {
         let word = code.split(' ').next().unwrap();
-        if [".ci/", "benches/", "ebpf/", "packaging/", "tests/"].iter().any(|dir| word.starts_with(dir)) {
+        if [".ci/", "benches/", "ebpf/", "packaging/", "tests/"]
+            .iter()
+            .any(|dir| word.starts_with(dir))
+        {
             assert!(Path::new(CHECKOUT).join(word).exists(), "{word}");
             scripts += 1;
         } else if word.matches('_').count() >= 4
             && word.split('_').next() != Some("prejoin")
             && word == word.to_lowercase()
         {
-            sh(&format!("grep -rqE '(fn|def) {word}\\(' '{CHECKOUT}/src' '{CHECKOUT}/tests'"));
+            sh(&format!(
+                "grep -rqE '(fn|def) {word}\\(' '{CHECKOUT}/src' '{CHECKOUT}/tests'"
+            ));
             tests += 1;
         }
     }

@@ -19,7 +19,10 @@ fn config(mtu: u32) -> String {
 /// From here on a reload runs `first`, and then reads the drop-ins.
 fn on_reload(first: &str) {
     let load = "cat /run/systemd/network/*.d/*.conf 2>/dev/null | sed -n s/^MTUBytes=//p > /run/lab/loaded";
-    stand_in_for("networkctl", &format!("{first}\n{load}\ntouch /run/systemd/netif/links/*"));
+    stand_in_for(
+        "networkctl",
+        &format!("{first}\n{load}\ntouch /run/systemd/netif/links/*"),
+    );
 }
 
 /// The MTU that the stand-in read at its last reload.
@@ -29,8 +32,14 @@ pub fn loaded() -> Option<u32> {
 
 /// Gives the interface a `.network` file of its own. networkd, too, replaces its state files by renaming.
 pub fn manage(name: &str) {
-    write("/run/lab/state", format!("ADMIN_STATE=configured\nNETWORK_FILE=/run/systemd/network/70-{name}.network\n"));
-    sh(&format!("mv /run/lab/state /run/systemd/netif/links/{}", link(name)["ifindex"]));
+    write(
+        "/run/lab/state",
+        format!("ADMIN_STATE=configured\nNETWORK_FILE=/run/systemd/network/70-{name}.network\n"),
+    );
+    sh(&format!(
+        "mv /run/lab/state /run/systemd/netif/links/{}",
+        link(name)["ifindex"]
+    ));
 }
 
 pub fn enter_with_networkd() {
@@ -44,7 +53,9 @@ fn enter_with_a_reload_owed() {
     enter_with_networkd();
     manage("ens5");
     on_reload(FAIL);
-    with_config("gate", config(3498)).exits(1).says("Connection timed out");
+    with_config("gate", config(3498))
+        .exits(1)
+        .says("Connection timed out");
     on_reload("");
 }
 
@@ -67,7 +78,9 @@ fn a_reload_that_failed_is_made_by_the_next_apply_and_only_by_that() {
     assert_eq!(loaded(), Some(3498));
     assert_ready();
     on_reload(FAIL);
-    with_config("apply", config(3498)).exits(0).says("Unchanged");
+    with_config("apply", config(3498))
+        .exits(0)
+        .says("Unchanged");
 }
 
 #[test]
@@ -89,7 +102,9 @@ fn a_revert_whose_reload_failed_or_was_killed_is_finished_by_the_next() {
         with_config("apply", config(3498)).exits(0);
         on_reload(fault);
         assert_eq!((prejoin("revert").code, loaded()), (code, Some(3498)));
-        prejoin("status").exits(1).says("its reload has not finished");
+        prejoin("status")
+            .exits(1)
+            .says("its reload has not finished");
         on_reload("");
         prejoin("revert").exits(0);
         assert_eq!((loaded(), state("ens5")), (None, BOOTED), "{fault}");
@@ -109,12 +124,17 @@ fn the_daemon_makes_a_reload_that_is_owed() {
 fn on_a_serving_node_a_reload_that_is_owed_needs_consent() {
     enter_with_a_reload_owed();
     write("/run/prejoin/serving", "");
-    assert_eq!(with_config("plan --json", config(3498)).exits(0).json()["needsDisruption"], true);
+    assert_eq!(
+        with_config("plan --json", config(3498)).exits(0).json()["needsDisruption"],
+        true
+    );
     with_config("apply", config(3498)).exits(3);
 
     let _daemon = daemon::start();
     sh("ip link set ens5 txqueuelen 5");
-    wait_until("the daemon has made a pass", || link("ens5")["txqlen"] == 2000);
+    wait_until("the daemon has made a pass", || {
+        link("ens5")["txqlen"] == 2000
+    });
     assert_not_ready("ReloadOwed");
     assert_eq!(loaded(), None);
 
@@ -128,24 +148,37 @@ fn a_reload_that_hangs_starves_neither_other_interfaces_nor_the_watchdog() {
     enter_with_networkd();
     with_config("apply", config(3498)).exits(0);
     on_reload("[ -e /run/lab/hanging ] || { echo $$ > /run/lab/hanging; exec sleep 60; }");
-    let (socket, heartbeats) = (UnixDatagram::bind("/run/lab/notify").unwrap(), Arc::new(AtomicUsize::new(0)));
+    let (socket, heartbeats) = (
+        UnixDatagram::bind("/run/lab/notify").unwrap(),
+        Arc::new(AtomicUsize::new(0)),
+    );
     let counter = Arc::clone(&heartbeats);
     std::thread::spawn(move || {
         let mut message = [0; 256];
         while let Ok(length) = socket.recv(&mut message) {
-            counter.fetch_add(message[..length].starts_with(b"WATCHDOG=1").into(), Ordering::Relaxed);
+            counter.fetch_add(
+                message[..length].starts_with(b"WATCHDOG=1").into(),
+                Ordering::Relaxed,
+            );
         }
     });
     let _daemon = daemon::start_with_watchdog();
 
     add_pair("ens6", "far6");
     manage("ens6");
-    wait_until("the reload hangs", || std::fs::metadata("/run/lab/hanging").is_ok_and(|file| file.len() > 0));
+    wait_until("the reload hangs", || {
+        std::fs::metadata("/run/lab/hanging").is_ok_and(|file| file.len() > 0)
+    });
     let before = heartbeats.load(Ordering::Relaxed);
     sh("ip link set ens5 mtu 9001");
     wait_until("ens5 is repaired", || link("ens5")["mtu"] == 3498);
-    wait_until("the watchdog is fed", || heartbeats.load(Ordering::Relaxed) > before + 3);
-    assert!(is_alive("/run/lab/hanging"), "the daemon went on only after the reload had ended");
+    wait_until("the watchdog is fed", || {
+        heartbeats.load(Ordering::Relaxed) > before + 3
+    });
+    assert!(
+        is_alive("/run/lab/hanging"),
+        "the daemon went on only after the reload had ended"
+    );
     sh("kill $(cat /run/lab/hanging)");
 }
 
@@ -155,10 +188,15 @@ fn after_a_reload_apply_and_the_first_hook_wait_for_the_default_routes() {
     manage("ens5");
     sh("echo 0 > /proc/sys/net/ipv6/conf/ens5/disable_ipv6; ip route flush default");
     let list = "ip -4 route show default; ip -6 route show default";
-    for route in ["default via 192.0.2.1 dev ens5 proto dhcp", "default via fe80::1 dev ens5 proto ra"] {
+    for route in [
+        "default via 192.0.2.1 dev ens5 proto dhcp",
+        "default via fe80::1 dev ens5 proto ra",
+    ] {
         sh(&format!("ip route add {route}"));
         let routes = sh(list);
-        on_reload(&format!("ip route delete {route}; setsid sh -c 'sleep 1; ip route add {route}' >/dev/null 2>&1 &"));
+        on_reload(&format!(
+            "ip route delete {route}; setsid sh -c 'sleep 1; ip route add {route}' >/dev/null 2>&1 &"
+        ));
 
         let hook = format!("hooks: [{{name: first, run: '({list}) > /run/lab/routes'}}]");
         with_config("gate", format!("{hook}\n{}", config(3498))).exits(0);
@@ -172,11 +210,16 @@ fn after_a_reload_apply_and_the_first_hook_wait_for_the_default_routes() {
 fn a_second_reload_waits_for_what_the_first_one_lost() {
     enter_with_networkd();
     manage("ens5");
-    let (config, route) = (format!("timeout: 3s\n{}", config(3498)), "default via 192.0.2.1 dev ens5 proto dhcp");
+    let (config, route) = (
+        format!("timeout: 3s\n{}", config(3498)),
+        "default via 192.0.2.1 dev ens5 proto dhcp",
+    );
     sh(&format!("ip route flush default; ip route add {route}"));
     on_reload("ip route flush default");
     for _ in 0..2 {
-        with_config("gate", &config).exits(1).says("did not get its addresses and default routes back");
+        with_config("gate", &config)
+            .exits(1)
+            .says("did not get its addresses and default routes back");
         assert_not_ready("ReloadOwed");
     }
     on_reload(&format!("ip route add {route}"));

@@ -21,11 +21,20 @@ fn enter_with_daemon() -> Background {
 #[track_caller]
 fn assert_reason(reason: Option<&str>) -> Value {
     let status = prejoin("status --json").json();
-    assert_eq!((&status["ready"], &status["reason"]), (&json!(reason.is_none()), &json!(reason)), "{status}");
-    let line = reason.map_or("Ready:  yes".to_owned(), |reason| format!("Ready:  no, {reason}: "));
+    assert_eq!(
+        (&status["ready"], &status["reason"]),
+        (&json!(reason.is_none()), &json!(reason)),
+        "{status}"
+    );
+    let line = reason.map_or("Ready:  yes".to_owned(), |reason| {
+        format!("Ready:  no, {reason}: ")
+    });
     let fails = reason.is_some_and(|reason| reason != "NoConfig") || status["held"] == true;
     let text = prejoin("status").exits(fails.into()).stdout;
-    assert!(text.lines().any(|printed| printed.starts_with(&line)), "{text}");
+    assert!(
+        text.lines().any(|printed| printed.starts_with(&line)),
+        "{text}"
+    );
     if fs::exists(METRICS).unwrap() {
         wait_for_metric(&format!("prejoin_ready {}", u8::from(reason.is_none())));
     }
@@ -40,7 +49,12 @@ pub fn assert_ready() -> Value {
 #[track_caller]
 pub fn assert_not_ready(reason: &str) -> Value {
     let status = assert_reason(Some(reason));
-    assert!(status["message"].as_str().is_some_and(|message| !message.is_empty()), "{status}");
+    assert!(
+        status["message"]
+            .as_str()
+            .is_some_and(|message| !message.is_empty()),
+        "{status}"
+    );
     status
 }
 
@@ -61,7 +75,12 @@ fn a_failed_gate_gives_its_reason_until_an_apply_succeeds_and_then_stays_as_hist
     for (policy, config, reason, result) in [
         ("join", "mut: 1", "InvalidConfig", "invalid-config"),
         ("join", too_many_queues, "SettingRefused", "failed"),
-        ("join", "interfaces: [{match: {name: ens9}, mtu: 1500}]", "NoInterface", "failed"),
+        (
+            "join",
+            "interfaces: [{match: {name: ens9}, mtu: 1500}]",
+            "NoInterface",
+            "failed",
+        ),
         ("join", CONFIG, "XdpRefused", "failed"),
         ("block", too_many_queues, "GateFailed", "failed"),
         ("block", CONFIG, "XdpRefused", "failed"),
@@ -82,7 +101,9 @@ fn a_gate_that_is_killed_before_it_tunes_has_failed() {
     enter();
     write("/etc/prejoin/config.yaml", CONFIG);
     let gate = Background::start(&mut prejoin_command("gate"));
-    wait_until("the gate has begun", || prejoin("status --json").json()["gate"]["result"] == "unfinished");
+    wait_until("the gate has begun", || {
+        prejoin("status --json").json()["gate"]["result"] == "unfinished"
+    });
     assert_not_ready("GateRunning");
     drop(gate);
     assert_not_ready("GateFailed");
@@ -93,11 +114,21 @@ fn an_interface_whose_xdp_was_refused_is_not_in_sync_and_only_a_required_one_cou
     let _daemon = enter_with_daemon();
     sh(REFUSE_XDP);
     with_config("gate", CONFIG).exits(1);
-    assert_eq!((state("ens5"), &assert_not_ready("XdpRefused")["links"][0]["inSync"]), (TUNED, &json!(false)));
+    assert_eq!(
+        (
+            state("ens5"),
+            &assert_not_ready("XdpRefused")["links"][0]["inSync"]
+        ),
+        (TUNED, &json!(false))
+    );
     assert!(!prejoin("status").stdout.contains("In sync."));
     wait_for_metric(r#"prejoin_link_in_sync{link="ens5"} 0"#);
 
-    with_config("apply", "interfaces: [{match: {name: ens5}, xdp: native, required: false}]").exits(0);
+    with_config(
+        "apply",
+        "interfaces: [{match: {name: ens5}, xdp: native, required: false}]",
+    )
+    .exits(0);
     assert_eq!(assert_ready()["links"][0]["inSync"], false);
     wait_for_metric(r#"prejoin_link_in_sync{link="ens5"} 0"#);
 
@@ -110,7 +141,8 @@ fn an_interface_whose_xdp_was_refused_is_not_in_sync_and_only_a_required_one_cou
 fn readiness_follows_the_interfaces_of_required_rules() {
     enter();
     add_pair("ens6", "far6");
-    let rules = "{match: {name: ens6}, mtu: 3498}, {match: {name: ens5}, mtu: 3498, required: false}";
+    let rules =
+        "{match: {name: ens6}, mtu: 3498}, {match: {name: ens5}, mtu: 3498, required: false}";
     with_config("apply", format!("repair: none\ninterfaces: [{rules}]")).exits(0);
     let _daemon = daemon::start();
     sh("ip link set ens6 mtu 1400");
@@ -145,11 +177,18 @@ fn an_apply_that_was_rolled_back_leaves_a_ready_node_ready() {
 #[test]
 fn a_late_interface_is_ready_without_a_probe() {
     let _daemon = enter_with_daemon();
-    with_config("apply", "interfaces: [{match: {name: ens*}, xdp: native, mtu: 3498}]").exits(0);
+    with_config(
+        "apply",
+        "interfaces: [{match: {name: ens*}, xdp: native, mtu: 3498}]",
+    )
+    .exits(0);
     sh("ip link add ens6 up mtu 9001 type veth peer name far6 netns vpc");
     wait_for_metric(r#"prejoin_link_in_sync{link="ens6"} 1"#);
     let late = assert_ready()["links"][1].take();
-    assert_eq!((&late["name"], &late["xdp"]["proved"]), (&json!("ens6"), &json!(false)));
+    assert_eq!(
+        (&late["name"], &late["xdp"]["proved"]),
+        (&json!("ens6"), &json!(false))
+    );
     assert_eq!(link("ens6")["mtu"], 3498);
 }
 
@@ -161,20 +200,39 @@ fn a_hook_gets_the_same_answer_from_its_variable_its_report_and_status() {
     );
     let sees = |policy: &str, earlier: Value, reason: Option<&str>| {
         let hooks = json!([earlier, {"name": "record", "run": format!("{record} || true")}]);
-        with_config("gate", format!("onFailure: {policy}\nhooks: {hooks}\n{CONFIG}"));
+        with_config(
+            "gate",
+            format!("onFailure: {policy}\nhooks: {hooks}\n{CONFIG}"),
+        );
         assert_eq!(read("/run/lab/told").trim(), reason.is_none().to_string());
         for file in ["/run/lab/report", "/run/lab/status"] {
             let seen: Value = serde_json::from_str(&read(file)).unwrap();
-            assert_eq!((&seen["ready"], &seen["reason"]), (&json!(reason.is_none()), &json!(reason)), "{file}");
+            assert_eq!(
+                (&seen["ready"], &seen["reason"]),
+                (&json!(reason.is_none()), &json!(reason)),
+                "{file}"
+            );
             assert!(reason.is_none() || seen["message"].is_string(), "{file}");
         }
         sh("cd /run/lab; rm told report status");
     };
     sees("block", json!({"name": "earlier", "run": "true"}), None);
-    sees("join", json!({"name": "earlier", "run": "false", "required": false}), None);
-    sees("join", json!({"name": "earlier", "run": "false"}), Some("HookFailed"));
+    sees(
+        "join",
+        json!({"name": "earlier", "run": "false", "required": false}),
+        None,
+    );
+    sees(
+        "join",
+        json!({"name": "earlier", "run": "false"}),
+        Some("HookFailed"),
+    );
     sh(REFUSE_XDP);
-    sees("join", json!({"name": "earlier", "run": "true"}), Some("XdpRefused"));
+    sees(
+        "join",
+        json!({"name": "earlier", "run": "true"}),
+        Some("XdpRefused"),
+    );
 }
 
 #[test]
@@ -194,7 +252,11 @@ fn a_hook_that_failed_or_was_cut_off_counts_while_the_config_in_force_requires_i
 #[test]
 fn a_failed_after_kubelet_hook_leaves_the_node_ready() {
     let _daemon = enter_with_daemon();
-    with_config("gate", format!("hooks: [{{name: late, when: afterKubelet, run: exit 1}}]\n{CONFIG}")).exits(0);
+    with_config(
+        "gate",
+        format!("hooks: [{{name: late, when: afterKubelet, run: exit 1}}]\n{CONFIG}"),
+    )
+    .exits(0);
     prejoin("gate --after-kubelet").exits(1);
     assert_ready();
 }
@@ -202,20 +264,38 @@ fn a_failed_after_kubelet_hook_leaves_the_node_ready() {
 #[test]
 fn after_release_status_does_not_say_that_the_join_is_held() {
     enter_node();
-    with_config("gate", "{onFailure: block, hooks: [{name: licence, run: exit 1}]}").exits(1);
+    with_config(
+        "gate",
+        "{onFailure: block, hooks: [{name: licence, run: exit 1}]}",
+    )
+    .exits(1);
     assert_eq!(assert_not_ready("HookFailed")["held"], true);
     prejoin("release").exits(0);
     let status = assert_not_ready("HookFailed");
-    assert_eq!((&status["held"], &status["gate"]["verdict"]), (&json!(false), &json!("join")));
+    assert_eq!(
+        (&status["held"], &status["gate"]["verdict"]),
+        (&json!(false), &json!("join"))
+    );
     let Run { stdout, stderr, .. } = prejoin("status");
     let text = stdout + &stderr;
-    assert!(["is held", "holds the join", "prejoin release"].iter().all(|words| !text.contains(words)), "{text}");
+    assert!(
+        ["is held", "holds the join", "prejoin release"]
+            .iter()
+            .all(|words| !text.contains(words)),
+        "{text}"
+    );
 }
 
 #[test]
 fn uninstall_removes_the_metrics_file_wherever_it_is() {
     enter();
-    for (arguments, file) in [("daemon", METRICS), ("daemon --metrics-file /run/lab/own.prom", "/run/lab/own.prom")] {
+    for (arguments, file) in [
+        ("daemon", METRICS),
+        (
+            "daemon --metrics-file /run/lab/own.prom",
+            "/run/lab/own.prom",
+        ),
+    ] {
         prejoin("install").exits(0);
         let mut daemon = daemon::start_as(&mut prejoin_command(arguments));
         daemon.signal(Signal::SIGTERM);
@@ -230,18 +310,29 @@ fn uninstall_removes_the_metrics_file_wherever_it_is() {
 fn an_alert_fires() -> bool {
     let metrics = read(METRICS);
     let holds = |term: &str| {
-        let samples =
-            metrics.lines().filter_map(|line| Some((line.split(['{', ' ']).next()?, line.rsplit(' ').next()?)));
-        samples.map(Some).any(|sample| sample == term.split_once(" == "))
+        let samples = metrics
+            .lines()
+            .filter_map(|line| Some((line.split(['{', ' ']).next()?, line.rsplit(' ').next()?)));
+        samples
+            .map(Some)
+            .any(|sample| sample == term.split_once(" == "))
     };
-    let alerts = include_str!("../../docs/daemon.md").lines().filter_map(|line| line.trim().strip_prefix("expr: "));
-    alerts.map(|alert| alert.split(" and ")).any(|mut terms| terms.all(holds))
+    let alerts = include_str!("../../docs/daemon.md")
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("expr: "));
+    alerts
+        .map(|alert| alert.split(" and "))
+        .any(|mut terms| terms.all(holds))
 }
 
 #[test]
 fn the_documented_alerts_fire_after_a_failed_gate_and_stop_after_an_apply() {
     let _daemon = enter_with_daemon();
-    with_config("gate", format!("hooks: [{{name: licence, run: exit 1}}]\n{CONFIG}")).exits(1);
+    with_config(
+        "gate",
+        format!("hooks: [{{name: licence, run: exit 1}}]\n{CONFIG}"),
+    )
+    .exits(1);
     wait_for_metric("prejoin_hook_success{hook=\"licence\"} 0");
     assert!(an_alert_fires());
     with_config("apply", CONFIG).exits(0);
@@ -277,7 +368,9 @@ fn a_refusal_follows_an_interface_that_comes_back_with_another_index() {
     sh(REFUSE_XDP);
     with_config("gate", CONFIG).exits(1);
     let index = link("ens5")["ifindex"].take();
-    sh(&format!("ip netns add away; ip link set ens5 netns away; ip link add name usurper index {index} type bridge"));
+    sh(&format!(
+        "ip netns add away; ip link set ens5 netns away; ip link add name usurper index {index} type bridge"
+    ));
     sh("ip -n away link set ens5 netns $$; ip link set ens5 up");
     assert_ne!(link("ens5")["ifindex"], index);
     assert_not_ready("XdpRefused");

@@ -14,7 +14,9 @@ fn lives_its_whole_life(settings: &str, reader: &str, expected: &str, drift: &st
     with_config("apply", rule(settings)).exits(0);
     assert_ne!(original.trim(), expected);
     assert_eq!(sh(reader).trim(), expected);
-    with_config("apply", rule(settings)).exits(0).says("Unchanged");
+    with_config("apply", rule(settings))
+        .exits(0)
+        .says("Unchanged");
 
     sh(drift);
     prejoin("status").exits(1).says("differs");
@@ -33,7 +35,12 @@ fn lives_its_whole_life(settings: &str, reader: &str, expected: &str, drift: &st
 fn offloads_are_applied_repaired_and_reverted() {
     let reader = "ethtool -k ens5 | grep -E '^(generic-receive-offload|rx-checksumming)'";
     let expected = "rx-checksumming: off\ngeneric-receive-offload: on";
-    lives_its_whole_life("offloads: {gro: true, rx-checksum: false}", reader, expected, "ethtool -K ens5 gro off");
+    lives_its_whole_life(
+        "offloads: {gro: true, rx-checksum: false}",
+        reader,
+        expected,
+        "ethtool -K ens5 gro off",
+    );
 }
 
 #[test]
@@ -49,13 +56,23 @@ fn the_tx_queue_length_is_applied_repaired_and_reverted() {
 #[test]
 fn rps_is_applied_repaired_and_reverted() {
     let masks = "cat /sys/class/net/ens5/queues/rx-*/rps_cpus | tr -d '0,\\n'";
-    lives_its_whole_life("rps: {cpus: 0-1}", masks, "33333333", "echo 1 > /sys/class/net/ens5/queues/rx-7/rps_cpus");
+    lives_its_whole_life(
+        "rps: {cpus: 0-1}",
+        masks,
+        "33333333",
+        "echo 1 > /sys/class/net/ens5/queues/rx-7/rps_cpus",
+    );
 }
 
 #[test]
 fn xps_is_applied_repaired_and_reverted() {
     let masks = "cat /sys/class/net/ens5/queues/tx-*/xps_cpus | tr -d '0,\\n'";
-    lives_its_whole_life("xps: {cpus: 0-1}", masks, "12121212", "echo 3 > /sys/class/net/ens5/queues/tx-0/xps_cpus");
+    lives_its_whole_life(
+        "xps: {cpus: 0-1}",
+        masks,
+        "12121212",
+        "echo 3 > /sys/class/net/ens5/queues/tx-0/xps_cpus",
+    );
 }
 
 #[test]
@@ -82,7 +99,11 @@ fn sysctls_are_applied_repaired_and_reverted_and_no_other_interfaces_change() {
 fn a_sysctl_follows_its_interface_through_a_rename_and_leaves_the_new_holder_of_the_name_alone() {
     enter();
     let announce = |name: &str| read(&format!("/proc/sys/net/ipv4/conf/{name}/arp_announce"));
-    with_config("apply", "interfaces: [{match: {mac: '02:00:00:00:00:05'}, sysctl: {ipv4.arp_announce: 2}}]").exits(0);
+    with_config(
+        "apply",
+        "interfaces: [{match: {mac: '02:00:00:00:00:05'}, sysctl: {ipv4.arp_announce: 2}}]",
+    )
+    .exits(0);
     sh("ip link set ens5 down; ip link set ens5 name new.5; ip link add ens5 type veth peer name other
         echo 1 | tee /proc/sys/net/ipv4/conf/ens5/arp_announce /proc/sys/net/ipv4/conf/new.5/arp_announce");
     let _daemon = daemon::start();
@@ -94,14 +115,23 @@ fn a_sysctl_follows_its_interface_through_a_rename_and_leaves_the_new_holder_of_
 #[test]
 fn undo_puts_back_napi_and_sysctls_and_leaves_ipv6_its_mtu() {
     enter();
-    let all = || sh("cd /proc/sys/net; grep -rs . ipv4/conf ipv6/conf /sys/class/net/ens5/gro_flush_timeout || true");
+    let all = || {
+        sh(
+            "cd /proc/sys/net; grep -rs . ipv4/conf ipv6/conf /sys/class/net/ens5/gro_flush_timeout || true",
+        )
+    };
     let original = all();
     let settings = "mtu: 3000, napi: {groFlushTimeout: 1ms}, sysctl: {ipv4.arp_announce: 2, ipv6.hop_limit: 999}";
-    with_config("apply", rule(settings)).exits(1).says("sysctl.ipv6.hop_limit 999").says("Rolled back");
+    with_config("apply", rule(settings))
+        .exits(1)
+        .says("sysctl.ipv6.hop_limit 999")
+        .says("Rolled back");
     assert_eq!(all(), original);
 
     use_only_ipv6();
-    with_config("apply", rule("sysctl: {ipv6.disable_ipv6: 1}")).exits(1).says("delete the IPv6 addresses");
+    with_config("apply", rule("sysctl: {ipv6.disable_ipv6: 1}"))
+        .exits(1)
+        .says("delete the IPv6 addresses");
 }
 
 #[test]
@@ -119,16 +149,30 @@ fn a_value_or_a_key_that_cannot_be_right_is_refused_as_the_config_is_read() {
         ("privFlags: {}", "when: eachLink"),
         ("rings: {tx-push-buf-len: 224}", "when: eachLink"),
     ] {
-        assert!(!with_config("config", rule(settings)).exits(2).says(fix).stderr.contains('?'));
+        assert!(
+            !with_config("config", rule(settings))
+                .exits(2)
+                .says(fix)
+                .stderr
+                .contains('?')
+        );
     }
-    let shown = |queues| with_config("config", rule(&format!("rss: {{queues: {queues}}}"))).exits(0).stdout;
+    let shown = |queues| {
+        with_config("config", rule(&format!("rss: {{queues: {queues}}}")))
+            .exits(0)
+            .stdout
+    };
     assert_eq!(shown("[1, 2-3]"), shown("1-3"));
 }
 
 #[test]
 fn rss_is_not_asked_for_without_a_rule_or_on_an_interface_that_is_down() {
     enter();
-    let asks = |settings| with_config("apply -v", rule(settings)).stderr.contains("RSS of ens5");
+    let asks = |settings| {
+        with_config("apply -v", rule(settings))
+            .stderr
+            .contains("RSS of ens5")
+    };
     assert!(!asks("queues: {rx: 2}") && asks("rss: {queues: all}"));
     sh("ip link set ens5 down");
     assert!(!asks("rss: {queues: all}"));
@@ -141,7 +185,9 @@ fn offloads_that_changed_as_a_side_effect_come_back_with_undo_and_revert() {
     let offloads = || sh("ethtool -k ens5");
     let original = offloads();
     sh("ip -n vpc link set far mtu 9001");
-    with_config("apply", rule("offloads: {sg: false}, xdp: native")).exits(1).says("Rolled back");
+    with_config("apply", rule("offloads: {sg: false}, xdp: native"))
+        .exits(1)
+        .says("Rolled back");
     assert_eq!(offloads(), original);
 
     with_config("apply", rule("offloads: {sg: false}")).exits(0);
@@ -160,7 +206,10 @@ fn steering_covers_queues_that_the_same_apply_adds() {
     enter();
     sh("ethtool -L ens5 rx 2");
     with_config("apply", rule("queues: {rx: 3}, rps: {cpus: 1}")).exits(0);
-    assert_eq!(sh("cat /sys/class/net/ens5/queues/rx-*/rps_cpus | tr -d '0,\\n'"), "222");
+    assert_eq!(
+        sh("cat /sys/class/net/ens5/queues/rx-*/rps_cpus | tr -d '0,\\n'"),
+        "222"
+    );
 }
 
 #[test]
@@ -173,13 +222,19 @@ fn what_veth_lacks_is_refused_before_any_write() {
         ("offloads: {lro: true}", "offloads.lro is fixed at false"),
         ("offloads: {turbo: true}", "ens5 has no offloads.turbo"),
         ("rss: {queues: 1}", "ens5 has no rss.queues"),
-        ("sysctl: {ipv4.rp_filtr: 0}", "did you mean `ipv4.rp_filter`"),
+        (
+            "sysctl: {ipv4.rp_filtr: 0}",
+            "did you mean `ipv4.rp_filter`",
+        ),
         ("sysctl: {ipv4.mc_forwarding: 1}", "can only be read"),
         ("sysctl: {ipv6.mtu: 1400}", "set `mtu`"),
         ("napi: {deferHardIrqs: 4000000000}", "takes 0 to 2147483647"),
         ("rps: {cpus: 8000}", "names CPU 8000"),
     ] {
-        with_config("apply", rule(&format!("mtu: 1500, {settings}"))).exits(1).says(cause).says("nothing was changed");
+        with_config("apply", rule(&format!("mtu: 1500, {settings}")))
+            .exits(1)
+            .says(cause)
+            .says("nothing was changed");
     }
     assert_eq!(state("ens5"), BOOTED);
 }
@@ -188,8 +243,17 @@ fn what_veth_lacks_is_refused_before_any_write() {
 fn a_link_of_the_same_name_in_another_namespaces_sysfs_is_not_taken_for_ours() {
     enter();
     sh("ip -n vpc link add ens5 type veth peer name other");
-    under("nsenter --net=/run/netns/vpc", "apply -c -", &rule("rps: {cpus: 0}")).exits(1).says("own sysfs");
-    assert_eq!(sh("cat /sys/class/net/ens5/queues/rx-0/rps_cpus | tr -d '0,\\n'"), "");
+    under(
+        "nsenter --net=/run/netns/vpc",
+        "apply -c -",
+        &rule("rps: {cpus: 0}"),
+    )
+    .exits(1)
+    .says("own sysfs");
+    assert_eq!(
+        sh("cat /sys/class/net/ens5/queues/rx-0/rps_cpus | tr -d '0,\\n'"),
+        ""
+    );
 }
 
 #[test]
@@ -206,7 +270,12 @@ fn an_offload_that_is_requested_but_off_is_told_apart_from_one_that_is_off() {
 #[test]
 fn an_optional_rule_keeps_the_offloads_that_did_read_back() {
     enter();
-    with_config("apply", rule("offloads: {gro: true, sg: false, tso: true}, required: false")).exits(0).says("warning");
+    with_config(
+        "apply",
+        rule("offloads: {gro: true, sg: false, tso: true}, required: false"),
+    )
+    .exits(0)
+    .says("warning");
     assert!(sh("ethtool -k ens5").contains("generic-receive-offload: on"));
 }
 
@@ -229,7 +298,14 @@ fn masks_that_no_rule_manages_come_back_with_their_queues() {
 fn rps_passes_over_isolated_cpus() {
     enter();
     // A stand-in for booting with isolcpus=1.
-    sh("echo 1 > /run/lab/isolated; mount --bind /run/lab/isolated /sys/devices/system/cpu/isolated");
-    with_config("plan", rule("rps: {cpus: 1}")).exits(1).says("offline or isolated");
-    assert_eq!(with_config("plan --json", rule("rps: {cpus: 0-1}")).json()["changes"][0]["to"], "0");
+    sh(
+        "echo 1 > /run/lab/isolated; mount --bind /run/lab/isolated /sys/devices/system/cpu/isolated",
+    );
+    with_config("plan", rule("rps: {cpus: 1}"))
+        .exits(1)
+        .says("offline or isolated");
+    assert_eq!(
+        with_config("plan --json", rule("rps: {cpus: 0-1}")).json()["changes"][0]["to"],
+        "0"
+    );
 }

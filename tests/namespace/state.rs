@@ -9,13 +9,19 @@ use crate::lab::*;
 const NEWER: &str = r#"{"version": 2, "other": []}"#;
 const ORIGINALS: &str = "/run/prejoin/originals.json";
 const ONCE: &str = "/var/lib/prejoin/once.json";
-const ONCE_HOOK: &str = "hooks: [{name: format, once: true, run: 'echo ran >> /run/lab/runs; sleep 1'}]";
+const ONCE_HOOK: &str =
+    "hooks: [{name: format, once: true, run: 'echo ran >> /run/lab/runs; sleep 1'}]";
 
 #[test]
 fn an_apply_that_cannot_save_its_config_fails_and_leaves_the_interfaces_as_they_were() {
     enter();
-    for obstacle in ["mkdir active.json".to_owned(), format!("echo '{NEWER}' > active.json")] {
-        sh(&format!("rm -rf /run/prejoin; mkdir /run/prejoin; cd /run/prejoin; {obstacle}"));
+    for obstacle in [
+        "mkdir active.json".to_owned(),
+        format!("echo '{NEWER}' > active.json"),
+    ] {
+        sh(&format!(
+            "rm -rf /run/prejoin; mkdir /run/prejoin; cd /run/prejoin; {obstacle}"
+        ));
         with_config("apply", CONFIG).exits(1).says("active.json");
         assert_eq!(state("ens5"), BOOTED, "{obstacle}");
     }
@@ -24,14 +30,30 @@ fn an_apply_that_cannot_save_its_config_fails_and_leaves_the_interfaces_as_they_
 #[test]
 fn no_command_overwrites_or_removes_a_state_file_of_a_newer_version() {
     enter_node();
-    let hooks = "hooks: [{name: early, run: 'true'}, {name: late, when: afterKubelet, run: 'true'}]";
+    let hooks =
+        "hooks: [{name: early, run: 'true'}, {name: late, when: afterKubelet, run: 'true'}]";
     write("/etc/prejoin/config.yaml", format!("{hooks}\n{CONFIG}"));
-    for name in ["active", "originals", "proofs", "gate", "gate-config", "links", "daemon"] {
+    for name in [
+        "active",
+        "originals",
+        "proofs",
+        "gate",
+        "gate-config",
+        "links",
+        "daemon",
+    ] {
         sh("rm -rf /run/prejoin; ip link set ens5 mtu 9001; ethtool -L ens5 rx 8 tx 8");
         let path = format!("/run/prejoin/{name}.json");
         write(&path, NEWER);
-        for arguments in ["apply", "gate", "gate --after-kubelet", "daemon", "release", "revert", "uninstall --revert"]
-        {
+        for arguments in [
+            "apply",
+            "gate",
+            "gate --after-kubelet",
+            "daemon",
+            "release",
+            "revert",
+            "uninstall --revert",
+        ] {
             if arguments == "daemon" {
                 let mut daemon = daemon::start();
                 daemon.signal(Signal::SIGTERM);
@@ -39,7 +61,11 @@ fn no_command_overwrites_or_removes_a_state_file_of_a_newer_version() {
             } else {
                 prejoin(arguments);
             }
-            assert_eq!(std::fs::read_to_string(&path).ok().as_deref(), Some(NEWER), "{path} after {arguments}");
+            assert_eq!(
+                std::fs::read_to_string(&path).ok().as_deref(),
+                Some(NEWER),
+                "{path} after {arguments}"
+            );
         }
     }
 }
@@ -79,9 +105,16 @@ fn leave_and_come_back(meanwhile: impl FnOnce()) {
 fn originals_follow_an_interface_that_comes_back_with_another_index() {
     enter();
     let index = link("ens5")["ifindex"].take();
-    leave_and_come_back(|| drop(sh(&format!("ip link add name usurper index {index} mtu 1400 type bridge"))));
+    leave_and_come_back(|| {
+        drop(sh(&format!(
+            "ip link add name usurper index {index} mtu 1400 type bridge"
+        )))
+    });
     prejoin("revert").exits(0);
-    assert_eq!((state("ens5"), &link("usurper")["mtu"]), (BOOTED, &1400.into()));
+    assert_eq!(
+        (state("ens5"), &link("usurper")["mtu"]),
+        (BOOTED, &1400.into())
+    );
 }
 
 #[test]
@@ -97,8 +130,12 @@ fn the_daemon_keeps_the_originals_of_an_interface_that_is_away() {
     enter();
     let _daemon = daemon::start();
     let index = link("ens5")["ifindex"].take();
-    for (round, meanwhile) in
-        ["true".to_owned(), format!("ip link add name usurper index {index} type bridge")].iter().enumerate()
+    for (round, meanwhile) in [
+        "true".to_owned(),
+        format!("ip link add name usurper index {index} type bridge"),
+    ]
+    .iter()
+    .enumerate()
     {
         leave_and_come_back(|| {
             sh(meanwhile);
@@ -122,7 +159,12 @@ fn the_daemon_forgets_a_deleted_link_even_if_it_was_renamed_out_of_its_rule() {
     sh("ip link delete ens6; ip link delete other");
     wait_until("only ens5 and ens8 have originals", || {
         let originals: serde_json::Value = serde_json::from_str(&read(ORIGINALS)).unwrap();
-        originals["links"].as_array().unwrap().iter().map(|link| &link["name"]).eq(["ens5", "ens8"])
+        originals["links"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|link| &link["name"])
+            .eq(["ens5", "ens8"])
     });
 }
 
@@ -130,9 +172,17 @@ fn the_daemon_forgets_a_deleted_link_even_if_it_was_renamed_out_of_its_rule() {
 fn a_once_hook_is_not_run_when_its_success_could_not_be_recorded() {
     enter_node();
     write("/run/lab/runs", "");
-    sh("mkdir -p /var/lib/prejoin; mount -t tmpfs -o size=4k small /var/lib/prejoin; echo >/var/lib/prejoin/filler");
-    with_config("gate", ONCE_HOOK).exits(1).says("free some space");
-    sh(&format!("rm /var/lib/prejoin/filler; ln -s /run/lab/elsewhere {ONCE}"));
-    with_config("gate", ONCE_HOOK).exits(1).says("not a regular file");
+    sh(
+        "mkdir -p /var/lib/prejoin; mount -t tmpfs -o size=4k small /var/lib/prejoin; echo >/var/lib/prejoin/filler",
+    );
+    with_config("gate", ONCE_HOOK)
+        .exits(1)
+        .says("free some space");
+    sh(&format!(
+        "rm /var/lib/prejoin/filler; ln -s /run/lab/elsewhere {ONCE}"
+    ));
+    with_config("gate", ONCE_HOOK)
+        .exits(1)
+        .says("not a regular file");
     assert_eq!(read("/run/lab/runs"), "");
 }

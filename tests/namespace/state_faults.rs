@@ -46,18 +46,35 @@ fn at_every_write(arguments: &str, prepare: fn(), check: fn(&Run)) {
     for fault in FAULTS {
         let hit_a_write = |nth: &usize| {
             prepare();
-            let strace = format!("strace -o /run/lab/trace -e trace=/^rename -e inject=/^rename:{fault}:when={nth}");
+            let strace = format!(
+                "strace -o /run/lab/trace -e trace=/^rename -e inject=/^rename:{fault}:when={nth}"
+            );
             let run = under(&strace, arguments, &config(3000));
             let trace = read("/run/lab/trace");
             let was_hit = trace.contains("INJECTED") || trace.contains("killed by SIGKILL");
-            assert!(was_hit || run.code == Some(0), "{}{}", run.stdout, run.stderr);
+            assert!(
+                was_hit || run.code == Some(0),
+                "{}{}",
+                run.stdout,
+                run.stderr
+            );
             let checked = std::panic::catch_unwind(|| check(&run));
-            assert!(checked.is_ok(), "after {fault} at write {nth}:\n{trace}{}{}", run.stdout, run.stderr);
+            assert!(
+                checked.is_ok(),
+                "after {fault} at write {nth}:\n{trace}{}{}",
+                run.stdout,
+                run.stderr
+            );
             was_hit
         };
-        let on_a_node = |nth: &usize| std::thread::scope(|scope| scope.spawn(|| hit_a_write(nth)).join().unwrap());
+        let on_a_node = |nth: &usize| {
+            std::thread::scope(|scope| scope.spawn(|| hit_a_write(nth)).join().unwrap())
+        };
         let writes = (1..=MOST_WRITES).take_while(on_a_node).count();
-        assert!((1..MOST_WRITES).contains(&writes), "{arguments} made {writes} writes");
+        assert!(
+            (1..MOST_WRITES).contains(&writes),
+            "{arguments} made {writes} writes"
+        );
     }
 }
 
@@ -70,11 +87,19 @@ fn enter_tuned() {
 fn whichever_write_of_an_apply_fails_or_is_killed_one_config_is_in_force_whole() {
     at_every_write("apply -c -", enter_tuned, |apply| {
         let active = read("/run/prejoin/active.json");
-        let mtu = if active.contains("3000.o") { 3000 } else { 3498 };
+        let mtu = if active.contains("3000.o") {
+            3000
+        } else {
+            3498
+        };
         if let Some(code) = apply.code {
             assert_eq!(
                 (mtu, link("ens5")["mtu"].take()),
-                if code == 0 { (3000, 3000.into()) } else { (3498, 3498.into()) }
+                if code == 0 {
+                    (3000, 3000.into())
+                } else {
+                    (3498, 3498.into())
+                }
             );
         }
         assert_ne!(status()["reason"], "StateUnreadable");
@@ -83,7 +108,9 @@ fn whichever_write_of_an_apply_fails_or_is_killed_one_config_is_in_force_whole()
         assert_eq!(link("ens5")["mtu"], mtu);
         write(HOOKS_RAN, "");
         sh("ip link set ens5 down; ip link set ens5 up");
-        wait_until("that config's hook has run", || read(HOOKS_RAN) == format!("{mtu}\n"));
+        wait_until("that config's hook has run", || {
+            read(HOOKS_RAN) == format!("{mtu}\n")
+        });
         wait_until("the node is ready", || status()["ready"] == true);
         assert!(program_id("ens5").is_some() && fs::exists(MAP).unwrap());
         assert_eq!(read("/run/prejoin/active.json"), active);
@@ -94,13 +121,22 @@ fn whichever_write_of_an_apply_fails_or_is_killed_one_config_is_in_force_whole()
 fn whichever_write_of_the_gate_fails_or_is_killed_the_node_joins_only_if_all_was_done() {
     at_every_write("gate -c -", enter_with_objects, |gate| {
         let is_tuned = || link("ens5")["mtu"] == 3000 && program_id("ens5").is_some();
-        let joins = fs::read_to_string("/run/prejoin/verdict").is_ok_and(|verdict| verdict == "join\n");
-        assert!(!joins || is_tuned() && fs::exists(HOOKS_RAN).unwrap() && fs::exists("/run/lab/early").unwrap());
+        let joins =
+            fs::read_to_string("/run/prejoin/verdict").is_ok_and(|verdict| verdict == "join\n");
+        assert!(
+            !joins
+                || is_tuned()
+                    && fs::exists(HOOKS_RAN).unwrap()
+                    && fs::exists("/run/lab/early").unwrap()
+        );
         assert!(joins || gate.code != Some(0));
 
         let _daemon = daemon::start();
         let status = status();
-        assert!(status["reason"] != "StateUnreadable" && (status["ready"] == false || is_tuned()), "{status}");
+        assert!(
+            status["reason"] != "StateUnreadable" && (status["ready"] == false || is_tuned()),
+            "{status}"
+        );
         prejoin("revert").exits(0);
         assert_eq!((state("ens5"), program_id("ens5")), (BOOTED, None));
     });
@@ -127,7 +163,11 @@ fn with_unreadable(records: &[&str], check: impl Fn(&str, &str)) {
         for text in UNREADABLE {
             write(&format!("/run/prejoin/{name}"), text);
             check(name, text);
-            assert_eq!((program_id("ens5"), sh("find /sys/fs/bpf/prejoin | sort")), kept, "{name}: {text}");
+            assert_eq!(
+                (program_id("ens5"), sh("find /sys/fs/bpf/prejoin | sort")),
+                kept,
+                "{name}: {text}"
+            );
             sh("rm -r /run/prejoin; cp -a /run/lab/whole /run/prejoin; ip link set ens5 mtu 3498");
         }
     }
@@ -140,13 +180,33 @@ fn is_as_spoilt(name: &str, text: &str) -> bool {
 
 #[test]
 fn a_record_that_cannot_be_read_is_never_ready_and_nothing_is_deleted_for_it() {
-    let of_links = ["originals.json", "proofs.json", "without-frags.json", "programs.json", "link-hook-runs.json"];
-    let others = ["active.json", "gate.json", "daemon.json", "pods.json", "nri.json"];
+    let of_links = [
+        "originals.json",
+        "proofs.json",
+        "without-frags.json",
+        "programs.json",
+        "link-hook-runs.json",
+    ];
+    let others = [
+        "active.json",
+        "gate.json",
+        "daemon.json",
+        "pods.json",
+        "nri.json",
+    ];
     with_unreadable(&[of_links, others].concat(), |name, text| {
         fs::remove_file(METRICS).unwrap();
-        assert!(assert_not_ready("StateUnreadable")["message"].as_str().unwrap().contains(name));
+        assert!(
+            assert_not_ready("StateUnreadable")["message"]
+                .as_str()
+                .unwrap()
+                .contains(name)
+        );
         if of_links.contains(&name) {
-            with_config("apply", config(3000)).exits(1).says(name).says("Refused: nothing was changed");
+            with_config("apply", config(3000))
+                .exits(1)
+                .says(name)
+                .says("Refused: nothing was changed");
             assert_eq!(link("ens5")["mtu"], 3498);
         }
 
@@ -154,7 +214,11 @@ fn a_record_that_cannot_be_read_is_never_ready_and_nothing_is_deleted_for_it() {
         let _daemon = daemon::start();
         // Without these it cannot tell what is wanted, or what the pods have.
         let is_repaired = !["active.json", "pods.json", "nri.json"].contains(&name);
-        assert_eq!(link("ens5")["mtu"], if is_repaired { 3498 } else { 1400 }, "{name}: {text}");
+        assert_eq!(
+            link("ens5")["mtu"],
+            if is_repaired { 3498 } else { 1400 },
+            "{name}: {text}"
+        );
         daemon::wait_for_log(name);
         // The daemon has the whole of its own record anew.
         let is_written_anew = name == "daemon.json" && text != NEWER;
@@ -165,19 +229,35 @@ fn a_record_that_cannot_be_read_is_never_ready_and_nothing_is_deleted_for_it() {
 
 #[test]
 fn a_record_that_no_report_rests_on_fails_only_the_work_that_needs_it() {
-    with_unreadable(&["link-hooks.json", "gate-config.json", "links.json", "publish.json"], |name, text| {
-        assert_ready();
-        match name {
-            "link-hooks.json" => drop(with_config("apply", config(3000)).exits(1).says(name).says("Refused")),
-            "gate-config.json" => drop(prejoin("gate --after-kubelet").exits(1).says(name)),
-            "publish.json" => drop(prejoin("publish --follow").exits(1).says(name)),
-            _ => {}
-        }
-        let _daemon = daemon::start();
-        assert_ready();
-        assert_eq!(link("ens5")["mtu"], 3498);
-        assert!(is_as_spoilt(name, text) || name == "publish.json" && text != NEWER, "{name}: {text}");
-    });
+    with_unreadable(
+        &[
+            "link-hooks.json",
+            "gate-config.json",
+            "links.json",
+            "publish.json",
+        ],
+        |name, text| {
+            assert_ready();
+            match name {
+                "link-hooks.json" => drop(
+                    with_config("apply", config(3000))
+                        .exits(1)
+                        .says(name)
+                        .says("Refused"),
+                ),
+                "gate-config.json" => drop(prejoin("gate --after-kubelet").exits(1).says(name)),
+                "publish.json" => drop(prejoin("publish --follow").exits(1).says(name)),
+                _ => {}
+            }
+            let _daemon = daemon::start();
+            assert_ready();
+            assert_eq!(link("ens5")["mtu"], 3498);
+            assert!(
+                is_as_spoilt(name, text) || name == "publish.json" && text != NEWER,
+                "{name}: {text}"
+            );
+        },
+    );
 }
 
 #[test]
@@ -188,9 +268,15 @@ fn a_running_program_keeps_its_maps_when_the_record_of_it_is_lost() {
     let _daemon = daemon::start();
     assert_not_ready("ProgramMissing");
     with_config("apply", config(3498)).exits(1);
-    with_config("gate", config(3498).replace("block", "join")).exits(1).says("is missing from prejoin's record");
+    with_config("gate", config(3498).replace("block", "join"))
+        .exits(1)
+        .says("is missing from prejoin's record");
     assert_eq!(
-        (link("ens5")["mtu"].take(), program_id("ens5"), fs::exists(MAP).unwrap()),
+        (
+            link("ens5")["mtu"].take(),
+            program_id("ens5"),
+            fs::exists(MAP).unwrap()
+        ),
         (3498.into(), program, true)
     );
 }

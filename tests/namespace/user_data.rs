@@ -6,7 +6,8 @@ pub const SUM: &str = "0123456789abcdef0123456789abcdef0123456789abcdef012345678
 pub const URL: &str = "https://example.com/prejoin-{arch}?a=$b&c='d'";
 /// A config is written as prejoin has read it, so the samples hold the form of every key too.
 pub const EVERY_KEY: &str = include_str!("../frozen-output/2/config.yaml");
-pub const SMALL: &str = "onFailure: block\ninterfaces:\n  - match: {driver: ena}\n    xdp: native\n";
+pub const SMALL: &str =
+    "onFailure: block\ninterfaces:\n  - match: {driver: ena}\n    xdp: native\n";
 const TOOLS: [&str; 4] = ["mime", "terraform", "karpenter", "eksctl"];
 
 /// What each layer of quoting could take for its own.
@@ -22,8 +23,7 @@ pub const TRICKY: &str = r#"hooks:
       --//--
       @URL@ ---
 "#;
-pub const NOT_PLAIN: &str =
-    "hooks:\n- name: odd\n  run: |+\n    \techo e\u{301} \u{1f600} \u{2028} \"\\\" ${x}  \n    EOT\n\n\n";
+pub const NOT_PLAIN: &str = "hooks:\n- name: odd\n  run: |+\n    \techo e\u{301} \u{1f600} \u{2028} \"\\\" ${x}  \n    EOT\n\n\n";
 
 /// Prints the config that a node would get from the output of the tool that is named.
 const READER: &str = r#"
@@ -46,7 +46,10 @@ const AS_BASE64: &str = "base64encode(jsonencode(var.cloudinit_pre_nodeadm))";
 
 /// `tool` may have further flags after it.
 pub fn generate(tool: &str, config: &str) -> Run {
-    with_config(&format!("user-data --for {tool} --binary {URL} --sha256 x86_64={SUM} aarch64={SUM}"), config)
+    with_config(
+        &format!("user-data --for {tool} --binary {URL} --sha256 x86_64={SUM} aarch64={SUM}"),
+        config,
+    )
 }
 
 /// The config that prejoin finds in `source`.
@@ -57,24 +60,42 @@ pub fn parsed(source: &str) -> serde_json::Value {
 fn read_as(tool: &str, mut output: String) -> String {
     if tool == "terraform" {
         let tofu = option_env!("TOFU").unwrap_or("tofu");
-        write("/run/lab/tofu/main.tf", "variable \"cloudinit_pre_nodeadm\" {}");
+        write(
+            "/run/lab/tofu/main.tf",
+            "variable \"cloudinit_pre_nodeadm\" {}",
+        );
         write("/run/lab/tofu/terraform.tfvars", output);
-        sh(&format!("'{tofu}' fmt -check /run/lab/tofu/terraform.tfvars"));
-        output = sh(&format!("cd /run/lab/tofu; echo '{AS_BASE64}' | '{tofu}' console | tr -d '\"' | base64 -d"));
+        sh(&format!(
+            "'{tofu}' fmt -check /run/lab/tofu/terraform.tfvars"
+        ));
+        output = sh(&format!(
+            "cd /run/lab/tofu; echo '{AS_BASE64}' | '{tofu}' console | tr -d '\"' | base64 -d"
+        ));
     }
-    run(command("python3").args(["-X", "utf8", "-c", READER, tool]), output.as_bytes()).exits(0).stdout
+    run(
+        command("python3").args(["-X", "utf8", "-c", READER, tool]),
+        output.as_bytes(),
+    )
+    .exits(0)
+    .stdout
 }
 
 fn assert_configs_arrive_unchanged(tool: &str) {
     for config in [SMALL, TRICKY, NOT_PLAIN] {
-        assert_eq!(parsed(&read_as(tool, generate(tool, config).exits(0).stdout)), parsed(config), "{tool}");
+        assert_eq!(
+            parsed(&read_as(tool, generate(tool, config).exits(0).stdout)),
+            parsed(config),
+            "{tool}"
+        );
     }
 }
 
 #[test]
 fn a_config_reaches_the_node_unchanged_through_mime_yaml_and_bash() {
     enter_empty();
-    ["mime", "karpenter", "eksctl"].into_iter().for_each(assert_configs_arrive_unchanged);
+    ["mime", "karpenter", "eksctl"]
+        .into_iter()
+        .for_each(assert_configs_arrive_unchanged);
 }
 
 #[test]
@@ -106,11 +127,26 @@ fn lint_finds_a_slip_in_eksctls_config_and_does_not_misread_terraform() {
     enter_empty();
     let lint = |text: String| run(&mut prejoin_command("lint -"), text.as_bytes());
     let commands = generate("eksctl", SMALL).stdout;
-    lint(commands.replace(r#"xdp: "native""#, "mut: 3498")).exits(1).says("unknown key `mut`").says(":9:9");
+    lint(commands.replace(r#"xdp: "native""#, "mut: 3498"))
+        .exits(1)
+        .says("unknown key `mut`")
+        .says(":9:9");
     // The shell has the last word on these.
-    lint(commands.replace("<<'EOT'", "<<EOT").replace(r#"xdp: "native""#, "mtu: $MTU")).exits(0);
-    lint(commands.replace("cat >/etc", "cat >>/etc").replace("interfaces:", "")).exits(0);
-    lint(generate("terraform", SMALL).stdout).exits(1).says("error[nothing-to-check]: this is Terraform");
+    lint(
+        commands
+            .replace("<<'EOT'", "<<EOT")
+            .replace(r#"xdp: "native""#, "mtu: $MTU"),
+    )
+    .exits(0);
+    lint(
+        commands
+            .replace("cat >/etc", "cat >>/etc")
+            .replace("interfaces:", ""),
+    )
+    .exits(0);
+    lint(generate("terraform", SMALL).stdout)
+        .exits(1)
+        .says("error[nothing-to-check]: this is Terraform");
 }
 
 #[test]
@@ -118,9 +154,21 @@ fn installer_2_is_the_only_one_and_is_small() {
     enter_empty();
     for tool in TOOLS {
         let plain = generate(tool, SMALL).exits(0).stdout;
-        assert!(plain.len() < 4000 && plain.contains("# prejoin installer 2"), "{plain}");
-        assert_eq!(generate(&format!("{tool} --installer 2"), SMALL).stdout, plain);
-        assert_eq!(generate(&format!("{tool} --installer 1"), SMALL).exits(2).says("only installer 2").stdout, "");
+        assert!(
+            plain.len() < 4000 && plain.contains("# prejoin installer 2"),
+            "{plain}"
+        );
+        assert_eq!(
+            generate(&format!("{tool} --installer 2"), SMALL).stdout,
+            plain
+        );
+        assert_eq!(
+            generate(&format!("{tool} --installer 1"), SMALL)
+                .exits(2)
+                .says("only installer 2")
+                .stdout,
+            ""
+        );
     }
 }
 
@@ -128,15 +176,26 @@ fn installer_2_is_the_only_one_and_is_small() {
 fn the_bytes_do_not_change_unnoticed() {
     enter_empty();
     for tool in TOOLS {
-        let print = |flags: &str, config| with_config(&format!("user-data --for {tool} {flags}"), config);
+        let print =
+            |flags: &str, config| with_config(&format!("user-data --for {tool} {flags}"), config);
         let outputs = [
             ("https", generate(tool, EVERY_KEY)),
-            ("s3-escaped", print(&format!("--binary s3://bucket/prejoin --sha256 aarch64={SUM}"), NOT_PLAIN)),
+            (
+                "s3-escaped",
+                print(
+                    &format!("--binary s3://bucket/prejoin --sha256 aarch64={SUM}"),
+                    NOT_PLAIN,
+                ),
+            ),
             ("baked", print("--baked", TRICKY)),
         ];
         for (form, output) in outputs {
             let frozen = format!("{CHECKOUT}/tests/frozen-output/2/{tool}-{form}");
-            assert_eq!(output.exits(0).stdout, read(&frozen), "changed user data replaces a fleet");
+            assert_eq!(
+                output.exits(0).stdout,
+                read(&frozen),
+                "changed user data replaces a fleet"
+            );
         }
     }
 }
@@ -144,7 +203,11 @@ fn the_bytes_do_not_change_unnoticed() {
 #[test]
 fn plain_user_data_and_its_hooks_come_through_envsubst_and_run_the_same() {
     enter_empty();
-    let envsubst = |text: &str| run(&mut command("envsubst"), text.as_bytes()).exits(0).stdout;
+    let envsubst = |text: &str| {
+        run(&mut command("envsubst"), text.as_bytes())
+            .exits(0)
+            .stdout
+    };
     let first = read(&format!("{CHECKOUT}/tests/frozen-output/mime-https"));
     assert_ne!(envsubst(&first), first);
     for config in [SMALL, TRICKY, NOT_PLAIN] {
@@ -152,35 +215,64 @@ fn plain_user_data_and_its_hooks_come_through_envsubst_and_run_the_same() {
             let generated = generate(tool, config).exits(0).stdout;
             assert_eq!(envsubst(&generated), generated);
             // What Flux, Helm and Terraform act on.
-            assert!(!["${", "$$", "{{", "%{"].iter().any(|sign| generated.contains(sign)), "{generated}");
+            assert!(
+                !["${", "$$", "{{", "%{"]
+                    .iter()
+                    .any(|sign| generated.contains(sign)),
+                "{generated}"
+            );
             let hooks = |config: &str| {
-                let script = "import sys, yaml; print(ascii(yaml.safe_load(sys.stdin).get('hooks')))";
-                run(command("python3").args(["-X", "utf8", "-c", script]), config.as_bytes()).exits(0).stdout
+                let script =
+                    "import sys, yaml; print(ascii(yaml.safe_load(sys.stdin).get('hooks')))";
+                run(
+                    command("python3").args(["-X", "utf8", "-c", script]),
+                    config.as_bytes(),
+                )
+                .exits(0)
+                .stdout
             };
             // Python takes U+2028 for a line break, as YAML 1.1 does, unless it is escaped.
             let arrived = read_as(tool, generated);
-            assert!(config == NOT_PLAIN || hooks(&arrived) == hooks(config), "{arrived}");
+            assert!(
+                config == NOT_PLAIN || hooks(&arrived) == hooks(config),
+                "{arrived}"
+            );
             assert_eq!(parsed(&arrived), parsed(config));
         }
     }
 }
 
 fn with_a_hook_of(length: usize) -> String {
-    format!("{SMALL}hooks: [{{name: long, run: {}}}]\n", "x".repeat(length))
+    format!(
+        "{SMALL}hooks: [{{name: long, run: {}}}]\n",
+        "x".repeat(length)
+    )
 }
 
 #[test]
 fn advice_and_doubts_go_to_stderr() {
     enter_empty();
     for (config, words) in [
-        (SMALL.to_owned(), "gives the VPC CNI MTU 3498 on this node alone"),
+        (
+            SMALL.to_owned(),
+            "gives the VPC CNI MTU 3498 on this node alone",
+        ),
         (format!("cni: leave\n{SMALL}"), "AWS_VPC_ENI_MTU=3498"),
-        (format!("{SMALL}    mtu: 9001\n"), "warning: ENA cannot run native XDP at MTU 9001"),
+        (
+            format!("{SMALL}    mtu: 9001\n"),
+            "warning: ENA cannot run native XDP at MTU 9001",
+        ),
         (with_a_hook_of(12000), "may not fit"),
-        (include_str!("../config-sources/node-config.yaml").to_owned(), "and nothing around it"),
+        (
+            include_str!("../config-sources/node-config.yaml").to_owned(),
+            "and nothing around it",
+        ),
     ] {
         let generated = generate("mime", &config).exits(0);
-        assert!(generated.stderr.contains(words) && !generated.stdout.contains(words), "{generated:?}");
+        assert!(
+            generated.stderr.contains(words) && !generated.stdout.contains(words),
+            "{generated:?}"
+        );
     }
 }
 
@@ -195,21 +287,31 @@ fn the_installer_passes_shellcheck() {
 /// Runs the installer with stand-ins for `systemctl` and for `aws`, which downloads `served`.
 fn install_from_s3(url: &str, served: &str, checksum: &str) -> Run {
     let aws = "#!/bin/sh\ncat /etc/systemd/system/nodeadm-run.service.d/* >/run/lab/drop-in\necho \"$4\" >/run/lab/url";
-    write("/usr/local/sbin/aws", format!("{aws}\ncp '{served}' \"$5\""));
+    write(
+        "/usr/local/sbin/aws",
+        format!("{aws}\ncp '{served}' \"$5\""),
+    );
     write("/usr/local/sbin/systemctl", "#!/bin/sh");
-    let arguments = format!("user-data --binary {url} --sha256 {}={checksum}", std::env::consts::ARCH);
+    let arguments = format!(
+        "user-data --binary {url} --sha256 {}={checksum}",
+        std::env::consts::ARCH
+    );
     read_as("mime", with_config(&arguments, SMALL).exits(0).stdout);
 
-    let script =
-        "chmod +x /usr/local/sbin/aws /usr/local/sbin/systemctl; PATH=/usr/local/sbin:$PATH bash /run/lab/installer";
+    let script = "chmod +x /usr/local/sbin/aws /usr/local/sbin/systemctl; PATH=/usr/local/sbin:$PATH bash /run/lab/installer";
     run(command("sh").args(["-c", script]), b"")
 }
 
 #[test]
 fn an_s3_url_goes_to_aws_as_one_word_after_the_drop_in_is_in_place() {
     enter_empty();
-    install_from_s3("s3://b/$(id);'{arch}", "/dev/null", SUM).exits(1).says("the download has the wrong checksum");
-    assert_eq!(read("/run/lab/url"), format!("s3://b/$(id);'{}\n", std::env::consts::ARCH));
+    install_from_s3("s3://b/$(id);'{arch}", "/dev/null", SUM)
+        .exits(1)
+        .says("the download has the wrong checksum");
+    assert_eq!(
+        read("/run/lab/url"),
+        format!("s3://b/$(id);'{}\n", std::env::consts::ARCH)
+    );
     assert!(read("/run/lab/drop-in").contains("PREJOIN_ON_FAILURE=block"));
     assert_eq!(sh("find /usr/local/bin -name '*prejoin*'"), "");
 }
@@ -218,8 +320,12 @@ fn an_s3_url_goes_to_aws_as_one_word_after_the_drop_in_is_in_place() {
 fn the_installer_fails_if_the_config_was_lost_on_the_way_to_the_node() {
     enter_empty();
     let checksum = sh(&format!("sha256sum '{BINARY}'"));
-    install_from_s3("s3://b/p", BINARY, &checksum[..64]).exits(1).says("the node has no valid prejoin config");
-    assert!(sh("cat /etc/systemd/system/nodeadm-run.service.d/*").contains("prejoin is not installed"));
+    install_from_s3("s3://b/p", BINARY, &checksum[..64])
+        .exits(1)
+        .says("the node has no valid prejoin config");
+    assert!(
+        sh("cat /etc/systemd/system/nodeadm-run.service.d/*").contains("prejoin is not installed")
+    );
 }
 
 #[test]
@@ -235,19 +341,50 @@ fn a_failed_download_leaves_a_baked_gate_as_it_is() {
 fn what_could_not_work_on_a_node_is_refused_here() {
     enter_empty();
     for (arguments, cause) in [
-        (format!("--binary http://example.com/p --sha256 x86_64={SUM}"), "https:// or s3://"),
-        (format!("--binary s3://bucket --sha256 x86_64={SUM}"), "URL of a file"),
-        (format!("--binary s3://b/{{ARCH}} --sha256 x86_64={SUM}"), "no braces"),
-        (format!("--binary s3://b/p --sha256 amd64={SUM}"), "x86_64=HEX"),
-        ("--binary s3://b/p --sha256 x86_64=abc".to_owned(), "64 digits"),
-        (format!("--binary s3://b/p --sha256 x86_64={SUM} aarch64={SUM}"), "names one file"),
-        (format!("--binary s3://b/p --sha256 x86_64={SUM} x86_64={SUM}"), "two checksums"),
+        (
+            format!("--binary http://example.com/p --sha256 x86_64={SUM}"),
+            "https:// or s3://",
+        ),
+        (
+            format!("--binary s3://bucket --sha256 x86_64={SUM}"),
+            "URL of a file",
+        ),
+        (
+            format!("--binary s3://b/{{ARCH}} --sha256 x86_64={SUM}"),
+            "no braces",
+        ),
+        (
+            format!("--binary s3://b/p --sha256 amd64={SUM}"),
+            "x86_64=HEX",
+        ),
+        (
+            "--binary s3://b/p --sha256 x86_64=abc".to_owned(),
+            "64 digits",
+        ),
+        (
+            format!("--binary s3://b/p --sha256 x86_64={SUM} aarch64={SUM}"),
+            "names one file",
+        ),
+        (
+            format!("--binary s3://b/p --sha256 x86_64={SUM} x86_64={SUM}"),
+            "two checksums",
+        ),
         ("--binary s3://b/p".to_owned(), "--sha256"),
         ("--for mime".to_owned(), "--binary <URL>\n  --sha256"),
     ] {
-        assert_eq!(with_config(&format!("user-data {arguments}"), SMALL).exits(2).says(cause).stdout, "");
+        assert_eq!(
+            with_config(&format!("user-data {arguments}"), SMALL)
+                .exits(2)
+                .says(cause)
+                .stdout,
+            ""
+        );
     }
     generate("mime", "mut: 1").exits(2).says("unknown key");
-    generate("mime", &with_a_hook_of(16000)).exits(2).says("EC2 allows 16384");
-    generate("eksctl", &with_a_hook_of(16000)).exits(2).says("EC2 allows 16384");
+    generate("mime", &with_a_hook_of(16000))
+        .exits(2)
+        .says("EC2 allows 16384");
+    generate("eksctl", &with_a_hook_of(16000))
+        .exits(2)
+        .says("EC2 allows 16384");
 }

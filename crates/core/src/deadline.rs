@@ -40,7 +40,11 @@ pub fn stop_only_between_steps() -> io::Result<()> {
 /// For work that has nothing to finish: SIGINT and SIGTERM end the process at once, with success.
 pub fn exit_when_told_to_stop() -> io::Result<()> {
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, 0, Arc::new(AtomicBool::new(true)))?;
+        signal_hook::flag::register_conditional_shutdown(
+            signal,
+            0,
+            Arc::new(AtomicBool::new(true)),
+        )?;
     }
     Ok(())
 }
@@ -52,22 +56,34 @@ pub fn stop_at_hangup_too() -> io::Result<()> {
 
 /// The wait before a retry: `first`, doubled so many times, and at most `longest`.
 pub fn back_off(first: Duration, doublings: u32, longest: Duration) -> Duration {
-    first.saturating_mul(2_u32.saturating_pow(doublings)).min(longest)
+    first
+        .saturating_mul(2_u32.saturating_pow(doublings))
+        .min(longest)
 }
 
 impl Deadline {
     pub fn after(allowed: Duration) -> Self {
-        Self { at: Instant::now() + allowed, allowed, interruptible: true }
+        Self {
+            at: Instant::now() + allowed,
+            allowed,
+            interruptible: true,
+        }
     }
 
     /// For cleaning up, which a signal must not cut short.
     pub fn uninterruptible(self) -> Self {
-        Self { interruptible: false, ..self }
+        Self {
+            interruptible: false,
+            ..self
+        }
     }
 
     /// This deadline, or `allowed` from now if that is sooner.
     pub fn within(self, allowed: Duration) -> Self {
-        let sooner = Self { interruptible: self.interruptible, ..Self::after(allowed) };
+        let sooner = Self {
+            interruptible: self.interruptible,
+            ..Self::after(allowed)
+        };
         if sooner.at < self.at { sooner } else { self }
     }
 
@@ -109,7 +125,9 @@ impl Deadline {
 impl Explain for Stopped {
     fn fix(&self) -> String {
         match self {
-            Self::TimedOut(_) => "raise the config's `timeout`, and look in `dmesg` for a driver that is stuck",
+            Self::TimedOut(_) => {
+                "raise the config's `timeout`, and look in `dmesg` for a driver that is stuck"
+            }
             Self::Interrupted => "run prejoin again",
         }
         .to_owned()

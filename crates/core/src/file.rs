@@ -30,7 +30,9 @@ pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> Result<bool, File
 }
 
 fn has_already(path: &Path, content: &[u8], mode: u32) -> bool {
-    let Ok(metadata) = fs::metadata(path) else { return false };
+    let Ok(metadata) = fs::metadata(path) else {
+        return false;
+    };
     metadata.is_file()
         && metadata.permissions().mode() & 0o7777 == mode
         && metadata.len() == content.len() as u64
@@ -38,9 +40,12 @@ fn has_already(path: &Path, content: &[u8], mode: u32) -> bool {
 }
 
 fn write_and_rename(dir: &Path, path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
-    let mut file = tempfile::Builder::new().prefix(".prejoin").tempfile_in(dir)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(".prejoin")
+        .tempfile_in(dir)?;
     file.write_all(content)?;
-    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    file.as_file()
+        .set_permissions(Permissions::from_mode(mode))?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     // The file is in place, so no caller must take this for a write that did not happen.
@@ -59,7 +64,9 @@ pub fn check_replaceable(path: &Path) -> Result<(), FileError> {
 
 /// Says whether there was a file to remove.
 pub fn remove_file(path: &Path) -> Result<bool, FileError> {
-    Ok(if_present(fs::remove_file(path)).map_err(FileError::of("remove", path))?.is_some())
+    Ok(if_present(fs::remove_file(path))
+        .map_err(FileError::of("remove", path))?
+        .is_some())
 }
 
 pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
@@ -75,7 +82,10 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Creates what is missing of `dir` with mode 0755, whatever the umask: networkd is not root.
 pub fn create_dir(dir: &Path) -> Result<(), FileError> {
-    let missing: Vec<_> = dir.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).collect();
+    let missing: Vec<_> = dir
+        .ancestors()
+        .take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists())
+        .collect();
     for dir in missing.into_iter().rev() {
         fs::DirBuilder::new()
             .recursive(true)
@@ -89,7 +99,11 @@ pub fn create_dir(dir: &Path) -> Result<(), FileError> {
 
 impl FileError {
     pub fn of(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self { verb, path: path.to_owned(), cause }
+        move |cause| Self {
+            verb,
+            path: path.to_owned(),
+            cause,
+        }
     }
 }
 
@@ -98,7 +112,9 @@ impl Explain for FileError {
         let own = match self.cause.kind() {
             ErrorKind::NotFound | ErrorKind::InvalidFilename => "check the path",
             ErrorKind::IsADirectory => "name a file, not a directory",
-            ErrorKind::NotADirectory | ErrorKind::AlreadyExists => "move away what is in the way, or name another path",
+            ErrorKind::NotADirectory | ErrorKind::AlreadyExists => {
+                "move away what is in the way, or name another path"
+            }
             _ => "check that path, and the file system it is on",
         };
         fix_for(&self.cause).unwrap_or(own).to_owned()
@@ -119,7 +135,11 @@ pub fn fix_for(error: &io::Error) -> Option<&'static str> {
             "mount that file system writable; under systemd, add the path to the unit's ReadWritePaths="
         }
         ErrorKind::OutOfMemory => "free some memory, or raise the unit's limit on it",
-        _ if matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE)) => {
+        _ if matches!(
+            Errno::from_io_error(error),
+            Some(Errno::MFILE | Errno::NFILE)
+        ) =>
+        {
             "raise the limit on open files"
         }
         _ => return None,

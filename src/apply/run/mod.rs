@@ -21,7 +21,9 @@ impl Pass<'_> {
     /// The plan must have been made under the same lock. With `may_disturb`, a probe may be made that it did not foresee.
     pub fn apply(&self, lock: &Lock, may_disturb: bool, deadline: Deadline) -> Applied {
         let hook_runs = self.records.hook_runs.clone().unwrap_or_default();
-        excusing_restarts(self.host, lock, &hook_runs, || Run::new(self, may_disturb, deadline).run(lock, self.wanted))
+        excusing_restarts(self.host, lock, &hook_runs, || {
+            Run::new(self, may_disturb, deadline).run(lock, self.wanted)
+        })
     }
 }
 
@@ -31,10 +33,17 @@ impl Run<'_> {
         let mut has_failed = self.carry_out().is_err();
         if !(self.mode.is_repair() || has_failed && is_all_or_nothing) {
             // Without this, the daemon follows the old config and takes the changes back.
-            let committed = self.host.state().commit(lock, &self.to_active(wanted), &wanted.config);
+            let committed = self
+                .host
+                .state()
+                .commit(lock, &self.to_active(wanted), &wanted.config);
             has_failed |= self.must(committed).is_err();
         }
-        self.report.result = if has_failed && is_all_or_nothing { self.undo() } else { self.keep() };
+        self.report.result = if has_failed && is_all_or_nothing {
+            self.undo()
+        } else {
+            self.keep()
+        };
         if self.records.programs.is_ok() {
             self.warn_of(self.host.tidy_pins());
         }
@@ -42,7 +51,9 @@ impl Run<'_> {
         let mut report = self.report;
         if !report.succeeded() && report.changes.is_empty() {
             // Advice on values that are not in force would mislead.
-            report.findings.retain(|finding| finding.severity != Severity::Note);
+            report
+                .findings
+                .retain(|finding| finding.severity != Severity::Note);
         }
         report.findings.sort_by_key(|finding| finding.severity);
         report
@@ -76,13 +87,31 @@ impl Run<'_> {
     fn to_active(&self, wanted: &Wanted) -> Active {
         let mut active = wanted.to_active();
         active.objects.extend(self.not_loaded.clone());
-        for link in self.plan.links.iter().filter(|plan| plan.xdp.is_some()).map(LinkPlan::link) {
-            if self.report.xdp.iter().any(|xdp| xdp.link == link.name && xdp.proof.is_some()) {
+        for link in self
+            .plan
+            .links
+            .iter()
+            .filter(|plan| plan.xdp.is_some())
+            .map(LinkPlan::link)
+        {
+            if self
+                .report
+                .xdp
+                .iter()
+                .any(|xdp| xdp.link == link.name && xdp.proof.is_some())
+            {
                 continue;
             }
-            let finding = match self.refused.iter().find(|(conditions, _)| conditions.link == link.id) {
+            let finding = match self
+                .refused
+                .iter()
+                .find(|(conditions, _)| conditions.link == link.id)
+            {
                 Some((_, finding)) => finding.clone(),
-                None => Finding::error(format!("{} was not probed", link.name), "fix what ended the last run early"),
+                None => Finding::error(
+                    format!("{} was not probed", link.name),
+                    "fix what ended the last run early",
+                ),
             };
             active.refusals.push(Refusal::new(link, finding));
         }

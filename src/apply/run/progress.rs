@@ -40,7 +40,11 @@ pub struct Abort;
 impl<'a> Run<'a> {
     pub fn new(pass: &'a Pass<'a>, may_disturb: bool, deadline: Deadline) -> Self {
         let mut earlier = pass.records.originals.clone().unwrap_or_default();
-        follow_links(pass.host, &mut earlier, pass.plan.links.iter().map(LinkPlan::link));
+        follow_links(
+            pass.host,
+            &mut earlier,
+            pass.plan.links.iter().map(LinkPlan::link),
+        );
         Self {
             host: pass.host,
             mode: pass.mode,
@@ -92,7 +96,11 @@ impl<'a> Run<'a> {
     }
 
     /// `None` if the link cannot be read, and the run goes on without it.
-    pub fn found<T>(&mut self, plan: &LinkPlan, read: Result<T, KernelError>) -> Result<Option<T>, Abort> {
+    pub fn found<T>(
+        &mut self,
+        plan: &LinkPlan,
+        read: Result<T, KernelError>,
+    ) -> Result<Option<T>, Abort> {
         if let Err(error) = &read {
             self.fail(error.finding(plan.severity()))?;
         }

@@ -11,7 +11,11 @@ use crate::state::PinnedPrograms;
 
 impl Run<'_> {
     pub fn undo(&mut self) -> Outcome {
-        let outcome = if self.touched.is_empty() { Outcome::Refused } else { self.put_back() };
+        let outcome = if self.touched.is_empty() {
+            Outcome::Refused
+        } else {
+            self.put_back()
+        };
         self.warn_of(self.record_refusal());
         self.warn_of(self.put_back_marks());
         outcome
@@ -21,13 +25,27 @@ impl Run<'_> {
         tracing::debug!("undoing what this run changed");
         let mut drop_ins = pending_drop_ins(self.host, &self.touched);
         drop_ins.retain(|drop_in| self.touched.drop_ins.contains_key(&drop_in.network_file));
-        let Restored { changes, not_undone, findings, left, .. } = restore(self.host, &self.touched, drop_ins);
-        let outcome = if findings.is_empty() { Outcome::RolledBack } else { Outcome::Partial };
+        let Restored {
+            changes,
+            not_undone,
+            findings,
+            left,
+            ..
+        } = restore(self.host, &self.touched, drop_ins);
+        let outcome = if findings.is_empty() {
+            Outcome::RolledBack
+        } else {
+            Outcome::Partial
+        };
         let report = &mut self.report;
+        report.changes.retain(|change| {
+            not_undone
+                .iter()
+                .any(|left| left.link == change.link && left.setting == change.setting)
+        });
         report
-            .changes
-            .retain(|change| not_undone.iter().any(|left| left.link == change.link && left.setting == change.setting));
-        report.drop_ins.retain(|drop_in| left.drop_ins.contains_key(&drop_in.network_file));
+            .drop_ins
+            .retain(|drop_in| left.drop_ins.contains_key(&drop_in.network_file));
         report.undone.extend(changes);
         report.not_undone = not_undone;
         report.findings.extend(findings);
@@ -44,7 +62,9 @@ impl Run<'_> {
             && let Some(mut active) = self.host.state().find::<Active>()?
         {
             active.refusals.retain(|refusal| !refusal.is_of(&now.link));
-            active.refusals.push(Refusal::new(&now.link, finding.clone()));
+            active
+                .refusals
+                .push(Refusal::new(&now.link, finding.clone()));
             self.host.state().replace(&active)?;
         }
         Ok(())
@@ -52,7 +72,9 @@ impl Run<'_> {
 
     /// What a config did that is not in force must not count against the one that is.
     fn put_back_marks(&self) -> Result<()> {
-        let Ok(before) = &self.records.programs else { return Ok(()) };
+        let Ok(before) = &self.records.programs else {
+            return Ok(());
+        };
         self.host.state().update(|now: &mut PinnedPrograms| {
             for program in &before.programs {
                 now.set_cut_off(&program.label, program.has_cut_off.clone());

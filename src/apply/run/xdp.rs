@@ -1,7 +1,9 @@
 //! The part of a run that loads and attaches programs, and proves XDP.
 
 use prejoin_core::finding::{Finding, Result, Severity, any_error};
-use prejoin_core::model::{CheckResult, Conditions, Evidence, Key, Kind, Link, Value, XdpMode, XdpReport};
+use prejoin_core::model::{
+    CheckResult, Conditions, Evidence, Key, Kind, Link, Value, XdpMode, XdpReport,
+};
 use prejoin_core::plan::{LinkPlan, WantedProgram, XdpPlan};
 
 use super::progress::{Abort, Run};
@@ -20,31 +22,55 @@ impl Run<'_> {
                 self.must(self.host.load_probe(&task(link, mode)))?;
             }
         }
-        for WantedProgram { rule, program, severity } in &plan.programs {
+        for WantedProgram {
+            rule,
+            program,
+            severity,
+        } in &plan.programs
+        {
             let label = Value::Text(program.label());
-            let replaced = plan.changes().find_map(|change| match (&change.setting, &change.from) {
-                (Key::Program, Value::Text(old)) if change.to == label => Some(old.as_str()),
-                _ => None,
-            });
-            let Err(finding) = self.host.pin_object(program, replaced) else { continue };
-            for link in plan.links.iter().filter(|link| link.target(&Key::Program).is_some_and(|to| to.value == label))
-            {
+            let replaced =
+                plan.changes()
+                    .find_map(|change| match (&change.setting, &change.from) {
+                        (Key::Program, Value::Text(old)) if change.to == label => {
+                            Some(old.as_str())
+                        }
+                        _ => None,
+                    });
+            let Err(finding) = self.host.pin_object(program, replaced) else {
+                continue;
+            };
+            for link in plan.links.iter().filter(|link| {
+                link.target(&Key::Program)
+                    .is_some_and(|to| to.value == label)
+            }) {
                 self.given_up.push((link.link().id, Kind::Program));
             }
-            self.not_loaded.insert(*rule, Err(Finding { output: Vec::new(), ..finding.clone() }));
+            self.not_loaded.insert(
+                *rule,
+                Err(Finding {
+                    output: Vec::new(),
+                    ..finding.clone()
+                }),
+            );
             self.fail(finding.graded(*severity))?;
         }
         Ok(())
     }
 
     pub fn attach_and_prove(&mut self, plan: &LinkPlan) -> Result<(), Abort> {
-        let Some((mode, xdp)) = &plan.xdp else { return self.attach(plan) };
+        let Some((mode, xdp)) = &plan.xdp else {
+            return self.attach(plan);
+        };
         let link = plan.link();
         tracing::debug!("{}: whether to probe: {mode} XDP is {xdp}", link.name);
         // The link is in the report even if the run ends here.
         self.report.xdp.push(XdpReport::unproved(&link.name, *mode));
         self.attach(plan)?;
-        let is_refused = self.refused.iter().any(|(conditions, _)| conditions.link == link.id);
+        let is_refused = self
+            .refused
+            .iter()
+            .any(|(conditions, _)| conditions.link == link.id);
         let mut findings = Vec::from_iter(plan.failed_check());
         if *xdp != XdpPlan::Impossible
             && !is_refused
@@ -52,7 +78,11 @@ impl Run<'_> {
         {
             if !report.observations.is_empty() {
                 findings = check_findings(link, &report, |_, result| {
-                    Some(if result == CheckResult::NotTried { Severity::Warning } else { plan.severity() })
+                    Some(if result == CheckResult::NotTried {
+                        Severity::Warning
+                    } else {
+                        plan.severity()
+                    })
                 });
             }
             self.report.xdp.pop();
@@ -74,7 +104,9 @@ impl Run<'_> {
 
     fn attach(&mut self, plan: &LinkPlan) -> Result<(), Abort> {
         let step = plan.steps.iter().find(|step| step.kind == Kind::Program);
-        let Some(step) = step.filter(|_| !self.has_given_up(plan, Kind::Program)) else { return Ok(()) };
+        let Some(step) = step.filter(|_| !self.has_given_up(plan, Kind::Program)) else {
+            return Ok(());
+        };
         let earlier_failures = self.report.failures.len();
         self.perform(plan, step)?;
         // Where the operator's program is refused, a probe would only restart the queues to be refused too.
@@ -83,18 +115,33 @@ impl Run<'_> {
             && !self.mode.is_all_or_nothing()
             && let Ok(now) = read_for_xdp(self.host, plan.link().id.index)
         {
-            self.refused.push((Conditions::of(&now, mode), finding.clone()));
+            self.refused
+                .push((Conditions::of(&now, mode), finding.clone()));
         }
         Ok(())
     }
 
     /// Goes by the link as it is now, which a failed step or another program may have made other than planned.
-    fn prove(&mut self, plan: &LinkPlan, mode: XdpMode, is_planned: bool) -> Result<Option<XdpReport>, Abort> {
-        let Some(observed) = self.found(plan, read_for_xdp(self.host, plan.link().id.index))? else { return Ok(None) };
+    fn prove(
+        &mut self,
+        plan: &LinkPlan,
+        mode: XdpMode,
+        is_planned: bool,
+    ) -> Result<Option<XdpReport>, Abort> {
+        let Some(observed) = self.found(plan, read_for_xdp(self.host, plan.link().id.index))?
+        else {
+            return Ok(None);
+        };
         let link = &observed.link;
         let conditions = Conditions::of(&observed, mode);
-        let earlier = self.records.known_proofs().iter().find(|earlier| earlier.conditions == conditions);
-        let results = earlier.map(|earlier| earlier.checks.clone()).unwrap_or_default();
+        let earlier = self
+            .records
+            .known_proofs()
+            .iter()
+            .find(|earlier| earlier.conditions == conditions);
+        let results = earlier
+            .map(|earlier| earlier.checks.clone())
+            .unwrap_or_default();
         let has_checks_due = plan.has_checks_due(&results);
         let runs_ours = self.own_program(plan).is_some();
 
@@ -106,7 +153,11 @@ impl Run<'_> {
         }
         let is_proved = runs_ours || earlier.is_some() && link.program.is_none();
         if is_proved && !has_checks_due {
-            return Ok(Some(if plan.checks().is_empty() { known } else { known.with_results(&results) }));
+            return Ok(Some(if plan.checks().is_empty() {
+                known
+            } else {
+                known.with_results(&results)
+            }));
         }
 
         let report = match self.probe(plan, link, mode, is_planned)? {
@@ -118,10 +169,22 @@ impl Run<'_> {
             }
         };
         if !report.attached {
-            return Ok(Some(if has_checks_due { report } else { report.checked([].into()) }));
+            return Ok(Some(if has_checks_due {
+                report
+            } else {
+                report.checked([].into())
+            }));
         }
-        self.warn_of(self.host.state().update(|proofs: &mut Proofs| proofs.add(conditions, &report.checks)));
-        Ok(Some(if runs_ours { known.checked(report.observations) } else { report }))
+        self.warn_of(
+            self.host
+                .state()
+                .update(|proofs: &mut Proofs| proofs.add(conditions, &report.checks)),
+        );
+        Ok(Some(if runs_ours {
+            known.checked(report.observations)
+        } else {
+            report
+        }))
     }
 
     fn probe(
@@ -134,17 +197,36 @@ impl Run<'_> {
         let in_place_of = self.own_program(plan);
         let runs_anothers = in_place_of.is_none() && link.native_program().is_some();
         if !is_planned && !runs_anothers && !self.may_disturb {
-            let message =
-                format!("{} has changed since the plan, and a probe would disturb this serving node", link.name);
-            return Ok(Err(Finding::error(message, "run prejoin again with --allow-disruption")));
+            let message = format!(
+                "{} has changed since the plan, and a probe would disturb this serving node",
+                link.name
+            );
+            return Ok(Err(Finding::error(
+                message,
+                "run prejoin again with --allow-disruption",
+            )));
         }
-        let found = if runs_anothers { Originals::default() } else { self.at_risk(link) };
+        let found = if runs_anothers {
+            Originals::default()
+        } else {
+            self.at_risk(link)
+        };
         self.before_writing(&found)?;
-        let probed = probe_link(self.host, link, &ProbeTask { in_place_of, ..task(plan, mode) });
+        let probed = probe_link(
+            self.host,
+            link,
+            &ProbeTask {
+                in_place_of,
+                ..task(plan, mode)
+            },
+        );
         Ok(probed.map(|(report, _)| report))
     }
 }
 
 fn task(plan: &LinkPlan, mode: XdpMode) -> ProbeTask {
-    ProbeTask { checks: plan.checks(), ..ProbeTask::plain(mode) }
+    ProbeTask {
+        checks: plan.checks(),
+        ..ProbeTask::plain(mode)
+    }
 }

@@ -48,16 +48,35 @@ pub struct FakeHost {
 impl FakeHost {
     /// Each link's MTU and queues.
     pub fn mtus_and_queues(&self) -> Vec<(u32, u32)> {
-        self.links.borrow().iter().map(|each| (each.link.mtu, each.number(&Key::COMBINED_QUEUES).unwrap())).collect()
+        self.links
+            .borrow()
+            .iter()
+            .map(|each| (each.link.mtu, each.number(&Key::COMBINED_QUEUES).unwrap()))
+            .collect()
     }
 
-    fn with_link<T>(&self, index: u32, action: impl FnOnce(&mut ObservedLink) -> T) -> Result<T, KernelError> {
-        let found = self.links.borrow_mut().iter_mut().find(|each| each.link.id.index == index).map(action);
+    fn with_link<T>(
+        &self,
+        index: u32,
+        action: impl FnOnce(&mut ObservedLink) -> T,
+    ) -> Result<T, KernelError> {
+        let found = self
+            .links
+            .borrow_mut()
+            .iter_mut()
+            .find(|each| each.link.id.index == index)
+            .map(action);
         found.ok_or_else(|| OsError::from(Errno::ENODEV).during("find the fake interface"))
     }
 
     fn with_file<T>(&self, name: &str, action: impl FnOnce(&mut NetworkFile) -> T) -> T {
-        action(self.network_files.borrow_mut().iter_mut().find(|file| file.name == name).unwrap())
+        action(
+            self.network_files
+                .borrow_mut()
+                .iter_mut()
+                .find(|file| file.name == name)
+                .unwrap(),
+        )
     }
 }
 
@@ -70,7 +89,10 @@ impl Attached for Idle {
 }
 
 fn refusal() -> OsError {
-    OsError { errno: Errno::EINVAL, text: Some("fake: no".to_owned()) }
+    OsError {
+        errno: Errno::EINVAL,
+        text: Some("fake: no".to_owned()),
+    }
 }
 
 impl Host for FakeHost {
@@ -79,7 +101,13 @@ impl Host for FakeHost {
     }
 
     fn links_where(&self, is_wanted: &dyn Fn(&Link) -> bool) -> Result<Vec<Link>, KernelError> {
-        Ok(self.links.borrow().iter().map(|each| each.link.clone()).filter(is_wanted).collect())
+        Ok(self
+            .links
+            .borrow()
+            .iter()
+            .map(|each| each.link.clone())
+            .filter(is_wanted)
+            .collect())
     }
 
     fn link(&self, index: u32) -> Result<Link, KernelError> {
@@ -87,11 +115,14 @@ impl Host for FakeHost {
     }
 
     fn peer(&self, link: &Link) -> Option<Peer> {
-        self.with_link(link.id.index, |each| each.peer.clone()).ok()?
+        self.with_link(link.id.index, |each| each.peer.clone())
+            .ok()?
     }
 
     fn read(&self, link: &Link, kind: Kind) -> Result<Readings, KernelError> {
-        self.with_link(link.id.index, |each| each.readings.get(&kind).cloned().unwrap_or_default())
+        self.with_link(link.id.index, |each| {
+            each.readings.get(&kind).cloned().unwrap_or_default()
+        })
     }
 
     fn values(&self, link: &Link, kind: Kind) -> Result<Values, KernelError> {
@@ -99,7 +130,10 @@ impl Host for FakeHost {
     }
 
     fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError> {
-        let mishap = self.mishaps.get(&self.writes.replace(self.writes.get() + 1)).copied();
+        let mishap = self
+            .mishaps
+            .get(&self.writes.replace(self.writes.get() + 1))
+            .copied();
         self.with_link(link.id.index, |each| {
             if matches!(kind, Kind::Queues | Kind::Rings) && mishap != Some(Mishap::Refuses) {
                 restart(each);
@@ -108,13 +142,17 @@ impl Host for FakeHost {
                 match (mishap, value.number()) {
                     (Some(Mishap::Refuses | Mishap::Ignores), _) => {}
                     (Some(Mishap::LosesIt), _) => drop(each.readings.remove(&kind)),
-                    (Some(Mishap::Rounds), Some(number)) => set(each, &key.to_string(), Value::Number(number - 1)),
+                    (Some(Mishap::Rounds), Some(number)) => {
+                        set(each, &key.to_string(), Value::Number(number - 1))
+                    }
                     _ => set(each, &key.to_string(), value.clone()),
                 }
             }
         })?;
         match mishap {
-            Some(Mishap::Refuses | Mishap::TakesItAndFails) => Err(refusal().during("write to the fake interface")),
+            Some(Mishap::Refuses | Mishap::TakesItAndFails) => {
+                Err(refusal().during("write to the fake interface"))
+            }
             _ => Ok(()),
         }
     }
@@ -127,23 +165,34 @@ impl Host for FakeHost {
     }
 
     fn load_probe(&self, _: &ProbeTask) -> Result<()> {
-        if self.cannot_load { Err(Finding::error("the fake probe cannot load", "")) } else { Ok(()) }
+        if self.cannot_load {
+            Err(Finding::error("the fake probe cannot load", ""))
+        } else {
+            Ok(())
+        }
     }
 
     fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, AttachError> {
         self.load_probe(task)?;
-        let is_refused = self.refused_probes.contains(&self.probes.replace(self.probes.get() + 1));
+        let is_refused = self
+            .refused_probes
+            .contains(&self.probes.replace(self.probes.get() + 1));
         let fits = self.with_link(link.id.index, |each| {
             let queues = each.reading(&Key::COMBINED_QUEUES).unwrap();
             let has_queues_to_spare = 2 * queues.value.number().unwrap() <= queues.max();
-            let fits = each.link.mtu <= 3498 && (has_queues_to_spare || each.link.driver.version == OF_THE_AMI);
+            let fits = each.link.mtu <= 3498
+                && (has_queues_to_spare || each.link.driver.version == OF_THE_AMI);
             restart(each);
             if let Some(meddle) = self.meddling {
                 meddle(each);
             }
             fits
         })?;
-        if fits && !is_refused { Ok(Box::new(Idle)) } else { Err(AttachError::Refused(refusal())) }
+        if fits && !is_refused {
+            Ok(Box::new(Idle))
+        } else {
+            Err(AttachError::Refused(refusal()))
+        }
     }
 
     fn pin_object(&self, _: &ObjectProgram, _: Option<&str>) -> Result<()> {
@@ -163,7 +212,9 @@ impl Host for FakeHost {
     }
 
     fn pin_mtu(&self, name: &str, mtu: Option<u32>) -> Result<()> {
-        self.with_file(name, |file| (file.pinned_mtu, file.is_reload_owed) = (mtu, true));
+        self.with_file(name, |file| {
+            (file.pinned_mtu, file.is_reload_owed) = (mtu, true)
+        });
         Ok(())
     }
 
@@ -173,10 +224,16 @@ impl Host for FakeHost {
         }
         for file in self.network_files.borrow().clone() {
             for index in file.links {
-                self.with_link(index, |each| set(each, "mtu", Value::Number(file.pinned_mtu.unwrap_or(9001)))).unwrap();
+                self.with_link(index, |each| {
+                    set(each, "mtu", Value::Number(file.pinned_mtu.unwrap_or(9001)))
+                })
+                .unwrap();
             }
         }
-        if self.failed_reloads.contains(&self.reloads.replace(self.reloads.get() + 1)) {
+        if self
+            .failed_reloads
+            .contains(&self.reloads.replace(self.reloads.get() + 1))
+        {
             return Err(Finding::error("the fake reload failed", ""));
         }
         for drop_in in drop_ins {
@@ -186,6 +243,7 @@ impl Host for FakeHost {
     }
 
     fn state(&self) -> &State {
-        self.store.get_or_init(|| State::at(self.dir.get_or_init(|| tempfile::tempdir().unwrap()).path()))
+        self.store
+            .get_or_init(|| State::at(self.dir.get_or_init(|| tempfile::tempdir().unwrap()).path()))
     }
 }

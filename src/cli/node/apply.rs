@@ -39,7 +39,11 @@ impl Command {
     pub fn run(&self) -> Exit {
         let report = match self.apply() {
             Ok(report) => report,
-            Err(Failure { findings, exit }) => ApplyReport { source: None, applied: Applied::refused(findings), exit },
+            Err(Failure { findings, exit }) => ApplyReport {
+                source: None,
+                applied: Applied::refused(findings),
+                exit,
+            },
         };
         show(self.format, Ok::<_, Failure>(report))
     }
@@ -48,7 +52,11 @@ impl Command {
         let loaded = self.config.load()?;
         stop_only_between_steps();
         let applied = apply_by_hand(&Machine::open()?, &loaded, &self.consent.get(), self.save)?;
-        Ok(ApplyReport { source: Some(loaded.source), exit: Exit::unless(any_error(&applied.findings)), applied })
+        Ok(ApplyReport {
+            source: Some(loaded.source),
+            exit: Exit::unless(any_error(&applied.findings)),
+            applied,
+        })
     }
 }
 
@@ -72,11 +80,21 @@ impl Report for ApplyReport {
 
 pub fn describe(applied: &Applied, page: &mut Page) {
     page.section("Set and read back:", change_rows(&applied.changes));
-    page.section("networkd drop-ins:", applied.drop_ins.iter().map(drop_in_row));
-    page.section("Changed along with those:", change_rows(&applied.side_effects));
+    page.section(
+        "networkd drop-ins:",
+        applied.drop_ins.iter().map(drop_in_row),
+    );
+    page.section(
+        "Changed along with those:",
+        change_rows(&applied.side_effects),
+    );
     page.section("Put back:", change_rows(&applied.undone));
     page.section("Could not be put back:", change_rows(&applied.not_undone));
-    if applied.xdp.iter().any(|link| applied.succeeded() || !link.observations.is_empty()) {
+    if applied
+        .xdp
+        .iter()
+        .any(|link| applied.succeeded() || !link.observations.is_empty())
+    {
         xdp::summarize(&applied.xdp, page.line(BOLD, "XDP:"));
         page.gap();
     }
@@ -84,10 +102,18 @@ pub fn describe(applied: &Applied, page: &mut Page) {
         Outcome::Unchanged => page.line(GREEN.bold(), "Unchanged."),
         Outcome::Changed => page.line(
             GREEN.bold(),
-            format_args!("Changed {}.", count(applied.changes.len() + applied.drop_ins.len(), "setting")),
+            format_args!(
+                "Changed {}.",
+                count(applied.changes.len() + applied.drop_ins.len(), "setting")
+            ),
         ),
         Outcome::Refused => page.line(RED.bold(), "Refused: nothing was changed."),
-        Outcome::RolledBack => page.line(RED.bold(), "Rolled back: the interfaces are as they were."),
-        Outcome::Partial => page.line(RED.bold(), "Partial: some changes remain. `prejoin revert` takes them back."),
+        Outcome::RolledBack => {
+            page.line(RED.bold(), "Rolled back: the interfaces are as they were.")
+        }
+        Outcome::Partial => page.line(
+            RED.bold(),
+            "Partial: some changes remain. `prejoin revert` takes them back.",
+        ),
     };
 }

@@ -23,7 +23,10 @@ impl ConsentArg {
 impl From<NotBegun> for Failure {
     fn from(not_begun: NotBegun) -> Self {
         match not_begun {
-            NotBegun::NeedsConsent(finding) => Self { findings: vec![finding], exit: Exit::NeedsConsent },
+            NotBegun::NeedsConsent(finding) => Self {
+                findings: vec![finding],
+                exit: Exit::NeedsConsent,
+            },
             NotBegun::Failed(finding) => finding.into(),
         }
     }

@@ -24,7 +24,9 @@ impl Report for Demo {
 
         act(
             page,
-            &format!("As after boot, they have MTU {BOOT_MTU} and {BOOT_QUEUES} queues. The kernel refuses XDP."),
+            &format!(
+                "As after boot, they have MTU {BOOT_MTU} and {BOOT_QUEUES} queues. The kernel refuses XDP."
+            ),
             "probe ens5",
         );
         trouble(page, &self.before.findings);
@@ -39,19 +41,35 @@ impl Report for Demo {
             page.finding(finding);
         }
 
-        act(page, "Set it over netlink, read it back, and prove it.", "apply");
+        act(
+            page,
+            "Set it over netlink, read it back, and prove it.",
+            "apply",
+        );
         apply::describe(&self.apply, page);
         trouble(page, &self.apply.findings);
 
-        act(page, "Full-sized packets from ens6, as an XDP program on ens5 sees them.", "probe ens5 --duration 200ms");
+        act(
+            page,
+            "Full-sized packets from ens6, as an XDP program on ens5 sees them.",
+            "probe ens5 --duration 200ms",
+        );
         self.after.describe(page);
         trouble(page, &self.after.findings);
 
-        act(page, "An attach proves little. Each of these is judged by its effect.", "probe ens5 --prove all");
+        act(
+            page,
+            "An attach proves little. Each of these is judged by its effect.",
+            "probe ens5 --prove all",
+        );
         self.checked.describe(page);
         trouble(page, &self.checked.findings);
 
-        act(page, "A second apply writes nothing, and restarts nothing.", "apply");
+        act(
+            page,
+            "A second apply writes nothing, and restarts nothing.",
+            "apply",
+        );
         apply::describe(&self.second_apply, page);
         trouble(page, &self.second_apply.findings);
     }
@@ -62,7 +80,9 @@ impl Report for Demo {
 }
 
 fn act(page: &mut Page, story: &str, command: &str) {
-    page.gap().line(CYAN, format_args!("# {story}")).line(BOLD, format_args!("$ prejoin {command}"));
+    page.gap()
+        .line(CYAN, format_args!("# {story}"))
+        .line(BOLD, format_args!("$ prejoin {command}"));
 }
 
 fn trouble(page: &mut Page, findings: &[Finding]) {

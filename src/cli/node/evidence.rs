@@ -30,7 +30,9 @@ pub fn explain_this_node(allowed: Duration) -> Explanation {
     for stage in Stage::ALL {
         let Some(name) = stage.unit() else { continue };
         match systemd.until(deadline).unit(name) {
-            Ok(unit) => evidence.units.extend(state_of(&unit).map(|state| (stage, state))),
+            Ok(unit) => evidence
+                .units
+                .extend(state_of(&unit).map(|state| (stage, state))),
             Err(error) => {
                 evidence.unread.push(error);
                 break;
@@ -45,22 +47,35 @@ pub fn explain_this_node(allowed: Duration) -> Explanation {
         Ok(Some(gate)) => {
             let first_error = gate.report.findings.into_iter().find(Finding::is_error);
             let holds_the_join = records.is_held() && !is_serving(&records);
-            evidence.gate = Some(GateEvidence { first_error, holds_the_join });
+            evidence.gate = Some(GateEvidence {
+                first_error,
+                holds_the_join,
+            });
         }
         Err(error) => evidence.unread.push(error),
     }
 
     let mut journal = Log::new("journalctl -b");
     let mut command = Command::new("journalctl");
-    command.args(["--boot", "--quiet", "--all", "--utc", "--output=short-iso"]).env("LC_ALL", "C");
+    command
+        .args(["--boot", "--quiet", "--all", "--utc", "--output=short-iso"])
+        .env("LC_ALL", "C");
     let read = process::run(command, deadline, &mut |line| journal.take_line(line));
-    evidence.unread.extend(read.err().map(|error| Finding::error(format!("journalctl {error}"), ELSEWHERE)));
+    evidence.unread.extend(
+        read.err()
+            .map(|error| Finding::error(format!("journalctl {error}"), ELSEWHERE)),
+    );
     evidence.logs.push(journal);
 
     // The file outlives a boot, and cloud-init may not have run yet in this one.
     if age_of(CLOUD_INIT_OUTPUT).is_some_and(|age| age <= since_boot()) {
         let mut output = Log::new(CLOUD_INIT_OUTPUT);
-        evidence.unread.extend(output.read_file(Path::new(CLOUD_INIT_OUTPUT)).err().map(|error| error.error()));
+        evidence.unread.extend(
+            output
+                .read_file(Path::new(CLOUD_INIT_OUTPUT))
+                .err()
+                .map(|error| error.error()),
+        );
         evidence.logs.push(output);
     }
     // Only root can read it, and it is only a help.

@@ -60,7 +60,8 @@ impl Report for Gated {
         if let Some(applied) = &self.0.apply {
             apply::describe(applied, page);
         }
-        page.gap().section("Hooks:", self.0.hooks.iter().map(hook_row));
+        page.gap()
+            .section("Hooks:", self.0.hooks.iter().map(hook_row));
         let (style, text) = verdict(&self.0);
         page.line(style.bold(), format_args!("The gate {text}."));
     }
@@ -94,12 +95,20 @@ pub fn verdict(report: &GateReport) -> Cell {
     match (report.result, report.verdict) {
         (GateResult::Passed, _) => cell(GREEN, format_args!("passed in {:.1} s", report.seconds)),
         (GateResult::Unfinished, _) => cell(RED, "has not finished: it is running, or was killed"),
-        (GateResult::NeedsConsent, _) => cell(RED, "changed nothing, because kubelet has started already"),
+        (GateResult::NeedsConsent, _) => {
+            cell(RED, "changed nothing, because kubelet has started already")
+        }
         (_, OnFailure::Join) => cell(RED, "failed, but the node may still join"),
-        (_, OnFailure::Taint) => cell(RED, format_args!("failed, so a new Node gets the taint {TAINT}")),
+        (_, OnFailure::Taint) => cell(
+            RED,
+            format_args!("failed, so a new Node gets the taint {TAINT}"),
+        ),
         (_, OnFailure::Block) => cell(
             RED,
-            format_args!("failed under onFailure: {}, so only `prejoin release` lets the node join", report.on_failure),
+            format_args!(
+                "failed under onFailure: {}, so only `prejoin release` lets the node join",
+                report.on_failure
+            ),
         ),
     }
 }

@@ -10,7 +10,9 @@ use super::common::{ConsentArg, show, stop_only_between_steps};
 use crate::install::{Installed, Uninstalled, install, uninstall};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image")]
+#[command(
+    after_help = "Examples:\n  prejoin install --now --on-failure block\n  prejoin install --root /mnt/image"
+)]
 pub struct Install {
     /// Also prepare the node in this boot, unless that has happened, and (re)start the daemon. Use this in user data
     #[arg(long, conflicts_with = "root")]
@@ -34,16 +36,30 @@ fn policy() -> impl TypedValueParser<Value = OnFailure> {
 impl Install {
     pub fn run(&self) -> Exit {
         stop_only_between_steps();
-        show(self.format, install(self.root.as_deref().unwrap_or(Path::new("/")), self.on_failure, self.now))
+        show(
+            self.format,
+            install(
+                self.root.as_deref().unwrap_or(Path::new("/")),
+                self.on_failure,
+                self.now,
+            ),
+        )
     }
 }
 
 impl Report for Installed {
     fn describe(&self, page: &mut Page) {
-        page.section("Written:", self.files.iter().map(|file| vec![cell(PLAIN, file)]));
+        page.section(
+            "Written:",
+            self.files.iter().map(|file| vec![cell(PLAIN, file)]),
+        );
         page.put(GREEN.bold(), "Installed.");
         let policy = self.on_failure;
-        let effect = if policy == OnFailure::Taint { ", which then keeps the node from joining" } else { "" };
+        let effect = if policy == OnFailure::Taint {
+            ", which then keeps the node from joining"
+        } else {
+            ""
+        };
         page.line(
             PLAIN,
             format_args!(
@@ -78,19 +94,33 @@ impl Uninstall {
     pub fn run(&self) -> Exit {
         stop_only_between_steps();
         let root = self.root.as_deref().unwrap_or(Path::new("/"));
-        let revert = if self.revert { Some(self.consent.get()) } else { None };
+        let revert = if self.revert {
+            Some(self.consent.get())
+        } else {
+            None
+        };
         show(self.format, uninstall(root, revert.as_ref(), self.purge))
     }
 }
 
 impl Report for Uninstalled {
     fn describe(&self, page: &mut Page) {
-        page.section("Removed:", self.files.iter().map(|file| vec![cell(PLAIN, file)]));
+        page.section(
+            "Removed:",
+            self.files.iter().map(|file| vec![cell(PLAIN, file)]),
+        );
         if let Some(reverted) = &self.revert {
             reverted.describe(page);
         }
         if self.exit() == Exit::Done {
-            page.line(GREEN.bold(), if self.files.is_empty() { "prejoin was not installed." } else { "Uninstalled." });
+            page.line(
+                GREEN.bold(),
+                if self.files.is_empty() {
+                    "prejoin was not installed."
+                } else {
+                    "Uninstalled."
+                },
+            );
         }
         if self.has_package {
             page.line(PLAIN, "The package's own files are left for rpm to remove. They no longer do anything at boot.");

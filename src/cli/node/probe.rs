@@ -59,21 +59,42 @@ impl Command {
     }
 
     fn probe(&self, machine: &Machine) -> Result<Probed, NotBegun> {
-        let mode = if self.frags { XdpMode::Frags } else { XdpMode::Native };
+        let mode = if self.frags {
+            XdpMode::Frags
+        } else {
+            XdpMode::Native
+        };
         // Ctrl-C ends the count, and still gives the report.
         stop_only_between_steps();
         prejoin_core::deadline::stop_at_hangup_too().expect("this signal can be caught");
         let is_live = !self.format.json && std::io::stdout().is_terminal();
         let mut screen = LiveScreen::default();
-        let named: Vec<_> = self.prove.iter().filter_map(|name| Check::named(name)).collect();
+        let named: Vec<_> = self
+            .prove
+            .iter()
+            .filter_map(|name| Check::named(name))
+            .collect();
         let wants_all = self.prove.iter().any(|name| name == ALL);
-        let checks = Check::OPTIONAL.into_iter().filter(|check| wants_all || named.contains(check)).collect();
-        let action = self.action.as_ref().and_then(|action| action.parse::<PortAction>().ok());
+        let checks = Check::OPTIONAL
+            .into_iter()
+            .filter(|check| wants_all || named.contains(check))
+            .collect();
+        let action = self
+            .action
+            .as_ref()
+            .and_then(|action| action.parse::<PortAction>().ok());
         let request = ProbeRequest {
             links: &self.links,
-            task: ProbeTask { checks, port: action.zip(self.udp_port), ..ProbeTask::plain(mode) },
+            task: ProbeTask {
+                checks,
+                port: action.zip(self.udp_port),
+                ..ProbeTask::plain(mode)
+            },
             required_checks: named,
-            object: self.object.as_deref().map(|path| (path, self.program.as_deref())),
+            object: self
+                .object
+                .as_deref()
+                .map(|path| (path, self.program.as_deref())),
             duration: self.duration,
         };
         run_probe(machine, &request, &self.consent.get(), &mut |links| {
@@ -101,7 +122,11 @@ impl LiveScreen {
         const CLEAR: &str = "\x1b[H\x1b[J";
         let mut page = Page::default();
         xdp::describe(links, page.line(DIM, "Counting. Ctrl-C stops early.").gap());
-        let _ = write!(std::io::stdout(), "{}{CLEAR}", if self.has_drawn { "" } else { ALTERNATE_SCREEN });
+        let _ = write!(
+            std::io::stdout(),
+            "{}{CLEAR}",
+            if self.has_drawn { "" } else { ALTERNATE_SCREEN }
+        );
         print(page.as_str());
         self.has_drawn = true;
     }
@@ -111,7 +136,8 @@ impl Drop for LiveScreen {
     fn drop(&mut self) {
         const MAIN_SCREEN: &str = "\x1b[?1049l";
         if self.has_drawn {
-            let _ = write!(std::io::stdout(), "{MAIN_SCREEN}").and_then(|()| std::io::stdout().flush());
+            let _ =
+                write!(std::io::stdout(), "{MAIN_SCREEN}").and_then(|()| std::io::stdout().flush());
         }
     }
 }

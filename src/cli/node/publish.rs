@@ -28,12 +28,25 @@ impl Command {
 
 impl Report for Published {
     fn describe(&self, page: &mut Page) {
-        let state = if self.result == NodeChange::Changed { "has been brought" } else { "was already" };
-        page.line(GREEN.bold(), format_args!("The Node {} {state} up to date:", self.node));
+        let state = if self.result == NodeChange::Changed {
+            "has been brought"
+        } else {
+            "was already"
+        };
+        page.line(
+            GREEN.bold(),
+            format_args!("The Node {} {state} up to date:", self.node),
+        );
         let condition = self.readiness.reason.map_or(cell(GREEN, "True"), |reason| {
-            cell(RED, format_args!("False, {reason}: {}", self.readiness.message))
+            cell(
+                RED,
+                format_args!("False, {reason}: {}", self.readiness.message),
+            )
         });
-        let labels = self.labels.iter().map(|(key, value)| vec![cell(PLAIN, key), cell(PLAIN, value)]);
+        let labels = self
+            .labels
+            .iter()
+            .map(|(key, value)| vec![cell(PLAIN, key), cell(PLAIN, value)]);
         page.table(labels.chain([vec![cell(PLAIN, CONDITION), condition]]));
     }
 

@@ -21,16 +21,26 @@ struct ReleaseReport {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        show(self.format, release(&State::default()).map(|result| ReleaseReport { result, findings: [] }))
+        show(
+            self.format,
+            release(&State::default()).map(|result| ReleaseReport {
+                result,
+                findings: [],
+            }),
+        )
     }
 }
 
 impl Report for ReleaseReport {
     fn describe(&self, page: &mut Page) {
         let text = match self.result {
-            Released::Starting => "Released, and nodeadm-run is starting. Follow it with: journalctl -fu nodeadm-run",
+            Released::Starting => {
+                "Released, and nodeadm-run is starting. Follow it with: journalctl -fu nodeadm-run"
+            }
             Released::Recorded => "Released. There is no systemd here to start nodeadm-run.",
-            Released::AlreadyJoined => "Nothing is held: kubelet has started already, so there is nothing to release.",
+            Released::AlreadyJoined => {
+                "Nothing is held: kubelet has started already, so there is nothing to release."
+            }
         };
         page.line(GREEN.bold(), text);
     }

@@ -18,7 +18,10 @@ pub struct Command {
 impl Command {
     pub fn run(&self) -> Exit {
         stop_only_between_steps();
-        show(self.format, on_this_machine(|machine| revert(machine, &self.consent.get())))
+        show(
+            self.format,
+            on_this_machine(|machine| revert(machine, &self.consent.get())),
+        )
     }
 }
 
@@ -32,9 +35,15 @@ impl Report for Restored {
             Outcome::Unchanged => page.line(GREEN.bold(), "Nothing to put back."),
             Outcome::Changed => page.line(
                 GREEN.bold(),
-                format_args!("Reverted {}.", count(self.changes.len() + self.drop_ins.len(), "setting")),
+                format_args!(
+                    "Reverted {}.",
+                    count(self.changes.len() + self.drop_ins.len(), "setting")
+                ),
             ),
-            _ => page.line(RED.bold(), "Partial: a later `prejoin revert` will try the rest again."),
+            _ => page.line(
+                RED.bold(),
+                "Partial: a later `prejoin revert` will try the rest again.",
+            ),
         };
     }
 

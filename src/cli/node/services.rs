@@ -42,14 +42,19 @@ pub struct LinkHooks {
 
 impl Daemon {
     pub fn run(&self) -> Exit {
-        logged(Machine::open().and_then(|machine| run_daemon(&machine, &self.metrics_file, self.interval)))
+        logged(
+            Machine::open()
+                .and_then(|machine| run_daemon(&machine, &self.metrics_file, self.interval)),
+        )
     }
 }
 
 impl Nri {
     pub fn run(&self) -> Exit {
         if self.is_needed {
-            return Exit::unless(Machine::open().is_ok_and(|it| !is_plugin_needed(&it.kernel, &it.state)));
+            return Exit::unless(
+                Machine::open().is_ok_and(|it| !is_plugin_needed(&it.kernel, &it.state)),
+            );
         }
         exit_when_told_to_stop().expect("these signals can be caught");
         logged(Machine::open().and_then(|machine| run_plugin(&machine.kernel, &machine.state)))

@@ -76,7 +76,12 @@ enum Listing {
 /// Each `now` is the time since boot.
 impl Policy {
     pub fn new(inherited: RepairHistory) -> Self {
-        Self { inherited, has_work: true, listing: Some(Listing::NewConfig), ..Self::default() }
+        Self {
+            inherited,
+            has_work: true,
+            listing: Some(Listing::NewConfig),
+            ..Self::default()
+        }
     }
 
     pub fn active(&self) -> Option<&Active> {
@@ -88,7 +93,12 @@ impl Policy {
     }
 
     pub fn history(&self) -> Vec<LinkHistory> {
-        self.links.values().map(|watched| &watched.history).chain(&self.inherited.links).cloned().collect()
+        self.links
+            .values()
+            .map(|watched| &watched.history)
+            .chain(&self.inherited.links)
+            .cloned()
+            .collect()
     }
 
     pub fn has_work(&self) -> bool {
@@ -106,20 +116,29 @@ impl Policy {
 
     /// Whether the daemon has done all that it may for the link.
     pub fn is_settled(&self, link: &Link) -> bool {
-        let Some(Watched { link: seen, .. }) = self.links.get(&link.id.index) else { return false };
+        let Some(Watched { link: seen, .. }) = self.links.get(&link.id.index) else {
+            return false;
+        };
         !self.work.dirty.contains(&link.id.index)
             && seen.state == link.state
             && seen.carrier_changes == link.carrier_changes
     }
 
     pub fn is_of_interest(&self, link: &Link) -> bool {
-        link.hardware || self.active().is_some_and(|active| active.config.0.rule_for(link, active.primary).is_some())
+        link.hardware
+            || self
+                .active()
+                .is_some_and(|active| active.config.0.rule_for(link, active.primary).is_some())
     }
 
     /// An interface arrives as `eth0`. Where rules go by name, the one for its lasting name must get it.
     pub fn may_await_name(&self, index: u32, now: Duration) -> bool {
-        let mut rules = self.active().into_iter().flat_map(|active| &active.config.0.interfaces);
-        self.has_arrived_within(TIME_FOR_UDEV, index, now) && rules.any(|rule| rule.selector.name().is_some())
+        let mut rules = self
+            .active()
+            .into_iter()
+            .flat_map(|active| &active.config.0.interfaces);
+        self.has_arrived_within(TIME_FOR_UDEV, index, now)
+            && rules.any(|rule| rule.selector.name().is_some())
     }
 
     pub fn notice(&mut self, event: LinkEvent, now: Duration) {
@@ -130,7 +149,9 @@ impl Policy {
                     self.arrivals.insert(index, now);
                 }
                 if self.is_of_interest(&link) {
-                    self.links.entry(index).or_insert_with(|| Watched::new(*link, None));
+                    self.links
+                        .entry(index)
+                        .or_insert_with(|| Watched::new(*link, None));
                 } else if driver::is_pod_link(&link) && link.mtu > self.largest_pod_mtu {
                     self.largest_pod_mtu = link.mtu;
                     self.look_at_all();
@@ -215,7 +236,12 @@ impl Policy {
     }
 
     /// `named_at` gives the time at which udev took a link up.
-    pub fn take_listing(&mut self, links: Vec<Link>, named_at: impl Fn(&Link) -> Option<Duration>, now: Duration) {
+    pub fn take_listing(
+        &mut self,
+        links: Vec<Link>,
+        named_at: impl Fn(&Link) -> Option<Duration>,
+        now: Duration,
+    ) {
         let was_overrun = self.listing.take() == Some(Listing::Overrun);
         let inherited = std::mem::take(&mut self.inherited);
         for link in links {
@@ -247,13 +273,21 @@ impl Policy {
 
     /// Takes out of the plan for this link what may not be done now.
     pub fn decide(&mut self, inspected: Inspected, plan: &mut Plan, now: Duration) -> Decision {
-        let Inspected { link, network_file, is_serving, network } = inspected;
+        let Inspected {
+            link,
+            network_file,
+            is_serving,
+            network,
+        } = inspected;
         let index = link.id.index;
         if !self.is_of_interest(&link) {
             self.stop_watching(index);
             return Decision::default();
         }
-        let known = self.links.remove(&index).filter(|watched| watched.link.id == link.id);
+        let known = self
+            .links
+            .remove(&index)
+            .filter(|watched| watched.link.id == link.id);
         let mut watched = known.unwrap_or_else(|| Watched::new(link.clone(), None));
         // Its first start is the moment for what had to wait for that, however long ago it arrived.
         if watched.link.state == AdminState::NeverUp && link.is_up() {
@@ -261,12 +295,19 @@ impl Policy {
             self.arrivals.insert(index, now);
         }
         let situation = Situation {
-            is_new: link.state == AdminState::NeverUp || self.has_arrived_within(NEW_FOR, index, now),
+            is_new: link.state == AdminState::NeverUp
+                || self.has_arrived_within(NEW_FOR, index, now),
             cni_disagrees: self.links.values().any(|other| other.mtu_is_the_cnis),
-            ..Situation::new(self.active().map(|active| &active.config.0), is_serving).among(&network, &link)
+            ..Situation::new(self.active().map(|active| &active.config.0), is_serving)
+                .among(&network, &link)
         };
         watched.link = link;
-        let context = ReconcileContext { situation, network: &network, network_file: network_file.as_ref(), now };
+        let context = ReconcileContext {
+            situation,
+            network: &network,
+            network_file: network_file.as_ref(),
+            now,
+        };
         let decision = watched.reconcile(plan, context);
         self.links.insert(index, watched);
         decision
@@ -274,7 +315,9 @@ impl Policy {
 
     /// Takes in what came of a decision, and gives the failures that are new.
     pub fn record(&mut self, index: u32, applied: &Applied, now: Duration) -> Vec<Finding> {
-        let Some(watched) = self.links.get_mut(&index) else { return Vec::new() };
+        let Some(watched) = self.links.get_mut(&index) else {
+            return Vec::new();
+        };
         for drop_in in &applied.drop_ins {
             self.reloads.allow(&drop_in.network_file);
         }
@@ -282,8 +325,16 @@ impl Policy {
     }
 
     /// Keeps of the `owed` reloads those that are to start now, and gives a warning for each that needs consent.
-    pub fn choose_reloads(&mut self, owed: &mut Vec<NetworkFile>, is_serving: bool, now: Duration) -> Vec<Finding> {
-        let may_disturb = !is_serving || self.active().is_some_and(|active| active.config.0.repair() == Repair::All);
+    pub fn choose_reloads(
+        &mut self,
+        owed: &mut Vec<NetworkFile>,
+        is_serving: bool,
+        now: Duration,
+    ) -> Vec<Finding> {
+        let may_disturb = !is_serving
+            || self
+                .active()
+                .is_some_and(|active| active.config.0.repair() == Repair::All);
         self.reloads.choose(owed, may_disturb, now)
     }
 
@@ -299,7 +350,9 @@ impl Policy {
     }
 
     fn has_arrived_within(&self, time: Duration, index: u32, now: Duration) -> bool {
-        self.arrivals.get(&index).is_some_and(|arrived| now < *arrived + time)
+        self.arrivals
+            .get(&index)
+            .is_some_and(|arrived| now < *arrived + time)
     }
 }
 

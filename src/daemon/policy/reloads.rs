@@ -36,18 +36,29 @@ impl Reloads {
     }
 
     pub fn allow_retries(&mut self) {
-        for reload in self.0.values_mut().filter(|reload| reload.state == ReloadState::Failed) {
+        for reload in self
+            .0
+            .values_mut()
+            .filter(|reload| reload.state == ReloadState::Failed)
+        {
             reload.state = ReloadState::Due;
         }
     }
 
-    pub fn choose(&mut self, owed: &mut Vec<NetworkFile>, may_disturb: bool, now: Duration) -> Vec<Finding> {
-        self.0
-            .retain(|name, reload| reload.state == ReloadState::Running || owed.iter().any(|file| file.name == *name));
+    pub fn choose(
+        &mut self,
+        owed: &mut Vec<NetworkFile>,
+        may_disturb: bool,
+        now: Duration,
+    ) -> Vec<Finding> {
+        self.0.retain(|name, reload| {
+            reload.state == ReloadState::Running || owed.iter().any(|file| file.name == *name)
+        });
         let mut warnings = Vec::new();
         for file in std::mem::take(owed) {
             let reload = self.0.entry(file.name.clone()).or_default();
-            if matches!(reload.state, ReloadState::Running | ReloadState::Failed) || reload.failures.is_backing_off(now)
+            if matches!(reload.state, ReloadState::Running | ReloadState::Failed)
+                || reload.failures.is_backing_off(now)
             {
                 continue;
             }
@@ -57,7 +68,10 @@ impl Reloads {
             } else if reload.state == ReloadState::Due {
                 reload.state = ReloadState::NeedsConsent;
                 warnings.push(Finding::warning(
-                    format!("a reload of networkd is still due for {}, and could disturb running pods", file.name),
+                    format!(
+                        "a reload of networkd is still due for {}, and could disturb running pods",
+                        file.name
+                    ),
                     "run `prejoin apply --allow-disruption`, or set `repair: all`",
                 ));
             }
@@ -67,7 +81,11 @@ impl Reloads {
 
     pub fn end(&mut self, file: &str, has_worked: bool, now: Duration) {
         let reload = self.0.entry(file.to_owned()).or_default();
-        reload.state = if has_worked { ReloadState::Due } else { ReloadState::Failed };
+        reload.state = if has_worked {
+            ReloadState::Due
+        } else {
+            ReloadState::Failed
+        };
         if !has_worked {
             reload.failures.add(now);
         }

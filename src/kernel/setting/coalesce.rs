@@ -25,17 +25,36 @@ fn table() -> Table {
         (
             Key::Coalesce(name.to_owned()),
             attribute,
-            if SWITCHES.contains(&name) { Shape::Switch } else { Shape::Number },
+            if SWITCHES.contains(&name) {
+                Shape::Switch
+            } else {
+                Shape::Number
+            },
         )
     });
-    Table { what: "coalescing", get: MSG_COALESCE_GET, set: MSG_COALESCE_SET, fields: fields.collect() }
+    Table {
+        what: "coalescing",
+        get: MSG_COALESCE_GET,
+        set: MSG_COALESCE_SET,
+        fields: fields.collect(),
+    }
 }
 
 #[test]
 fn every_key_of_the_config_has_an_attribute_of_its_type() {
     let schema = prejoin_core::config::Config::schema().to_value();
-    let keys = schema["definitions"]["Coalesce"]["properties"].as_object().unwrap();
-    let shapes = table().fields.into_iter().map(|(key, _, shape)| (key.short_name(), matches!(shape, Shape::Switch)));
-    let wanted = keys.iter().map(|(name, schema)| (name.clone(), schema.to_string().contains("true")));
-    assert_eq!(shapes.collect::<std::collections::BTreeMap<_, _>>(), wanted.collect());
+    let keys = schema["definitions"]["Coalesce"]["properties"]
+        .as_object()
+        .unwrap();
+    let shapes = table()
+        .fields
+        .into_iter()
+        .map(|(key, _, shape)| (key.short_name(), matches!(shape, Shape::Switch)));
+    let wanted = keys
+        .iter()
+        .map(|(name, schema)| (name.clone(), schema.to_string().contains("true")));
+    assert_eq!(
+        shapes.collect::<std::collections::BTreeMap<_, _>>(),
+        wanted.collect()
+    );
 }

@@ -18,7 +18,10 @@ use crate::kernel::sysfs::read_cpus;
 pub const ACCESS: Access = Access {
     read,
     values: Some(|kernel, link| {
-        in_use(kernel, link)?.into_iter().map(|(key, number)| Ok((key, affinity(number)?))).collect()
+        in_use(kernel, link)?
+            .into_iter()
+            .map(|(key, number)| Ok((key, affinity(number)?)))
+            .collect()
     }),
     write,
 };
@@ -35,17 +38,33 @@ fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
         // Not every architecture tells.
         let effective = read_cpus(&format!("/proc/irq/{number}/effective_affinity_list"));
         let effective = effective.ok().filter(|cpus| !cpus.is_empty());
-        let interrupt = Some(Interrupt { number, effective, balanced: Arc::clone(&balanced) });
-        readings.insert(key, Reading { value: affinity(number)?, allowed: allowed.clone(), interrupt });
+        let interrupt = Some(Interrupt {
+            number,
+            effective,
+            balanced: Arc::clone(&balanced),
+        });
+        readings.insert(
+            key,
+            Reading {
+                value: affinity(number)?,
+                allowed: allowed.clone(),
+                interrupt,
+            },
+        );
     }
     Ok(readings)
 }
 
 fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
     for (key, number) in in_use(kernel, link)? {
-        let Some(Value::Cpus(cpus)) = values.get(&key) else { continue };
+        let Some(Value::Cpus(cpus)) = values.get(&key) else {
+            continue;
+        };
         set(format_args!("move IRQ {number} to CPU {cpus}"), || {
-            Ok(fs::write(format!("/proc/irq/{number}/smp_affinity_list"), cpus.to_string())?)
+            Ok(fs::write(
+                format!("/proc/irq/{number}/smp_affinity_list"),
+                cpus.to_string(),
+            )?)
         })?;
     }
     Ok(())
@@ -61,7 +80,9 @@ fn in_use(kernel: &Kernel, link: &Link) -> Result<Vec<(Key, u32)>, KernelError> 
         return Ok(Vec::new());
     }
     let queues = kernel.values(link, Kind::Queues)?;
-    let Some(&Value::Number(queues)) = queues.get(&Key::COMBINED_QUEUES) else { return Ok(Vec::new()) };
+    let Some(&Value::Number(queues)) = queues.get(&Key::COMBINED_QUEUES) else {
+        return Ok(Vec::new());
+    };
     let mut in_use = Vec::new();
     for number in vectors(kernel, link)? {
         if let Ok(handler) = fs::read_to_string(format!("/sys/kernel/irq/{number}/actions"))
@@ -75,14 +96,24 @@ fn in_use(kernel: &Kernel, link: &Link) -> Result<Vec<(Key, u32)>, KernelError> 
 
 /// Those of the device's vectors that a running irqbalance has not been told to leave alone.
 fn balanced(kernel: &Kernel, link: &Link) -> Result<Vec<u32>, KernelError> {
-    let Some(arguments) = irqbalance() else { return Ok(Vec::new()) };
-    let bans = arguments.windows(2).filter(|pair| ["--banirq", "-i"].contains(&&*pair[0]));
+    let Some(arguments) = irqbalance() else {
+        return Ok(Vec::new());
+    };
+    let bans = arguments
+        .windows(2)
+        .filter(|pair| ["--banirq", "-i"].contains(&&*pair[0]));
     let banned: Vec<u32> = bans.filter_map(|pair| pair[1].parse().ok()).collect();
-    Ok(vectors(kernel, link)?.into_iter().filter(|number| !banned.contains(number)).collect())
+    Ok(vectors(kernel, link)?
+        .into_iter()
+        .filter(|number| !banned.contains(number))
+        .collect())
 }
 
 fn vectors(kernel: &Kernel, link: &Link) -> Result<Vec<u32>, KernelError> {
-    let mut numbers = kernel.pci_dir(link)?.map(|dir| numbered_entries(&dir.join("msi_irqs"))).unwrap_or_default();
+    let mut numbers = kernel
+        .pci_dir(link)?
+        .map(|dir| numbered_entries(&dir.join("msi_irqs")))
+        .unwrap_or_default();
     numbers.sort_unstable();
     Ok(numbers)
 }
@@ -90,10 +121,22 @@ fn vectors(kernel: &Kernel, link: &Link) -> Result<Vec<u32>, KernelError> {
 /// The arguments of irqbalance, if it is running.
 fn irqbalance() -> Option<Vec<String>> {
     let mut processes = numbered_entries(Path::new("/proc")).into_iter();
-    let pid = processes.find(|pid| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"irqbalance\n"))?;
-    Some(fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?.split(['\0', '=']).map(str::to_owned).collect())
+    let pid = processes.find(|pid| {
+        fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"irqbalance\n")
+    })?;
+    Some(
+        fs::read_to_string(format!("/proc/{pid}/cmdline"))
+            .ok()?
+            .split(['\0', '='])
+            .map(str::to_owned)
+            .collect(),
+    )
 }
 
 fn numbered_entries(dir: &Path) -> Vec<u32> {
-    fs::read_dir(dir).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+    fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect()
 }

@@ -26,7 +26,9 @@ use super::sockets::Kernel;
 const NOT_A_SETTING: Access = Access {
     read: |_, _| Ok(Readings::new()),
     values: None,
-    write: |_, link, _| Err(OsError::from(Errno::EOPNOTSUPP).during(format!("set a program on {}", link.name))),
+    write: |_, link, _| {
+        Err(OsError::from(Errno::EOPNOTSUPP).during(format!("set a program on {}", link.name)))
+    },
 };
 
 impl Kernel {
@@ -60,8 +62,14 @@ impl Kernel {
             });
         }
         let queues = self.values(&peer, Kind::Queues).unwrap_or_default();
-        let tx_queues = queues.get(&Key::Queues(Direction::Tx)).and_then(Value::number);
-        Some(Peer { name: peer.name, mtu: peer.mtu, tx_queues })
+        let tx_queues = queues
+            .get(&Key::Queues(Direction::Tx))
+            .and_then(Value::number);
+        Some(Peer {
+            name: peer.name,
+            mtu: peer.mtu,
+            tx_queues,
+        })
     }
 }
 

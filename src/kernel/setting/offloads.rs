@@ -18,20 +18,36 @@ const A_BITS_BIT: u16 = 1;
 const A_BIT_NAME: u16 = 2;
 const A_BIT_VALUE: u16 = 3;
 
-pub const ACCESS: Access = Access { read, values: None, write };
+pub const ACCESS: Access = Access {
+    read,
+    values: None,
+    write,
+};
 
 /// Every feature that the running kernel knows.
 fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
     let reply = kernel.ethtool()?.get(link, MSG_FEATURES_GET, "offloads")?;
     // These two list only the bits that are set. The hardware's lists all, and flags those that are.
-    let active: Vec<_> = bits(&reply, A_FEATURES_ACTIVE).map(|(name, _)| name).collect();
-    let wanted: Vec<_> = bits(&reply, A_FEATURES_WANTED).map(|(name, _)| name).collect();
+    let active: Vec<_> = bits(&reply, A_FEATURES_ACTIVE)
+        .map(|(name, _)| name)
+        .collect();
+    let wanted: Vec<_> = bits(&reply, A_FEATURES_WANTED)
+        .map(|(name, _)| name)
+        .collect();
     let mut readings = Readings::new();
     for (name, is_changeable) in bits(&reply, A_FEATURES_HW) {
         let is_on = active.contains(&name);
         let is_dormant = is_changeable && !is_on && wanted.contains(&name);
-        let value = if is_dormant { Value::Dormant } else { Value::Switch(is_on) };
-        let allowed = if is_changeable { Allowed::Any } else { Allowed::Fixed };
+        let value = if is_dormant {
+            Value::Dormant
+        } else {
+            Value::Switch(is_on)
+        };
+        let allowed = if is_changeable {
+            Allowed::Any
+        } else {
+            Allowed::Fixed
+        };
         readings.insert(Key::Offload(name), Reading::new(value, allowed));
     }
     Ok(readings)
@@ -39,10 +55,16 @@ fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
 
 /// The name of each bit that has one, and whether it is flagged.
 fn bits(reply: &[u8], bitset: u16) -> impl Iterator<Item = (String, bool)> {
-    Attributes(reply).nested(bitset).nested(A_BITSET_BITS).iter().filter_map(|(_, bit)| {
-        let name = Attributes(bit).text(A_BIT_NAME).filter(|name| !name.is_empty())?;
-        Some((name, Attributes(bit).bytes(A_BIT_VALUE).is_some()))
-    })
+    Attributes(reply)
+        .nested(bitset)
+        .nested(A_BITSET_BITS)
+        .iter()
+        .filter_map(|(_, bit)| {
+            let name = Attributes(bit)
+                .text(A_BIT_NAME)
+                .filter(|name| !name.is_empty())?;
+            Some((name, Attributes(bit).bytes(A_BIT_VALUE).is_some()))
+        })
 }
 
 /// This succeeds even for a feature that does not take, so only reading back tells.
@@ -56,5 +78,10 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
         bits.push(attribute::nest(A_BITS_BIT, &bit));
     }
     let bits = attribute::nest(A_BITSET_BITS, &bits);
-    kernel.ethtool()?.set(link, MSG_FEATURES_SET, vec![attribute::nest(A_FEATURES_WANTED, &[bits])], values)
+    kernel.ethtool()?.set(
+        link,
+        MSG_FEATURES_SET,
+        vec![attribute::nest(A_FEATURES_WANTED, &[bits])],
+        values,
+    )
 }

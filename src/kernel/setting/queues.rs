@@ -17,15 +17,36 @@ const A_RX_COUNT: u16 = 6;
 const A_TX_COUNT: u16 = 7;
 const A_COMBINED_COUNT: u16 = 9;
 
-pub const ACCESS: Access = Access { read: |kernel, link| table().read(kernel, link), values: None, write };
+pub const ACCESS: Access = Access {
+    read: |kernel, link| table().read(kernel, link),
+    values: None,
+    write,
+};
 
 fn table() -> Table {
     let fields = vec![
-        (Key::Queues(Direction::Rx), A_RX_COUNT, Shape::UpTo(A_RX_MAX)),
-        (Key::Queues(Direction::Tx), A_TX_COUNT, Shape::UpTo(A_TX_MAX)),
-        (Key::COMBINED_QUEUES, A_COMBINED_COUNT, Shape::UpTo(A_COMBINED_MAX)),
+        (
+            Key::Queues(Direction::Rx),
+            A_RX_COUNT,
+            Shape::UpTo(A_RX_MAX),
+        ),
+        (
+            Key::Queues(Direction::Tx),
+            A_TX_COUNT,
+            Shape::UpTo(A_TX_MAX),
+        ),
+        (
+            Key::COMBINED_QUEUES,
+            A_COMBINED_COUNT,
+            Shape::UpTo(A_COMBINED_MAX),
+        ),
     ];
-    Table { what: "queues", get: MSG_CHANNELS_GET, set: MSG_CHANNELS_SET, fields }
+    Table {
+        what: "queues",
+        get: MSG_CHANNELS_GET,
+        set: MSG_CHANNELS_SET,
+        fields,
+    }
 }
 
 fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {

@@ -20,6 +20,14 @@ pub const ACCESS: Access = Access {
 
 fn table() -> Table {
     let (rx, tx) = (Key::Rings(Direction::Rx), Key::Rings(Direction::Tx));
-    let fields = vec![(rx, A_RX, Shape::UpTo(A_RX_MAX)), (tx, A_TX, Shape::UpTo(A_TX_MAX))];
-    Table { what: "rings", get: MSG_RINGS_GET, set: MSG_RINGS_SET, fields }
+    let fields = vec![
+        (rx, A_RX, Shape::UpTo(A_RX_MAX)),
+        (tx, A_TX, Shape::UpTo(A_TX_MAX)),
+    ];
+    Table {
+        what: "rings",
+        get: MSG_RINGS_GET,
+        set: MSG_RINGS_SET,
+        fields,
+    }
 }

@@ -3,7 +3,9 @@
 //! Nothing here reaches the driver of a link that is down: on ENA even a read can then crash the kernel.
 
 use nix::errno::Errno;
-use prejoin_core::model::{Allowed, Flow, HashFields, Key, Link, Reading, Readings, RssTable, Value, Values};
+use prejoin_core::model::{
+    Allowed, Flow, HashFields, Key, Link, Reading, Readings, RssTable, Value, Values,
+};
 
 use super::access::Access;
 use crate::kernel::error::{KernelError, ask, set};
@@ -22,23 +24,33 @@ const FLOWS: [(Flow, u32); 8] = [
     (Flow::Ah6, 8),
 ];
 
-pub const ACCESS: Access = Access { read, values: None, write };
+pub const ACCESS: Access = Access {
+    read,
+    values: None,
+    write,
+};
 
 fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
     if !kernel.link_without_driver(link.id.index)?.is_up() {
         return Ok(Readings::new());
     }
-    ask(format_args!("read the RSS of {}", link.name), || match readings(&while_up(kernel, link)) {
-        Err(Errno::ENETDOWN) => Ok(Readings::new()),
-        read => Ok(read?),
-    })
+    ask(
+        format_args!("read the RSS of {}", link.name),
+        || match readings(&while_up(kernel, link)) {
+            Err(Errno::ENETDOWN) => Ok(Readings::new()),
+            read => Ok(read?),
+        },
+    )
 }
 
 fn readings(rss: &Rss<'_>) -> Result<Readings, Errno> {
     let mut readings = Readings::new();
     let (table, key) = if_supported(rss.table_and_key())?.unwrap_or_default();
     if let Some(queues @ 1..) = if_supported(rss.queue_count())?.filter(|_| !table.is_empty()) {
-        let reading = Reading::new(RssTable(table).value(queues), Allowed::Between(0..=queues - 1));
+        let reading = Reading::new(
+            RssTable(table).value(queues),
+            Allowed::Between(0..=queues - 1),
+        );
         readings.insert(Key::RssQueues, reading);
     }
     // ENA gives zeros for a device whose key cannot be set.
@@ -47,7 +59,8 @@ fn readings(rss: &Rss<'_>) -> Result<Readings, Errno> {
     }
     for (flow, number) in FLOWS {
         let fields = if_supported(rss.fields(number))?.map(|bits| HashFields(bits).value());
-        readings.extend(fields.map(|value| (Key::RssFields(flow), Reading::new(value, Allowed::Any))));
+        readings
+            .extend(fields.map(|value| (Key::RssFields(flow), Reading::new(value, Allowed::Any))));
     }
     Ok(readings)
 }
@@ -59,10 +72,25 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
             Ok(match (key, value) {
                 (Key::RssKey, Value::Bytes(key)) => rss.set_key(key),
                 (Key::RssFields(flow), _) => {
-                    let number = FLOWS.iter().find(|(each, _)| each == flow).ok_or(Errno::EINVAL)?.1;
-                    rss.set_fields(number, value.to_string().parse::<HashFields>().map_err(|_| Errno::EINVAL)?.0)
+                    let number = FLOWS
+                        .iter()
+                        .find(|(each, _)| each == flow)
+                        .ok_or(Errno::EINVAL)?
+                        .1;
+                    rss.set_fields(
+                        number,
+                        value
+                            .to_string()
+                            .parse::<HashFields>()
+                            .map_err(|_| Errno::EINVAL)?
+                            .0,
+                    )
                 }
-                _ => rss.set_table(&RssTable::of_value(value, rss.sizes()?.0).map(|table| table.0).unwrap_or_default()),
+                _ => rss.set_table(
+                    &RssTable::of_value(value, rss.sizes()?.0)
+                        .map(|table| table.0)
+                        .unwrap_or_default(),
+                ),
             }?)
         })?;
     }
@@ -73,8 +101,14 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
 fn while_up<'a>(kernel: &'a Kernel, link: &Link) -> Rss<'a> {
     let index = link.id.index;
     Rss::new(&kernel.route, move || {
-        let now = kernel.link_without_driver(index).map_err(|error| error.cause.errno)?;
-        if now.is_up() { Ok(now.name) } else { Err(Errno::ENETDOWN) }
+        let now = kernel
+            .link_without_driver(index)
+            .map_err(|error| error.cause.errno)?;
+        if now.is_up() {
+            Ok(now.name)
+        } else {
+            Err(Errno::ENETDOWN)
+        }
     })
 }
 

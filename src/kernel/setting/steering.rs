@@ -24,12 +24,24 @@ pub const XPS: Access = Access {
 };
 
 pub const FLOWS: Access = Access {
-    read: |kernel, link| read(kernel, link, &[Key::RpsFlowCount, Key::XpsRxQueues], &CpuList::default()),
+    read: |kernel, link| {
+        read(
+            kernel,
+            link,
+            &[Key::RpsFlowCount, Key::XpsRxQueues],
+            &CpuList::default(),
+        )
+    },
     values: Some(|kernel, link| values(kernel, link, &[Key::RpsFlowCount, Key::XpsRxQueues])),
     write,
 };
 
-fn read(kernel: &Kernel, link: &Link, keys: &[fn(u32) -> Key], unusable: &CpuList) -> Result<Readings, KernelError> {
+fn read(
+    kernel: &Kernel,
+    link: &Link,
+    keys: &[fn(u32) -> Key],
+    unusable: &CpuList,
+) -> Result<Readings, KernelError> {
     let mut topology = kernel.topology(link)?;
     topology.online = topology.online.without(unusable);
     let allowed = Allowed::Among(topology.into());
@@ -45,7 +57,9 @@ fn values(kernel: &Kernel, link: &Link, keys: &[fn(u32) -> Key]) -> Result<Value
     let mut values = Values::new();
     for key_of_queue in keys {
         for key in (0..).map(key_of_queue) {
-            let Some(value) = value_in(&dir, &key) else { break };
+            let Some(value) = value_in(&dir, &key) else {
+                break;
+            };
             values.insert(key, value);
         }
     }
@@ -54,7 +68,10 @@ fn values(kernel: &Kernel, link: &Link, keys: &[fn(u32) -> Key]) -> Result<Value
 
 fn value_in(dir: &Path, key: &Key) -> Option<Value> {
     let path = dir.join(file(key));
-    let text = ask(format_args!("read {}", path.display()), || Ok(fs::read_to_string(&path)?)).ok()?;
+    let text = ask(format_args!("read {}", path.display()), || {
+        Ok(fs::read_to_string(&path)?)
+    })
+    .ok()?;
     Some(match key {
         Key::RpsFlowCount(_) => Value::Number(text.trim().parse().ok()?),
         Key::XpsRxQueues(_) => Value::List(CpuList::from_mask(&text)?.iter().collect()),
@@ -70,7 +87,9 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
             Value::List(queues) => queues.iter().copied().collect::<CpuList>().to_mask(),
             number => number.to_string(),
         };
-        set(format_args!("set {key} {value} on {}", link.name), || Ok(fs::write(dir.join(file(key)), text)?))?;
+        set(format_args!("set {key} {value} on {}", link.name), || {
+            Ok(fs::write(dir.join(file(key)), text)?)
+        })?;
     }
     Ok(())
 }
@@ -87,6 +106,7 @@ fn file(key: &Key) -> String {
 
 /// Those named by `isolcpus=` or `nohz_full=`. The second file may be missing, or say `(null)`.
 fn isolated_cpus() -> CpuList {
-    let lists = ["isolated", "nohz_full"].map(|file| read_cpus(&format!("/sys/devices/system/cpu/{file}")));
+    let lists =
+        ["isolated", "nohz_full"].map(|file| read_cpus(&format!("/sys/devices/system/cpu/{file}")));
     lists.iter().flatten().flat_map(CpuList::iter).collect()
 }

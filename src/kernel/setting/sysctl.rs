@@ -5,7 +5,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use nix::errno::Errno;
-use prejoin_core::model::{Allowed, Key, Link, Protocol, Reading, Readings, SysctlName, Value, Values};
+use prejoin_core::model::{
+    Allowed, Key, Link, Protocol, Reading, Readings, SysctlName, Value, Values,
+};
 
 use super::access::Access;
 use super::mtu;
@@ -16,7 +18,11 @@ use crate::kernel::sockets::Kernel;
 const LEFT_OUT: [&str; 2] = ["mtu", "stable_secret"];
 const ATTEMPTS: usize = 3;
 
-pub const ACCESS: Access = Access { read, values: None, write };
+pub const ACCESS: Access = Access {
+    read,
+    values: None,
+    write,
+};
 
 /// A link without IPv6 has no such directory.
 fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
@@ -24,7 +30,10 @@ fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
     by_name(kernel, link, |name| {
         let mut readings = Readings::new();
         for protocol in [Protocol::Ipv4, Protocol::Ipv6] {
-            let entries = fs::read_dir(directory(protocol, name)).into_iter().flatten().flatten();
+            let entries = fs::read_dir(directory(protocol, name))
+                .into_iter()
+                .flatten()
+                .flatten();
             readings.extend(entries.filter_map(|entry| reading(protocol, &entry, uses_ipv6)));
         }
         readings
@@ -32,10 +41,21 @@ fn read(kernel: &Kernel, link: &Link) -> Result<Readings, KernelError> {
 }
 
 fn reading(protocol: Protocol, entry: &DirEntry, uses_ipv6: bool) -> Option<(Key, Reading)> {
-    let name = SysctlName::new(protocol, entry.file_name().to_str().filter(|word| !LEFT_OUT.contains(word))?)?;
+    let name = SysctlName::new(
+        protocol,
+        entry
+            .file_name()
+            .to_str()
+            .filter(|word| !LEFT_OUT.contains(word))?,
+    )?;
     let value = Value::signed(fs::read_to_string(entry.path()).ok()?.trim().parse().ok()?);
-    let is_fixed = entry.metadata().ok()?.permissions().readonly() || uses_ipv6 && name.word() == "disable_ipv6";
-    let allowed = if is_fixed { Allowed::Fixed } else { Allowed::Any };
+    let is_fixed = entry.metadata().ok()?.permissions().readonly()
+        || uses_ipv6 && name.word() == "disable_ipv6";
+    let allowed = if is_fixed {
+        Allowed::Fixed
+    } else {
+        Allowed::Any
+    };
     Some((Key::Sysctl(name), Reading::new(value, allowed)))
 }
 
@@ -44,13 +64,16 @@ fn write(kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelErro
     for (key, value) in values {
         let Key::Sysctl(sysctl) = key else { continue };
         let file = by_name(kernel, link, |name| {
-            File::options().write(true).open(directory(sysctl.protocol, name).join(sysctl.word()))
+            File::options()
+                .write(true)
+                .open(directory(sysctl.protocol, name).join(sysctl.word()))
         })?;
         let written = set(format_args!("set {key} {value} on {}", link.name), || {
             Ok(file?.write_all(value.to_string().as_bytes())?)
         });
         written.map_err(|error| match error.cause.errno {
-            Errno::EINVAL => error.with_fix("choose a value that the kernel's networking/ip-sysctl.rst gives for it"),
+            Errno::EINVAL => error
+                .with_fix("choose a value that the kernel's networking/ip-sysctl.rst gives for it"),
             _ => error,
         })?;
     }
@@ -66,7 +89,10 @@ fn by_name<T>(kernel: &Kernel, link: &Link, look: impl Fn(&str) -> T) -> Result<
             return Ok(found);
         }
     }
-    Err(OsError::from(Errno::EAGAIN).during(format!("find the sysctls of {}, which keeps being renamed", link.name)))
+    Err(OsError::from(Errno::EAGAIN).during(format!(
+        "find the sysctls of {}, which keeps being renamed",
+        link.name
+    )))
 }
 
 fn directory(protocol: Protocol, link: &str) -> PathBuf {

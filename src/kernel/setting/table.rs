@@ -32,10 +32,14 @@ impl Table {
         let reply = Attributes(&reply);
         let mut readings = Readings::new();
         for (key, attribute, shape) in self.fields {
-            let Some(number) = reply.number(attribute) else { continue };
+            let Some(number) = reply.number(attribute) else {
+                continue;
+            };
             let reading = match shape {
                 Shape::UpTo(maximum) => {
-                    let Some(maximum) = reply.number(maximum) else { continue };
+                    let Some(maximum) = reply.number(maximum) else {
+                        continue;
+                    };
                     Reading::number(number, 1..=maximum)
                 }
                 Shape::Number => Reading::new(Value::Number(number), Allowed::Any),
@@ -47,10 +51,17 @@ impl Table {
     }
 
     pub fn write(self, kernel: &Kernel, link: &Link, values: &Values) -> Result<(), KernelError> {
-        let attributes = self.fields.iter().filter_map(|(key, attribute, _)| match values.get(key)? {
-            Value::Switch(is_on) => Some(DefaultNla::new(*attribute, vec![u8::from(*is_on)])),
-            value => Some(attribute::number(*attribute, value.number()?)),
-        });
-        kernel.ethtool()?.set(link, self.set, attributes.collect(), values)
+        let attributes =
+            self.fields
+                .iter()
+                .filter_map(|(key, attribute, _)| match values.get(key)? {
+                    Value::Switch(is_on) => {
+                        Some(DefaultNla::new(*attribute, vec![u8::from(*is_on)]))
+                    }
+                    value => Some(attribute::number(*attribute, value.number()?)),
+                });
+        kernel
+            .ethtool()?
+            .set(link, self.set, attributes.collect(), values)
     }
 }

@@ -11,5 +11,7 @@ pub const ACCESS: Access = Access {
         Ok([(Key::TxQueueLength, Reading::number(packets, 0..=u32::MAX))].into())
     },
     values: None,
-    write: |kernel, link, values| kernel.set_link(link, values, &Key::TxQueueLength, LinkAttribute::TxQueueLen),
+    write: |kernel, link, values| {
+        kernel.set_link(link, values, &Key::TxQueueLength, LinkAttribute::TxQueueLen)
+    },
 };

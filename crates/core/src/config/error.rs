@@ -32,13 +32,21 @@ pub struct YamlError {
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     #[error("unknown key {} in {parent}", quote(key))]
-    UnknownKey { key: String, parent: String, known: Vec<&'static str> },
+    UnknownKey {
+        key: String,
+        parent: String,
+        known: Vec<&'static str>,
+    },
     #[error("{parent} has the key {key} twice")]
     DuplicateKey { key: String, parent: String },
     #[error("{parent} has no `{key}`")]
     MissingKey { key: &'static str, parent: String },
     #[error("{path} cannot be {found}")]
-    WrongValue { path: String, found: String, expected: String },
+    WrongValue {
+        path: String,
+        found: String,
+        expected: String,
+    },
     #[error("{path} must be {}", shape.0)]
     WrongShape { path: String, shape: Shape },
     #[error("there are two hooks named {name}")]
@@ -53,7 +61,9 @@ pub enum ConfigError {
     TooDeep,
     #[error("the YAML has more than {MAX_ALIASES} aliases")]
     TooManyAliases,
-    #[error("the YAML is too large: with its aliases expanded it may have {MAX_NODES} values and 4 MiB of text")]
+    #[error(
+        "the YAML is too large: with its aliases expanded it may have {MAX_NODES} values and 4 MiB of text"
+    )]
     TooLarge,
     #[error("this is not valid YAML: {0}")]
     Syntax(String),
@@ -61,17 +71,32 @@ pub enum ConfigError {
 
 impl YamlError {
     pub fn not_a_mapping(path: &str, mark: Option<Mark>) -> Self {
-        Self { error: Box::new(ConfigError::WrongShape { path: path.to_owned(), shape: MAPPING }), mark }
+        Self {
+            error: Box::new(ConfigError::WrongShape {
+                path: path.to_owned(),
+                shape: MAPPING,
+            }),
+            mark,
+        }
     }
 
     pub fn not_text(path: &str, mark: Option<Mark>) -> Self {
-        Self { error: Box::new(ConfigError::WrongShape { path: path.to_owned(), shape: TEXT }), mark }
+        Self {
+            error: Box::new(ConfigError::WrongShape {
+                path: path.to_owned(),
+                shape: TEXT,
+            }),
+            mark,
+        }
     }
 
     pub(super) fn new(error: &Saphyr, path: &Path) -> Self {
         let cause = error.original_error();
         let mark = cause.location().or(error.location()).and_then(mark);
-        Self { error: Box::new(ConfigError::new(cause, path)), mark }
+        Self {
+            error: Box::new(ConfigError::new(cause, path)),
+            mark,
+        }
     }
 }
 
@@ -83,33 +108,70 @@ impl ConfigError {
         }
         let path = show(&segments);
         match error {
-            Saphyr::SerdeUnknownField { field, expected, .. } => {
-                Self::UnknownKey { key: field.clone(), parent: path, known: expected.clone() }
-            }
-            Saphyr::SerdeMissingField { field, .. } => Self::MissingKey { key: field, parent: path },
-            Saphyr::SerdeInvalidValue { unexpected, expected, .. } => {
-                Self::WrongValue { path, found: unexpected.clone(), expected: expected.clone() }
-            }
+            Saphyr::SerdeUnknownField {
+                field, expected, ..
+            } => Self::UnknownKey {
+                key: field.clone(),
+                parent: path,
+                known: expected.clone(),
+            },
+            Saphyr::SerdeMissingField { field, .. } => Self::MissingKey {
+                key: field,
+                parent: path,
+            },
+            Saphyr::SerdeInvalidValue {
+                unexpected,
+                expected,
+                ..
+            } => Self::WrongValue {
+                path,
+                found: unexpected.clone(),
+                expected: expected.clone(),
+            },
             Saphyr::Message { msg, .. } if msg.starts_with("duplicate field ") => {
-                Self::DuplicateKey { key: msg["duplicate field ".len()..].to_owned(), parent: path }
+                Self::DuplicateKey {
+                    key: msg["duplicate field ".len()..].to_owned(),
+                    parent: path,
+                }
             }
-            Saphyr::Unexpected { expected: "mapping start", .. } => Self::WrongShape { path, shape: MAPPING },
-            Saphyr::Unexpected { expected: "sequence start", .. } => Self::WrongShape { path, shape: LIST },
-            Saphyr::Unexpected { expected: "string scalar", .. } | Saphyr::NullIntoString { .. } => {
-                Self::WrongShape { path, shape: TEXT }
+            Saphyr::Unexpected {
+                expected: "mapping start",
+                ..
+            } => Self::WrongShape {
+                path,
+                shape: MAPPING,
+            },
+            Saphyr::Unexpected {
+                expected: "sequence start",
+                ..
+            } => Self::WrongShape { path, shape: LIST },
+            Saphyr::Unexpected {
+                expected: "string scalar",
+                ..
             }
+            | Saphyr::NullIntoString { .. } => Self::WrongShape { path, shape: TEXT },
             Saphyr::MultipleDocuments { .. } => Self::SecondDocument,
-            Saphyr::Budget { breach: BudgetBreach::Depth { .. }, .. } => Self::TooDeep,
-            Saphyr::Budget { breach: BudgetBreach::Aliases { .. }, .. } => Self::TooManyAliases,
+            Saphyr::Budget {
+                breach: BudgetBreach::Depth { .. },
+                ..
+            } => Self::TooDeep,
+            Saphyr::Budget {
+                breach: BudgetBreach::Aliases { .. },
+                ..
+            } => Self::TooManyAliases,
             Saphyr::Budget { .. } | Saphyr::AliasReplayLimitExceeded { .. } => Self::TooLarge,
             Saphyr::ExternalMessage { msg, .. } if msg.contains("recursion limit") => Self::TooDeep,
-            Saphyr::ExternalMessage { msg, .. } | Saphyr::Message { msg, .. } => Self::Syntax(without_quotations(msg)),
-            Saphyr::UnknownAnchor { .. } => {
-                Self::Syntax("an alias has no anchor; a value that starts with * needs quotes".to_owned())
+            Saphyr::ExternalMessage { msg, .. } | Saphyr::Message { msg, .. } => {
+                Self::Syntax(without_quotations(msg))
             }
+            Saphyr::UnknownAnchor { .. } => Self::Syntax(
+                "an alias has no anchor; a value that starts with * needs quotes".to_owned(),
+            ),
             other => {
                 let text = other.to_string();
-                Self::Syntax(without_quotations(text.split(" at line ").next().unwrap_or_default()))
+                Self::Syntax(without_quotations(
+                    text.split(" at line ").next().unwrap_or_default(),
+                ))
             }
         }
     }
@@ -132,17 +194,29 @@ fn show(segments: &[&Segment]) -> String {
         }
         path += &segment.to_string();
     }
-    if path.is_empty() { "the config".to_owned() } else { format!("`{path}`") }
+    if path.is_empty() {
+        "the config".to_owned()
+    } else {
+        format!("`{path}`")
+    }
 }
 
 fn is_for_a_hook(key: &str) -> bool {
     let plain = key.to_ascii_lowercase().replace(['-', '_'], "");
-    FEATURES_WITHOUT_A_KEY.split(' ').any(|feature| plain.starts_with(feature)) || plain == "tc"
+    FEATURES_WITHOUT_A_KEY
+        .split(' ')
+        .any(|feature| plain.starts_with(feature))
+        || plain == "tc"
 }
 
 /// The parser quotes input in backticks and double quotes; single quotes hold one character.
 fn without_quotations(message: &str) -> String {
-    message.split(['`', '"']).next().unwrap_or_default().trim_end().to_owned()
+    message
+        .split(['`', '"'])
+        .next()
+        .unwrap_or_default()
+        .trim_end()
+        .to_owned()
 }
 
 impl Explain for YamlError {
@@ -183,6 +257,11 @@ impl Explain for YamlError {
 }
 
 pub fn mark(location: Location) -> Option<Mark> {
-    let line = usize::try_from(location.line()).ok().filter(|line| *line > 0)?;
-    Some(Mark { line, column: usize::try_from(location.column()).ok()? })
+    let line = usize::try_from(location.line())
+        .ok()
+        .filter(|line| *line > 0)?;
+    Some(Mark {
+        line,
+        column: usize::try_from(location.column()).ok()?,
+    })
 }

@@ -12,7 +12,8 @@ const BYTES: usize = 6;
 
 impl Config {
     pub fn fingerprint(&self) -> String {
-        let mut meaning = serde_json::to_value(self).expect("a config holds only maps, lists and scalars");
+        let mut meaning =
+            serde_json::to_value(self).expect("a config holds only maps, lists and scalars");
         let of_rules = json!({"required": true});
         let of_hooks = json!({"when": "beforeKubelet", "timeout": "1m", "retries": 0, "required": true, "once": false});
         for (list, defaults) in [("interfaces", of_rules), ("hooks", of_hooks)] {
@@ -32,7 +33,9 @@ impl Config {
 impl Hook {
     /// Tells a hook that has changed from one that has run already.
     pub fn fingerprint(&self) -> String {
-        hex(&Sha256::digest(serde_json::to_string(self).expect("a hook holds only text and numbers"))[..BYTES])
+        hex(&Sha256::digest(
+            serde_json::to_string(self).expect("a hook holds only text and numbers"),
+        )[..BYTES])
     }
 }
 
@@ -57,7 +60,11 @@ mod tests {
                     - {run: b, name: a, when: beforeKubelet, timeout: 60s, retries: 0, required: yes, once: no}\n\
                     interfaces:\n- mtu: '3498'\n  required: true\n  match:\n    driver: ena\n";
         assert_eq!(of(long), of(short));
-        for (from, to) in [("3498", "3497"), ("run: b", "run: c"), ("mtu", "required: false, mtu")] {
+        for (from, to) in [
+            ("3498", "3497"),
+            ("run: b", "run: c"),
+            ("mtu", "required: false, mtu"),
+        ] {
             assert_ne!(of(&short.replace(from, to)), of(short), "{to}");
         }
     }

@@ -51,11 +51,13 @@ impl Hook {
     }
 
     pub fn timeout(&self) -> Duration {
-        self.timeout.map_or(DEFAULT_TIMEOUT, |Span(timeout)| timeout)
+        self.timeout
+            .map_or(DEFAULT_TIMEOUT, |Span(timeout)| timeout)
     }
 
     pub fn attempts(&self) -> u32 {
-        self.retries.map_or(1, |Count(retries)| retries.saturating_add(1))
+        self.retries
+            .map_or(1, |Count(retries)| retries.saturating_add(1))
     }
 
     pub fn is_required(&self) -> bool {
@@ -89,7 +91,10 @@ pub(super) fn check(hooks: &[Located<Hook>]) -> Result<(), YamlError> {
         } else {
             continue;
         };
-        return Err(YamlError { error: error.into(), mark: hook.mark });
+        return Err(YamlError {
+            error: error.into(),
+            mark: hook.mark,
+        });
     }
     Ok(())
 }

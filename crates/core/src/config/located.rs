@@ -41,7 +41,10 @@ impl<T: PartialEq> PartialEq for Located<T> {
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value, defined, .. } = Spanned::deserialize(deserializer)?;
-        Ok(Self { value, mark: super::yaml::mark(defined) })
+        Ok(Self {
+            value,
+            mark: super::yaml::mark(defined),
+        })
     }
 }
 

@@ -97,7 +97,8 @@ impl Config {
     }
 
     pub fn timeout(&self) -> Duration {
-        self.timeout.map_or(DEFAULT_TIMEOUT, |Span(timeout)| timeout)
+        self.timeout
+            .map_or(DEFAULT_TIMEOUT, |Span(timeout)| timeout)
     }
 
     pub fn hooks_at(&self, when: When) -> impl Iterator<Item = &Located<Hook>> {
@@ -106,11 +107,17 @@ impl Config {
 
     /// The hooks without which the node is not ready.
     pub fn required_hooks(&self) -> Vec<HookName> {
-        self.hooks_at(When::BeforeKubelet).filter(|hook| hook.is_required()).map(|hook| hook.name.clone()).collect()
+        self.hooks_at(When::BeforeKubelet)
+            .filter(|hook| hook.is_required())
+            .map(|hook| hook.name.clone())
+            .collect()
     }
 
     pub fn without_hooks(&self) -> Self {
-        Self { hooks: Vec::new(), ..self.clone() }
+        Self {
+            hooks: Vec::new(),
+            ..self.clone()
+        }
     }
 
     pub fn to_yaml(&self) -> String {
@@ -122,17 +129,27 @@ impl Config {
         let never_null = RecursiveTransform(|schema: &mut Schema| {
             for key in ["type", "enum", "anyOf"] {
                 if let Some(Json::Array(choices)) = schema.get_mut(key) {
-                    choices.retain(|choice| !choice.is_null() && choice != "null" && choice["type"] != "null");
+                    choices.retain(|choice| {
+                        !choice.is_null() && choice != "null" && choice["type"] != "null"
+                    });
                 }
             }
         });
-        SchemaSettings::draft07().with_transform(never_null).into_generator().into_root_schema_for::<Self>()
+        SchemaSettings::draft07()
+            .with_transform(never_null)
+            .into_generator()
+            .into_root_schema_for::<Self>()
     }
 
     pub fn rule_for(&self, link: &Link, primary: Option<LinkId>) -> Option<&Located<Rule>> {
-        let mut matching = self.interfaces.iter().filter(|rule| rule.selector.matches(link, primary));
+        let mut matching = self
+            .interfaces
+            .iter()
+            .filter(|rule| rule.selector.matches(link, primary));
         // Where the first might be for this type, to take a later one would be a guess.
-        matching.find(|rule| self.is_for_this_type(rule) != Some(false)).filter(|rule| self.applies(rule))
+        matching
+            .find(|rule| self.is_for_this_type(rule) != Some(false))
+            .filter(|rule| self.applies(rule))
     }
 
     /// Whether the rule is known to be for this type of instance.

@@ -2,8 +2,8 @@
 
 use super::selector::{Selector, selector};
 use super::setting::{
-    Coalesce, Irq, Mtu, Napi, Offloads, Program, Queues, Resolved, Rings, Rps, Rss, Setting, SettingContext, Sysctl,
-    TxQueueLength, Xps,
+    Coalesce, Irq, Mtu, Napi, Offloads, Program, Queues, Resolved, Rings, Rps, Rss, Setting,
+    SettingContext, Sysctl, TxQueueLength, Xps,
 };
 use super::{Flag, Located, mapping};
 use crate::finding::Mark;
@@ -114,7 +114,10 @@ impl Rule {
 
     /// Each once, in the order in which they are run.
     pub fn checks(&self) -> Vec<Check> {
-        Check::OPTIONAL.into_iter().filter(|check| self.prove.contains(&CheckName(*check))).collect()
+        Check::OPTIONAL
+            .into_iter()
+            .filter(|check| self.prove.contains(&CheckName(*check)))
+            .collect()
     }
 }
 

@@ -38,7 +38,9 @@ pub(super) use mapping;
 
 /// Reads an optional key that must have a value if it is there at all.
 /// A template variable that rendered to nothing must not pass for "left out".
-pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
 }
 
@@ -51,7 +53,9 @@ where
 {
     struct Entries<K, T>(BTreeMap<K, T>);
 
-    impl<'de, K: Deserialize<'de> + Ord + fmt::Display, T: Deserialize<'de>> Visitor<'de> for Entries<K, T> {
+    impl<'de, K: Deserialize<'de> + Ord + fmt::Display, T: Deserialize<'de>> Visitor<'de>
+        for Entries<K, T>
+    {
         type Value = BTreeMap<K, T>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -62,7 +66,10 @@ where
             while let Some((key, value)) = map.next_entry::<K, T>()? {
                 if self.0.contains_key(&key) {
                     // In serde's words for a struct, so that both are reported alike.
-                    return Err(A::Error::custom(format_args!("duplicate field {}", quote(&key.to_string()))));
+                    return Err(A::Error::custom(format_args!(
+                        "duplicate field {}",
+                        quote(&key.to_string())
+                    )));
                 }
                 self.0.insert(key, value);
             }
@@ -116,10 +123,13 @@ one_word! {
 pub struct Span(pub Duration);
 
 impl Span {
-    const ALLOWED: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(24 * 60 * 60);
+    const ALLOWED: RangeInclusive<Duration> =
+        Duration::from_millis(1)..=Duration::from_secs(24 * 60 * 60);
 
     pub fn parse_argument(text: &str) -> Result<Duration, String> {
-        text.parse().map(|Self(duration)| duration).map_err(|Expected| format!("write {}", Self::EXPECTED))
+        text.parse()
+            .map(|Self(duration)| duration)
+            .map_err(|Expected| format!("write {}", Self::EXPECTED))
     }
 }
 

@@ -47,8 +47,12 @@ struct TypeGlob(Glob);
 pub(super) fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::Error> {
     let selector = Selector::deserialize(deserializer)?;
     if selector == Selector::default() {
-        let expected = "at least one of name, driver, mac, role and instanceType, as in {driver: ena}";
-        return Err(D::Error::invalid_value(Unexpected::Other("empty"), &expected));
+        let expected =
+            "at least one of name, driver, mac, role and instanceType, as in {driver: ena}";
+        return Err(D::Error::invalid_value(
+            Unexpected::Other("empty"),
+            &expected,
+        ));
     }
     Ok(selector)
 }
@@ -64,17 +68,35 @@ impl Selector {
 
     /// `None` if that depends on a type which is not known.
     pub fn is_for(&self, instance_type: Option<&str>) -> Option<bool> {
-        let Some(InstanceTypes(patterns)) = &self.instance_type else { return Some(true) };
-        instance_type.map(|name| patterns.iter().any(|TypeGlob(Glob(pattern))| pattern.matches(name)))
+        let Some(InstanceTypes(patterns)) = &self.instance_type else {
+            return Some(true);
+        };
+        instance_type.map(|name| {
+            patterns
+                .iter()
+                .any(|TypeGlob(Glob(pattern))| pattern.matches(name))
+        })
     }
 
     /// Leaves the instance's type aside.
     pub fn matches(&self, link: &Link, primary: Option<LinkId>) -> bool {
         let names_the_link = self.name.is_some() || self.mac.is_some() || self.driver.is_some();
-        let role = primary.map(|primary| if primary.is_same_device(link.id) { Role::Primary } else { Role::Secondary });
+        let role = primary.map(|primary| {
+            if primary.is_same_device(link.id) {
+                Role::Primary
+            } else {
+                Role::Secondary
+            }
+        });
         (link.hardware || names_the_link)
-            && self.name.as_ref().is_none_or(|Glob(pattern)| pattern.matches(&link.name))
-            && self.driver.as_ref().is_none_or(|DriverName(name)| *name == link.driver.name)
+            && self
+                .name
+                .as_ref()
+                .is_none_or(|Glob(pattern)| pattern.matches(&link.name))
+            && self
+                .driver
+                .as_ref()
+                .is_none_or(|DriverName(name)| *name == link.driver.name)
             && self.mac.is_none_or(|mac| link.has_mac(mac))
             && self.role.is_none_or(|wanted| role == Some(wanted))
     }
@@ -84,12 +106,20 @@ impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let keys = [
             self.name.as_ref().map(|name| format!("name: {name}")),
-            self.driver.as_ref().map(|driver| format!("driver: {driver}")),
+            self.driver
+                .as_ref()
+                .map(|driver| format!("driver: {driver}")),
             self.mac.map(|mac| format!("mac: {mac}")),
             self.role.map(|role| format!("role: {role}")),
-            self.instance_type.as_ref().map(|InstanceTypes(patterns)| format!("instanceType: [{}]", list(patterns))),
+            self.instance_type
+                .as_ref()
+                .map(|InstanceTypes(patterns)| format!("instanceType: [{}]", list(patterns))),
         ];
-        write!(f, "{{{}}}", keys.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        write!(
+            f,
+            "{{{}}}",
+            keys.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        )
     }
 }
 
@@ -161,7 +191,11 @@ impl<'de> Deserialize<'de> for InstanceTypes {
             }
         }
         let patterns = deserializer.deserialize_any(OneOrMore)?;
-        if patterns.is_empty() { Err(TypeGlob::invalid("empty")) } else { Ok(Self(patterns)) }
+        if patterns.is_empty() {
+            Err(TypeGlob::invalid("empty"))
+        } else {
+            Ok(Self(patterns))
+        }
     }
 }
 

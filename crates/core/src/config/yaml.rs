@@ -34,7 +34,9 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
 
 /// serde places a duplicate key at the start of its `mapping`; the parser's own check has the key's place.
 fn second_key(text: &str, mapping: Option<Mark>) -> Option<Mark> {
-    let key = deserialize::<YamlNode>(text, DuplicateKeyPolicy::Error).err()?.mark;
+    let key = deserialize::<YamlNode>(text, DuplicateKeyPolicy::Error)
+        .err()?
+        .mark;
     key.filter(|_| key > mapping)
 }
 
@@ -86,11 +88,21 @@ impl YamlNode {
     }
 }
 
-fn deserialize<T: DeserializeOwned>(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<T, YamlError> {
+fn deserialize<T: DeserializeOwned>(
+    text: &str,
+    duplicate_keys: DuplicateKeyPolicy,
+) -> Result<T, YamlError> {
     let mut track = serde_path_to_error::Track::new();
-    serde_saphyr::with_deserializer_from_str_with_options(text, options(duplicate_keys), |deserializer| {
-        T::deserialize(serde_path_to_error::Deserializer::new(deserializer, &mut track))
-    })
+    serde_saphyr::with_deserializer_from_str_with_options(
+        text,
+        options(duplicate_keys),
+        |deserializer| {
+            T::deserialize(serde_path_to_error::Deserializer::new(
+                deserializer,
+                &mut track,
+            ))
+        },
+    )
     .map_err(|error| YamlError::new(&error, &track.path()))
 }
 
@@ -116,11 +128,16 @@ pub fn split_first_document(text: &str) -> (&str, &str) {
     let mut has_begun = false;
     let mut offset = 0;
     for line in text.split_inclusive('\n') {
-        let is_marker = matches!(line.split([' ', '\t', '\r', '\n']).next(), Some("---" | "..."));
+        let is_marker = matches!(
+            line.split([' ', '\t', '\r', '\n']).next(),
+            Some("---" | "...")
+        );
         if is_marker && has_begun {
             break;
         }
-        has_begun |= !(line.trim().is_empty() || line.trim_start().starts_with('#') || line.starts_with('%'));
+        has_begun |= !(line.trim().is_empty()
+            || line.trim_start().starts_with('#')
+            || line.starts_with('%'));
         offset += line.len();
     }
     text.split_at(offset)
@@ -128,12 +145,20 @@ pub fn split_first_document(text: &str) -> (&str, &str) {
 
 /// Whether `text` has only comments and document markers.
 pub fn is_blank(text: &str) -> bool {
-    text.lines().all(|line| matches!(line.split('#').next().unwrap_or_default().trim(), "" | "---" | "..."))
+    text.lines().all(|line| {
+        matches!(
+            line.split('#').next().unwrap_or_default().trim(),
+            "" | "---" | "..."
+        )
+    })
 }
 
 /// As [`is_blank`], except that a document which is marked as ended, with `...`, is there: a config with no keys.
 pub fn has_no_document(text: &str) -> bool {
-    is_blank(text) && !text.lines().any(|line| line.trim_start().starts_with("..."))
+    is_blank(text)
+        && !text
+            .lines()
+            .any(|line| line.trim_start().starts_with("..."))
 }
 
 #[cfg(test)]
@@ -156,10 +181,20 @@ mod tests {
 
     #[test]
     fn a_type_is_read_as_go_reads_it() {
-        let command: Command = parse_like_nodeadm("args: [a]\n1: x\nargs: [12, true]\nenv:").unwrap();
-        assert_eq!(command, Command { args: vec!["12".into(), "true".into()], env: None });
+        let command: Command =
+            parse_like_nodeadm("args: [a]\n1: x\nargs: [12, true]\nenv:").unwrap();
+        assert_eq!(
+            command,
+            Command {
+                args: vec!["12".into(), "true".into()],
+                env: None
+            }
+        );
         for empty in ["", "# none\n", "args:"] {
-            assert_eq!(parse_like_nodeadm::<Command>(empty).unwrap(), Command::default());
+            assert_eq!(
+                parse_like_nodeadm::<Command>(empty).unwrap(),
+                Command::default()
+            );
         }
     }
 
@@ -172,7 +207,10 @@ mod tests {
             ("\nenv: [{nam: a}]", "`env[0]` has no `name`", 7),
         ] {
             let error = parse_like_nodeadm::<Command>(text).unwrap_err();
-            assert_eq!((&*error.to_string(), error.mark), (message, Some(Mark { line: 2, column })));
+            assert_eq!(
+                (&*error.to_string(), error.mark),
+                (message, Some(Mark { line: 2, column }))
+            );
         }
     }
 }

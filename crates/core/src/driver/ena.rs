@@ -22,7 +22,12 @@ pub(super) const RULES: DriverRules = DriverRules {
     // With XDP attached, ring `queues + n` transmits for queue `n`, and belongs on its CPU.
     irq_key: |handler, queues| {
         let ring = number_after("-Tx-Rx-", handler)?;
-        Some(ring.checked_sub(queues).map_or(Key::Irq(ring, None), |queue| Key::Irq(queue, Some(IrqRole::Xdp))))
+        Some(
+            ring.checked_sub(queues)
+                .map_or(Key::Irq(ring, None), |queue| {
+                    Key::Irq(queue, Some(IrqRole::Xdp))
+                }),
+        )
     },
     frees_idle_irqs: true,
     has_counters: true,
@@ -64,7 +69,14 @@ const fn mtu_ceiling(buffer: u32) -> u32 {
 /// AWS's own releases end in `g`. The in-tree driver reports the kernel's release.
 fn aws_release(Driver { version, .. }: &Driver) -> Option<Release> {
     let numbers = version.strip_suffix('g')?;
-    if numbers.split('.').all(|number| number.parse::<u32>().is_ok()) { Some(Release::parse(numbers)) } else { None }
+    if numbers
+        .split('.')
+        .all(|number| number.parse::<u32>().is_ok())
+    {
+        Some(Release::parse(numbers))
+    } else {
+        None
+    }
 }
 
 /// Follows `ena_xdp_set`. The in-tree driver is the strictest.
@@ -72,7 +84,14 @@ fn xdp_limits(driver: &Driver, platform: Platform, usage: XdpUse) -> XdpLimits {
     // The in-tree driver counts as older than any of AWS's.
     let release = aws_release(driver).unwrap_or_default();
     let ceiling = mtu_ceiling(platform.page_size.min(LARGEST_PAGE));
-    let mtu = Cap { ceiling, limit: if release >= Release(2, 13, 3) { ceiling + FCS } else { ceiling } };
+    let mtu = Cap {
+        ceiling,
+        limit: if release >= Release(2, 13, 3) {
+            ceiling + FCS
+        } else {
+            ceiling
+        },
+    };
     XdpLimits {
         doubles_queues: release < Release(2, 17, 0),
         ..XdpLimits::new(usage, mtu, release >= Release(2, 14, 0))
@@ -85,7 +104,11 @@ fn hazard(Link { name, state, .. }: &Link, kind: Kind) -> Option<Finding> {
     if kind != Kind::Queues || *state != AdminState::Down {
         return None;
     }
-    let message =
-        format!("{name} is down after having been up, and changing its queues in that state can crash the ena driver");
-    Some(Finding::error(message, format!("bring it up with `ip link set {name} up`, and run prejoin again")))
+    let message = format!(
+        "{name} is down after having been up, and changing its queues in that state can crash the ena driver"
+    );
+    Some(Finding::error(
+        message,
+        format!("bring it up with `ip link set {name} up`, and run prejoin again"),
+    ))
 }

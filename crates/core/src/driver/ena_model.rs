@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::InstanceType;
 use crate::model::{
-    Allowed, CpuList, Direction, Driver, Key, Kind, Link, NapiKey, Platform, Reading, Readings, Release, RssTable,
-    Topology, VPC_MTU, Value,
+    Allowed, CpuList, Direction, Driver, Key, Kind, Link, NapiKey, Platform, Reading, Readings,
+    Release, RssTable, Topology, VPC_MTU, Value,
 };
 
 const IN_TREE: &str = "in-tree";
@@ -18,7 +18,11 @@ const LARGEST_RINGS: [(Direction, u32); 2] = [(Direction::Rx, 16384), (Direction
 const RSS_KEY_BYTES: usize = 40;
 
 /// Amazon Linux 2023 has 4 KiB pages on both architectures.
-pub const PLATFORM: Platform = Platform { page_size: 4096, kernel: Release(6, 1, 0), namespace: 0 };
+pub const PLATFORM: Platform = Platform {
+    page_size: 4096,
+    kernel: Release(6, 1, 0),
+    namespace: 0,
+};
 
 /// From an interface's device number to its name. Which of these holds depends on the instance's PCI layout.
 pub const NAMINGS: [fn(u32) -> String; 4] = [
@@ -36,7 +40,9 @@ pub enum EnaRelease {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("give the version that `ethtool -i` prints for AWS's driver, such as 2.16.1g, or {IN_TREE} for Linux's own")]
+#[error(
+    "give the version that `ethtool -i` prints for AWS's driver, such as 2.16.1g, or {IN_TREE} for Linux's own"
+)]
 pub struct NotARelease;
 
 /// How much of one kind of setting is known before launch.
@@ -54,17 +60,30 @@ impl EnaRelease {
     /// That of the EKS AMI since v20260714. No release has more lenient rules.
     pub const OF_THE_AMI: Self = Self::Aws(Release(2, 17, 2));
     /// Those in which a rule for XDP changed. 2.17.0 can panic when an interface is detached, so 2.17.2 stands for it.
-    const MILESTONES: [Self; 3] = [Self::Aws(Release(2, 13, 3)), Self::Aws(Release(2, 14, 0)), Self::OF_THE_AMI];
+    const MILESTONES: [Self; 3] = [
+        Self::Aws(Release(2, 13, 3)),
+        Self::Aws(Release(2, 14, 0)),
+        Self::OF_THE_AMI,
+    ];
 
     pub fn newer(self) -> impl Iterator<Item = Self> {
-        Self::MILESTONES.into_iter().filter(move |release| *release > self)
+        Self::MILESTONES
+            .into_iter()
+            .filter(move |release| *release > self)
     }
 
     /// An interface with this driver, not yet named.
     pub fn link(self) -> Link {
-        let version = if self == Self::InTree { String::new() } else { format!("{self}g") };
+        let version = if self == Self::InTree {
+            String::new()
+        } else {
+            format!("{self}g")
+        };
         Link {
-            driver: Driver { name: NAME.to_owned(), version },
+            driver: Driver {
+                name: NAME.to_owned(),
+                version,
+            },
             hardware: true,
             mtu: VPC_MTU,
             min_mtu: *MTU_RANGE.start(),
@@ -90,14 +109,18 @@ pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> Readings {
     match kind {
         Kind::Mtu => mtu_readings(),
         Kind::Queues => [(Key::COMBINED_QUEUES, Reading::number(queues, 1..=queues))].into(),
-        Kind::TxQueueLength => [(Key::TxQueueLength, Reading::number(link.tx_queue_length, 0..=u32::MAX))].into(),
+        Kind::TxQueueLength => [(
+            Key::TxQueueLength,
+            Reading::number(link.tx_queue_length, 0..=u32::MAX),
+        )]
+        .into(),
         Kind::Rps => for_each_queue(instance, Key::Rps, &no_cpus),
         // The kernel has no XPS for an interface with one TX queue.
         Kind::Xps if queues > 1 => for_each_queue(instance, Key::Xps, &no_cpus),
         Kind::Irq => for_each_queue(instance, |queue| Key::Irq(queue, None), &Value::Absent),
-        Kind::Rings => {
-            LARGEST_RINGS.map(|(direction, most)| unknown(Key::Rings(direction), Allowed::Between(1..=most))).into()
-        }
+        Kind::Rings => LARGEST_RINGS
+            .map(|(direction, most)| unknown(Key::Rings(direction), Allowed::Between(1..=most)))
+            .into(),
         Kind::Coalesce => ["adaptive-rx", "rx-usecs", "tx-usecs"]
             .map(|name| unknown(Key::Coalesce(name.to_owned()), Allowed::Any))
             .into(),
@@ -111,8 +134,14 @@ pub fn readings(instance: InstanceType, link: &Link, kind: Kind) -> Readings {
         }
         // No ENA device can set the hash fields.
         Kind::Rss => Readings::from([
-            (Key::RssQueues, Reading::new(RssTable::default_value(), Allowed::Between(0..=queues - 1))),
-            (Key::RssKey, Reading::new(Value::Bytes(vec![0; RSS_KEY_BYTES]), Allowed::Any)),
+            (
+                Key::RssQueues,
+                Reading::new(RssTable::default_value(), Allowed::Between(0..=queues - 1)),
+            ),
+            (
+                Key::RssKey,
+                Reading::new(Value::Bytes(vec![0; RSS_KEY_BYTES]), Allowed::Any),
+            ),
         ]),
         _ => Readings::new(),
     }
@@ -123,7 +152,9 @@ pub fn knowledge_of(kind: Kind) -> Knowledge {
         Kind::Mtu | Kind::Queues | Kind::TxQueueLength | Kind::Rps | Kind::Xps => Knowledge::Whole,
         Kind::Irq | Kind::Napi => Knowledge::Targets,
         Kind::Rings => Knowledge::Bounds("the ring maxima"),
-        Kind::Coalesce => Knowledge::Bounds("whether the device has interrupt moderation (`coalesce`)"),
+        Kind::Coalesce => {
+            Knowledge::Bounds("whether the device has interrupt moderation (`coalesce`)")
+        }
         Kind::Rss => Knowledge::Bounds("whether the device's RSS key can be set"),
         Kind::Program => Knowledge::Bounds("whether the `program` is on the node and loads"),
         _ => Knowledge::Nothing,
@@ -132,8 +163,14 @@ pub fn knowledge_of(kind: Kind) -> Knowledge {
 
 fn for_each_queue(instance: InstanceType, key: fn(u32) -> Key, value: &Value) -> Readings {
     let cpus: CpuList = (0..instance.cpus).collect();
-    let allowed = Allowed::Among(Arc::new(Topology { present: cpus.clone(), online: cpus, local: None }));
-    (0..instance.queues).map(|queue| (key(queue), Reading::new(value.clone(), allowed.clone()))).collect()
+    let allowed = Allowed::Among(Arc::new(Topology {
+        present: cpus.clone(),
+        online: cpus,
+        local: None,
+    }));
+    (0..instance.queues)
+        .map(|queue| (key(queue), Reading::new(value.clone(), allowed.clone())))
+        .collect()
 }
 
 fn unknown(key: Key, allowed: Allowed) -> (Key, Reading) {
@@ -151,7 +188,12 @@ impl FromStr for EnaRelease {
 
     fn from_str(text: &str) -> Result<Self, NotARelease> {
         let version = text.trim().trim_start_matches('v');
-        let numbers: Vec<_> = version.strip_suffix('g').unwrap_or(version).split('.').map(str::parse).collect();
+        let numbers: Vec<_> = version
+            .strip_suffix('g')
+            .unwrap_or(version)
+            .split('.')
+            .map(str::parse)
+            .collect();
         match numbers[..] {
             _ if version == IN_TREE => Ok(Self::InTree),
             [Ok(2), Ok(minor)] => Ok(Self::Aws(Release(2, minor, 0))),

@@ -35,8 +35,12 @@ impl InstanceType {
     /// No real type: it has the most of everything, so what it cannot do, none can.
     pub fn largest() -> Self {
         static LARGEST: LazyLock<InstanceType> = LazyLock::new(|| {
-            let largest = InstanceType::largest_of(InstanceType::all()).expect("the table has rows");
-            InstanceType { name: "any instance type", ..largest }
+            let largest =
+                InstanceType::largest_of(InstanceType::all()).expect("the table has rows");
+            InstanceType {
+                name: "any instance type",
+                ..largest
+            }
         });
         *LARGEST
     }
@@ -54,7 +58,11 @@ impl InstanceType {
     /// As launched with this `EnaQueueCount`.
     pub fn with_queues(self, queues: u32) -> Self {
         let queues = queues.clamp(1, self.most_queues);
-        Self { queues, most_queues: queues, ..self }
+        Self {
+            queues,
+            most_queues: queues,
+            ..self
+        }
     }
 
     fn from_row(row: &'static str) -> Option<Self> {
@@ -73,8 +81,12 @@ impl FromStr for InstanceType {
 
     fn from_str(text: &str) -> Result<Self, UnknownInstanceType> {
         let name = text.trim().to_ascii_lowercase();
-        let row = TABLE.find(&format!("\n{name} ")).and_then(|start| TABLE[start + 1..].lines().next());
-        row.and_then(Self::from_row).filter(|found| found.name == name).ok_or(UnknownInstanceType(name))
+        let row = TABLE
+            .find(&format!("\n{name} "))
+            .and_then(|start| TABLE[start + 1..].lines().next());
+        row.and_then(Self::from_row)
+            .filter(|found| found.name == name)
+            .ok_or(UnknownInstanceType(name))
     }
 }
 
@@ -90,14 +102,17 @@ impl Explain for UnknownInstanceType {
         let family = given.split('.').next();
         let mut ranked = Vec::new();
         for InstanceType { name, .. } in InstanceType::all() {
-            let distance = strsim::osa_distance(&given.replace(['.', '_', ' '], ""), &name.replace('.', ""));
+            let distance =
+                strsim::osa_distance(&given.replace(['.', '_', ' '], ""), &name.replace('.', ""));
             let is_of_family = name.split('.').next() == family;
             // One slip may be anywhere. Beyond that, the family says more than the size.
             ranked.push((distance > 1 && !is_of_family, distance, !is_of_family, name));
         }
         ranked.sort_unstable();
         let nearest = list(ranked.iter().take(SUGGESTIONS).map(|(.., name)| name));
-        format!("the nearest names are {nearest}; for a newer type, name one with the same vCPUs and queues")
+        format!(
+            "the nearest names are {nearest}; for a newer type, name one with the same vCPUs and queues"
+        )
     }
 }
 
@@ -107,27 +122,51 @@ mod tests {
 
     #[test]
     fn every_row_is_read_and_found_by_its_name() {
-        assert_eq!(InstanceType::all().count(), TABLE.lines().filter(|line| !line.starts_with('#')).count());
+        assert_eq!(
+            InstanceType::all().count(),
+            TABLE.lines().filter(|line| !line.starts_with('#')).count()
+        );
         assert!(InstanceType::all().count() > 1300);
         for each in InstanceType::all() {
             assert_eq!(each.name.parse::<InstanceType>().unwrap(), each);
-            assert!(1 <= each.queues && each.queues <= each.most_queues && each.most_queues <= each.cpus, "{each}");
+            assert!(
+                1 <= each.queues
+                    && each.queues <= each.most_queues
+                    && each.most_queues <= each.cpus,
+                "{each}"
+            );
         }
     }
 
     /// From AWS's guide to ENA's queues, and from `ethtool -l` in public reports.
     #[test]
     fn the_table_agrees_with_other_sources() {
-        for (name, queues) in [("m5n.xlarge", 4), ("c5.4xlarge", 8), ("m5n.8xlarge", 32), (" M7i-flex.large", 1)] {
-            assert_eq!(name.parse::<InstanceType>().unwrap().queues, queues, "{name}");
+        for (name, queues) in [
+            ("m5n.xlarge", 4),
+            ("c5.4xlarge", 8),
+            ("m5n.8xlarge", 32),
+            (" M7i-flex.large", 1),
+        ] {
+            assert_eq!(
+                name.parse::<InstanceType>().unwrap().queues,
+                queues,
+                "{name}"
+            );
         }
     }
 
     #[test]
     fn an_unknown_name_gets_the_nearest() {
-        for (name, nearest) in [("m5n.xlarg", "m5n.xlarge"), ("m5nxlarge", "m5n.xlarge"), ("c5.huge", "c5.large")] {
+        for (name, nearest) in [
+            ("m5n.xlarg", "m5n.xlarge"),
+            ("m5nxlarge", "m5n.xlarge"),
+            ("c5.huge", "c5.large"),
+        ] {
             let fix = name.parse::<InstanceType>().unwrap_err().fix();
-            assert!(fix.starts_with(&format!("the nearest names are {nearest}")), "{fix}");
+            assert!(
+                fix.starts_with(&format!("the nearest names are {nearest}")),
+                "{fix}"
+            );
         }
         for name in ["", "#", "m1.small", "m5n.xlarge 4"] {
             assert!(name.parse::<InstanceType>().is_err(), "{name}");

@@ -24,7 +24,10 @@ pub fn of(driver: &Driver) -> DriverRules {
         "ena" => ena::RULES,
         "virtio_net" => virtio_net::RULES,
         "veth" => veth::RULES,
-        "netkit" => DriverRules { has_peer: true, ..GENERIC },
+        "netkit" => DriverRules {
+            has_peer: true,
+            ..GENERIC
+        },
         _ => GENERIC,
     }
 }
@@ -36,8 +39,13 @@ pub fn is_set_last(driver: &Driver, kind: Kind) -> bool {
 
 /// The driver and its release, if they must not be put through this check.
 pub fn known_to_crash(driver: &Driver, check: Check) -> Option<String> {
-    let crashes = matches!(check, Check::Tx | Check::Redirect) && (of(driver).crashes_on_xdp_tx)(driver);
-    if crashes { Some(format!("{} {}", driver.name, driver.version)) } else { None }
+    let crashes =
+        matches!(check, Check::Tx | Check::Redirect) && (of(driver).crashes_on_xdp_tx)(driver);
+    if crashes {
+        Some(format!("{} {}", driver.name, driver.version))
+    } else {
+        None
+    }
 }
 
 /// Whether it is the host's end of a pair that leads into a pod.
@@ -47,12 +55,16 @@ pub fn is_pod_link(link: &Link) -> bool {
 
 /// As the VPC CNI, Cilium, Calico and the reference plugins name the host's end of a pod's link.
 pub fn is_named_by_a_cni(link: &Link) -> bool {
-    ["eni", "vlan", "lxc", "cali", "veth"].iter().any(|prefix| link.name.starts_with(prefix))
+    ["eni", "vlan", "lxc", "cali", "veth"]
+        .iter()
+        .any(|prefix| link.name.starts_with(prefix))
 }
 
 /// The address that tells the link from others when it returns from another namespace, perhaps with a new index.
 pub fn own_mac(link: &Link) -> Option<Mac> {
-    link.id.permanent_mac.or(link.mac.filter(|_| !stacked::borrows_mac(link)))
+    link.id
+        .permanent_mac
+        .or(link.mac.filter(|_| !stacked::borrows_mac(link)))
 }
 
 impl XdpLimits {

@@ -40,7 +40,14 @@ pub struct DriverRules {
 /// For a driver that is not known: the careful guess, and no ceilings.
 pub(super) const GENERIC: DriverRules = DriverRules {
     restarting: &[Kind::Queues, Kind::Rings, Kind::Program],
-    reset_by_restart: &[Kind::Rss, Kind::Coalesce, Kind::Irq, Kind::Rps, Kind::Xps, Kind::FlowSteering],
+    reset_by_restart: &[
+        Kind::Rss,
+        Kind::Coalesce,
+        Kind::Irq,
+        Kind::Rps,
+        Kind::Xps,
+        Kind::FlowSteering,
+    ],
     probe_restarts_queues: false,
     hazard: |_, _| None,
     xdp_limits: |_, _, _| None,

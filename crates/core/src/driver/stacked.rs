@@ -29,7 +29,9 @@ pub struct Follower {
 fn coupling(link: &Link) -> Option<Coupling> {
     match link.driver.name.as_str() {
         "macvlan" | "macvtap" | "vlan" => Some(Coupling::FitsLower { overhead: 0 }),
-        "macsec" => Some(Coupling::FitsLower { overhead: MACSEC_OVERHEAD }),
+        "macsec" => Some(Coupling::FitsLower {
+            overhead: MACSEC_OVERHEAD,
+        }),
         "ipvlan" | "ipvtap" => Some(Coupling::CopiesLower),
         "bridge" => Some(Coupling::FollowsPorts),
         "bond" | "team" => Some(Coupling::SetsPorts),
@@ -49,14 +51,22 @@ pub fn may_follow(link: &Link) -> bool {
 
 /// Those of `links` that may move when `changed` gets this MTU, each after the one that it follows.
 pub fn followers(changed: &Link, mtu: u32, links: &[&Link]) -> Vec<Follower> {
-    let mut found = vec![Follower { link: changed.clone(), depth: 0, mtu }];
+    let mut found = vec![Follower {
+        link: changed.clone(),
+        depth: 0,
+        mtu,
+    }];
     let mut next = 0;
     while let Some(leader) = found.get(next).cloned() {
         for &link in links {
             if let Some(mtu) = mtu_after(&leader, link, links)
                 && found.iter().all(|known| known.link.id != link.id)
             {
-                found.push(Follower { link: link.clone(), depth: leader.depth + 1, mtu });
+                found.push(Follower {
+                    link: link.clone(),
+                    depth: leader.depth + 1,
+                    mtu,
+                });
             }
         }
         next += 1;
@@ -74,10 +84,16 @@ fn mtu_after(leader: &Follower, link: &Link, links: &[&Link]) -> Option<u32> {
         }
         Some(Coupling::CopiesLower) if link.lower == leaders_index => Some(leader.mtu),
         Some(Coupling::FollowsPorts) if leader.link.master == index => {
-            let others = links.iter().filter(|port| port.master == index && port.id != leader.link.id);
+            let others = links
+                .iter()
+                .filter(|port| port.master == index && port.id != leader.link.id);
             Some(others.map(|port| port.mtu).fold(leader.mtu, u32::min))
         }
-        _ if link.master == leaders_index && coupling(&leader.link) == Some(Coupling::SetsPorts) => Some(leader.mtu),
+        _ if link.master == leaders_index
+            && coupling(&leader.link) == Some(Coupling::SetsPorts) =>
+        {
+            Some(leader.mtu)
+        }
         _ => None,
     }
 }

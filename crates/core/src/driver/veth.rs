@@ -18,17 +18,27 @@ pub(super) const RULES: DriverRules = DriverRules {
 };
 
 fn xdp_obstacles(observed: &ObservedLink, limits: XdpLimits) -> Vec<Obstacle> {
-    let Some(peer) = &observed.peer else { return Vec::new() };
+    let Some(peer) = &observed.peer else {
+        return Vec::new();
+    };
     let mut obstacles = Vec::new();
     if let Some(Cap { limit, .. }) = limits.mtu
         && peer.mtu > limit
     {
-        obstacles.push(Obstacle::PeerMtu { peer: peer.name.clone(), present: peer.mtu, limit });
+        obstacles.push(Obstacle::PeerMtu {
+            peer: peer.name.clone(),
+            present: peer.mtu,
+            limit,
+        });
     }
     if let Some(rx) = observed.number(&Key::Queues(Direction::Rx))
         && peer.tx_queues.is_none_or(|tx| rx < tx)
     {
-        obstacles.push(Obstacle::PeerQueues { peer: peer.name.clone(), rx, peer_tx: peer.tx_queues });
+        obstacles.push(Obstacle::PeerQueues {
+            peer: peer.name.clone(),
+            rx,
+            peer_tx: peer.tx_queues,
+        });
     }
     obstacles
 }

@@ -29,33 +29,63 @@ pub enum Obstacle {
     #[error("its MTU is {present}, and the limit is {}", cap.limit)]
     Mtu { present: u32, cap: Cap },
     #[error("it uses {present} of {maximum} queues, and the limit is {limit}")]
-    Queues { present: u32, maximum: u32, limit: u32 },
+    Queues {
+        present: u32,
+        maximum: u32,
+        limit: u32,
+    },
     #[error("it has one queue, and this release of its driver needs a second for XDP")]
     SingleQueue,
     #[error("its peer {peer} has MTU {present}, and the limit is {limit}")]
-    PeerMtu { peer: String, present: u32, limit: u32 },
+    PeerMtu {
+        peer: String,
+        present: u32,
+        limit: u32,
+    },
     /// Only a guess where the peer's queues are not known.
     #[error("it has {}, and its peer {peer} transmits on {}", count(rx, "RX queue"), peer_tx.map_or("more".to_owned(), |tx| tx.to_string()))]
-    PeerQueues { peer: String, rx: u32, peer_tx: Option<u32> },
+    PeerQueues {
+        peer: String,
+        rx: u32,
+        peer_tx: Option<u32>,
+    },
 }
 
 impl XdpLimits {
     /// A driver without multi-buffer support still takes a frags program, under its usual limit.
     pub(super) fn new(usage: XdpUse, mtu: Cap, takes_frags: bool) -> Self {
-        let mtu = if usage == XdpUse::Frags && takes_frags { None } else { Some(mtu) };
-        Self { usage, mtu, doubles_queues: false }
+        let mtu = if usage == XdpUse::Frags && takes_frags {
+            None
+        } else {
+            Some(mtu)
+        };
+        Self {
+            usage,
+            mtu,
+            doubles_queues: false,
+        }
     }
 
     pub fn combined_queues(self, maximum: u32) -> Option<Cap> {
         let limit = maximum / 2;
-        if self.doubles_queues { Some(Cap { ceiling: limit, limit }) } else { None }
+        if self.doubles_queues {
+            Some(Cap {
+                ceiling: limit,
+                limit,
+            })
+        } else {
+            None
+        }
     }
 }
 
 impl Cap {
     pub(super) fn one_page(platform: Platform) -> Self {
         let limit = platform.page_size - BUFFER_OVERHEAD;
-        Self { ceiling: limit, limit }
+        Self {
+            ceiling: limit,
+            limit,
+        }
     }
 }
 
@@ -64,7 +94,10 @@ pub(super) fn own_obstacles(observed: &ObservedLink, limits: XdpLimits) -> Vec<O
     if let Some(cap) = limits.mtu
         && observed.link.mtu > cap.limit
     {
-        obstacles.push(Obstacle::Mtu { present: observed.link.mtu, cap });
+        obstacles.push(Obstacle::Mtu {
+            present: observed.link.mtu,
+            cap,
+        });
     }
     if let Some(reading) = observed.reading(&Key::COMBINED_QUEUES)
         && let Some(present) = reading.value.number()
@@ -73,7 +106,11 @@ pub(super) fn own_obstacles(observed: &ObservedLink, limits: XdpLimits) -> Vec<O
         if limit == 0 {
             obstacles.push(Obstacle::SingleQueue);
         } else if present > limit {
-            obstacles.push(Obstacle::Queues { present, maximum: reading.max(), limit });
+            obstacles.push(Obstacle::Queues {
+                present,
+                maximum: reading.max(),
+                limit,
+            });
         }
     }
     obstacles

@@ -40,11 +40,19 @@ pub struct Excerpt {
 impl Diagnosis {
     pub fn new(rule: &DiagnosticRule, message: &str, fix: &str) -> Self {
         let finding = Finding::new(rule.severity, printable(message), printable(fix));
-        Self { rule: rule.name, finding, effect: rule.effect, evidence: Vec::new() }
+        Self {
+            rule: rule.name,
+            finding,
+            effect: rule.effect,
+            evidence: Vec::new(),
+        }
     }
 
     pub fn at(self, file: &str, mark: Option<Mark>) -> Self {
-        Self { finding: self.finding.at(&printable(file), mark), ..self }
+        Self {
+            finding: self.finding.at(&printable(file), mark),
+            ..self
+        }
     }
 
     /// For a fault that is more or less grave on this node than is usual for its rule.

@@ -121,7 +121,11 @@ impl Finding {
     }
 
     pub fn at(self, file: &str, mark: Option<Mark>) -> Self {
-        Self { file: Some(file.to_owned()), mark, ..self }
+        Self {
+            file: Some(file.to_owned()),
+            mark,
+            ..self
+        }
     }
 
     pub fn into_warning(self) -> Self {
@@ -214,7 +218,11 @@ pub fn count(number: impl fmt::Display, noun: &str) -> String {
 pub fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     const MOST: usize = 24;
     let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(MOST).map(|item| item.to_string()).collect();
+    let shown: Vec<_> = items
+        .by_ref()
+        .take(MOST)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 if shown.is_empty() => "none".to_owned(),
         0 => shown.join(", "),
@@ -229,7 +237,12 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .into_iter()
         // Far too long to be a slip, and costly to compare.
         .filter(|candidate| word.len() <= 8 * (1 + candidate.len()))
-        .map(|candidate| (strsim::damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
+        .map(|candidate| {
+            (
+                strsim::damerau_levenshtein(&word, &candidate.to_lowercase()),
+                candidate,
+            )
+        })
         .filter(|(distance, candidate)| *distance <= 1 + candidate.len() / 4)
         .min()
         .map(|(_, candidate)| candidate)
@@ -241,7 +254,10 @@ mod tests {
 
     #[test]
     fn control_characters_never_reach_the_terminal() {
-        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\n\u{9b}\u{202e}é");
+        assert_eq!(
+            printable("a\x1b[2J\n\u{9b}\u{202e}é"),
+            r"a\u{1b}[2J\n\u{9b}\u{202e}é"
+        );
     }
 
     #[test]

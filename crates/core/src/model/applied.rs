@@ -40,12 +40,16 @@ pub enum Outcome {
 
 impl Applied {
     pub fn refused(findings: Vec<Finding>) -> Self {
-        Self { findings, ..Self::default() }
+        Self {
+            findings,
+            ..Self::default()
+        }
     }
 
     /// Of a run that was not undone.
     pub fn outcome(&self) -> Outcome {
-        let has_changed = !(self.changes.is_empty() && self.drop_ins.is_empty() && self.not_undone.is_empty());
+        let has_changed =
+            !(self.changes.is_empty() && self.drop_ins.is_empty() && self.not_undone.is_empty());
         match (any_error(&self.findings), has_changed) {
             (false, false) => Outcome::Unchanged,
             (false, true) => Outcome::Changed,

@@ -52,11 +52,19 @@ pub enum Observation {
 }
 
 impl Check {
-    pub const OPTIONAL: [Self; 5] = [Self::Drop, Self::Tx, Self::Redirect, Self::AfXdp, Self::ZeroCopy];
+    pub const OPTIONAL: [Self; 5] = [
+        Self::Drop,
+        Self::Tx,
+        Self::Redirect,
+        Self::AfXdp,
+        Self::ZeroCopy,
+    ];
     pub const NAMES: &str = "drop, tx, redirect, af-xdp or zero-copy";
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::OPTIONAL.into_iter().find(|check| check.name() == name.trim())
+        Self::OPTIONAL
+            .into_iter()
+            .find(|check| check.name() == name.trim())
     }
 
     pub fn name(self) -> &'static str {
@@ -89,25 +97,39 @@ impl Observation {
             Self::EffectSeen => CheckResult::Works,
             Self::EffectMissing | Self::Error(_) => CheckResult::Failed,
             Self::Unsupported(_) | Self::Dangerous(_) => CheckResult::Unsupported,
-            Self::NoOneToAsk | Self::Silent(_) | Self::Occupied(_) | Self::NothingToRestOn => CheckResult::NotTried,
+            Self::NoOneToAsk | Self::Silent(_) | Self::Occupied(_) | Self::NothingToRestOn => {
+                CheckResult::NotTried
+            }
         }
     }
 
     pub fn reason(&self, check: Check) -> String {
         let reason = match (self, check) {
-            (Self::EffectSeen, Check::Pass) => "a reply went through the probe to the network stack",
+            (Self::EffectSeen, Check::Pass) => {
+                "a reply went through the probe to the network stack"
+            }
             (Self::EffectSeen, Check::Drop) => "a dropped reply did not reach the network stack",
             (Self::EffectSeen, Check::Tx) => "requests sent with XDP_TX drew replies",
             (Self::EffectSeen, Check::Redirect) => "requests sent with XDP_REDIRECT drew replies",
             (Self::EffectSeen, Check::AfXdp) => "a reply was read from an AF_XDP socket",
             (Self::EffectSeen, Check::ZeroCopy) => "a reply was read from a zero-copy socket",
-            (Self::EffectMissing, Check::Pass) => "replies arrive without the probe, but not through it",
+            (Self::EffectMissing, Check::Pass) => {
+                "replies arrive without the probe, but not through it"
+            }
             (Self::EffectMissing, Check::Drop) => "a dropped reply still reached the network stack",
             (Self::EffectMissing, Check::Tx) => "requests sent with XDP_TX drew no replies",
-            (Self::EffectMissing, Check::Redirect) => "requests sent with XDP_REDIRECT drew no replies",
-            (Self::EffectMissing, Check::AfXdp | Check::ZeroCopy) => "replies sent to the socket never arrived there",
-            (Self::Unsupported(cause), _) => return format!("the kernel refuses such a socket: {cause}"),
-            (Self::Dangerous(release), _) => return format!("{release} can crash the kernel when XDP transmits"),
+            (Self::EffectMissing, Check::Redirect) => {
+                "requests sent with XDP_REDIRECT drew no replies"
+            }
+            (Self::EffectMissing, Check::AfXdp | Check::ZeroCopy) => {
+                "replies sent to the socket never arrived there"
+            }
+            (Self::Unsupported(cause), _) => {
+                return format!("the kernel refuses such a socket: {cause}");
+            }
+            (Self::Dangerous(release), _) => {
+                return format!("{release} can crash the kernel when XDP transmits");
+            }
             (Self::Error(cause), _) => cause,
             (Self::NoOneToAsk, _) => "the interface is down, or has no gateway or neighbour to ask",
             (Self::Silent(neighbour), _) => return format!("{neighbour} did not reply"),

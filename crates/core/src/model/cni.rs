@@ -81,16 +81,27 @@ impl PodNetwork {
 
     /// The least MTU at which this link cuts off neither the running pods, nor the next that aws-node starts.
     pub fn floor_of(&self, link: &Link) -> Option<u32> {
-        if self.open_to_pods.iter().all(|interface| interface.id != link.id) {
+        if self
+            .open_to_pods
+            .iter()
+            .all(|interface| interface.id != link.id)
+        {
             return None;
         }
-        self.largest_pod_mtu().max(self.cni_mtus().map(CniMtus::of_pods))
+        self.largest_pod_mtu()
+            .max(self.cni_mtus().map(CniMtus::of_pods))
     }
 
     /// The least MTU that networkd may set on all links of this file, and take nothing from pods.
     pub fn floor_of_file(&self, file: &NetworkFile) -> u32 {
-        let links = self.open_to_pods.iter().filter(|link| file.links.contains(&link.id.index));
-        links.filter_map(|link| Some(self.floor_of(link)?.min(link.mtu))).max().unwrap_or(0)
+        let links = self
+            .open_to_pods
+            .iter()
+            .filter(|link| file.links.contains(&link.id.index));
+        links
+            .filter_map(|link| Some(self.floor_of(link)?.min(link.mtu)))
+            .max()
+            .unwrap_or(0)
     }
 }
 
@@ -112,11 +123,19 @@ impl CniMtus {
     }
 
     pub fn at_most(self, mtu: u32) -> Self {
-        Self { eni_mtu: self.eni_mtu.min(mtu), pod_mtu: self.pod_mtu.map(|own| own.min(mtu)) }
+        Self {
+            eni_mtu: self.eni_mtu.min(mtu),
+            pod_mtu: self.pod_mtu.map(|own| own.min(mtu)),
+        }
     }
 }
 
 fn number_in(entries: &[impl AsRef<[u8]>], name: &str) -> Option<u32> {
-    let value = entries.iter().rev().find_map(|entry| entry.as_ref().strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+    let value = entries.iter().rev().find_map(|entry| {
+        entry
+            .as_ref()
+            .strip_prefix(name.as_bytes())?
+            .strip_prefix(b"=")
+    });
     str::from_utf8(value?).ok()?.parse().ok()
 }

@@ -47,7 +47,11 @@ impl CpuList {
         let mut cpus = BTreeSet::new();
         for (first, word) in (0..).step_by(32).zip(mask.trim().rsplit(',')) {
             let word = u32::from_str_radix(word, 16).ok()?;
-            cpus.extend((0..32).filter(|bit| word >> bit & 1 == 1).map(|bit| first + bit));
+            cpus.extend(
+                (0..32)
+                    .filter(|bit| word >> bit & 1 == 1)
+                    .map(|bit| first + bit),
+            );
         }
         Some(Self(cpus))
     }
@@ -57,7 +61,12 @@ impl CpuList {
         for cpu in self.iter() {
             words[cpu as usize / 32] |= 1 << (cpu % 32);
         }
-        words.iter().rev().map(|word| format!("{word:08x}")).collect::<Vec<_>>().join(",")
+        words
+            .iter()
+            .rev()
+            .map(|word| format!("{word:08x}"))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 }
 
@@ -105,7 +114,11 @@ impl fmt::Display for CpuList {
                 single => single[0].to_string(),
             });
         }
-        if ranges.is_empty() { f.pad(EMPTY) } else { f.pad(&ranges.join(",")) }
+        if ranges.is_empty() {
+            f.pad(EMPTY)
+        } else {
+            f.pad(&ranges.join(","))
+        }
     }
 }
 
@@ -125,7 +138,10 @@ mod tests {
         let cpus: CpuList = "95,0-1, 31-32,64,1".parse().unwrap();
         assert_eq!(cpus.to_string(), "0-1,31-32,64,95");
         assert_eq!(cpus.to_mask(), "80000001,00000001,80000003");
-        assert_eq!(CpuList::from_mask("0000,80000001,00000001,80000003\n"), Some(cpus));
+        assert_eq!(
+            CpuList::from_mask("0000,80000001,00000001,80000003\n"),
+            Some(cpus)
+        );
         assert_eq!(CpuList::default().to_mask(), "00000000");
     }
 

@@ -87,7 +87,14 @@ keywords!(Protocol, "ipv4 or ipv6" { Ipv4 = "ipv4", Ipv6 = "ipv6" });
 impl SysctlName {
     pub fn new(protocol: Protocol, word: &str) -> Option<Self> {
         let is_word = (1..=64).contains(&word.len()) && is_made_of(word, "_");
-        if is_word { Some(Self { protocol, word: word.to_owned() }) } else { None }
+        if is_word {
+            Some(Self {
+                protocol,
+                word: word.to_owned(),
+            })
+        } else {
+            None
+        }
     }
 
     pub fn word(&self) -> &str {
@@ -129,7 +136,9 @@ impl Key {
     /// The queue that the value belongs to.
     pub fn queue(&self) -> Option<(Direction, u32)> {
         match *self {
-            Self::Irq(queue, _) | Self::Rps(queue) | Self::RpsFlowCount(queue) => Some((Direction::Rx, queue)),
+            Self::Irq(queue, _) | Self::Rps(queue) | Self::RpsFlowCount(queue) => {
+                Some((Direction::Rx, queue))
+            }
             Self::Xps(queue) | Self::XpsRxQueues(queue) => Some((Direction::Tx, queue)),
             _ => None,
         }
@@ -161,7 +170,9 @@ impl fmt::Display for Key {
             Self::Program => f.write_str("program"),
             Self::Napi(name) => write!(f, "napi.{name}"),
             Self::Sysctl(name) => write!(f, "sysctl.{name}"),
-            Self::RssQueues | Self::RssKey | Self::RssFields(_) => write!(f, "rss.{}", self.short_name()),
+            Self::RssQueues | Self::RssKey | Self::RssFields(_) => {
+                write!(f, "rss.{}", self.short_name())
+            }
             Self::Coalesce(name) => write!(f, "coalesce.{name}"),
             Self::Irq(queue, None) => write!(f, "irq.{queue}"),
             Self::Irq(queue, Some(role)) => write!(f, "irq.{queue}.{role}"),
@@ -188,7 +199,9 @@ impl FromStr for Key {
             ("sysctl", name) => Self::Sysctl(name.parse()?),
             ("rss", "queues") => Self::RssQueues,
             ("rss", "key") => Self::RssKey,
-            ("rss", rest) => Self::RssFields(rest.strip_prefix("fields.").ok_or(Expected)?.parse()?),
+            ("rss", rest) => {
+                Self::RssFields(rest.strip_prefix("fields.").ok_or(Expected)?.parse()?)
+            }
             ("coalesce", name) => Self::Coalesce(name.to_owned()),
             ("irq", rest) => match rest.split_once('.') {
                 Some((digits, role)) => Self::Irq(digits.parse()?, Some(role.parse()?)),

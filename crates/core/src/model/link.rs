@@ -63,7 +63,12 @@ pub struct LinkId {
 impl LinkId {
     /// A device gets a new index when its driver is loaded again.
     pub fn is_same_device(self, other: Self) -> bool {
-        self == other || self.permanent_mac.is_some() && Self { index: other.index, ..self } == other
+        self == other
+            || self.permanent_mac.is_some()
+                && Self {
+                    index: other.index,
+                    ..self
+                } == other
     }
 }
 
@@ -129,7 +134,9 @@ impl Link {
 
     /// The program attached in driver mode, which is proof in itself.
     pub fn native_program(&self) -> Option<&Program> {
-        self.program.as_ref().filter(|program| program.mode == AttachMode::Driver)
+        self.program
+            .as_ref()
+            .filter(|program| program.mode == AttachMode::Driver)
     }
 }
 
@@ -150,7 +157,9 @@ impl fmt::Display for Program {
 
 impl Release {
     pub fn parse(version: &str) -> Self {
-        let mut numbers = version.split(|c: char| !c.is_ascii_digit()).map_while(|digits| digits.parse().ok());
+        let mut numbers = version
+            .split(|c: char| !c.is_ascii_digit())
+            .map_while(|digits| digits.parse().ok());
         let [major, minor, patch] = std::array::from_fn(|_| numbers.next().unwrap_or(0));
         Self(major, minor, patch)
     }
@@ -169,5 +178,9 @@ one_word! {
 
 fn parse_octet(digits: &str) -> Option<u8> {
     let is_hex = digits.len() == 2 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-    if is_hex { u8::from_str_radix(digits, 16).ok() } else { None }
+    if is_hex {
+        u8::from_str_radix(digits, 16).ok()
+    } else {
+        None
+    }
 }

@@ -20,7 +20,7 @@ mod xdp_mode;
 
 pub use self::scalar::{Expected, Scalar, is_made_of, quote};
 pub use self::{
-    applied::*, check::*, cni::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*, publication::*, report::*,
-    rss::*, step::*, value::*, xdp::*, xdp_mode::*,
+    applied::*, check::*, cni::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*,
+    publication::*, report::*, rss::*, step::*, value::*, xdp::*, xdp_mode::*,
 };
 pub use crate::{keywords, one_word, scalar};

@@ -44,6 +44,11 @@ impl NetworkFile {
         if self.pinned_mtu == mtu && !self.is_reload_owed {
             return None;
         }
-        Some(DropIn { network_file: self.name.clone(), from: self.pinned_mtu, to: mtu, links: self.links.clone() })
+        Some(DropIn {
+            network_file: self.name.clone(),
+            from: self.pinned_mtu,
+            to: mtu,
+            links: self.links.clone(),
+        })
     }
 }

@@ -26,8 +26,11 @@ impl Publication {
 
     /// The value of each of [`LABELS`].
     pub fn label_values(&self) -> [String; 3] {
-        let values =
-            [Some(self.readiness.ready.to_string()), self.xdp.map(|mode| mode.to_string()), self.config.clone()];
+        let values = [
+            Some(self.readiness.ready.to_string()),
+            self.xdp.map(|mode| mode.to_string()),
+            self.config.clone(),
+        ];
         values.map(|value| value.unwrap_or_else(|| "none".to_owned()))
     }
 
@@ -39,7 +42,9 @@ impl Publication {
 fn common_xdp_mode(links: &[LinkStatus]) -> Option<XdpMode> {
     let mut mode = None;
     for LinkStatus { xdp, settings, .. } in links.iter().filter(|link| link.xdp.wanted.is_some()) {
-        let is_within_limits = settings.iter().all(|each| each.in_sync || !each.setting.kind().limits_xdp());
+        let is_within_limits = settings
+            .iter()
+            .all(|each| each.in_sync || !each.setting.kind().limits_xdp());
         if xdp.refused || !(xdp.proved || is_within_limits) {
             return None;
         }

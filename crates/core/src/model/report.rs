@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CheckResults, CniStatus, CpuList, Driver, DropIn, GateReport, HookName, Key, LinkId, PodNetwork, Program, Proof,
-    Value, XdpMode, keywords,
+    CheckResults, CniStatus, CpuList, Driver, DropIn, GateReport, HookName, Key, LinkId,
+    PodNetwork, Program, Proof, Value, XdpMode, keywords,
 };
 use crate::finding::Finding;
 
@@ -119,10 +119,18 @@ pub struct XdpStatus {
 
 impl Readiness {
     pub fn ready() -> Self {
-        Self { ready: true, reason: None, message: "every required rule holds".to_owned() }
+        Self {
+            ready: true,
+            reason: None,
+            message: "every required rule holds".to_owned(),
+        }
     }
 
     pub fn not(reason: Reason, message: impl Into<String>) -> Self {
-        Self { ready: false, reason: Some(reason), message: message.into() }
+        Self {
+            ready: false,
+            reason: Some(reason),
+            message: message.into(),
+        }
     }
 }

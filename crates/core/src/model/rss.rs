@@ -31,7 +31,10 @@ impl RssTable {
         } else if *self == Self::even(queues.iter(), self.0.len()) {
             Value::Cpus(queues)
         } else {
-            let runs = self.0.chunk_by(PartialEq::eq).map(|run| format!("{}*{}", run[0], run.len()));
+            let runs = self
+                .0
+                .chunk_by(PartialEq::eq)
+                .map(|run| format!("{}*{}", run[0], run.len()));
             Value::Text(runs.collect::<Vec<_>>().join(","))
         }
     }
@@ -68,9 +71,15 @@ impl HashFields {
 
 impl fmt::Display for HashFields {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let set = FIELD_LETTERS.char_indices().filter(|(position, _)| self.0 & 2 << position != 0);
+        let set = FIELD_LETTERS
+            .char_indices()
+            .filter(|(position, _)| self.0 & 2 << position != 0);
         let letters: String = set.map(|(_, letter)| letter).collect();
-        f.write_str(if letters.is_empty() { NO_FIELDS } else { &letters })
+        f.write_str(if letters.is_empty() {
+            NO_FIELDS
+        } else {
+            &letters
+        })
     }
 }
 
@@ -96,7 +105,8 @@ mod tests {
 
     #[test]
     fn a_table_that_ethtool_can_make_is_shown_in_a_few_characters() {
-        let shown = |entry: fn(u32) -> u32| RssTable((0..128).map(entry).collect()).value(4).to_string();
+        let shown =
+            |entry: fn(u32) -> u32| RssTable((0..128).map(entry).collect()).value(4).to_string();
         assert_eq!(shown(|hash| hash % 4), "all");
         assert_eq!(shown(|hash| 1 + hash % 3), "1-3");
         assert_eq!(shown(|hash| u32::from(hash >= 32)), "0*32,1*96");
@@ -104,8 +114,14 @@ mod tests {
 
     #[test]
     fn hash_fields_have_the_kernels_bits() {
-        assert_eq!(["sd", "nfds", "m"].map(|text| text.parse::<HashFields>().unwrap().0), [0x30, 0xf0, 0x02]);
-        assert_eq!([0xf0, 0].map(|bits| HashFields(bits).to_string()), ["sdfn", "nothing"]);
+        assert_eq!(
+            ["sd", "nfds", "m"].map(|text| text.parse::<HashFields>().unwrap().0),
+            [0x30, 0xf0, 0x02]
+        );
+        assert_eq!(
+            [0xf0, 0].map(|bits| HashFields(bits).to_string()),
+            ["sdfn", "nothing"]
+        );
     }
 
     proptest! {

@@ -57,7 +57,9 @@ pub trait Scalar: FromStr<Err = Expected> + fmt::Display {
 #[macro_export]
 macro_rules! scalar {
     ($type:ty) => {
-        $crate::scalar!($type, |value, serializer| serde::Serializer::collect_str(serializer, value));
+        $crate::scalar!($type, |value, serializer| serde::Serializer::collect_str(
+            serializer, value
+        ));
     };
     ($type:ty as number) => {
         $crate::scalar!($type, $crate::model::Scalar::write_bare);
@@ -157,12 +159,18 @@ macro_rules! keywords {
 
 /// Shows a word that is short and plain. Anything else may be a secret that slipped into the wrong place.
 pub fn quote(text: &str) -> String {
-    let is_like_a_key = text.contains(char::is_uppercase) && text.contains(char::is_numeric) && text.len() > 8;
+    let is_like_a_key =
+        text.contains(char::is_uppercase) && text.contains(char::is_numeric) && text.len() > 8;
     let is_plain = text.len() <= 24 && !text.contains(['=', '\n']) && !is_like_a_key;
-    if is_plain { format!("`{text}`") } else { format!("this text of {} characters", text.chars().count()) }
+    if is_plain {
+        format!("`{text}`")
+    } else {
+        format!("this text of {} characters", text.chars().count())
+    }
 }
 
 /// Whether `text` has nothing but ASCII letters, digits and these `signs`.
 pub fn is_made_of(text: &str, signs: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
+    text.chars()
+        .all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
 }

@@ -59,19 +59,32 @@ pub struct DropIn {
 
 impl Step {
     pub fn values(&self) -> Values {
-        self.changes.iter().map(|change| (change.setting.clone(), change.to.clone())).collect()
+        self.changes
+            .iter()
+            .map(|change| (change.setting.clone(), change.to.clone()))
+            .collect()
     }
 }
 
 impl Change {
     pub fn side_effect(link: &str, setting: Key, from: Value, to: Value) -> Self {
-        Self { link: link.to_owned(), setting, from, to, why: Why::SideEffect.to_string(), restarts_queues: false }
+        Self {
+            link: link.to_owned(),
+            setting,
+            from,
+            to,
+            why: Why::SideEffect.to_string(),
+            restarts_queues: false,
+        }
     }
 }
 
 impl DropIn {
     pub fn links_of(drop_ins: &[Self]) -> Vec<u32> {
-        drop_ins.iter().flat_map(|drop_in| drop_in.links.clone()).collect()
+        drop_ins
+            .iter()
+            .flat_map(|drop_in| drop_in.links.clone())
+            .collect()
     }
 
     pub fn only_reloads(&self) -> bool {

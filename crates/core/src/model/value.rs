@@ -62,27 +62,44 @@ pub struct Interrupt {
 }
 
 pub fn values_of(readings: &Readings) -> Values {
-    readings.iter().map(|(setting, reading)| (setting.clone(), reading.value.clone())).collect()
+    readings
+        .iter()
+        .map(|(setting, reading)| (setting.clone(), reading.value.clone()))
+        .collect()
 }
 
 impl Value {
     /// Only a few sysctls can be negative, which is not worth a variant.
     pub fn signed(number: i32) -> Self {
-        number.try_into().map_or_else(|_| Self::Text(number.to_string()), Self::Number)
+        number
+            .try_into()
+            .map_or_else(|_| Self::Text(number.to_string()), Self::Number)
     }
 
     pub fn number(&self) -> Option<u32> {
-        if let Self::Number(number) = self { Some(*number) } else { None }
+        if let Self::Number(number) = self {
+            Some(*number)
+        } else {
+            None
+        }
     }
 
     pub fn cpus(&self) -> Option<&CpuList> {
-        if let Self::Cpus(cpus) = self { Some(cpus) } else { None }
+        if let Self::Cpus(cpus) = self {
+            Some(cpus)
+        } else {
+            None
+        }
     }
 }
 
 impl Reading {
     pub fn new(value: Value, allowed: Allowed) -> Self {
-        Self { value, allowed, interrupt: None }
+        Self {
+            value,
+            allowed,
+            interrupt: None,
+        }
     }
 
     pub fn number(value: u32, allowed: RangeInclusive<u32>) -> Self {
@@ -90,7 +107,11 @@ impl Reading {
     }
 
     pub fn range(&self) -> RangeInclusive<u32> {
-        if let Allowed::Between(range) = &self.allowed { range.clone() } else { 0..=u32::MAX }
+        if let Allowed::Between(range) = &self.allowed {
+            range.clone()
+        } else {
+            0..=u32::MAX
+        }
     }
 
     pub fn max(&self) -> u32 {
@@ -138,7 +159,9 @@ impl TryFrom<Json> for Value {
             Json::Number(_) => Deserialize::deserialize(json).map(Self::Number),
             Json::Bool(is_on) => Ok(Self::Switch(*is_on)),
             Json::String(text) if text == DORMANT => Ok(Self::Dormant),
-            Json::String(text) => Ok(text.parse().map_or_else(|_| Self::Text(text.clone()), Self::Cpus)),
+            Json::String(text) => Ok(text
+                .parse()
+                .map_or_else(|_| Self::Text(text.clone()), Self::Cpus)),
             Json::Array(_) => Deserialize::deserialize(json).map(Self::List),
             Json::Object(_) => Deserialize::deserialize(&json["bytes"]).map(Self::Bytes),
             Json::Null => Ok(Self::Absent),
@@ -150,6 +173,9 @@ impl TryFrom<Json> for Value {
 fn every_kind_of_value_comes_back_from_json_as_itself() {
     let text = r#"[3498,true,"off, requested on","0-1","lb@00ff",[0,1],{"bytes":[0,255]},null]"#;
     let values: Vec<Value> = serde_json::from_str(text).unwrap();
-    assert_eq!(list(&values), "3498, true, off, requested on, 0-1, lb@00ff, 0, 1, 00ff, absent");
+    assert_eq!(
+        list(&values),
+        "3498, true, off, requested on, 0-1, lb@00ff, 0, 1, 00ff, absent"
+    );
     assert_eq!(serde_json::to_string(&values).unwrap(), text);
 }

@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Check, CheckResult, CheckResults, Driver, Kind, LinkId, ObjectReport, Observation, ObservedLink, Peer, Program,
-    Values, XdpMode,
+    Check, CheckResult, CheckResults, Driver, Kind, LinkId, ObjectReport, Observation,
+    ObservedLink, Peer, Program, Values, XdpMode,
 };
 
 /// All that decides whether a link takes a program. While a probe's conditions hold, it need not attach again.
@@ -112,8 +112,17 @@ pub struct Growth {
 impl Conditions {
     pub fn of(observed: &ObservedLink, mode: XdpMode) -> Self {
         let ObservedLink { link, peer, .. } = observed;
-        let values = Kind::LIMITING_XDP.into_iter().flat_map(|kind| observed.values(kind)).collect();
-        Self { link: link.id, driver: link.driver.clone(), mode, values, peer: peer.clone() }
+        let values = Kind::LIMITING_XDP
+            .into_iter()
+            .flat_map(|kind| observed.values(kind))
+            .collect();
+        Self {
+            link: link.id,
+            driver: link.driver.clone(),
+            mode,
+            values,
+            peer: peer.clone(),
+        }
     }
 }
 
@@ -136,7 +145,10 @@ impl Traffic {
     }
 }
 
-#[expect(clippy::cast_precision_loss, reason = "a rate needs no more than 15 digits")]
+#[expect(
+    clippy::cast_precision_loss,
+    reason = "a rate needs no more than 15 digits"
+)]
 fn rate(count: u64, seconds: f64) -> f64 {
     (count as f64 / seconds * 10.0).round() / 10.0
 }
@@ -159,11 +171,20 @@ impl XdpReport {
     }
 
     pub fn probed(self, traffic: Traffic) -> Self {
-        Self { proof: Some(Evidence::Probe), attached: true, saw_traffic: traffic.packets() > 0, traffic, ..self }
+        Self {
+            proof: Some(Evidence::Probe),
+            attached: true,
+            saw_traffic: traffic.packets() > 0,
+            traffic,
+            ..self
+        }
     }
 
     pub fn proved_earlier(self) -> Self {
-        Self { proof: Some(Evidence::EarlierProbe), ..self }
+        Self {
+            proof: Some(Evidence::EarlierProbe),
+            ..self
+        }
     }
 
     /// A check that is not among the results was not tried.
@@ -178,11 +199,22 @@ impl XdpReport {
     }
 
     pub fn checked(self, observations: BTreeMap<Check, Observation>) -> Self {
-        let results = observations.iter().map(|(check, seen)| (*check, seen.result())).collect();
-        Self { observations, ..self }.with_results(&results)
+        let results = observations
+            .iter()
+            .map(|(check, seen)| (*check, seen.result()))
+            .collect();
+        Self {
+            observations,
+            ..self
+        }
+        .with_results(&results)
     }
 
     pub fn in_use(self, program: Program) -> Self {
-        Self { proof: Some(Evidence::OtherProgram), program: Some(program), ..self }
+        Self {
+            proof: Some(Evidence::OtherProgram),
+            program: Some(program),
+            ..self
+        }
     }
 }

@@ -54,12 +54,18 @@ struct Stored {
 
 impl Refusal {
     pub fn new(link: &Link, finding: Finding) -> Self {
-        Self { link: link.id, mac: driver::own_mac(link), finding }
+        Self {
+            link: link.id,
+            mac: driver::own_mac(link),
+            finding,
+        }
     }
 
     pub fn is_of(&self, link: &Link) -> bool {
         self.link == link.id
-            || self.link.namespace == link.id.namespace && self.mac.is_some() && self.mac == driver::own_mac(link)
+            || self.link.namespace == link.id.namespace
+                && self.mac.is_some()
+                && self.mac == driver::own_mac(link)
     }
 }
 
@@ -67,7 +73,11 @@ impl LinkHook {
     pub fn all_of(config: &Config) -> Vec<Self> {
         let hooks = config.hooks_at(When::EachLink);
         hooks
-            .map(|hook| Self { name: hook.name.clone(), fingerprint: hook.fingerprint(), required: hook.is_required() })
+            .map(|hook| Self {
+                name: hook.name.clone(),
+                fingerprint: hook.fingerprint(),
+                required: hook.is_required(),
+            })
             .collect()
     }
 }
@@ -88,27 +98,52 @@ impl Active {
 
     /// Those that the link is to run when it is up. A pair into another namespace counts as a pod's unless a rule names it.
     pub fn hooks_for(&self, link: &Link) -> &[LinkHook] {
-        let Some(rule) = self.config.0.rule_for(link, self.primary) else { return &[] };
+        let Some(rule) = self.config.0.rule_for(link, self.primary) else {
+            return &[];
+        };
         let is_named = rule.selector.name().is_some() && !driver::is_named_by_a_cni(link);
-        if is_named || !driver::is_pod_link(link) { &self.link_hooks } else { &[] }
+        if is_named || !driver::is_pod_link(link) {
+            &self.link_hooks
+        } else {
+            &[]
+        }
     }
 
     pub fn wants_the_same_as(&self, other: &Self) -> bool {
-        (&self.source, &self.config, self.primary, &self.objects, &self.link_hooks)
-            == (&other.source, &other.config, other.primary, &other.objects, &other.link_hooks)
+        (
+            &self.source,
+            &self.config,
+            self.primary,
+            &self.objects,
+            &self.link_hooks,
+        ) == (
+            &other.source,
+            &other.config,
+            other.primary,
+            &other.objects,
+            &other.link_hooks,
+        )
     }
 }
 
 impl Serialize for SavedConfig {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Stored { file: self.0.file.clone(), yaml: self.0.to_yaml(), instance_type: self.0.instance_type.clone() }
-            .serialize(serializer)
+        Stored {
+            file: self.0.file.clone(),
+            yaml: self.0.to_yaml(),
+            instance_type: self.0.instance_type.clone(),
+        }
+        .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for SavedConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Stored { file, yaml, instance_type } = Stored::deserialize(deserializer)?;
+        let Stored {
+            file,
+            yaml,
+            instance_type,
+        } = Stored::deserialize(deserializer)?;
         let mut config = Config::parse(&yaml).map_err(serde::de::Error::custom)?;
         // Lines in the stored text are not the user's.
         config.relocate(&file, &|_| None);

@@ -35,9 +35,20 @@ pub fn wanted_mtu(config: &Config, observed: &Observed, network: &PodNetwork) ->
     if tells {
         links.extend(later_links(config, &observed.links));
     }
-    let wanted = links.iter().filter_map(|link| largest_allowed(config, observed, link)).min()?;
-    let smallest = if links.iter().any(uses_ipv6) { IPV6_MINIMUM } else { SMALLEST_FOR_AWS_NODE };
-    if wanted < VPC_MTU { Some(wanted.max(smallest)) } else { None }
+    let wanted = links
+        .iter()
+        .filter_map(|link| largest_allowed(config, observed, link))
+        .min()?;
+    let smallest = if links.iter().any(uses_ipv6) {
+        IPV6_MINIMUM
+    } else {
+        SMALLEST_FOR_AWS_NODE
+    };
+    if wanted < VPC_MTU {
+        Some(wanted.max(smallest))
+    } else {
+        None
+    }
 }
 
 fn largest_allowed(config: &Config, observed: &Observed, link: &ObservedLink) -> Option<u32> {
@@ -50,7 +61,8 @@ fn largest_allowed(config: &Config, observed: &Observed, link: &ObservedLink) ->
 }
 
 fn uses_ipv6(link: &ObservedLink) -> bool {
-    link.reading(&Key::Mtu).is_some_and(|reading| *reading.range().start() == IPV6_MINIMUM)
+    link.reading(&Key::Mtu)
+        .is_some_and(|reading| *reading.range().start() == IPV6_MINIMUM)
 }
 
 /// aws-node sets every interface to its MTU as it starts, so it is told no less than running pods use of them now.
@@ -65,7 +77,10 @@ pub fn pods_cut_off(mode: CniMode, network: &PodNetwork) -> Option<Finding> {
     let mtu = network.used_by_pods.iter().map(|link| link.mtu).min()?;
     let largest = network.largest_pod_mtu().filter(|largest| *largest > mtu)?;
     let pods = network.pods.iter().filter(|pod| pod.mtu > mtu).count();
-    let smaller = network.used_by_pods.iter().filter(|link| link.mtu < largest);
+    let smaller = network
+        .used_by_pods
+        .iter()
+        .filter(|link| link.mtu < largest);
     let message = format!(
         "the MTU of {} is up to {largest}, above that of {}, so large packets to them are lost",
         count(pods, "running pod"),
@@ -77,15 +92,27 @@ pub fn pods_cut_off(mode: CniMode, network: &PodNetwork) -> Option<Finding> {
 pub fn cni_mtu_differs(mode: CniMode, wanted: u32, network: &PodNetwork) -> Option<Finding> {
     let mtus = network.aws_node.as_ref()?.mtus;
     // A program caps the MTU, and aws-node exits when the kernel refuses its own.
-    let capped = network.used_by_pods.iter().find(|link| link.native_program().is_some());
+    let capped = network
+        .used_by_pods
+        .iter()
+        .find(|link| link.native_program().is_some());
     let message = match (mtus, capped) {
         (Some(mtus), _) if mtus.largest() <= wanted => return None,
         (Some(mtus), Some(link)) if link.mtu < mtus.eni_mtu => {
-            format!("{REFUSED} MTU {} on {}, which runs an XDP program at {}", mtus.eni_mtu, link.name, link.mtu)
+            format!(
+                "{REFUSED} MTU {} on {}, which runs an XDP program at {}",
+                mtus.eni_mtu, link.name, link.mtu
+            )
         }
-        (Some(mtus), _) => format!("aws-node has MTU {}, and the config needs {wanted}", mtus.largest()),
+        (Some(mtus), _) => format!(
+            "aws-node has MTU {}, and the config needs {wanted}",
+            mtus.largest()
+        ),
         (None, Some(link)) => {
-            format!("most likely {REFUSED} its MTU: it has exited, and {} runs an XDP program", link.name)
+            format!(
+                "most likely {REFUSED} its MTU: it has exited, and {} runs an XDP program",
+                link.name
+            )
         }
         (None, None) => return None,
     };
@@ -97,14 +124,25 @@ pub fn remedy(mode: CniMode, mtu: u32) -> String {
     let restart = "replace the node; or drain it, run `prejoin apply --allow-disruption`, and restart the CNI's pod \
                    here and then the other pods";
     match mode {
-        CniMode::Tell => format!("{restart}. A CNI other than the VPC CNI must first be given MTU {mtu}"),
-        CniMode::Leave => format!("remove `cni: leave`, or set {ENI_MTU_VARIABLE}={mtu} on aws-node. Then {restart}"),
+        CniMode::Tell => {
+            format!("{restart}. A CNI other than the VPC CNI must first be given MTU {mtu}")
+        }
+        CniMode::Leave => format!(
+            "remove `cni: leave`, or set {ENI_MTU_VARIABLE}={mtu} on aws-node. Then {restart}"
+        ),
     }
 }
 
 impl CniAdvice {
     pub fn for_mtu(config: &Config, mtu: u32) -> Option<Self> {
-        if mtu < VPC_MTU { Some(Self { mode: config.cni(), mtu }) } else { None }
+        if mtu < VPC_MTU {
+            Some(Self {
+                mode: config.cni(),
+                mtu,
+            })
+        } else {
+            None
+        }
     }
 }
 
@@ -113,7 +151,10 @@ impl fmt::Display for CniAdvice {
         let mtu = self.mtu;
         match self.mode {
             CniMode::Tell => {
-                write!(f, "prejoin gives the VPC CNI MTU {mtu} on this node alone, so its pods get that too")
+                write!(
+                    f,
+                    "prejoin gives the VPC CNI MTU {mtu} on this node alone, so its pods get that too"
+                )
             }
             CniMode::Leave => {
                 write!(
@@ -129,7 +170,8 @@ impl Explain for CniAdvice {
     fn fix(&self) -> String {
         match self.mode {
             CniMode::Tell => {
-                "nothing, with containerd 2 (EKS AMIs since v20250915); `cni: leave` turns this off".into()
+                "nothing, with containerd 2 (EKS AMIs since v20250915); `cni: leave` turns this off"
+                    .into()
             }
             CniMode::Leave => format!(
                 "VPC CNI: remove `cni: leave`, or set {ENI_MTU_VARIABLE}={0} on aws-node, which changes every node. \

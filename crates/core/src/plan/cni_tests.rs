@@ -10,9 +10,24 @@ use crate::testing::{OF_THE_AMI, ena, observed, seeded};
 fn wanted(config: &str) -> Option<u32> {
     let config = Config::parse(config).unwrap();
     let primary = ena(5, OF_THE_AMI, 4);
-    let network = PodNetwork { used_by_pods: vec![primary.link.clone()], ..PodNetwork::default() };
-    let links = vec![primary.clone(), virtual_link(6, "wg0", "wireguard"), virtual_link(7, "eni1a2b", "veth")];
-    wanted_mtu(&config, &Observed { primary: Some(primary.link.id), links, ..observed(&config, []) }, &network)
+    let network = PodNetwork {
+        used_by_pods: vec![primary.link.clone()],
+        ..PodNetwork::default()
+    };
+    let links = vec![
+        primary.clone(),
+        virtual_link(6, "wg0", "wireguard"),
+        virtual_link(7, "eni1a2b", "veth"),
+    ];
+    wanted_mtu(
+        &config,
+        &Observed {
+            primary: Some(primary.link.id),
+            links,
+            ..observed(&config, [])
+        },
+        &network,
+    )
 }
 
 fn virtual_link(index: u8, name: &str, driver: &str) -> ObservedLink {
@@ -28,26 +43,54 @@ fn aws_node_needs_the_mtu_of_the_primary_or_a_smaller_one_of_later_interfaces() 
     for (rules, expected) in [
         ("{match: {driver: ena}, xdp: native}", Some(3498)),
         ("{match: {driver: ena}, xdp: frags}", None),
-        ("{match: {driver: ena}, xdp: frags, prove: [zero-copy]}", Some(3498)),
+        (
+            "{match: {driver: ena}, xdp: frags, prove: [zero-copy]}",
+            Some(3498),
+        ),
         ("{match: {driver: ena}, mtu: 9001}", None),
         ("{match: {driver: ena}, rings: {rx: max}}", None),
         ("{match: {driver: ena}, mtu: 200}", Some(576)),
-        ("{match: {role: primary}, mtu: 8000}, {match: {role: secondary}, xdp: native}", Some(3498)),
-        ("{match: {role: primary}, mtu: 1500}, {match: {role: secondary}, xdp: native}", Some(1500)),
-        ("{match: {name: ens9}, mtu: 1400, required: false}, {match: {driver: ena}, xdp: native}", Some(1400)),
+        (
+            "{match: {role: primary}, mtu: 8000}, {match: {role: secondary}, xdp: native}",
+            Some(3498),
+        ),
+        (
+            "{match: {role: primary}, mtu: 1500}, {match: {role: secondary}, xdp: native}",
+            Some(1500),
+        ),
+        (
+            "{match: {name: ens9}, mtu: 1400, required: false}, {match: {driver: ena}, xdp: native}",
+            Some(1400),
+        ),
         ("{match: {mac: '02:00:00:00:00:09'}, mtu: 1400}", Some(1400)),
-        ("{match: {name: wg0}, mtu: 1400}, {match: {driver: ena}, xdp: native}", Some(3498)),
-        ("{match: {name: 'eni*'}, mtu: 1400}, {match: {driver: veth}, mtu: 1300}", None),
+        (
+            "{match: {name: wg0}, mtu: 1400}, {match: {driver: ena}, xdp: native}",
+            Some(3498),
+        ),
+        (
+            "{match: {name: 'eni*'}, mtu: 1400}, {match: {driver: veth}, mtu: 1300}",
+            None,
+        ),
         ("{match: {mac: '02:00:00:00:00:06'}, mtu: 1400}", None),
     ] {
-        assert_eq!(wanted(&format!("interfaces: [{rules}]")), expected, "{rules}");
+        assert_eq!(
+            wanted(&format!("interfaces: [{rules}]")),
+            expected,
+            "{rules}"
+        );
     }
 }
 
 #[test]
 fn under_leave_only_interfaces_that_carry_pods_have_a_say() {
-    assert_eq!(wanted("cni: leave\ninterfaces: [{match: {role: secondary}, xdp: native}]"), None);
-    assert_eq!(wanted("cni: leave\ninterfaces: [{match: {driver: ena}, xdp: native}]"), Some(3498));
+    assert_eq!(
+        wanted("cni: leave\ninterfaces: [{match: {role: secondary}, xdp: native}]"),
+        None
+    );
+    assert_eq!(
+        wanted("cni: leave\ninterfaces: [{match: {driver: ena}, xdp: native}]"),
+        Some(3498)
+    );
 }
 
 proptest! {

@@ -20,7 +20,11 @@ pub fn diff(link: &Link, kind: Kind, values: &Values, targets: &[Target]) -> Opt
             });
         }
     }
-    if changes.is_empty() { None } else { Some(Step { kind, changes }) }
+    if changes.is_empty() {
+        None
+    } else {
+        Some(Step { kind, changes })
+    }
 }
 
 /// A driver exchanges one program for another without touching its queues.

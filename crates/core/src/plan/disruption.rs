@@ -30,7 +30,15 @@ pub fn disruptions<'a>(
     pod_mtu: Option<u32>,
 ) -> Vec<Disruption> {
     let mut all = Vec::new();
-    for Change { link, setting, from, to, restarts_queues, .. } in changes {
+    for Change {
+        link,
+        setting,
+        from,
+        to,
+        restarts_queues,
+        ..
+    } in changes
+    {
         if *restarts_queues {
             all.push(Disruption::QueueRestart(link.clone()));
         } else if *setting == Key::Program && [from, to].contains(&&Value::Absent) {
@@ -41,7 +49,11 @@ pub fn disruptions<'a>(
             && mtu < pod_mtu
             && Some(mtu) < from.number()
         {
-            all.push(Disruption::MtuBelowPods { link: link.clone(), mtu, pod_mtu });
+            all.push(Disruption::MtuBelowPods {
+                link: link.clone(),
+                mtu,
+                pod_mtu,
+            });
         }
     }
     all.dedup();

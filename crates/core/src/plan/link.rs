@@ -8,7 +8,8 @@ use crate::config::{Config, Located, Rule};
 use crate::driver::{self, Follower, XdpLimits};
 use crate::finding::{Finding, Severity, any_error};
 use crate::model::{
-    Change, CheckResults, Inspection, Key, Kind, Link, ObservedLink, Reason, Step, Target, Value, Values, XdpMode,
+    Change, CheckResults, Inspection, Key, Kind, Link, ObservedLink, Reason, Step, Target, Value,
+    Values, XdpMode,
 };
 
 #[derive(Clone, Debug)]
@@ -44,9 +45,14 @@ impl LinkPlan {
     ) -> Option<Self> {
         let link = &observed.link;
         let rule = config.rule_for(link, all.primary)?;
-        let position = config.interfaces.iter().position(|each| std::ptr::eq(each, rule))?;
+        let position = config
+            .interfaces
+            .iter()
+            .position(|each| std::ptr::eq(each, rule))?;
         let object = all.objects.get(&position);
-        let usage = rule.xdp_mode(object).map(|mode| xdp::usage(rule, mode, all.without_frags.contains(&link.driver)));
+        let usage = rule
+            .xdp_mode(object)
+            .map(|mode| xdp::usage(rule, mode, all.without_frags.contains(&link.driver)));
         let limits = usage.and_then(|usage| XdpLimits::of(&link.driver, all.platform, usage));
         let mut plan = Self::new(rule, object.cloned(), observed.clone(), limits, stack);
         if let Some(finding) = limits.and_then(|limits| xdp::fallback(link, limits)) {
@@ -68,7 +74,9 @@ impl LinkPlan {
             targets: BTreeMap::new(),
             steps: Vec::new(),
             followers: Vec::new(),
-            xdp: rule.xdp_mode(object.as_ref()).map(|mode| (mode, XdpPlan::Probe)),
+            xdp: rule
+                .xdp_mode(object.as_ref())
+                .map(|mode| (mode, XdpPlan::Probe)),
             is_proved: false,
             findings: Vec::new(),
             rule: rule.clone(),
@@ -95,7 +103,11 @@ impl LinkPlan {
         for targets in self.targets.values_mut() {
             targets.retain(|target| !keys.contains(&target.setting));
         }
-        self.steps = self.targets.iter().filter_map(|(kind, targets)| self.step_toward(*kind, targets)).collect();
+        self.steps = self
+            .targets
+            .iter()
+            .filter_map(|(kind, targets)| self.step_toward(*kind, targets))
+            .collect();
         self.left_alone = keys;
     }
 
@@ -153,7 +165,10 @@ impl LinkPlan {
     }
 
     pub fn target(&self, key: &Key) -> Option<&Target> {
-        self.targets.get(&key.kind())?.iter().find(|target| target.setting == *key)
+        self.targets
+            .get(&key.kind())?
+            .iter()
+            .find(|target| target.setting == *key)
     }
 
     pub fn target_number(&self, key: &Key) -> Option<u32> {
@@ -172,14 +187,22 @@ impl LinkPlan {
 
     /// Those of `values` that go with the queues which the plan removes. An interrupt is no loss.
     pub fn lost_with_queues(&self, values: Values) -> impl Iterator<Item = Change> {
-        let lost = values.into_iter().filter(|(key, _)| key.kind() != Kind::Irq && self.removes_queue_of(key));
+        let lost = values
+            .into_iter()
+            .filter(|(key, _)| key.kind() != Kind::Irq && self.removes_queue_of(key));
         lost.map(|(key, value)| Change::side_effect(&self.link().name, key, value, Value::Absent))
     }
 
     fn removes_queue_of(&self, key: &Key) -> bool {
-        let Some((direction, queue)) = key.queue() else { return false };
+        let Some((direction, queue)) = key.queue() else {
+            return false;
+        };
         let counts = [Key::COMBINED_QUEUES, Key::Queues(direction)];
-        queue >= counts.iter().filter_map(|count| self.number_after(count)).sum()
+        queue
+            >= counts
+                .iter()
+                .filter_map(|count| self.number_after(count))
+                .sum()
     }
 
     fn add(&mut self, kind: Kind, stack: &[&ObservedLink]) {
@@ -187,7 +210,11 @@ impl LinkPlan {
             link: self.link(),
             readings: &self.observed.readings[&kind],
             xdp: self.limits,
-            object: if self.is_xdp_impossible() { None } else { self.object.as_ref() },
+            object: if self.is_xdp_impossible() {
+                None
+            } else {
+                self.object.as_ref()
+            },
             earlier: &self.targets,
         };
         let (resolved, mark) = self.rule.resolve(kind, &context);
@@ -216,7 +243,14 @@ impl LinkPlan {
                 Impact::Warning => Severity::Warning,
                 Impact::Wait => Severity::Note,
             };
-            self.report(Some(kind), Finding { severity, mark, ..finding });
+            self.report(
+                Some(kind),
+                Finding {
+                    severity,
+                    mark,
+                    ..finding
+                },
+            );
             if impact == Impact::RulesOutXdp {
                 self.rule_out_xdp();
             }
@@ -227,9 +261,14 @@ impl LinkPlan {
     fn foresee(&mut self, step: &Step, stack: &[&ObservedLink]) -> Result<(), SettingIssue> {
         let link = &self.observed.link;
         if let Some(hazard) = (driver::of(&link.driver).hazard)(link, step.kind) {
-            return Err(SettingIssue { impact: Impact::RulesOutXdp, finding: hazard });
+            return Err(SettingIssue {
+                impact: Impact::RulesOutXdp,
+                finding: hazard,
+            });
         }
-        let Some(mtu) = step.values().get(&Key::Mtu).and_then(Value::number) else { return Ok(()) };
+        let Some(mtu) = step.values().get(&Key::Mtu).and_then(Value::number) else {
+            return Ok(());
+        };
         let links: Vec<_> = stack.iter().map(|other| &other.link).collect();
         let followers = driver::followers(link, mtu, &links);
         for Follower { link, mtu, .. } in &followers {

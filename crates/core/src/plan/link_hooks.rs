@@ -80,18 +80,44 @@ impl HookRuns {
             }
             Some(_) => return None,
         };
-        if hooks.is_empty() { None } else { Some(DueHooks { event, hooks }) }
+        if hooks.is_empty() {
+            None
+        } else {
+            Some(DueHooks { event, hooks })
+        }
     }
 
     pub fn begin(&mut self, link: &Link, due: &DueHooks, pid: u32, at: Duration) {
-        self.begun.push(BegunRun { id: link.id, carrier_changes: link.carrier_changes, due: due.clone(), pid, at });
+        self.begun.push(BegunRun {
+            id: link.id,
+            carrier_changes: link.carrier_changes,
+            due: due.clone(),
+            pid,
+            at,
+        });
     }
 
     /// The hooks of a process that was killed have failed.
     pub fn fail_abandoned(&mut self, is_running: impl Fn(u32) -> bool) {
-        for BegunRun { id, carrier_changes, due, pid, at } in self.begun.clone() {
+        for BegunRun {
+            id,
+            carrier_changes,
+            due,
+            pid,
+            at,
+        } in self.begun.clone()
+        {
             if !is_running(pid) {
-                self.record(&Link { id, carrier_changes, ..Link::default() }, &due, &[], at);
+                self.record(
+                    &Link {
+                        id,
+                        carrier_changes,
+                        ..Link::default()
+                    },
+                    &due,
+                    &[],
+                    at,
+                );
             }
         }
     }
@@ -101,14 +127,25 @@ impl HookRuns {
         let earlier = self.links.extract_if(.., |run| run.id == link.id).next();
         self.begun.retain(|run| run.id != link.id);
         let restarts_in_a_row = match &earlier {
-            Some(run) if due.event == HookEvent::Restart && now < run.next_restart_at() + QUIET_TIME => {
+            Some(run)
+                if due.event == HookEvent::Restart && now < run.next_restart_at() + QUIET_TIME =>
+            {
                 run.restarts_in_a_row.saturating_add(1)
             }
             _ => 0,
         };
-        let (mut outcomes, failures) = earlier.map(|run| (run.succeeded, run.failures_in_a_row)).unwrap_or_default();
-        outcomes.extend(due.hooks.iter().map(|hook| (hook.fingerprint.clone(), succeeded.contains(&hook.name))));
-        let has_failed = due.hooks.iter().any(|hook| hook.required && !succeeded.contains(&hook.name));
+        let (mut outcomes, failures) = earlier
+            .map(|run| (run.succeeded, run.failures_in_a_row))
+            .unwrap_or_default();
+        outcomes.extend(
+            due.hooks
+                .iter()
+                .map(|hook| (hook.fingerprint.clone(), succeeded.contains(&hook.name))),
+        );
+        let has_failed = due
+            .hooks
+            .iter()
+            .any(|hook| hook.required && !succeeded.contains(&hook.name));
         self.links.push(LastRun {
             id: link.id,
             event: due.event,
@@ -116,7 +153,11 @@ impl HookRuns {
             succeeded: outcomes,
             ended: now,
             restarts_in_a_row,
-            failures_in_a_row: if has_failed { failures.saturating_add(1) } else { 0 },
+            failures_in_a_row: if has_failed {
+                failures.saturating_add(1)
+            } else {
+                0
+            },
         });
     }
 
@@ -125,7 +166,8 @@ impl HookRuns {
         self.links.retain(|run| exists(run.id));
         self.begun.retain(|run| exists(run.id));
         for run in &mut self.links {
-            run.succeeded.retain(|fingerprint, _| hooks.iter().any(|hook| hook.fingerprint == *fingerprint));
+            run.succeeded
+                .retain(|fingerprint, _| hooks.iter().any(|hook| hook.fingerprint == *fingerprint));
         }
     }
 
@@ -141,9 +183,16 @@ impl HookRuns {
     }
 
     /// Whether each hook that has run succeeded the last time.
-    pub fn outcomes<'a>(&'a self, active: &'a Active, link: &Link) -> impl Iterator<Item = (&'a LinkHook, bool)> {
+    pub fn outcomes<'a>(
+        &'a self,
+        active: &'a Active,
+        link: &Link,
+    ) -> impl Iterator<Item = (&'a LinkHook, bool)> {
         let last = self.of(link);
-        active.hooks_for(link).iter().filter_map(move |hook| Some((hook, last?.outcome(hook)?)))
+        active
+            .hooks_for(link)
+            .iter()
+            .filter_map(move |hook| Some((hook, last?.outcome(hook)?)))
     }
 
     pub fn failures(&self, active: &Active, link: &Link) -> Vec<Finding> {
@@ -157,7 +206,9 @@ impl HookRuns {
             } else {
                 "it runs again after a queue restart"
             };
-            let fix = format!("see `journalctl -t {name}`; {again}, and at once when you apply a corrected hook");
+            let fix = format!(
+                "see `journalctl -t {name}`; {again}, and at once when you apply a corrected hook"
+            );
             let message = format!("hook {name} has failed on {}", link.name);
             failures.push(Finding::new(Severity::of_failure(*required), message, fix));
         }
@@ -183,7 +234,11 @@ impl LastRun {
     }
 
     fn next_restart_at(&self) -> Duration {
-        self.ended + self.restarts_in_a_row.checked_sub(RESTARTS_WITHOUT_A_WAIT).map_or(Duration::ZERO, wait)
+        self.ended
+            + self
+                .restarts_in_a_row
+                .checked_sub(RESTARTS_WITHOUT_A_WAIT)
+                .map_or(Duration::ZERO, wait)
     }
 }
 
@@ -198,22 +253,42 @@ mod tests {
     use crate::model::{Driver, Objects};
 
     fn active(selector: &str, hooks: &str) -> Active {
-        let config = Config::parse(&format!("interfaces: [{{match: {selector}}}]\nhooks: {hooks}")).unwrap();
+        let config = Config::parse(&format!(
+            "interfaces: [{{match: {selector}}}]\nhooks: {hooks}"
+        ))
+        .unwrap();
         Active::new("test", &config, None, Objects::new())
     }
 
     fn restarted(carrier_changes: u32) -> Link {
-        Link { name: "ens5".to_owned(), carrier_changes, ..Link::default() }
+        Link {
+            name: "ens5".to_owned(),
+            carrier_changes,
+            ..Link::default()
+        }
     }
 
     #[test]
     fn only_a_restart_that_neither_the_hook_nor_prejoin_caused_makes_it_due_again() {
-        let (active, mut runs) = (active("{name: ens5}", "[{name: a, when: eachLink, run: b}]"), HookRuns::default());
-        let event =
-            |runs: &HookRuns, changes| runs.due(&active, &restarted(changes), Duration::MAX).map(|due| due.event);
+        let (active, mut runs) = (
+            active("{name: ens5}", "[{name: a, when: eachLink, run: b}]"),
+            HookRuns::default(),
+        );
+        let event = |runs: &HookRuns, changes| {
+            runs.due(&active, &restarted(changes), Duration::MAX)
+                .map(|due| due.event)
+        };
         let first = runs.due(&active, &restarted(1), Duration::ZERO).unwrap();
-        runs.record(&restarted(4), &first, &["a".parse().unwrap()], Duration::ZERO);
-        assert_eq!([4, 5, 7].map(|changes| event(&runs, changes)), [None, None, Some(HookEvent::Restart)]);
+        runs.record(
+            &restarted(4),
+            &first,
+            &["a".parse().unwrap()],
+            Duration::ZERO,
+        );
+        assert_eq!(
+            [4, 5, 7].map(|changes| event(&runs, changes)),
+            [None, None, Some(HookEvent::Restart)]
+        );
         runs.excuse(&restarted(5), &restarted(9));
         assert_eq!(event(&runs, 9), None);
         runs.excuse(&restarted(11), &restarted(13));
@@ -223,7 +298,11 @@ mod tests {
     #[test]
     fn a_required_hook_that_fails_is_tried_ever_less_often_and_no_other_with_it() {
         let hooks = "[{name: a, when: eachLink, run: b}, {name: c, when: eachLink, run: d, required: false}]";
-        let (active, link, mut runs) = (active("{name: ens5}", hooks), restarted(1), HookRuns::default());
+        let (active, link, mut runs) = (
+            active("{name: ens5}", hooks),
+            restarted(1),
+            HookRuns::default(),
+        );
         let mut tries = Vec::new();
         for second in 0..2000 {
             if let Some(due) = runs.due(&active, &link, Duration::from_secs(second)) {
@@ -237,11 +316,19 @@ mod tests {
 
     #[test]
     fn a_hook_after_which_the_queues_always_restart_runs_ever_less_often() {
-        let (active, mut runs) = (active("{name: ens5}", "[{name: a, when: eachLink, run: b}]"), HookRuns::default());
+        let (active, mut runs) = (
+            active("{name: ens5}", "[{name: a, when: eachLink, run: b}]"),
+            HookRuns::default(),
+        );
         let (mut link, mut tries) = (restarted(1), Vec::new());
         for second in 0..100 {
             if let Some(due) = runs.due(&active, &link, Duration::from_secs(second)) {
-                runs.record(&link, &due, &["a".parse().unwrap()], Duration::from_secs(second));
+                runs.record(
+                    &link,
+                    &due,
+                    &["a".parse().unwrap()],
+                    Duration::from_secs(second),
+                );
                 link.carrier_changes += 2;
                 tries.push(second);
             }
@@ -252,11 +339,27 @@ mod tests {
     #[test]
     fn a_pods_link_runs_no_hook_even_under_a_rule() {
         let hooks_for = |selector, name: &str| {
-            let driver = Driver { name: "veth".to_owned(), version: String::new() };
-            let link = Link { name: name.to_owned(), driver, reaches_other_namespace: true, ..Link::default() };
-            active(selector, "[{name: a, when: eachLink, run: b}]").hooks_for(&link).len()
+            let driver = Driver {
+                name: "veth".to_owned(),
+                version: String::new(),
+            };
+            let link = Link {
+                name: name.to_owned(),
+                driver,
+                reaches_other_namespace: true,
+                ..Link::default()
+            };
+            active(selector, "[{name: a, when: eachLink, run: b}]")
+                .hooks_for(&link)
+                .len()
         };
-        assert_eq!([hooks_for("{driver: veth}", "pod0"), hooks_for("{name: 'en*'}", "eni1a2b")], [0, 0]);
+        assert_eq!(
+            [
+                hooks_for("{driver: veth}", "pod0"),
+                hooks_for("{name: 'en*'}", "eni1a2b")
+            ],
+            [0, 0]
+        );
         assert_eq!(hooks_for("{name: 'en*'}", "ens5"), 1);
     }
 }

@@ -33,7 +33,8 @@ use crate::driver;
 use crate::driver::Follower;
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    Change, DropIn, Key, LinkId, NetworkFile, ObjectProgram, PodNetwork, Readiness, Reason, Value, XdpMode,
+    Change, DropIn, Key, LinkId, NetworkFile, ObjectProgram, PodNetwork, Readiness, Reason, Value,
+    XdpMode,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -85,12 +86,17 @@ pub fn plan_for(index: u32, config: &Config, observed: &Observed) -> Plan {
     for link in &mut plan.links {
         link.xdp = None;
     }
-    plan.drop_ins.retain(|drop_in| drop_in.links.contains(&index) && !drop_in.only_reloads());
+    plan.drop_ins
+        .retain(|drop_in| drop_in.links.contains(&index) && !drop_in.only_reloads());
     plan
 }
 
 fn check_instance_type(config: &Config) -> Option<Finding> {
-    let mut undecided = config.interfaces.iter().filter(|rule| config.is_for_this_type(rule).is_none()).peekable();
+    let mut undecided = config
+        .interfaces
+        .iter()
+        .filter(|rule| config.is_for_this_type(rule).is_none())
+        .peekable();
     let mark = undecided.peek()?.mark;
     let finding = Finding::error(
         "cannot tell this instance's type: neither nodeadm's cache, the firmware nor IMDS gives it",
@@ -102,37 +108,68 @@ fn check_instance_type(config: &Config) -> Option<Finding> {
 
 fn check_reach(rule: &Located<Rule>, config: &Config, observed: &Observed) -> Option<Finding> {
     let selector = &rule.selector;
-    let mut links: Vec<_> = observed.links.iter().map(|observed| &observed.link).collect();
-    if links.iter().any(|link| config.rule_for(link, observed.primary).is_some_and(|first| std::ptr::eq(first, rule))) {
+    let mut links: Vec<_> = observed
+        .links
+        .iter()
+        .map(|observed| &observed.link)
+        .collect();
+    if links.iter().any(|link| {
+        config
+            .rule_for(link, observed.primary)
+            .is_some_and(|first| std::ptr::eq(first, rule))
+    }) {
         return None;
     }
-    if links.iter().any(|link| selector.matches(link, observed.primary)) {
+    if links
+        .iter()
+        .any(|link| selector.matches(link, observed.primary))
+    {
         // Only a note: a general rule after a specific one is there for interfaces still to come.
         let message = format!(
             "the rule for {selector} applies to nothing now: every interface that it matches has an earlier rule"
         );
-        return Some(Finding::note(message, "if it is meant for these interfaces, move it up"));
+        return Some(Finding::note(
+            message,
+            "if it is meant for these interfaces, move it up",
+        ));
     }
     // Secondary interfaces are attached after the join, and `role` cannot match until the primary is known.
-    let role_is_open = selector.role.is_some_and(|role| role == Role::Secondary || observed.primary.is_none());
+    let role_is_open = selector
+        .role
+        .is_some_and(|role| role == Role::Secondary || observed.primary.is_none());
     if role_is_open || !rule.is_required() {
         return None;
     }
     links.sort_by_key(|link| !link.hardware);
-    let message = format!("no interface matches {selector}; the interfaces here are {}", list(links));
+    let message = format!(
+        "no interface matches {selector}; the interfaces here are {}",
+        list(links)
+    );
     let fix = "correct the `match`, or set `required: false` if such an interface may be absent";
     Some(Finding::error(message, fix))
 }
 
 impl Plan {
     pub fn of_owed_reloads(files: &[NetworkFile]) -> Self {
-        Self { drop_ins: files.iter().filter_map(|file| file.toward(file.pinned_mtu)).collect(), ..Self::default() }
+        Self {
+            drop_ins: files
+                .iter()
+                .filter_map(|file| file.toward(file.pinned_mtu))
+                .collect(),
+            ..Self::default()
+        }
     }
 
     pub fn add_links(&mut self, config: &Config, observed: &Observed) {
-        let stack: Vec<_> = observed.links.iter().filter(|other| driver::may_follow(&other.link)).collect();
+        let stack: Vec<_> = observed
+            .links
+            .iter()
+            .filter(|other| driver::may_follow(&other.link))
+            .collect();
         for each in &observed.links {
-            let Some(mut link) = LinkPlan::of(config, observed, each, &stack) else { continue };
+            let Some(mut link) = LinkPlan::of(config, observed, each, &stack) else {
+                continue;
+            };
             link.check_program(observed);
             for (reason, finding) in link.reasons() {
                 self.report(reason, finding.clone().at(&config.file, finding.mark));
@@ -146,7 +183,10 @@ impl Plan {
         for file in &observed.network_files {
             match drop_in::plan(file, &self.links, &observed.links) {
                 Ok(drop_in) => self.drop_ins.extend(drop_in),
-                Err(finding) => self.report(Reason::MtuNotPinned, finding.graded(self.severity_for(&file.links))),
+                Err(finding) => self.report(
+                    Reason::MtuNotPinned,
+                    finding.graded(self.severity_for(&file.links)),
+                ),
             }
         }
     }
@@ -156,7 +196,12 @@ impl Plan {
         let mut changes = Vec::new();
         for Follower { link, mtu, .. } in self.links.iter().flat_map(|plan| &plan.followers) {
             if *mtu != link.mtu && self.link(link.id).and_then(LinkPlan::mtu_target).is_none() {
-                changes.push(Change::side_effect(&link.name, Key::Mtu, Value::Number(link.mtu), Value::Number(*mtu)));
+                changes.push(Change::side_effect(
+                    &link.name,
+                    Key::Mtu,
+                    Value::Number(link.mtu),
+                    Value::Number(*mtu),
+                ));
             }
         }
         changes
@@ -165,27 +210,47 @@ impl Plan {
     /// A rule's program is loaded even if the rule's interfaces are yet to come.
     fn add_programs(&mut self, config: &Config, observed: &Observed) {
         for (&position, found) in &observed.objects {
-            let Some(rule) = config.interfaces.get(position) else { continue };
+            let Some(rule) = config.interfaces.get(position) else {
+                continue;
+            };
             let severity = Severity::of_failure(rule.is_required());
             let refusal = match found {
                 Ok(program) => {
-                    self.programs.push(WantedProgram { rule: position, program: program.clone(), severity });
+                    self.programs.push(WantedProgram {
+                        rule: position,
+                        program: program.clone(),
+                        severity,
+                    });
                     self.name_clash(program)
                 }
                 Err(finding) => Some(finding.clone()),
             };
             if let Some(finding) = refusal {
-                let mark = rule.program.as_ref().and_then(|program| program.mark).or(rule.mark);
-                self.report(Reason::ProgramMissing, finding.graded(severity).at(&config.file, mark));
+                let mark = rule
+                    .program
+                    .as_ref()
+                    .and_then(|program| program.mark)
+                    .or(rule.mark);
+                self.report(
+                    Reason::ProgramMissing,
+                    finding.graded(severity).at(&config.file, mark),
+                );
             }
         }
     }
 
     fn name_clash(&self, program: &ObjectProgram) -> Option<Finding> {
         let mut programs = self.programs.iter().map(|wanted| &wanted.program);
-        let other = programs.find(|other| other.name == program.name && other.sha256 != program.sha256)?;
-        let message = format!("{} and {} both have a program named {}", other.path, program.path, other.name);
-        Some(Finding::error(message, "rename one: its maps are pinned under the program's name"))
+        let other =
+            programs.find(|other| other.name == program.name && other.sha256 != program.sha256)?;
+        let message = format!(
+            "{} and {} both have a program named {}",
+            other.path, program.path, other.name
+        );
+        Some(Finding::error(
+            message,
+            "rename one: its maps are pinned under the program's name",
+        ))
     }
 
     pub fn report(&mut self, reason: Reason, finding: Finding) {
@@ -203,7 +268,9 @@ impl Plan {
     }
 
     pub fn links_among(&self, indexes: &[u32]) -> impl Iterator<Item = &LinkPlan> {
-        self.links.iter().filter(|link| indexes.contains(&link.link().id.index))
+        self.links
+            .iter()
+            .filter(|link| indexes.contains(&link.link().id.index))
     }
 
     /// How much a failure matters that concerns all of these links.
@@ -213,7 +280,10 @@ impl Plan {
 
     pub fn disruptions(&self, network: &PodNetwork) -> Vec<Disruption> {
         let mut all = disruptions(self.changes(), &self.drop_ins, network.largest_pod_mtu());
-        all.extend(self.probes().map(|(link, _)| Disruption::Probe(link.link().name.clone())));
+        all.extend(
+            self.probes()
+                .map(|(link, _)| Disruption::Probe(link.link().name.clone())),
+        );
         all
     }
 

@@ -1,6 +1,8 @@
 //! The planner's input.
 
-use crate::model::{Conditions, Driver, LinkId, NetworkFile, Objects, ObservedLink, Platform, Proof};
+use crate::model::{
+    Conditions, Driver, LinkId, NetworkFile, Objects, ObservedLink, Platform, Proof,
+};
 
 #[derive(Clone, Debug)]
 pub struct Observed {
@@ -17,6 +19,8 @@ pub struct Observed {
 
 impl Observed {
     pub fn proof_of(&self, conditions: &Conditions) -> Option<&Proof> {
-        self.proofs.iter().find(|proof| proof.conditions == *conditions)
+        self.proofs
+            .iter()
+            .find(|proof| proof.conditions == *conditions)
     }
 }

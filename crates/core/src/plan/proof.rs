@@ -3,7 +3,9 @@
 use super::{LinkPlan, Observed, XdpPlan, occupied};
 use crate::driver;
 use crate::finding::Finding;
-use crate::model::{Check, CheckResult, CheckResults, Conditions, Direction, Key, Proof, Step, XdpMode};
+use crate::model::{
+    Check, CheckResult, CheckResults, Conditions, Direction, Key, Proof, Step, XdpMode,
+};
 
 impl LinkPlan {
     pub fn checks(&self) -> Vec<Check> {
@@ -12,13 +14,23 @@ impl LinkPlan {
 
     /// Only a check that has worked is not made again. None can be made on a link that is down.
     pub fn has_checks_due(&self, results: &CheckResults) -> bool {
-        self.link().is_up() && self.checks().iter().any(|check| results.get(check) != Some(&CheckResult::Works))
+        self.link().is_up()
+            && self
+                .checks()
+                .iter()
+                .any(|check| results.get(check) != Some(&CheckResult::Works))
     }
 
     /// The first of the rule's checks that stands as failed.
     pub fn failed_check(&self) -> Option<Finding> {
-        let (check, result) = self.check_results.iter().find(|(_, result)| result.is_failure())?;
-        let message = format!("the {check} check on {} has the result {result}", self.link().name);
+        let (check, result) = self
+            .check_results
+            .iter()
+            .find(|(_, result)| result.is_failure())?;
+        let message = format!(
+            "the {check} check on {} has the result {result}",
+            self.link().name
+        );
         let fix = "run `prejoin apply`, which makes the check again and gives the reason";
         Some(Finding::new(self.severity(), message, fix))
     }
@@ -27,16 +39,24 @@ impl LinkPlan {
     pub(super) fn plan_xdp(&self, plans: &[Self], all: &Observed) -> Option<(XdpMode, XdpPlan)> {
         let (mode, so_far) = self.xdp.clone()?;
         let mut conditions = Conditions::of(&self.observed, mode);
-        conditions.values.extend(self.steps.iter().filter(|step| step.kind.limits_xdp()).flat_map(Step::values));
+        conditions.values.extend(
+            self.steps
+                .iter()
+                .filter(|step| step.kind.limits_xdp())
+                .flat_map(Step::values),
+        );
         if let Some(peer) = &mut conditions.peer
             && let Some(plan) = plans.iter().find(|plan| plan.link().name == peer.name)
         {
             peer.mtu = plan.target_number(&Key::Mtu).unwrap_or(peer.mtu);
-            peer.tx_queues = plan.target_number(&Key::Queues(Direction::Tx)).or(peer.tx_queues);
+            peer.tx_queues = plan
+                .target_number(&Key::Queues(Direction::Tx))
+                .or(peer.tx_queues);
         }
         let proof = all.proof_of(&conditions);
         let has_program = self.target(&Key::Program).is_some();
-        let is_checked = !self.has_checks_due(proof.map_or(&CheckResults::new(), |proof| &proof.checks));
+        let is_checked =
+            !self.has_checks_due(proof.map_or(&CheckResults::new(), |proof| &proof.checks));
         let needs_no_probe = so_far == XdpPlan::Probe && is_checked;
         let xdp = match self.link().native_program() {
             Some(program) if !has_program => XdpPlan::InUse(program.clone()),
@@ -48,22 +68,32 @@ impl LinkPlan {
     }
 
     pub(super) fn check_program(&mut self, all: &Observed) {
-        let proof = self.xdp.as_ref().and_then(|(mode, _)| all.proof_of(&Conditions::of(&self.observed, *mode)));
+        let proof = self
+            .xdp
+            .as_ref()
+            .and_then(|(mode, _)| all.proof_of(&Conditions::of(&self.observed, *mode)));
         self.is_proved = self.link().native_program().is_some() || proof.is_some();
 
-        let last_proof = all.proofs.iter().rfind(|proof| proof.conditions.link == self.link().id);
+        let last_proof = all
+            .proofs
+            .iter()
+            .rfind(|proof| proof.conditions.link == self.link().id);
         let mut checks = self.checks();
         if !checks.is_empty() {
             checks.insert(0, Check::Pass);
         }
         for check in checks {
-            self.check_results.insert(check, result_of(check, proof, last_proof));
+            self.check_results
+                .insert(check, result_of(check, proof, last_proof));
             if let Some(release) = driver::known_to_crash(&self.link().driver, check) {
                 let message = format!(
                     "the {check} check is refused on {}: {release} can crash the kernel in it",
                     self.link().name
                 );
-                let fix = format!("{}, or take {check} out of `prove`", driver::FIX_FOR_A_CRASH);
+                let fix = format!(
+                    "{}, or take {check} out of `prove`",
+                    driver::FIX_FOR_A_CRASH
+                );
                 self.report(None, Finding::new(self.severity(), message, fix));
             }
         }
@@ -79,6 +109,11 @@ impl LinkPlan {
 /// A failure stands until the check is made again, whatever has changed since.
 fn result_of(check: Check, current: Option<&Proof>, last: Option<&Proof>) -> CheckResult {
     let current = current.and_then(|proof| proof.checks.get(&check));
-    let failure = last.and_then(|proof| proof.checks.get(&check)).filter(|result| result.is_failure());
-    current.or(failure).copied().unwrap_or(CheckResult::NotTried)
+    let failure = last
+        .and_then(|proof| proof.checks.get(&check))
+        .filter(|result| result.is_failure());
+    current
+        .or(failure)
+        .copied()
+        .unwrap_or(CheckResult::NotTried)
 }

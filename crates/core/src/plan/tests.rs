@@ -2,7 +2,9 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::finding::any_error;
-use crate::model::{AdminState, Conditions, Kind, ObservedLink, Peer, Platform, Proof, Reading, Release};
+use crate::model::{
+    AdminState, Conditions, Kind, ObservedLink, Peer, Platform, Proof, Reading, Release,
+};
 use crate::testing::{IN_TREE, PLATFORM, SMALLEST, ena, file_for, observed, plan_of, seeded, set};
 
 const MTU: &str = "mtu";
@@ -10,7 +12,9 @@ const COMBINED: &str = "queues.combined";
 const FRAGS: &str = "interfaces: [{match: {driver: ena}, xdp: frags}]";
 
 fn changes(plan: &Plan) -> Vec<String> {
-    plan.changes().map(|change| format!("{} {} {}", change.link, change.setting, change.to)).collect()
+    plan.changes()
+        .map(|change| format!("{} {} {}", change.link, change.setting, change.to))
+        .collect()
 }
 
 fn plan_for(card: ObservedLink, config: &str) -> Plan {
@@ -19,13 +23,25 @@ fn plan_for(card: ObservedLink, config: &str) -> Plan {
 
 fn plan_on(platform: Platform, card: ObservedLink, config: &str) -> Plan {
     let config = Config::parse(config).unwrap();
-    plan(&config, &Observed { platform, ..observed(&config, [card]) })
+    plan(
+        &config,
+        &Observed {
+            platform,
+            ..observed(&config, [card])
+        },
+    )
 }
 
 /// Beside ens6.
 fn plan_under(file: NetworkFile, link: ObservedLink, config: &str) -> Plan {
     let config = Config::parse(config).unwrap();
-    plan(&config, &Observed { network_files: vec![file], ..observed(&config, [link, ena(6, IN_TREE, 4)]) })
+    plan(
+        &config,
+        &Observed {
+            network_files: vec![file],
+            ..observed(&config, [link, ena(6, IN_TREE, 4)])
+        },
+    )
 }
 
 fn rule(settings: &str) -> String {
@@ -39,14 +55,32 @@ fn with_driver(name: &str) -> ObservedLink {
 }
 
 fn error(plan: &Plan) -> String {
-    plan.findings.iter().find(|finding| finding.is_error()).expect("an error").to_string()
+    plan.findings
+        .iter()
+        .find(|finding| finding.is_error())
+        .expect("an error")
+        .to_string()
 }
 
 #[test]
 fn the_smallest_config_gives_3498_and_half_the_queues_on_every_release_before_2_17() {
-    for version in [IN_TREE, "6.12.22-27.96.amzn2023.x86_64", "2.1.0K", "2.12.3g", "2.13.3g", "2.14.1g", "2.16.1g"] {
-        assert_eq!(changes(&plan_for(ena(5, version, 4), SMALLEST)), ["ens5 mtu 3498", "ens5 queues.combined 2"]);
-        assert_eq!(changes(&plan_for(ena(5, version, 8), SMALLEST)), ["ens5 mtu 3498", "ens5 queues.combined 4"]);
+    for version in [
+        IN_TREE,
+        "6.12.22-27.96.amzn2023.x86_64",
+        "2.1.0K",
+        "2.12.3g",
+        "2.13.3g",
+        "2.14.1g",
+        "2.16.1g",
+    ] {
+        assert_eq!(
+            changes(&plan_for(ena(5, version, 4), SMALLEST)),
+            ["ens5 mtu 3498", "ens5 queues.combined 2"]
+        );
+        assert_eq!(
+            changes(&plan_for(ena(5, version, 8), SMALLEST)),
+            ["ens5 mtu 3498", "ens5 queues.combined 4"]
+        );
     }
 }
 
@@ -63,35 +97,70 @@ fn queues_are_left_alone_from_2_17() {
 
 #[test]
 fn a_kernel_release_that_ends_in_g_is_not_taken_for_one_of_aws() {
-    assert_eq!(changes(&plan_for(ena(5, "6.12.0-debug", 4), FRAGS)), ["ens5 mtu 3498", "ens5 queues.combined 2"]);
+    assert_eq!(
+        changes(&plan_for(ena(5, "6.12.0-debug", 4), FRAGS)),
+        ["ens5 mtu 3498", "ens5 queues.combined 2"]
+    );
 }
 
 #[test]
 fn frags_leaves_the_mtu_alone_only_from_2_14() {
-    assert_eq!(changes(&plan_for(ena(5, "2.14.0g", 4), FRAGS)), ["ens5 queues.combined 2"]);
-    assert!(plan_for(ena(5, "2.14.0g", 4), FRAGS).findings.is_empty(), "no advice for an MTU that stays");
+    assert_eq!(
+        changes(&plan_for(ena(5, "2.14.0g", 4), FRAGS)),
+        ["ens5 queues.combined 2"]
+    );
+    assert!(
+        plan_for(ena(5, "2.14.0g", 4), FRAGS).findings.is_empty(),
+        "no advice for an MTU that stays"
+    );
     for version in ["2.13.3g", IN_TREE] {
-        assert_eq!(changes(&plan_for(ena(5, version, 4), FRAGS)), ["ens5 mtu 3498", "ens5 queues.combined 2"]);
+        assert_eq!(
+            changes(&plan_for(ena(5, version, 4), FRAGS)),
+            ["ens5 mtu 3498", "ens5 queues.combined 2"]
+        );
     }
 }
 
 #[test]
 fn larger_pages_need_no_lower_mtu() {
     for page_size in [16384, 65536] {
-        let plan = plan_on(Platform { page_size, ..PLATFORM }, ena(5, IN_TREE, 4), SMALLEST);
+        let plan = plan_on(
+            Platform {
+                page_size,
+                ..PLATFORM
+            },
+            ena(5, IN_TREE, 4),
+            SMALLEST,
+        );
         assert_eq!(changes(&plan), ["ens5 queues.combined 2"]);
-        assert_eq!(plan.links[0].targets[&Kind::Mtu][0].why.to_string(), "native XDP allows up to 15786");
+        assert_eq!(
+            plan.links[0].targets[&Kind::Mtu][0].why.to_string(),
+            "native XDP allows up to 15786"
+        );
     }
 }
 
 #[test]
 fn virtio_and_veth_get_3506_and_an_unknown_driver_only_a_probe() {
     for driver in ["virtio_net", "veth"] {
-        assert_eq!(changes(&plan_for(with_driver(driver), &rule("xdp: native"))), ["ens5 mtu 3506"]);
+        assert_eq!(
+            changes(&plan_for(with_driver(driver), &rule("xdp: native"))),
+            ["ens5 mtu 3506"]
+        );
         assert!(changes(&plan_for(with_driver(driver), &rule("xdp: frags"))).is_empty());
     }
-    let old = Platform { kernel: Release(6, 1, 0), ..PLATFORM };
-    assert_eq!(changes(&plan_on(old, with_driver("virtio_net"), &rule("xdp: frags"))), ["ens5 mtu 3506"]);
+    let old = Platform {
+        kernel: Release(6, 1, 0),
+        ..PLATFORM
+    };
+    assert_eq!(
+        changes(&plan_on(
+            old,
+            with_driver("virtio_net"),
+            &rule("xdp: frags")
+        )),
+        ["ens5 mtu 3506"]
+    );
 
     let plan = plan_for(with_driver("mlx5_core"), &rule("xdp: native"));
     assert_eq!((changes(&plan).len(), plan.probes().count()), (0, 1));
@@ -110,39 +179,66 @@ fn max_is_the_most_that_xdp_allows_and_half_is_at_least_one() {
     let mut card = ena(5, IN_TREE, 8);
     set(&mut card, COMBINED, Value::Number(1));
     let changed = |settings| changes(&plan_for(card.clone(), &rule(settings)));
-    assert_eq!(changed("mtu: max, queues: {combined: max}"), ["ens5 mtu 9216", "ens5 queues.combined 8"]);
-    assert_eq!(changed("xdp: native, mtu: max, queues: {combined: max}"), ["ens5 mtu 3498", "ens5 queues.combined 4"]);
+    assert_eq!(
+        changed("mtu: max, queues: {combined: max}"),
+        ["ens5 mtu 9216", "ens5 queues.combined 8"]
+    );
+    assert_eq!(
+        changed("xdp: native, mtu: max, queues: {combined: max}"),
+        ["ens5 mtu 3498", "ens5 queues.combined 4"]
+    );
 
     let plan = plan_for(ena(5, IN_TREE, 1), &rule("queues: {combined: half}"));
-    assert_eq!(plan.links[0].targets[&Kind::Queues][0].value, Value::Number(1));
+    assert_eq!(
+        plan.links[0].targets[&Kind::Queues][0].value,
+        Value::Number(1)
+    );
 }
 
 #[test]
 fn a_one_queue_card_cannot_before_2_17_and_still_gets_its_mtu_if_optional() {
     assert!(
-        error(&plan_for(ena(5, "2.16.1g", 1), SMALLEST)).contains("it has one queue, and this release of its driver")
+        error(&plan_for(ena(5, "2.16.1g", 1), SMALLEST))
+            .contains("it has one queue, and this release of its driver")
     );
 
     let plan = plan_for(ena(5, IN_TREE, 1), &rule("xdp: native, required: false"));
     assert_eq!(changes(&plan), ["ens5 mtu 3498"]);
-    assert_eq!((plan.findings[0].severity, plan.probes().count()), (Severity::Warning, 0));
+    assert_eq!(
+        (plan.findings[0].severity, plan.probes().count()),
+        (Severity::Warning, 0)
+    );
 }
 
 #[test]
 fn a_value_that_cannot_be_is_refused_with_its_limit() {
     for (version, settings, expected) in [
-        (IN_TREE, "xdp: native, mtu: 3499", "native XDP with mtu 3499: the limit is 3498"),
+        (
+            IN_TREE,
+            "xdp: native, mtu: 3499",
+            "native XDP with mtu 3499: the limit is 3498",
+        ),
         ("2.13.3g", "xdp: native, mtu: 9001", "the limit is 3502"),
-        (IN_TREE, "xdp: native, queues: {combined: 3}", "queues.combined 3: the limit is 2"),
+        (
+            IN_TREE,
+            "xdp: native, queues: {combined: 3}",
+            "queues.combined 3: the limit is 2",
+        ),
         (IN_TREE, "queues: {combined: 5}", "takes 1 to 4"),
         (IN_TREE, "mtu: 9217", "takes 128 to 9216"),
         (IN_TREE, "mtu: 100", "takes 128 to 9216"),
-        (IN_TREE, "queues: {rx: 2}", "use what the interface has: combined"),
+        (
+            IN_TREE,
+            "queues: {rx: 2}",
+            "use what the interface has: combined",
+        ),
     ] {
         let error = error(&plan_for(ena(5, version, 4), &rule(settings)));
         assert!(error.contains(expected), "{settings}: {error}");
     }
-    assert!(!any_error(&plan_for(ena(5, "2.13.3g", 4), &rule("xdp: native, mtu: 3502")).findings));
+    assert!(!any_error(
+        &plan_for(ena(5, "2.13.3g", 4), &rule("xdp: native, mtu: 3502")).findings
+    ));
 }
 
 #[test]
@@ -166,9 +262,23 @@ fn roles_pass_over_pod_links_and_secondary_cards_may_come_later() {
     let config = Config::parse("interfaces: [{match: {role: secondary}, mtu: 1500}]").unwrap();
     let plan_among = |cards: &[ObservedLink]| {
         let primary = Some(cards[0].link.id);
-        plan(&config, &Observed { primary, links: cards.to_vec(), ..observed(&config, []) })
+        plan(
+            &config,
+            &Observed {
+                primary,
+                links: cards.to_vec(),
+                ..observed(&config, [])
+            },
+        )
     };
-    assert_eq!(changes(&plan_among(&[ena(5, IN_TREE, 4), pod.clone(), ena(6, IN_TREE, 4)])), ["ens6 mtu 1500"]);
+    assert_eq!(
+        changes(&plan_among(&[
+            ena(5, IN_TREE, 4),
+            pod.clone(),
+            ena(6, IN_TREE, 4)
+        ])),
+        ["ens6 mtu 1500"]
+    );
     assert!(plan_among(&[ena(5, IN_TREE, 4), pod]).findings.is_empty());
 }
 
@@ -176,15 +286,28 @@ fn roles_pass_over_pod_links_and_secondary_cards_may_come_later() {
 fn the_primary_stays_so_when_a_reload_of_its_driver_gives_it_a_new_index() {
     let config = Config::parse("interfaces: [{match: {role: primary}, mtu: 1500}]").unwrap();
     let links = [ena(5, IN_TREE, 4), ena(6, IN_TREE, 4)];
-    let primary = Some(crate::model::LinkId { index: 6, ..links[0].link.id });
+    let primary = Some(crate::model::LinkId {
+        index: 6,
+        ..links[0].link.id
+    });
     let governed = links.map(|each| config.rule_for(&each.link, primary).is_some());
     assert_eq!(governed, [true, false]);
 }
 
 #[test]
 fn a_rule_that_matches_nothing_lists_the_links_unless_optional() {
-    assert!(error(&plan_for(with_driver("vif"), SMALLEST)).contains("the interfaces here are ens5 (vif)"));
-    assert!(plan_for(with_driver("vif"), "interfaces: [{match: {driver: ena}, required: false}]").findings.is_empty());
+    assert!(
+        error(&plan_for(with_driver("vif"), SMALLEST))
+            .contains("the interfaces here are ens5 (vif)")
+    );
+    assert!(
+        plan_for(
+            with_driver("vif"),
+            "interfaces: [{match: {driver: ena}, required: false}]"
+        )
+        .findings
+        .is_empty()
+    );
 }
 
 #[test]
@@ -195,7 +318,11 @@ fn a_proof_holds_only_for_its_own_conditions() {
     set(&mut tuned, COMBINED, Value::Number(2));
     let probes = |conditions| {
         let observed = Observed {
-            proofs: vec![Proof { at: String::new(), conditions, checks: [].into() }],
+            proofs: vec![Proof {
+                at: String::new(),
+                conditions,
+                checks: [].into(),
+            }],
             ..observed(&config, [tuned.clone()])
         };
         plan(&config, &observed).probes().count()
@@ -203,7 +330,13 @@ fn a_proof_holds_only_for_its_own_conditions() {
     assert_eq!(probes(Conditions::of(&tuned, XdpMode::Native)), 0);
     assert_eq!(probes(Conditions::of(&tuned, XdpMode::Frags)), 1);
     let others: [fn(&mut ObservedLink); 5] = [
-        |card| card.peer = Some(Peer { name: String::new(), mtu: 1500, tx_queues: None }),
+        |card| {
+            card.peer = Some(Peer {
+                name: String::new(),
+                mtu: 1500,
+                tx_queues: None,
+            })
+        },
         |card| set(card, MTU, Value::Number(1500)),
         |card| set(card, COMBINED, Value::Number(1)),
         |card| card.link.id.index += 1,
@@ -221,8 +354,18 @@ fn a_managed_mtu_gets_a_drop_in_even_if_the_link_has_it_already() {
     let drop_ins = |config: &str, mtu, pinned_mtu| {
         let mut link = ena(5, IN_TREE, 4);
         set(&mut link, MTU, Value::Number(mtu));
-        let plan = plan_under(NetworkFile { pinned_mtu, ..file_for(&[5]) }, link, config);
-        plan.drop_ins.iter().map(|drop_in| drop_in.to).collect::<Vec<_>>()
+        let plan = plan_under(
+            NetworkFile {
+                pinned_mtu,
+                ..file_for(&[5])
+            },
+            link,
+            config,
+        );
+        plan.drop_ins
+            .iter()
+            .map(|drop_in| drop_in.to)
+            .collect::<Vec<_>>()
     };
     assert_eq!(drop_ins(SMALLEST, 9001, None), [Some(3498)]);
     assert_eq!(drop_ins(SMALLEST, 3498, None), [Some(3498)]);
@@ -236,17 +379,31 @@ fn a_managed_mtu_gets_a_drop_in_even_if_the_link_has_it_already() {
 fn a_network_file_shared_by_links_that_want_different_mtus_is_refused() {
     let plan = |config| plan_under(file_for(&[5, 6]), ena(5, IN_TREE, 4), config);
     assert_eq!(plan(SMALLEST).drop_ins.len(), 1);
-    assert!(error(&plan("interfaces: [{match: {name: ens5}, mtu: 1500}]")).contains("ens5 1500, ens6 9001"));
+    assert!(
+        error(&plan("interfaces: [{match: {name: ens5}, mtu: 1500}]"))
+            .contains("ens5 1500, ens6 9001")
+    );
 }
 
 #[test]
 fn each_kind_of_stacked_link_is_foreseen_as_the_kernel_moves_it_and_its_ipv6_is_guarded() {
     let stacked = |index, driver: &str, mtu, lower, master| {
         let mut each = ena(index, "", 1);
-        (each.link.driver.name, each.link.mtu, each.link.lower, each.link.master) =
-            (driver.to_owned(), mtu, lower, master);
-        each.readings =
-            [(Kind::Mtu, [(Key::Mtu, Reading::number(mtu, if index == 9 { 1280 } else { 68 }..=9001))].into())].into();
+        (
+            each.link.driver.name,
+            each.link.mtu,
+            each.link.lower,
+            each.link.master,
+        ) = (driver.to_owned(), mtu, lower, master);
+        each.readings = [(
+            Kind::Mtu,
+            [(
+                Key::Mtu,
+                Reading::number(mtu, if index == 9 { 1280 } else { 68 }..=9001),
+            )]
+            .into(),
+        )]
+        .into();
         each
     };
     let links = [
@@ -258,21 +415,42 @@ fn each_kind_of_stacked_link_is_foreseen_as_the_kernel_moves_it_and_its_ipv6_is_
         stacked(10, "bridge", 1468, None, None),
         stacked(11, "vxlan", 8951, Some(5), None),
     ];
-    let plan = |mtu| plan_of(links.clone(), &format!("interfaces: [{{match: {{name: ens5}}, mtu: {mtu}}}]"));
-    let moved = |mtu| list(plan(mtu).side_effects.iter().map(|change| format!("{} {}", change.link, change.to)));
+    let plan = |mtu| {
+        plan_of(
+            links.clone(),
+            &format!("interfaces: [{{match: {{name: ens5}}, mtu: {mtu}}}]"),
+        )
+    };
+    let moved = |mtu| {
+        list(
+            plan(mtu)
+                .side_effects
+                .iter()
+                .map(|change| format!("{} {}", change.link, change.to)),
+        )
+    };
     assert_eq!(moved(3498), "ens6 3498, ens8 3498");
-    assert_eq!(moved(1400), "ens6 1400, ens7 1400, ens8 1400, ens9 1368, ens10 1368");
-    assert!(error(&plan(1300)).contains("mtu 1268 would make the kernel delete the IPv6 addresses and routes of ens9"));
+    assert_eq!(
+        moved(1400),
+        "ens6 1400, ens7 1400, ens8 1400, ens9 1368, ens10 1368"
+    );
+    assert!(
+        error(&plan(1300)).contains(
+            "mtu 1268 would make the kernel delete the IPv6 addresses and routes of ens9"
+        )
+    );
 }
 
 fn any_card() -> impl Strategy<Value = ObservedLink> {
     let version = prop::sample::select(vec![IN_TREE, "2.12.0g", "2.13.3g", "2.14.0g", "2.17.0g"]);
-    (version, 1..=32_u32, 128..=9216_u32, any::<u32>()).prop_map(|(version, maximum, mtu, queues)| {
-        let mut card = ena(5, version, maximum);
-        set(&mut card, MTU, Value::Number(mtu));
-        set(&mut card, COMBINED, Value::Number(queues % maximum + 1));
-        card
-    })
+    (version, 1..=32_u32, 128..=9216_u32, any::<u32>()).prop_map(
+        |(version, maximum, mtu, queues)| {
+            let mut card = ena(5, version, maximum);
+            set(&mut card, MTU, Value::Number(mtu));
+            set(&mut card, COMBINED, Value::Number(queues % maximum + 1));
+            card
+        },
+    )
 }
 
 fn any_rule() -> impl Strategy<Value = String> {

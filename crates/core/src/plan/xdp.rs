@@ -48,16 +48,23 @@ pub(super) fn fallback(link: &Link, limits: XdpLimits) -> Option<Finding> {
         return None;
     }
     let ceiling = limits.mtu?.ceiling;
-    let message = format!("the driver of {} refuses frags, so its MTU is at most {ceiling}", link.name);
+    let message = format!(
+        "the driver of {} refuses frags, so its MTU is at most {ceiling}",
+        link.name
+    );
     let fix = "to keep the larger MTU, use a kernel on which the driver has frags: for ENA, one before Linux 6.18";
     Some(Finding::warning(message, fix))
 }
 
 /// Why no program can attach in driver mode, where another is in the way.
 pub fn occupied(Link { name, program, .. }: &Link) -> Option<Finding> {
-    let program = program.as_ref().filter(|program| program.mode == AttachMode::Generic)?;
+    let program = program
+        .as_ref()
+        .filter(|program| program.mode == AttachMode::Generic)?;
     Some(Finding::error(
-        format!("{name} runs XDP {program} in generic mode, and the kernel allows none in driver mode beside it"),
+        format!(
+            "{name} runs XDP {program} in generic mode, and the kernel allows none in driver mode beside it"
+        ),
         "have its owner detach it, or attach it in driver mode; prejoin never displaces a program",
     ))
 }

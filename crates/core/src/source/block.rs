@@ -42,7 +42,10 @@ impl Block {
     }
 
     pub fn bare(document: SourceText) -> Self {
-        Self { document, form: Form::Bare }
+        Self {
+            document,
+            form: Form::Bare,
+        }
     }
 
     /// An error comes with its place in `whole`.
@@ -51,12 +54,17 @@ impl Block {
         let (first, _) = yaml::split_first_document(&whole.content);
         let root = yaml::tree_like_nodeadm(first).map_err(with_mark)?;
         check_outline(&root).map_err(with_mark)?;
-        let annotation = root.get("metadata.annotations").and_then(|annotations| annotations.entry(ANNOTATION));
+        let annotation = root
+            .get("metadata.annotations")
+            .and_then(|annotations| annotations.entry(ANNOTATION));
         let mapping = root.get("spec").and_then(|spec| spec.entry("prejoin"));
         let form = match (annotation, mapping) {
             (None, None) => return Ok(None),
             (Some(_), Some((_, mapping))) => {
-                return Err((InputError::BothForms(policy::anywhere_in(first)), mapping.mark));
+                return Err((
+                    InputError::BothForms(policy::anywhere_in(first)),
+                    mapping.mark,
+                ));
             }
             (Some((_, value)), _) | (_, Some((_, value))) if value.is_null() => {
                 return Err((InputError::EmptyBlock, value.mark));
@@ -64,19 +72,34 @@ impl Block {
             (None, Some((_, mapping))) => Form::Mapping { mark: mapping.mark },
             (Some((_, value)), None) => match value.scalar() {
                 None => {
-                    return Err(with_mark(YamlError::not_text("`metadata.annotations.prejoin/config`", value.mark)));
+                    return Err(with_mark(YamlError::not_text(
+                        "`metadata.annotations.prejoin/config`",
+                        value.mark,
+                    )));
                 }
-                Some(text) if has_no_document(&text) => return Err((InputError::EmptyBlock, value.mark)),
-                Some(text) => Form::Annotation { text, mark: value.mark },
+                Some(text) if has_no_document(&text) => {
+                    return Err((InputError::EmptyBlock, value.mark));
+                }
+                Some(text) => Form::Annotation {
+                    text,
+                    mark: value.mark,
+                },
             },
         };
-        Ok(Some(Self { document: whole.with(first.to_owned()), form }))
+        Ok(Some(Self {
+            document: whole.with(first.to_owned()),
+            form,
+        }))
     }
 
     /// With marks that count in the user's file.
     pub(super) fn parse(&self) -> Result<Config, LoadError> {
-        let mut config = self.parse_in_document().map_err(|(error, mark)| error.at(&self.document, mark))?;
-        config.relocate(&self.document.name(), &|mark| Some(self.document.in_file(mark)));
+        let mut config = self
+            .parse_in_document()
+            .map_err(|(error, mark)| error.at(&self.document, mark))?;
+        config.relocate(&self.document.name(), &|mark| {
+            Some(self.document.in_file(mark))
+        });
         Ok(config)
     }
 
@@ -87,13 +110,16 @@ impl Block {
         let parsed = match &self.form {
             Form::Bare => Config::parse(&self.document.content),
             Form::Annotation { text, .. } => Config::parse(text),
-            Form::Mapping { .. } => {
-                yaml::parse(&self.document.content).and_then(|WithMapping { spec }| spec.prejoin.checked())
-            }
+            Form::Mapping { .. } => yaml::parse(&self.document.content)
+                .and_then(|WithMapping { spec }| spec.prejoin.checked()),
         };
         let in_document = self.to_document();
-        let mut config =
-            parsed.map_err(|error| with_mark(YamlError { mark: error.mark.map(&in_document), ..error }))?;
+        let mut config = parsed.map_err(|error| {
+            with_mark(YamlError {
+                mark: error.mark.map(&in_document),
+                ..error
+            })
+        })?;
         config.relocate("", &|mark| Some(in_document(mark)));
         Ok(config)
     }
@@ -105,8 +131,16 @@ impl Block {
             return None;
         }
         let root = YamlNode::peek(text)?;
-        let config = if self.text().is_some() { &root } else { root.get("spec.prejoin")? };
-        config.descendants().into_iter().find(|value| value.text().is_some_and(has_stray_byte)).cloned()
+        let config = if self.text().is_some() {
+            &root
+        } else {
+            root.get("spec.prejoin")?
+        };
+        config
+            .descendants()
+            .into_iter()
+            .find(|value| value.text().is_some_and(has_stray_byte))
+            .cloned()
     }
 
     /// The config as its author wrote it, where it is a text of its own.
@@ -120,7 +154,10 @@ impl Block {
 
     /// The policy of a config that may be invalid, or not even YAML.
     pub fn stated_policy(&self) -> StatedPolicy {
-        self.text().map_or_else(|| policy::anywhere_in(&self.document.content), policy::of_config)
+        self.text().map_or_else(
+            || policy::anywhere_in(&self.document.content),
+            policy::of_config,
+        )
     }
 
     /// From a place in the config's own text to that in the document.
@@ -128,19 +165,35 @@ impl Block {
         let places = self.places();
         move |mark| {
             let next = places.partition_point(|(in_value, _)| *in_value < mark);
-            places.get(next).or(places.last()).map_or(mark, |(_, written)| *written)
+            places
+                .get(next)
+                .or(places.last())
+                .map_or(mark, |(_, written)| *written)
         }
     }
 
     /// Where each visible character of an annotation is in its value, and in the document. YAML's string styles
     /// differ only in white space and escapes, so the n-th of one is the n-th of the other.
     fn places(&self) -> Vec<(Mark, Mark)> {
-        let Form::Annotation { text, mark: Some(start) } = &self.form else { return Vec::new() };
+        let Form::Annotation {
+            text,
+            mark: Some(start),
+        } = &self.form
+        else {
+            return Vec::new();
+        };
         let value: Vec<_> = marked(text).filter(|(_, c)| !c.is_whitespace()).collect();
         let written = marked(&self.document.content).skip_while(|(mark, _)| mark < start);
-        let visible = written.clone().map(|(_, c)| c).filter(|c| !c.is_whitespace());
+        let visible = written
+            .clone()
+            .map(|(_, c)| c)
+            .filter(|c| !c.is_whitespace());
         let is_verbatim = visible.take(value.len()).eq(value.iter().map(|(_, c)| *c));
-        value.into_iter().map(|(mark, _)| mark).zip(visible_places(written, is_verbatim)).collect()
+        value
+            .into_iter()
+            .map(|(mark, _)| mark)
+            .zip(visible_places(written, is_verbatim))
+            .collect()
     }
 }
 
@@ -163,12 +216,20 @@ fn has_stray_byte(text: &str) -> bool {
 
 fn marked(text: &str) -> impl Iterator<Item = (Mark, char)> + Clone {
     let lines = text.split_inclusive('\n').zip(1..);
-    lines.flat_map(|(text, line)| text.chars().zip(1..).map(move |(c, column)| (Mark { line, column }, c)))
+    lines.flat_map(|(text, line)| {
+        text.chars()
+            .zip(1..)
+            .map(move |(c, column)| (Mark { line, column }, c))
+    })
 }
 
 /// Where each visible character of a string's value is written. A `verbatim` string has no quotes or escapes.
 fn visible_places(mut written: impl Iterator<Item = (Mark, char)>, verbatim: bool) -> Vec<Mark> {
-    let quote = if verbatim { None } else { written.next().map(|(_, quote)| quote) };
+    let quote = if verbatim {
+        None
+    } else {
+        written.next().map(|(_, quote)| quote)
+    };
     let mut places = Vec::new();
     while let Some((at, c)) = written.next() {
         let value = match (quote, c) {
@@ -181,7 +242,9 @@ fn visible_places(mut written: impl Iterator<Item = (Mark, char)>, verbatim: boo
                         'u' => 4,
                         _ => 8,
                     });
-                    u32::from_str_radix(&digits.map(|(_, c)| c).collect::<String>(), 16).ok().and_then(char::from_u32)
+                    u32::from_str_radix(&digits.map(|(_, c)| c).collect::<String>(), 16)
+                        .ok()
+                        .and_then(char::from_u32)
                 }
                 other => other,
             },
@@ -206,6 +269,8 @@ impl fmt::Display for Block {
             Form::Mapping { mark } => ("spec.prejoin", mark),
         };
         write!(f, ", {form}")?;
-        mark.map_or(Ok(()), |mark| write!(f, " at line {}", self.document.in_file(mark).line))
+        mark.map_or(Ok(()), |mark| {
+            write!(f, " at line {}", self.document.in_file(mark).line)
+        })
     }
 }

@@ -5,7 +5,9 @@ use super::mime::{self, MimeFault, Multipart, NODE_CONFIG};
 use super::{InputError, LoadError, policy};
 use crate::config::yaml::{self, YamlNode, has_no_document};
 use crate::finding::Mark;
-use crate::text::{Growth, MAX_BYTES, SourceBytes, SourceText, contains_any, has_line_starting, starts_with_any};
+use crate::text::{
+    Growth, MAX_BYTES, SourceBytes, SourceText, contains_any, has_line_starting, starts_with_any,
+};
 
 /// What the gate and `lint` both read.
 #[derive(Debug)]
@@ -30,9 +32,18 @@ pub struct Misplaced {
 
 impl Misplaced {
     pub fn error(&self) -> LoadError {
-        let Self { ref source, mark, is_in_node_config } = *self;
+        let Self {
+            ref source,
+            mark,
+            is_in_node_config,
+        } = *self;
         let policy = policy::anywhere_in(&source.content);
-        LoadError::Misplaced { file: source.name(), mark: source.in_file(mark), policy, is_in_node_config }
+        LoadError::Misplaced {
+            file: source.name(),
+            mark: source.in_file(mark),
+            policy,
+            is_in_node_config,
+        }
     }
 }
 
@@ -40,7 +51,12 @@ impl Document {
     pub fn read(saved: &SourceBytes) -> Self {
         let source = saved.unmarked();
         let (multipart, fault) = mime::read(&source);
-        Self { fault: mime::start_fault(&saved.content).or(fault), source, multipart, has_transfer_encodings: true }
+        Self {
+            fault: mime::start_fault(&saved.content).or(fault),
+            source,
+            multipart,
+            has_transfer_encodings: true,
+        }
     }
 
     /// User data that does not is none of prejoin's business, even if it is broken.
@@ -51,8 +67,15 @@ impl Document {
     /// Those that mention prejoin, in order. Like nodeadm, it does not look into nested parts.
     pub fn node_configs(&self, growth: &mut Growth) -> Result<Vec<SourceText>, LoadError> {
         let Some(multipart) = &self.multipart else {
-            let text = if self.mentions_prejoin() { self.bare_yaml()? } else { None };
-            return Ok(text.into_iter().filter(|text| is_node_config(&text.content)).collect());
+            let text = if self.mentions_prejoin() {
+                self.bare_yaml()?
+            } else {
+                None
+            };
+            return Ok(text
+                .into_iter()
+                .filter(|text| is_node_config(&text.content))
+                .collect());
         };
         if multipart.as_meant().is_empty() {
             return Err(InputError::NoParts.at(&self.source, None));
@@ -61,13 +84,17 @@ impl Document {
         let mut total = 0;
         for (part, number) in multipart.as_meant().iter().zip(1..) {
             if part.source.content.starts_with(b" ") {
-                return Err(InputError::IndentedHeader.at(&part.source, Some(Mark { line: 1, column: 1 })));
+                return Err(
+                    InputError::IndentedHeader.at(&part.source, Some(Mark { line: 1, column: 1 }))
+                );
             } else if part.media_type.essence != NODE_CONFIG {
                 continue;
             }
             let how = format!("part {number}, decoded");
             let body = part.body(&how, self.has_transfer_encodings);
-            let body = Unwrapped::of(&body, &how, growth)?.read_on(&how, growth)?.unmarked();
+            let body = Unwrapped::of(&body, &how, growth)?
+                .read_on(&how, growth)?
+                .unmarked();
             total += body.content.len();
             if total > MAX_BYTES {
                 return Err(InputError::TooLarge.at(&self.source, None));
@@ -87,7 +114,9 @@ impl Document {
 
     /// All of it, if it can only be meant for a config.
     pub fn bare_config(&self) -> Result<Option<SourceText>, LoadError> {
-        Ok(self.bare_yaml()?.filter(|text| !has_no_document(&text.content) && !is_node_config(&text.content)))
+        Ok(self
+            .bare_yaml()?
+            .filter(|text| !has_no_document(&text.content) && !is_node_config(&text.content)))
     }
 
     /// For where no config was found.
@@ -106,7 +135,10 @@ impl Document {
             return Ok(None);
         }
         let text = as_yaml(&self.source)?;
-        if has_line_starting(&text.content.trim_start().to_ascii_lowercase(), &["content-type:", "mime-version:"]) {
+        if has_line_starting(
+            &text.content.trim_start().to_ascii_lowercase(),
+            &["content-type:", "mime-version:"],
+        ) {
             return Err(InputError::DamagedMime.at(&text, None));
         }
         Ok(Some(text))
@@ -114,7 +146,11 @@ impl Document {
 }
 
 fn as_yaml(source: &SourceBytes) -> Result<SourceText, LoadError> {
-    if source.content.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x1b) {
+    if source
+        .content
+        .iter()
+        .any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x1b)
+    {
         Err(InputError::Binary.at(source, None))
     } else {
         Ok(source.to_yaml())
@@ -131,7 +167,9 @@ fn is_node_config(text: &str) -> bool {
         return false;
     }
     match yaml::tree_like_nodeadm(first) {
-        Ok(root) if root.may_be_mapping() => root.keys().any(|key| KEYS.contains(&&*key.as_str().to_ascii_lowercase())),
+        Ok(root) if root.may_be_mapping() => root
+            .keys()
+            .any(|key| KEYS.contains(&&*key.as_str().to_ascii_lowercase())),
         _ => names_the_group,
     }
 }
@@ -139,13 +177,26 @@ fn is_node_config(text: &str) -> bool {
 /// A line that starts as an extension block does: `prejoin:` or `prejoin/…:`, with the value on the lines below.
 fn near_miss(source: &SourceText, is_in_node_config: bool) -> Option<Misplaced> {
     for (text, line) in source.content.lines().zip(1..) {
-        let Some((key, value)) = text.split_once(':') else { continue };
+        let Some((key, value)) = text.split_once(':') else {
+            continue;
+        };
         let name = key.trim().trim_matches(['"', '\'']).to_ascii_lowercase();
         let is_key = name == "prejoin" || starts_with_any(&name, &["prejoin/", "prejoin."]);
-        let starts_a_block = value.trim().chars().next().is_none_or(|first| "|>{\"#".contains(first));
+        let starts_a_block = value
+            .trim()
+            .chars()
+            .next()
+            .is_none_or(|first| "|>{\"#".contains(first));
         if is_key && starts_a_block {
-            let mark = Mark { line, column: 1 + key.len() - key.trim_start().len() };
-            return Some(Misplaced { source: source.clone(), mark, is_in_node_config });
+            let mark = Mark {
+                line,
+                column: 1 + key.len() - key.trim_start().len(),
+            };
+            return Some(Misplaced {
+                source: source.clone(),
+                mark,
+                is_in_node_config,
+            });
         }
     }
     None

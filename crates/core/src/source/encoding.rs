@@ -12,8 +12,10 @@ use crate::text::{Growth, MAX_BYTES, SourceBytes};
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Go's `StdEncoding`.
-const BASE64: GeneralPurpose =
-    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    PAD.with_decode_allow_trailing_bits(true),
+);
 
 /// What nodeadm arrives at. It stays bytes, since a MIME document may hold binary parts.
 pub struct Unwrapped {
@@ -29,7 +31,11 @@ impl Unwrapped {
         let was_base64 = decoded.is_some();
         let decoded = decoded.unwrap_or_else(|| wrapped.clone());
         let unpacked = gunzip(&decoded, how, growth)?;
-        Ok(Self { was_base64, was_gzip: unpacked.is_some(), source: unpacked.unwrap_or(decoded) })
+        Ok(Self {
+            was_base64,
+            was_gzip: unpacked.is_some(),
+            source: unpacked.unwrap_or(decoded),
+        })
     }
 
     pub fn has_more_layers(&self) -> bool {
@@ -55,7 +61,15 @@ impl Unwrapped {
 
 /// Go skips line ends, and nothing else.
 pub fn decode_base64(bytes: &[u8]) -> Option<Vec<u8>> {
-    BASE64.decode(bytes.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect::<Vec<_>>()).ok()
+    BASE64
+        .decode(
+            bytes
+                .iter()
+                .copied()
+                .filter(|byte| !b"\r\n".contains(byte))
+                .collect::<Vec<_>>(),
+        )
+        .ok()
 }
 
 /// As [`decode_base64`], but a short word is not taken for base64. Nor is a config or a script: each has a `:` or a
@@ -66,7 +80,11 @@ pub fn from_base64(bytes: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// `None` if it is not gzip.
-pub fn gunzip(packed: &SourceBytes, how: &str, growth: &mut Growth) -> Result<Option<SourceBytes>, LoadError> {
+pub fn gunzip(
+    packed: &SourceBytes,
+    how: &str,
+    growth: &mut Growth,
+) -> Result<Option<SourceBytes>, LoadError> {
     if !packed.content.starts_with(&GZIP_MAGIC) {
         return Ok(None);
     }
@@ -76,6 +94,13 @@ pub fn gunzip(packed: &SourceBytes, how: &str, growth: &mut Growth) -> Result<Op
     let read = read_bounded(MultiGzDecoder::new(packed.bytes()));
     // Damage may show only at the very end.
     growth.add(read.as_ref().map_or(MAX_BYTES, Vec::len));
-    let unpacked = packed.derived(how, read.map_err(|cause| InputError::Gzip(cause).at(packed, None))?);
-    if unpacked.content.len() > MAX_BYTES { Err(InputError::TooLarge.at(&unpacked, None)) } else { Ok(Some(unpacked)) }
+    let unpacked = packed.derived(
+        how,
+        read.map_err(|cause| InputError::Gzip(cause).at(packed, None))?,
+    );
+    if unpacked.content.len() > MAX_BYTES {
+        Err(InputError::TooLarge.at(&unpacked, None))
+    } else {
+        Ok(Some(unpacked))
+    }
 }

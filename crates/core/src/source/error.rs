@@ -14,14 +14,20 @@ pub const MAX_LAYERS: usize = 4;
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     #[error("{error}")]
-    Input { file: String, mark: Option<Mark>, error: InputError },
+    Input {
+        file: String,
+        mark: Option<Mark>,
+        error: InputError,
+    },
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]
     Imds(#[from] ImdsError),
     #[error("{0} holds no prejoin config")]
     NotIn(String),
-    #[error("there is no config: this looks like an extension block, but is misspelt or not where one is read")]
+    #[error(
+        "there is no config: this looks like an extension block, but is misspelt or not where one is read"
+    )]
     Misplaced {
         file: String,
         mark: Mark,
@@ -29,7 +35,9 @@ pub enum LoadError {
         /// Elsewhere it may just as well be a line of some script.
         is_in_node_config: bool,
     },
-    #[error("there is no config: {CONFIG_FILE} does not exist, and no user data with an extension block was found")]
+    #[error(
+        "there is no config: {CONFIG_FILE} does not exist, and no user data with an extension block was found"
+    )]
     Nowhere,
 }
 
@@ -51,7 +59,9 @@ pub enum InputError {
     GrowsTooMuch,
     #[error("the MIME document has no parts")]
     NoParts,
-    #[error("this looks like MIME, but does not start with a `Content-Type: multipart/mixed` header")]
+    #[error(
+        "this looks like MIME, but does not start with a `Content-Type: multipart/mixed` header"
+    )]
     DamagedMime,
     #[error("the NodeConfig has both the annotation prejoin/config and spec.prejoin")]
     BothForms(StatedPolicy),
@@ -65,7 +75,11 @@ pub enum InputError {
 
 impl InputError {
     pub(super) fn at(self, source: &SourceText<impl AsRef<[u8]>>, mark: Option<Mark>) -> LoadError {
-        LoadError::Input { file: source.name(), mark: mark.map(|mark| source.in_file(mark)), error: self }
+        LoadError::Input {
+            file: source.name(),
+            mark: mark.map(|mark| source.in_file(mark)),
+            error: self,
+        }
     }
 }
 
@@ -73,7 +87,11 @@ impl LoadError {
     /// The policy of a block that was seen, although it cannot be used.
     pub fn stated_policy(&self) -> StatedPolicy {
         match self {
-            Self::Misplaced { policy, .. } | Self::Input { error: InputError::BothForms(policy), .. } => *policy,
+            Self::Misplaced { policy, .. }
+            | Self::Input {
+                error: InputError::BothForms(policy),
+                ..
+            } => *policy,
             _ => StatedPolicy::default(),
         }
     }

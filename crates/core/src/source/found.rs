@@ -1,7 +1,9 @@
 //! Finds the config in one input, whatever its shape.
 
 use super::encoding::Unwrapped;
-use super::manifest::{COMMANDS, Carrier, OVERRIDE, config_written_by, documents, may_have_carriers};
+use super::manifest::{
+    COMMANDS, Carrier, OVERRIDE, config_written_by, documents, may_have_carriers,
+};
 use super::{Block, CONFIG_FILE, Document, InputError, LoadError};
 use crate::config::Config;
 use crate::config::yaml::YamlNode;
@@ -40,7 +42,11 @@ pub enum Accept {
 impl Loaded {
     /// Makes it the config that later boots find first. Only root may read hooks.
     pub fn save(&self) -> Result<(), FileError> {
-        let mode = if self.config.hooks.is_empty() { 0o644 } else { 0o600 };
+        let mode = if self.config.hooks.is_empty() {
+            0o644
+        } else {
+            0o600
+        };
         replace_file(CONFIG_FILE.as_ref(), self.text.as_bytes(), mode).map(drop)
     }
 }
@@ -48,7 +54,10 @@ impl Loaded {
 impl Found {
     pub fn parse(self) -> Result<Loaded, LoadError> {
         let config = self.block.parse()?;
-        let text = self.block.text().map_or_else(|| config.to_yaml(), str::to_owned);
+        let text = self
+            .block
+            .text()
+            .map_or_else(|| config.to_yaml(), str::to_owned);
         Ok(Loaded {
             config,
             source: self.block.to_string(),
@@ -68,7 +77,11 @@ pub fn find(name: &str, bytes: &[u8], accept: Accept) -> Result<Option<Found>, L
     find_in(&file, accept, &mut Growth::default())
 }
 
-pub fn find_in(file: &SourceBytes, accept: Accept, growth: &mut Growth) -> Result<Option<Found>, LoadError> {
+pub fn find_in(
+    file: &SourceBytes,
+    accept: Accept,
+    growth: &mut Growth,
+) -> Result<Option<Found>, LoadError> {
     let unwrapped = Unwrapped::of(file, "decoded", growth)?;
     let document = Document::read(&unwrapped.read_on("decoded", growth)?);
     if accept == Accept::Anything
@@ -87,21 +100,31 @@ pub fn find_in(file: &SourceBytes, accept: Accept, growth: &mut Growth) -> Resul
     }
     // As in nodeadm, a later part wins.
     let Some(block) = blocks.pop() else {
-        return document.misplaced_block(&node_configs).map_or(Ok(None), |near| Err(near.error()));
+        return document
+            .misplaced_block(&node_configs)
+            .map_or(Ok(None), |near| Err(near.error()));
     };
-    Ok(Some(Found { warnings: blocks.iter().map(|loser| shadowed(&block, loser)).collect(), block }))
+    Ok(Some(Found {
+        warnings: blocks.iter().map(|loser| shadowed(&block, loser)).collect(),
+        block,
+    }))
 }
 
 pub fn shadowed(winner: &Block, loser: &Block) -> Finding {
     let message = format!("the config in {loser} is not used: {winner} takes its place");
-    Finding::warning(message, "keep only one of the two; configs are never merged")
+    Finding::warning(
+        message,
+        "keep only one of the two; configs are never merged",
+    )
 }
 
 /// The config that the manifest's nodes get. `None` if `file` is no manifest.
 fn find_in_manifest(file: &SourceText, growth: &mut Growth) -> Result<Option<Found>, LoadError> {
     let mut is_manifest = false;
     let mut configs = Vec::new();
-    for range in documents(&file.content).filter(|range| may_have_carriers(&file.content[range.clone()])) {
+    for range in
+        documents(&file.content).filter(|range| may_have_carriers(&file.content[range.clone()]))
+    {
         let document = file.slice(range).to_text();
         let root = match YamlNode::parse(&document.content, growth) {
             Ok(root) => root,
@@ -121,9 +144,17 @@ fn find_in_manifest(file: &SourceText, growth: &mut Growth) -> Result<Option<Fou
     if growth.is_excessive() {
         return Err(InputError::GrowsTooMuch.at(file, None));
     }
-    let parsed = configs.iter().map(|(_, found)| found.block.parse()).collect::<Result<Vec<_>, _>>()?;
-    if parsed.windows(2).any(|pair| pair[0].fingerprint() != pair[1].fingerprint()) {
-        return Err(InputError::SeveralConfigs(list(configs.iter().map(|(name, _)| name))).at(file, None));
+    let parsed = configs
+        .iter()
+        .map(|(_, found)| found.block.parse())
+        .collect::<Result<Vec<_>, _>>()?;
+    if parsed
+        .windows(2)
+        .any(|pair| pair[0].fingerprint() != pair[1].fingerprint())
+    {
+        return Err(
+            InputError::SeveralConfigs(list(configs.iter().map(|(name, _)| name))).at(file, None),
+        );
     }
     match configs.into_iter().next() {
         None if is_manifest => Err(LoadError::NotIn(file.name())),
@@ -132,7 +163,9 @@ fn find_in_manifest(file: &SourceText, growth: &mut Growth) -> Result<Option<Fou
 }
 
 fn is_surely_manifest(document: &str) -> bool {
-    document.lines().any(|line| line.starts_with("kind:") && !line.contains("NodeConfig"))
+    document
+        .lines()
+        .any(|line| line.starts_with("kind:") && !line.contains("NodeConfig"))
 }
 
 fn find_in_carrier(
@@ -141,11 +174,24 @@ fn find_in_carrier(
     growth: &mut Growth,
 ) -> Result<Option<Found>, LoadError> {
     // On the node, the file that a command writes goes before the user data.
-    let commands = carrier.node.items_at(COMMANDS).iter().filter_map(|command| command.embedded_in(document));
-    if let Some(config) = commands.rev().find_map(|command| config_written_by(&command)) {
-        return Ok(Some(Found { block: Block::bare(config), warnings: Vec::new() }));
+    let commands = carrier
+        .node
+        .items_at(COMMANDS)
+        .iter()
+        .filter_map(|command| command.embedded_in(document));
+    if let Some(config) = commands
+        .rev()
+        .find_map(|command| config_written_by(&command))
+    {
+        return Ok(Some(Found {
+            block: Block::bare(config),
+            warnings: Vec::new(),
+        }));
     }
-    let user_data = carrier.node.get("spec.userData").or(carrier.node.get(OVERRIDE));
+    let user_data = carrier
+        .node
+        .get("spec.userData")
+        .or(carrier.node.get(OVERRIDE));
     match user_data.and_then(|node| node.embedded_in(document)) {
         Some(text) => find_in(&text.to_bytes(), Accept::ExtensionBlockOnly, growth),
         None => Ok(None),

@@ -36,12 +36,23 @@ impl<'a> Carrier<'a> {
         let mut all = Vec::new();
         // The `nodeClassRef` of a NodePool has the same `kind`, but is never a document or an item.
         if root.is_of_kind(NODE_CLASS) {
-            all.push(Self { kind: CarrierKind::NodeClass, node: root, pointer: String::new() });
+            all.push(Self {
+                kind: CarrierKind::NodeClass,
+                node: root,
+                pointer: String::new(),
+            });
         }
         if root.get(COMMANDS).is_some() {
-            all.push(Self { kind: CarrierKind::NodeGroup, node: root, pointer: String::new() });
+            all.push(Self {
+                kind: CarrierKind::NodeGroup,
+                node: root,
+                pointer: String::new(),
+            });
         }
-        all.extend(Self::listed(root, "items", CarrierKind::NodeClass).filter(|item| item.node.is_of_kind(NODE_CLASS)));
+        all.extend(
+            Self::listed(root, "items", CarrierKind::NodeClass)
+                .filter(|item| item.node.is_of_kind(NODE_CLASS)),
+        );
         for key in NODE_GROUPS {
             all.extend(Self::listed(root, key, CarrierKind::NodeGroup));
         }
@@ -50,22 +61,34 @@ impl<'a> Carrier<'a> {
     }
 
     fn listed(root: &'a YamlNode, key: &str, kind: CarrierKind) -> impl Iterator<Item = Self> {
-        root.items_at(key).iter().enumerate().map(move |(index, node)| Self {
-            kind,
-            node,
-            pointer: format!("/{key}/{index}"),
-        })
+        root.items_at(key)
+            .iter()
+            .enumerate()
+            .map(move |(index, node)| Self {
+                kind,
+                node,
+                pointer: format!("/{key}/{index}"),
+            })
     }
 
     pub fn name(&self) -> &'a str {
-        self.node.text_at("metadata.name").or(self.node.text_at("name")).unwrap_or_default()
+        self.node
+            .text_at("metadata.name")
+            .or(self.node.text_at("name"))
+            .unwrap_or_default()
     }
 }
 
 /// The AMI family of a node class or a node group, where it names one. AL2023 is each tool's default.
 pub fn family_of(carrier: &YamlNode) -> Option<&YamlNode> {
-    let alias = carrier.items_at("spec.amiSelectorTerms").iter().find_map(|term| term.get("alias"));
-    carrier.get("amiFamily").or(carrier.get("spec.amiFamily")).or(alias)
+    let alias = carrier
+        .items_at("spec.amiSelectorTerms")
+        .iter()
+        .find_map(|term| term.get("alias"));
+    carrier
+        .get("amiFamily")
+        .or(carrier.get("spec.amiFamily"))
+        .or(alias)
 }
 
 /// The bytes of user data that eksctl makes of a node group's commands and its NodeConfig.
@@ -88,20 +111,35 @@ pub fn documents(text: &str) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let length = yaml::split_first_document(&text[start..]).0.len();
         start += length;
-        if length == 0 { None } else { Some(start - length..start) }
+        if length == 0 {
+            None
+        } else {
+            Some(start - length..start)
+        }
     })
 }
 
 /// The config, if `command` is all and only what `user-data` writes for eksctl.
 pub fn config_written_by(command: &SourceText) -> Option<SourceText> {
-    let rest = command.content.strip_prefix(&format!("install -D -m 600 /dev/null {CONFIG_FILE}\n"))?;
+    let rest = command
+        .content
+        .strip_prefix(&format!("install -D -m 600 /dev/null {CONFIG_FILE}\n"))?;
     let (head, rest) = rest.split_once('\n')?;
-    let (filter, end) = head.strip_suffix('\'')?.split_once(&format!(" >{CONFIG_FILE} <<'"))?;
-    let body = rest.trim_end().strip_suffix(end).filter(|body| body.lines().all(|line| line != end))?;
+    let (filter, end) = head
+        .strip_suffix('\'')?
+        .split_once(&format!(" >{CONFIG_FILE} <<'"))?;
+    let body = rest
+        .trim_end()
+        .strip_suffix(end)
+        .filter(|body| body.lines().all(|line| line != end))?;
     let start = command.content.len() - rest.len();
     match filter {
         "cat" => Some(command.slice(start..start + body.len()).to_text()),
-        "base64 -d" => Some(command.derived("decoded", decode_base64(body.as_bytes())?).to_yaml()),
+        "base64 -d" => Some(
+            command
+                .derived("decoded", decode_base64(body.as_bytes())?)
+                .to_yaml(),
+        ),
         _ => None,
     }
 }

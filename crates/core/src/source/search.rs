@@ -34,12 +34,11 @@ impl Source {
 
     pub fn read_up_to(&self, limit: usize) -> Result<Vec<u8>, LoadError> {
         Ok(match self {
-            Self::File(path) => {
-                File::open(path).and_then(|file| read_up_to(file, limit)).map_err(FileError::of("read", path))?
-            }
-            Self::Stdin => {
-                read_up_to(std::io::stdin(), limit).map_err(FileError::of("read", Path::new(&self.to_string())))?
-            }
+            Self::File(path) => File::open(path)
+                .and_then(|file| read_up_to(file, limit))
+                .map_err(FileError::of("read", path))?,
+            Self::Stdin => read_up_to(std::io::stdin(), limit)
+                .map_err(FileError::of("read", Path::new(&self.to_string())))?,
             Self::Imds => Imds::from_environment()?.user_data()?.unwrap_or_default(),
         })
     }
@@ -47,13 +46,16 @@ impl Source {
 
 /// Reads the named source, or else what the default search finds.
 pub fn load(source: Option<&Source>) -> Result<Loaded, LoadError> {
-    source.map_or_else(|| search()?.ok_or(LoadError::Nowhere), Source::find)?.parse()
+    source
+        .map_or_else(|| search()?.ok_or(LoadError::Nowhere), Source::find)?
+        .parse()
 }
 
 /// The config file, else the extension block of cloud-init's copy of the user data, else that of IMDS's.
 pub fn search() -> Result<Option<Found>, LoadError> {
     if let Some(bytes) = read_file(CONFIG_FILE)? {
-        let mut found = find(CONFIG_FILE, &bytes, Accept::Anything)?.ok_or(LoadError::NotIn(CONFIG_FILE.to_owned()))?;
+        let mut found = find(CONFIG_FILE, &bytes, Accept::Anything)?
+            .ok_or(LoadError::NotIn(CONFIG_FILE.to_owned()))?;
         // User data that is not used must not fail the run.
         if let Ok(Some(bytes)) = read_file(SAVED_USER_DATA)
             && let Ok(Some(loser)) = find(SAVED_USER_DATA, &bytes, Accept::ExtensionBlockOnly)
@@ -66,12 +68,17 @@ pub fn search() -> Result<Option<Found>, LoadError> {
     if let Some(bytes) = read_file(SAVED_USER_DATA)?.filter(|bytes| !bytes.is_empty()) {
         return find(SAVED_USER_DATA, &bytes, Accept::ExtensionBlockOnly);
     }
-    let Ok(imds) = Imds::from_environment() else { return Ok(None) };
-    imds.user_data()?.map_or(Ok(None), |bytes| find(IMDS_URL, &bytes, Accept::ExtensionBlockOnly))
+    let Ok(imds) = Imds::from_environment() else {
+        return Ok(None);
+    };
+    imds.user_data()?.map_or(Ok(None), |bytes| {
+        find(IMDS_URL, &bytes, Accept::ExtensionBlockOnly)
+    })
 }
 
 fn read_file(path: &str) -> Result<Option<Vec<u8>>, FileError> {
-    if_present(File::open(path).and_then(read_bounded)).map_err(FileError::of("read", Path::new(path)))
+    if_present(File::open(path).and_then(read_bounded))
+        .map_err(FileError::of("read", Path::new(path)))
 }
 
 impl FromStr for Source {

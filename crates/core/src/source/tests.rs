@@ -20,18 +20,33 @@ const SHAPES: [&str; 6] = [
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Loaded, Finding> {
     let found = find("input", bytes.as_ref(), Accept::Anything);
-    found.and_then(|found| found.ok_or(LoadError::NotIn("input".to_owned()))?.parse()).map_err(|error| error.error())
+    found
+        .and_then(|found| found.ok_or(LoadError::NotIn("input".to_owned()))?.parse())
+        .map_err(|error| error.error())
 }
 
 fn base64(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    cases::base64(bytes).as_bytes().chunks(76).flat_map(|line| [line, b"\r\n"]).flatten().copied().collect()
+    cases::base64(bytes)
+        .as_bytes()
+        .chunks(76)
+        .flat_map(|line| [line, b"\r\n"])
+        .flatten()
+        .copied()
+        .collect()
 }
 
 fn mime(parts: &[(&str, &[u8])]) -> Vec<u8> {
     let mut document = b"Content-Type: multipart/mixed; boundary=B\n\n".to_vec();
     for (header, body) in parts {
         document.extend(
-            [b"--B\nContent-Type: Application/Node.EKS.aws; x=y\n", header.as_bytes(), b"\n", body, b"\n"].concat(),
+            [
+                b"--B\nContent-Type: Application/Node.EKS.aws; x=y\n",
+                header.as_bytes(),
+                b"\n",
+                body,
+                b"\n",
+            ]
+            .concat(),
         );
     }
     [&document[..], b"--B--\n"].concat()
@@ -39,11 +54,15 @@ fn mime(parts: &[(&str, &[u8])]) -> Vec<u8> {
 
 /// The ways in which one text gets saved, by whether its lines can still be counted in the file.
 fn as_saved(text: &str) -> Vec<(Vec<u8>, bool)> {
-    let utf16 = |text: String, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let utf16 =
+        |text: String, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
     vec![
         (text.into(), true),
         (format!("\u{feff}{text}").into(), true),
-        (text.replace("\r\n", "\n").replace('\n', "\r\n").into(), true),
+        (
+            text.replace("\r\n", "\n").replace('\n', "\r\n").into(),
+            true,
+        ),
         (text.trim_end().into(), true),
         (utf16(format!("\u{feff}{text}"), u16::to_le_bytes), true),
         (utf16(format!("\u{feff}{text}"), u16::to_be_bytes), true),
@@ -60,30 +79,55 @@ fn place_of(word: &str, text: &str) -> Mark {
         .enumerate()
         .find_map(|(index, line)| Some((index, line[..line.find(word)?].chars().count())))
         .unwrap();
-    Mark { line: line + 1, column: at + 1 }
+    Mark {
+        line: line + 1,
+        column: at + 1,
+    }
 }
 
 #[test]
 fn every_shape_gives_the_same_config_however_it_was_saved() {
     let expected = Config::parse(BARE).unwrap().interfaces;
     for (bytes, _) in SHAPES.iter().flat_map(|shape| as_saved(shape)) {
-        assert_eq!(read(&bytes).unwrap().config.interfaces, expected, "{}", String::from_utf8_lossy(&bytes));
+        assert_eq!(
+            read(&bytes).unwrap().config.interfaces,
+            expected,
+            "{}",
+            String::from_utf8_lossy(&bytes)
+        );
     }
 }
 
 #[test]
 fn a_part_may_have_an_encoding_of_its_own() {
-    let quoted_printable = NODE_CONFIG.replace("3498", "34=\n=39=38").replace("dGU=", "dGU=3D");
+    let quoted_printable = NODE_CONFIG
+        .replace("3498", "34=\n=39=38")
+        .replace("dGU=", "dGU=3D");
     for part in [
-        ("Content-Transfer-Encoding: base64\n", &base64(NODE_CONFIG)[..]),
+        (
+            "Content-Transfer-Encoding: base64\n",
+            &base64(NODE_CONFIG)[..],
+        ),
         ("", &base64(NODE_CONFIG)),
         ("", &gzip(NODE_CONFIG)),
-        ("Content-Transfer-Encoding: BASE64\n", &base64(gzip(NODE_CONFIG))),
-        ("Content-Transfer-Encoding: quoted-printable\n", quoted_printable.as_bytes()),
+        (
+            "Content-Transfer-Encoding: BASE64\n",
+            &base64(gzip(NODE_CONFIG)),
+        ),
+        (
+            "Content-Transfer-Encoding: quoted-printable\n",
+            quoted_printable.as_bytes(),
+        ),
     ] {
         let loaded = read(mime(&[part])).unwrap();
-        assert_eq!(loaded.config.interfaces, Config::parse(BARE).unwrap().interfaces);
-        assert_eq!(loaded.source, "input (part 1, decoded), prejoin/config at line 6");
+        assert_eq!(
+            loaded.config.interfaces,
+            Config::parse(BARE).unwrap().interfaces
+        );
+        assert_eq!(
+            loaded.source,
+            "input (part 1, decoded), prejoin/config at line 6"
+        );
     }
 }
 
@@ -94,10 +138,16 @@ fn errors_count_lines_and_columns_in_the_users_own_file() {
         for (bytes, is_plain) in as_saved(&text) {
             let error = read(bytes).unwrap_err();
             assert_eq!(error.mark, Some(place_of("mut:", &text)), "{text}");
-            assert_eq!(error.file.unwrap(), if is_plain { "input" } else { "input (decoded)" });
+            assert_eq!(
+                error.file.unwrap(),
+                if is_plain { "input" } else { "input (decoded)" }
+            );
         }
         let rule = &read(shape).unwrap().config.interfaces[0];
-        assert_eq!(rule.mtu.as_ref().unwrap().mark, Some(place_of("3498", shape)));
+        assert_eq!(
+            rule.mtu.as_ref().unwrap().mark,
+            Some(place_of("3498", shape))
+        );
     }
 }
 
@@ -109,36 +159,60 @@ fn errors_are_placed_inside_an_annotation_of_any_style() {
         ">-\n      {interfaces:\n      [{match: {name: 'a'},\n\n      mut: 1}]}",
         "|2+ # é\n\n      \"interfaces\":\n      - match: {name: a}\n        mut: 1\n",
     ] {
-        let text = format!("kind: NodeConfig # é\nmetadata:\n  annotations:\n    prejoin/config: {annotation}\n");
-        assert_eq!(read(&text).unwrap_err().mark, Some(place_of("mut:", &text)), "{text}");
+        let text = format!(
+            "kind: NodeConfig # é\nmetadata:\n  annotations:\n    prejoin/config: {annotation}\n"
+        );
+        assert_eq!(
+            read(&text).unwrap_err().mark,
+            Some(place_of("mut:", &text)),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn the_last_block_wins_whole_and_the_others_are_named() {
-    let loaded =
-        read(mime(&[("", NODE_CONFIG.replace("mtu", "broken").as_bytes()), ("", NODE_CONFIG.as_bytes())])).unwrap();
+    let loaded = read(mime(&[
+        ("", NODE_CONFIG.replace("mtu", "broken").as_bytes()),
+        ("", NODE_CONFIG.as_bytes()),
+    ]))
+    .unwrap();
     assert_eq!(loaded.source, "input, prejoin/config at line 31");
-    assert!(loaded.warnings[0].message.starts_with("the config in input, prejoin/config at line 11 is not used"));
+    assert!(
+        loaded.warnings[0]
+            .message
+            .starts_with("the config in input, prejoin/config at line 11 is not used")
+    );
 }
 
 #[test]
 fn what_nodeadm_puts_up_with_does_not_hide_the_block() {
     let mapping = "kind: NodeConfig\nspec:\n  kubelet: {a: 1, a: 2}\n  prejoin:\n    version: 1\n";
-    for text in [format!("{NODE_CONFIG}spec: {{}}\n"), format!("# a\n---\n{NODE_CONFIG}---\n{{{{"), mapping.to_owned()]
-    {
+    for text in [
+        format!("{NODE_CONFIG}spec: {{}}\n"),
+        format!("# a\n---\n{NODE_CONFIG}---\n{{{{"),
+        mapping.to_owned(),
+    ] {
         read(text).unwrap();
     }
     read(mime(&[("", b"{{ not yaml"), ("", NODE_CONFIG.as_bytes())])).unwrap();
     read([b"# caf\xe9\n", BARE.as_bytes()].concat()).unwrap();
-    assert!(read(format!("{mapping}    version: 1\n")).unwrap_err().message.contains("twice"));
+    assert!(
+        read(format!("{mapping}    version: 1\n"))
+            .unwrap_err()
+            .message
+            .contains("twice")
+    );
 }
 
 #[test]
 fn framing_that_nodeadm_refuses_is_read_where_its_meaning_is_plain() {
     let valid = String::from_utf8(mime(&[("", NODE_CONFIG.as_bytes())])).unwrap();
     for (from, to) in [
-        ("Content-Type: multi", "\n \n# a comment\nContent-Type: multi"),
+        (
+            "Content-Type: multi",
+            "\n \n# a comment\nContent-Type: multi",
+        ),
         ("boundary=B", "a; boundary=A;; boundary=B"),
         ("boundary=B", "boundary*0*=utf-8''%42"),
         ("--B\n", "--B and more\r\n"),
@@ -146,17 +220,30 @@ fn framing_that_nodeadm_refuses_is_read_where_its_meaning_is_plain() {
         ("--B--\n", ""),
         ("--B--\n", "--B-\n"),
     ] {
-        assert_eq!(read(valid.replacen(from, to, 1)).unwrap().config, read(&valid).unwrap().config, "{to}");
+        assert_eq!(
+            read(valid.replacen(from, to, 1)).unwrap().config,
+            read(&valid).unwrap().config,
+            "{to}"
+        );
     }
 }
 
 #[test]
 fn a_stray_byte_changes_nothing_in_a_comment_and_is_an_error_in_a_value() {
     let config = "{hooks: [{name: a, run: /data/über}]} # one";
-    let annotation = format!("kind: NodeConfig\nmetadata:\n  annotations:\n    prejoin/config: |\n      {config}");
-    for text in [config.to_owned(), annotation, format!("kind: NodeConfig\nspec:\n  prejoin: {config}")] {
+    let annotation = format!(
+        "kind: NodeConfig\nmetadata:\n  annotations:\n    prejoin/config: |\n      {config}"
+    );
+    for text in [
+        config.to_owned(),
+        annotation,
+        format!("kind: NodeConfig\nspec:\n  prejoin: {config}"),
+    ] {
         let loaded = read([text.as_bytes(), b"\xe9\n# caf\xe9\n"].concat()).unwrap();
-        assert_eq!(loaded.config.fingerprint(), Config::parse(config).unwrap().fingerprint());
+        assert_eq!(
+            loaded.config.fingerprint(),
+            Config::parse(config).unwrap().fingerprint()
+        );
         assert!(loaded.config.to_yaml().contains("/data/über") && loaded.warnings.is_empty());
 
         let latin_1: Vec<_> = text.chars().map(|c| u8::try_from(c).unwrap()).collect();
@@ -171,7 +258,12 @@ fn utf_16_without_a_mark_is_refused_by_its_name() {
     for shape in SHAPES {
         for order in [u16::to_le_bytes, u16::to_be_bytes] {
             let bytes: Vec<_> = shape.encode_utf16().flat_map(order).collect();
-            assert!(read(bytes).unwrap_err().message.contains("UTF-16 without a byte-order mark"));
+            assert!(
+                read(bytes)
+                    .unwrap_err()
+                    .message
+                    .contains("UTF-16 without a byte-order mark")
+            );
         }
     }
 }
@@ -186,7 +278,11 @@ fn user_data_that_is_not_for_prejoin_is_no_error_in_the_search() {
         b"[settings]",
         no_block.as_bytes(),
     ] {
-        assert!(find("input", bytes, Accept::ExtensionBlockOnly).unwrap().is_none());
+        assert!(
+            find("input", bytes, Accept::ExtensionBlockOnly)
+                .unwrap()
+                .is_none()
+        );
     }
 }
 
@@ -201,25 +297,72 @@ fn bad_input_is_refused_by_its_cause() {
         (b"# only a comment\n", "holds no prejoin config"),
         (&large, "larger than the limit of 1 MiB"),
         (&gzip(&large), "larger than the limit of 1 MiB"),
-        (&mime(&[("", &gzip(&large))]), "larger than the limit of 1 MiB"),
-        (&mime(&[("", &gzip(&large[MAX_BYTES / 4..])[..]); 2]), "larger than the limit of 1 MiB"),
-        (&mime(&[("", &gzip([base64(NODE_CONFIG), vec![b'\n'; MAX_BYTES / 2]].concat())[..]); 40]), "larger than"),
         (
-            &mime(&[("", format!("prejoin: [&a [{}], {}]", "1,".repeat(300), "*a,".repeat(300)).as_bytes()); 4]),
+            &mime(&[("", &gzip(&large))]),
+            "larger than the limit of 1 MiB",
+        ),
+        (
+            &mime(&[("", &gzip(&large[MAX_BYTES / 4..])[..]); 2]),
+            "larger than the limit of 1 MiB",
+        ),
+        (
+            &mime(
+                &[(
+                    "",
+                    &gzip([base64(NODE_CONFIG), vec![b'\n'; MAX_BYTES / 2]].concat())[..],
+                ); 40],
+            ),
+            "larger than",
+        ),
+        (
+            &mime(
+                &[(
+                    "",
+                    format!(
+                        "prejoin: [&a [{}], {}]",
+                        "1,".repeat(300),
+                        "*a,".repeat(300)
+                    )
+                    .as_bytes(),
+                ); 4],
+            ),
             "grows too much",
         ),
         (&gzip(BARE)[..30], "gzip data is damaged"),
         (&layers, "more than 4 layers"),
         (&SHAPES[2].as_bytes()[1..], "looks like MIME"),
-        (SHAPES[4].replace("--//", "--other").as_bytes(), "has no parts"),
+        (
+            SHAPES[4].replace("--//", "--other").as_bytes(),
+            "has no parts",
+        ),
         (both.as_bytes(), "has both"),
-        (b"kind: NodeConfig\nmetadata: {annotations: {prejoin/config: {a: 1}}}", "must be text"),
-        (b"kind: NodeConfig\nmetadata: {annotations: {prejoin/config: ''}}", "is empty"),
+        (
+            b"kind: NodeConfig\nmetadata: {annotations: {prejoin/config: {a: 1}}}",
+            "must be text",
+        ),
+        (
+            b"kind: NodeConfig\nmetadata: {annotations: {prejoin/config: ''}}",
+            "is empty",
+        ),
         (b"kind: NodeConfig\nspec:\n  prejoin:\n", "is empty"),
-        (b"kind: NodeConfig\nmetadata: {annotations: {prejoin/config: '# later'}}", "is empty"),
-        (SHAPES[2].replace("prejoin/config", "prejoin/confg").as_bytes(), "misspelt or not where"),
-        (SHAPES[4].replace("spec:", "Spec:").as_bytes(), "misspelt or not where"),
-        (format!("kind: NodeConfig\n---\n{NODE_CONFIG}").as_bytes(), "misspelt or not where"),
+        (
+            b"kind: NodeConfig\nmetadata: {annotations: {prejoin/config: '# later'}}",
+            "is empty",
+        ),
+        (
+            SHAPES[2]
+                .replace("prejoin/config", "prejoin/confg")
+                .as_bytes(),
+            "misspelt or not where",
+        ),
+        (
+            SHAPES[4].replace("spec:", "Spec:").as_bytes(),
+            "misspelt or not where",
+        ),
+        (
+            format!("kind: NodeConfig\n---\n{NODE_CONFIG}").as_bytes(),
+            "misspelt or not where",
+        ),
     ] {
         let error = read(bytes).unwrap_err();
         assert!(error.message.contains(cause), "{cause}: {error}");
@@ -231,18 +374,35 @@ fn the_policy_is_read_even_where_the_rest_is_broken() {
     use crate::model::OnFailure::{Block, Join, Taint};
     for (text, expected) in [
         ("mut: 1\nonFailure: block", Some(Block)),
-        ("interfaces: [{{\n\t\"onFailure\": 'block' # hold it", Some(Block)),
+        (
+            "interfaces: [{{\n\t\"onFailure\": 'block' # hold it",
+            Some(Block),
+        ),
         ("{\"version\": 2, \"onFailure\": \"join\"}", Some(Join)),
-        ("kind: NodeConfig\nspec:\n  prejoin: {onFailure: block, mut: 1}", Some(Block)),
+        (
+            "kind: NodeConfig\nspec:\n  prejoin: {onFailure: block, mut: 1}",
+            Some(Block),
+        ),
         ("# onFailure: block\nmut: 1", None),
         ("onFailure: halt", None),
         ("publish: perhaps\nonFailure: taint", Some(Taint)),
         ("hooks:\n- name: a\n  onFailure: block", None),
-        ("hooks:\n- name: a\n  onFailure: block\nonFailure: join\n[", Some(Join)),
-        ("kind: NodeConfig\nspec: {prejoin: {hooks: [{onFailure: join}], onFailure: block}}", Some(Block)),
+        (
+            "hooks:\n- name: a\n  onFailure: block\nonFailure: join\n[",
+            Some(Join),
+        ),
+        (
+            "kind: NodeConfig\nspec: {prejoin: {hooks: [{onFailure: join}], onFailure: block}}",
+            Some(Block),
+        ),
     ] {
         assert_eq!(
-            find("input", text.as_bytes(), Accept::Anything).unwrap().unwrap().block.stated_policy().on_failure,
+            find("input", text.as_bytes(), Accept::Anything)
+                .unwrap()
+                .unwrap()
+                .block
+                .stated_policy()
+                .on_failure,
             expected,
             "{text}"
         );

@@ -8,8 +8,8 @@ use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 use crate::config::Config;
 use crate::model::{
-    Allowed, Direction, Driver, Key, Kind, Link, LinkId, Mac, NetworkFile, Objects, ObservedLink, Platform, Reading,
-    Release, Value,
+    Allowed, Direction, Driver, Key, Kind, Link, LinkId, Mac, NetworkFile, Objects, ObservedLink,
+    Platform, Reading, Release, Value,
 };
 use crate::plan::{Observed, Plan, plan};
 
@@ -17,28 +17,49 @@ pub const SMALLEST: &str = "interfaces: [{match: {driver: ena}, xdp: native}]";
 pub const ADAPTIVE: &str = "coalesce.adaptive-rx";
 pub const IN_TREE: &str = "6.1.0-59-amd64";
 pub const OF_THE_AMI: &str = "2.17.2g";
-pub const PLATFORM: Platform = Platform { page_size: 4096, kernel: Release(6, 12, 0), namespace: 0 };
+pub const PLATFORM: Platform = Platform {
+    page_size: 4096,
+    kernel: Release(6, 12, 0),
+    namespace: 0,
+};
 
 /// The same cases on every run.
 pub fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(3498), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(3498),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 /// An ENA interface as it is after boot: MTU 9001, and every queue in use. Its name is `ens{index}`.
 pub fn ena(index: u8, version: &str, queues: u32) -> ObservedLink {
     let mac = Some(Mac([2, 0, 0, 0, 0, index]));
     let link = Link {
-        id: LinkId { namespace: 0, index: index.into(), permanent_mac: mac },
+        id: LinkId {
+            namespace: 0,
+            index: index.into(),
+            permanent_mac: mac,
+        },
         name: format!("ens{index}"),
         mac,
-        driver: Driver { name: "ena".to_owned(), version: version.to_owned() },
+        driver: Driver {
+            name: "ena".to_owned(),
+            version: version.to_owned(),
+        },
         hardware: true,
         mtu: 9001,
         ..Link::default()
     };
     let readings = [
-        (Kind::Mtu, [(Key::Mtu, Reading::number(9001, 128..=9216))].into()),
-        (Kind::Queues, [(Key::COMBINED_QUEUES, Reading::number(queues, 1..=queues))].into()),
+        (
+            Kind::Mtu,
+            [(Key::Mtu, Reading::number(9001, 128..=9216))].into(),
+        ),
+        (
+            Kind::Queues,
+            [(Key::COMBINED_QUEUES, Reading::number(queues, 1..=queues))].into(),
+        ),
         (
             Kind::Rings,
             [
@@ -49,12 +70,19 @@ pub fn ena(index: u8, version: &str, queues: u32) -> ObservedLink {
         ),
         (
             Kind::Coalesce,
-            [(ADAPTIVE, Value::Switch(true)), ("coalesce.tx-usecs", Value::Number(64))]
-                .map(|(setting, value)| (key(setting), Reading::new(value, Allowed::Any)))
-                .into(),
+            [
+                (ADAPTIVE, Value::Switch(true)),
+                ("coalesce.tx-usecs", Value::Number(64)),
+            ]
+            .map(|(setting, value)| (key(setting), Reading::new(value, Allowed::Any)))
+            .into(),
         ),
     ];
-    ObservedLink { link, peer: None, readings: readings.into() }
+    ObservedLink {
+        link,
+        peer: None,
+        readings: readings.into(),
+    }
 }
 
 pub fn key(text: &str) -> Key {
@@ -66,7 +94,13 @@ pub fn set(observed: &mut ObservedLink, setting: &str, value: Value) {
     if let (Key::Mtu, Some(mtu)) = (&key, value.number()) {
         observed.link.mtu = mtu;
     }
-    observed.readings.get_mut(&key.kind()).unwrap().get_mut(&key).unwrap().value = value;
+    observed
+        .readings
+        .get_mut(&key.kind())
+        .unwrap()
+        .get_mut(&key)
+        .unwrap()
+        .value = value;
 }
 
 /// As on Linux 6.12.
@@ -79,7 +113,11 @@ pub fn restart(observed: &mut ObservedLink) {
 
 /// A file that says `MTUBytes=9001`.
 pub fn file_for(links: &[u32]) -> NetworkFile {
-    NetworkFile { name: format!("{links:?}.network"), links: links.into(), ..NetworkFile::default() }
+    NetworkFile {
+        name: format!("{links:?}.network"),
+        links: links.into(),
+        ..NetworkFile::default()
+    }
 }
 
 /// Of a link that a rule governs, only the kinds that the rule manages are read.
@@ -87,8 +125,10 @@ pub fn observed(config: &Config, links: impl Into<Vec<ObservedLink>>) -> Observe
     let mut links = links.into();
     for each in &mut links {
         if let Some(rule) = config.rule_for(&each.link, None) {
-            each.readings =
-                rule.managed_kinds().map(|kind| (kind, each.readings.remove(&kind).unwrap_or_default())).collect();
+            each.readings = rule
+                .managed_kinds()
+                .map(|kind| (kind, each.readings.remove(&kind).unwrap_or_default()))
+                .collect();
         }
     }
     Observed {

@@ -23,7 +23,11 @@ impl Growth {
 }
 
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat()
+    bytes
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect::<Vec<_>>()
+        .concat()
 }
 
 pub fn starts_with_any(text: &str, starts: &[&str]) -> bool {
@@ -49,7 +53,11 @@ pub fn is_code(line: &str) -> bool {
 
 /// The first line that is not blank, trimmed and in lower case.
 pub fn first_line(text: &str) -> String {
-    text.trim_start().lines().next().unwrap_or_default().to_ascii_lowercase()
+    text.trim_start()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase()
 }
 
 /// For `split`: matches each `separator` that is not in double quotes.

@@ -15,7 +15,9 @@ use crate::finding::printable;
 pub fn is_name(word: &str) -> bool {
     const LONGEST: usize = 80;
     (1..=LONGEST).contains(&word.len())
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
         && !word.split(['-', '_', '.', '/']).any(looks_random)
 }
 
@@ -59,7 +61,9 @@ fn lead(line: &str) -> usize {
     let rest = rest.strip_prefix("- ").unwrap_or(rest);
 
     let rest = match rest.split_once(':') {
-        Some((key, value)) if is_name(key.trim_matches('"')) && (value.is_empty() || value.starts_with(' ')) => {
+        Some((key, value))
+            if is_name(key.trim_matches('"')) && (value.is_empty() || value.starts_with(' ')) =>
+        {
             value.trim_start_matches(' ')
         }
         _ => rest,

@@ -50,7 +50,11 @@ enum Position {
 
 impl<T: AsRef<[u8]>> SourceText<T> {
     pub fn new(file: &str, content: T) -> Self {
-        Origin { file: file.to_owned(), ..Origin::default() }.of(content)
+        Origin {
+            file: file.to_owned(),
+            ..Origin::default()
+        }
+        .of(content)
     }
 
     /// Something unpacked from this text, with lines of its own. `how` goes into its name.
@@ -60,7 +64,12 @@ impl<T: AsRef<[u8]>> SourceText<T> {
             earlier if how.ends_with(earlier) => how.to_owned(),
             earlier => format!("{earlier}, {how}"),
         };
-        Origin { file: self.origin.file.clone(), how, ..Origin::default() }.of(content)
+        Origin {
+            file: self.origin.file.clone(),
+            how,
+            ..Origin::default()
+        }
+        .of(content)
     }
 
     /// Other content that has the same lines.
@@ -73,7 +82,10 @@ impl<T: AsRef<[u8]>> SourceText<T> {
     }
 
     pub fn in_file(&self, Mark { line, column }: Mark) -> Mark {
-        Mark { line: line + self.origin.lines_before, column: column + self.origin.indent }
+        Mark {
+            line: line + self.origin.lines_before,
+            column: column + self.origin.indent,
+        }
     }
 
     pub fn line_in_file(&self, line: usize) -> usize {
@@ -95,7 +107,11 @@ impl<T: AsRef<[u8]>> SourceText<T> {
 
     /// Without UTF-16 and a byte-order mark. Other bytes stay as they are, since some of them may be binary.
     pub fn unmarked(&self) -> SourceBytes {
-        let bytes = if self.is_utf_16() { &self.decode().into_bytes() } else { self.bytes() };
+        let bytes = if self.is_utf_16() {
+            &self.decode().into_bytes()
+        } else {
+            self.bytes()
+        };
         self.with(bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes).to_vec())
     }
 
@@ -129,20 +145,32 @@ impl<T: AsRef<[u8]>> SourceText<T> {
     }
 
     fn line_ends(&self) -> &[usize] {
-        self.line_ends.get_or_init(|| memchr::memchr_iter(b'\n', self.bytes()).collect())
+        self.line_ends
+            .get_or_init(|| memchr::memchr_iter(b'\n', self.bytes()).collect())
     }
 
     /// The text as a whole, with no line to point at.
     pub fn whole(&self) -> Site<'_> {
-        Site { origin: &self.origin, content: self.bytes(), start: None, shown: "" }
+        Site {
+            origin: &self.origin,
+            content: self.bytes(),
+            start: None,
+            shown: "",
+        }
     }
 
     pub fn at_offset(&self, offset: usize) -> Site<'_> {
-        Site { start: Some(Position::Offset(offset)), ..self.whole() }
+        Site {
+            start: Some(Position::Offset(offset)),
+            ..self.whole()
+        }
     }
 
     pub fn at(&self, mark: Option<Mark>) -> Site<'_> {
-        Site { start: mark.map(Position::Mark), ..self.whole() }
+        Site {
+            start: mark.map(Position::Mark),
+            ..self.whole()
+        }
     }
 }
 
@@ -150,28 +178,48 @@ impl SourceText {
     /// Counted from 1.
     pub fn line(&self, number: usize) -> Option<&str> {
         let ends = self.line_ends();
-        let start = if number == 1 { 0 } else { ends.get(number.checked_sub(2)?)? + 1 };
+        let start = if number == 1 {
+            0
+        } else {
+            ends.get(number.checked_sub(2)?)? + 1
+        };
         Some(&self.content[start..ends.get(number - 1).copied().unwrap_or(self.content.len())])
     }
 
     /// The `value` of the YAML string at `mark`. It keeps the file's lines if it is written there line for line.
     pub fn embedded(&self, mark: Option<Mark>, value: &str) -> Self {
         let line = mark.map_or(1, |mark| mark.line);
-        let place =
-            (line - 1..=line).find_map(|lines_before| Some((lines_before, self.indent_of(value, lines_before)?)));
-        let Origin { lines_before, indent, .. } = self.origin;
+        let place = (line - 1..=line)
+            .find_map(|lines_before| Some((lines_before, self.indent_of(value, lines_before)?)));
+        let Origin {
+            lines_before,
+            indent,
+            ..
+        } = self.origin;
         let origin = if let Some((more_lines, more_indent)) = place {
-            Origin { lines_before: lines_before + more_lines, indent: indent + more_indent, ..self.origin.clone() }
+            Origin {
+                lines_before: lines_before + more_lines,
+                indent: indent + more_indent,
+                ..self.origin.clone()
+            }
         } else {
-            self.derived(&format!("string at line {}", line + lines_before), ()).origin
+            self.derived(&format!("string at line {}", line + lines_before), ())
+                .origin
         };
         origin.of(value.to_owned())
     }
 
     fn indent_of(&self, value: &str, lines_before: usize) -> Option<usize> {
         let mut indent = None;
-        for (line, number) in value.lines().zip(lines_before + 1..).filter(|(line, _)| !line.trim().is_empty()) {
-            let here = self.line(number).filter(|written| written.len() <= line.len() + MOST_AROUND)?.rfind(line)?;
+        for (line, number) in value
+            .lines()
+            .zip(lines_before + 1..)
+            .filter(|(line, _)| !line.trim().is_empty())
+        {
+            let here = self
+                .line(number)
+                .filter(|written| written.len() <= line.len() + MOST_AROUND)?
+                .rfind(line)?;
             if *indent.get_or_insert(here) != here {
                 return None;
             }
@@ -182,37 +230,73 @@ impl SourceText {
 
 impl Origin {
     fn of<T>(self, content: T) -> SourceText<T> {
-        SourceText { origin: self, content, line_ends: OnceCell::new() }
+        SourceText {
+            origin: self,
+            content,
+            line_ends: OnceCell::new(),
+        }
     }
 
     fn name(&self) -> String {
-        if self.how.is_empty() { self.file.clone() } else { format!("{} ({})", self.file, self.how) }
+        if self.how.is_empty() {
+            self.file.clone()
+        } else {
+            format!("{} ({})", self.file, self.how)
+        }
     }
 }
 
 impl<'a> Site<'a> {
     /// Points at the next occurrence of `text`, and lets the snippet show it. It must be no secret.
     pub fn showing(self, text: &'a str) -> Self {
-        Self { shown: text, ..self }
+        Self {
+            shown: text,
+            ..self
+        }
     }
 
     pub fn place(self, diagnosis: Diagnosis) -> Diagnosis {
         let file = &self.origin.name();
-        let Some(start) = self.start.map(|start| self.offset(start)) else { return diagnosis.at(file, None) };
+        let Some(start) = self.start.map(|start| self.offset(start)) else {
+            return diagnosis.at(file, None);
+        };
         let found = memchr::memmem::find(&self.content[start..], self.shown.as_bytes());
-        let shown = if found.is_some() { self.shown.lines().next().unwrap_or_default() } else { "" };
+        let shown = if found.is_some() {
+            self.shown.lines().next().unwrap_or_default()
+        } else {
+            ""
+        };
         let (before, after) = self.content.split_at(start + found.unwrap_or(0));
 
-        let left = String::from_utf8_lossy(before.rsplit(|byte| *byte == b'\n').next().unwrap_or_default());
-        let right = String::from_utf8_lossy(after.split(|byte| *byte == b'\n').next().unwrap_or_default());
+        let left = String::from_utf8_lossy(
+            before
+                .rsplit(|byte| *byte == b'\n')
+                .next()
+                .unwrap_or_default(),
+        );
+        let right = String::from_utf8_lossy(
+            after
+                .split(|byte| *byte == b'\n')
+                .next()
+                .unwrap_or_default(),
+        );
         let line = format!("{left}{}", right.trim_end_matches('\r'));
-        let (text, focus) = redact::snippet(&line, left.len()..line.len().min(left.len() + shown.len()));
+        let (text, focus) =
+            redact::snippet(&line, left.len()..line.len().min(left.len() + shown.len()));
 
         let line = self.origin.lines_before + memchr::memchr_iter(b'\n', before).count() + 1;
-        let mark = Mark { line, column: self.origin.indent + left.chars().count() + 1 };
+        let mark = Mark {
+            line,
+            column: self.origin.indent + left.chars().count() + 1,
+        };
         let mut placed = diagnosis.at(file, Some(mark));
         if redact::shows_something(&text) {
-            placed.evidence.push(Excerpt { file: printable(file), line, text, focus });
+            placed.evidence.push(Excerpt {
+                file: printable(file),
+                line,
+                text,
+                focus,
+            });
         }
         placed
     }
@@ -225,8 +309,17 @@ impl<'a> Site<'a> {
         let Some((offset, text)) = lines(self.content).nth(line - 1) else {
             return self.content.trim_ascii_end().len();
         };
-        let text = text.trim_ascii_end().utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        offset + text.chars().take(column.saturating_sub(1)).map(char::len_utf8).sum::<usize>()
+        let text = text
+            .trim_ascii_end()
+            .utf8_chunks()
+            .next()
+            .map_or("", |chunk| chunk.valid());
+        offset
+            + text
+                .chars()
+                .take(column.saturating_sub(1))
+                .map(char::len_utf8)
+                .sum::<usize>()
     }
 }
 
@@ -234,5 +327,7 @@ impl<'a> Site<'a> {
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> + Clone {
     bytes
         .split_inclusive(|byte| *byte == b'\n')
-        .scan(0, |next, line| Some((std::mem::replace(next, *next + line.len()), line)))
+        .scan(0, |next, line| {
+            Some((std::mem::replace(next, *next + line.len()), line))
+        })
 }

@@ -20,8 +20,15 @@ pub struct ConfigArg {
 impl ConfigArg {
     pub fn load(&self) -> Result<Loaded, Failure> {
         source::load(self.config.as_ref()).map_err(|error| {
-            let exit = if error.is_users_fault() { Exit::Invalid } else { Exit::Failed };
-            Failure { findings: vec![error.error()], exit }
+            let exit = if error.is_users_fault() {
+                Exit::Invalid
+            } else {
+                Exit::Failed
+            };
+            Failure {
+                findings: vec![error.error()],
+                exit,
+            }
         })
     }
 }
@@ -48,6 +55,13 @@ impl InstanceArgs {
                 Err(unknown) => findings.push(unknown.error()),
             }
         }
-        if findings.is_empty() { Ok(types) } else { Err(Failure { findings, exit: Exit::Invalid }) }
+        if findings.is_empty() {
+            Ok(types)
+        } else {
+            Err(Failure {
+                findings,
+                exit: Exit::Invalid,
+            })
+        }
     }
 }

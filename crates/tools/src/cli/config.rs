@@ -24,11 +24,18 @@ struct InForce {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        self.format.show(self.config.load().map(|Loaded { config, source, warnings, .. }| InForce {
-            source,
-            config,
-            findings: warnings,
-        }))
+        self.format.show(self.config.load().map(
+            |Loaded {
+                 config,
+                 source,
+                 warnings,
+                 ..
+             }| InForce {
+                source,
+                config,
+                findings: warnings,
+            },
+        ))
     }
 }
 

@@ -29,13 +29,23 @@ impl Command {
 impl Report for Explanation {
     fn describe(&self, page: &mut Page) {
         match (self.verdict, self.stopped_at) {
-            (_, Some(Stage::Registered)) => {
-                page.line(RED.bold(), "failed: the node is not registered with its cluster, or cannot reach it")
-            }
-            (_, Some(Stage::Ready)) => page.line(RED.bold(), "failed: Kubernetes does not see the node as Ready"),
-            (_, Some(stage)) => page.line(RED.bold(), format_args!("failed: the boot stopped at {stage}")),
+            (_, Some(Stage::Registered)) => page.line(
+                RED.bold(),
+                "failed: the node is not registered with its cluster, or cannot reach it",
+            ),
+            (_, Some(Stage::Ready)) => page.line(
+                RED.bold(),
+                "failed: Kubernetes does not see the node as Ready",
+            ),
+            (_, Some(stage)) => page.line(
+                RED.bold(),
+                format_args!("failed: the boot stopped at {stage}"),
+            ),
             (Verdict::Healthy, None) => page.line(GREEN.bold(), "healthy: the node registered"),
-            (_, None) => page.line(YELLOW.bold(), "unknown: these logs prove neither a join nor a failure"),
+            (_, None) => page.line(
+                YELLOW.bold(),
+                "unknown: these logs prove neither a join nor a failure",
+            ),
         };
         let rows = self.chain.iter().map(|&StageState { stage, state }| {
             let (style, word) = match state {
@@ -54,17 +64,28 @@ impl Report for Explanation {
         });
         page.gap().table(rows);
 
-        let (causes, rest) = self.findings.split_at(self.findings.partition_point(|found| found.role == Role::Cause));
+        let (causes, rest) = self.findings.split_at(
+            self.findings
+                .partition_point(|found| found.role == Role::Cause),
+        );
         for cause in causes {
             diagnosis::describe(&cause.diagnosis, page);
         }
         page.gap();
         for Explained { diagnosis, role } in rest {
-            let label = if *role == Role::Harmless { "harmless" } else { "consequence" };
-            page.put(DIM, format_args!("{label}[{}]: ", diagnosis.rule)).line(PLAIN, &diagnosis.finding.message);
+            let label = if *role == Role::Harmless {
+                "harmless"
+            } else {
+                "consequence"
+            };
+            page.put(DIM, format_args!("{label}[{}]: ", diagnosis.rule))
+                .line(PLAIN, &diagnosis.finding.message);
         }
         if self.verdict == Verdict::Unknown && causes.is_empty() {
-            page.gap().line(PLAIN, "To tell, give kubelet's log from `journalctl -b`, or `kubectl describe node`.");
+            page.gap().line(
+                PLAIN,
+                "To tell, give kubelet's log from `journalctl -b`, or `kubectl describe node`.",
+            );
         }
     }
 

@@ -31,11 +31,21 @@ pub struct Command {
     #[arg(long)]
     strict: bool,
     /// Leave out this rule's findings; may be repeated
-    #[arg(long, value_name = "RULE", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "RULE",
+        value_delimiter = ',',
+        hide_possible_values = true
+    )]
     #[arg(value_parser = PossibleValuesParser::new(rules::ALL.iter().map(|rule| rule.name)))]
     ignore: Vec<String>,
     /// How to print the findings
-    #[arg(long = "format", value_name = "FORMAT", default_value = "text", conflicts_with = "json")]
+    #[arg(
+        long = "format",
+        value_name = "FORMAT",
+        default_value = "text",
+        conflicts_with = "json"
+    )]
     style: Style,
     #[command(flatten)]
     format: Format,
@@ -53,13 +63,27 @@ enum Style {
 
 impl Command {
     pub fn run(&self) -> Exit {
-        let Self { fragment, baked, strict, .. } = *self;
-        let format = Format { json: self.format.json || self.style == Style::Json };
+        let Self {
+            fragment,
+            baked,
+            strict,
+            ..
+        } = *self;
+        let format = Format {
+            json: self.format.json || self.style == Style::Json,
+        };
         let linted = self.instances.types().map(|instance_types| {
             let ignore = self.ignore.clone();
             Linted::of(
                 &self.files,
-                &Options { fragment, baked, strict, ignore, instance_types, ena: self.instances.ena },
+                &Options {
+                    fragment,
+                    baked,
+                    strict,
+                    ignore,
+                    instance_types,
+                    ena: self.instances.ena,
+                },
             )
         });
         match linted {
@@ -73,21 +97,36 @@ impl Command {
 }
 
 fn summary(linted: &Linted) -> String {
-    let [errors, warnings] =
-        [Severity::Error, Severity::Warning].map(|severity| count(linted.count(severity), &severity.to_string()));
+    let [errors, warnings] = [Severity::Error, Severity::Warning]
+        .map(|severity| count(linted.count(severity), &severity.to_string()));
     format!("{errors} and {warnings} in {}", count(linted.files, "file"))
 }
 
 /// One workflow command for each finding. The escapes keep a user's text from starting another.
 fn annotations(linted: &Linted) -> String {
     let mut text = String::new();
-    for (Diagnosis { rule, finding, effect, .. }, path) in linted.findings.iter().zip(&linted.paths) {
-        let level = if finding.severity == Severity::Note { "notice".to_owned() } else { finding.severity.to_string() };
+    for (
+        Diagnosis {
+            rule,
+            finding,
+            effect,
+            ..
+        },
+        path,
+    ) in linted.findings.iter().zip(&linted.paths)
+    {
+        let level = if finding.severity == Severity::Note {
+            "notice".to_owned()
+        } else {
+            finding.severity.to_string()
+        };
         let path = path.as_deref().map(printable);
         let mut properties = String::new();
         let mut message = finding.message.clone();
         if let Some(path) = &path {
-            let file = escaped(path.trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
+            let file = escaped(path.trim_start_matches("./"))
+                .replace(':', "%3A")
+                .replace(',', "%2C");
             let _ = write!(properties, "file={file},");
         }
         // The lines of decoded text are not the file's.
@@ -96,14 +135,22 @@ fn annotations(linted: &Linted) -> String {
         } else if let Some(Mark { line, column }) = finding.mark {
             let _ = write!(properties, "line={line},col={column},");
         }
-        let message = escaped(&format!("{message}\neffect: {effect}\nfix: {}", finding.fix));
-        let _ = writeln!(text, "::{level} {properties}title=prejoin {rule}::{message}");
+        let message = escaped(&format!(
+            "{message}\neffect: {effect}\nfix: {}",
+            finding.fix
+        ));
+        let _ = writeln!(
+            text,
+            "::{level} {properties}title=prejoin {rule}::{message}"
+        );
     }
     text + &summary(linted) + "\n"
 }
 
 fn escaped(text: &str) -> String {
-    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+    text.replace('%', "%25")
+        .replace('\r', "%0D")
+        .replace('\n', "%0A")
 }
 
 impl Report for Linted {

@@ -69,23 +69,37 @@ impl Format {
             let mut trouble = Page::default();
             report.describe(&mut results);
             for finding in report.findings() {
-                let page = if finding.severity == Severity::Note { &mut results } else { &mut trouble };
+                let page = if finding.severity == Severity::Note {
+                    &mut results
+                } else {
+                    &mut trouble
+                };
                 page.gap().finding(finding);
             }
             let printed = print(results.as_str());
             trouble.complain();
             printed
         };
-        if printed == Exit::Done { report.exit() } else { printed }
+        if printed == Exit::Done {
+            report.exit()
+        } else {
+            printed
+        }
     }
 }
 
 pub fn print_json(value: &impl Serialize) -> Exit {
     let mut json = String::new();
-    for c in serde_json::to_string_pretty(value).expect("reports have only string keys").chars() {
+    for c in serde_json::to_string_pretty(value)
+        .expect("reports have only string keys")
+        .chars()
+    {
         // JSON lets a string hold some of these as they are. A line end is always between values.
-        let _ =
-            if drives_terminal(c) && c != '\n' { write!(json, "\\u{:04x}", u32::from(c)) } else { json.write_char(c) };
+        let _ = if drives_terminal(c) && c != '\n' {
+            write!(json, "\\u{:04x}", u32::from(c))
+        } else {
+            json.write_char(c)
+        };
     }
     print(&(json + "\n"))
 }
@@ -93,10 +107,23 @@ pub fn print_json(value: &impl Serialize) -> Exit {
 /// A reader that has left, or a terminal that has hung up, does not change how the work went.
 pub fn print(text: &str) -> Exit {
     let mut stdout = anstream::stdout();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe && Errno::from_io_error(&cause) != Some(Errno::IO) => {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
+        Err(cause)
+            if cause.kind() != io::ErrorKind::BrokenPipe
+                && Errno::from_io_error(&cause) != Some(Errno::IO) =>
+        {
             Page::default()
-                .finding(&FileError { verb: "write", path: "standard output".into(), cause }.error())
+                .finding(
+                    &FileError {
+                        verb: "write",
+                        path: "standard output".into(),
+                        cause,
+                    }
+                    .error(),
+                )
                 .complain();
             Exit::Failed
         }
@@ -127,6 +154,9 @@ impl Report for Failure {
 
 impl From<Finding> for Failure {
     fn from(finding: Finding) -> Self {
-        Self { findings: vec![finding], exit: Exit::Failed }
+        Self {
+            findings: vec![finding],
+            exit: Exit::Failed,
+        }
     }
 }

@@ -38,7 +38,11 @@ pub fn style_of(severity: Severity) -> Style {
 
 impl Page {
     pub fn put(&mut self, style: Style, text: impl Display) -> &mut Self {
-        let _ = write!(self.text, "{style}{}{style:#}", printable(&text.to_string()));
+        let _ = write!(
+            self.text,
+            "{style}{}{style:#}",
+            printable(&text.to_string())
+        );
         self
     }
 
@@ -67,8 +71,13 @@ impl Page {
         }
         for row in rows {
             for (column, (style, text)) in row.iter().enumerate() {
-                let padding = if column + 1 < row.len() { widths[column] } else { 0 };
-                self.put(PLAIN, "  ").put(*style, format_args!("{text:padding$}"));
+                let padding = if column + 1 < row.len() {
+                    widths[column]
+                } else {
+                    0
+                };
+                self.put(PLAIN, "  ")
+                    .put(*style, format_args!("{text:padding$}"));
             }
             self.text.push('\n');
         }
@@ -77,7 +86,8 @@ impl Page {
 
     pub fn finding(&mut self, finding: &Finding) -> &mut Self {
         let severity = finding.severity.to_string();
-        self.put(style_of(finding.severity), &severity).put(PLAIN, ": ");
+        self.put(style_of(finding.severity), &severity)
+            .put(PLAIN, ": ");
         self.paragraph(PLAIN, &finding.message, severity.len() + 2);
         if let Some(place) = finding.place() {
             self.line(PLAIN, format_args!("  at: {place}"));
@@ -92,7 +102,11 @@ impl Page {
     }
 
     /// A heading with its table, unless that is empty.
-    pub fn section(&mut self, heading: &str, rows: impl IntoIterator<Item = Vec<Cell>>) -> &mut Self {
+    pub fn section(
+        &mut self,
+        heading: &str,
+        rows: impl IntoIterator<Item = Vec<Cell>>,
+    ) -> &mut Self {
         let mut rows = rows.into_iter().peekable();
         if rows.peek().is_some() {
             self.line(BOLD, heading).table(rows).gap();
@@ -106,9 +120,12 @@ impl Page {
 
     /// Ends a line that already has `indent` columns. On a terminal, further lines are indented to match.
     pub fn paragraph(&mut self, style: Style, text: &str, indent: usize) -> &mut Self {
-        let Some(width) = wrap::terminal_width() else { return self.line(style, text) };
+        let Some(width) = wrap::terminal_width() else {
+            return self.line(style, text);
+        };
         for (number, line) in wrap::lines(text, indent, width).iter().enumerate() {
-            self.put(PLAIN, " ".repeat(if number == 0 { 0 } else { indent })).line(style, line);
+            self.put(PLAIN, " ".repeat(if number == 0 { 0 } else { indent }))
+                .line(style, line);
         }
         self
     }

@@ -6,7 +6,8 @@ use std::io::{IsTerminal, stderr, stdout};
 const WIDEST: usize = 110;
 
 pub fn terminal_width() -> Option<usize> {
-    let (columns, _) = terminal_size::terminal_size_of(stdout()).filter(|_| stderr().is_terminal())?;
+    let (columns, _) =
+        terminal_size::terminal_size_of(stdout()).filter(|_| stderr().is_terminal())?;
     Some(usize::from(columns.0).min(WIDEST))
 }
 
@@ -20,7 +21,9 @@ pub fn lines(text: &str, indent: usize, width: usize) -> Vec<String> {
     let mut lines = Vec::<String>::new();
     for word in words {
         match lines.last_mut() {
-            Some(line) if indent + line.chars().count() + 1 + word.chars().count() <= width => line.extend([" ", word]),
+            Some(line) if indent + line.chars().count() + 1 + word.chars().count() <= width => {
+                line.extend([" ", word])
+            }
             _ => lines.push(word.to_owned()),
         }
     }
@@ -29,6 +32,19 @@ pub fn lines(text: &str, indent: usize, width: usize) -> Vec<String> {
 
 #[test]
 fn words_and_commands_are_never_broken() {
-    let wrapped = lines("bring it up with `ip link set ens5 up`, and run prejoin again", 5, 20);
-    assert_eq!(wrapped, ["bring it up", "with", "`ip link set ens5 up`,", "and run prejoin", "again"]);
+    let wrapped = lines(
+        "bring it up with `ip link set ens5 up`, and run prejoin again",
+        5,
+        20,
+    );
+    assert_eq!(
+        wrapped,
+        [
+            "bring it up",
+            "with",
+            "`ip link set ens5 up`,",
+            "and run prejoin",
+            "again"
+        ]
+    );
 }

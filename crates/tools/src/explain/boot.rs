@@ -78,7 +78,9 @@ pub struct LogLine {
 
 impl Boot {
     pub fn state(&self, stage: Stage) -> State {
-        self.progress.get(&stage).map_or(State::NotSeen, |progress| progress.state)
+        self.progress
+            .get(&stage)
+            .map_or(State::NotSeen, |progress| progress.state)
     }
 
     pub fn is_done(&self, stage: Stage) -> bool {
@@ -91,22 +93,34 @@ impl Boot {
 
     /// Whether the node boots through nodeadm, and not AL2's bootstrap.sh.
     pub fn has_nodeadm(&self) -> bool {
-        [Stage::Config, Stage::Run].iter().any(|stage| self.progress.contains_key(stage))
+        [Stage::Config, Stage::Run]
+            .iter()
+            .any(|stage| self.progress.contains_key(stage))
     }
 
     /// Whether `stage` succeeded, and `line` is not known to be later than that.
     pub fn is_done_since(&self, stage: Stage, line: &LogLine) -> bool {
-        self.is_done(stage) && !self.progress[&stage].line.as_ref().is_some_and(|done| line.is_after(done))
+        self.is_done(stage)
+            && !self.progress[&stage]
+                .line
+                .as_ref()
+                .is_some_and(|done| line.is_after(done))
     }
 
     /// The line that shows that `stage` succeeded.
     pub fn done_line(&self, stage: Stage) -> Option<&LogLine> {
-        self.progress.get(&stage).filter(|progress| progress.state == State::Done)?.line.as_ref()
+        self.progress
+            .get(&stage)
+            .filter(|progress| progress.state == State::Done)?
+            .line
+            .as_ref()
     }
 
     /// The time to `line` from the first of `stages` that is known to have succeeded before it.
     pub fn time_from(&self, stages: &[Stage], line: &LogLine) -> Option<Duration> {
-        stages.iter().find_map(|stage| elapsed(self.done_line(*stage)?.time, line.time))
+        stages
+            .iter()
+            .find_map(|stage| elapsed(self.done_line(*stage)?.time, line.time))
     }
 
     /// The time from `line` to the end of the logs.
@@ -133,7 +147,11 @@ impl Boot {
 
     /// Two Nodes with no name cannot be told to be the same.
     pub fn add_node(&mut self, name: String) {
-        if self.node.as_ref().is_some_and(|known| *known != name || name.is_empty()) {
+        if self
+            .node
+            .as_ref()
+            .is_some_and(|known| *known != name || name.is_empty())
+        {
             self.has_several_nodes = true;
         }
         self.node = Some(name);
@@ -142,12 +160,20 @@ impl Boot {
     /// Adds what another log of the same boot shows.
     pub fn merge(&mut self, other: Self) {
         for (stage, progress) in other.progress {
-            if self.progress.get(&stage).is_none_or(|known| progress.supersedes(known)) {
+            if self
+                .progress
+                .get(&stage)
+                .is_none_or(|known| progress.supersedes(known))
+            {
                 self.progress.insert(stage, progress);
             }
         }
         for (rule, seen) in other.occurrences {
-            if self.occurrences.get(rule).is_none_or(|known| seen.last.is_after(&known.last)) {
+            if self
+                .occurrences
+                .get(rule)
+                .is_none_or(|known| seen.last.is_after(&known.last))
+            {
                 self.occurrences.insert(rule, seen);
             }
         }
@@ -162,7 +188,11 @@ impl Boot {
 }
 
 pub fn later(known: Option<Time>, other: Option<Time>) -> Option<Time> {
-    if known.is_none() || elapsed(known, other).is_some() { other } else { known }
+    if known.is_none() || elapsed(known, other).is_some() {
+        other
+    } else {
+        known
+    }
 }
 
 /// A pager ends a line that is wider than the screen with `>`.
@@ -173,7 +203,9 @@ pub fn is_cut_by_pager(message: &str) -> bool {
 impl StageProgress {
     fn supersedes(&self, known: &Self) -> bool {
         match (&self.line, &known.line) {
-            (Some(this), Some(that)) if this.is_after(that) || that.is_after(this) => this.is_after(that),
+            (Some(this), Some(that)) if this.is_after(that) || that.is_after(this) => {
+                this.is_after(that)
+            }
             // With no clock in common, an end is later than a start.
             _ => known.state == State::Running,
         }
@@ -210,7 +242,8 @@ impl Occurrences {
 
     /// The mean time from one such line to the next.
     pub fn interval(&self) -> Duration {
-        Duration::from_secs(self.lasted().as_secs() / self.count.saturating_sub(1).max(1)).min(SILENCE)
+        Duration::from_secs(self.lasted().as_secs() / self.count.saturating_sub(1).max(1))
+            .min(SILENCE)
     }
 
     /// How long its own log goes on without such a line.
@@ -229,7 +262,9 @@ impl LogLine {
         if self.file == other.file {
             return self.order > other.order;
         }
-        self.time.zip(other.time).is_some_and(|(this, that)| this.is_after(that))
+        self.time
+            .zip(other.time)
+            .is_some_and(|(this, that)| this.is_after(that))
     }
 
     pub fn has(&self, words: &str) -> bool {
@@ -261,15 +296,28 @@ impl LogLine {
         let quoted = [r#""error": ""#, r#""error":""#, r#"err=""#, r#" error=""#]
             .iter()
             .find_map(|start| shown.split_once(start));
-        let Some((_, rest)) = quoted else { return shown };
-        let end = rest.match_indices('"').map(|(at, _)| at).find(|at| !rest[..*at].ends_with('\\'));
+        let Some((_, rest)) = quoted else {
+            return shown;
+        };
+        let end = rest
+            .match_indices('"')
+            .map(|(at, _)| at)
+            .find(|at| !rest[..*at].ends_with('\\'));
         // kubelet follows an error in its config with a dump of the config's type.
-        let error = rest[..end.unwrap_or(rest.len())].split(", path: &").next().unwrap_or_default();
+        let error = rest[..end.unwrap_or(rest.len())]
+            .split(", path: &")
+            .next()
+            .unwrap_or_default();
         redact::shortened(&error.replace(r#"\""#, "\""))
     }
 
     pub fn excerpt(&self) -> Excerpt {
-        Excerpt { file: printable(&self.file), line: self.number, text: redact::shortened(&self.shown()), focus: 0..0 }
+        Excerpt {
+            file: printable(&self.file),
+            line: self.number,
+            text: redact::shortened(&self.shown()),
+            focus: 0..0,
+        }
     }
 }
 

@@ -72,7 +72,9 @@ impl SavedLogs {
         let start = self.boots.iter().map(|log| log.start).fold(None, later);
         let mut boot = Boot::default();
         for log in self.boots.drain(..) {
-            let has_ended_before = start.zip(log.end).is_some_and(|(start, end)| start.is_after(end));
+            let has_ended_before = start
+                .zip(log.end)
+                .is_some_and(|(start, end)| start.is_after(end));
             // nodeadm's boot hook ends before nodeadm-config starts.
             let is_of_the_boot_hook = log.progress.is_empty() && log.saw(&HELPER_FAILED);
             if !has_ended_before || is_of_the_boot_hook {
@@ -114,12 +116,19 @@ impl Bundle {
         input.by_ref().take(TAR_BLOCK).read_to_end(&mut start)?;
         let is_tar = start.get(TAR_MAGIC) == Some(b"ustar") && start.contains(&0);
         let input = Cursor::new(start).chain(input);
-        if is_tar { self.read_tar(name, input) } else { Ok(self.read_log(name, input)?) }
+        if is_tar {
+            self.read_tar(name, input)
+        } else {
+            Ok(self.read_log(name, input)?)
+        }
     }
 
     fn read_tar(&mut self, name: &str, input: impl Read) -> Result<(), BundleError> {
         let allowance = Cell::new(MOST_HEADER_BYTES);
-        let mut archive = tar::Archive::new(LimitedReader { input, allowance: &allowance });
+        let mut archive = tar::Archive::new(LimitedReader {
+            input,
+            allowance: &allowance,
+        });
         let mut unpacked = 0;
         for member in archive.entries()? {
             let mut member = member.map_err(BundleError::Damaged)?;
@@ -133,7 +142,8 @@ impl Bundle {
             let path = member.path()?.into_owned();
             let path = path.strip_prefix(".").unwrap_or(&path);
             if member.header().entry_type().is_file() && self.wants(path)? {
-                self.read_log(&format!("{name}:{}", path.display()), &mut member).map_err(BundleError::Damaged)?;
+                self.read_log(&format!("{name}:{}", path.display()), &mut member)
+                    .map_err(BundleError::Damaged)?;
             }
             // What is left of this member must not count against the headers of the next.
             io::copy(&mut member, &mut io::sink()).map_err(BundleError::Damaged)?;
@@ -144,8 +154,15 @@ impl Bundle {
 
     /// No link is followed out of the bundle.
     fn read_directory(&mut self, directory: &Path) -> Result<(), BundleError> {
-        for entry in WalkDir::new(directory).max_depth(DEEPEST).sort_by_file_name() {
-            let entry = entry.map_err(|error| error.into_io_error().expect("only a followed link makes a loop"))?;
+        for entry in WalkDir::new(directory)
+            .max_depth(DEEPEST)
+            .sort_by_file_name()
+        {
+            let entry = entry.map_err(|error| {
+                error
+                    .into_io_error()
+                    .expect("only a followed link makes a loop")
+            })?;
             self.count_member()?;
             if entry.file_type().is_file() && self.wants(entry.path())? {
                 self.read_log(&entry.path().to_string_lossy(), File::open(entry.path())?)?;
@@ -163,13 +180,25 @@ impl Bundle {
 
     fn count_member(&mut self) -> Result<(), BundleError> {
         self.members += 1;
-        if self.members > MOST_MEMBERS { Err(BundleError::TooManyMembers) } else { Ok(()) }
+        if self.members > MOST_MEMBERS {
+            Err(BundleError::TooManyMembers)
+        } else {
+            Ok(())
+        }
     }
 
     fn wants(&mut self, path: &Path) -> Result<bool, BundleError> {
         // Pods' logs are further down in var_log, under names that anyone may choose.
-        let is_of_a_pod = path.ancestors().skip(2).any(|directory| directory.ends_with("var_log"));
-        let Some(log) = LOGS.split(' ').find(|log| !is_of_a_pod && path.ends_with(log)) else { return Ok(false) };
+        let is_of_a_pod = path
+            .ancestors()
+            .skip(2)
+            .any(|directory| directory.ends_with("var_log"));
+        let Some(log) = LOGS
+            .split(' ')
+            .find(|log| !is_of_a_pod && path.ends_with(log))
+        else {
+            return Ok(false);
+        };
         if !self.found.insert(log) {
             return Err(BundleError::SeveralNodes(log));
         }
@@ -177,7 +206,11 @@ impl Bundle {
     }
 
     fn has_logs(&self) -> Result<(), BundleError> {
-        if self.found.is_empty() { Err(BundleError::NoLogs) } else { Ok(()) }
+        if self.found.is_empty() {
+            Err(BundleError::NoLogs)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -195,12 +228,18 @@ impl<R: Read> Read for LimitedReader<'_, R> {
 impl BundleError {
     fn at(self, path: &Path) -> Finding {
         let fix = match self {
-            Self::Io(cause) if cause.raw_os_error().is_some() => return FileError::of("read", path)(cause).error(),
+            Self::Io(cause) if cause.raw_os_error().is_some() => {
+                return FileError::of("read", path)(cause).error();
+            }
             Self::Io(_) => "give a log as text or gzip, or a bundle as tar, tar.gz or a directory",
             Self::Damaged(_) => "copy the bundle from the node again",
             Self::SeveralNodes(_) => "give the bundle of one node at a time",
-            Self::NoLogs => "give the collector's eks_*.tar.gz or the directory that it unpacks to, or name each log",
-            Self::TooManyMembers | Self::TooLarge => "name the logs themselves, such as kubelet/kubelet.log",
+            Self::NoLogs => {
+                "give the collector's eks_*.tar.gz or the directory that it unpacks to, or name each log"
+            }
+            Self::TooManyMembers | Self::TooLarge => {
+                "name the logs themselves, such as kubelet/kubelet.log"
+            }
         };
         Finding::error(format!("cannot read {}: {self}", path.display()), fix)
     }

@@ -75,15 +75,27 @@ pub const USUAL: Cause = Cause {
 };
 
 pub const fn error(name: &'static str, effect: &'static str) -> DiagnosticRule {
-    DiagnosticRule { name, severity: Severity::Error, effect }
+    DiagnosticRule {
+        name,
+        severity: Severity::Error,
+        effect,
+    }
 }
 
 pub const fn warning(name: &'static str, effect: &'static str) -> DiagnosticRule {
-    DiagnosticRule { name, severity: Severity::Warning, effect }
+    DiagnosticRule {
+        name,
+        severity: Severity::Warning,
+        effect,
+    }
 }
 
 pub const fn note(name: &'static str, effect: &'static str) -> DiagnosticRule {
-    DiagnosticRule { name, severity: Severity::Note, effect }
+    DiagnosticRule {
+        name,
+        severity: Severity::Note,
+        effect,
+    }
 }
 
 /// Whether the episode has lasted, and still does.
@@ -107,7 +119,13 @@ impl Cause {
 
 impl Assessment {
     pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { message: message.into(), fix: fix.into(), grade: Grade::Usual, stage: None, also: Vec::new() }
+        Self {
+            message: message.into(),
+            fix: fix.into(),
+            grade: Grade::Usual,
+            stage: None,
+            also: Vec::new(),
+        }
     }
 
     pub fn harmless(message: &str) -> Self {
@@ -119,7 +137,11 @@ impl Assessment {
     }
 
     pub fn consequence_if(self, is_explained: bool) -> Self {
-        if is_explained { self.graded(Grade::Consequence) } else { self }
+        if is_explained {
+            self.graded(Grade::Consequence)
+        } else {
+            self
+        }
     }
 
     /// For a fault that has not lasted long enough to be a failure.
@@ -144,6 +166,7 @@ impl Boot {
 
     /// Whether `cause` was seen, and last after `line`.
     pub fn saw_after(&self, cause: &Cause, line: &LogLine) -> bool {
-        self.occurrences_of(cause).is_some_and(|seen| seen.last.is_after(line))
+        self.occurrences_of(cause)
+            .is_some_and(|seen| seen.last.is_after(line))
     }
 }

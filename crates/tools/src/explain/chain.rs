@@ -45,16 +45,66 @@ const SCRIPT: &[LogSource] = &[LogSource::Script];
 const KUBELET: &[LogSource] = &[LogSource::Kubelet];
 
 pub const MILESTONES: &[Milestone] = &[
-    Milestone::new(NODEADM, "Ensuring daemon is running", Stage::Run, State::Running),
-    Milestone::new(NODEADM, r#"Daemon is running {"name": "kubelet"}"#, Stage::Kubelet, State::Done),
-    Milestone::new(SCRIPT, "running 'modules:final'", Stage::Scripts, State::Running),
-    Milestone::new(SCRIPT, "Failed to run module scripts", Stage::Scripts, State::Failed),
-    Milestone::new(SCRIPT, "Exited with error on line", Stage::Scripts, State::Failed),
-    Milestone::new(SCRIPT, ". Datasource DataSource", Stage::Scripts, State::Done),
-    Milestone::new(SCRIPT, "Job for kubelet.service failed", Stage::Kubelet, State::Failed),
-    Milestone::new(KUBELET, "Attempting to register node", Stage::Kubelet, State::Done),
-    Milestone::new(KUBELET, "Successfully registered node", Stage::Registered, State::Done),
-    Milestone::new(KUBELET, "as it just became ready", Stage::Ready, State::Done),
+    Milestone::new(
+        NODEADM,
+        "Ensuring daemon is running",
+        Stage::Run,
+        State::Running,
+    ),
+    Milestone::new(
+        NODEADM,
+        r#"Daemon is running {"name": "kubelet"}"#,
+        Stage::Kubelet,
+        State::Done,
+    ),
+    Milestone::new(
+        SCRIPT,
+        "running 'modules:final'",
+        Stage::Scripts,
+        State::Running,
+    ),
+    Milestone::new(
+        SCRIPT,
+        "Failed to run module scripts",
+        Stage::Scripts,
+        State::Failed,
+    ),
+    Milestone::new(
+        SCRIPT,
+        "Exited with error on line",
+        Stage::Scripts,
+        State::Failed,
+    ),
+    Milestone::new(
+        SCRIPT,
+        ". Datasource DataSource",
+        Stage::Scripts,
+        State::Done,
+    ),
+    Milestone::new(
+        SCRIPT,
+        "Job for kubelet.service failed",
+        Stage::Kubelet,
+        State::Failed,
+    ),
+    Milestone::new(
+        KUBELET,
+        "Attempting to register node",
+        Stage::Kubelet,
+        State::Done,
+    ),
+    Milestone::new(
+        KUBELET,
+        "Successfully registered node",
+        Stage::Registered,
+        State::Done,
+    ),
+    Milestone::new(
+        KUBELET,
+        "as it just became ready",
+        Stage::Ready,
+        State::Done,
+    ),
     Milestone::new(KUBELET, r#"event="NodeReady""#, Stage::Ready, State::Done),
 ];
 
@@ -69,13 +119,19 @@ pub const UNITS: &[(&str, Stage)] = &[
     ("EKS Nodeadm Config", Stage::Config),
     ("cloud-init.service", Stage::Boothooks),
     ("cloud-init-network.service", Stage::Boothooks),
-    ("Initial cloud-init job (metadata service crawler)", Stage::Boothooks),
+    (
+        "Initial cloud-init job (metadata service crawler)",
+        Stage::Boothooks,
+    ),
     ("Cloud-init: Network Stage", Stage::Boothooks),
     ("cloud-final.service", Stage::Scripts),
     ("Execute cloud user/final scripts", Stage::Scripts),
     ("Cloud-init: Final Stage", Stage::Scripts),
     ("prejoin.service", Stage::Gate),
-    ("Prepare network interfaces before the node joins", Stage::Gate),
+    (
+        "Prepare network interfaces before the node joins",
+        Stage::Gate,
+    ),
     // Nodes that run release 0.1.0 have this description.
     ("Prepare network cards before the node joins", Stage::Gate),
     ("nodeadm-run.service", Stage::Run),
@@ -86,8 +142,18 @@ pub const UNITS: &[(&str, Stage)] = &[
 ];
 
 impl Milestone {
-    const fn new(sources: &'static [LogSource], words: &'static str, stage: Stage, reached: State) -> Self {
-        Self { sources, words, stage, state: reached }
+    const fn new(
+        sources: &'static [LogSource],
+        words: &'static str,
+        stage: Stage,
+        reached: State,
+    ) -> Self {
+        Self {
+            sources,
+            words,
+            stage,
+            state: reached,
+        }
     }
 }
 
@@ -104,16 +170,25 @@ impl Stage {
     ];
 
     pub fn unit(self) -> Option<&'static str> {
-        UNITS.iter().find(|(_, stage)| *stage == self).map(|(unit, _)| *unit)
+        UNITS
+            .iter()
+            .find(|(_, stage)| *stage == self)
+            .map(|(unit, _)| *unit)
     }
 }
 
 /// What a message of systemd's says of the unit that it names.
 pub fn state_in(message: &str) -> Option<State> {
     // The console has `[  OK  ]` or the like in front.
-    let message =
-        message.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(message, |(_, rest)| rest).trim_start();
-    if message.starts_with("Starting ") || message.contains(" running for ") || message.contains("/start running (") {
+    let message = message
+        .strip_prefix('[')
+        .and_then(|rest| rest.split_once("] "))
+        .map_or(message, |(_, rest)| rest)
+        .trim_start();
+    if message.starts_with("Starting ")
+        || message.contains(" running for ")
+        || message.contains("/start running (")
+    {
         Some(State::Running)
     } else if message.starts_with("Finished ") || message.starts_with("Started ") {
         Some(State::Done)

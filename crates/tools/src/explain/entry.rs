@@ -43,14 +43,26 @@ impl<'a> LogEntry<'a> {
             named = take_source(after_host);
         }
         let (source, message) = named.unwrap_or((LogSource::Unnamed, rest));
-        Self::new(time.or_else(|| Time::in_message(message.trim_start())), source, message)
+        Self::new(
+            time.or_else(|| Time::in_message(message.trim_start())),
+            source,
+            message,
+        )
     }
 
     pub fn new(time: Option<Time>, source: LogSource, message: &'a str) -> Self {
         // On the console, and from nodeadm-run's drop-in, prejoin's words carry its name themselves.
         match message.strip_prefix("prejoin: ") {
-            Some(message) if source != LogSource::Auditor => Self { time, source: LogSource::Prejoin, message },
-            _ => Self { time, source, message },
+            Some(message) if source != LogSource::Auditor => Self {
+                time,
+                source: LogSource::Prejoin,
+                message,
+            },
+            _ => Self {
+                time,
+                source,
+                message,
+            },
         }
     }
 

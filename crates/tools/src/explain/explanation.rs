@@ -5,8 +5,11 @@ use serde::Serialize;
 use super::chain::{Stage, State};
 use prejoin_core::finding::{Diagnosis, DiagnosticRule, Finding, Severity};
 
-pub const UNREADABLE: DiagnosticRule =
-    DiagnosticRule { name: "unreadable", severity: Severity::Error, effect: "evidence may be missing" };
+pub const UNREADABLE: DiagnosticRule = DiagnosticRule {
+    name: "unreadable",
+    severity: Severity::Error,
+    effect: "evidence may be missing",
+};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,8 +58,16 @@ impl Explanation {
     pub(super) fn add_unread(&mut self, errors: &[Finding]) {
         for error in errors {
             let diagnosis = Diagnosis::new(&UNREADABLE, &error.message, &error.fix);
-            let place = self.findings.partition_point(|found| found.diagnosis.finding.is_error());
-            self.findings.insert(place, Explained { diagnosis, role: Role::Cause });
+            let place = self
+                .findings
+                .partition_point(|found| found.diagnosis.finding.is_error());
+            self.findings.insert(
+                place,
+                Explained {
+                    diagnosis,
+                    role: Role::Cause,
+                },
+            );
             if self.verdict == Verdict::Healthy {
                 self.verdict = Verdict::Unknown;
             }

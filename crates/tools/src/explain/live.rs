@@ -27,18 +27,31 @@ pub struct LiveEvidence {
 
 impl LiveEvidence {
     pub fn explain(self) -> Explanation {
-        let mut boot = Boot { is_released: self.is_released, ..Boot::default() };
+        let mut boot = Boot {
+            is_released: self.is_released,
+            ..Boot::default()
+        };
         for log in self.logs {
             boot.merge(log.finish());
         }
-        boot.end = SystemTime::now().duration_since(UNIX_EPOCH).ok().map(|now| Time::epoch(now.as_secs()));
+        boot.end = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .ok()
+            .map(|now| Time::epoch(now.as_secs()));
         if self.unread.is_empty() {
             boot.close();
         }
         boot.gate = self.gate;
         for (stage, state) in self.units {
             if boot.state(stage) != state {
-                boot.progress.insert(stage, StageProgress { state, line: None, waited: Duration::ZERO });
+                boot.progress.insert(
+                    stage,
+                    StageProgress {
+                        state,
+                        line: None,
+                        waited: Duration::ZERO,
+                    },
+                );
             }
         }
         let mut explanation = judge::judge(&boot);
@@ -46,7 +59,13 @@ impl LiveEvidence {
         if explanation.stopped_at.is_some() && boot.has_nodeadm() && !self.user_data.is_empty() {
             let faults = lint::check_delivered(SAVED_USER_DATA, self.user_data);
             let errors = faults.into_iter().filter(|found| found.finding.is_error());
-            explanation.findings.splice(1..1, errors.map(|diagnosis| Explained { diagnosis, role: Role::Cause }));
+            explanation.findings.splice(
+                1..1,
+                errors.map(|diagnosis| Explained {
+                    diagnosis,
+                    role: Role::Cause,
+                }),
+            );
         }
         explanation.add_unread(&self.unread);
         explanation

@@ -56,18 +56,31 @@ enum JournalMessage {
 
 impl Log {
     pub fn new(name: &str) -> Self {
-        Self { scan: Scan::new(name), line_number: 0, open_object: String::new(), boot_id: String::new() }
+        Self {
+            scan: Scan::new(name),
+            line_number: 0,
+            open_object: String::new(),
+            boot_id: String::new(),
+        }
     }
 
     pub fn read_file(&mut self, path: &Path) -> Result<(), FileError> {
-        File::open(path).and_then(|file| self.read(file)).map_err(FileError::of("read", path))
+        File::open(path)
+            .and_then(|file| self.read(file))
+            .map_err(FileError::of("read", path))
     }
 
     /// Takes gzip off, and reads UTF-8 unless a byte-order mark says otherwise. What was read before an error still counts.
     pub fn read(&mut self, input: impl Read) -> io::Result<()> {
-        let mut input = BufReader::with_capacity(BUFFER_SIZE, DecodeReaderBytes::new(decompressed(input)?));
+        let mut input =
+            BufReader::with_capacity(BUFFER_SIZE, DecodeReaderBytes::new(decompressed(input)?));
         let mut line = Vec::new();
-        while input.by_ref().take(LONGEST_RECORD as u64).read_until(b'\n', &mut line)? > 0 {
+        while input
+            .by_ref()
+            .take(LONGEST_RECORD as u64)
+            .read_until(b'\n', &mut line)?
+            > 0
+        {
             if !line.ends_with(b"\n") {
                 input.skip_until(b'\n')?;
             }
@@ -117,7 +130,9 @@ impl Log {
 
     /// False for other JSON, such as nodeadm's own.
     fn take_record(&mut self, json: &str) -> bool {
-        let Ok(record) = serde_json::from_str::<JsonRecord<'_>>(json) else { return false };
+        let Ok(record) = serde_json::from_str::<JsonRecord<'_>>(json) else {
+            return false;
+        };
         let message = match (record.message, record.console) {
             (Some(JournalMessage::Text(text)), _) => text,
             (Some(JournalMessage::Bytes(bytes)), _) => String::from_utf8_lossy(&bytes).into_owned(),
@@ -131,11 +146,16 @@ impl Log {
             boot_id.clone_into(&mut self.boot_id);
             self.scan.reboot();
         }
-        let time =
-            record.microseconds.and_then(|time| time.parse::<u64>().ok()).map(|time| Time::epoch(time / 1_000_000));
-        let source = record.identifier.map_or(LogSource::Unnamed, LogSource::named);
+        let time = record
+            .microseconds
+            .and_then(|time| time.parse::<u64>().ok())
+            .map(|time| Time::epoch(time / 1_000_000));
+        let source = record
+            .identifier
+            .map_or(LogSource::Unnamed, LogSource::named);
         for line in message.lines() {
-            self.scan.take(self.line_number, LogEntry::new(time, source, &plain(line)));
+            self.scan
+                .take(self.line_number, LogEntry::new(time, source, &plain(line)));
         }
         true
     }
@@ -151,7 +171,8 @@ impl Log {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\r', line.as_bytes()).chain([line.len()]) {
             if start < end {
-                self.scan.take(self.line_number, LogEntry::parse(&plain(&line[start..end])));
+                self.scan
+                    .take(self.line_number, LogEntry::parse(&plain(&line[start..end])));
             }
             start = end + 1;
         }
@@ -163,11 +184,18 @@ pub fn decompressed<'a>(input: impl Read + 'a) -> io::Result<Box<dyn BufRead + '
     let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
     let refusal = match input.fill_buf()? {
         start if start.starts_with(&GZIP_MAGIC) => {
-            return Ok(Box::new(BufReader::with_capacity(BUFFER_SIZE, MultiGzDecoder::new(input))));
+            return Ok(Box::new(BufReader::with_capacity(
+                BUFFER_SIZE,
+                MultiGzDecoder::new(input),
+            )));
         }
-        start if start.starts_with(b"LPKSHHRH") => "it is a binary journal, which `journalctl --file` turns into text",
+        start if start.starts_with(b"LPKSHHRH") => {
+            "it is a binary journal, which `journalctl --file` turns into text"
+        }
         [b'P', b'K', 3, 4, ..] => "it is a zip archive, which must be unpacked first",
-        [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
+        [0xfd, b'7', b'z', ..]
+        | [0x28, 0xb5, 0x2f, 0xfd, ..]
+        | [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
             "it is compressed with xz, zstd or bzip2, and must be unpacked first"
         }
         _ => return Ok(Box::new(input)),
@@ -186,5 +214,8 @@ fn plain(line: &str) -> Cow<'_, str> {
     if line.is_ascii() && memchr::memchr(b'\x1b', line.as_bytes()).is_none() {
         return line.into();
     }
-    anstream::adapter::strip_str(line).to_string().replace(NO_BREAK_SPACE, " ").into()
+    anstream::adapter::strip_str(line)
+        .to_string()
+        .replace(NO_BREAK_SPACE, " ")
+        .into()
 }

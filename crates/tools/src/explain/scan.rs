@@ -55,7 +55,9 @@ impl Scan {
     pub fn new(file: &str) -> Self {
         let (patterns, meanings): (Vec<_>, _) = patterns().into_iter().unzip();
         // For over 100 patterns the crate would pick an automaton that is smaller, and slower.
-        let matcher = AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(patterns);
+        let matcher = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::DFA))
+            .build(patterns);
         let matcher = matcher.expect("the patterns are few and short");
         Self {
             matcher,
@@ -74,7 +76,10 @@ impl Scan {
 
     /// Only the last boot counts.
     pub fn reboot(&mut self) {
-        self.boot = Boot { start: self.boot.end, ..Boot::default() };
+        self.boot = Boot {
+            start: self.boot.end,
+            ..Boot::default()
+        };
         self.cloud_init_has_started = false;
         self.open = None;
         self.snapshot = None;
@@ -122,7 +127,12 @@ impl Scan {
                     }
                 }
                 Hit::Milestone(index) if entry.is_from(MILESTONES[index].sources) => {
-                    self.advance(MILESTONES[index].stage, MILESTONES[index].state, number, &entry);
+                    self.advance(
+                        MILESTONES[index].stage,
+                        MILESTONES[index].state,
+                        number,
+                        &entry,
+                    );
                 }
                 Hit::NodeadmDone if entry.is_from(NODEADM) => {
                     self.advance(self.nodeadm_phase(), State::Done, number, &entry);
@@ -130,7 +140,9 @@ impl Scan {
                 Hit::PodAssigned if is_kubelets && !self.boot.has_registered() => {
                     self.advance(Stage::Registered, State::Done, number, &entry);
                 }
-                Hit::Ending(index) if entry.is_from(causes::ALL[index].sources) => self.end(causes::ALL[index], &entry),
+                Hit::Ending(index) if entry.is_from(causes::ALL[index].sources) => {
+                    self.end(causes::ALL[index], &entry)
+                }
                 // The first rule that recognises a line has it.
                 Hit::Cause(index) if causes::ALL[index].recognises(&entry) => {
                     return self.record(causes::ALL[index], number, &entry);
@@ -144,7 +156,11 @@ impl Scan {
         self.apply_snapshot();
         let mut of_interfaces: Vec<_> = self.by_interface.into_iter().collect();
         of_interfaces.sort_by_key(|(_, seen)| seen.last.order);
-        self.boot.occurrences.extend(of_interfaces.into_iter().map(|((rule, _), seen)| (rule, seen)));
+        self.boot.occurrences.extend(
+            of_interfaces
+                .into_iter()
+                .map(|((rule, _), seen)| (rule, seen)),
+        );
         self.boot.close();
         self.boot
     }
@@ -171,17 +187,39 @@ impl Scan {
     }
 
     fn apply_snapshot(&mut self) {
-        let Some((snapshot, line)) = self.snapshot.take() else { return };
+        let Some((snapshot, line)) = self.snapshot.take() else {
+            return;
+        };
         self.order += 1;
-        let line = LogLine { order: self.order, ..line };
+        let line = LogLine {
+            order: self.order,
+            ..line
+        };
         match snapshot {
-            Snapshot::Unit { stage, state, since, age } => {
+            Snapshot::Unit {
+                stage,
+                state,
+                since,
+                age,
+            } => {
                 self.boot.extend_to(since.map(|since| since.plus(age)));
-                let line = LogLine { time: since, ..line };
+                let line = LogLine {
+                    time: since,
+                    ..line
+                };
                 if let Some(state) = state {
-                    self.boot.progress.insert(stage, StageProgress { state, line: Some(line), waited: age });
+                    self.boot.progress.insert(
+                        stage,
+                        StageProgress {
+                            state,
+                            line: Some(line),
+                            waited: age,
+                        },
+                    );
                 } else {
-                    self.boot.occurrences.insert(causes::STOPPED.rule.name, Occurrences::new(line));
+                    self.boot
+                        .occurrences
+                        .insert(causes::STOPPED.rule.name, Occurrences::new(line));
                 }
             }
             Snapshot::Node(condition) => self.apply_condition(&condition, line),
@@ -189,22 +227,52 @@ impl Scan {
     }
 
     fn apply_condition(&mut self, condition: &ReadyCondition, line: LogLine) {
-        let ReadyCondition { node, is_ready, heartbeat, transition, message } = condition;
+        let ReadyCondition {
+            node,
+            is_ready,
+            heartbeat,
+            transition,
+            message,
+        } = condition;
         self.boot.add_node(node.clone());
-        let line = LogLine { time: *heartbeat, ..line };
-        let done = StageProgress { state: State::Done, line: Some(line.clone()), waited: Duration::ZERO };
+        let line = LogLine {
+            time: *heartbeat,
+            ..line
+        };
+        let done = StageProgress {
+            state: State::Done,
+            line: Some(line.clone()),
+            waited: Duration::ZERO,
+        };
         if *is_ready {
             self.boot.progress.insert(Stage::Ready, done);
             return;
         }
         // That the Node exists clears none of kubelet's faults, so the line is put before them all.
-        let first = LogLine { order: 0, time: None, ..line.clone() };
-        self.boot.progress.entry(Stage::Registered).or_insert(StageProgress { line: Some(first), ..done });
+        let first = LogLine {
+            order: 0,
+            time: None,
+            ..line.clone()
+        };
+        self.boot
+            .progress
+            .entry(Stage::Registered)
+            .or_insert(StageProgress {
+                line: Some(first),
+                ..done
+            });
         self.boot.progress.remove(&Stage::Ready);
         // In YAML a long message is folded, and only its first line is read.
-        let cause = if message.contains("runtime network not ready") { &causes::NO_CNI } else { &causes::NOT_READY };
+        let cause = if message.contains("runtime network not ready") {
+            &causes::NO_CNI
+        } else {
+            &causes::NOT_READY
+        };
         let lasted = elapsed(*transition, *heartbeat);
-        let mut seen = Occurrences::new(LogLine { message: kept(message).to_owned(), ..line });
+        let mut seen = Occurrences::new(LogLine {
+            message: kept(message).to_owned(),
+            ..line
+        });
         seen.stated = Some(lasted.unwrap_or_default());
         self.boot.occurrences.insert(cause.rule.name, seen);
     }
@@ -214,7 +282,11 @@ impl Scan {
         let is_past_config = self.boot.is_done(Stage::Config)
             || matches!(self.boot.state(Stage::Run), State::Running | State::Failed)
             || self.boot.saw(&causes::HELD);
-        if is_past_config && self.boot.state(Stage::Config) != State::Running { Stage::Run } else { Stage::Config }
+        if is_past_config && self.boot.state(Stage::Config) != State::Running {
+            Stage::Run
+        } else {
+            Stage::Config
+        }
     }
 
     fn advance(&mut self, stage: Stage, reached: State, number: usize, entry: &LogEntry<'_>) {
@@ -227,9 +299,14 @@ impl Scan {
             _ => {}
         }
         let waited = chain::time_waited(entry.message).unwrap_or_default();
-        self.boot
-            .progress
-            .insert(stage, StageProgress { state: reached, line: Some(self.line(number, entry)), waited });
+        self.boot.progress.insert(
+            stage,
+            StageProgress {
+                state: reached,
+                line: Some(self.line(number, entry)),
+                waited,
+            },
+        );
     }
 
     fn record(&mut self, cause: &Cause, number: usize, entry: &LogEntry<'_>) {
@@ -237,7 +314,8 @@ impl Scan {
         let line = self.line(number, entry);
         if cause.is_per_interface {
             if self.by_interface.len() < MOST_INTERFACES {
-                self.by_interface.insert((rule, interface(entry)), Occurrences::new(line));
+                self.by_interface
+                    .insert((rule, interface(entry)), Occurrences::new(line));
             }
             return;
         }
@@ -262,7 +340,8 @@ impl Scan {
 
     fn end(&mut self, cause: &Cause, entry: &LogEntry<'_>) {
         if cause.is_per_interface {
-            self.by_interface.remove(&(cause.rule.name, interface(entry)));
+            self.by_interface
+                .remove(&(cause.rule.name, interface(entry)));
         } else {
             self.boot.occurrences.remove(cause.rule.name);
         }
@@ -274,8 +353,11 @@ impl Scan {
         }
         let Some(rule) = self.open else { return };
         let line = self.line(number, entry);
-        if let Some(seen) =
-            self.boot.occurrences.get_mut(rule).filter(|seen| seen.continuation.len() < LONGEST_CONTINUATION)
+        if let Some(seen) = self
+            .boot
+            .occurrences
+            .get_mut(rule)
+            .filter(|seen| seen.continuation.len() < LONGEST_CONTINUATION)
         {
             seen.continuation.push(line);
         }
@@ -283,20 +365,38 @@ impl Scan {
 
     fn line(&self, number: usize, entry: &LogEntry<'_>) -> LogLine {
         let message = kept(entry.message).to_owned();
-        LogLine { file: Rc::clone(&self.file), number, order: self.order, time: self.boot.end, message }
+        LogLine {
+            file: Rc::clone(&self.file),
+            number,
+            order: self.order,
+            time: self.boot.end,
+            message,
+        }
     }
 }
 
 fn patterns() -> Vec<(&'static str, Hit)> {
-    let mut patterns = vec![(CLOUD_INIT_START, Hit::CloudInitStart), (POD_ASSIGNED, Hit::PodAssigned)];
+    let mut patterns = vec![
+        (CLOUD_INIT_START, Hit::CloudInitStart),
+        (POD_ASSIGNED, Hit::PodAssigned),
+    ];
     patterns.extend(NODEADM_DONE.map(|words| (words, Hit::NodeadmDone)));
-    patterns.extend(UNITS.iter().map(|(words, stage)| (*words, Hit::Unit(*stage))));
+    patterns.extend(
+        UNITS
+            .iter()
+            .map(|(words, stage)| (*words, Hit::Unit(*stage))),
+    );
     for (index, milestone) in MILESTONES.iter().enumerate() {
         patterns.push((milestone.words, Hit::Milestone(index)));
     }
     for (index, cause) in causes::ALL.iter().enumerate() {
         patterns.extend(cause.signs.iter().map(|words| (*words, Hit::Cause(index))));
-        patterns.extend(cause.ended_by.iter().map(|words| (*words, Hit::Ending(index))));
+        patterns.extend(
+            cause
+                .ended_by
+                .iter()
+                .map(|words| (*words, Hit::Ending(index))),
+        );
     }
     patterns
 }

@@ -42,10 +42,12 @@ impl Snapshot {
     pub fn is_older_than(&self, time: Time) -> bool {
         match self {
             // systemd rounds the age down to its two largest units.
-            Self::Unit { since, age, .. } => {
-                since.and_then(|since| time.since(since)).is_some_and(|later| later / 2 > *age)
-            }
-            Self::Node(condition) => condition.heartbeat.is_some_and(|heartbeat| time.is_after(heartbeat)),
+            Self::Unit { since, age, .. } => since
+                .and_then(|since| time.since(since))
+                .is_some_and(|later| later / 2 > *age),
+            Self::Node(condition) => condition
+                .heartbeat
+                .is_some_and(|heartbeat| time.is_after(heartbeat)),
         }
     }
 }
@@ -76,11 +78,17 @@ impl SnapshotReader {
     }
 
     fn stage(&self) -> Option<Stage> {
-        UNITS.iter().find(|(unit, _)| Some(*unit) == self.unit.as_deref()).map(|(_, stage)| *stage)
+        UNITS
+            .iter()
+            .find(|(unit, _)| Some(*unit) == self.unit.as_deref())
+            .map(|(_, stage)| *stage)
     }
 
     fn of_node(&mut self, condition: ReadyCondition) -> Snapshot {
-        Snapshot::Node(ReadyCondition { node: std::mem::take(&mut self.node), ..condition })
+        Snapshot::Node(ReadyCondition {
+            node: std::mem::take(&mut self.node),
+            ..condition
+        })
     }
 
     fn take_field(&mut self, key: &str, value: &str) -> Option<Snapshot> {
@@ -88,7 +96,10 @@ impl SnapshotReader {
             "Active" => return unit_state(self.stage()?, value),
             "Name" | "kubernetes.io/hostname" => value.trim().clone_into(&mut self.node),
             "lastHeartbeatTime" => {
-                self.condition = ReadyCondition { heartbeat: Time::iso(value), ..ReadyCondition::default() }
+                self.condition = ReadyCondition {
+                    heartbeat: Time::iso(value),
+                    ..ReadyCondition::default()
+                }
             }
             "lastTransitionTime" => self.condition.transition = Time::iso(value),
             "message" => value.clone_into(&mut self.condition.message),
@@ -108,8 +119,11 @@ impl SnapshotReader {
 
 /// `● kubelet.service - Kubernetes Kubelet`. The mark in front varies with the state and the locale.
 fn unit_in_heading(line: &str) -> Option<&str> {
-    let (name, _) = line.trim_start_matches(|c: char| !c.is_ascii_alphabetic()).split_once(" - ")?;
-    Some(name.strip_prefix("x ").unwrap_or(name)).filter(|name| name.ends_with(".service") && !name.contains(' '))
+    let (name, _) = line
+        .trim_start_matches(|c: char| !c.is_ascii_alphabetic())
+        .split_once(" - ")?;
+    Some(name.strip_prefix("x ").unwrap_or(name))
+        .filter(|name| name.ends_with(".service") && !name.contains(' '))
 }
 
 /// `active (running) since Tue 2026-06-09 07:00:20 UTC; 26min ago`
@@ -123,9 +137,18 @@ fn unit_state(stage: Stage, value: &str) -> Option<Snapshot> {
         "inactive" | "deactivating" if stage == Stage::Kubelet => None,
         _ => return None,
     };
-    let since = value.split_once(" since ").and_then(|(_, rest)| Time::iso(rest.get("Tue ".len()..)?));
-    let age = value.split_once("; ").and_then(|(_, age)| humantime::parse_duration(age.strip_suffix(" ago")?).ok());
-    Some(Snapshot::Unit { stage, state: reached, since, age: age.unwrap_or_default() })
+    let since = value
+        .split_once(" since ")
+        .and_then(|(_, rest)| Time::iso(rest.get("Tue ".len()..)?));
+    let age = value
+        .split_once("; ")
+        .and_then(|(_, age)| humantime::parse_duration(age.strip_suffix(" ago")?).ok());
+    Some(Snapshot::Unit {
+        stage,
+        state: reached,
+        since,
+        age: age.unwrap_or_default(),
+    })
 }
 
 /// The columns of `kubectl describe node` after the type: status, heartbeat, transition, reason and message.
@@ -133,7 +156,11 @@ fn condition_in_row(row: &str) -> Option<ReadyCondition> {
     let (status, rest) = row.trim_start().split_once([' ', '\t'])?;
     let (heartbeat, rest) = Time::take_rfc_1123(rest.trim_start())?;
     let (transition, rest) = Time::take_rfc_1123(rest.trim_start())?;
-    let message = rest.trim_start().split_once([' ', '\t']).map_or("", |(_, message)| message.trim_start()).to_owned();
+    let message = rest
+        .trim_start()
+        .split_once([' ', '\t'])
+        .map_or("", |(_, message)| message.trim_start())
+        .to_owned();
 
     Some(ReadyCondition {
         node: String::new(),
@@ -146,6 +173,11 @@ fn condition_in_row(row: &str) -> Option<ReadyCondition> {
 
 /// How often and for how long an event has recurred, from kubectl's `(x150 over 14m)`.
 pub fn recurrence(line: &str) -> Option<(u64, Duration)> {
-    let (count, span) = line.split_once(" (x")?.1.split_once(')')?.0.split_once(" over ")?;
+    let (count, span) = line
+        .split_once(" (x")?
+        .1
+        .split_once(')')?
+        .0
+        .split_once(" over ")?;
     Some((count.parse().ok()?, humantime::parse_duration(span).ok()?))
 }

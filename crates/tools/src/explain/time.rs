@@ -23,7 +23,10 @@ enum Clock {
 
 impl Time {
     pub fn epoch(seconds: u64) -> Self {
-        Self { clock: Clock::Epoch, seconds }
+        Self {
+            clock: Clock::Epoch,
+            seconds,
+        }
     }
 
     /// `None` if the two cannot be compared, or `earlier` is later.
@@ -39,7 +42,10 @@ impl Time {
     }
 
     pub fn plus(self, span: Duration) -> Self {
-        Self { seconds: self.seconds.saturating_add(span.as_secs()), ..self }
+        Self {
+            seconds: self.seconds.saturating_add(span.as_secs()),
+            ..self
+        }
     }
 
     /// False also where that cannot be told.
@@ -53,7 +59,11 @@ impl Time {
             // From 1968 on, every fourth year is a leap year until 2100.
             Clock::Epoch => {
                 let day = (self.seconds / DAY + 2 * 365 + 1) % (4 * 365 + 1);
-                let day = if day > DAYS_BEFORE_MONTH[2] { day - 1 } else { day };
+                let day = if day > DAYS_BEFORE_MONTH[2] {
+                    day - 1
+                } else {
+                    day
+                };
                 Some(day % 365 * DAY + self.seconds % DAY)
             }
             Clock::Uptime => None,
@@ -69,7 +79,9 @@ impl Time {
             }
             [_, _, _, _, b'-', ..] => Self::take_iso(line),
             [b'0'..=b'9', ..] => {
-                let (seconds, rest) = line.split_once('.').filter(|(seconds, _)| seconds.len() == 10)?;
+                let (seconds, rest) = line
+                    .split_once('.')
+                    .filter(|(seconds, _)| seconds.len() == 10)?;
                 Some((Self::epoch(seconds.parse().ok()?), rest.split_once(' ')?.1))
             }
             // `short-full` has a weekday before the date, and a zone after the time.
@@ -94,7 +106,15 @@ impl Time {
             let seconds = message.split_once("\"ts\":")?.1.get(..10)?;
             seconds.parse().ok().map(Self::epoch)
         } else {
-            Some(Self::take_rfc_1123(message.strip_prefix("Cloud-init v. ")?.split_once(" at ")?.1)?.0)
+            Some(
+                Self::take_rfc_1123(
+                    message
+                        .strip_prefix("Cloud-init v. ")?
+                        .split_once(" at ")?
+                        .1,
+                )?
+                .0,
+            )
         }
     }
 
@@ -107,42 +127,72 @@ impl Time {
     /// `Tue, 09 Jun 2026 09:00:05 +0200`, which kubectl prints in its user's zone.
     pub fn take_rfc_1123(text: &str) -> Option<(Self, &str)> {
         let (stamp, rest) = text.split_at_checked("Tue, 09 Jun 2026 09:00:05 +0200".len())?;
-        let [_, day, month, year, time, zone] = stamp.split(' ').collect::<Vec<_>>()[..] else { return None };
-        let local = Self::iso(&format!("{year}-{:02}-{day}T{time}", month_index(month)? + 1))?;
+        let [_, day, month, year, time, zone] = stamp.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let local = Self::iso(&format!(
+            "{year}-{:02}-{day}T{time}",
+            month_index(month)? + 1
+        ))?;
         let zone = zone.parse::<i16>().ok().map(i64::from)?;
-        Some((Self::epoch(local.seconds.checked_add_signed(-60 * (zone / 100 * 60 + zone % 100))?), rest))
+        Some((
+            Self::epoch(
+                local
+                    .seconds
+                    .checked_add_signed(-60 * (zone / 100 * 60 + zone % 100))?,
+            ),
+            rest,
+        ))
     }
 
     fn in_brackets(stamp: &str) -> Option<Self> {
         if let Some((uptime, _)) = stamp.trim_start().split_once('.')
             && let Ok(seconds) = uptime.parse()
         {
-            return Some(Self { clock: Clock::Uptime, seconds });
+            return Some(Self {
+                clock: Clock::Uptime,
+                seconds,
+            });
         }
         // `dmesg --ctime` has a weekday, syslog's stamp, and a year.
         Some(Self::take_syslog(stamp.get(4..)?)?.0)
     }
 
     fn take_iso(line: &str) -> Option<(Self, &str)> {
-        Some((Self::iso(line)?, line["2026-03-03T09:00:05".len()..].split_once(' ')?.1))
+        Some((
+            Self::iso(line)?,
+            line["2026-03-03T09:00:05".len()..].split_once(' ')?.1,
+        ))
     }
 
     fn take_syslog(line: &str) -> Option<(Self, &str)> {
         let (stamp, rest) = line.split_at_checked("Mar 03 09:00:05".len())?;
-        let time = Self::in_year(month_index(stamp.get(..3)?)?, stamp.get(4..6)?, stamp.get(7..)?)?;
+        let time = Self::in_year(
+            month_index(stamp.get(..3)?)?,
+            stamp.get(4..6)?,
+            stamp.get(7..)?,
+        )?;
         Some((time, rest.split_once(' ')?.1))
     }
 
     /// `time` starts as `09:00:05` does.
     fn in_year(month: usize, day: &str, time: &str) -> Option<Self> {
-        let [hour, minute, second] = [0..2, 3..5, 6..8].map(|digits| time.get(digits)?.parse::<u64>().ok());
-        let days = DAYS_BEFORE_MONTH.get(month)? + day.trim_start().parse::<u64>().ok()?.checked_sub(1)?;
-        Some(Self { clock: Clock::InYear, seconds: ((days * 24 + hour?) * 60 + minute?) * 60 + second? })
+        let [hour, minute, second] =
+            [0..2, 3..5, 6..8].map(|digits| time.get(digits)?.parse::<u64>().ok());
+        let days =
+            DAYS_BEFORE_MONTH.get(month)? + day.trim_start().parse::<u64>().ok()?.checked_sub(1)?;
+        Some(Self {
+            clock: Clock::InYear,
+            seconds: ((days * 24 + hour?) * 60 + minute?) * 60 + second?,
+        })
     }
 }
 
 fn month_index(name: &str) -> Option<usize> {
-    MONTHS.as_bytes().chunks(3).position(|month| month == name.as_bytes())
+    MONTHS
+        .as_bytes()
+        .chunks(3)
+        .position(|month| month == name.as_bytes())
 }
 
 /// `None` if either time is not known, or [`Time::since`] cannot tell.

@@ -7,34 +7,66 @@ use prejoin_core::finding::{Severity, any_error};
 
 fn plan_rules(instance_type: &str, ena: &str, rules: &str) -> InstancePlan {
     let config = Config::parse(&format!("interfaces: [{rules}]")).unwrap();
-    Instance { instance_type: instance_type.parse().unwrap(), ena: ena.parse().unwrap() }.plan(&config)
+    Instance {
+        instance_type: instance_type.parse().unwrap(),
+        ena: ena.parse().unwrap(),
+    }
+    .plan(&config)
 }
 
 fn plan(instance_type: &str, ena: &str, settings: &str) -> InstancePlan {
-    plan_rules(instance_type, ena, &format!("{{match: {{driver: ena}}, {settings}}}"))
+    plan_rules(
+        instance_type,
+        ena,
+        &format!("{{match: {{driver: ena}}, {settings}}}"),
+    )
 }
 
 fn changes(plan: &InstancePlan) -> Vec<String> {
-    plan.changes.iter().map(|change| format!("{} {} {}", change.link, change.setting, change.to)).collect()
+    plan.changes
+        .iter()
+        .map(|change| format!("{} {} {}", change.link, change.setting, change.to))
+        .collect()
 }
 
 #[track_caller]
 fn assert_says(plan: &InstancePlan, severity: Severity, words: &str) {
-    let is_it = plan.findings.iter().any(|found| found.severity == severity && found.message.contains(words));
+    let is_it = plan
+        .findings
+        .iter()
+        .any(|found| found.severity == severity && found.message.contains(words));
     assert!(is_it, "{:#?}", plan.findings);
 }
 
 #[test]
 fn the_values_follow_the_type_and_the_release() {
     for (instance_type, ena, xdp, wanted) in [
-        ("m5n.xlarge", "in-tree", "native", &["ens5 mtu 3498", "ens5 queues.combined 2"][..]),
-        ("c5.metal", "2.13.3g", "frags", &["ens5 mtu 3498", "ens5 queues.combined 4"]),
+        (
+            "m5n.xlarge",
+            "in-tree",
+            "native",
+            &["ens5 mtu 3498", "ens5 queues.combined 2"][..],
+        ),
+        (
+            "c5.metal",
+            "2.13.3g",
+            "frags",
+            &["ens5 mtu 3498", "ens5 queues.combined 4"],
+        ),
         ("c5.metal", "2.14", "frags", &["ens5 queues.combined 4"]),
         ("m7g.medium", "2.17.0", "native", &["ens5 mtu 3498"]),
-        ("c5.metal", "2.17.2", "frags, prove: [zero-copy]", &["ens5 mtu 3498"]),
+        (
+            "c5.metal",
+            "2.17.2",
+            "frags, prove: [zero-copy]",
+            &["ens5 mtu 3498"],
+        ),
     ] {
         let plan = plan(instance_type, ena, &format!("xdp: {xdp}"));
-        assert!(changes(&plan) == wanted && !any_error(&plan.findings), "{plan:#?}");
+        assert!(
+            changes(&plan) == wanted && !any_error(&plan.findings),
+            "{plan:#?}"
+        );
     }
 }
 
@@ -47,15 +79,43 @@ fn what_a_type_cannot_do_is_an_error() {
         ("m5n.xlarge", "queues: {rx: 2}", "has no queues.rx"),
         ("m5n.xlarge", "irq: {cpus: 200-207}", "this machine has 0-3"),
         ("m5n.xlarge", "rss: {queues: 1-4}", "has only 0-3"),
-        ("m5n.xlarge", "xdp: native, rss: {queues: 1-3}", "has only 0-1"),
+        (
+            "m5n.xlarge",
+            "xdp: native, rss: {queues: 1-3}",
+            "has only 0-1",
+        ),
         ("m5n.xlarge", "rss: {key: 6d5a}", "takes 40"),
-        ("m5n.xlarge", "rss: {fields: {udp4: sd}}", "has no rss.fields.udp4"),
-        ("m5n.xlarge", "xdp: frags, prove: [zero-copy], mtu: 9001", "cannot run zero-copy XDP with mtu 9001"),
+        (
+            "m5n.xlarge",
+            "rss: {fields: {udp4: sd}}",
+            "has no rss.fields.udp4",
+        ),
+        (
+            "m5n.xlarge",
+            "xdp: frags, prove: [zero-copy], mtu: 9001",
+            "cannot run zero-copy XDP with mtu 9001",
+        ),
         ("m5n.xlarge", "rings: {rx: 3000}", "powers of two"),
-        ("m5n.xlarge", "coalesce: {rx-frames: 1}", "has no coalesce.rx-frames"),
+        (
+            "m5n.xlarge",
+            "coalesce: {rx-frames: 1}",
+            "has no coalesce.rx-frames",
+        ),
     ] {
-        assert_says(&plan(instance_type, "in-tree", settings), Severity::Error, words);
-        assert_says(&plan(instance_type, "in-tree", &format!("{settings}, required: false")), Severity::Warning, words);
+        assert_says(
+            &plan(instance_type, "in-tree", settings),
+            Severity::Error,
+            words,
+        );
+        assert_says(
+            &plan(
+                instance_type,
+                "in-tree",
+                &format!("{settings}, required: false"),
+            ),
+            Severity::Warning,
+            words,
+        );
     }
 }
 
@@ -63,7 +123,9 @@ fn what_a_type_cannot_do_is_an_error() {
 fn a_newer_release_is_named_only_where_it_changes_the_plan() {
     let newer = |plan: InstancePlan| -> Vec<_> {
         let messages = plan.findings.into_iter().map(|finding| finding.message);
-        messages.filter_map(|message| Some(message.strip_prefix("with AWS's ENA driver ")?.to_owned())).collect()
+        messages
+            .filter_map(|message| Some(message.strip_prefix("with AWS's ENA driver ")?.to_owned()))
+            .collect()
     };
     assert_eq!(
         newer(plan("m5n.xlarge", "in-tree", "xdp: frags")),
@@ -82,11 +144,24 @@ fn a_newer_release_is_named_only_where_it_changes_the_plan() {
 
 #[test]
 fn what_cannot_be_known_is_said_and_not_guessed() {
-    let plan = plan("m5n.xlarge", "in-tree", "rings: {rx: max, tx: 512}, offloads: {gro: false}, irq: {cpus: local}");
-    for words in ["cannot be known offline", "the ring maxima", "`offloads`", "`local`"] {
+    let plan = plan(
+        "m5n.xlarge",
+        "in-tree",
+        "rings: {rx: max, tx: 512}, offloads: {gro: false}, irq: {cpus: local}",
+    );
+    for words in [
+        "cannot be known offline",
+        "the ring maxima",
+        "`offloads`",
+        "`local`",
+    ] {
         assert_says(&plan, Severity::Note, words);
     }
-    let wanted: Vec<_> = plan.links[0].wanted.iter().map(|target| target.setting.to_string()).collect();
+    let wanted: Vec<_> = plan.links[0]
+        .wanted
+        .iter()
+        .map(|target| target.setting.to_string())
+        .collect();
     assert_eq!(wanted, ["rings.tx", "irq.0", "irq.1", "irq.2", "irq.3"]);
     assert!(plan.changes.is_empty() && !any_error(&plan.findings));
 }
@@ -95,14 +170,34 @@ fn what_cannot_be_known_is_said_and_not_guessed() {
 fn a_program_implies_xdp_and_its_object_is_not_looked_for() {
     let program = "program: {object: /nowhere/lb.o}";
     let native = plan("m5n.xlarge", "2.14", &format!("{program}, prove: [tx]"));
-    assert_eq!(changes(&native), ["ens5 mtu 3498", "ens5 queues.combined 2"]);
+    assert_eq!(
+        changes(&native),
+        ["ens5 mtu 3498", "ens5 queues.combined 2"]
+    );
     for words in ["`program` is on the node", "takes frags", "`prove`"] {
         assert_says(&native, Severity::Note, words);
     }
-    let jumbo = |ena, more| any_error(&plan("m5n.xlarge", ena, &format!("{program}, mtu: 9001{more}")).findings);
-    assert_eq!([jumbo("2.14", ""), jumbo("2.14", ", xdp: native"), jumbo("in-tree", "")], [false, true, true]);
-    assert_says(&plan("m7g.medium", "in-tree", program), Severity::Error, "it has one queue");
-    assert_says(&plan("m5n.xlarge", "2.13.0", "prove: [tx]"), Severity::Error, "can crash the kernel");
+    let jumbo = |ena, more| {
+        any_error(&plan("m5n.xlarge", ena, &format!("{program}, mtu: 9001{more}")).findings)
+    };
+    assert_eq!(
+        [
+            jumbo("2.14", ""),
+            jumbo("2.14", ", xdp: native"),
+            jumbo("in-tree", "")
+        ],
+        [false, true, true]
+    );
+    assert_says(
+        &plan("m7g.medium", "in-tree", program),
+        Severity::Error,
+        "it has one queue",
+    );
+    assert_says(
+        &plan("m5n.xlarge", "2.13.0", "prove: [tx]"),
+        Severity::Error,
+        "can crash the kernel",
+    );
 }
 
 #[test]
@@ -110,8 +205,17 @@ fn rss_napi_and_all_cpus_are_planned_and_sysctls_are_left_open() {
     let settings = "rss: {queues: 1-3}, napi: {deferHardIrqs: 2, threaded: true}, \
                     sysctl: {ipv4.rp_filter: 0}, rps: {cpus: all}";
     let plan = plan("m5n.xlarge", "in-tree", settings);
-    let wanted: Vec<_> = plan.links[0].wanted.iter().map(|each| format!("{} {}", each.setting, each.value)).collect();
-    for value in ["rss.queues 1-3", "napi.deferHardIrqs 2", "napi.threaded true", "rps.3 0-3"] {
+    let wanted: Vec<_> = plan.links[0]
+        .wanted
+        .iter()
+        .map(|each| format!("{} {}", each.setting, each.value))
+        .collect();
+    for value in [
+        "rss.queues 1-3",
+        "napi.deferHardIrqs 2",
+        "napi.threaded true",
+        "rps.3 0-3",
+    ] {
         assert!(wanted.contains(&value.to_owned()), "{wanted:?}");
     }
     assert_says(&plan, Severity::Note, "`sysctl`");
@@ -123,38 +227,83 @@ fn a_rule_is_planned_only_on_the_types_that_it_is_for() {
     let typed = "{match: {instanceType: ['c5.*', m5n.large]}, mtu: 3001}";
     let rules = format!("{typed}, {{match: {{driver: ena}}, mtu: 3002}}");
     for (instance_type, wanted) in [("c5.metal", 3001), ("m5n.large", 3001), ("c5n.large", 3002)] {
-        assert_eq!(changes(&plan_rules(instance_type, "in-tree", &rules)), [format!("ens5 mtu {wanted}")]);
+        assert_eq!(
+            changes(&plan_rules(instance_type, "in-tree", &rules)),
+            [format!("ens5 mtu {wanted}")]
+        );
     }
-    assert!(plan_rules("c5n.large", "in-tree", &rules).findings.iter().all(|found| found.message.contains("CNI")));
-    assert_says(&plan_rules("c5n.large", "in-tree", typed), Severity::Note, "no rule is for this instance type");
+    assert!(
+        plan_rules("c5n.large", "in-tree", &rules)
+            .findings
+            .iter()
+            .all(|found| found.message.contains("CNI"))
+    );
+    assert_says(
+        &plan_rules("c5n.large", "in-tree", typed),
+        Severity::Note,
+        "no rule is for this instance type",
+    );
 }
 
 #[test]
 fn more_queues_are_offered_where_a_launch_can_ask_for_them() {
-    assert_says(&plan("m6i.8xlarge", "in-tree", "queues: {combined: 16}"), Severity::Note, "up to 32 queues");
+    assert_says(
+        &plan("m6i.8xlarge", "in-tree", "queues: {combined: 16}"),
+        Severity::Note,
+        "up to 32 queues",
+    );
 }
 
 #[test]
 fn every_rule_that_can_govern_an_interface_is_planned() {
-    let rules =
-        ["mac: '02:00:00:00:00:01'", "name: 'enp7*'", "name: ens7", "role: primary", "role: secondary", "name: lo"];
-    let rules: Vec<_> = rules.iter().zip(3001..).map(|(by, mtu)| format!("{{match: {{{by}}}, mtu: {mtu}}}")).collect();
+    let rules = [
+        "mac: '02:00:00:00:00:01'",
+        "name: 'enp7*'",
+        "name: ens7",
+        "role: primary",
+        "role: secondary",
+        "name: lo",
+    ];
+    let rules: Vec<_> = rules
+        .iter()
+        .zip(3001..)
+        .map(|(by, mtu)| format!("{{match: {{{by}}}, mtu: {mtu}}}"))
+        .collect();
     let plan = plan_rules("m5n.xlarge", "in-tree", &rules.join(", "));
-    assert_eq!(changes(&plan), ["ens5 mtu 3004", "ens6 mtu 3005", "ens7 mtu 3003", "ens5 mtu 3001", "enp70 mtu 3002"]);
+    assert_eq!(
+        changes(&plan),
+        [
+            "ens5 mtu 3004",
+            "ens6 mtu 3005",
+            "ens7 mtu 3003",
+            "ens5 mtu 3001",
+            "enp70 mtu 3002"
+        ]
+    );
     assert_says(&plan, Severity::Note, "{name: lo} governs no ENA interface");
 }
 
 #[test]
 fn a_required_rule_that_matches_nothing_is_a_warning() {
     let plan = |rules| plan_rules("m5.large", "in-tree", rules);
-    assert_says(&plan("{match: {driver: enaa}, mtu: 3000}"), Severity::Warning, "matches no interface");
+    assert_says(
+        &plan("{match: {driver: enaa}, mtu: 3000}"),
+        Severity::Warning,
+        "matches no interface",
+    );
     for rules in [
         "{match: {driver: enaa}, mtu: 3000, required: false}",
         "{match: {driver: enaa, role: secondary}, mtu: 3000}",
         "{match: {driver: enaa, instanceType: 'c5.*'}, mtu: 3000}",
         "{match: {driver: ena}, mtu: 3000}, {match: {role: primary}, mtu: 3000}",
     ] {
-        assert!(plan(rules).findings.iter().all(|found| found.severity == Severity::Note), "{rules}");
+        assert!(
+            plan(rules)
+                .findings
+                .iter()
+                .all(|found| found.severity == Severity::Note),
+            "{rules}"
+        );
     }
 }
 

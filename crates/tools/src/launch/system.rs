@@ -17,10 +17,15 @@ pub fn other_os(text: &str) -> Option<(&'static str, &'static str)> {
 
 /// Whether `text` joins the node in AL2's way alone. An indented call may be in a branch that AL2023 does not take.
 pub fn is_for_al2(text: &str) -> bool {
-    text.lines().any(|line| line.trim_start_matches("sudo ").starts_with("/etc/eks/bootstrap.sh"))
-        && !text.contains("node.eks.aws")
+    text.lines().any(|line| {
+        line.trim_start_matches("sudo ")
+            .starts_with("/etc/eks/bootstrap.sh")
+    }) && !text.contains("node.eks.aws")
 }
 
 pub fn starts_as_mime(text: &str) -> bool {
-    starts_with_any(&first_line(text.trim_start_matches(BOM)), &["mime-version", "content-type"])
+    starts_with_any(
+        &first_line(text.trim_start_matches(BOM)),
+        &["mime-version", "content-type"],
+    )
 }

@@ -8,7 +8,14 @@ use prejoin_core::text::{code_lines, contains_any, first_line, starts_with_any};
 /// Those of Karpenter and eksctl.
 pub const API_GROUPS: [&str; 3] = ["karpenter.k8s.aws/", "karpenter.sh/", "eksctl.io/"];
 pub const NODE_POOL: &str = "NodePool";
-pub const TOP_KEYS: [&str; 6] = ["interfaces", "hooks", "onFailure", "publish", "timeout", "repair"];
+pub const TOP_KEYS: [&str; 6] = [
+    "interfaces",
+    "hooks",
+    "onFailure",
+    "publish",
+    "timeout",
+    "repair",
+];
 pub const BOOTHOOK: &str = "text/cloud-boothook";
 pub const CLOUD_CONFIG: &str = "text/cloud-config";
 
@@ -28,7 +35,10 @@ pub const PREFIXES: [(&str, &str); 9] = [
 /// The type that cloud-init gives to text by its first characters.
 pub fn sniff(text: &str) -> Option<&'static str> {
     let first = first_line(text);
-    PREFIXES.into_iter().find(|(prefix, _)| first.starts_with(prefix)).map(|(_, kind)| kind)
+    PREFIXES
+        .into_iter()
+        .find(|(prefix, _)| first.starts_with(prefix))
+        .map(|(_, kind)| kind)
 }
 
 pub fn holds_node_config(text: &str) -> bool {
@@ -43,9 +53,13 @@ pub fn is_binary(text: &str) -> bool {
 /// Whether the author meant `text` to be MIME.
 pub fn looks_like_mime(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
-    let mut content = lower.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    let mut content = lower
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
 
-    let Some(first) = content.next() else { return false };
+    let Some(first) = content.next() else {
+        return false;
+    };
     if text.trim_ascii_start().starts_with("#!") || text.starts_with("#cloud-") {
         // A script may well write or send MIME further down.
         return starts_with_any(first, &["mime-version", "content-type:"]);
@@ -58,18 +72,28 @@ pub fn looks_like_mime(text: &str) -> bool {
 }
 
 fn is_top_header(line: &str) -> bool {
-    line.trim_start().starts_with("mime-version") || line.contains("multipart/") && line.contains("boundary")
+    line.trim_start().starts_with("mime-version")
+        || line.contains("multipart/") && line.contains("boundary")
 }
 
 /// Goes by the lines, since the YAML may be broken.
 pub fn looks_like_config(text: &str) -> bool {
-    let keys = text.lines().filter_map(|line| Some(line.split_once(':')?.0.trim_matches([' ', '{', '"'])));
-    let keys: Vec<_> = keys.filter(|key| !key.starts_with('#') && key.len() < 32).collect();
+    let keys = text
+        .lines()
+        .filter_map(|line| Some(line.split_once(':')?.0.trim_matches([' ', '{', '"'])));
+    let keys: Vec<_> = keys
+        .filter(|key| !key.starts_with('#') && key.len() < 32)
+        .collect();
 
-    let first_is_ours = keys.first().is_some_and(|key| *key == "version" || nearest(key, TOP_KEYS).is_some());
+    let first_is_ours = keys
+        .first()
+        .is_some_and(|key| *key == "version" || nearest(key, TOP_KEYS).is_some());
     let is_manifest = text.contains("apiVersion") || keys.contains(&"spec");
     first_is_ours && (keys.len() == 1 || keys.iter().any(|key| nearest(key, TOP_KEYS).is_some()))
-        || !is_manifest && keys.iter().any(|key| nearest(key, ["interfaces", "- match"]).is_some())
+        || !is_manifest
+            && keys
+                .iter()
+                .any(|key| nearest(key, ["interfaces", "- match"]).is_some())
 }
 
 pub fn looks_like_manifest(text: &str) -> bool {
@@ -85,7 +109,9 @@ fn marks_a_manifest(line: &str) -> bool {
 }
 
 pub fn is_plan(text: &str) -> bool {
-    text.trim_start().starts_with('{') && text.contains("\"format_version\"") && text.contains("\"terraform_version\"")
+    text.trim_start().starts_with('{')
+        && text.contains("\"format_version\"")
+        && text.contains("\"terraform_version\"")
 }
 
 /// Whether user data shows that it is for an EKS node on AL2023, and not for some other instance.

@@ -32,6 +32,11 @@ pub struct Context<'a> {
 impl Context<'_> {
     pub fn nodes(&self, named: NamedTypes) -> Nodes {
         let options = self.options;
-        Nodes { given: options.instance_types.clone(), named, ena: options.ena, have_prejoin: options.baked }
+        Nodes {
+            given: options.instance_types.clone(),
+            named,
+            ena: options.ena,
+            have_prejoin: options.baked,
+        }
     }
 }

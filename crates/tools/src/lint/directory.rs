@@ -8,19 +8,38 @@ use walkdir::{DirEntry, WalkDir};
 use prejoin_core::file::FileError;
 
 /// Not those of templates, such as `tpl` and `j2`: what they render is what to check.
-const EXTENSIONS: [&str; 9] = ["yaml", "yml", "json", "template", "txt", "mime", "userdata", "user-data", ""];
+const EXTENSIONS: [&str; 9] = [
+    "yaml",
+    "yml",
+    "json",
+    "template",
+    "txt",
+    "mime",
+    "userdata",
+    "user-data",
+    "",
+];
 
 /// In the order of their names. Hidden entries are left out, and links to directories, which could form a loop.
 pub fn files_under(directory: &Path) -> Vec<Result<PathBuf, FileError>> {
     let mut files = Vec::new();
-    for entry in WalkDir::new(directory).min_depth(1).sort_by_file_name().into_iter().filter_entry(is_users_own) {
+    for entry in WalkDir::new(directory)
+        .min_depth(1)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_users_own)
+    {
         match entry {
             Ok(entry) if is_wanted(entry.path()) => files.push(Ok(entry.into_path())),
             Ok(_) => {}
             Err(error) => {
                 let path = error.path().unwrap_or(directory).to_owned();
                 let cause = error.into_io_error().unwrap_or(ErrorKind::Other.into());
-                files.push(Err(FileError { verb: "read", path, cause }));
+                files.push(Err(FileError {
+                    verb: "read",
+                    path,
+                    cause,
+                }));
             }
         }
     }
@@ -34,5 +53,8 @@ fn is_users_own(entry: &DirEntry) -> bool {
 
 fn is_wanted(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
-    EXTENSIONS.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted)) && path.is_file()
+    EXTENSIONS
+        .iter()
+        .any(|wanted| extension.eq_ignore_ascii_case(wanted))
+        && path.is_file()
 }

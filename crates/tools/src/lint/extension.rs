@@ -5,7 +5,8 @@ use super::instances::{self, Nodes};
 use super::launcher::Launcher;
 use super::node_config::NodeConfig;
 use super::rules::{
-    PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED, PREJOIN_SHADOWED,
+    PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED,
+    PREJOIN_SHADOWED,
 };
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::{Explain, nearest};
@@ -49,7 +50,9 @@ pub fn check_blocks(
         if findings.growth.is_excessive() || launcher == Launcher::Eksctl && annotation.is_none() {
             continue;
         }
-        let mark = annotation.or(root.key_at("spec", "prejoin")).and_then(|key| key.mark);
+        let mark = annotation
+            .or(root.key_at("spec", "prejoin"))
+            .and_then(|key| key.mark);
         match Block::in_node_config(source) {
             Ok(block) => blocks.extend(block.map(|block| (Some(block), source.at(mark)))),
             // nodeadm stumbles over the same YAML, which another rule has said.
@@ -60,25 +63,48 @@ pub fn check_blocks(
             }
         }
     }
-    let Some((winner, site)) = blocks.pop() else { return false };
+    let Some((winner, site)) = blocks.pop() else {
+        return false;
+    };
     for (_, site) in blocks {
-        findings.add(&PREJOIN_SHADOWED, site, "a later NodeConfig has a prejoin config too", "keep one of the two");
+        findings.add(
+            &PREJOIN_SHADOWED,
+            site,
+            "a later NodeConfig has a prejoin config too",
+            "keep one of the two",
+        );
     }
     if let Some(block) = winner {
         check_block(&block, nodes, findings);
     }
     if !is_installed {
-        let fix = "add the script that `prejoin user-data` prints; if the AMI has prejoin, pass --baked";
-        findings.add(&PREJOIN_NOT_INSTALLED, site, "there is a prejoin config, but no script installs prejoin", fix);
+        let fix =
+            "add the script that `prejoin user-data` prints; if the AMI has prejoin, pass --baked";
+        findings.add(
+            &PREJOIN_NOT_INSTALLED,
+            site,
+            "there is a prejoin config, but no script installs prejoin",
+            fix,
+        );
     }
     true
 }
 
 /// For user data with no block.
 pub fn check_misplaced(document: &Document, node_configs: &[SourceText], findings: &mut Findings) {
-    let Some(near) = document.misplaced_block(node_configs).filter(|_| !findings.has_error()) else { return };
+    let Some(near) = document
+        .misplaced_block(node_configs)
+        .filter(|_| !findings.has_error())
+    else {
+        return;
+    };
     let error = near.error();
-    let added = findings.add(&PREJOIN_CONFIG, near.source.at(Some(near.mark)), error.to_string(), error.fix());
+    let added = findings.add(
+        &PREJOIN_CONFIG,
+        near.source.at(Some(near.mark)),
+        error.to_string(),
+        error.fix(),
+    );
     if !near.is_in_node_config {
         added.into_warning("prejoin tunes no interface");
     }
@@ -87,10 +113,15 @@ pub fn check_misplaced(document: &Document, node_configs: &[SourceText], finding
 fn check_block(block: &Block, nodes: &Nodes, findings: &mut Findings) {
     let source = &block.document;
     // An annotation has aliases of its own.
-    drop(YamlNode::parse(block.text().unwrap_or_default(), &mut findings.growth));
+    drop(YamlNode::parse(
+        block.text().unwrap_or_default(),
+        &mut findings.growth,
+    ));
     match block.parse_in_document() {
         Ok(config) => instances::check(&config, source, nodes, findings),
-        Err((error @ InputError::NotUtf8, mark)) => findings.add_error(&PREJOIN_ENCODING, source.at(mark), &error),
+        Err((error @ InputError::NotUtf8, mark)) => {
+            findings.add_error(&PREJOIN_ENCODING, source.at(mark), &error)
+        }
         Err((error, mark)) => findings.add_error(&PREJOIN_CONFIG, source.at(mark), &error),
     }
 }
@@ -114,11 +145,18 @@ pub fn check_keys(config: &NodeConfig<'_>, launcher: Launcher, findings: &mut Fi
         && let Some(key) = config.root.key_at("spec", "prejoin")
     {
         let fix = format!("move it into the annotation `{ANNOTATION}`, as a string under `|`");
-        findings.add(&PREJOIN_EKSCTL, key.site(config.source), "eksctl drops `spec.prejoin`", fix);
+        findings.add(
+            &PREJOIN_EKSCTL,
+            key.site(config.source),
+            "eksctl drops `spec.prejoin`",
+            fix,
+        );
     }
 }
 
 fn is_near_miss(key: &str) -> bool {
     let lower = key.to_ascii_lowercase();
-    lower == "prejoin" || lower.contains("prejoin") && lower.contains("conf") || nearest(key, [ANNOTATION]).is_some()
+    lower == "prejoin"
+        || lower.contains("prejoin") && lower.contains("conf")
+        || nearest(key, [ANNOTATION]).is_some()
 }

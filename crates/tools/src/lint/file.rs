@@ -25,8 +25,16 @@ pub fn check(file: &SourceBytes, context: &Context<'_>, findings: &mut Findings)
     let is_large = file.content.len() > MAX_BYTES;
     match classify(&file.content, &text.content, context) {
         Kind::Plan | Kind::Manifest { .. } if file.content.len() > LARGEST_FILE => {
-            let message = format!("the file is larger than the limit of {} MiB", LARGEST_FILE >> 20);
-            findings.add(&UNREADABLE, site, message, "split it, or plan only the nodes' resources, with -target");
+            let message = format!(
+                "the file is larger than the limit of {} MiB",
+                LARGEST_FILE >> 20
+            );
+            findings.add(
+                &UNREADABLE,
+                site,
+                message,
+                "split it, or plan only the nodes' resources, with -target",
+            );
         }
         Kind::Plan => terraform::check(&text, context, findings),
         Kind::Manifest { may_be_config } => {
@@ -44,26 +52,50 @@ pub fn check(file: &SourceBytes, context: &Context<'_>, findings: &mut Findings)
         }
         _ if is_large => findings.add_error(&UNREADABLE, site, &InputError::TooLarge),
         Kind::TerraformCode => {
-            let fix = "give its plan: `terraform plan -out=PLAN && terraform show -json PLAN >plan.json`";
-            findings.add(&NOTHING_TO_CHECK, site, "this is Terraform's language, which lint does not read", fix);
+            let fix =
+                "give its plan: `terraform plan -out=PLAN && terraform show -json PLAN >plan.json`";
+            findings.add(
+                &NOTHING_TO_CHECK,
+                site,
+                "this is Terraform's language, which lint does not read",
+                fix,
+            );
         }
         Kind::Config => extension::check_bare(&text, &nodes, findings),
         Kind::Template => unknown::note_template("user data", site, findings),
         Kind::UserData { is_fragment } => {
             // The EC2 API takes one layer of base64 off. What is left is judged by its bytes.
-            let decoded = from_base64(text.bytes().trim_ascii()).map(|bytes| file.derived("decoded", bytes));
-            let launcher = if is_fragment { Launcher::Unnamed } else { Launcher::Direct };
+            let decoded =
+                from_base64(text.bytes().trim_ascii()).map(|bytes| file.derived("decoded", bytes));
+            let launcher = if is_fragment {
+                Launcher::Unnamed
+            } else {
+                Launcher::Direct
+            };
             Launch::new(launcher, nodes, findings).check(decoded.as_ref().unwrap_or(file));
         }
         Kind::HybridNodeConfig => {
-            let message = "this NodeConfig is for an EKS hybrid node, which has a nodeadm of its own";
-            findings.add(&NOT_AL2023, site, message, "none is needed; for a node on EC2, remove `spec.hybrid`");
+            let message =
+                "this NodeConfig is for an EKS hybrid node, which has a nodeadm of its own";
+            findings.add(
+                &NOT_AL2023,
+                site,
+                message,
+                "none is needed; for a node on EC2, remove `spec.hybrid`",
+            );
             return false;
         }
         Kind::Binary => findings.add_error(&NOTHING_TO_CHECK, site, &InputError::Binary),
-        Kind::Empty => drop(findings.add(&NOTHING_TO_CHECK, site, "the file is empty", WHAT_TO_GIVE)),
+        Kind::Empty => {
+            drop(findings.add(&NOTHING_TO_CHECK, site, "the file is empty", WHAT_TO_GIVE))
+        }
         Kind::Other => {
-            findings.add(&NOTHING_TO_CHECK, site, "the file holds no user data", WHAT_TO_GIVE);
+            findings.add(
+                &NOTHING_TO_CHECK,
+                site,
+                "the file holds no user data",
+                WHAT_TO_GIVE,
+            );
             return false;
         }
     }

@@ -44,7 +44,10 @@ pub struct Added<'a> {
 
 impl Findings {
     pub fn ignoring(ignored: &[String]) -> Self {
-        Self { ignored: ignored.to_vec(), ..Self::default() }
+        Self {
+            ignored: ignored.to_vec(),
+            ..Self::default()
+        }
     }
 
     pub fn add<'s>(
@@ -55,9 +58,23 @@ impl Findings {
         fix: impl AsRef<str>,
     ) -> Added<'s> {
         let diagnosis = Diagnosis::new(rule, message.as_ref(), fix.as_ref());
-        let entry = Recorded { diagnosis, subject: None, counted_as: rule.severity, hides: None };
-        let entry = if self.growth.is_excessive() { None } else { Some(entry) };
-        Added { entry, site, entries: &mut self.entries, counts: &mut self.counts }
+        let entry = Recorded {
+            diagnosis,
+            subject: None,
+            counted_as: rule.severity,
+            hides: None,
+        };
+        let entry = if self.growth.is_excessive() {
+            None
+        } else {
+            Some(entry)
+        };
+        Added {
+            entry,
+            site,
+            entries: &mut self.entries,
+            counts: &mut self.counts,
+        }
     }
 
     pub fn add_error(&mut self, rule: &DiagnosticRule, site: Site<'_>, error: &impl Explain) {
@@ -66,7 +83,9 @@ impl Findings {
 
     /// Whether more findings of `rule` would be dropped, and so are not worth wording.
     pub fn is_full(&self, rule: &DiagnosticRule) -> bool {
-        self.counts.get(&(rule.name, rule.severity)).is_some_and(|count| *count >= MOST)
+        self.counts
+            .get(&(rule.name, rule.severity))
+            .is_some_and(|count| *count >= MOST)
     }
 
     pub fn len(&self) -> usize {
@@ -81,10 +100,17 @@ impl Findings {
         severity: Severity,
         effect: &'static str,
     ) {
-        for Recorded { diagnosis, counted_as, .. } in &mut self.entries[len..] {
+        for Recorded {
+            diagnosis,
+            counted_as,
+            ..
+        } in &mut self.entries[len..]
+        {
             if is_meant(diagnosis) {
                 diagnosis.regrade(severity, effect);
-                self.counts.entry((diagnosis.rule, *counted_as)).and_modify(|count| *count -= 1);
+                self.counts
+                    .entry((diagnosis.rule, *counted_as))
+                    .and_modify(|count| *count -= 1);
                 *self.counts.entry((diagnosis.rule, severity)).or_default() += 1;
                 *counted_as = severity;
             }
@@ -92,10 +118,16 @@ impl Findings {
     }
 
     /// Takes back some of those made since there were `len`, and gives them. They no longer count toward the limit.
-    pub fn retract(&mut self, len: usize, is_doubtful: impl Fn(&Recorded) -> bool) -> Vec<Diagnosis> {
+    pub fn retract(
+        &mut self,
+        len: usize,
+        is_doubtful: impl Fn(&Recorded) -> bool,
+    ) -> Vec<Diagnosis> {
         let mut retracted = Vec::new();
         for entry in self.entries.extract_if(len.., |entry| is_doubtful(entry)) {
-            self.counts.entry((entry.diagnosis.rule, entry.counted_as)).and_modify(|count| *count -= 1);
+            self.counts
+                .entry((entry.diagnosis.rule, entry.counted_as))
+                .and_modify(|count| *count -= 1);
             retracted.push(entry.diagnosis);
         }
         self.settle();
@@ -104,15 +136,24 @@ impl Findings {
 
     /// In the present node's user data.
     pub fn has_error(&self) -> bool {
-        self.entries[self.settled..].iter().any(|entry| entry.diagnosis.finding.is_error())
+        self.entries[self.settled..]
+            .iter()
+            .any(|entry| entry.diagnosis.finding.is_error())
     }
 
     /// The required key at `path` is missing. Makes an error of each fault that hid it, and says if there was one.
     pub fn blame_for_missing(&mut self, path: &str) -> bool {
         let mut blamed = false;
-        for Recorded { diagnosis, hides, .. } in &mut self.entries[self.settled..] {
+        for Recorded {
+            diagnosis, hides, ..
+        } in &mut self.entries[self.settled..]
+        {
             // An ignored finding must not take the error with it.
-            if hides.as_ref().is_some_and(|hidden| path.starts_with(hidden)) && !is_among(&self.ignored, diagnosis) {
+            if hides
+                .as_ref()
+                .is_some_and(|hidden| path.starts_with(hidden))
+                && !is_among(&self.ignored, diagnosis)
+            {
                 diagnosis.regrade(Severity::Error, NO_JOIN);
                 blamed = true;
             }
@@ -130,12 +171,21 @@ impl Findings {
         if std::mem::take(&mut self.growth).is_excessive() {
             self.add_error(&UNREADABLE, file, &InputError::GrowsTooMuch);
         }
-        let mut kept: Vec<_> = self.entries.into_iter().map(|entry| entry.diagnosis).collect();
+        let mut kept: Vec<_> = self
+            .entries
+            .into_iter()
+            .map(|entry| entry.diagnosis)
+            .collect();
         kept.retain(|diagnosis| !is_among(&self.ignored, diagnosis));
         kept.sort_by_key(|diagnosis| diagnosis.finding.severity);
         let mut seen = BTreeSet::new();
         kept.retain(|Diagnosis { rule, finding, .. }| {
-            seen.insert((*rule, finding.file.clone(), finding.mark, finding.message.clone()))
+            seen.insert((
+                *rule,
+                finding.file.clone(),
+                finding.mark,
+                finding.message.clone(),
+            ))
         });
         kept
     }
@@ -181,12 +231,25 @@ impl Added<'_> {
 
 impl Drop for Added<'_> {
     fn drop(&mut self) {
-        let Some(Recorded { diagnosis, subject, hides, .. }) = self.entry.take() else { return };
+        let Some(Recorded {
+            diagnosis,
+            subject,
+            hides,
+            ..
+        }) = self.entry.take()
+        else {
+            return;
+        };
         let counted_as = diagnosis.finding.severity;
         let count = self.counts.entry((diagnosis.rule, counted_as)).or_default();
         if *count < MOST {
             *count += 1;
-            self.entries.push(Recorded { diagnosis: self.site.place(diagnosis), subject, counted_as, hides });
+            self.entries.push(Recorded {
+                diagnosis: self.site.place(diagnosis),
+                subject,
+                counted_as,
+                hides,
+            });
         }
     }
 }

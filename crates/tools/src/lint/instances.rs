@@ -39,12 +39,22 @@ pub struct NamedTypes {
 impl NamedTypes {
     /// Leaves out what is no name, such as eksctl's `mixed`, a template's variable or a parameter's name.
     pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { names: names.into_iter().filter(|name| is_type_name(name)).map(str::to_owned).collect(), queues: None }
+        Self {
+            names: names
+                .into_iter()
+                .filter(|name| is_type_name(name))
+                .map(str::to_owned)
+                .collect(),
+            queues: None,
+        }
     }
 }
 
 fn is_type_name(name: &str) -> bool {
-    name.contains('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+    name.contains('.')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
 }
 
 impl Nodes {
@@ -77,17 +87,26 @@ struct Refusal<'a> {
 }
 
 pub fn check(config: &Config, source: &SourceText, nodes: &Nodes, findings: &mut Findings) {
-    let mut types: Vec<_> = nodes.types(source, findings).into_iter().map(Some).collect();
+    let mut types: Vec<_> = nodes
+        .types(source, findings)
+        .into_iter()
+        .map(Some)
+        .collect();
     if types.is_empty() {
         types.push(None);
     }
     let mut plans = Vec::new();
     let mut unmatched = BTreeMap::new();
     for known in types {
-        let instance =
-            Instance { instance_type: known.unwrap_or_else(InstanceType::largest), ena: nodes.ena.unwrap_or_default() };
-        let rules =
-            if known.is_some() { instance.plan_rules(config) } else { Instance::plan_leniently(config, nodes.ena) };
+        let instance = Instance {
+            instance_type: known.unwrap_or_else(InstanceType::largest),
+            ena: nodes.ena.unwrap_or_default(),
+        };
+        let rules = if known.is_some() {
+            instance.plan_rules(config)
+        } else {
+            Instance::plan_leniently(config, nodes.ena)
+        };
         for rule in instance.unmatched(config, &rules) {
             // With no type, the config may be for a machine with other drivers.
             if known.is_some() || misspells_ena(rule) {
@@ -97,8 +116,15 @@ pub fn check(config: &Config, source: &SourceText, nodes: &Nodes, findings: &mut
         plans.extend(rules.into_iter().map(|plan| (known, plan)));
     }
     for (mark, rule) in unmatched {
-        let Finding { severity, message, fix, .. } = matches_nothing(rule);
-        findings.add(&PREJOIN_INSTANCE_TYPE, source.at(mark), message, fix).regrade(severity, UNMATCHED);
+        let Finding {
+            severity,
+            message,
+            fix,
+            ..
+        } = matches_nothing(rule);
+        findings
+            .add(&PREJOIN_INSTANCE_TYPE, source.at(mark), message, fix)
+            .regrade(severity, UNMATCHED);
     }
     for refusal in refusals(&plans) {
         refusal.report(source, findings);
@@ -114,19 +140,38 @@ pub fn check(config: &Config, source: &SourceText, nodes: &Nodes, findings: &mut
 /// The MTU that a rule leads to, its place, and whether the rule gives it as a number.
 fn placed_mtu(plan: &RulePlan<'_>) -> Option<(u32, Option<Mark>, bool)> {
     let given = plan.rule.mtu.as_ref().filter(|mtu| mtu.bytes().is_some());
-    Some((plan.mtu()?, given.map_or(plan.rule.mark, |mtu| mtu.mark), given.is_some()))
+    Some((
+        plan.mtu()?,
+        given.map_or(plan.rule.mark, |mtu| mtu.mark),
+        given.is_some(),
+    ))
 }
 
 /// Each is said once, for all the types.
-fn refusals<'a>(plans: &'a [(Option<InstanceType>, RulePlan<'_>)]) -> impl Iterator<Item = Refusal<'a>> {
+fn refusals<'a>(
+    plans: &'a [(Option<InstanceType>, RulePlan<'_>)],
+) -> impl Iterator<Item = Refusal<'a>> {
     let mut refusals = BTreeMap::new();
     for (known, each) in plans {
-        for finding in each.plan.findings.iter().filter(|finding| finding.severity != Severity::Note) {
+        for finding in each
+            .plan
+            .findings
+            .iter()
+            .filter(|finding| finding.severity != Severity::Note)
+        {
             let too_large_mtu = refused_mtu(each, finding);
             // A name does not say that the interface is ENA, unless the nodes are known to be on EC2.
             if too_large_mtu.is_some() || known.is_some() || each.rule.selector.name().is_none() {
-                let first = Refusal { finding, too_large_mtu, types: Vec::new() };
-                refusals.entry((finding.mark, &finding.message)).or_insert(first).types.extend(known);
+                let first = Refusal {
+                    finding,
+                    too_large_mtu,
+                    types: Vec::new(),
+                };
+                refusals
+                    .entry((finding.mark, &finding.message))
+                    .or_insert(first)
+                    .types
+                    .extend(known);
             }
         }
     }
@@ -135,21 +180,45 @@ fn refusals<'a>(plans: &'a [(Option<InstanceType>, RulePlan<'_>)]) -> impl Itera
 
 impl Refusal<'_> {
     fn report(self, source: &SourceText, findings: &mut Findings) {
-        let Finding { severity, message, fix, mark, .. } = self.finding;
+        let Finding {
+            severity,
+            message,
+            fix,
+            mark,
+            ..
+        } = self.finding;
         let site = source.at(*mark);
-        let severity = if self.types.is_empty() { Severity::Warning } else { *severity };
+        let severity = if self.types.is_empty() {
+            Severity::Warning
+        } else {
+            *severity
+        };
         if let Some(mtu) = self.too_large_mtu {
             let message = format!("ENA cannot run native XDP at MTU {mtu}");
-            let fix =
-                format!("{fix}; or use `xdp: frags`, with AWS's ENA driver 2.14 or later and a kernel before 6.18");
+            let fix = format!(
+                "{fix}; or use `xdp: frags`, with AWS's ENA driver 2.14 or later and a kernel before 6.18"
+            );
             findings
-                .add(&PREJOIN_XDP_MTU, site.showing(&mtu.to_string()), message, fix)
+                .add(
+                    &PREJOIN_XDP_MTU,
+                    site.showing(&mtu.to_string()),
+                    message,
+                    fix,
+                )
                 .regrade(severity, PREJOIN_XDP_MTU.effect);
         } else if self.types.is_empty() {
-            let message = format!("even on the largest instance types that the rule is for: {message}");
-            findings.add(&PREJOIN_INSTANCE_TYPE, site, message, fix).into_warning(WITHOUT_TYPES);
+            let message =
+                format!("even on the largest instance types that the rule is for: {message}");
+            findings
+                .add(&PREJOIN_INSTANCE_TYPE, site, message, fix)
+                .into_warning(WITHOUT_TYPES);
         } else {
-            let added = findings.add(&PREJOIN_INSTANCE_TYPE, site, format!("on {}: {message}", list(self.types)), fix);
+            let added = findings.add(
+                &PREJOIN_INSTANCE_TYPE,
+                site,
+                format!("on {}: {message}", list(self.types)),
+                fix,
+            );
             if severity != Severity::Error {
                 added.into_warning(NOT_REQUIRED);
             }
@@ -159,12 +228,17 @@ impl Refusal<'_> {
 
 /// What the CNI must be told whatever the instance type and the driver's release.
 pub fn cni_advice(config: &Config) -> Option<Finding> {
-    let lowest = Instance::plan_leniently(config, None).iter().filter_map(RulePlan::mtu).min()?;
+    let lowest = Instance::plan_leniently(config, None)
+        .iter()
+        .filter_map(RulePlan::mtu)
+        .min()?;
     CniAdvice::for_mtu(config, lowest).map(|advice| advice.finding(Severity::Note))
 }
 
 fn misspells_ena(rule: &Rule) -> bool {
-    rule.selector.driver_name().is_some_and(|driver| nearest(driver, ["ena"]).is_some())
+    rule.selector
+        .driver_name()
+        .is_some_and(|driver| nearest(driver, ["ena"]).is_some())
 }
 
 /// The rule's own MTU, if `finding` is that it rules out XDP, and frags would be a way out.
@@ -172,5 +246,9 @@ fn refused_mtu(each: &RulePlan<'_>, finding: &Finding) -> Option<u32> {
     if each.rule.checks().contains(&Check::ZeroCopy) {
         return None;
     }
-    each.rule.mtu.as_ref().filter(|mtu| mtu.mark == finding.mark && each.plan.is_xdp_impossible())?.bytes()
+    each.rule
+        .mtu
+        .as_ref()
+        .filter(|mtu| mtu.mark == finding.mark && each.plan.is_xdp_impossible())?
+        .bytes()
 }

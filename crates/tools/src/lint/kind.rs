@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::content::{
-    API_GROUPS, TOP_KEYS, is_binary, is_plan, looks_like_config, looks_like_manifest, looks_like_mime, mentions_eks,
-    sniff,
+    API_GROUPS, TOP_KEYS, is_binary, is_plan, looks_like_config, looks_like_manifest,
+    looks_like_mime, mentions_eks, sniff,
 };
 use super::context::Context;
 use super::unknown::has_directive;
@@ -14,7 +14,9 @@ use prejoin_core::config::yaml::{YamlNode, has_no_document, is_blank};
 use prejoin_core::source::GZIP_MAGIC;
 use prejoin_core::source::encoding::from_base64;
 use prejoin_core::source::manifest::COMMANDS;
-use prejoin_core::text::{MAX_BYTES, code_lines, contains_any, first_line, has_line_starting, starts_with_any};
+use prejoin_core::text::{
+    MAX_BYTES, code_lines, contains_any, first_line, has_line_starting, starts_with_any,
+};
 
 pub enum Kind {
     /// What `terraform show -json` prints.
@@ -50,19 +52,26 @@ pub fn classify(bytes: &[u8], text: &str, context: &Context<'_>) -> Kind {
         || other_os(text).is_some();
     // A hook in a NodeConfig may have any of the words, too.
     if !is_framed && looks_like_manifest(text) && node_config_in(text).is_none() {
-        let may_be_config = looks_like_config(text) && (!context.is_in_tree || is_surely_config(context.path, text));
+        let may_be_config = looks_like_config(text)
+            && (!context.is_in_tree || is_surely_config(context.path, text));
         Kind::Manifest { may_be_config }
     } else if bytes.len() > MAX_BYTES {
         Kind::Other
-    } else if !is_framed && (looks_like_config(text) || !has_no_document(text) && Config::parse(text).is_ok()) {
+    } else if !is_framed
+        && (looks_like_config(text) || !has_no_document(text) && Config::parse(text).is_ok())
+    {
         Kind::Config
     } else if context.is_in_tree && has_directive(text) {
         Kind::Template
-    } else if text.contains("hybrid") && node_config_in(text).is_some_and(|root| root.get("spec.hybrid").is_some()) {
+    } else if text.contains("hybrid")
+        && node_config_in(text).is_some_and(|root| root.get("spec.hybrid").is_some())
+    {
         Kind::HybridNodeConfig
     } else if is_framed || may_be_user_data(text) {
         // A tree holds fragments beside whole user data, so one flag cannot say which is which.
-        Kind::UserData { is_fragment: context.options.fragment || context.is_in_tree && !names_a_cluster(text) }
+        Kind::UserData {
+            is_fragment: context.options.fragment || context.is_in_tree && !names_a_cluster(text),
+        }
     } else if is_binary(text) {
         Kind::Binary
     } else if is_blank(text) {
@@ -81,7 +90,8 @@ pub fn may_be_about_nodes(path: &str, text: &str) -> bool {
     }
     let has_our_words = contains_any(text, &API_GROUPS) || text.contains("LaunchTemplateData");
     has_our_words && looks_like_manifest(text)
-        || has_line_starting(text, &["apiVersion: node.eks.aws/"]) && has_line_starting(text, &["kind: NodeConfig"])
+        || has_line_starting(text, &["apiVersion: node.eks.aws/"])
+            && has_line_starting(text, &["kind: NodeConfig"])
         || has_line_starting(text, &[COMMANDS])
         || is_plan(text)
         || is_surely_config(path, text)
@@ -90,18 +100,33 @@ pub fn may_be_about_nodes(path: &str, text: &str) -> bool {
 fn is_surely_config(path: &str, text: &str) -> bool {
     let [has_interfaces, has_hooks, has_policy] =
         ["interfaces:", "hooks:", "onFailure:"].map(|key| has_line_starting(text, &[key]));
-    let is_named_for_us = Path::new(path).file_name().is_some_and(|name| name.to_string_lossy().contains("prejoin"));
+    let is_named_for_us = Path::new(path)
+        .file_name()
+        .is_some_and(|name| name.to_string_lossy().contains("prejoin"));
     has_interfaces && text.contains("match:") && looks_like_config(text)
         || is_named_for_us && (has_hooks || has_interfaces || has_policy)
-        || has_hooks && (has_policy || Config::parse(text).is_ok_and(|config| !config.hooks.is_empty()))
+        || has_hooks
+            && (has_policy || Config::parse(text).is_ok_and(|config| !config.hooks.is_empty()))
 }
 
 /// A README may quote a manifest. So a file whose name does not say YAML must start as such a document does.
 fn is_prose(path: &str, text: &str) -> bool {
-    const STARTS: [&str; 10] =
-        ["---", "{", "apiVersion:", "kind:", "metadata:", "spec:", "version:", "AWSTemplate", "Resources:", COMMANDS];
+    const STARTS: [&str; 10] = [
+        "---",
+        "{",
+        "apiVersion:",
+        "kind:",
+        "metadata:",
+        "spec:",
+        "version:",
+        "AWSTemplate",
+        "Resources:",
+        COMMANDS,
+    ];
     let first = code_lines(text).next().unwrap_or_default().trim();
-    Path::new(path).extension().is_none_or(|extension| extension.eq_ignore_ascii_case("txt"))
+    Path::new(path)
+        .extension()
+        .is_none_or(|extension| extension.eq_ignore_ascii_case("txt"))
         && !starts_with_any(first, &STARTS)
         && !starts_with_any(first, &TOP_KEYS)
 }
@@ -117,7 +142,10 @@ fn node_config_in(text: &str) -> Option<YamlNode> {
 fn names_a_cluster(text: &str) -> bool {
     let mut words = code_lines(text).flat_map(|line| line.split([' ', '\t', '{', ',', '"']));
     words.any(|word| {
-        starts_with_any(&word.to_ascii_lowercase(), &["cluster:", "apiserverendpoint", "certificateauthority"])
+        starts_with_any(
+            &word.to_ascii_lowercase(),
+            &["cluster:", "apiserverendpoint", "certificateauthority"],
+        )
     })
 }
 
@@ -134,7 +162,9 @@ fn is_terraform(text: &str) -> bool {
         "terraform {",
         "variable \"",
     ];
-    let first = code_lines(text).map(str::trim).find(|line| !line.starts_with('/'));
+    let first = code_lines(text)
+        .map(str::trim)
+        .find(|line| !line.starts_with('/'));
     !text.starts_with("#!") && first.is_some_and(|line| starts_with_any(line, &STARTS))
 }
 
@@ -157,5 +187,7 @@ fn may_be_user_data(text: &str) -> bool {
     ];
     let lower = text.to_ascii_lowercase();
     let is_mapping = YamlNode::peek(text).is_some_and(|node| node.has_entries());
-    !text.contains('\0') && (contains_any(&lower, &OF_NODE_CONFIG) || contains_any(&lower, &OF_SCRIPT) && !is_mapping)
+    !text.contains('\0')
+        && (contains_any(&lower, &OF_NODE_CONFIG)
+            || contains_any(&lower, &OF_SCRIPT) && !is_mapping)
 }

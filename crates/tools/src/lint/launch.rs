@@ -8,8 +8,8 @@ use super::node_config::kubelet::{self, Layer, Registration, UNREGISTERED};
 use super::node_config::{self, NodeConfig};
 use super::parts::{self, Parts};
 use super::rules::{
-    BASE64_TWICE, ENCODING, MIME_REQUIRED, MIME_START, MIME_VERSION, NO_JOIN, NO_SCRIPTS, NODECONFIG_KIND,
-    NODECONFIG_MISSING, OTHER_OS,
+    BASE64_TWICE, ENCODING, MIME_REQUIRED, MIME_START, MIME_VERSION, NO_JOIN, NO_SCRIPTS,
+    NODECONFIG_KIND, NODECONFIG_MISSING, OTHER_OS,
 };
 use super::script::{self, Effects, NodeConfigFiles};
 use super::{extension, launcher_checks, mime};
@@ -33,32 +33,62 @@ pub struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     pub fn new(launcher: Launcher, nodes: Nodes, findings: &'a mut Findings) -> Self {
-        Self { launcher, nodes, owner: None, findings }
+        Self {
+            launcher,
+            nodes,
+            owner: None,
+            findings,
+        }
     }
 
     pub fn within(self, owner: Owner<'a>) -> Self {
-        Self { owner: Some(owner), ..self }
+        Self {
+            owner: Some(owner),
+            ..self
+        }
     }
 
     pub fn check(mut self, delivered: &SourceBytes) {
-        launcher_checks::check_size(delivered.content.len(), delivered.whole(), self.launcher, self.findings);
-        let Some(Unwrapped { source, was_base64, .. }) = parts::unwrap(delivered, "decoded", self.findings) else {
+        launcher_checks::check_size(
+            delivered.content.len(),
+            delivered.whole(),
+            self.launcher,
+            self.findings,
+        );
+        let Some(Unwrapped {
+            source, was_base64, ..
+        }) = parts::unwrap(delivered, "decoded", self.findings)
+        else {
             return;
         };
         if was_base64 && self.launcher == Launcher::Karpenter {
             let fix = "give it as plain text; Karpenter encodes it";
-            let added = self.findings.add(&ENCODING, delivered.at_offset(0), "`userData` is base64", fix);
+            let added = self.findings.add(
+                &ENCODING,
+                delivered.at_offset(0),
+                "`userData` is base64",
+                fix,
+            );
             return added.into_error("Karpenter takes it for a script, which cannot run");
         }
-        let document =
-            Document { has_transfer_encodings: self.launcher != Launcher::Karpenter, ..Document::read(&source) };
+        let document = Document {
+            has_transfer_encodings: self.launcher != Launcher::Karpenter,
+            ..Document::read(&source)
+        };
         let text = document.source.to_text();
-        let parts =
-            if looks_like_mime(&text.content) { self.read_mime(&source, &document) } else { self.read_bare(&text) };
+        let parts = if looks_like_mime(&text.content) {
+            self.read_mime(&source, &document)
+        } else {
+            self.read_bare(&text)
+        };
         if was_base64 {
             let fix = "encode it once: drop one `base64encode`, or give plain text to a tool that encodes for you";
-            let added =
-                self.findings.add(&BASE64_TWICE, delivered.whole(), "the user data is base64-encoded twice", fix);
+            let added = self.findings.add(
+                &BASE64_TWICE,
+                delivered.whole(),
+                "the user data is base64-encoded twice",
+                fix,
+            );
             if parts.is_whole && !parts.needs_cloud_init() {
                 added.into_note("nodeadm copes, but cloud-init would run no script that is added");
             }
@@ -78,7 +108,12 @@ impl<'a> Launch<'a> {
 
     fn read_mime(&mut self, saved: &SourceBytes, document: &Document) -> Parts {
         if saved.is_utf_16() {
-            self.findings.add(&MIME_START, saved.whole(), "the file is UTF-16", "save it as UTF-8, without a BOM");
+            self.findings.add(
+                &MIME_START,
+                saved.whole(),
+                "the file is UTF-16",
+                "save it as UTF-8, without a BOM",
+            );
             return Parts::default();
         } else if let Some(fault) = &document.fault {
             mime::report(fault, saved, self.findings);
@@ -96,7 +131,10 @@ impl<'a> Launch<'a> {
 
     fn check_cloud_init_reads(&mut self, document: &SourceBytes) {
         let start = &document.content[..document.content.len().min(CLOUD_INIT_WINDOW)];
-        if !document.with(start.to_ascii_lowercase()).contains("mime-version:") {
+        if !document
+            .with(start.to_ascii_lowercase())
+            .contains("mime-version:")
+        {
             let message = "there is no `MIME-Version` header, by which cloud-init knows MIME";
             self.findings.add(
                 &MIME_VERSION,
@@ -106,22 +144,32 @@ impl<'a> Launch<'a> {
             );
         } else if let Err(error) = str::from_utf8(&document.content) {
             let fix = "save the file as UTF-8, and put binary parts in base64";
-            let added = self.findings.add(&ENCODING, document.at_offset(error.valid_up_to()), "this is not UTF-8", fix);
+            let added = self.findings.add(
+                &ENCODING,
+                document.at_offset(error.valid_up_to()),
+                "this is not UTF-8",
+                fix,
+            );
             added.into_error(NO_SCRIPTS);
         }
     }
 
     fn read_bare(&mut self, text: &SourceText) -> Parts {
         if is_binary(&text.content) {
-            self.findings.add_error(&ENCODING, text.whole(), &InputError::Binary);
+            self.findings
+                .add_error(&ENCODING, text.whole(), &InputError::Binary);
             return Parts::default();
         }
         if let Some((os, sign)) = other_os(&text.content) {
             let message = format!("this is user data for {os}, not for AL2023");
             let fix = format!("launch a {os} AMI, or write a NodeConfig in its place");
-            let added = self.findings.add(&OTHER_OS, text.at_offset(0).showing(sign), message, fix);
+            let added = self
+                .findings
+                .add(&OTHER_OS, text.at_offset(0).showing(sign), message, fix);
             match self.launcher {
-                Launcher::ManagedNodeGroup => added.into_note("EKS picks the AMI, so it may be right"),
+                Launcher::ManagedNodeGroup => {
+                    added.into_note("EKS picks the AMI, so it may be right")
+                }
                 Launcher::Direct => {}
                 _ => added.into_error("the node uses none of it"),
             }
@@ -130,13 +178,17 @@ impl<'a> Launch<'a> {
         if self.launcher == Launcher::ManagedNodeGroup {
             let message = "the template names no AMI, so it is for a managed node group, which takes only MIME";
             let fix = "wrap it in a multipart/mixed document, or add `ImageId`";
-            self.findings.add(&MIME_REQUIRED, text.at_offset(0), message, fix);
+            self.findings
+                .add(&MIME_REQUIRED, text.at_offset(0), message, fix);
         }
         let root = YamlNode::parse(&text.content, &mut self.findings.growth);
         let is_mapping = root.is_ok_and(|root| root.may_be_mapping());
         let is_for_cloud_init = sniff(&text.content).is_some();
         let mut parts = Parts::whole();
-        if !is_for_cloud_init && (is_mapping || holds_node_config(&text.content) || text.content.contains("apiVersion"))
+        if !is_for_cloud_init
+            && (is_mapping
+                || holds_node_config(&text.content)
+                || text.content.contains("apiVersion"))
         {
             parts.node_configs.push(text.clone());
             return parts;
@@ -144,7 +196,8 @@ impl<'a> Launch<'a> {
         if is_mapping && matches!(self.launcher, Launcher::Karpenter | Launcher::Unnamed) {
             let message = "this parses as a YAML mapping, so Karpenter will label it a NodeConfig";
             let fix = "wrap it in a multipart/mixed document, where the part states its type";
-            self.findings.add(&NODECONFIG_KIND, text.at_offset(0), message, fix);
+            self.findings
+                .add(&NODECONFIG_KIND, text.at_offset(0), message, fix);
         }
         parts.add_for_cloud_init(SHELL_SCRIPT, text.clone(), self.findings);
         parts
@@ -155,9 +208,16 @@ impl<'a> Launch<'a> {
         let start = self.findings.len();
         let (configs, all_decode) = self.decode(&parts.node_configs, self.launcher);
         let is_whole = parts.is_whole && all_decode;
-        let has_cluster =
-            self.launcher != Launcher::Direct || node_config::merged(&configs, "spec.cluster.name").is_some();
-        let scripts = script::check(&parts.scripts, &configs, self.launcher, has_cluster, &self.nodes, self.findings);
+        let has_cluster = self.launcher != Launcher::Direct
+            || node_config::merged(&configs, "spec.cluster.name").is_some();
+        let scripts = script::check(
+            &parts.scripts,
+            &configs,
+            self.launcher,
+            has_cluster,
+            &self.nodes,
+            self.findings,
+        );
 
         let written = &scripts.node_configs;
         let (drop_ins, given) = self.decode_written(written, has_cluster);
@@ -169,13 +229,22 @@ impl<'a> Launch<'a> {
             && is_whole
             && !parts.includes_more
             && (has_cluster || written.is_given_whole)
-            && !parts.scripts.iter().any(|script| script.mentions(UNREGISTERED))
+            && !parts
+                .scripts
+                .iter()
+                .any(|script| script.mentions(UNREGISTERED))
         {
-            launcher_checks::report_missing_taint(taints, document.source.at_offset(0), self.findings);
+            launcher_checks::report_missing_taint(
+                taints,
+                document.source.at_offset(0),
+                self.findings,
+            );
         }
 
-        let installs_prejoin =
-            self.nodes.have_prejoin || scripts.installs_prejoin || parts.includes_more || !parts.is_whole;
+        let installs_prejoin = self.nodes.have_prejoin
+            || scripts.installs_prejoin
+            || parts.includes_more
+            || !parts.is_whole;
         for config in &configs {
             extension::check_keys(config, self.launcher, self.findings);
         }
@@ -183,7 +252,13 @@ impl<'a> Launch<'a> {
             Some(document) => extension::node_configs(document, self.findings),
             None => parts.node_configs.clone(),
         };
-        let has_block = extension::check_blocks(&for_gate, self.launcher, installs_prejoin, &self.nodes, self.findings);
+        let has_block = extension::check_blocks(
+            &for_gate,
+            self.launcher,
+            installs_prejoin,
+            &self.nodes,
+            self.findings,
+        );
         if !has_block && let Some(document) = document {
             extension::check_misplaced(document, &for_gate, self.findings);
         }
@@ -199,11 +274,20 @@ impl<'a> Launch<'a> {
             } else if !self.findings.blame_for_missing("") {
                 let fix = "add a MIME part of type application/node.eks.aws that names the cluster; \
                            if EKS or Karpenter adds it, pass --fragment";
-                self.findings.add(&NODECONFIG_MISSING, whole.whole(), "the user data has no NodeConfig", fix);
+                self.findings.add(
+                    &NODECONFIG_MISSING,
+                    whole.whole(),
+                    "the user data has no NodeConfig",
+                    fix,
+                );
             }
         }
         self.findings.retract(start, |found| {
-            written.drop_ins.iter().chain(&written.given).any(|file| file.casts_doubt_on(found))
+            written
+                .drop_ins
+                .iter()
+                .chain(&written.given)
+                .any(|file| file.casts_doubt_on(found))
         });
     }
 
@@ -213,8 +297,13 @@ impl<'a> Launch<'a> {
         texts: impl IntoIterator<Item = &'s SourceText>,
         launcher: Launcher,
     ) -> (Vec<NodeConfig<'s>>, bool) {
-        let decoded: Vec<_> = texts.into_iter().map(|text| NodeConfig::decode(text, launcher, self.findings)).collect();
-        let all_decode = decoded.iter().all(|config| config.as_ref().is_some_and(|config| config.decodes));
+        let decoded: Vec<_> = texts
+            .into_iter()
+            .map(|text| NodeConfig::decode(text, launcher, self.findings))
+            .collect();
+        let all_decode = decoded
+            .iter()
+            .all(|config| config.as_ref().is_some_and(|config| config.decodes));
         let configs: Vec<_> = decoded.into_iter().flatten().collect();
         node_config::check_values(&configs, launcher, self.findings);
         (configs, all_decode)
@@ -227,7 +316,10 @@ impl<'a> Launch<'a> {
         has_cluster: bool,
     ) -> (Vec<NodeConfig<'s>>, Vec<NodeConfig<'s>>) {
         let start = self.findings.len();
-        let (drop_ins, _) = self.decode(files.drop_ins.iter().map(|file| &file.source), Launcher::Direct);
+        let (drop_ins, _) = self.decode(
+            files.drop_ins.iter().map(|file| &file.source),
+            Launcher::Direct,
+        );
         self.findings.regrade_since(
             start,
             stops_nodeadm,
@@ -236,16 +328,26 @@ impl<'a> Launch<'a> {
         );
 
         let start = self.findings.len();
-        let (given, all_decode) = self.decode(files.given.iter().map(|file| &file.source), Launcher::Direct);
+        let (given, all_decode) = self.decode(
+            files.given.iter().map(|file| &file.source),
+            Launcher::Direct,
+        );
         if all_decode && files.is_given_whole {
             node_config::check_required(&given, self.findings);
         }
         let (severity, effect) = if has_cluster {
-            (Severity::Warning, "the script's `nodeadm init` fails, and the node joins without this file")
+            (
+                Severity::Warning,
+                "the script's `nodeadm init` fails, and the node joins without this file",
+            )
         } else {
-            (Severity::Error, "the script's `nodeadm init` fails, and the node does not join")
+            (
+                Severity::Error,
+                "the script's `nodeadm init` fails, and the node does not join",
+            )
         };
-        self.findings.regrade_since(start, stops_nodeadm, severity, effect);
+        self.findings
+            .regrade_since(start, stops_nodeadm, severity, effect);
         (drop_ins, given)
     }
 
@@ -273,22 +375,31 @@ impl<'a> Launch<'a> {
             _ => {}
         }
         // A guarded drop-in may be one arm of an `if`, so it is never merged with another.
-        let mut branches: Vec<_> =
-            drop_ins.iter().filter_map(|config| files.guard_of(config.source)).map(Some).collect();
+        let mut branches: Vec<_> = drop_ins
+            .iter()
+            .filter_map(|config| files.guard_of(config.source))
+            .map(Some)
+            .collect();
         let is_whole = branches.is_empty() && !files.has_unknown_drop_in;
         if branches.is_empty() {
             branches.push(None);
         }
         let mut registration = Registration::Unknown;
         for branch in branches {
-            let taken =
-                drop_ins.iter().filter(|config| [None, branch].contains(&files.guard_of(config.source))).map(Layer::of);
+            let taken = drop_ins
+                .iter()
+                .filter(|config| [None, branch].contains(&files.guard_of(config.source)))
+                .map(Layer::of);
             let layers: Vec<_> = layers.iter().copied().chain(taken).collect();
             registration = kubelet::check(&layers, is_whole, self.findings);
         }
         // A script's own call starts kubelet first, and with nothing but what it is given.
         let own: Vec<_> = given.iter().map(Layer::of).collect();
-        if own.is_empty() { registration } else { kubelet::check(&own, files.is_given_whole, self.findings) }
+        if own.is_empty() {
+            registration
+        } else {
+            kubelet::check(&own, files.is_given_whole, self.findings)
+        }
     }
 
     fn check_policies(&mut self, scripts: &Effects, node_configs: &[SourceText]) {
@@ -297,9 +408,14 @@ impl<'a> Launch<'a> {
         }
         let block = match &scripts.config_file {
             Some(text) => Some(Block::bare(text.clone())),
-            None => node_configs.iter().rev().find_map(|text| Block::in_node_config(text).ok()?),
+            None => node_configs
+                .iter()
+                .rev()
+                .find_map(|text| Block::in_node_config(text).ok()?),
         };
-        let Some(config) = block.and_then(|block| block.parse_in_document().ok()) else { return };
+        let Some(config) = block.and_then(|block| block.parse_in_document().ok()) else {
+            return;
+        };
         for given in &scripts.policies {
             given.check_against(config.on_failure(), self.findings);
         }

@@ -9,8 +9,8 @@ use super::node_config::NodeConfig;
 use super::node_config::kubelet::UNREGISTERED;
 use super::parts::Parts;
 use super::rules::{
-    KARPENTER_MIME, KARPENTER_OVERRIDES, KARPENTER_TAINT, NODECONFIG_KIND, NODECONFIG_WRONG_PART, NOT_AL2023, OTHER_OS,
-    TOO_LARGE,
+    KARPENTER_MIME, KARPENTER_OVERRIDES, KARPENTER_TAINT, NODECONFIG_KIND, NODECONFIG_WRONG_PART,
+    NOT_AL2023, OTHER_OS, TOO_LARGE,
 };
 use super::script::Script;
 use crate::launch::generate::{ROOM_FOR_CLUSTER, mentions_installer};
@@ -23,7 +23,8 @@ use prejoin_core::text::{Site, SourceBytes, SourceText, contains_any, starts_wit
 pub fn check_size(size: usize, place: Site<'_>, launcher: Launcher, findings: &mut Findings) {
     let fix = "download large files in a script, or bake them into the AMI";
     if size > EC2_LIMIT {
-        let message = format!("the user data is {size} bytes, over EC2's limit of {EC2_LIMIT} (16 KB)");
+        let message =
+            format!("the user data is {size} bytes, over EC2's limit of {EC2_LIMIT} (16 KB)");
         findings.add(&TOO_LARGE, place, message, fix);
     } else if launcher != Launcher::Direct && size + ROOM_FOR_CLUSTER > EC2_LIMIT {
         let message = format!(
@@ -41,26 +42,43 @@ pub fn check_karpenter_knows_mime(text: &SourceBytes, findings: &mut Findings) {
     if !start.starts_with(b"MIME-Version:") && !start.starts_with(b"Content-Type:") {
         let message = "Karpenter knows MIME only by a first line that starts with `MIME-Version:` or `Content-Type:`, \
                        in just those capitals";
-        findings.add(&KARPENTER_MIME, text.at_offset(0), message, "make `MIME-Version: 1.0` the first line");
+        findings.add(
+            &KARPENTER_MIME,
+            text.at_offset(0),
+            message,
+            "make `MIME-Version: 1.0` the first line",
+        );
     }
 }
 
 /// Karpenter's NodeConfig has the class's `spec.kubelet`, and always `maxPods`. Taints have rules of their own.
-pub fn check_karpenter_overrides(config: &NodeConfig<'_>, class: &YamlNode, findings: &mut Findings) {
+pub fn check_karpenter_overrides(
+    config: &NodeConfig<'_>,
+    class: &YamlNode,
+    findings: &mut Findings,
+) {
     let set_twice = "keep it only in the EC2NodeClass's `spec.kubelet`, which sets it too";
-    let theirs: HashMap<_, _> =
-        class.entries_at("spec.kubelet").iter().map(|(key, value)| (key.text(), value)).collect();
+    let theirs: HashMap<_, _> = class
+        .entries_at("spec.kubelet")
+        .iter()
+        .map(|(key, value)| (key.text(), value))
+        .collect();
     let mut overridden = Vec::new();
     for (key, ours) in config.root.entries_at("spec.kubelet.config") {
         match theirs.get(&key.text()) {
-            None if key.as_str() == "maxPods" => overridden.push((key, "move it to the EC2NodeClass's `spec.kubelet`")),
+            None if key.as_str() == "maxPods" => {
+                overridden.push((key, "move it to the EC2NodeClass's `spec.kubelet`"))
+            }
             Some(theirs) if !ours.has_entries() && scalars(ours) != scalars(theirs) => {
                 overridden.push((key, set_twice))
             }
             // Maps are merged, key by key.
             Some(theirs) => {
                 for (key, ours) in ours.entries().iter().take(MOST) {
-                    if theirs.find(|name| name == key.as_str()).is_some_and(|theirs| scalars(ours) != scalars(theirs)) {
+                    if theirs
+                        .find(|name| name == key.as_str())
+                        .is_some_and(|theirs| scalars(ours) != scalars(theirs))
+                    {
                         overridden.push((key, set_twice));
                     }
                 }
@@ -69,30 +87,49 @@ pub fn check_karpenter_overrides(config: &NodeConfig<'_>, class: &YamlNode, find
         }
     }
     if let Some(key) = config.root.key_at("spec.kubelet", "maxPodsExpression") {
-        overridden.push((key, "remove it, and set `maxPods` in the EC2NodeClass's `spec.kubelet`"));
+        overridden.push((
+            key,
+            "remove it, and set `maxPods` in the EC2NodeClass's `spec.kubelet`",
+        ));
     }
     for (key, fix) in overridden {
-        let message = format!("Karpenter's own NodeConfig comes later, and overrides {}", quoted(key.as_str()));
+        let message = format!(
+            "Karpenter's own NodeConfig comes later, and overrides {}",
+            quoted(key.as_str())
+        );
         findings.add(&KARPENTER_OVERRIDES, key.site(config.source), message, fix);
     }
 }
 
 fn scalars(node: &YamlNode) -> Vec<Option<String>> {
-    node.descendants().into_iter().map(YamlNode::scalar).collect()
+    node.descendants()
+        .into_iter()
+        .map(YamlNode::scalar)
+        .collect()
 }
 
 /// For the family `Custom`. `taints` is where the node's other taints are given.
-pub fn report_missing_taint(taints: Option<Site<'_>>, user_data: Site<'_>, findings: &mut Findings) {
-    let message = format!("the node lacks the taint `{UNREGISTERED}`, which Karpenter does not add to a `Custom` AMI");
+pub fn report_missing_taint(
+    taints: Option<Site<'_>>,
+    user_data: Site<'_>,
+    findings: &mut Findings,
+) {
+    let message = format!(
+        "the node lacks the taint `{UNREGISTERED}`, which Karpenter does not add to a `Custom` AMI"
+    );
     let fix = match taints {
         Some(_) => format!("add `{UNREGISTERED}` to this list, with the effect NoExecute"),
-        None => format!("add `--register-with-taints={UNREGISTERED}:NoExecute` to `spec.kubelet.flags`"),
+        None => {
+            format!("add `--register-with-taints={UNREGISTERED}:NoExecute` to `spec.kubelet.flags`")
+        }
     };
     findings.add(&KARPENTER_TAINT, taints.unwrap_or(user_data), message, fix);
 }
 
 pub fn report_custom_without_user_data(family: Site<'_>, findings: &mut Findings) {
-    let message = format!("without `userData`, nothing gives a `Custom` AMI its cluster or the taint `{UNREGISTERED}`");
+    let message = format!(
+        "without `userData`, nothing gives a `Custom` AMI its cluster or the taint `{UNREGISTERED}`"
+    );
     let fix = format!(
         "unless the AMI does both itself, add a NodeConfig with `spec.cluster`, and with \
          `--register-with-taints={UNREGISTERED}:NoExecute` in `spec.kubelet.flags`"
@@ -102,7 +139,11 @@ pub fn report_custom_without_user_data(family: Site<'_>, findings: &mut Findings
 }
 
 /// The parts that eksctl makes of a node group's `preBootstrapCommands` and `overrideBootstrapCommand`.
-pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, findings: &mut Findings) -> Parts {
+pub fn eksctl_parts(
+    commands: Vec<SourceText>,
+    node_config: Option<SourceText>,
+    findings: &mut Findings,
+) -> Parts {
     let all = commands.iter().chain(&node_config);
     if let Some(largest) = all.clone().max_by_key(|text| text.content.len()) {
         let size = eksctl_size(all.map(|text| text.content.as_str()));
@@ -113,23 +154,34 @@ pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, 
         let starts_as_yaml = starts_with_any(&command.content, &["---", "apiVersion:", "kind:"]);
         let is_mime = looks_like_mime(&command.content) && !command.content.contains("<<");
         if is_mime || starts_as_yaml && holds_node_config(&command.content) {
-            let what = if is_mime { "a MIME document" } else { "a NodeConfig" };
-            let message = format!("this entry of `preBootstrapCommands` is {what}, and eksctl gives it to bash");
+            let what = if is_mime {
+                "a MIME document"
+            } else {
+                "a NodeConfig"
+            };
+            let message = format!(
+                "this entry of `preBootstrapCommands` is {what}, and eksctl gives it to bash"
+            );
             let fix = "keep only commands here, and put a NodeConfig, without MIME, in `overrideBootstrapCommand`";
             findings.add(&NODECONFIG_WRONG_PART, command.at_offset(0), message, fix);
         } else {
             parts.scripts.push(Script::commands(command));
         }
     }
-    let Some(text) = node_config else { return parts };
-    let is_mapping = YamlNode::parse(&text.content, &mut findings.growth).is_ok_and(|root| root.has_entries());
+    let Some(text) = node_config else {
+        return parts;
+    };
+    let is_mapping =
+        YamlNode::parse(&text.content, &mut findings.growth).is_ok_and(|root| root.has_entries());
     let is_mime = looks_like_mime(&text.content);
     let (message, fix) = if is_mime {
         (
             "`overrideBootstrapCommand` is a MIME document, and eksctl takes only a bare NodeConfig there",
             "remove the MIME headers and boundaries, and move any script to `preBootstrapCommands`",
         )
-    } else if !is_mapping && (sniff(&text.content).is_some() || !text.content.contains("NodeConfig")) {
+    } else if !is_mapping
+        && (sniff(&text.content).is_some() || !text.content.contains("NodeConfig"))
+    {
         (
             "`overrideBootstrapCommand` is not a NodeConfig, as on AL2023 it must be",
             "drop any call of AL2's bootstrap.sh, and move other commands to `preBootstrapCommands`",
@@ -149,11 +201,22 @@ pub fn eksctl_parts(commands: Vec<SourceText>, node_config: Option<SourceText>, 
 
 pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findings: &mut Findings) {
     if mentions_installer(user_data) || contains_any(user_data, &[ANNOTATION, CONFIG_FILE]) {
-        let message = format!("this user data sets up prejoin on {}, and prejoin runs only on AL2023", quoted(family));
-        let added = findings.add(&OTHER_OS, site, message, "move these nodes to AL2023, or take prejoin's parts out");
+        let message = format!(
+            "this user data sets up prejoin on {}, and prejoin runs only on AL2023",
+            quoted(family)
+        );
+        let added = findings.add(
+            &OTHER_OS,
+            site,
+            message,
+            "move these nodes to AL2023, or take prejoin's parts out",
+        );
         added.into_error("prejoin tunes no interface, and the node may not launch or join");
     } else {
-        let message = format!("this user data is for {}, and lint knows only AL2023", quoted(family));
+        let message = format!(
+            "this user data is for {}, and lint knows only AL2023",
+            quoted(family)
+        );
         findings.add(
             &NOT_AL2023,
             site,

@@ -14,7 +14,9 @@ use crate::launch::system::other_os;
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::Explain;
 use prejoin_core::source::InputError;
-use prejoin_core::source::manifest::{COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents, family_of};
+use prejoin_core::source::manifest::{
+    COMMANDS, NODE_CLASS, NODE_GROUPS, OVERRIDE, documents, family_of,
+};
 use prejoin_core::text::redact::{name, quoted};
 use prejoin_core::text::{MAX_BYTES, SourceText, contains_any, has_line_starting, starts_with_any};
 
@@ -36,8 +38,15 @@ pub struct Seen {
 }
 
 pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) -> Seen {
-    let mut manifest = Manifest { document: file.with(String::new()), context, findings, seen: Seen::default() };
-    for range in documents(&file.content).filter(|range| looks_like_manifest(&file.content[range.clone()])) {
+    let mut manifest = Manifest {
+        document: file.with(String::new()),
+        context,
+        findings,
+        seen: Seen::default(),
+    };
+    for range in
+        documents(&file.content).filter(|range| looks_like_manifest(&file.content[range.clone()]))
+    {
         manifest.document = file.slice(range).to_text();
         manifest.check_document();
     }
@@ -46,15 +55,21 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
 
 pub fn note_no_user_data(file: &SourceText, message: &str, findings: &mut Findings) {
     let fix = "none is needed; `prejoin user-data --into` adds prejoin to a node class or group";
-    findings.add(&NOTHING_TO_CHECK, file.whole(), message, fix).into_note("there was nothing to check");
+    findings
+        .add(&NOTHING_TO_CHECK, file.whole(), message, fix)
+        .into_note("there was nothing to check");
 }
 
 fn is_near(given: &str, wanted: &str) -> bool {
-    given.len() < 2 * wanted.len() && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
+    given.len() < 2 * wanted.len()
+        && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
 }
 
 fn names_al2023(family: &str) -> bool {
-    family.split('@').next().is_some_and(|name| name.ends_with("2023"))
+    family
+        .split('@')
+        .next()
+        .is_some_and(|name| name.ends_with("2023"))
 }
 
 impl Manifest<'_> {
@@ -69,18 +84,24 @@ impl Manifest<'_> {
         let groups = StackGroups::of(&root);
         // Lists, and the AWS CLI's answers, hold them further down.
         for node in root.descendants() {
-            self.seen.is_about_nodes |=
-                node.text_at("apiVersion").is_some_and(|version| starts_with_any(version, &API_GROUPS))
-                    && node.get("metadata").is_some()
-                    || node.get("LaunchTemplateData").is_some();
+            self.seen.is_about_nodes |= node
+                .text_at("apiVersion")
+                .is_some_and(|version| starts_with_any(version, &API_GROUPS))
+                && node.get("metadata").is_some()
+                || node.get("LaunchTemplateData").is_some();
             if node.is_of_kind(NODE_CLASS) && node.get("spec").or(node.get("metadata")).is_some() {
                 self.check_node_class(node);
             }
             for group in NODE_GROUPS.into_iter().flat_map(|key| node.items_at(key)) {
                 self.check_node_group(group);
             }
-            self.seen.has_user_data |=
-                template::check(&self.document, node, groups.using(node), self.context, self.findings);
+            self.seen.has_user_data |= template::check(
+                &self.document,
+                node,
+                groups.using(node),
+                self.context,
+                self.findings,
+            );
         }
         self.seen.is_about_nodes |= self.seen.has_user_data;
     }
@@ -92,53 +113,91 @@ impl Manifest<'_> {
             return None;
         }
         let (message, fix, mark) = if text.len() > MAX_BYTES {
-            (InputError::TooLarge.to_string(), "split it into several YAML documents".to_owned(), None)
+            (
+                InputError::TooLarge.to_string(),
+                "split it into several YAML documents".to_owned(),
+                None,
+            )
         } else {
             match YamlNode::parse(text, &mut self.findings.growth) {
                 Ok(root) => return Some(root),
                 Err(error) => (error.to_string(), error.fix(), error.mark),
             }
         };
-        let is_surely_ours =
-            has_line_starting(text, &["apiVersion: karpenter.", "apiVersion: eksctl.io/", "Resources:"]);
+        let is_surely_ours = has_line_starting(
+            text,
+            &[
+                "apiVersion: karpenter.",
+                "apiVersion: eksctl.io/",
+                "Resources:",
+            ],
+        );
         let is_template = contains_any(text, &["{{", "%{ "])
             || unknown::has_directive(text)
-            || mark.and_then(|mark| self.document.line(mark.line)).is_some_and(|line| line.trim().starts_with("${"));
+            || mark
+                .and_then(|mark| self.document.line(mark.line))
+                .is_some_and(|line| line.trim().starts_with("${"));
         let site = self.document.at(mark);
         match (self.context.is_in_tree, is_template) {
             (true, _) if !is_surely_ours => return None,
             (true, true) => unknown::note_template("manifest", site, self.findings),
-            (false, true) => drop(self.findings.add(&UNREADABLE, site, message, "render the template first")),
+            (false, true) => {
+                drop(
+                    self.findings
+                        .add(&UNREADABLE, site, message, "render the template first"),
+                )
+            }
             (_, false) => drop(self.findings.add(&UNREADABLE, site, message, fix)),
         }
-        self.seen = Seen { is_about_nodes: true, has_user_data: true };
+        self.seen = Seen {
+            is_about_nodes: true,
+            has_user_data: true,
+        };
         None
     }
 
     fn check_node_class(&mut self, class: &YamlNode) {
         let spec = class.get("spec").unwrap_or(class);
         // Such as a chart's values, which only borrow the keys.
-        if self.context.is_in_tree && class.get("spec").is_none() || self.is_templated(spec, &[USER_DATA]) {
+        if self.context.is_in_tree && class.get("spec").is_none()
+            || self.is_templated(spec, &[USER_DATA])
+        {
             return;
         }
         self.check_keys(spec, &[USER_DATA]);
         self.check_repeats(spec, |key| key == USER_DATA);
         let family = family_of(class);
-        let Some(user_data) = class.get("spec.userData").and_then(|node| self.string(node)) else {
+        let Some(user_data) = class
+            .get("spec.userData")
+            .and_then(|node| self.string(node))
+        else {
             return self.check_without_user_data(class, family);
         };
         // A patch leaves the family to its base.
         if let Some((os, _)) = other_os(&user_data.content).filter(|_| family.is_none()) {
-            return report_other_family(os, &user_data.content, user_data.at_offset(0), self.findings);
+            return report_other_family(
+                os,
+                &user_data.content,
+                user_data.at_offset(0),
+                self.findings,
+            );
         }
 
         // For a custom AMI, Karpenter adds nothing.
-        let is_custom = family.and_then(YamlNode::text) == Some("Custom") && user_data.content.contains("node.eks.aws");
+        let is_custom = family.and_then(YamlNode::text) == Some("Custom")
+            && user_data.content.contains("node.eks.aws");
         if is_custom || self.is_al2023(family, &user_data.content) {
-            let launcher = if is_custom { Launcher::Direct } else { Launcher::Karpenter };
-            let types =
-                self.context.pools.types_for(class.text_at("metadata.name").unwrap_or_default(), self.context.path);
-            self.launch(launcher, class, types).check(&user_data.to_bytes());
+            let launcher = if is_custom {
+                Launcher::Direct
+            } else {
+                Launcher::Karpenter
+            };
+            let types = self.context.pools.types_for(
+                class.text_at("metadata.name").unwrap_or_default(),
+                self.context.path,
+            );
+            self.launch(launcher, class, types)
+                .check(&user_data.to_bytes());
         }
     }
 
@@ -149,11 +208,15 @@ impl Manifest<'_> {
         }
         let written = family.and_then(YamlNode::text);
         if written == Some("Custom") {
-            let site = self.document.at(family.and_then(|family| family.mark)).showing("Custom");
+            let site = self
+                .document
+                .at(family.and_then(|family| family.mark))
+                .showing("Custom");
             launcher_checks::report_custom_without_user_data(site, self.findings);
             self.seen.has_user_data = true;
         } else if class.get("spec.kubelet").is_some() && written.is_none_or(names_al2023) {
-            self.launch(Launcher::Karpenter, class, NamedTypes::default()).check_owner();
+            self.launch(Launcher::Karpenter, class, NamedTypes::default())
+                .check_owner();
             self.seen.has_user_data = true;
         }
     }
@@ -171,13 +234,23 @@ impl Manifest<'_> {
 
     /// Follows eksctl's `ValidateManagedNodeGroup`.
     fn check_launch_template(&mut self, group: &YamlNode) {
-        let given = [(COMMANDS, !group.items_at(COMMANDS).is_empty()), (OVERRIDE, group.get(OVERRIDE).is_some())];
-        let Some(template) = group.get("launchTemplate") else { return };
+        let given = [
+            (COMMANDS, !group.items_at(COMMANDS).is_empty()),
+            (OVERRIDE, group.get(OVERRIDE).is_some()),
+        ];
+        let Some(template) = group.get("launchTemplate") else {
+            return;
+        };
         for (key, _) in given.into_iter().filter(|(_, is_given)| *is_given) {
             let message = format!("a node group with `launchTemplate` cannot have `{key}`");
             let fix = "move its content into the launch template's user data, as MIME parts; \
                        `prejoin user-data --into` adds prejoin to such a file";
-            self.findings.add(&EKSCTL_LAUNCH_TEMPLATE, self.document.at(template.mark), message, fix);
+            self.findings.add(
+                &EKSCTL_LAUNCH_TEMPLATE,
+                self.document.at(template.mark),
+                message,
+                fix,
+            );
             self.seen.has_user_data = true;
         }
     }
@@ -189,37 +262,74 @@ impl Manifest<'_> {
         }
         self.check_keys(group, &[COMMANDS, OVERRIDE]);
         self.check_repeats(group, |_| true);
-        if let Some(key) = group.keys().find(|key| key.as_str().replace(['_', '-'], "").eq_ignore_ascii_case(USER_DATA))
-        {
+        if let Some(key) = group.keys().find(|key| {
+            key.as_str()
+                .replace(['_', '-'], "")
+                .eq_ignore_ascii_case(USER_DATA)
+        }) {
             let fix = format!("put commands in `{COMMANDS}`, and a NodeConfig in `{OVERRIDE}`");
-            self.report_unread(key, &format!("eksctl has no key {}", quoted(key.as_str())), &fix);
+            self.report_unread(
+                key,
+                &format!("eksctl has no key {}", quoted(key.as_str())),
+                &fix,
+            );
         }
         // As when a command has a colon and a space in it, and no quotes around it.
-        for entry in group.items_at(COMMANDS).iter().filter(|entry| entry.has_entries() || !entry.items().is_empty()) {
-            let message = format!("this entry of `{COMMANDS}` is {}, and must be a string", entry.kind());
-            let added = self.findings.add(&WRONG_TYPE, self.document.at(entry.mark), message, "write it under `- |`");
+        for entry in group
+            .items_at(COMMANDS)
+            .iter()
+            .filter(|entry| entry.has_entries() || !entry.items().is_empty())
+        {
+            let message = format!(
+                "this entry of `{COMMANDS}` is {}, and must be a string",
+                entry.kind()
+            );
+            let added = self.findings.add(
+                &WRONG_TYPE,
+                self.document.at(entry.mark),
+                message,
+                "write it under `- |`",
+            );
             added.into_error("eksctl refuses the file");
             self.seen.has_user_data = true;
         }
-        let commands: Vec<_> = group.items_at(COMMANDS).iter().filter_map(|command| self.string(command)).collect();
+        let commands: Vec<_> = group
+            .items_at(COMMANDS)
+            .iter()
+            .filter_map(|command| self.string(command))
+            .collect();
         let node_config = group.get(OVERRIDE).and_then(|node| self.string(node));
-        let lists = ["instanceTypes", "instancesDistribution.instanceTypes"].map(|key| group.items_at(key));
+        let lists =
+            ["instanceTypes", "instancesDistribution.instanceTypes"].map(|key| group.items_at(key));
         let types = lists.into_iter().flatten().chain(group.get("instanceType"));
         let types = NamedTypes::of(types.filter_map(YamlNode::text));
-        let all: String = commands.iter().chain(&node_config).map(|text| text.content.as_str()).collect();
+        let all: String = commands
+            .iter()
+            .chain(&node_config)
+            .map(|text| text.content.as_str())
+            .collect();
         // eksctl puts it in a NodeConfig of its own.
         let has_settings = group.get("kubeletExtraConfig").is_some();
         self.seen.has_user_data |= has_settings;
         if (has_settings || !all.is_empty()) && self.is_al2023(group.get("amiFamily"), &all) {
-            self.launch(Launcher::Eksctl, group, types).check_eksctl(commands, node_config);
+            self.launch(Launcher::Eksctl, group, types)
+                .check_eksctl(commands, node_config);
         }
     }
 
     /// A slip in one of the `known` keys would otherwise pass for a manifest without user data.
     fn check_keys(&mut self, mapping: &YamlNode, known: &[&str]) {
         for &wanted in known {
-            let shape = if wanted == COMMANDS { "a list" } else { "a string" };
-            for (key, value) in mapping.entries().iter().filter(|(key, _)| is_near(key.as_str(), wanted)) {
+            let shape = if wanted == COMMANDS {
+                "a list"
+            } else {
+                "a string"
+            };
+            for (key, value) in mapping
+                .entries()
+                .iter()
+                .filter(|(key, _)| is_near(key.as_str(), wanted))
+            {
                 if key.as_str() != wanted {
                     self.report_unread(
                         key,
@@ -240,7 +350,14 @@ impl Manifest<'_> {
     fn check_repeats(&mut self, mapping: &YamlNode, counts: impl Fn(&str) -> bool) {
         for key in mapping.repeated_keys().filter(|key| counts(key.as_str())) {
             let message = format!("{} is given twice", quoted(key.as_str()));
-            self.findings.add(&KEY_TWICE, key.site(&self.document), message, "merge the two").about(key.as_str());
+            self.findings
+                .add(
+                    &KEY_TWICE,
+                    key.site(&self.document),
+                    message,
+                    "merge the two",
+                )
+                .about(key.as_str());
         }
     }
 
@@ -248,40 +365,65 @@ impl Manifest<'_> {
     fn check_misplaced(&mut self, class: &YamlNode) -> bool {
         let mut entries = class.descendants().into_iter().flat_map(YamlNode::entries);
 
-        let found = entries.find(|(key, value)| key.as_str() == USER_DATA && !value.as_str().is_empty());
+        let found =
+            entries.find(|(key, value)| key.as_str() == USER_DATA && !value.as_str().is_empty());
         if let Some((key, _)) = found {
-            self.report_unread(key, "`userData` is not a key of `spec` here", "check its indentation");
+            self.report_unread(
+                key,
+                "`userData` is not a key of `spec` here",
+                "check its indentation",
+            );
         }
         found.is_some()
     }
 
     fn report_unread(&mut self, key: &YamlNode, message: &str, fix: &str) {
         let site = key.site(&self.document);
-        self.findings.add(&NOTHING_TO_CHECK, site, message, fix).into_error("no node gets this user data");
+        self.findings
+            .add(&NOTHING_TO_CHECK, site, message, fix)
+            .into_error("no node gets this user data");
         self.findings.settle();
         self.seen.has_user_data = true;
     }
 
     fn string(&mut self, node: &YamlNode) -> Option<SourceText> {
-        let text = node.embedded_in(&self.document).filter(|text| !text.content.is_empty())?;
+        let text = node
+            .embedded_in(&self.document)
+            .filter(|text| !text.content.is_empty())?;
         self.seen.has_user_data = true;
         Some(text)
     }
 
     /// AL2023 is each tool's default.
     fn is_al2023(&mut self, family: Option<&YamlNode>, user_data: &str) -> bool {
-        let Some((mark, family)) = family.and_then(|node| Some((node.mark, node.text()?))) else { return true };
+        let Some((mark, family)) = family.and_then(|node| Some((node.mark, node.text()?))) else {
+            return true;
+        };
         let family = family.split('@').next().unwrap_or_default();
         // Where a variable names the family, only the user data can tell.
-        let is_al2023 = names_al2023(family) || family.contains(['$', '{']) && mentions_eks(user_data);
+        let is_al2023 =
+            names_al2023(family) || family.contains(['$', '{']) && mentions_eks(user_data);
         if !is_al2023 {
-            report_other_family(family, user_data, self.document.at(mark).showing(name(family)), self.findings);
+            report_other_family(
+                family,
+                user_data,
+                self.document.at(mark).showing(name(family)),
+                self.findings,
+            );
             self.findings.settle();
         }
         is_al2023
     }
 
-    fn launch<'s>(&'s mut self, launcher: Launcher, node: &'s YamlNode, types: NamedTypes) -> Launch<'s> {
-        Launch::new(launcher, self.context.nodes(types), self.findings).within(Owner { document: &self.document, node })
+    fn launch<'s>(
+        &'s mut self,
+        launcher: Launcher,
+        node: &'s YamlNode,
+        types: NamedTypes,
+    ) -> Launch<'s> {
+        Launch::new(launcher, self.context.nodes(types), self.findings).within(Owner {
+            document: &self.document,
+            node,
+        })
     }
 }

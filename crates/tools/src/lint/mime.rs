@@ -2,8 +2,8 @@
 
 use super::findings::Findings;
 use super::rules::{
-    MIME_BLANK_LINE, MIME_BOUNDARY, MIME_CONTENT_TYPE, MIME_HEADER, MIME_LINE_ENDS, MIME_LOST_PART, MIME_START,
-    MIME_UNCLOSED,
+    MIME_BLANK_LINE, MIME_BOUNDARY, MIME_CONTENT_TYPE, MIME_HEADER, MIME_LINE_ENDS, MIME_LOST_PART,
+    MIME_START, MIME_UNCLOSED,
 };
 use prejoin_core::source::mime::{MimeFault, MimeFaultKind};
 use prejoin_core::text::SourceBytes;
@@ -20,8 +20,18 @@ pub fn report(fault: &MimeFault, source: &SourceBytes, findings: &mut Findings) 
         MimeFaultKind::LineEnds => &MIME_LINE_ENDS,
         MimeFaultKind::LostPart { .. } => &MIME_LOST_PART,
     };
-    let added = findings.add(rule, source.at_offset(fault.offset).showing(&fault.shown), &fault.message, &fault.fix);
-    if matches!(fault.kind, MimeFaultKind::LostPart { is_node_config: true }) {
+    let added = findings.add(
+        rule,
+        source.at_offset(fault.offset).showing(&fault.shown),
+        &fault.message,
+        &fault.fix,
+    );
+    if matches!(
+        fault.kind,
+        MimeFaultKind::LostPart {
+            is_node_config: true
+        }
+    ) {
         added.hiding_a_node_config();
     }
     *rule != MIME_LOST_PART

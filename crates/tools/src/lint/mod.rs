@@ -44,7 +44,8 @@ use prejoin_core::finding::{Diagnosis, Explain, Finding, Severity};
 use prejoin_core::source::{LoadError, Loaded, Source};
 use prejoin_core::text::SourceText;
 
-const IF_A_TEMPLATE: &str = "none if the file is a template; if not, nodeadm takes the placeholder literally";
+const IF_A_TEMPLATE: &str =
+    "none if the file is a template; if not, nodeadm takes the placeholder literally";
 
 #[derive(Default)]
 struct Inputs {
@@ -80,16 +81,34 @@ impl Linted {
             inputs.add(source);
         }
         let mut linted = Self::default();
-        for Input { source, bytes, is_in_tree } in inputs.files {
+        for Input {
+            source,
+            bytes,
+            is_in_tree,
+        } in inputs.files
+        {
             let path = &source.to_string();
             let findings = match bytes {
-                Ok(bytes) => check_in(&Context { options, pools: &inputs.pools, path, is_in_tree }, bytes),
-                Err(error) => {
-                    Some(vec![Diagnosis::new(&rules::UNREADABLE, &error.to_string(), &error.fix()).at(path, None)])
-                }
+                Ok(bytes) => check_in(
+                    &Context {
+                        options,
+                        pools: &inputs.pools,
+                        path,
+                        is_in_tree,
+                    },
+                    bytes,
+                ),
+                Err(error) => Some(vec![
+                    Diagnosis::new(&rules::UNREADABLE, &error.to_string(), &error.fix())
+                        .at(path, None),
+                ]),
             };
             let Some(findings) = findings else { continue };
-            let on_disk = if let Source::File(_) = source { Some(path.clone()) } else { None };
+            let on_disk = if let Source::File(_) = source {
+                Some(path.clone())
+            } else {
+                None
+            };
             linted.findings.extend(findings);
             linted.paths.resize(linted.findings.len(), on_disk);
             linted.files += 1;
@@ -100,12 +119,25 @@ impl Linted {
             linted.findings.push(nothing_found(&directory.to_string()));
             linted.paths.push(None);
         }
-        let fails_at = if options.strict { Severity::Warning } else { Severity::Error };
-        Self { has_failed: linted.findings.iter().any(|found| found.finding.severity <= fails_at), ..linted }
+        let fails_at = if options.strict {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        Self {
+            has_failed: linted
+                .findings
+                .iter()
+                .any(|found| found.finding.severity <= fails_at),
+            ..linted
+        }
     }
 
     pub fn count(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|found| found.finding.severity == severity).count()
+        self.findings
+            .iter()
+            .filter(|found| found.finding.severity == severity)
+            .count()
     }
 }
 
@@ -120,7 +152,11 @@ impl Inputs {
                 Ok(path) => self.read(Source::File(path), true),
                 Err(error) => {
                     let source = Source::File(error.path.clone());
-                    self.files.push(Input { source, bytes: Err(error.into()), is_in_tree: true });
+                    self.files.push(Input {
+                        source,
+                        bytes: Err(error.into()),
+                        is_in_tree: true,
+                    });
                 }
             }
         }
@@ -136,14 +172,22 @@ impl Inputs {
             }
             self.pools.add_file(&path, &text);
         }
-        self.files.push(Input { source, bytes, is_in_tree });
+        self.files.push(Input {
+            source,
+            bytes,
+            is_in_tree,
+        });
     }
 }
 
 /// A run that checks nothing would otherwise look like one that found no fault.
 fn nothing_found(directory: &str) -> Diagnosis {
     let fix = "check the path; to have a file checked whatever its name, give the file itself";
-    let mut found = Diagnosis::new(&rules::NOTHING_TO_CHECK, "no file in the tree is about nodes", fix);
+    let mut found = Diagnosis::new(
+        &rules::NOTHING_TO_CHECK,
+        "no file in the tree is about nodes",
+        fix,
+    );
     found.regrade(Severity::Note, "there was nothing to check");
     found.at(directory, None)
 }
@@ -157,7 +201,12 @@ fn check_in(context: &Context<'_>, bytes: Vec<u8>) -> Option<Vec<Diagnosis>> {
         if !is_about_nodes {
             return None;
         }
-        findings.regrade_since(0, |found| found.rule == rules::UNRENDERED_TEMPLATE.name, Severity::Note, IF_A_TEMPLATE);
+        findings.regrade_since(
+            0,
+            |found| found.rule == rules::UNRENDERED_TEMPLATE.name,
+            Severity::Note,
+            IF_A_TEMPLATE,
+        );
     }
     Some(findings.into_sorted(file.whole()))
 }
@@ -166,20 +215,46 @@ fn check_in(context: &Context<'_>, bytes: Vec<u8>) -> Option<Vec<Diagnosis>> {
 fn check(path: &str, bytes: Vec<u8>, options: &Options) -> Vec<Diagnosis> {
     let mut pools = Pools::default();
     pools.add_file(path, &String::from_utf8_lossy(&bytes));
-    check_in(&Context { options, pools: &pools, path, is_in_tree: false }, bytes).unwrap_or_default()
+    check_in(
+        &Context {
+            options,
+            pools: &pools,
+            path,
+            is_in_tree: false,
+        },
+        bytes,
+    )
+    .unwrap_or_default()
 }
 
 /// Checks a node's own user data, as the metadata service gave it.
 pub fn check_delivered(name: &str, bytes: Vec<u8>) -> Vec<Diagnosis> {
     let file = SourceText::new(name, bytes);
     let mut findings = Findings::default();
-    Launch::new(Launcher::Direct, Nodes { have_prejoin: true, ..Nodes::default() }, &mut findings).check(&file);
+    Launch::new(
+        Launcher::Direct,
+        Nodes {
+            have_prejoin: true,
+            ..Nodes::default()
+        },
+        &mut findings,
+    )
+    .check(&file);
     findings.into_sorted(file.whole())
 }
 
 /// What to tell whoever is about to put this config into user data.
 pub fn advise(loaded: &Loaded) -> Vec<Finding> {
-    let linted = check(&loaded.source, loaded.text.clone().into_bytes(), &Options::default());
-    let doubts = linted.into_iter().map(|found| found.finding).filter(|finding| finding.severity != Severity::Note);
-    doubts.chain(instances::cni_advice(&loaded.config)).collect()
+    let linted = check(
+        &loaded.source,
+        loaded.text.clone().into_bytes(),
+        &Options::default(),
+    );
+    let doubts = linted
+        .into_iter()
+        .map(|found| found.finding)
+        .filter(|finding| finding.severity != Severity::Note);
+    doubts
+        .chain(instances::cni_advice(&loaded.config))
+        .collect()
 }

@@ -10,8 +10,8 @@ use super::launch::Launch;
 use super::launcher::Launcher;
 use super::launcher_checks::report_other_family;
 use super::rules::{
-    CLOUD_CONFIG_SYNTAX, CLUSTER_MISSING, ENCODING, NODECONFIG_KIND, NODECONFIG_MISSING, NOT_AL2023, PREJOIN_CONFIG,
-    USER_DATA_UNKNOWN, YAML_SYNTAX,
+    CLOUD_CONFIG_SYNTAX, CLUSTER_MISSING, ENCODING, NODECONFIG_KIND, NODECONFIG_MISSING,
+    NOT_AL2023, PREJOIN_CONFIG, USER_DATA_UNKNOWN, YAML_SYNTAX,
 };
 use super::unknown::{self, STAND_IN};
 use prejoin_core::config::yaml::YamlNode;
@@ -28,12 +28,21 @@ impl<'a> StackGroups<'a> {
         let mut templates = HashMap::new();
         let mut groups = HashMap::<_, Vec<_>>::new();
         for (id, resource) in resources {
-            let Some(data) = resource.get("Properties.LaunchTemplateData") else { continue };
-            let keys = [("Id", id.text()), ("Name", resource.text_at("Properties.LaunchTemplateName"))];
-            templates.extend(keys.into_iter().filter_map(|(key, value)| Some(((key, value?), data))));
+            let Some(data) = resource.get("Properties.LaunchTemplateData") else {
+                continue;
+            };
+            let keys = [
+                ("Id", id.text()),
+                ("Name", resource.text_at("Properties.LaunchTemplateName")),
+            ];
+            templates.extend(
+                keys.into_iter()
+                    .filter_map(|(key, value)| Some(((key, value?), data))),
+            );
         }
-        let of_groups =
-            resources.iter().filter(|(_, resource)| resource.text_at("Type") == Some("AWS::EKS::Nodegroup"));
+        let of_groups = resources
+            .iter()
+            .filter(|(_, resource)| resource.text_at("Type") == Some("AWS::EKS::Nodegroup"));
         for group in of_groups.filter_map(|(_, resource)| resource.get("Properties")) {
             // The parser drops the tag of `!Ref Name`.
             let template = ["Id", "Name"].into_iter().find_map(|key| {
@@ -41,14 +50,19 @@ impl<'a> StackGroups<'a> {
                 templates.get(&(key, value.text().or(value.text_at("Ref"))?))
             });
             if let Some(data) = template {
-                groups.entry(std::ptr::from_ref(*data)).or_default().push(group);
+                groups
+                    .entry(std::ptr::from_ref(*data))
+                    .or_default()
+                    .push(group);
             }
         }
         Self(groups)
     }
 
     pub fn using(&self, data: &YamlNode) -> &[&'a YamlNode] {
-        self.0.get(&std::ptr::from_ref(data)).map_or(&[], Vec::as_slice)
+        self.0
+            .get(&std::ptr::from_ref(data))
+            .map_or(&[], Vec::as_slice)
     }
 }
 
@@ -65,10 +79,15 @@ impl Template {
         let mut is_for_nodes = self.is_for_nodes;
         if !is_for_nodes {
             let unwrapped = Unwrapped::of(user_data, "", &mut Growth::default());
-            let text = unwrapped.as_ref().map_or(user_data, |unwrapped| &unwrapped.source).to_text().content;
+            let text = unwrapped
+                .as_ref()
+                .map_or(user_data, |unwrapped| &unwrapped.source)
+                .to_text()
+                .content;
             is_for_nodes = mentions_eks(&text);
             if !is_for_nodes && !looks_like_mime(&text) {
-                let message = "nothing in this user data shows that it is for an EKS node on AL2023";
+                let message =
+                    "nothing in this user data shows that it is for an EKS node on AL2023";
                 findings.add(
                     &NOT_AL2023,
                     user_data.whole(),
@@ -87,12 +106,23 @@ impl Template {
         Launch::new(launcher, context.nodes(self.types), findings).check(user_data);
     }
 
-    pub fn check_encoded(self, encoded: &SourceText, how: &str, context: &Context<'_>, findings: &mut Findings) {
+    pub fn check_encoded(
+        self,
+        encoded: &SourceText,
+        how: &str,
+        context: &Context<'_>,
+        findings: &mut Findings,
+    ) {
         if let Some(bytes) = decode_base64(encoded.bytes()) {
             return self.check(&encoded.derived(how, bytes), context, findings);
         }
         let message = "a launch template's user data must be base64";
-        let added = findings.add(&ENCODING, encoded.at_offset(0), message, "encode it, as with `base64 -w0`");
+        let added = findings.add(
+            &ENCODING,
+            encoded.at_offset(0),
+            message,
+            "encode it, as with `base64 -w0`",
+        );
         added.into_error("EC2 refuses the launch template");
     }
 }
@@ -105,7 +135,9 @@ pub fn check(
     context: &Context<'_>,
     findings: &mut Findings,
 ) -> bool {
-    let Some((functions, node)) = unwrap_functions(document, data) else { return false };
+    let Some((functions, node)) = unwrap_functions(document, data) else {
+        return false;
+    };
     let types = named_types(data, groups);
     // `describe-instance-attribute` gives what a running instance has.
     let of_instance = node.get("Value");
@@ -116,7 +148,10 @@ pub fn check(
     };
     // `!Sub` may have a list: the text, and variables of its own.
     let node = of_instance
-        .or(node.items().first().filter(|_| functions.last().is_some_and(|last| last == "Sub")))
+        .or(node
+            .items()
+            .first()
+            .filter(|_| functions.last().is_some_and(|last| last == "Sub")))
         .unwrap_or(node);
     let text = node.embedded_in(document);
     // Any other word may be a parameter's name.
@@ -127,23 +162,44 @@ pub fn check(
         .find(|family| starts_with_any(family, &["AL2_", "BOTTLEROCKET_", "WINDOWS_"]));
     if let (Some(family), Some(text)) = (family, &text) {
         let plain = decode_base64(text.bytes()).unwrap_or_else(|| text.bytes().to_vec());
-        report_other_family(family, &String::from_utf8_lossy(&plain), document.at(node.mark), findings);
+        report_other_family(
+            family,
+            &String::from_utf8_lossy(&plain),
+            document.at(node.mark),
+            findings,
+        );
         return true;
     }
-    match (&functions.iter().map(String::as_str).collect::<Vec<_>>()[..], text) {
+    match (
+        &functions.iter().map(String::as_str).collect::<Vec<_>>()[..],
+        text,
+    ) {
         (_, Some(text)) if text.content.is_empty() => return false,
         ([], None) => return false,
         ([], Some(text)) if decode_base64(text.bytes()).is_some() => {
-            template.check_encoded(&document.with(text.content), "UserData, decoded", context, findings);
+            template.check_encoded(
+                &document.with(text.content),
+                "UserData, decoded",
+                context,
+                findings,
+            );
         }
         ([], Some(text)) => template.check_encoded(&text, "", context, findings),
         (["Base64"], Some(text)) => template.check(&text.to_bytes(), context, findings),
-        (["Base64", "Sub"], Some(text)) => {
-            check_substituted(Template { is_for_nodes: false, ..template }, &text, context, findings)
-        }
+        (["Base64", "Sub"], Some(text)) => check_substituted(
+            Template {
+                is_for_nodes: false,
+                ..template
+            },
+            &text,
+            context,
+            findings,
+        ),
         _ => {
-            let message = "CloudFormation builds this user data with a function that lint does not follow";
-            let fix = "write it under `!Sub`, or lint the launch template once the stack has made it";
+            let message =
+                "CloudFormation builds this user data with a function that lint does not follow";
+            let fix =
+                "write it under `!Sub`, or lint the launch template once the stack has made it";
             findings.add(&USER_DATA_UNKNOWN, document.at(node.mark), message, fix);
         }
     }
@@ -155,12 +211,21 @@ fn named_types(data: &YamlNode, groups: &[&YamlNode]) -> NamedTypes {
         .items_at("NetworkInterfaces")
         .first()
         .and_then(|primary| primary.get("EnaQueueCount")?.scalar()?.parse().ok());
-    let of_groups = groups.iter().flat_map(|group| group.items_at("InstanceTypes")).filter_map(YamlNode::text);
-    NamedTypes { queues, ..NamedTypes::of(of_groups.chain(data.text_at("InstanceType"))) }
+    let of_groups = groups
+        .iter()
+        .flat_map(|group| group.items_at("InstanceTypes"))
+        .filter_map(YamlNode::text);
+    NamedTypes {
+        queues,
+        ..NamedTypes::of(of_groups.chain(data.text_at("InstanceType")))
+    }
 }
 
 /// The names of the functions around the user data, outermost first, and what the innermost is given.
-fn unwrap_functions<'a>(document: &SourceText, data: &'a YamlNode) -> Option<(Vec<String>, &'a YamlNode)> {
+fn unwrap_functions<'a>(
+    document: &SourceText,
+    data: &'a YamlNode,
+) -> Option<(Vec<String>, &'a YamlNode)> {
     let mut entry = data.entry("UserData")?;
     let mut functions = Vec::new();
     loop {
@@ -181,16 +246,38 @@ fn tag_after(document: &SourceText, key: &YamlNode) -> Option<String> {
     // One line of JSON may hold thousands of such keys, and has no tags.
     const FURTHEST: usize = 256;
     let mark = key.mark.filter(|mark| mark.column < FURTHEST)?;
-    let rest: String =
-        document.line(mark.line)?.chars().skip(mark.column - 1 + key.text()?.len()).take(FURTHEST).collect();
+    let rest: String = document
+        .line(mark.line)?
+        .chars()
+        .skip(mark.column - 1 + key.text()?.len())
+        .take(FURTHEST)
+        .collect();
     let rest = rest.split_once(':')?.1.split(" #").next()?.trim();
-    let value =
-        if rest.is_empty() { document.line(mark.line + 1)?.chars().take(FURTHEST).collect() } else { rest.to_owned() };
-    Some(value.split_whitespace().next()?.strip_prefix('!')?.to_owned())
+    let value = if rest.is_empty() {
+        document
+            .line(mark.line + 1)?
+            .chars()
+            .take(FURTHEST)
+            .collect()
+    } else {
+        rest.to_owned()
+    };
+    Some(
+        value
+            .split_whitespace()
+            .next()?
+            .strip_prefix('!')?
+            .to_owned(),
+    )
 }
 
 /// Nothing is said that a variable's value could make untrue.
-fn check_substituted(template: Template, text: &SourceText, context: &Context<'_>, findings: &mut Findings) {
+fn check_substituted(
+    template: Template,
+    text: &SourceText,
+    context: &Context<'_>,
+    findings: &mut Findings,
+) {
     let mut substituted = String::new();
     let mut unknown_lines = BTreeMap::new();
     let mut may_add_lines = false;
@@ -209,16 +296,30 @@ fn check_substituted(template: Template, text: &SourceText, context: &Context<'_
         if [CLUSTER_MISSING.name, NODECONFIG_MISSING.name].contains(&found.diagnosis.rule) {
             return may_add_lines;
         }
-        let line = unknown::line_in(text, &found.diagnosis).and_then(|line| unknown_lines.get(&line));
+        let line =
+            unknown::line_in(text, &found.diagnosis).and_then(|line| unknown_lines.get(&line));
         line.is_some_and(|line| unknown::casts_doubt(line, found))
     });
-    let ends_reading = [PREJOIN_CONFIG, YAML_SYNTAX, NODECONFIG_KIND, CLOUD_CONFIG_SYNTAX].map(|rule| rule.name);
-    for found in retracted.iter().filter(|found| ends_reading.contains(&found.rule)) {
-        let site =
-            text.at(unknown::line_in(text, found).map(|line| Mark { line: line - text.line_in_file(0), column: 1 }));
+    let ends_reading = [
+        PREJOIN_CONFIG,
+        YAML_SYNTAX,
+        NODECONFIG_KIND,
+        CLOUD_CONFIG_SYNTAX,
+    ]
+    .map(|rule| rule.name);
+    for found in retracted
+        .iter()
+        .filter(|found| ends_reading.contains(&found.rule))
+    {
+        let site = text.at(unknown::line_in(text, found).map(|line| Mark {
+            line: line - text.line_in_file(0),
+            column: 1,
+        }));
         let message = "lint cannot read past the variable on this line";
         let fix = "lint a copy that has a value in its place, or the launch template once the stack has made it";
-        findings.add(&USER_DATA_UNKNOWN, site, message, fix).into_note("the rest of this YAML was not checked");
+        findings
+            .add(&USER_DATA_UNKNOWN, site, message, fix)
+            .into_note("the rest of this YAML was not checked");
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::findings::{Findings, Recorded};
 use super::rules::{
-    AL2_BOOTSTRAP, AL2_PATH, AL2_VARIABLE, KARPENTER_TAINT, KEY_CASE, KEY_MISPLACED, KEY_TWICE, KEY_UNKNOWN,
-    PROXY_TOO_LATE, TAINTS_REPLACED, USER_DATA_UNKNOWN, YAML_SYNTAX,
+    AL2_BOOTSTRAP, AL2_PATH, AL2_VARIABLE, KARPENTER_TAINT, KEY_CASE, KEY_MISPLACED, KEY_TWICE,
+    KEY_UNKNOWN, PROXY_TOO_LATE, TAINTS_REPLACED, USER_DATA_UNKNOWN, YAML_SYNTAX,
 };
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::{Diagnosis, DiagnosticRule, Finding, printable};
@@ -31,21 +31,32 @@ const ABOUT_NAMES: [DiagnosticRule; 10] = [
 pub fn casts_doubt(line: &str, found: &Recorded) -> bool {
     let rule = found.diagnosis.rule;
     if rule == YAML_SYNTAX.name {
-        return line.trim_end().strip_suffix(STAND_IN).is_none_or(|key| !key.ends_with(": ") || key.contains(STAND_IN));
+        return line
+            .trim_end()
+            .strip_suffix(STAND_IN)
+            .is_none_or(|key| !key.ends_with(": ") || key.contains(STAND_IN));
     }
     // A name that is too long to show may have a stand-in too.
-    found.subject.as_ref().is_some_and(|name| name.contains(STAND_IN) || !is_name(name))
-        || !ABOUT_NAMES.iter().any(|about_names| about_names.name == rule)
+    found
+        .subject
+        .as_ref()
+        .is_some_and(|name| name.contains(STAND_IN) || !is_name(name))
+        || !ABOUT_NAMES
+            .iter()
+            .any(|about_names| about_names.name == rule)
 }
 
 /// Whether a line starts with a directive of Helm's, Jinja's or Terraform's, and so may add or drop other lines.
 pub fn has_directive(text: &str) -> bool {
-    text.lines().any(|line| starts_with_any(line.trim_start(), &["{{", "{%", "%{"]))
+    text.lines()
+        .any(|line| starts_with_any(line.trim_start(), &["{{", "{%", "%{"]))
 }
 
 /// Whether a template is to fill in this user data, or this list of commands. YAML reads `{{ a }}` as two mappings.
 pub fn is_templated(value: &YamlNode) -> bool {
-    value.text().is_some_and(|text| text.trim_start().starts_with('$') || has_directive(text))
+    value
+        .text()
+        .is_some_and(|text| text.trim_start().starts_with('$') || has_directive(text))
         || is_braced(value)
         || value.items().iter().any(is_braced)
 }
@@ -53,12 +64,21 @@ pub fn is_templated(value: &YamlNode) -> bool {
 /// The line of `source`'s file that `found` is on, if it is in that file.
 pub fn line_in(source: &SourceText, found: &Diagnosis) -> Option<usize> {
     let Finding { file, mark, .. } = &found.finding;
-    if *file == Some(printable(&source.name())) { Some(mark.as_ref()?.line) } else { None }
+    if *file == Some(printable(&source.name())) {
+        Some(mark.as_ref()?.line)
+    } else {
+        None
+    }
 }
 
 pub fn note_template(what: &str, site: Site<'_>, findings: &mut Findings) {
     let fix = "lint what it renders, as with `helm template . | prejoin lint -`";
-    findings.add(&USER_DATA_UNKNOWN, site, format!("this {what} is a template"), fix);
+    findings.add(
+        &USER_DATA_UNKNOWN,
+        site,
+        format!("this {what} is a template"),
+        fix,
+    );
 }
 
 fn is_braced(node: &YamlNode) -> bool {

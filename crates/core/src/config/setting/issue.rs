@@ -20,12 +20,19 @@ pub enum Impact {
 
 impl SettingIssue {
     pub fn new(impact: Impact, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { impact, finding: Finding::error(message, fix) }
+        Self {
+            impact,
+            finding: Finding::error(message, fix),
+        }
     }
 
     /// For a setting that can only be made once the interface is up.
     pub fn waiting(message: String) -> Self {
-        Self::new(Impact::Wait, message, "none is needed: the daemon sets it then")
+        Self::new(
+            Impact::Wait,
+            message,
+            "none is needed: the daemon sets it then",
+        )
     }
 
     pub fn refusal(message: impl Into<String>, fix: impl Into<String>) -> Self {

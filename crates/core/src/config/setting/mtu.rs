@@ -17,7 +17,11 @@ pub struct Mtu(Amount);
 
 impl Mtu {
     pub fn bytes(self) -> Option<u32> {
-        if let Amount::Exactly(bytes) = self.0 { Some(bytes) } else { None }
+        if let Amount::Exactly(bytes) = self.0 {
+            Some(bytes)
+        } else {
+            None
+        }
     }
 }
 
@@ -33,7 +37,11 @@ impl Setting for Mtu {
     }
 
     fn resolve_unset(context: &SettingContext<'_>) -> Resolved {
-        context.at_most(Key::Mtu, xdp_cap(context)).map(Ok).into_iter().collect()
+        context
+            .at_most(Key::Mtu, xdp_cap(context))
+            .map(Ok)
+            .into_iter()
+            .collect()
     }
 }
 
@@ -46,8 +54,12 @@ pub fn below_ipv6(link: &str, reading: &Reading, mtu: u32) -> Option<SettingIssu
     if mtu >= IPV6_MINIMUM || *reading.range().start() != IPV6_MINIMUM {
         return None;
     }
-    let message = format!("mtu {mtu} would make the kernel delete the IPv6 addresses and routes of {link}");
-    Some(SettingIssue::refusal(message, format!("give an MTU of {IPV6_MINIMUM} or more")))
+    let message =
+        format!("mtu {mtu} would make the kernel delete the IPv6 addresses and routes of {link}");
+    Some(SettingIssue::refusal(
+        message,
+        format!("give an MTU of {IPV6_MINIMUM} or more"),
+    ))
 }
 
 one_word! {

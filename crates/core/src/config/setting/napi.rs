@@ -24,10 +24,18 @@ impl Setting for Napi {
     fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         let mut resolved = Vec::new();
         if let Some(Count(polls)) = self.defer_hard_irqs {
-            resolved.push(context.amount(Key::Napi(NapiKey::DeferHardIrqs), Amount::Exactly(polls), None));
+            resolved.push(context.amount(
+                Key::Napi(NapiKey::DeferHardIrqs),
+                Amount::Exactly(polls),
+                None,
+            ));
         }
         if let Some(Nanoseconds(time)) = self.gro_flush_timeout {
-            resolved.push(context.amount(Key::Napi(NapiKey::GroFlushTimeout), Amount::Exactly(time), None));
+            resolved.push(context.amount(
+                Key::Napi(NapiKey::GroFlushTimeout),
+                Amount::Exactly(time),
+                None,
+            ));
         }
         if let Some(is_on) = self.threaded {
             resolved.push(resolve_threaded(is_on.into(), context));
@@ -39,7 +47,10 @@ impl Setting for Napi {
 fn resolve_threaded(wanted: Value, context: &SettingContext<'_>) -> Result<Target, SettingIssue> {
     let key = Key::Napi(NapiKey::Threaded);
     if !context.link.is_up() && context.reading(&key)?.value != wanted {
-        let message = format!("{key} waits for {} to come up: nothing polls it until then", context.link.name);
+        let message = format!(
+            "{key} waits for {} to come up: nothing polls it until then",
+            context.link.name
+        );
         return Err(SettingIssue::waiting(message));
     }
     context.exactly(key, wanted)

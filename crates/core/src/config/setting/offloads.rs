@@ -17,7 +17,11 @@ const ALIASES: [(&str, &str, &str); 12] = [
     ("sg", "scatter-gather", "tx-scatter-gather*"),
     ("tso", "tcp-segmentation-offload", "tx-tcp*-segmentation"),
     ("ufo", "udp-fragmentation-offload", "tx-udp-fragmentation"),
-    ("gso", "generic-segmentation-offload", "tx-generic-segmentation"),
+    (
+        "gso",
+        "generic-segmentation-offload",
+        "tx-generic-segmentation",
+    ),
     ("gro", "generic-receive-offload", "rx-gro"),
     ("lro", "large-receive-offload", "rx-lro"),
     ("rxvlan", "rx-vlan-offload", "rx-vlan-hw-parse"),
@@ -44,13 +48,17 @@ impl Setting for Offloads {
             }
             for key in keys {
                 if wanted.insert(key, (is_on, is_group(name))) == Some((!is_on, is_group(name))) {
-                    let message = format!("offloads.{name} and another name for {key} are given different values");
+                    let message = format!(
+                        "offloads.{name} and another name for {key} are given different values"
+                    );
                     refusals.push(Err(SettingIssue::refusal(message, "keep one of the two")));
                     wanted.remove(key);
                 }
             }
         }
-        let targets = wanted.into_iter().map(|(key, (is_on, _))| context.exactly(key.clone(), Value::Switch(is_on)));
+        let targets = wanted
+            .into_iter()
+            .map(|(key, (is_on, _))| context.exactly(key.clone(), Value::Switch(is_on)));
         targets.chain(refusals).collect()
     }
 }
@@ -58,19 +66,26 @@ impl Setting for Offloads {
 /// The interface's features that `name` stands for.
 fn members<'a>(name: &str, context: &SettingContext<'a>) -> Vec<(&'a Key, &'a Reading)> {
     let group = pattern(name).and_then(|pattern| glob::Pattern::new(pattern).ok());
-    let members = context.readings.iter().filter(|(key, _)| match (key, &group) {
-        (Key::Offload(feature), Some(group)) => group.matches(feature),
-        (Key::Offload(feature), None) => feature == name,
-        _ => false,
-    });
+    let members = context
+        .readings
+        .iter()
+        .filter(|(key, _)| match (key, &group) {
+            (Key::Offload(feature), Some(group)) => group.matches(feature),
+            (Key::Offload(feature), None) => feature == name,
+            _ => false,
+        });
     members.collect()
 }
 
 /// A feature that is fixed at the wanted value is fine, as it is for `ethtool -K`.
 fn keys_to_set<'a>(members: &[(&'a Key, &Reading)], wanted: bool) -> Vec<&'a Key> {
-    let are_all_fixed = members.iter().all(|(_, reading)| reading.allowed == Allowed::Fixed);
+    let are_all_fixed = members
+        .iter()
+        .all(|(_, reading)| reading.allowed == Allowed::Fixed);
     // A group is on if any member is.
-    let is_on = members.iter().any(|(_, reading)| reading.value == Value::Switch(true));
+    let is_on = members
+        .iter()
+        .any(|(_, reading)| reading.value == Value::Switch(true));
     let picked = members.iter().filter(|(_, reading)| {
         if are_all_fixed {
             is_on == wanted && reading.value == Value::Switch(wanted)
@@ -83,16 +98,30 @@ fn keys_to_set<'a>(members: &[(&'a Key, &Reading)], wanted: bool) -> Vec<&'a Key
 
 fn refusal(name: &str, wanted: bool, context: &SettingContext<'_>) -> SettingIssue {
     let link = &context.link.name;
-    let changeable = context.readings.iter().filter(|(_, reading)| reading.allowed != Allowed::Fixed);
+    let changeable = context
+        .readings
+        .iter()
+        .filter(|(_, reading)| reading.allowed != Allowed::Fixed);
     let changeable: Vec<_> = changeable.map(|(key, _)| key.short_name()).collect();
     let (message, meant) = if members(name, context).is_empty() {
         let aliases = ALIASES.iter().flat_map(|(short, long, _)| [*short, *long]);
-        (format!("{link} has no offloads.{name}"), nearest(name, changeable.iter().map(String::as_str).chain(aliases)))
+        (
+            format!("{link} has no offloads.{name}"),
+            nearest(name, changeable.iter().map(String::as_str).chain(aliases)),
+        )
     } else {
-        (format!("offloads.{name} is fixed at {} on {link}", !wanted), None)
+        (
+            format!("offloads.{name} is fixed at {} on {link}", !wanted),
+            None,
+        )
     };
-    let hint = meant.map_or("remove it;".to_owned(), |name| format!("did you mean `{name}`? Else,"));
-    SettingIssue::refusal(message, format!("{hint} the interface can change {}", list(&changeable)))
+    let hint = meant.map_or("remove it;".to_owned(), |name| {
+        format!("did you mean `{name}`? Else,")
+    });
+    SettingIssue::refusal(
+        message,
+        format!("{hint} the interface can change {}", list(&changeable)),
+    )
 }
 
 fn is_group(name: &str) -> bool {
@@ -100,5 +129,8 @@ fn is_group(name: &str) -> bool {
 }
 
 fn pattern(name: &str) -> Option<&'static str> {
-    ALIASES.iter().find(|(short, long, _)| [*short, *long].contains(&name)).map(|(_, _, pattern)| *pattern)
+    ALIASES
+        .iter()
+        .find(|(short, long, _)| [*short, *long].contains(&name))
+        .map(|(_, _, pattern)| *pattern)
 }

@@ -36,7 +36,12 @@ impl Placement {
         planned_queues: Option<u32>,
         share: fn(&CpuList, Queue) -> CpuList,
     ) -> Resolved {
-        let cpus = match context.readings.values().next().map(|reading| &reading.allowed) {
+        let cpus = match context
+            .readings
+            .values()
+            .next()
+            .map(|reading| &reading.allowed)
+        {
             Some(Allowed::Among(topology)) => self.choose(kind, topology),
             _ => Err(context.unsupported(kind)),
         };
@@ -44,35 +49,68 @@ impl Placement {
             Ok(cpus) => cpus,
             Err(refusal) => return vec![Err(refusal)],
         };
-        let keys: Vec<_> = context.readings.keys().filter_map(|key| Some((key.queue()?.1, key))).collect();
+        let keys: Vec<_> = context
+            .readings
+            .keys()
+            .filter_map(|key| Some((key.queue()?.1, key)))
+            .collect();
         let present = keys.iter().map(|(number, _)| number + 1).max();
         let of = planned_queues.or(present).unwrap_or(0);
-        let why = if self.cpus == Cpus::Local { Why::LocalCpus } else { Why::Configured };
+        let why = if self.cpus == Cpus::Local {
+            Why::LocalCpus
+        } else {
+            Why::Configured
+        };
         let mut resolved = Vec::new();
         for (number, key) in keys {
             if number < of {
-                let cpus = share(&cpus, Queue { number: number as usize, of: of as usize });
-                resolved.push(Ok(Target { setting: key.clone(), value: Value::Cpus(cpus), why }));
+                let cpus = share(
+                    &cpus,
+                    Queue {
+                        number: number as usize,
+                        of: of as usize,
+                    },
+                );
+                resolved.push(Ok(Target {
+                    setting: key.clone(),
+                    value: Value::Cpus(cpus),
+                    why,
+                }));
             }
         }
         resolved
     }
 
-    fn choose(&self, kind: Kind, Topology { present, online, local }: &Topology) -> Result<CpuList, SettingIssue> {
+    fn choose(
+        &self,
+        kind: Kind,
+        Topology {
+            present,
+            online,
+            local,
+        }: &Topology,
+    ) -> Result<CpuList, SettingIssue> {
         let fix = "name CPUs that are there and online, or use `cpus: all` or `cpus: local`";
         match &self.cpus {
             Cpus::All => Ok(online.clone()),
             Cpus::Local => {
-                let local = local.as_ref().map(|local| local.within(online)).filter(|cpus| !cpus.is_empty());
+                let local = local
+                    .as_ref()
+                    .map(|local| local.within(online))
+                    .filter(|cpus| !cpus.is_empty());
                 Ok(local.unwrap_or_else(|| online.clone()))
             }
             Cpus::Listed(listed) if !listed.without(present).is_empty() => {
-                let message =
-                    format!("{kind}.cpus names CPU {}, and this machine has {present}", listed.without(present));
+                let message = format!(
+                    "{kind}.cpus names CPU {}, and this machine has {present}",
+                    listed.without(present)
+                );
                 Err(SettingIssue::refusal(message, fix))
             }
             Cpus::Listed(listed) if listed.within(online).is_empty() => {
-                let message = format!("{kind}.cpus names only CPUs that are offline or isolated; it can use {online}");
+                let message = format!(
+                    "{kind}.cpus names only CPUs that are offline or isolated; it can use {online}"
+                );
                 Err(SettingIssue::refusal(message, fix))
             }
             Cpus::Listed(listed) => Ok(listed.within(online)),

@@ -29,20 +29,31 @@ impl Setting for Program {
         let program = match context.object {
             None => return Vec::new(),
             Some(Err(finding)) => {
-                return vec![Err(SettingIssue { impact: Impact::Refusal, finding: finding.clone() })];
+                return vec![Err(SettingIssue {
+                    impact: Impact::Refusal,
+                    finding: finding.clone(),
+                })];
             }
             Some(Ok(program)) => program,
         };
         let link = &context.link.name;
-        let runs_ours = context.readings.get(&Key::Program).is_some_and(|reading| reading.value != Value::Absent);
+        let runs_ours = context
+            .readings
+            .get(&Key::Program)
+            .is_some_and(|reading| reading.value != Value::Absent);
         vec![match &context.link.program {
             Some(other) if !runs_ours => Err(SettingIssue::refusal(
-                format!("{link} runs XDP {other}, which prejoin did not attach, and has no room for {}", program.name),
+                format!(
+                    "{link} runs XDP {other}, which prejoin did not attach, and has no room for {}",
+                    program.name
+                ),
                 "have its owner detach it, or remove `program`; prejoin never displaces another loader's program",
             )),
             None if awaits_its_mtu(context) => Err(SettingIssue::new(
                 Impact::Wait,
-                format!("program waits for {link} to come up: it would keep the interface from getting its MTU"),
+                format!(
+                    "program waits for {link} to come up: it would keep the interface from getting its MTU"
+                ),
                 "none is needed: the daemon attaches it then",
             )),
             _ => context.exactly(Key::Program, Value::Text(program.label())),
@@ -56,7 +67,8 @@ fn awaits_its_mtu(SettingContext { link, earlier, .. }: &SettingContext<'_>) -> 
     let mut targets = earlier.get(&Kind::Mtu).into_iter().flatten();
     link.hardware
         && link.state == AdminState::NeverUp
-        && targets.any(|target| matches!(target.why, Why::XdpCeiling(_, ceiling) if link.mtu < ceiling))
+        && targets
+            .any(|target| matches!(target.why, Why::XdpCeiling(_, ceiling) if link.mtu < ceiling))
 }
 
 one_word! {

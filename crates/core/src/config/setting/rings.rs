@@ -14,8 +14,12 @@ mapping! {
 
 impl Setting for Rings {
     fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
-        let rx = self.rx.map(|amount| size(Key::Rings(Direction::Rx), amount, context));
-        let tx = self.tx.map(|amount| size(Key::Rings(Direction::Tx), amount, context));
+        let rx = self
+            .rx
+            .map(|amount| size(Key::Rings(Direction::Rx), amount, context));
+        let tx = self
+            .tx
+            .map(|amount| size(Key::Rings(Direction::Tx), amount, context));
         rx.into_iter().chain(tx).collect()
     }
 }
@@ -31,12 +35,21 @@ fn size(key: Key, amount: Amount, context: &SettingContext<'_>) -> Result<Target
         return Err(context.out_of_range(&key, wanted, smallest, largest));
     }
     let target = context.amount(key, amount, None)?;
-    let Some(wanted) = target.value.number().filter(|size| *size < smallest || !size.is_power_of_two()) else {
+    let Some(wanted) = target
+        .value
+        .number()
+        .filter(|size| *size < smallest || !size.is_power_of_two())
+    else {
         return Ok(target);
     };
     let link = &context.link.name;
     let below = smallest.max(1 << wanted.ilog2());
-    let message =
-        format!("{} cannot be {wanted} on {link}: ENA takes only powers of two from {smallest} up", target.setting);
-    Err(SettingIssue::refusal(message, format!("use {below} or {}", 2 * below)))
+    let message = format!(
+        "{} cannot be {wanted} on {link}: ENA takes only powers of two from {smallest} up",
+        target.setting
+    );
+    Err(SettingIssue::refusal(
+        message,
+        format!("use {below} or {}", 2 * below),
+    ))
 }

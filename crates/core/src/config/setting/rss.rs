@@ -7,7 +7,9 @@ use serde_json::Value as Json;
 
 use super::{Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::{mapping, unique_keys};
-use crate::model::{CpuList, Direction, Flow, HashFields, Key, RssTable, Scalar, Target, Value, one_word};
+use crate::model::{
+    CpuList, Direction, Flow, HashFields, Key, RssTable, Scalar, Target, Value, one_word,
+};
 use crate::text::hex;
 
 mapping! {
@@ -42,18 +44,25 @@ fn queues<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<RssQueues
 }
 
 fn unquoted(item: &Json) -> String {
-    item.as_str().map_or_else(|| item.to_string(), str::to_owned)
+    item.as_str()
+        .map_or_else(|| item.to_string(), str::to_owned)
 }
 
 impl Setting for Rss {
     fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         if !context.link.is_up() {
-            let message = format!("rss waits for {} to come up: it is not safe to touch until then", context.link.name);
+            let message = format!(
+                "rss waits for {} to come up: it is not safe to touch until then",
+                context.link.name
+            );
             return vec![Err(SettingIssue::waiting(message))];
         }
         let queues = self.queues.iter().map(|queues| queues.resolve(context));
         let key = self.key.iter().map(|key| key.resolve(context));
-        let fields = self.fields.iter().map(|(flow, fields)| context.exactly(Key::RssFields(*flow), fields.value()));
+        let fields = self
+            .fields
+            .iter()
+            .map(|(flow, fields)| context.exactly(Key::RssFields(*flow), fields.value()));
         queues.chain(key).chain(fields).collect()
     }
 }
@@ -68,10 +77,16 @@ impl RssQueues {
                 let link = &context.link.name;
                 let existing: CpuList = (0..count).collect();
                 let missing = queues.without(&existing);
-                let message = format!("rss.queues names queue {missing}, and {link} has only {existing}");
-                return Err(SettingIssue::refusal(message, "name queues that exist, or raise `queues`"));
+                let message =
+                    format!("rss.queues names queue {missing}, and {link} has only {existing}");
+                return Err(SettingIssue::refusal(
+                    message,
+                    "name queues that exist, or raise `queues`",
+                ));
             }
-            Self::Listed(queues) if count == present && queues.iter().eq(0..count) => RssTable::default_value(),
+            Self::Listed(queues) if count == present && queues.iter().eq(0..count) => {
+                RssTable::default_value()
+            }
             Self::Listed(queues) => Value::Cpus(queues.clone()),
         };
         context.exactly(Key::RssQueues, value)
@@ -82,7 +97,12 @@ impl HashKey {
     fn resolve(&self, context: &SettingContext<'_>) -> Result<Target, SettingIssue> {
         match &context.reading(&Key::RssKey)?.value {
             Value::Bytes(present) if present.len() != self.0.len() => Err(SettingIssue::refusal(
-                format!("rss.key has {} bytes, and {} takes {}", self.0.len(), context.link.name, present.len()),
+                format!(
+                    "rss.key has {} bytes, and {} takes {}",
+                    self.0.len(),
+                    context.link.name,
+                    present.len()
+                ),
                 format!("give {} hexadecimal digits", 2 * present.len()),
             )),
             _ => context.exactly(Key::RssKey, Value::Bytes(self.0.clone())),

@@ -18,29 +18,44 @@ struct Integer(i32);
 
 impl Setting for Sysctl {
     fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
-        self.0.iter().map(|(name, Integer(number))| resolve(name, Value::signed(*number), context)).collect()
+        self.0
+            .iter()
+            .map(|(name, Integer(number))| resolve(name, Value::signed(*number), context))
+            .collect()
     }
 }
 
-fn resolve(name: &SysctlName, value: Value, context: &SettingContext<'_>) -> Result<Target, SettingIssue> {
+fn resolve(
+    name: &SysctlName,
+    value: Value,
+    context: &SettingContext<'_>,
+) -> Result<Target, SettingIssue> {
     let key = Key::Sysctl(name.clone());
     let link = &context.link.name;
     match context.readings.get(&key) {
         Some(reading) if reading.allowed == Allowed::Fixed && reading.value != value => {
             let message = match name.word() {
-                "disable_ipv6" => format!("{key} would make the kernel delete the IPv6 addresses and routes of {link}"),
+                "disable_ipv6" => format!(
+                    "{key} would make the kernel delete the IPv6 addresses and routes of {link}"
+                ),
                 _ => format!("{key} can only be read"),
             };
             Err(SettingIssue::refusal(message, "remove it"))
         }
         Some(_) => context.exactly(key, value),
-        None if name.word() == "mtu" => Err(SettingIssue::refusal(format!("{key} follows the MTU"), "set `mtu`")),
+        None if name.word() == "mtu" => Err(SettingIssue::refusal(
+            format!("{key} follows the MTU"),
+            "set `mtu`",
+        )),
         None => {
             let known: Vec<_> = context.readings.keys().map(Key::short_name).collect();
             let fix = match nearest(&name.to_string(), known.iter().map(String::as_str)) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => {
-                    format!("use a name from /proc/sys/net/{}/conf/{link}; set other keys in a hook", name.protocol)
+                    format!(
+                        "use a name from /proc/sys/net/{}/conf/{link}; set other keys in a hook",
+                        name.protocol
+                    )
                 }
             };
             Err(SettingIssue::refusal(format!("{link} has no {key}"), fix))

@@ -38,7 +38,11 @@ pub enum YamlValue {
 
 impl YamlNode {
     pub fn text(&self) -> Option<&str> {
-        if let YamlValue::Text(text) = &self.value { Some(text) } else { None }
+        if let YamlValue::Text(text) = &self.value {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// Empty for anything but a string.
@@ -83,16 +87,25 @@ impl YamlNode {
     }
 
     pub fn items(&self) -> &[Self] {
-        if let YamlValue::List(items) = &self.value { items } else { &[] }
+        if let YamlValue::List(items) = &self.value {
+            items
+        } else {
+            &[]
+        }
     }
 
     pub fn entries(&self) -> &[(Self, Self)] {
-        if let YamlValue::Map(entries) = &self.value { entries } else { &[] }
+        if let YamlValue::Map(entries) = &self.value {
+            entries
+        } else {
+            &[]
+        }
     }
 
     /// The value at a dotted path, unless it is null. Of two equal keys the later wins.
     pub fn get(&self, path: &str) -> Option<&Self> {
-        path.split('.').try_fold(self, |node, key| node.find(|name| name == key))
+        path.split('.')
+            .try_fold(self, |node, key| node.find(|name| name == key))
     }
 
     /// The items of the list at a dotted path, if there is one.
@@ -111,12 +124,15 @@ impl YamlNode {
 
     pub fn repeated_keys(&self) -> impl Iterator<Item = &Self> {
         let mut seen = HashSet::new();
-        self.keys().filter(move |key| key.text().is_some_and(|text| !seen.insert(text)))
+        self.keys()
+            .filter(move |key| key.text().is_some_and(|text| !seen.insert(text)))
     }
 
     /// The key and its value, even if that is null.
     pub fn entry(&self, key: &str) -> Option<&(Self, Self)> {
-        self.entries().iter().rfind(|(given, _)| given.text() == Some(key))
+        self.entries()
+            .iter()
+            .rfind(|(given, _)| given.text() == Some(key))
     }
 
     /// The key itself, of the mapping at a dotted path.
@@ -125,7 +141,10 @@ impl YamlNode {
     }
 
     pub fn find(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&Self> {
-        let (_, value) = self.entries().iter().rfind(|(key, _)| key.text().is_some_and(&is_wanted))?;
+        let (_, value) = self
+            .entries()
+            .iter()
+            .rfind(|(key, _)| key.text().is_some_and(&is_wanted))?;
         if value.is_null() { None } else { Some(value) }
     }
 
@@ -139,8 +158,13 @@ impl YamlNode {
 
     /// This node and every value below it.
     pub fn descendants(&self) -> Vec<&Self> {
-        let children = self.items().iter().chain(self.entries().iter().map(|(_, value)| value));
-        std::iter::once(self).chain(children.flat_map(Self::descendants)).collect()
+        let children = self
+            .items()
+            .iter()
+            .chain(self.entries().iter().map(|(_, value)| value));
+        std::iter::once(self)
+            .chain(children.flat_map(Self::descendants))
+            .collect()
     }
 
     pub fn kind(&self) -> &'static str {
@@ -158,7 +182,10 @@ impl YamlNode {
 impl<'de> Deserialize<'de> for YamlNode {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value, defined, .. } = Spanned::deserialize(deserializer)?;
-        let node = Self { value, mark: mark(defined) };
+        let node = Self {
+            value,
+            mark: mark(defined),
+        };
         let (values, bytes) = SIZE.get();
         SIZE.set((values + 1, bytes + node.text().map_or(0, str::len)));
         Ok(node)
@@ -209,10 +236,14 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<YamlValue, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>().map(YamlValue::List)
+        std::iter::from_fn(|| list.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(YamlValue::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<YamlValue, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(YamlValue::Map)
+        std::iter::from_fn(|| map.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(YamlValue::Map)
     }
 }

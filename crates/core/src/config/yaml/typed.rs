@@ -39,10 +39,18 @@ impl<'de> Deserializer<'de> for &YamlNode {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -58,11 +66,20 @@ impl<'de> Deserializer<'de> for &YamlNode {
             return Err(expected("mapping start"));
         }
         // The last of two equal keys wins.
-        let entries: BTreeMap<_, _> = self.entries().iter().map(|(key, value)| (key.scalar(), (key, value))).collect();
+        let entries: BTreeMap<_, _> = self
+            .entries()
+            .iter()
+            .map(|(key, value)| (key.scalar(), (key, value)))
+            .collect();
         visitor.visit_map(MapDeserializer::new(entries.into_values()))
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         self.deserialize_map(visitor)
     }
 
@@ -85,5 +102,8 @@ impl IntoDeserializer<'_, Error> for &YamlNode {
 
 /// As the parser has it, so that both are worded alike.
 fn expected(expected: &'static str) -> Error {
-    Error::Unexpected { expected, location: Location::UNKNOWN }
+    Error::Unexpected {
+        expected,
+        location: Location::UNKNOWN,
+    }
 }

@@ -32,9 +32,16 @@ struct Splitter<'a> {
 
 impl Framing {
     pub fn of(document: &[u8], boundary: &str, body: usize) -> Self {
-        let mut splitter = Splitter { document, delimiter: format!("--{boundary}"), ..Splitter::default() };
+        let mut splitter = Splitter {
+            document,
+            delimiter: format!("--{boundary}"),
+            ..Splitter::default()
+        };
         let fatal = splitter.split(body).err();
-        Self { fatal, ..splitter.framing }
+        Self {
+            fatal,
+            ..splitter.framing
+        }
     }
 }
 
@@ -44,10 +51,15 @@ pub fn lenient_parts(document: &[u8], boundary: &str, body: usize) -> Vec<Range<
     let mut parts = Vec::new();
     let mut open = None;
     for (offset, line) in lines(&document[body..]) {
-        let Some(rest) = line.strip_prefix(delimiter.as_bytes()) else { continue };
+        let Some(rest) = line.strip_prefix(delimiter.as_bytes()) else {
+            continue;
+        };
         if let Some(start) = open.take() {
             let part = &document[start..body + offset];
-            let part = part.strip_suffix(b"\r\n").or(part.strip_suffix(b"\n")).unwrap_or(part);
+            let part = part
+                .strip_suffix(b"\r\n")
+                .or(part.strip_suffix(b"\n"))
+                .unwrap_or(part);
             parts.push(start..start + part.len());
             if rest.starts_with(b"--") {
                 break;
@@ -75,13 +87,27 @@ impl<'a> Splitter<'a> {
             return Ok(());
         };
         if !matches!(end, b"\n" | b"\r\n" | b"") {
-            let fault = self.fault(Boundary, offset, "there is more on this line than the boundary", "remove the rest");
-            return if self.open.is_some() { Err(fault) } else { Ok(()) };
+            let fault = self.fault(
+                Boundary,
+                offset,
+                "there is more on this line than the boundary",
+                "remove the rest",
+            );
+            return if self.open.is_some() {
+                Err(fault)
+            } else {
+                Ok(())
+            };
         }
         let newline = *self.newline.get_or_insert(end);
         let fix = "end all lines of the framing alike, as `dos2unix` does";
         if !end.is_empty() && end != newline {
-            return Err(self.fault(LineEnds, offset, "this boundary and the first differ in CRLF and LF", fix));
+            return Err(self.fault(
+                LineEnds,
+                offset,
+                "this boundary and the first differ in CRLF and LF",
+                fix,
+            ));
         }
         if let Some(start) = self.open.take() {
             let Some(before) = self.document[..offset].strip_suffix(newline) else {
@@ -89,7 +115,12 @@ impl<'a> Splitter<'a> {
                 return Err(self.fault(LineEnds, offset, message, fix));
             };
             if start == offset {
-                return Err(self.fault(Boundary, offset, "two boundaries follow each other", "remove the first"));
+                return Err(self.fault(
+                    Boundary,
+                    offset,
+                    "two boundaries follow each other",
+                    "remove the first",
+                ));
             }
             self.framing.parts.push(start..before.len().max(start));
         }
@@ -108,7 +139,10 @@ impl<'a> Splitter<'a> {
             return None;
         }
         let rest = closing.unwrap_or(rest);
-        Some((closing.is_some(), &rest[rest.iter().take_while(|byte| b" \t".contains(byte)).count()..]))
+        Some((
+            closing.is_some(),
+            &rest[rest.iter().take_while(|byte| b" \t".contains(byte)).count()..],
+        ))
     }
 
     fn look_for_lost_part(&mut self, offset: usize, line: &[u8]) {
@@ -117,20 +151,44 @@ impl<'a> Splitter<'a> {
             let is_near = line_text.starts_with('-')
                 && line_text.len().abs_diff(self.delimiter.len()) <= 2
                 && self.delimiter.len() <= 72
-                && strsim::levenshtein(&line_text.to_lowercase(), &self.delimiter.to_lowercase()) <= 2;
+                && strsim::levenshtein(&line_text.to_lowercase(), &self.delimiter.to_lowercase())
+                    <= 2;
             if !is_near {
                 return;
             }
-            (offset + line.len(), "this is not quite the boundary", "copy the first boundary line here, unindented")
+            (
+                offset + line.len(),
+                "this is not quite the boundary",
+                "copy the first boundary line here, unindented",
+            )
         } else if self.is_closed {
-            (offset, "this part comes after the closing boundary", "end only the last boundary in `--`")
+            (
+                offset,
+                "this part comes after the closing boundary",
+                "end only the last boundary in `--`",
+            )
         } else {
-            (offset, "this part comes before the first boundary", "put a boundary line before it")
+            (
+                offset,
+                "this part comes before the first boundary",
+                "put a boundary line before it",
+            )
         };
-        let Some((_, header)) = lines(&self.document[start..]).next() else { return };
+        let Some((_, header)) = lines(&self.document[start..]).next() else {
+            return;
+        };
         let header = String::from_utf8_lossy(header.trim_ascii()).to_ascii_lowercase();
-        if header.starts_with(if self.open.is_some() { "content-t" } else { "content-type:" }) {
-            self.framing.lost.push(LostPart { is_node_config: header.contains(NODE_CONFIG) }.at(offset, message, fix));
+        if header.starts_with(if self.open.is_some() {
+            "content-t"
+        } else {
+            "content-type:"
+        }) {
+            self.framing.lost.push(
+                LostPart {
+                    is_node_config: header.contains(NODE_CONFIG),
+                }
+                .at(offset, message, fix),
+            );
         }
     }
 
@@ -142,15 +200,24 @@ impl<'a> Splitter<'a> {
             Some(start) if start == self.document.len() && self.document.ends_with(b"\n") => Ok(()),
             Some(start) => {
                 self.framing.parts.push(start..self.document.len());
-                let last =
-                    self.document.trim_ascii_end().iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-                let fix = format!("end with the line {}", quoted(&format!("{}--", self.delimiter)));
+                let last = self
+                    .document
+                    .trim_ascii_end()
+                    .iter()
+                    .rposition(|byte| *byte == b'\n')
+                    .map_or(0, |end| end + 1);
+                let fix = format!(
+                    "end with the line {}",
+                    quoted(&format!("{}--", self.delimiter))
+                );
                 Err(Unclosed.at(last, "the MIME document has no closing boundary", fix))
             }
             None => {
                 self.framing.lost.clear();
-                let tried = lines(&self.document[body..]).find(|(_, line)| line.trim_ascii_start().starts_with(b"--"));
-                let message = format!("no line is the boundary {delimiter} that the Content-Type names");
+                let tried = lines(&self.document[body..])
+                    .find(|(_, line)| line.trim_ascii_start().starts_with(b"--"));
+                let message =
+                    format!("no line is the boundary {delimiter} that the Content-Type names");
                 let fix = "start each part with two dashes and then the boundary, unindented";
                 Err(Boundary.at(tried.map_or(0, |(offset, _)| body + offset), message, fix))
             }

@@ -27,13 +27,27 @@ pub enum MimeFaultKind {
 }
 
 impl MimeFaultKind {
-    pub(super) fn at(self, offset: usize, message: impl Into<String>, fix: impl Into<String>) -> MimeFault {
-        MimeFault { kind: self, offset, shown: String::new(), message: message.into(), fix: fix.into() }
+    pub(super) fn at(
+        self,
+        offset: usize,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> MimeFault {
+        MimeFault {
+            kind: self,
+            offset,
+            shown: String::new(),
+            message: message.into(),
+            fix: fix.into(),
+        }
     }
 }
 
 impl MimeFault {
     pub(super) fn showing(self, shown: &str) -> Self {
-        Self { shown: shown.to_owned(), ..self }
+        Self {
+            shown: shown.to_owned(),
+            ..self
+        }
     }
 }

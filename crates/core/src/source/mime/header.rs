@@ -27,7 +27,11 @@ pub struct HeaderField {
 impl Headers {
     /// Reads from `start` up to the blank line.
     pub fn read(document: &[u8], start: usize) -> (Self, MediaType) {
-        let mut headers = Self { fields: Vec::new(), end: document.len(), fault: None };
+        let mut headers = Self {
+            fields: Vec::new(),
+            end: document.len(),
+            fault: None,
+        };
         for (offset, raw) in lines(&document[start..]) {
             let offset = start + offset;
             let line = String::from_utf8_lossy(raw);
@@ -35,16 +39,27 @@ impl Headers {
             if line.is_empty() {
                 headers.end = offset + raw.len();
                 break;
-            } else if let Some(field) = headers.fields.last_mut().filter(|_| line.starts_with([' ', '\t'])) {
+            } else if let Some(field) = headers
+                .fields
+                .last_mut()
+                .filter(|_| line.starts_with([' ', '\t']))
+            {
                 field.value.extend([" ", line.trim()]);
             } else {
                 headers.fault = headers.fault.or_else(|| fault_of(line, offset));
                 let (name, value) = line.split_once(':').unwrap_or((line, ""));
-                headers.fields.push(HeaderField { name: name.to_owned(), value: value.trim().to_owned(), offset });
+                headers.fields.push(HeaderField {
+                    name: name.to_owned(),
+                    value: value.trim().to_owned(),
+                    offset,
+                });
             }
         }
 
-        let Some(field) = headers.get(CONTENT_TYPE).filter(|field| !field.value.is_empty()) else {
+        let Some(field) = headers
+            .get(CONTENT_TYPE)
+            .filter(|field| !field.value.is_empty())
+        else {
             return (headers, MediaType::default());
         };
         let media_type = MediaType::parse(&field.value);
@@ -57,7 +72,9 @@ impl Headers {
 
     /// Of two headers with one name, both nodeadm and cloud-init take the first.
     pub fn get(&self, name: &str) -> Option<&HeaderField> {
-        self.fields.iter().find(|field| field.name.eq_ignore_ascii_case(name))
+        self.fields
+            .iter()
+            .find(|field| field.name.eq_ignore_ascii_case(name))
     }
 
     /// The slip by which these headers have no `Content-Type`, if one shows.
@@ -83,13 +100,28 @@ fn fault_of(line: &str, offset: usize) -> Option<MimeFault> {
     if !starts_body && line.split_once(':').is_some_and(|(name, _)| is_token(name)) {
         None
     } else if line.starts_with([' ', '\t']) {
-        Some(Header.at(offset, "the first header is indented", "remove the indentation"))
+        Some(Header.at(
+            offset,
+            "the first header is indented",
+            "remove the indentation",
+        ))
     } else if starts_with_any(&lower, &["content", "mime", "boundary", "charset"]) {
         let fix = "write it as `Name: value`; a header that goes on in a second line must be indented there";
         Some(Header.at(offset, "this is not a valid header", fix))
     } else {
         let message = "there is no blank line between the headers and this line";
-        let shown = ["---", "--", "#!"].into_iter().find(|start| line.starts_with(start)).unwrap_or_default();
-        Some(BlankLine.at(offset, message, "put an empty line before it, with no spaces in it").showing(shown))
+        let shown = ["---", "--", "#!"]
+            .into_iter()
+            .find(|start| line.starts_with(start))
+            .unwrap_or_default();
+        Some(
+            BlankLine
+                .at(
+                    offset,
+                    message,
+                    "put an empty line before it, with no spaces in it",
+                )
+                .showing(shown),
+        )
     }
 }

@@ -9,8 +9,10 @@ pub const NODE_CONFIG: &str = "application/node.eks.aws";
 /// What is wrong, and its fix.
 type Refusal = (&'static str, &'static str);
 
-const MALFORMED: Refusal =
-    ("is malformed", "write it as `type/subtype`, without quotes, and with `;` before each parameter");
+const MALFORMED: Refusal = (
+    "is malformed",
+    "write it as `type/subtype`, without quotes, and with `;` before each parameter",
+);
 const MALFORMED_PARAMETER: Refusal = (
     "has a malformed parameter",
     r#"write each as `; name="value"`, in straight quotes: `boundary="//"`, not `boundary=//`"#,
@@ -27,8 +29,16 @@ pub struct MediaType {
 impl MediaType {
     pub fn parse(header: &str) -> Self {
         let mut pieces = header.trim_end().split_terminator(unquoted_separator(';'));
-        let essence = pieces.next().unwrap_or_default().trim().to_ascii_lowercase();
-        let mut problem = if essence.splitn(2, '/').all(is_token) { None } else { Some(MALFORMED) };
+        let essence = pieces
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .to_ascii_lowercase();
+        let mut problem = if essence.splitn(2, '/').all(is_token) {
+            None
+        } else {
+            Some(MALFORMED)
+        };
         let mut parameters = HashMap::new();
         for piece in pieces {
             let (name, written) = piece.split_once('=').unwrap_or_default();
@@ -39,24 +49,38 @@ impl MediaType {
                 problem.get_or_insert(MALFORMED_PARAMETER);
             }
             let value = unquoted.unwrap_or_else(|| written.to_owned());
-            if parameters.insert(name.to_ascii_lowercase(), value.clone()).is_some_and(|earlier| earlier != value) {
+            if parameters
+                .insert(name.to_ascii_lowercase(), value.clone())
+                .is_some_and(|earlier| earlier != value)
+            {
                 problem.get_or_insert(("has a parameter twice", "keep one of the two"));
             }
         }
-        Self { essence, parameters, problem }
+        Self {
+            essence,
+            parameters,
+            problem,
+        }
     }
 
     /// Also in RFC 2231's forms, in which Python writes a long one: `name*0=…; name*1*=%2F` and `name*=utf-8''…`.
     pub fn parameter(&self, name: &str) -> Option<String> {
-        let pieces = (0..self.parameters.len()).map_while(|index| self.piece(&format!("{name}*{index}")));
-        self.piece(name).or_else(|| pieces.reduce(|start, more| start + &more))
+        let pieces =
+            (0..self.parameters.len()).map_while(|index| self.piece(&format!("{name}*{index}")));
+        self.piece(name)
+            .or_else(|| pieces.reduce(|start, more| start + &more))
     }
 
     fn piece(&self, key: &str) -> Option<String> {
         if let Some(plain) = self.parameters.get(key) {
             return Some(plain.clone());
         }
-        let mut runs = self.parameters.get(&format!("{key}*"))?.rsplit('\'').next()?.split('%');
+        let mut runs = self
+            .parameters
+            .get(&format!("{key}*"))?
+            .rsplit('\'')
+            .next()?
+            .split('%');
         let mut text = runs.next()?.to_owned();
         for run in runs {
             text.push(u8::from_str_radix(run.get(..2)?, 16).ok()?.into());

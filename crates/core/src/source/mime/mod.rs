@@ -48,12 +48,19 @@ pub(super) fn read(document: &SourceBytes) -> (Option<Multipart>, Option<MimeFau
     let offset = headers.get("Content-Type").map_or(0, |field| field.offset);
     let fault = if media_type.essence.is_empty() {
         let fix = format!("the headers must include {TOP_HEADER}, with no blank line among them");
-        headers.lost_content_type().or_else(|| Some(Header.at(0, "the top headers have no `Content-Type`", fix)))
+        headers
+            .lost_content_type()
+            .or_else(|| Some(Header.at(0, "the top headers have no `Content-Type`", fix)))
     } else if !media_type.is_multipart() {
-        let fix = format!("start with {TOP_HEADER} and a blank line, and give each part its own type");
+        let fix =
+            format!("start with {TOP_HEADER} and a blank line, and give each part its own type");
         Some(ContentType.at(offset, "the first Content-Type is not multipart", fix))
     } else if boundary.as_ref().is_none_or(String::is_empty) {
-        Some(Boundary.at(offset, "the Content-Type names no boundary", format!("write {TOP_HEADER}")))
+        Some(Boundary.at(
+            offset,
+            "the Content-Type names no boundary",
+            format!("write {TOP_HEADER}"),
+        ))
     } else {
         None
     };
@@ -68,16 +75,29 @@ pub(super) fn read(document: &SourceBytes) -> (Option<Multipart>, Option<MimeFau
 pub(super) fn start_fault(document: &[u8]) -> Option<MimeFault> {
     let first = lines(document).next().map_or(&[][..], |(_, line)| line);
     let (problem, fix) = match first {
-        _ if first.starts_with(BOM.as_bytes()) => ("starts with a byte-order mark", "save it as UTF-8, without a BOM"),
-        _ if first.trim_ascii().is_empty() => ("starts with a blank line", "make the first header the first line"),
-        _ if first.trim_ascii().contains(&b'\r') => ("has lines that end in CR alone", "end them in LF"),
-        [b' ' | b'\t' | b'\r' | b'\x0c', ..] => {
-            ("is indented", "remove the indentation; in a Terraform heredoc, use `<<-`")
+        _ if first.starts_with(BOM.as_bytes()) => (
+            "starts with a byte-order mark",
+            "save it as UTF-8, without a BOM",
+        ),
+        _ if first.trim_ascii().is_empty() => (
+            "starts with a blank line",
+            "make the first header the first line",
+        ),
+        _ if first.trim_ascii().contains(&b'\r') => {
+            ("has lines that end in CR alone", "end them in LF")
         }
-        [b'#', ..] => ("starts with a comment or a `#!` line", "make the first header the first line"),
-        [b'-', b'-', ..] => {
-            ("has no top headers", "start with `MIME-Version: 1.0`, a multipart Content-Type and a blank line")
-        }
+        [b' ' | b'\t' | b'\r' | b'\x0c', ..] => (
+            "is indented",
+            "remove the indentation; in a Terraform heredoc, use `<<-`",
+        ),
+        [b'#', ..] => (
+            "starts with a comment or a `#!` line",
+            "make the first header the first line",
+        ),
+        [b'-', b'-', ..] => (
+            "has no top headers",
+            "start with `MIME-Version: 1.0`, a multipart Content-Type and a blank line",
+        ),
         _ => return None,
     };
     Some(Start.at(0, format!("the MIME document {problem}"), fix))
@@ -89,10 +109,17 @@ impl Multipart {
         let Framing { parts, lost, fatal } = Framing::of(&document.content, boundary, body);
 
         let faults: Vec<_> = fatal.into_iter().chain(lost).collect();
-        let lenient = faults
-            .first()
-            .map(|_| Part::read_all(document, boundary::lenient_parts(&document.content, boundary, body)));
-        Self { parts: Part::read_all(document, parts), lenient, faults }
+        let lenient = faults.first().map(|_| {
+            Part::read_all(
+                document,
+                boundary::lenient_parts(&document.content, boundary, body),
+            )
+        });
+        Self {
+            parts: Part::read_all(document, parts),
+            lenient,
+            faults,
+        }
     }
 
     pub(super) fn as_meant(&self) -> &[Part] {
@@ -106,23 +133,40 @@ impl Part {
         for range in ranges {
             let source = document.slice(range.clone());
             let (headers, media_type) = Headers::read(&source.content, 0);
-            parts.push(Self { source, range, headers, media_type });
+            parts.push(Self {
+                source,
+                range,
+                headers,
+                media_type,
+            });
         }
         parts
     }
 
     /// `how` goes into the name of a body that had to be decoded.
     pub fn body(&self, how: &str, has_transfer_encoding: bool) -> SourceBytes {
-        let body = self.source.slice(self.headers.end..self.source.content.len());
-        let encoding = self.headers.get("Content-Transfer-Encoding").filter(|_| has_transfer_encoding);
-        let decoded = match encoding.map(|field| field.value.to_ascii_lowercase()).as_deref() {
+        let body = self
+            .source
+            .slice(self.headers.end..self.source.content.len());
+        let encoding = self
+            .headers
+            .get("Content-Transfer-Encoding")
+            .filter(|_| has_transfer_encoding);
+        let decoded = match encoding
+            .map(|field| field.value.to_ascii_lowercase())
+            .as_deref()
+        {
             Some("quoted-printable") => {
                 quoted_printable::decode(body.bytes(), quoted_printable::ParseMode::Robust).ok()
             }
             // nodeadm goes by the content and not by this header.
-            Some("base64") if self.media_type.essence != NODE_CONFIG => decode_base64(body.content.trim_ascii()),
+            Some("base64") if self.media_type.essence != NODE_CONFIG => {
+                decode_base64(body.content.trim_ascii())
+            }
             _ => None,
         };
-        decoded.map(|bytes| body.derived(how, bytes)).unwrap_or(body)
+        decoded
+            .map(|bytes| body.derived(how, bytes))
+            .unwrap_or(body)
     }
 }

@@ -29,14 +29,16 @@ const QUOTATIONS: [(&str, Option<&str>); 17] = [
     ("invalid URL escape ", None),
 ];
 
-const SECRET_NAMES: &str = "pass pwd secret token key credential auth bearer signature cookie session activation";
+const SECRET_NAMES: &str =
+    "pass pwd secret token key credential auth bearer signature cookie session activation";
 /// Names that hold one of those, and are not for secrets.
 const PLAIN_ENDINGS: &str = "unauthorized authority bypass -mode -file -dir -config -webhook -ttl";
 /// In `getting credentials: exec: …`, what follows the name is the reason.
 const REASONS: &str = "cannot context could error exec failed failure invalid no not open operation the unable \
                        unexpected unknown unsupported";
 /// How the tokens of AWS, EKS, GitHub, GitLab, Slack and Vault start, and any JSON web token.
-const TOKEN_STARTS: &str = "AKIA ASIA k8s-aws-v1. ghp_ gho_ ghs_ github_pat_ glpat- xoxb- xoxp- hvs. eyJ";
+const TOKEN_STARTS: &str =
+    "AKIA ASIA k8s-aws-v1. ghp_ gho_ ghs_ github_pat_ glpat- xoxb- xoxp- hvs. eyJ";
 /// The rest of such a URL is all that is needed to post to Slack, Discord or Teams.
 const WEBHOOKS: [&str; 3] = ["hooks.slack.com/", "/api/webhooks/", ".webhook.office.com/"];
 
@@ -53,16 +55,26 @@ pub fn shortened(text: &str) -> String {
         return text.to_owned();
     }
     let end = text.chars().skip(length - LONGEST_SHOWN / 2);
-    text.chars().take(LONGEST_SHOWN / 2).chain(GAP.chars()).chain(end).collect()
+    text.chars()
+        .take(LONGEST_SHOWN / 2)
+        .chain(GAP.chars())
+        .chain(end)
+        .collect()
 }
 
 /// kubelet says `invalid argument "VALUE" for "--flag" flag: REASON`, and the reason may repeat the value.
 fn without_flag_value(line: &str) -> String {
     const START: &str = "invalid argument ";
-    let Some((before, rest)) = line.split_once(START).filter(|(_, rest)| rest.starts_with(['"', '\\'])) else {
+    let Some((before, rest)) = line
+        .split_once(START)
+        .filter(|(_, rest)| rest.starts_with(['"', '\\']))
+    else {
         return line.to_owned();
     };
-    let Some(end) = rest.rfind(r#" for \"-"#).or_else(|| rest.rfind(r#" for "-"#)) else {
+    let Some(end) = rest
+        .rfind(r#" for \"-"#)
+        .or_else(|| rest.rfind(r#" for "-"#))
+    else {
         return format!("{before}{START}{GAP}");
     };
     let (quoted, after) = rest.split_at(end);
@@ -74,14 +86,21 @@ fn without_flag_value(line: &str) -> String {
 }
 
 fn without_quotation(line: &str) -> String {
-    let found = QUOTATIONS.iter().filter_map(|(start, end)| Some((line.find(start)? + start.len(), *end))).min();
-    let Some((start, end)) = found else { return line.to_owned() };
+    let found = QUOTATIONS
+        .iter()
+        .filter_map(|(start, end)| Some((line.find(start)? + start.len(), *end)))
+        .min();
+    let Some((start, end)) = found else {
+        return line.to_owned();
+    };
     let (kept, quoted) = line.split_at(start);
     // The stray word after a boolean flag, which is no secret.
     if ["true\"", "false\""].contains(&quoted) {
         return line.to_owned();
     }
-    let sequel = end.and_then(|end| quoted.rfind(end)).map_or("", |at| &quoted[at..]);
+    let sequel = end
+        .and_then(|end| quoted.rfind(end))
+        .map_or("", |at| &quoted[at..]);
     format!("{}{GAP}{}", kept.trim_end(), without_quotation(sequel))
 }
 
@@ -90,20 +109,40 @@ fn without_broken_credentials(line: &str) -> String {
     let mut parts = line.split("://");
     let mut shown = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let is_quoted = shown.trim_end_matches(|c: char| c.is_ascii_alphanumeric()).ends_with('"');
+        let is_quoted = shown
+            .trim_end_matches(|c: char| c.is_ascii_alphanumeric())
+            .ends_with('"');
         let url = part.split('"').next().unwrap_or_default();
-        let word = url.split(' ').next().unwrap_or_default().trim_end_matches('\\');
+        let word = url
+            .split(' ')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('\\');
         // After a host's name, a colon is followed by a port. An IPv6 address has colons of its own.
-        let after_colon = word.split('/').next().and_then(|host| host.split_once(':')).map(|(_, rest)| rest);
-        let has_password =
-            !word.starts_with('[') && after_colon.is_some_and(|rest| rest.starts_with(|c: char| !c.is_ascii_digit()));
+        let after_colon = word
+            .split('/')
+            .next()
+            .and_then(|host| host.split_once(':'))
+            .map(|(_, rest)| rest);
+        let has_password = !word.starts_with('[')
+            && after_colon.is_some_and(|rest| rest.starts_with(|c: char| !c.is_ascii_digit()));
         let hidden = match url.find('@') {
-            _ if part.split(' ').next().is_some_and(|word| word.contains('@')) => None,
+            _ if part
+                .split(' ')
+                .next()
+                .is_some_and(|word| word.contains('@')) =>
+            {
+                None
+            }
             Some(end) if is_quoted || has_password => Some(end),
             _ if has_password => Some(word.len()),
             _ => None,
         };
-        shown.extend(["://", hidden.map_or("", |_| GAP), &part[hidden.unwrap_or(0)..]]);
+        shown.extend([
+            "://",
+            hidden.map_or("", |_| GAP),
+            &part[hidden.unwrap_or(0)..],
+        ]);
     }
     shown
 }
@@ -122,8 +161,8 @@ fn without_secrets(text: &str) -> String {
             shown.push(word.to_owned());
             follows_secret_name = is_secret_name(previous);
         } else {
-            let is_secret =
-                follows_secret_name && !is_reason(word) && !word.starts_with("--") || is_bare_secret(previous, word);
+            let is_secret = follows_secret_name && !is_reason(word) && !word.starts_with("--")
+                || is_bare_secret(previous, word);
             shown.push(if is_secret {
                 GAP.to_owned()
             } else if is_feature_gate(previous, word) {
@@ -131,9 +170,14 @@ fn without_secrets(text: &str) -> String {
             } else {
                 log_word(word)
             });
-            let secret = if is_secret { Some(word) } else { secret_start(word).map(|at| &word[at..]) };
+            let secret = if is_secret {
+                Some(word)
+            } else {
+                secret_start(word).map(|at| &word[at..])
+            };
             open_quote = secret.and_then(unclosed_quote);
-            let names_scheme = secret.is_some_and(|secret| last_name(secret).eq_ignore_ascii_case("token"));
+            let names_scheme =
+                secret.is_some_and(|secret| last_name(secret).eq_ignore_ascii_case("token"));
             follows_secret_name = names_scheme || announces_secret(word);
             previous = word;
         }
@@ -143,7 +187,9 @@ fn without_secrets(text: &str) -> String {
 
 /// `token` and `secret` are also words of a sentence, so what follows them must look like a value.
 fn is_bare_secret(previous: &str, word: &str) -> bool {
-    ["token", "secret"].iter().any(|name| name.eq_ignore_ascii_case(previous))
+    ["token", "secret"]
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(previous))
         && word.starts_with(|c: char| c.is_ascii_alphanumeric())
         && word.contains(|c: char| c.is_ascii_digit())
 }
@@ -158,7 +204,9 @@ fn is_feature_gate(previous: &str, word: &str) -> bool {
 }
 
 fn is_reason(word: &str) -> bool {
-    REASONS.split(' ').any(|reason| reason.eq_ignore_ascii_case(word.trim_end_matches([':', ','])))
+    REASONS
+        .split(' ')
+        .any(|reason| reason.eq_ignore_ascii_case(word.trim_end_matches([':', ','])))
 }
 
 /// Whether the word after this one is a secret.
@@ -177,7 +225,8 @@ fn announces_secret(word: &str) -> bool {
 
 fn unclosed_quote(value: &str) -> Option<char> {
     let mut rest = value.trim_start_matches('\\').chars();
-    rest.next().filter(|quote| matches!(quote, '"' | '\'') && !rest.as_str().contains(*quote))
+    rest.next()
+        .filter(|quote| matches!(quote, '"' | '\'') && !rest.as_str().contains(*quote))
 }
 
 /// Where the value starts in `name=value`, `name:value` or `<name>value`, if the name is one for a secret.
@@ -189,7 +238,9 @@ fn secret_start(word: &str) -> Option<usize> {
 /// The credentials in `scheme://user:password@host`, or the password where there is no scheme.
 fn credentials(word: &str) -> Option<Range<usize>> {
     // An image's digest has the same shape.
-    let end = word.rfind('@').filter(|end| !word[*end..].starts_with("@sha256:"))?;
+    let end = word
+        .rfind('@')
+        .filter(|end| !word[*end..].starts_with("@sha256:"))?;
     let start = match word[..end].find("://") {
         Some(scheme) => scheme + "://".len(),
         None => word[..end].find(':')? + 1,
@@ -205,21 +256,33 @@ fn log_word(word: &str) -> String {
     if let Some(start) = secret_start(&word) {
         word.replace_range(start.., GAP);
     }
-    if let Some(start) = WEBHOOKS.iter().find_map(|start| Some(word.find(start)? + start.len())) {
-        let length = word[start..].find(['"', '\\']).unwrap_or(word.len() - start);
+    if let Some(start) = WEBHOOKS
+        .iter()
+        .find_map(|start| Some(word.find(start)? + start.len()))
+    {
+        let length = word[start..]
+            .find(['"', '\\'])
+            .unwrap_or(word.len() - start);
         word.replace_range(start..start + length, GAP);
     }
     // mysql joins the password to `-p`. A flag such as `-port=1` has a name in lower case.
-    let joined = word.strip_prefix("-p").and_then(|rest| rest.split(['=', '"', '\\']).next());
-    if joined.is_some_and(|rest| rest.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())) {
+    let joined = word
+        .strip_prefix("-p")
+        .and_then(|rest| rest.split(['=', '"', '\\']).next());
+    if joined
+        .is_some_and(|rest| rest.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase()))
+    {
         word.replace_range("-p".len().., GAP);
     }
-    let word =
-        hiding(&word, "+/-_.", |run| run.len() >= 16 && TOKEN_STARTS.split(' ').any(|start| run.starts_with(start)));
+    let word = hiding(&word, "+/-_.", |run| {
+        run.len() >= 16 && TOKEN_STARTS.split(' ').any(|start| run.starts_with(start))
+    });
     // The slashes of base64 would split a key into pieces that look harmless.
     let word = hiding(&word, "+/", |run| run.len() >= 30 && has_random_case(run));
     // An instance's id is 17 long, and a key's id 20.
-    hiding(&word, "+", |run| run.len() >= 20 && (run.contains(|c: char| c.is_ascii_digit()) || has_random_case(run)))
+    hiding(&word, "+", |run| {
+        run.len() >= 20 && (run.contains(|c: char| c.is_ascii_digit()) || has_random_case(run))
+    })
 }
 
 /// Hides the secret ones among the runs of letters, digits and `joiners`.
@@ -227,7 +290,9 @@ fn hiding(word: &str, joiners: &str, is_secret: impl Fn(&str) -> bool) -> String
     let mut shown = String::new();
     let mut rest = word;
     while !rest.is_empty() {
-        let length = rest.find(|c: char| !c.is_ascii_alphanumeric() && !joiners.contains(c)).unwrap_or(rest.len());
+        let length = rest
+            .find(|c: char| !c.is_ascii_alphanumeric() && !joiners.contains(c))
+            .unwrap_or(rest.len());
         let (run, after) = rest.split_at(length);
         shown += if is_secret(run) { GAP } else { run };
         let mut after = after.chars();
@@ -244,8 +309,9 @@ fn has_random_case(run: &str) -> bool {
 }
 
 fn last_name(text: &str) -> &str {
-    let mut names =
-        text.trim_end_matches(['"', '\'', '\\']).rsplit(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+    let mut names = text
+        .trim_end_matches(['"', '\'', '\\'])
+        .rsplit(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
     names.next().unwrap_or_default()
 }
 
@@ -253,5 +319,7 @@ fn last_name(text: &str) -> &str {
 fn is_secret_name(text: &str) -> bool {
     let name = last_name(text).to_ascii_lowercase();
     (name == "sig" || SECRET_NAMES.split(' ').any(|secret| name.contains(secret)))
-        && !PLAIN_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
+        && !PLAIN_ENDINGS
+            .split(' ')
+            .any(|ending| name.ends_with(ending))
 }

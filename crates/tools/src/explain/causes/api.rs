@@ -8,7 +8,8 @@ use crate::explain::chain::Stage;
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 
-const STAYS_OUT: &str = "kubelet registers only when it starts, so the node stays out of the cluster";
+const STAYS_OUT: &str =
+    "kubelet registers only when it starts, so the node stays out of the cluster";
 const REGISTER_AGAIN: &str = "run `systemctl restart kubelet` to register it again, or terminate the instance; the \
                               cluster's audit log shows who deleted it";
 /// The API server's words for a Node that it refuses, whoever sends it.
@@ -39,7 +40,10 @@ pub const NODE_DELETED: Cause = Cause {
         if has_ceased(seen, boot) {
             return None;
         }
-        Some(Assessment::new("the Node was deleted from the cluster after it had joined", REGISTER_AGAIN))
+        Some(Assessment::new(
+            "the Node was deleted from the cluster after it had joined",
+            REGISTER_AGAIN,
+        ))
     },
     ..API
 };
@@ -54,7 +58,11 @@ pub const UNTRUSTED: Cause = Cause {
             "take `spec.cluster.certificateAuthority` and `apiServerEndpoint` from the same cluster, and put the \
              endpoint in NO_PROXY if a proxy intercepts TLS"
         };
-        if_current(Assessment::new("kubelet does not trust the API server's certificate", fix), seen, boot)
+        if_current(
+            Assessment::new("kubelet does not trust the API server's certificate", fix),
+            seen,
+            boot,
+        )
     },
     ..API
 };
@@ -71,31 +79,53 @@ pub const IDENTITY_REFUSED: Cause = Cause {
         "ailed to list *v1.Node:",
         "ailed to list *v1.CSINode:",
     ],
-    along_with: &["Unauthorized", "is forbidden", "getting credentials", "provide credentials"],
+    along_with: &[
+        "Unauthorized",
+        "is forbidden",
+        "getting credentials",
+        "provide credentials",
+    ],
     unless: &[LABEL_REFUSED, POLICY_REFUSED[0], POLICY_REFUSED[1]],
     assess: |seen, boot| {
         let (message, fix) = if seen.mentions("exec: executable ") && seen.mentions(" not found") {
             let fix = "install the program that /var/lib/kubelet/kubeconfig names, usually the AWS CLI, on kubelet's \
                        PATH";
-            ("kubelet cannot find the program that gives it a token for the API server", fix)
+            (
+                "kubelet cannot find the program that gives it a token for the API server",
+                fix,
+            )
         } else if seen.mentions("getting credentials") {
-            ("kubelet cannot get a token for the API server", "give the instance a profile with the node's role")
+            (
+                "kubelet cannot get a token for the API server",
+                "give the instance a profile with the node's role",
+            )
         } else if seen.mentions("system:anonymous") {
             let fix = "restore the `exec` user in /var/lib/kubelet/kubeconfig, and put the endpoint in NO_PROXY if a \
                        proxy intercepts TLS";
-            ("kubelet's requests reach the API server with no credentials (system:anonymous)", fix)
+            (
+                "kubelet's requests reach the API server with no credentials (system:anonymous)",
+                fix,
+            )
         } else if seen.mentions(r#"system:node:\""#) || seen.mentions(r#"system:node:""#) {
             let fix = "turn on DNS hostnames and DNS support in the VPC, and let the cluster's role call \
                        ec2:DescribeInstances; the node's role is mapped already";
-            ("the node's user name is empty after `system:node:`: EKS found no private DNS name for the instance", fix)
+            (
+                "the node's user name is empty after `system:node:`: EKS found no private DNS name for the instance",
+                fix,
+            )
         } else if seen.mentions("is forbidden") {
             let fix = "in the access entry or aws-auth, map the node's role to the group system:nodes and to the name \
                        that kubelet uses; with `InstanceIdNodeName` that is system:node:{{SessionName}}";
-            ("the API server knows the node's identity, and forbids it to act as this node", fix)
+            (
+                "the API server knows the node's identity, and forbids it to act as this node",
+                fix,
+            )
         } else {
-            let fix =
-                "give the node's role an EC2_LINUX access entry or a line in aws-auth, and check the cluster's name";
-            ("the API server refuses the node's identity (Unauthorized)", fix)
+            let fix = "give the node's role an EC2_LINUX access entry or a line in aws-auth, and check the cluster's name";
+            (
+                "the API server refuses the node's identity (Unauthorized)",
+                fix,
+            )
         };
         if_current(Assessment::new(message, fix), seen, boot)
     },
@@ -104,10 +134,18 @@ pub const IDENTITY_REFUSED: Cause = Cause {
 
 pub const UNREACHABLE: Cause = Cause {
     rule: error("api-unreachable", NO_JOIN),
-    along_with: &["dial tcp", "Client.Timeout", "deadline exceeded", "TLS handshake timeout"],
+    along_with: &[
+        "dial tcp",
+        "Client.Timeout",
+        "deadline exceeded",
+        "TLS handshake timeout",
+    ],
     assess: |seen, boot| {
         let (message, fix) = if seen.last.has("proxyconnect") {
-            ("kubelet cannot reach its proxy", "check HTTPS_PROXY, or put the cluster's endpoint in NO_PROXY")
+            (
+                "kubelet cannot reach its proxy",
+                "check HTTPS_PROXY, or put the cluster's endpoint in NO_PROXY",
+            )
         } else if seen.last.has(": lookup ") {
             (
                 "kubelet cannot resolve the API server's name in DNS",
@@ -120,9 +158,14 @@ pub const UNREACHABLE: Cause = Cause {
             )
         };
         // A refusal since then shows that it got through.
-        let got_through =
-            [&UNTRUSTED, &IDENTITY_REFUSED, &NODE_DELETED].iter().any(|cause| boot.saw_after(cause, &seen.last));
-        if got_through { None } else { if_current(Assessment::new(message, fix), seen, boot) }
+        let got_through = [&UNTRUSTED, &IDENTITY_REFUSED, &NODE_DELETED]
+            .iter()
+            .any(|cause| boot.saw_after(cause, &seen.last));
+        if got_through {
+            None
+        } else {
+            if_current(Assessment::new(message, fix), seen, boot)
+        }
     },
     ..API
 };
@@ -136,16 +179,23 @@ pub const REGISTRATION_FAILED: Cause = Cause {
 
         // No retry changes these answers.
         let refusal = if seen.last.has(LABEL_REFUSED) {
-            Some("remove that label from `--node-labels`, and set it with `kubectl label` after the join")
+            Some(
+                "remove that label from `--node-labels`, and set it with `kubectl label` after the join",
+            )
         } else if contains_any(&seen.last.message, &POLICY_REFUSED) {
-            Some("change the admission webhook or policy that it names, or the node's labels and taints to suit it")
+            Some(
+                "change the admission webhook or policy that it names, or the node's labels and taints to suit it",
+            )
         } else if seen.last.has(" is invalid: ") {
-            Some("correct the taint, label or name that it names, in `spec.kubelet.flags` or `spec.kubelet.config`")
+            Some(
+                "correct the taint, label or name that it names, in `spec.kubelet.flags` or `spec.kubelet.config`",
+            )
         } else {
             None
         };
         let fix = "check the endpoint, any proxy on the way and its NO_PROXY, and the cluster's admission webhooks";
-        let is_lasting = refusal.is_some() || seen.lasted() >= PATIENCE || seen.last.is_cut() && seen.count > 2;
+        let is_lasting =
+            refusal.is_some() || seen.lasted() >= PATIENCE || seen.last.is_cut() && seen.count > 2;
         if !is_lasting {
             return None;
         }
@@ -156,7 +206,11 @@ pub const REGISTRATION_FAILED: Cause = Cause {
 
 pub const NODE_NOT_FOUND: Cause = Cause {
     rule: note("node-not-found", ""),
-    signs: &["failed to get node info", "Error getting node", "Error getting the current node"],
+    signs: &[
+        "failed to get node info",
+        "Error getting node",
+        "Error getting the current node",
+    ],
     along_with: &["not found"],
     follows: &[Stage::Registered],
     assess: |seen, boot| {
@@ -164,32 +218,44 @@ pub const NODE_NOT_FOUND: Cause = Cause {
             .occurrences_of(&NODE_DELETED)
             .is_some_and(|deleted| !boot.is_done_since(Stage::Registered, &deleted.last));
         // kubelet's cache lags for a few seconds at most.
-        let is_late = boot.time_from(&[Stage::Registered, Stage::Ready], &seen.last) > Some(SEVERAL_COMPLAINTS)
+        let is_late = boot.time_from(&[Stage::Registered, Stage::Ready], &seen.last)
+            > Some(SEVERAL_COMPLAINTS)
             && !boot.is_done_since(Stage::Ready, &seen.last);
-        Some(if !is_deleted && is_late && !has_stopped_saying(seen, boot) {
-            let assessment =
-                Assessment::new("kubelet no longer finds its Node, which was most likely deleted", REGISTER_AGAIN);
-            // The cache of a kubelet that has been restarted is empty at first.
-            let is_restarted =
-                boot.done_line(Stage::Kubelet).is_some_and(|start| !boot.is_done_since(Stage::Registered, start));
-            if persists(seen, boot) && !is_restarted {
-                assessment.graded(Grade::As(Severity::Error, STAYS_OUT))
+        Some(
+            if !is_deleted && is_late && !has_stopped_saying(seen, boot) {
+                let assessment = Assessment::new(
+                    "kubelet no longer finds its Node, which was most likely deleted",
+                    REGISTER_AGAIN,
+                );
+                // The cache of a kubelet that has been restarted is empty at first.
+                let is_restarted = boot
+                    .done_line(Stage::Kubelet)
+                    .is_some_and(|start| !boot.is_done_since(Stage::Registered, start));
+                if persists(seen, boot) && !is_restarted {
+                    assessment.graded(Grade::As(Severity::Error, STAYS_OUT))
+                } else {
+                    assessment.doubtful()
+                }
+            } else if !is_deleted && (boot.has_registered() || seen.lasted() < PATIENCE) {
+                Assessment::harmless("`node not found` is normal until the node has registered")
             } else {
-                assessment.doubtful()
-            }
-        } else if !is_deleted && (boot.has_registered() || seen.lasted() < PATIENCE) {
-            Assessment::harmless("`node not found` is normal until the node has registered")
-        } else {
-            Assessment::new("kubelet logs `node not found`, because the cluster has no such Node", "")
+                Assessment::new(
+                    "kubelet logs `node not found`, because the cluster has no such Node",
+                    "",
+                )
                 .graded(Grade::Consequence)
-        })
+            },
+        )
     },
     ..API
 };
 
 /// All that is left of a deleted Node, or of a lost API server, where the pager has cut off kubelet's reason.
 pub const STATUS_FAILED: Cause = Cause {
-    rule: error("node-status-failed", "the cluster takes the node for lost, and moves its pods away"),
+    rule: error(
+        "node-status-failed",
+        "the cluster takes the node for lost, and moves its pods away",
+    ),
     signs: &["Unable to update node status", "Error updating node status"],
     along_with: &["Unable to update node status", ">"],
     follows: &[Stage::Registered],
@@ -198,11 +264,16 @@ pub const STATUS_FAILED: Cause = Cause {
                    `Error updating node status`";
         let assessment = Assessment::new("kubelet cannot update its Node's status", fix);
         // The first try often fails on a healthy node, just after it has registered.
-        let is_current = (seen.count > 1 || seen.mentions("Unable to")) && !has_stopped_saying(seen, boot);
+        let is_current =
+            (seen.count > 1 || seen.mentions("Unable to")) && !has_stopped_saying(seen, boot);
         if !is_current {
             return None;
         }
-        Some(if persists(seen, boot) { assessment } else { assessment.doubtful() })
+        Some(if persists(seen, boot) {
+            assessment
+        } else {
+            assessment.doubtful()
+        })
     },
     ..API
 };
@@ -215,7 +286,11 @@ fn if_current(assessment: Assessment, seen: &Occurrences, boot: &Boot) -> Option
         || seen.last.has("Failed to update lease")
         || seen.last.has("Error updating node status"))
     {
-        if has_ceased(seen, boot) { None } else { Some(assessment) }
+        if has_ceased(seen, boot) {
+            None
+        } else {
+            Some(assessment)
+        }
     } else if persists(seen, boot) {
         Some(assessment)
     } else if seen.count > 2 && boot.age(&seen.last) < SEVERAL_COMPLAINTS {

@@ -6,16 +6,26 @@ use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 
-const SCRIPT: Cause = Cause { stage: Stage::Scripts, sources: &[LogSource::Script], ..USUAL };
+const SCRIPT: Cause = Cause {
+    stage: Stage::Scripts,
+    sources: &[LogSource::Script],
+    ..USUAL
+};
 
 pub const REMOVED: Cause = Cause {
     rule: error("al2-bootstrap", NO_JOIN),
-    signs: &["bootstrap.sh has been removed", "/etc/eks/bootstrap.sh: No such file"],
+    signs: &[
+        "bootstrap.sh has been removed",
+        "/etc/eks/bootstrap.sh: No such file",
+    ],
     cleared_by: &[],
     follows: &[Stage::Config],
     assess: |_, boot| {
         let message = "a user script calls AL2's bootstrap.sh, which this AMI does not have";
-        let assessment = Assessment::new(message, "replace the call with a NodeConfig part that names the cluster");
+        let assessment = Assessment::new(
+            message,
+            "replace the call with a NodeConfig part that names the cluster",
+        );
         let has_config = boot.is_done(Stage::Config) || boot.has_registered();
         Some(if has_config {
             assessment.graded(Grade::As(Severity::Warning, "its arguments have no effect"))
@@ -33,14 +43,22 @@ pub const INSTANCE_TYPE: Cause = Cause {
     assess: |seen, boot| {
         // bootstrap.sh logs the missing entry also when its fallback works.
         let got_further = boot.saw(&KUBECTL) || boot.state(Stage::Kubelet) != State::NotSeen;
-        let has_failed = seen.mentions("calculator.sh: ") || boot.state(Stage::Scripts) == State::Failed;
+        let has_failed =
+            seen.mentions("calculator.sh: ") || boot.state(Stage::Scripts) == State::Failed;
         if got_further || !has_failed {
             return None;
         }
-        let name = seen.first.between("for type '", "'").map_or_else(String::new, |name| format!(" {name}"));
-        let message =
-            format!("bootstrap.sh failed: the instance type{name} is not in eni-max-pods.txt, and the fallback failed");
-        Some(Assessment::new(message, "use a newer AMI, or add the type to /etc/eks/eni-max-pods.txt"))
+        let name = seen
+            .first
+            .between("for type '", "'")
+            .map_or_else(String::new, |name| format!(" {name}"));
+        let message = format!(
+            "bootstrap.sh failed: the instance type{name} is not in eni-max-pods.txt, and the fallback failed"
+        );
+        Some(Assessment::new(
+            message,
+            "use a newer AMI, or add the type to /etc/eks/eni-max-pods.txt",
+        ))
     },
     ..SCRIPT
 };
@@ -52,10 +70,12 @@ pub const KUBECTL: Cause = Cause {
         if !is_stopped_bootstrap(boot) {
             return None;
         }
-        let message =
-            "the bootstrap script stopped at a kubectl call made with no kubeconfig, before it started kubelet";
+        let message = "the bootstrap script stopped at a kubectl call made with no kubeconfig, before it started kubelet";
         let fix = "use an AMI whose bootstrap script fits this cluster and tool, or give that call --kubeconfig";
-        Some(Assessment::new(message, fix).citing(boot.occurrences_of(&FAILED).map(|seen| &seen.first)))
+        Some(
+            Assessment::new(message, fix)
+                .citing(boot.occurrences_of(&FAILED).map(|seen| &seen.first)),
+        )
     },
     ..SCRIPT
 };
@@ -68,18 +88,26 @@ pub const FAILED: Cause = Cause {
         if boot.has_nodeadm() {
             return None;
         }
-        let what = seen
-            .first
-            .between("ERROR: ", "")
-            .or_else(|| Some(format!("it stopped at line {}", seen.first.between("on line ", " ")?)));
+        let what = seen.first.between("ERROR: ", "").or_else(|| {
+            Some(format!(
+                "it stopped at line {}",
+                seen.first.between("on line ", " ")?
+            ))
+        });
         let fix = "read the lines before it in /var/log/cloud-init-output.log, and that place in /etc/eks/bootstrap.sh";
-        Some(Assessment::new(format!("bootstrap.sh failed: {}", what.unwrap_or_default()), fix))
+        Some(Assessment::new(
+            format!("bootstrap.sh failed: {}", what.unwrap_or_default()),
+            fix,
+        ))
     },
     ..SCRIPT
 };
 
 pub const SCRIPT_FAILED: Cause = Cause {
-    rule: warning("user-script-failed", "the rest of that script did not run; nodeadm does not wait for its success"),
+    rule: warning(
+        "user-script-failed",
+        "the rest of that script did not run; nodeadm does not wait for its success",
+    ),
     signs: &[
         "Failed running /var/lib/cloud/",
         "Failed to run module scripts",
@@ -88,16 +116,24 @@ pub const SCRIPT_FAILED: Cause = Cause {
     ],
     cleared_by: &[],
     assess: |seen, boot| {
-        let script = seen.first.between("/var/lib/cloud/", " ").filter(|path| !path.ends_with(')'));
-        let script =
-            script.map_or_else(|| "a user script".to_owned(), |path| format!("the user script /var/lib/cloud/{path}"));
+        let script = seen
+            .first
+            .between("/var/lib/cloud/", " ")
+            .filter(|path| !path.ends_with(')'));
+        let script = script.map_or_else(
+            || "a user script".to_owned(),
+            |path| format!("the user script /var/lib/cloud/{path}"),
+        );
         let fix = if seen.mentions("Missing #!") {
             "start it with `#!/bin/bash`"
         } else {
             "read its output in /var/log/cloud-init-output.log"
         };
         let is_explained = boot.saw(&REMOVED)
-            || !boot.has_registered() && [&INSTANCE_TYPE, &KUBECTL, &FAILED].iter().any(|cause| applies(cause, boot));
+            || !boot.has_registered()
+                && [&INSTANCE_TYPE, &KUBECTL, &FAILED]
+                    .iter()
+                    .any(|cause| applies(cause, boot));
         Some(Assessment::new(format!("{script} failed"), fix).consequence_if(is_explained))
     },
     ..SCRIPT
@@ -106,14 +142,22 @@ pub const SCRIPT_FAILED: Cause = Cause {
 pub const CONTENT_TYPE: Cause = Cause {
     rule: note("cloud-init-content-type", ""),
     signs: &["Unhandled unknown content-type (application/node.eks.aws)"],
-    assess: |_, _| Some(Assessment::harmless("cloud-init warns of the NodeConfig's content type, as on every node")),
+    assess: |_, _| {
+        Some(Assessment::harmless(
+            "cloud-init warns of the NodeConfig's content type, as on every node",
+        ))
+    },
     ..SCRIPT
 };
 
 fn is_stopped_bootstrap(boot: &Boot) -> bool {
-    !boot.has_nodeadm() && boot.state(Stage::Scripts) == State::Failed && boot.state(Stage::Kubelet) == State::NotSeen
+    !boot.has_nodeadm()
+        && boot.state(Stage::Scripts) == State::Failed
+        && boot.state(Stage::Kubelet) == State::NotSeen
 }
 
 fn applies(cause: &Cause, boot: &Boot) -> bool {
-    boot.occurrences_of(cause).and_then(|seen| (cause.assess)(seen, boot)).is_some()
+    boot.occurrences_of(cause)
+        .and_then(|seen| (cause.assess)(seen, boot))
+        .is_some()
 }

@@ -7,13 +7,20 @@ use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 use prejoin_core::model::{CONFIG_FAILED, NOT_HEALTHY};
 
-const PREJOIN: Cause = Cause { stage: Stage::Gate, sources: &[LogSource::Prejoin], ..USUAL };
+const PREJOIN: Cause = Cause {
+    stage: Stage::Gate,
+    sources: &[LogSource::Prejoin],
+    ..USUAL
+};
 const NEXT_BOOT: &str = "systemd may drop another unit at the next boot";
 const CYCLE_FIX: &str = "remove the After= or Before= that closes it: a unit before nodeadm-run \
                          cannot follow cloud-init.target or multi-user.target";
 
 pub const ORDERING_CYCLE: Cause = Cause {
-    rule: error("ordering-cycle", "systemd drops a unit from the boot to break it, and the node does not join"),
+    rule: error(
+        "ordering-cycle",
+        "systemd drops a unit from the boot to break it, and the node does not join",
+    ),
     sources: &[LogSource::Systemd],
     // The console names a unit by its description.
     signs: &[
@@ -37,15 +44,24 @@ pub const ORDERING_CYCLE: Cause = Cause {
     along_with: &["to break ordering cycle", "Ordering cycle found"],
     cleared_by: &[],
     assess: |seen, boot| {
-        let dropped = seen.last.between("Job ", "/start deleted").or_else(|| seen.last.between("skipping ", ""));
+        let dropped = seen
+            .last
+            .between("Job ", "/start deleted")
+            .or_else(|| seen.last.between("skipping ", ""));
         let message = format!(
             "the boot's units are ordered in a cycle, and systemd dropped {}",
             dropped.as_deref().unwrap_or("one")
         );
-        let assessment =
-            Assessment::new(message, CYCLE_FIX).citing(boot.occurrences_of(&CYCLE_SURVIVED).map(|cycle| &cycle.first));
+        let assessment = Assessment::new(message, CYCLE_FIX).citing(
+            boot.occurrences_of(&CYCLE_SURVIVED)
+                .map(|cycle| &cycle.first),
+        );
         let went_on = boot.has_registered() || boot.is_done(Stage::Run);
-        Some(if went_on { assessment.graded(Grade::As(Severity::Warning, NEXT_BOOT)) } else { assessment })
+        Some(if went_on {
+            assessment.graded(Grade::As(Severity::Warning, NEXT_BOOT))
+        } else {
+            assessment
+        })
     },
     ..USUAL
 };
@@ -75,13 +91,20 @@ pub const HELD: Cause = Cause {
     assess: |seen, boot| {
         // A hold keeps nodeadm-run from starting, so a later start of it ends the hold.
         let has_started = boot.progress.get(&Stage::Run).is_some_and(|run| {
-            run.state == State::Running && run.line.as_ref().is_some_and(|line| line.is_after(&seen.last))
+            run.state == State::Running
+                && run
+                    .line
+                    .as_ref()
+                    .is_some_and(|line| line.is_after(&seen.last))
         });
         if boot.is_released || has_started {
             return None;
         }
         let why = boot.occurrences_of(&PREJOIN_ERROR);
-        let assessment = held(why.map(repeated), !seen.mentions("prejoin is not installed"));
+        let assessment = held(
+            why.map(repeated),
+            !seen.mentions("prejoin is not installed"),
+        );
         Some(assessment.citing(why.map(|why| &why.first)))
     },
     ..PREJOIN
@@ -104,7 +127,10 @@ pub const REPORTED: Cause = Cause {
 };
 
 pub const PREJOIN_ERROR: Cause = Cause {
-    rule: warning("prejoin-error", "the node's interfaces or hooks are not as configured"),
+    rule: warning(
+        "prejoin-error",
+        "the node's interfaces or hooks are not as configured",
+    ),
     signs: &["error: ", "the gate left no verdict"],
     cleared_by: &[],
     follows: &[Stage::Config, Stage::Gate],
@@ -140,14 +166,20 @@ pub const XDP_REFUSED: Cause = Cause {
         };
         let fix = "let prejoin prepare every interface, later ones too, with \
                    `interfaces: [{match: {driver: ena}, xdp: native}]`";
-        Some(Assessment::new(format!("XDP was refused on {interface}{why}"), fix))
+        Some(Assessment::new(
+            format!("XDP was refused on {interface}{why}"),
+            fix,
+        ))
     },
     ..USUAL
 };
 
 /// What the gate's own report says, in place of its lines in the logs.
 pub fn from_gate(gate: &GateEvidence) -> Vec<(&'static Cause, Assessment)> {
-    let error = gate.first_error.as_ref().map(|error| Assessment::new(&error.message, &error.fix));
+    let error = gate
+        .first_error
+        .as_ref()
+        .map(|error| Assessment::new(&error.message, &error.fix));
     let mut found = Vec::new();
     if gate.holds_the_join {
         found.push((&HELD, held(error.clone(), true)));
@@ -162,22 +194,31 @@ fn held(why: Option<Assessment>, is_installed: bool) -> Assessment {
     let (log, release) = if is_installed {
         ("`journalctl -b -u prejoin`", "run `prejoin release`")
     } else {
-        let release =
-            "create /run/prejoin/released and run `systemctl start --job-mode=ignore-requirements nodeadm-run`";
+        let release = "create /run/prejoin/released and run `systemctl start --job-mode=ignore-requirements nodeadm-run`";
         ("/var/log/cloud-init-output.log", release)
     };
-    let (cause, fix) =
-        why.map_or((String::new(), format!("read {log}")), |why| (format!(": {}", why.message), why.fix));
-    Assessment::new(format!("prejoin holds the join{cause}"), format!("{fix}; to join anyway, {release}"))
+    let (cause, fix) = why.map_or((String::new(), format!("read {log}")), |why| {
+        (format!(": {}", why.message), why.fix)
+    });
+    Assessment::new(
+        format!("prejoin holds the join{cause}"),
+        format!("{fix}; to join anyway, {release}"),
+    )
 }
 
 /// One of prejoin's own findings, read back from its lines.
 fn repeated(seen: &Occurrences) -> Assessment {
-    let message = seen.first.between("error: ", "").unwrap_or_else(|| seen.first.shown());
+    let message = seen
+        .first
+        .between("error: ", "")
+        .unwrap_or_else(|| seen.first.shown());
     let fix = seen
         .continuation
         .iter()
         .filter(|line| line.message.trim_start().starts_with("fix: "))
         .find_map(|line| line.between("fix: ", ""));
-    Assessment::new(message, fix.unwrap_or_else(|| "read `journalctl -b -u prejoin`".to_owned()))
+    Assessment::new(
+        message,
+        fix.unwrap_or_else(|| "read `journalctl -b -u prejoin`".to_owned()),
+    )
 }

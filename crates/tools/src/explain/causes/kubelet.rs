@@ -2,7 +2,9 @@
 
 use super::runtime;
 use crate::explain::boot::{Boot, contains_any};
-use crate::explain::cause::{Assessment, Cause, NO_JOIN, PATIENCE, STAYS_NOT_READY, USUAL, error, persists};
+use crate::explain::cause::{
+    Assessment, Cause, NO_JOIN, PATIENCE, STAYS_NOT_READY, USUAL, error, persists,
+};
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::list;
@@ -11,7 +13,11 @@ const EXITS: &str = "kubelet exits at each start, and the node does not join";
 
 const RUNTIME_UNREACHABLE: &str = "validate service connection";
 
-const START: Cause = Cause { stage: Stage::Kubelet, sources: &[LogSource::Kubelet], ..USUAL };
+const START: Cause = Cause {
+    stage: Stage::Kubelet,
+    sources: &[LogSource::Kubelet],
+    ..USUAL
+};
 
 pub const ENVIRONMENT: Cause = Cause {
     rule: error("kubelet-environment", NO_JOIN),
@@ -47,7 +53,9 @@ pub const LABEL: Cause = Cause {
     assess: |seen, boot| {
         Some(match seen.last.between("--node-labels: [", "]") {
             Some(labels) => Assessment::new(
-                format!("kubelet refuses the label {labels}, in a namespace that Kubernetes reserves"),
+                format!(
+                    "kubelet refuses the label {labels}, in a namespace that Kubernetes reserves"
+                ),
                 "use a prefix of your own or node.kubernetes.io/, or set it with `kubectl label` after the join",
             ),
             None => Assessment::new(
@@ -65,20 +73,31 @@ pub const FEATURE_GATE: Cause = Cause {
     signs: &["unrecognized feature gate: "],
     assess: |seen, _| {
         let rest = seen.last.between("feature gate: ", "").unwrap_or_default();
-        let gate = rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+        let gate = rest
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .next()
+            .unwrap_or_default();
         let fix = if crate::lint::NODEADM_GATES.contains(&gate) {
             "it is nodeadm's: move it to `spec.featureGates` in the NodeConfig"
         } else {
             "remove it from `spec.kubelet.config.featureGates` or `--feature-gates`; a release may have dropped it"
         };
-        Some(Assessment::new(format!("kubelet has no feature gate {gate}"), fix))
+        Some(Assessment::new(
+            format!("kubelet has no feature gate {gate}"),
+            fix,
+        ))
     },
     ..START
 };
 
 pub const FLAG: Cause = Cause {
     rule: error("kubelet-flag", EXITS),
-    signs: &["ailed to parse kubelet flag", "unknown flag: --", "failed to validate kubelet flags", "unknown command "],
+    signs: &[
+        "ailed to parse kubelet flag",
+        "unknown flag: --",
+        "failed to validate kubelet flags",
+        "unknown command ",
+    ],
     along_with: &["kubelet flag", "] unknown flag", r#""command failed""#],
     assess: |seen, boot| {
         let error = seen.last.error();
@@ -87,7 +106,10 @@ pub const FLAG: Cause = Cause {
         } else {
             "remove or correct that flag in"
         };
-        Some(Assessment::new(format!("kubelet refuses its flags: {error}"), format!("{fix} {}", flags_place(boot))))
+        Some(Assessment::new(
+            format!("kubelet refuses its flags: {error}"),
+            format!("{fix} {}", flags_place(boot)),
+        ))
     },
     ..START
 };
@@ -99,9 +121,16 @@ pub const KERNEL_SETTINGS: Cause = Cause {
         let shown = seen.last.shown();
         let settings = shown.split("kernel flag: ").skip(1).filter_map(|part| {
             let (name, rest) = part.split_once(", expected value: ")?;
-            Some(format!("{}={}", name.replace('/', "."), rest.split(',').next()?))
+            Some(format!(
+                "{}={}",
+                name.replace('/', "."),
+                rest.split(',').next()?
+            ))
         });
-        let message = format!("kubelet protects the kernel's defaults, and needs {}", list(settings));
+        let message = format!(
+            "kubelet protects the kernel's defaults, and needs {}",
+            list(settings)
+        );
         Some(Assessment::new(
             message,
             "remove the sysctl that changes it, or set `protectKernelDefaults: false` in `spec.kubelet.config`",
@@ -122,14 +151,20 @@ pub const FAILED: Cause = Cause {
     ],
     assess: |seen, boot| {
         // klog puts an error of several lines after `err=<`.
-        let continuation = seen.continuation.first().filter(|_| seen.last.message.ends_with("err=<"));
+        let continuation = seen
+            .continuation
+            .first()
+            .filter(|_| seen.last.message.ends_with("err=<"));
         if continuation.is_some()
-            && [&LABEL, &FEATURE_GATE, &FLAG, &KERNEL_SETTINGS].iter().any(|cause| boot.saw(cause))
+            && [&LABEL, &FEATURE_GATE, &FLAG, &KERNEL_SETTINGS]
+                .iter()
+                .any(|cause| boot.saw(cause))
         {
             return None;
         }
         let error = continuation.unwrap_or(&seen.last).error();
-        let assessment = Assessment::new(format!("kubelet exits: {error}"), fix_for(&error)).citing(continuation);
+        let assessment = Assessment::new(format!("kubelet exits: {error}"), fix_for(&error))
+            .citing(continuation);
         let follows_containerd = (error.contains(RUNTIME_UNREACHABLE) || seen.last.is_cut())
             && (boot.saw(&runtime::PLUGIN) || boot.saw(&runtime::FAILED));
         Some(assessment.consequence_if(follows_containerd))
@@ -167,7 +202,11 @@ pub const STOPPED: Cause = Cause {
     rule: error("kubelet-stopped", STAYS_NOT_READY),
     sources: &[LogSource::Systemd],
     signs: &["Stopped "],
-    along_with: &["kubelet.service", "Kubernetes Kubelet", "kubelet-eks.daemon"],
+    along_with: &[
+        "kubelet.service",
+        "Kubernetes Kubelet",
+        "kubelet-eks.daemon",
+    ],
     cleared_by: &[Stage::Kubelet, Stage::Registered, Stage::Ready],
     follows: &[Stage::Kubelet],
     assess: |seen, boot| {
@@ -177,8 +216,15 @@ pub const STOPPED: Cause = Cause {
         }
         let fix = "unless the instance was shutting down, run `systemctl start kubelet`; `journalctl -b` shows what \
                    stopped it";
-        let assessment = Assessment::new("kubelet registered the node, and has been stopped since", fix);
-        Some(if boot.age(&seen.last) < PATIENCE { assessment.doubtful() } else { assessment })
+        let assessment = Assessment::new(
+            "kubelet registered the node, and has been stopped since",
+            fix,
+        );
+        Some(if boot.age(&seen.last) < PATIENCE {
+            assessment.doubtful()
+        } else {
+            assessment
+        })
     },
     ..START
 };
@@ -194,29 +240,55 @@ fn flags_place(boot: &Boot) -> &'static str {
 
 /// The place that is at fault, by the words of kubelet's error. The first row that matches counts.
 const FIXES: &[(&[&str], &str)] = &[
-    (&["client CA", "root certificates"], "correct `spec.cluster.certificateAuthority` in the NodeConfig"),
+    (
+        &["client CA", "root certificates"],
+        "correct `spec.cluster.certificateAuthority` in the NodeConfig",
+    ),
     (
         &["can't use reservedSystemCPUs"],
         r#"set `systemReservedCgroup: ""` and `kubeReservedCgroup: ""` in `spec.kubelet.config`; nodeadm sets both"#,
     ),
     (&["unknown service runtime."], runtime::CONFIG_FIX),
-    (&[RUNTIME_UNREACHABLE], "find out why containerd does not answer, with `journalctl -b -u containerd`"),
-    (&["swap on"], "remove the script that turns swap on, or set `failSwapOn: false` in `spec.kubelet.config`"),
+    (
+        &[RUNTIME_UNREACHABLE],
+        "find out why containerd does not answer, with `journalctl -b -u containerd`",
+    ),
+    (
+        &["swap on"],
+        "remove the script that turns swap on, or set `failSwapOn: false` in `spec.kubelet.config`",
+    ),
     (
         &["credential provider", "CRI auth plugins"],
         "restore the AMI's /etc/eks/image-credential-provider, or correct the script that changes it",
     ),
-    (&["no space left"], "free space on the volume that it names, or make the volume larger"),
-    (&["config.json: no such file"], "nodeadm-config writes that file: read `journalctl -b -u nodeadm-config`"),
+    (
+        &["no space left"],
+        "free space on the volume that it names, or make the volume larger",
+    ),
+    (
+        &["config.json: no such file"],
+        "nodeadm-config writes that file: read `journalctl -b -u nodeadm-config`",
+    ),
     (
         &["invalid kubeconfig", "no client provided"],
         "nodeadm-config writes /var/lib/kubelet/kubeconfig: read `journalctl -b -u nodeadm-config`, and check any \
          script or `--kubeconfig` flag that changes it",
     ),
-    (&["address already in use"], "stop the program that has that port, such as a second kubelet; `ss -ltnp` names it"),
-    (&["using cgroup v1"], "boot with cgroup v2, or set `failCgroupV1: false` in `spec.kubelet.config`"),
     (
-        &["quantities must match", "quantity's suffix", "unknown policy", "missing unit in duration"],
+        &["address already in use"],
+        "stop the program that has that port, such as a second kubelet; `ss -ltnp` names it",
+    ),
+    (
+        &["using cgroup v1"],
+        "boot with cgroup v2, or set `failCgroupV1: false` in `spec.kubelet.config`",
+    ),
+    (
+        &[
+            "quantities must match",
+            "quantity's suffix",
+            "unknown policy",
+            "missing unit in duration",
+        ],
         "a value in `spec.kubelet.config` or `spec.kubelet.flags` is malformed; `prejoin lint` on the user data finds it",
     ),
     (

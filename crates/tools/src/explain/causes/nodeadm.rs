@@ -15,26 +15,40 @@ const NODEADM: Cause = Cause {
 const LINT: &str = "`prejoin lint` on the user data gives the line";
 /// nodeadm has then had all its answers from IMDS and EC2.
 const HAS_DETAILS: &str = "Instance details populated";
-const PERMISSION: &str = "give the node's role the permission ec2:DescribeInstances, as AmazonEKSWorkerNodePolicy does";
-const ROUTE: &str =
-    "give the subnet a route or a VPC endpoint to EC2, or set a proxy under `spec.instance.environment`";
+const PERMISSION: &str =
+    "give the node's role the permission ec2:DescribeInstances, as AmazonEKSWorkerNodePolicy does";
+const ROUTE: &str = "give the subnet a route or a VPC endpoint to EC2, or set a proxy under `spec.instance.environment`";
 
 pub const NOT_EXECUTABLE: Cause = Cause {
     rule: error("nodeadm-not-executable", NO_JOIN),
     sources: &[LogSource::Systemd],
-    signs: &["Failed to locate executable", "Failed to execute ", "Failed at step EXEC", "status=203/EXEC"],
+    signs: &[
+        "Failed to locate executable",
+        "Failed to execute ",
+        "Failed at step EXEC",
+        "status=203/EXEC",
+    ],
     along_with: &["bin/nodeadm", "nodeadm-config.service"],
     assess: |seen, boot| {
         let (why, fix) = if seen.mentions("No such file") {
             ("it is missing", "build the AMI with nodeadm in /usr/bin")
         } else if seen.mentions("Exec format") {
-            ("it is built for another architecture", "launch an AMI for this instance's architecture")
+            (
+                "it is built for another architecture",
+                "launch an AMI for this instance's architecture",
+            )
         } else {
             let fix = "run `restorecon /usr/bin/nodeadm` when the AMI is built; `ausearch -m avc` shows a denial";
-            ("most likely SELinux is enforcing and the file has the wrong label", fix)
+            (
+                "most likely SELinux is enforcing and the file has the wrong label",
+                fix,
+            )
         };
         Some(in_its_phase(
-            Assessment::new(format!("systemd cannot execute /usr/bin/nodeadm (203/EXEC): {why}"), fix),
+            Assessment::new(
+                format!("systemd cannot execute /usr/bin/nodeadm (203/EXEC): {why}"),
+                fix,
+            ),
             boot,
         ))
     },
@@ -49,11 +63,18 @@ pub const HELPER_FAILED: Cause = Cause {
     sources: &[LogSource::NodeadmHelper],
     signs: &["Command failed"],
     assess: |seen, boot| {
-        let message = format!("a network helper of nodeadm's failed: {}", seen.last.error());
+        let message = format!(
+            "a network helper of nodeadm's failed: {}",
+            seen.last.error()
+        );
         let fix = "read `journalctl -b -u nodeadm-boot-hook -u 'udev-net-manager@*'`, and `networkctl list`";
         // An interface that is detached at once is gone before the helper looks at it.
         let is_harmless = boot.has_registered() || seen.last.has("/sys/class/net/");
-        Some(Assessment::new(message, fix).graded(if is_harmless { Grade::Harmless } else { Grade::Usual }))
+        Some(Assessment::new(message, fix).graded(if is_harmless {
+            Grade::Harmless
+        } else {
+            Grade::Usual
+        }))
     },
     ..NODEADM
 };
@@ -87,11 +108,16 @@ pub const IMDS: Cause = Cause {
             )
         } else if seen.last.has("StatusCode: 404") {
             let fix = "check that the instance has user data, and a profile with the node's role";
-            Assessment::new("the instance metadata service (IMDS) lacks what nodeadm asked for (404)", fix)
+            Assessment::new(
+                "the instance metadata service (IMDS) lacks what nodeadm asked for (404)",
+                fix,
+            )
         } else {
-            let fix =
-                "enable the metadata endpoint in the launch template, and keep proxies and firewalls off its address";
-            Assessment::new("nodeadm gets no answer from the instance metadata service (IMDS)", fix)
+            let fix = "enable the metadata endpoint in the launch template, and keep proxies and firewalls off its address";
+            Assessment::new(
+                "nodeadm gets no answer from the instance metadata service (IMDS)",
+                fix,
+            )
         };
         Some(in_its_phase(assessment, boot))
     },
@@ -99,7 +125,10 @@ pub const IMDS: Cause = Cause {
 };
 
 pub const EC2: Cause = Cause {
-    rule: error("nodeadm-ec2", "nodeadm waits for the node's DNS name for up to 10 minutes, and then fails"),
+    rule: error(
+        "nodeadm-ec2",
+        "nodeadm waits for the node's DNS name for up to 10 minutes, and then fails",
+    ),
     signs: &[
         "retrying request EC2/",
         "attempting waiter request",
@@ -159,11 +188,14 @@ pub const FAILED: Cause = Cause {
         let error = seen.last.error();
         // Only the wait for EC2 starts its error with these words.
         let assessment = if error.starts_with("expected err to be") {
-            let fix =
-                "check the subnet's route to the EC2 API, and that the instance has a profile with the node's role";
-            Assessment::new("nodeadm's DescribeInstances call did not reach the EC2 API", fix)
+            let fix = "check the subnet's route to the EC2 API, and that the instance has a profile with the node's role";
+            Assessment::new(
+                "nodeadm's DescribeInstances call did not reach the EC2 API",
+                fix,
+            )
         } else {
-            let fix = "read the lines before it in `journalctl -b -u nodeadm-config -u nodeadm-run`";
+            let fix =
+                "read the lines before it in `journalctl -b -u nodeadm-config -u nodeadm-run`";
             Assessment::new(format!("nodeadm failed: {error}"), fix)
         };
         let is_explained = [&IMDS, &EC2]
@@ -194,35 +226,62 @@ pub const DEPENDENCY_FAILED: Cause = Cause {
 
 fn ec2_fault(seen: &Occurrences, boot: &Boot) -> Assessment {
     // nodeadm swallows EC2's refusals and asks again, so only the line before names them. No answer is fatal.
-    let is_waiting = contains_any(&seen.last.message, &["waiter", "max wait time", "while waiting"]);
-    let before = if is_waiting { seen.previous.as_ref() } else { None };
+    let is_waiting = contains_any(
+        &seen.last.message,
+        &["waiter", "max wait time", "while waiting"],
+    );
+    let before = if is_waiting {
+        seen.previous.as_ref()
+    } else {
+        None
+    };
     if let Some(code) = before.unwrap_or(&seen.last).between("api error ", ":") {
         let fix = match code.as_str() {
             "UnauthorizedOperation" => PERMISSION,
-            "AuthFailure" => "EC2 does not accept the credentials: check the node's clock, and its instance profile",
+            "AuthFailure" => {
+                "EC2 does not accept the credentials: check the node's clock, and its instance profile"
+            }
             "RequestLimitExceeded" => {
                 "EC2 throttles the account: launch fewer nodes at once, or ask for a higher limit"
             }
             _ => "look that code up in the EC2 API's list of errors",
         };
-        Assessment::new(format!("EC2 refuses nodeadm's DescribeInstances call: {code}"), fix).citing(before)
+        Assessment::new(
+            format!("EC2 refuses nodeadm's DescribeInstances call: {code}"),
+            fix,
+        )
+        .citing(before)
     } else if before.is_some_and(|line| line.has("retrying request")) {
         // The SDK does not retry a call that lacks the permission.
         let fix = format!("{ROUTE}; if it has one, check whether EC2 throttles the account");
-        Assessment::new("nodeadm's DescribeInstances calls to EC2 keep failing, and the logs do not say how", fix)
+        Assessment::new(
+            "nodeadm's DescribeInstances calls to EC2 keep failing, and the logs do not say how",
+            fix,
+        )
     } else if is_waiting {
         Assessment::new(
             "EC2 answers nodeadm's DescribeInstances call, but never with the node's private DNS name",
             format!("{PERMISSION}; if it has that, turn on DNS hostnames in the VPC"),
         )
     } else if seen.last.has("x509: ") {
-        let fix =
-            "check the node's clock; if a proxy intercepts TLS, add its authority to the AMI, or put EC2 in NO_PROXY";
-        Assessment::new("nodeadm does not trust the certificate that it gets for the EC2 API", fix)
+        let fix = "check the node's clock; if a proxy intercepts TLS, add its authority to the AMI, or put EC2 in NO_PROXY";
+        Assessment::new(
+            "nodeadm does not trust the certificate that it gets for the EC2 API",
+            fix,
+        )
     } else {
-        let is_retrying = seen.last.has("retrying") && boot.state(Stage::Config) != State::Failed && !boot.saw(&FAILED);
-        let verb = if is_retrying { "is still retrying" } else { "gave up on" };
-        Assessment::new(format!("nodeadm {verb} the EC2 API's DescribeInstances, which does not answer"), ROUTE)
+        let is_retrying = seen.last.has("retrying")
+            && boot.state(Stage::Config) != State::Failed
+            && !boot.saw(&FAILED);
+        let verb = if is_retrying {
+            "is still retrying"
+        } else {
+            "gave up on"
+        };
+        Assessment::new(
+            format!("nodeadm {verb} the EC2 API's DescribeInstances, which does not answer"),
+            ROUTE,
+        )
     }
 }
 
@@ -235,21 +294,37 @@ fn rejection(seen: &Occurrences, boot: &Boot) -> Assessment {
         ("cluster ID must be", "id"),
     ];
     // Newer releases give the cause in a warning, and then fail with these words alone.
-    let error = if seen.last.has("no config in chain") { &seen.first } else { &seen.last }.error();
-    let is_absent = error.contains("could not find NodeConfig") || error.contains("unmarshal string into Go value");
+    let error = if seen.last.has("no config in chain") {
+        &seen.first
+    } else {
+        &seen.last
+    }
+    .error();
+    let is_absent = error.contains("could not find NodeConfig")
+        || error.contains("unmarshal string into Go value");
     if let Some((_, key)) = REQUIRED.iter().find(|(words, _)| error.contains(words)) {
         let fix = format!("add it, or check the case and indentation of the keys; {LINT}");
-        Assessment::new(format!("nodeadm rejected its config: spec.cluster.{key} is missing"), fix)
+        Assessment::new(
+            format!("nodeadm rejected its config: spec.cluster.{key} is missing"),
+            fix,
+        )
     } else if let Some(call) = boot.occurrences_of(&bootstrap::REMOVED) {
         let message = "the user data is for AL2: it calls bootstrap.sh, and nodeadm finds no NodeConfig in it";
-        Assessment::new(message, "replace the call with a NodeConfig part that names the cluster").citing([&call.first])
+        Assessment::new(
+            message,
+            "replace the call with a NodeConfig part that names the cluster",
+        )
+        .citing([&call.first])
     } else if is_absent {
         Assessment::new(
             "nodeadm finds no NodeConfig in the user data",
             format!("add a part of type application/node.eks.aws; {LINT}"),
         )
     } else {
-        Assessment::new(format!("nodeadm rejected its config: {error}"), format!("correct the user data; {LINT}"))
+        Assessment::new(
+            format!("nodeadm rejected its config: {error}"),
+            format!("correct the user data; {LINT}"),
+        )
     }
 }
 
@@ -260,17 +335,24 @@ fn is_more_than_a_retry(seen: &Occurrences, boot: &Boot) -> bool {
         return true;
     }
     // A fatal line that the pager cut names no failure of its own.
-    let fatal = boot.occurrences_of(&FAILED).map(|fatal| &fatal.last).filter(|fatal| fatal.is_after(last));
-    let went_on = [&CONFIG_REJECTED, &IMDS, &EC2].iter().any(|cause| boot.saw_after(cause, last))
+    let fatal = boot
+        .occurrences_of(&FAILED)
+        .map(|fatal| &fatal.last)
+        .filter(|fatal| fatal.is_after(last));
+    let went_on = [&CONFIG_REJECTED, &IMDS, &EC2]
+        .iter()
+        .any(|cause| boot.saw_after(cause, last))
         || fatal.is_some_and(|fatal| !fatal.is_cut());
-    let has_failed =
-        fatal.is_some() || [Stage::Config, Stage::Run].iter().any(|unit| boot.state(*unit) == State::Failed);
+    let has_failed = fatal.is_some()
+        || [Stage::Config, Stage::Run]
+            .iter()
+            .any(|unit| boot.state(*unit) == State::Failed);
     let is_lasting = if last.has("waiter request") {
         // Every boot makes a first attempt.
         seen.count > 1 && (has_failed || seen.lasted() >= PATIENCE)
     } else if last.has("retrying request") {
-        let is_first =
-            last.message.ends_with("attempt 2") && (seen.count == 1 || seen.first.has("waiter") && seen.count == 2);
+        let is_first = last.message.ends_with("attempt 2")
+            && (seen.count == 1 || seen.first.has("waiter") && seen.count == 2);
         has_failed && fatal.is_some() || !is_first
     } else {
         // A healthy boot also asks IMDS for things that are not there.
@@ -283,6 +365,13 @@ fn in_its_phase(mut assessment: Assessment, boot: &Boot) -> Assessment {
     if boot.is_done(Stage::Config) {
         assessment.stage = Some(Stage::Run);
     }
-    let after_the_join = Grade::As(Severity::Warning, "the node had joined before this, and stays in the cluster");
-    if boot.has_registered() { assessment.graded(after_the_join) } else { assessment }
+    let after_the_join = Grade::As(
+        Severity::Warning,
+        "the node had joined before this, and stays in the cluster",
+    );
+    if boot.has_registered() {
+        assessment.graded(after_the_join)
+    } else {
+        assessment
+    }
 }

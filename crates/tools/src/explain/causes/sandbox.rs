@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::cni;
 use crate::explain::boot::contains_any;
-use crate::explain::cause::{Assessment, Cause, Grade, PATIENCE, USUAL, error, is_recent, persists};
+use crate::explain::cause::{
+    Assessment, Cause, Grade, PATIENCE, USUAL, error, is_recent, persists,
+};
 use crate::explain::chain::Stage;
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
@@ -25,7 +27,11 @@ pub const SANDBOX_IMAGE: Cause = Cause {
     rule: error("sandbox-image", NO_PODS),
     signs: &["failed to get sandbox image"],
     assess: |seen, boot| {
-        let image = seen.first.between("sandbox image ", ": ").unwrap_or_default().replace(['"', '\\'], "");
+        let image = seen
+            .first
+            .between("sandbox image ", ": ")
+            .unwrap_or_default()
+            .replace(['"', '\\'], "");
         let message = format!("containerd lacks the sandbox image {image}");
         if image.starts_with("localhost/") {
             let fix = "the image comes with the AMI, in /var/lib/containerd: do not mount over, empty or prune that \
@@ -36,11 +42,19 @@ pub const SANDBOX_IMAGE: Cause = Cause {
         let fix = "give the node a route to that registry and its role the right to pull, or use an AMI that has the \
                    image";
         let assessment = Assessment::new(message, fix);
-        let is_current = if boot.is_done(Stage::Ready) { persists(seen, boot) } else { is_recent(seen, boot) };
+        let is_current = if boot.is_done(Stage::Ready) {
+            persists(seen, boot)
+        } else {
+            is_recent(seen, boot)
+        };
         if !is_current {
             return None;
         }
-        Some(if boot.has_registered() && seen.lasted() < RETRY { assessment.doubtful() } else { assessment })
+        Some(if boot.has_registered() && seen.lasted() < RETRY {
+            assessment.doubtful()
+        } else {
+            assessment
+        })
     },
     ..SANDBOX
 };
@@ -55,10 +69,16 @@ pub const SANDBOX_FAILED: Cause = Cause {
     ],
     along_with: &["failed", "Failed"],
     // These come from a CNI that is installed, or from a pod that was deleted while it started.
-    unless: &["failed to setup network", "failed to reserve sandbox name", "context canceled"],
+    unless: &[
+        "failed to setup network",
+        "failed to reserve sandbox name",
+        "context canceled",
+    ],
     assess: |seen, boot| {
         let error = seen.last.error();
-        let reason = error.rsplit_once("desc = ").map_or(error.as_str(), |(_, reason)| reason);
+        let reason = error
+            .rsplit_once("desc = ")
+            .map_or(error.as_str(), |(_, reason)| reason);
         let is_of_images = contains_any(reason, &["unpack", "snapshot"]);
         let fix = if reason.contains("no space left") {
             "free space under /var/lib/containerd, or give the node a larger volume"
@@ -68,12 +88,16 @@ pub const SANDBOX_FAILED: Cause = Cause {
         } else {
             "check the runtime's settings in `spec.containerd`, and read `journalctl -b -u containerd`"
         };
-        let assessment = Assessment::new(format!("containerd cannot start a pod's sandbox: {reason}"), fix);
+        let assessment = Assessment::new(
+            format!("containerd cannot start a pod's sandbox: {reason}"),
+            fix,
+        );
         let has_ceased = boot.kubelet_outlived(&seen.last) > 3 * PATIENCE;
         // A fault of the images does not pass by itself, as a timeout may.
         let is_current = is_recent(seen, boot) && (is_of_images || seen.lasted() >= RETRY);
         // On a node that runs other pods, the fault may be one pod's own.
-        let stops_the_node = is_current && cni::is_missing(boot) || is_of_images && !boot.has_registered();
+        let stops_the_node =
+            is_current && cni::is_missing(boot) || is_of_images && !boot.has_registered();
         if has_ceased {
             None
         } else if stops_the_node || is_of_images && persists(seen, boot) {

@@ -3,35 +3,42 @@
 use super::*;
 
 pub const IDLE: &str = "chronyd: Selected source";
-const SCRIPTS_START: &str = "systemd: Starting cloud-final.service - Execute cloud user/final scripts...";
+const SCRIPTS_START: &str =
+    "systemd: Starting cloud-final.service - Execute cloud user/final scripts...";
 const SCRIPT_FAILED: &str =
     "cloud-init: cc_scripts_user.py[WARNING]: Failed to run module scripts-user (scripts in /a)";
 const CONFIG_START: &str = "systemd: Starting nodeadm-config.service - EKS Nodeadm Config...";
-const RETRY_EC2: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG retrying request EC2/DescribeInstances, attempt 2";
-const RETRY_IMDS: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG retrying request ec2imds/GetMetadata, attempt 2";
-const NO_ENTRY: &str = "cloud-init: [eks-bootstrap] INFO: No entry for type 'm9.large' in /etc/eks/eni-max-pods.txt.";
-const NO_KUBECONFIG: &str = "cloud-init: The connection to the server localhost:8080 was refused - did you specify";
-pub const NO_CNI: &str = r#"kubelet: "Container runtime network not ready" reason:NetworkPluginNotReady"#;
+const RETRY_EC2: &str =
+    "nodeadm: SDK 2026/03/03 09:00:37 DEBUG retrying request EC2/DescribeInstances, attempt 2";
+const RETRY_IMDS: &str =
+    "nodeadm: SDK 2026/03/03 09:00:37 DEBUG retrying request ec2imds/GetMetadata, attempt 2";
+const NO_ENTRY: &str =
+    "cloud-init: [eks-bootstrap] INFO: No entry for type 'm9.large' in /etc/eks/eni-max-pods.txt.";
+const NO_KUBECONFIG: &str =
+    "cloud-init: The connection to the server localhost:8080 was refused - did you specify";
+pub const NO_CNI: &str =
+    r#"kubelet: "Container runtime network not ready" reason:NetworkPluginNotReady"#;
 const HELD: &str = "sh: prejoin: the join is held. See: journalctl -u prejoin.";
-const NO_IMAGE: &str = r#"kubelet: err="failed to get sandbox image \"localhost/kubernetes/pause\": not found""#;
-const NO_ROUTE: &str =
-    r#"kubelet: "Unable to register node with API server" err="dial tcp 192.0.2.1:443: i/o timeout""#;
-pub const NO_PULL: &str = r#"kubelet: err="failed to get sandbox image \"example.com/pause:3\": i/o timeout""#;
-const NO_PROXY: &str = r#"kubelet: "Unable to register node with API server" err="proxyconnect tcp: EOF""#;
+const NO_IMAGE: &str =
+    r#"kubelet: err="failed to get sandbox image \"localhost/kubernetes/pause\": not found""#;
+const NO_ROUTE: &str = r#"kubelet: "Unable to register node with API server" err="dial tcp 192.0.2.1:443: i/o timeout""#;
+pub const NO_PULL: &str =
+    r#"kubelet: err="failed to get sandbox image \"example.com/pause:3\": i/o timeout""#;
+const NO_PROXY: &str =
+    r#"kubelet: "Unable to register node with API server" err="proxyconnect tcp: EOF""#;
 pub const KUBELET_START: &str = "systemd: Started kubelet.service - Kubernetes Kubelet.";
 pub const KUBELET_EXIT: &str = "systemd: kubelet.service: Failed with result 'exit-code'.";
 const BOOTHOOKS_START: &str = "systemd: Starting cloud-init.service - Cloud-init: Network Stage...";
 const CYCLE: &str = "systemd: a.service: Found ordering cycle on cloud-final.service/start";
 const OTHER_DROPPED: &str = "systemd: cloud-final.service: Job a.service/start deleted to break ordering cycle starting with cloud-final.service/start";
 const NO_NODE_CONFIG: &str = r#"nodeadm: warn configprovider/chain.go:30 Encountered error in config provider {"error": "could not find NodeConfig within UserData"}"#;
-const WAITER: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG attempting waiter request, attempt count: 2";
+const WAITER: &str =
+    "nodeadm: SDK 2026/03/03 09:00:37 DEBUG attempting waiter request, attempt count: 2";
 const NOT_IN_IMDS: &str = "nodeadm: SDK 2026/03/03 09:00:37 DEBUG request failed with unretryable error http response error StatusCode: 404, request to EC2 IMDS failed";
 const HELPER: &str = r#"nodeadm-internal: fatal cli/main.go:35 Command failed {"error": "context deadline exceeded"}"#;
 const NO_CRI: &str = r#"containerd: level=warning msg="failed to load plugin" error="invalid plugin config: no runtime" id=io.containerd.cri.v1.runtime"#;
-const NO_TOML: &str =
-    "containerd: containerd: failed to load TOML: /etc/containerd/config.toml: (3, 1): duplicated tables";
-const DELETED: &str =
-    r#"kubelet: "Error updating node status, will retry" err="error getting node \"a\": nodes \"a\" not found""#;
+const NO_TOML: &str = "containerd: containerd: failed to load TOML: /etc/containerd/config.toml: (3, 1): duplicated tables";
+const DELETED: &str = r#"kubelet: "Error updating node status, will retry" err="error getting node \"a\": nodes \"a\" not found""#;
 pub const NO_SANDBOX: &str = r#"kubelet: "RunPodSandbox from runtime service failed" err="rpc error: code = Unknown desc = no runtime for \"a\" is configured""#;
 pub const NO_CNI_IMAGE: &str = r#"kubelet: "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"a\" with ImagePullBackOff: b" pod="kube-system/aws-node-q7r2k""#;
 const CNI_CRASH: &str = r#"kubelet: "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"aws-node\" with CrashLoopBackOff: b" pod="kube-system/aws-node-q7r2k""#;
@@ -39,17 +46,24 @@ const CHANGES: &str = "prejoin: Set and read back:";
 const LOWERED: &str = "prejoin:   ens5  mtu      9001    ->  3498";
 const ATTACHED: &str = "prejoin:   ens5  program  absent  ->  lb@f7751178b8ca";
 const TOLD: &str = "prejoin: told aws-node MTU 3498";
-const MTU_REFUSED: &str =
-    "prejoin: warning: aws-node is being refused MTU 9001 on ens5, which runs an XDP program at 3498";
-const MTU_NOT_SET: &str = "ipamd: setupHostNetwork: failed to set primary interface MTU to 9001: invalid argument";
-const NO_RUNTIME: &str = r#"kubelet: "Skipping pod synchronization" err="container runtime is down""#;
+const MTU_REFUSED: &str = "prejoin: warning: aws-node is being refused MTU 9001 on ens5, which runs an XDP program at 3498";
+const MTU_NOT_SET: &str =
+    "ipamd: setupHostNetwork: failed to set primary interface MTU to 9001: invalid argument";
+const NO_RUNTIME: &str =
+    r#"kubelet: "Skipping pod synchronization" err="container runtime is down""#;
 pub const KUBELET_STOP: &str = "systemd: Stopped kubelet.service - Kubernetes Kubelet.";
 pub const LOST_READY: &str = r#"kubelet: "Node became not ready" node="a" condition={"type":"Ready","status":"False","message":"node is shutting down"}"#;
-pub const NO_STATUS: &str = r#"kubelet: "Unable to update node status" err="update node status exceeds retry count""#;
+pub const NO_STATUS: &str =
+    r#"kubelet: "Unable to update node status" err="update node status exceeds retry count""#;
 const XDP_REFUSED: &str = "kernel: ena 0000:00:06.0 ens6: Failed to set xdp program, the current MTU (9001) is larger than the maximum allowed MTU (3498) while xdp is on";
 
 /// The rule, words of its message or fix, a log that fires it, and a near miss.
-type Example = (&'static str, &'static str, &'static [&'static str], &'static [&'static str]);
+type Example = (
+    &'static str,
+    &'static str,
+    &'static [&'static str],
+    &'static [&'static str],
+);
 
 #[rustfmt::skip]
 pub const EXAMPLES: &[Example] = &[
@@ -201,7 +215,11 @@ pub const EXAMPLES: &[Example] = &[
 #[test]
 fn every_rule_has_an_example() {
     for rule in rules() {
-        assert!(EXAMPLES.iter().any(|(name, ..)| *name == rule.name), "{}", rule.name);
+        assert!(
+            EXAMPLES.iter().any(|(name, ..)| *name == rule.name),
+            "{}",
+            rule.name
+        );
     }
 }
 
@@ -209,11 +227,23 @@ fn every_rule_has_an_example() {
 fn each_rule_is_the_one_finding_of_weight_on_its_example() {
     for (name, words, fires, _) in EXAMPLES {
         let findings = diagnoses(explain(journal(fires)));
-        let severity = rules().iter().find(|rule| rule.name == *name).unwrap().severity;
+        let severity = rules()
+            .iter()
+            .find(|rule| rule.name == *name)
+            .unwrap()
+            .severity;
         let (first, rest) = findings.split_first().expect(name);
-        assert_eq!((first.rule, first.finding.severity), (*name, severity), "{findings:#?}");
+        assert_eq!(
+            (first.rule, first.finding.severity),
+            (*name, severity),
+            "{findings:#?}"
+        );
         assert!(first.finding.to_string().contains(words), "{findings:#?}");
-        assert!(rest.iter().all(|found| found.finding.severity == Severity::Note), "{findings:#?}");
+        assert!(
+            rest.iter()
+                .all(|found| found.finding.severity == Severity::Note),
+            "{findings:#?}"
+        );
     }
 }
 
@@ -221,10 +251,20 @@ fn each_rule_is_the_one_finding_of_weight_on_its_example() {
 fn a_near_miss_is_not_a_failure() {
     for (name, _, _, misses) in EXAMPLES {
         let explanation = explain(journal(misses));
-        assert_ne!(explanation.verdict, Verdict::Failed, "{name}: {explanation:#?}");
-        let severity = rules().iter().find(|rule| rule.name == *name).unwrap().severity;
+        assert_ne!(
+            explanation.verdict,
+            Verdict::Failed,
+            "{name}: {explanation:#?}"
+        );
+        let severity = rules()
+            .iter()
+            .find(|rule| rule.name == *name)
+            .unwrap()
+            .severity;
         assert!(
-            diagnoses(explanation).iter().all(|found| (found.rule, found.finding.severity) != (*name, severity)),
+            diagnoses(explanation)
+                .iter()
+                .all(|found| (found.rule, found.finding.severity) != (*name, severity)),
             "{name}"
         );
     }

@@ -14,8 +14,16 @@ use prejoin_core::testing::seeded;
 
 /// The speaker and the message of each line of a case.
 fn rewritten(log: &str, rewrite: impl Fn(&str, &str) -> String) -> String {
-    let lines = log.lines().map(|line| line.splitn(5, ' ').last().unwrap().split_once(": ").unwrap());
-    lines.map(|(speaker, message)| rewrite(speaker, message) + "\n").collect()
+    let lines = log.lines().map(|line| {
+        line.splitn(5, ' ')
+            .last()
+            .unwrap()
+            .split_once(": ")
+            .unwrap()
+    });
+    lines
+        .map(|(speaker, message)| rewrite(speaker, message) + "\n")
+        .collect()
 }
 
 fn record(speaker: &str, message: impl Into<Value>) -> Value {
@@ -24,11 +32,18 @@ fn record(speaker: &str, message: impl Into<Value>) -> Value {
 
 #[test]
 fn every_format_gives_the_same_findings() {
-    for name in
-        ["config-al2-userdata-console", "config-name-missing-json", "kubelet-forbidden-label", "healthy-with-noise"]
-    {
+    for name in [
+        "config-al2-userdata-console",
+        "config-name-missing-json",
+        "kubelet-forbidden-label",
+        "healthy-with-noise",
+    ] {
         let log = case(name);
-        let stamped = |stamp: &str| rewritten(&log, |speaker, message| format!("{stamp} {speaker}: {message}"));
+        let stamped = |stamp: &str| {
+            rewritten(&log, |speaker, message| {
+                format!("{stamp} {speaker}: {message}")
+            })
+        };
         let console = rewritten(&log, |speaker, message| match speaker {
             "systemd[1]" => format!("[\x1b[0;32m  OK  \x1b[0m] \x1b[0;1;39m{message}\x1b[0m\r"),
             _ => format!("[   12.345678] {speaker}: {message}\r"),
@@ -42,26 +57,47 @@ fn every_format_gives_the_same_findings() {
             stamped("1772528405.123456 host"),
             stamped("[    5.123456] host"),
             rewritten(&log, |_, message| message.to_owned()),
-            rewritten(&log, |speaker, message| record(speaker, message).to_string()),
-            rewritten(&log, |speaker, message| record(speaker, message.as_bytes()).to_string()),
-            rewritten(&log, |speaker, message| format!("{:#}", record(speaker, message))),
+            rewritten(&log, |speaker, message| {
+                record(speaker, message).to_string()
+            }),
+            rewritten(&log, |speaker, message| {
+                record(speaker, message.as_bytes()).to_string()
+            }),
+            rewritten(&log, |speaker, message| {
+                format!("{:#}", record(speaker, message))
+            }),
             format!("{:#}", json!({"InstanceId": "i-1", "Output": console})),
             json!({"Output": BASE64_STANDARD.encode(&console)}).to_string(),
             console.replace('\n', ""),
             console,
             log.replace(' ', "\u{a0}"),
         ];
-        let utf16 = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16 = format!("\u{feff}{log}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         let marked = format!("\u{feff}{log}").into_bytes();
-        for bytes in texts.map(String::into_bytes).into_iter().chain([gzip.finish().unwrap(), utf16, marked]) {
-            assert_eq!(roles(&explain(&bytes)), roles(&explain(&log)), "{}", String::from_utf8_lossy(&bytes));
+        for bytes in
+            texts
+                .map(String::into_bytes)
+                .into_iter()
+                .chain([gzip.finish().unwrap(), utf16, marked])
+        {
+            assert_eq!(
+                roles(&explain(&bytes)),
+                roles(&explain(&log)),
+                "{}",
+                String::from_utf8_lossy(&bytes)
+            );
         }
     }
 }
 
 #[test]
 fn an_endless_line_is_skipped_and_counted_once() {
-    let findings = diagnoses(explain("x ".repeat(400_000) + "\n" + &journal(&[UNAUTHORIZED])));
+    let findings = diagnoses(explain(
+        "x ".repeat(400_000) + "\n" + &journal(&[UNAUTHORIZED]),
+    ));
     assert_eq!(findings[0].evidence[0].line, 2);
 }
 
@@ -110,9 +146,13 @@ fn what_a_log_quotes_of_user_data_is_not_shown() {
         r#"invalid argument \"hunter2\" for \"--max-pods\" flag: strconv.ParseInt: parsing \"hunter2\": invalid syntax"#,
         r#"invalid argument \"hunter2"#,
     ] {
-        let line = format!(r#"nodeadm: fatal cli/main.go:35 Command failed {{"error": "{error}"}}"#);
+        let line =
+            format!(r#"nodeadm: fatal cli/main.go:35 Command failed {{"error": "{error}"}}"#);
         let report = serde_json::to_string(&explain(journal(&[&line]))).unwrap();
-        assert!(report.contains("Command failed") && !report.contains("hunter2"), "{report}");
+        assert!(
+            report.contains("Command failed") && !report.contains("hunter2"),
+            "{report}"
+        );
     }
 }
 
@@ -133,13 +173,22 @@ fn names_and_reasons_survive_redaction() {
     ] {
         assert_eq!(prejoin_core::text::redact::log_line(line), line);
     }
-    let long = format!(r#"kubelet: "command failed" err="{}the reason""#, "failed to a: ".repeat(90));
-    assert!(diagnoses(explain(journal(&[&long])))[0].finding.message.ends_with("the reason"));
+    let long = format!(
+        r#"kubelet: "command failed" err="{}the reason""#,
+        "failed to a: ".repeat(90)
+    );
+    assert!(
+        diagnoses(explain(journal(&[&long])))[0]
+            .finding
+            .message
+            .ends_with("the reason")
+    );
 }
 
 #[test]
 fn nodeadms_dump_of_its_config_is_no_evidence() {
-    let dump = r#"nodeadm: info init/init.go:70 Loaded configuration {"a": "fatal Command failed"}"#;
+    let dump =
+        r#"nodeadm: info init/init.go:70 Loaded configuration {"a": "fatal Command failed"}"#;
     assert_eq!(roles(&explain(journal(&[dump]))), []);
 }
 

@@ -35,35 +35,59 @@ impl<'a> Lines<'a> {
         let line = self.0.get(first)?.trim_end();
         let (before, rest) = line.split_at_checked(indent)?;
         if !before.chars().all(|c| c == ' ' || c == '-')
-            || !rest.trim_start_matches(['"', '\'']).starts_with(key.text()?)
+            || !rest
+                .trim_start_matches(['"', '\''])
+                .starts_with(key.text()?)
         {
             return None;
         }
         let (head, rest) = line.split_at(indent + rest.find(':')? + 1);
-        let value = rest.split_once(" #").map_or(rest, |(value, _)| value).trim_end();
+        let value = rest
+            .split_once(" #")
+            .map_or(rest, |(value, _)| value)
+            .trim_end();
         // A list may stand in its key's column.
-        let lines =
-            first..self.end(first, |line| indent_of(line) > indent || indent_of(line) == indent && is_item(line));
-        Some(Entry { lines, indent, head, value: value.trim_start(), comment: &rest[value.len()..] })
+        let lines = first..self.end(first, |line| {
+            indent_of(line) > indent || indent_of(line) == indent && is_item(line)
+        });
+        Some(Entry {
+            lines,
+            indent,
+            head,
+            value: value.trim_start(),
+            comment: &rest[value.len()..],
+        })
     }
 
     /// The lines of each item of the list that is the entry's value.
     pub fn items(&self, entry: &Entry<'_>) -> Vec<Range<usize>> {
         // An entry that is yet to be written has no first line.
         let below = (entry.lines.start + 1).min(entry.lines.end)..entry.lines.end;
-        let Some(indent) = self.0[below.clone()].iter().find(|line| is_code(line)).map(|line| indent_of(line)) else {
+        let Some(indent) = self.0[below.clone()]
+            .iter()
+            .find(|line| is_code(line))
+            .map(|line| indent_of(line))
+        else {
             return Vec::new();
         };
-        let starts = below.filter(|number| indent_of(self.0[*number]) == indent && is_item(self.0[*number]));
-        starts.map(|start| start..self.end(start, |line| indent_of(line) > indent)).collect()
+        let starts =
+            below.filter(|number| indent_of(self.0[*number]) == indent && is_item(self.0[*number]));
+        starts
+            .map(|start| start..self.end(start, |line| indent_of(line) > indent))
+            .collect()
     }
 
     /// The lines of the text under the entry's `|`, and their indentation. A comment to the left of them is not one.
     pub fn literal(&self, entry: &Entry<'_>) -> (Range<usize>, Option<usize>) {
         let start = entry.lines.start + 1;
         let filled = (start..entry.lines.end).filter(|number| !self.0[*number].trim().is_empty());
-        let indent = filled.clone().next().map(|number| indent_of(self.0[number]));
-        let last = filled.take_while(|number| Some(indent_of(self.0[*number])) >= indent).last();
+        let indent = filled
+            .clone()
+            .next()
+            .map(|number| indent_of(self.0[number]));
+        let last = filled
+            .take_while(|number| Some(indent_of(self.0[*number])) >= indent)
+            .last();
         (start..last.map_or(start, |last| last + 1), indent)
     }
 

@@ -12,7 +12,8 @@ use prejoin_core::config::YamlError;
 use prejoin_core::config::yaml::{self, YamlNode, YamlValue};
 use prejoin_core::finding::{Explain, Finding, Mark, Result, list, nearest};
 use prejoin_core::source::manifest::{
-    COMMANDS, Carrier, CarrierKind, OVERRIDE, config_written_by, documents, eksctl_size, family_of, may_have_carriers,
+    COMMANDS, Carrier, CarrierKind, OVERRIDE, config_written_by, documents, eksctl_size, family_of,
+    may_have_carriers,
 };
 use prejoin_core::text::redact::quoted;
 use prejoin_core::text::{BOM, Growth, SourceText};
@@ -43,11 +44,16 @@ struct Rewritten {
 
 /// `None` if `original` is no manifest.
 pub fn edit(original: &str, payload: &Payload, names: &[String]) -> Result<Option<UserData>> {
-    let (mark, body) = original.strip_prefix(BOM).map_or(("", original), |body| (BOM, body));
+    let (mark, body) = original
+        .strip_prefix(BOM)
+        .map_or(("", original), |body| (BOM, body));
     let newline = if body.contains("\r\n") { "\r\n" } else { "\n" };
     let mut text = body.replace("\r\n", "\n");
     if may_have_carriers(&text) && (text.contains('\r') || text.replace('\n', newline) != body) {
-        return Err(Finding::error("the file's lines do not all end alike", "end them all in LF, as `dos2unix` does"));
+        return Err(Finding::error(
+            "the file's lines do not all end alike",
+            "end them all in LF, as `dos2unix` does",
+        ));
     }
     let found = carriers(&text)?;
     if found.is_empty() {
@@ -62,7 +68,10 @@ pub fn edit(original: &str, payload: &Payload, names: &[String]) -> Result<Optio
         text.replace_range(start..end, &rewritten.text);
         warnings.extend(rewritten.warnings);
     }
-    Ok(Some(UserData { text: mark.to_owned() + &text.replace('\n', newline), warnings }))
+    Ok(Some(UserData {
+        text: mark.to_owned() + &text.replace('\n', newline),
+        warnings,
+    }))
 }
 
 /// Each with its name.
@@ -77,7 +86,11 @@ fn carriers(text: &str) -> Result<Vec<(String, Place)>> {
             found.push((carrier.name().to_owned(), Place { start, index }));
         }
     }
-    if growth.is_excessive() { Err(refusal::too_large()) } else { Ok(found) }
+    if growth.is_excessive() {
+        Err(refusal::too_large())
+    } else {
+        Ok(found)
+    }
 }
 
 fn choose(found: &[(String, Place)], wanted: &[String]) -> Result<Vec<Place>> {
@@ -91,19 +104,31 @@ fn choose(found: &[(String, Place)], wanted: &[String]) -> Result<Vec<Place>> {
         return Err(refusal::no_such_name(name, &fix));
     } else if wanted.is_empty() && found.len() > 1 {
         let fix = "say which with --name, once for each that is to have prejoin";
-        return Err(Finding::error(format!("the file has several node classes or groups: {listed}"), fix));
+        return Err(Finding::error(
+            format!("the file has several node classes or groups: {listed}"),
+            fix,
+        ));
     }
-    Ok(found.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)).map(|(_, place)| *place).collect())
+    Ok(found
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
+        .map(|(_, place)| *place)
+        .collect())
 }
 
 impl<'a> Page<'a> {
     fn at(file: &'a str, range: Range<usize>) -> Self {
         let text = &file[range.clone()];
-        Self { text, lines: Lines::of(text), lines_before: file[..range.start].lines().count() }
+        Self {
+            text,
+            lines: Lines::of(text),
+            lines_before: file[..range.start].lines().count(),
+        }
     }
 
     fn edit(&self, index: usize, payload: &Payload) -> Result<Rewritten> {
-        let root = YamlNode::parse(self.text, &mut Growth::default()).map_err(|error| self.syntax_error(&error))?;
+        let root = YamlNode::parse(self.text, &mut Growth::default())
+            .map_err(|error| self.syntax_error(&error))?;
         let carrier = Carrier::all_in(&root).swap_remove(index);
         self.check_family(&carrier)?;
         let (parent, key, rewritten) = match carrier.kind {
@@ -112,12 +137,23 @@ impl<'a> Page<'a> {
                     .node
                     .get("spec")
                     .ok_or_else(|| self.refuse(USER_DATA, "there is no `spec`", carrier.node))?;
-                (format!("{}/spec", carrier.pointer), USER_DATA, self.edit_user_data(spec, payload)?)
+                (
+                    format!("{}/spec", carrier.pointer),
+                    USER_DATA,
+                    self.edit_user_data(spec, payload)?,
+                )
             }
-            CarrierKind::NodeGroup => (carrier.pointer.clone(), COMMANDS, self.edit_commands(carrier.node, payload)?),
+            CarrierKind::NodeGroup => (
+                carrier.pointer.clone(),
+                COMMANDS,
+                self.edit_commands(carrier.node, payload)?,
+            ),
         };
 
-        match (split_off(self.text, &parent, key), split_off(&rewritten.text, &parent, key)) {
+        match (
+            split_off(self.text, &parent, key),
+            split_off(&rewritten.text, &parent, key),
+        ) {
             (Some((before, _)), Some((after, Some(value))))
                 if before == after && value == without_last_line_ends(rewritten.value.clone()) =>
             {
@@ -128,9 +164,13 @@ impl<'a> Page<'a> {
     }
 
     fn check_family(&self, carrier: &Carrier<'_>) -> Result<()> {
-        let Some(node) = family_of(carrier.node) else { return Ok(()) };
-        let names_the_cluster =
-            carrier.node.text_at("spec.userData").is_some_and(|text| text.contains("apiServerEndpoint"));
+        let Some(node) = family_of(carrier.node) else {
+            return Ok(());
+        };
+        let names_the_cluster = carrier
+            .node
+            .text_at("spec.userData")
+            .is_some_and(|text| text.contains("apiServerEndpoint"));
         match node.as_str().split('@').next().unwrap_or_default() {
             family if family.ends_with("2023") || mime::is_placeholder(family) => Ok(()),
             "Custom" if names_the_cluster => Ok(()),
@@ -150,13 +190,18 @@ impl<'a> Page<'a> {
     fn edit_user_data(&self, spec: &YamlNode, payload: &Payload) -> Result<Rewritten> {
         let (entry, old) = self.entry_or_end(spec, USER_DATA)?;
         let old_text = old.map_or(Some(""), YamlNode::text);
-        let old_text = old_text.ok_or_else(|| self.refuse(USER_DATA, "it is not a string", spec))?;
-        let UserData { text: value, warnings } = mime::edit(old_text, payload, true)?;
+        let old_text =
+            old_text.ok_or_else(|| self.refuse(USER_DATA, "it is not a string", spec))?;
+        let UserData {
+            text: value,
+            warnings,
+        } = mime::edit(old_text, payload, true)?;
         let block = value.trim_end_matches('\n');
 
         let text = if ["|", "|-", "|+"].contains(&entry.value) {
             let (lines, spaces) = self.lines.literal(&entry);
-            self.lines.replacing(lines, &indent(block, spaces.unwrap_or(entry.indent + 2)))
+            self.lines
+                .replacing(lines, &indent(block, spaces.unwrap_or(entry.indent + 2)))
         } else {
             // A string in another style is written anew, which must not cost a comment or an anchor.
 
@@ -171,10 +216,21 @@ impl<'a> Page<'a> {
                     spec,
                 ));
             }
-            let head = format!("{} |{}\n", head_of(&entry, USER_DATA), if is_empty { entry.comment } else { "" });
-            self.lines.replacing(entry.lines.clone(), &(head + &indent(block, entry.indent + 2)))
+            let head = format!(
+                "{} |{}\n",
+                head_of(&entry, USER_DATA),
+                if is_empty { entry.comment } else { "" }
+            );
+            self.lines.replacing(
+                entry.lines.clone(),
+                &(head + &indent(block, entry.indent + 2)),
+            )
         };
-        Ok(Rewritten { text, value: value.into(), warnings })
+        Ok(Rewritten {
+            text,
+            value: value.into(),
+            warnings,
+        })
     }
 
     fn edit_commands(&self, group: &YamlNode, payload: &Payload) -> Result<Rewritten> {
@@ -196,12 +252,23 @@ impl<'a> Page<'a> {
         };
         let old = old.ok_or_else(|| self.refuse(COMMANDS, "it is not a list of strings", group))?;
         let items = self.lines.items(&entry);
-        if items.len() != old.len() || old.is_empty() && !["", "[]", "null", "~"].contains(&entry.value) {
+        if items.len() != old.len()
+            || old.is_empty() && !["", "[]", "null", "~"].contains(&entry.value)
+        {
             return Err(self.refuse(COMMANDS, NOT_BLOCK_STYLE, group));
         }
         let (text, commands) = self.replace_commands(&entry, &items, &old, payload)?;
-        let warnings = check_size(eksctl_size(commands.iter().map(String::as_str).chain(group.text_at(OVERRIDE))))?;
-        Ok(Rewritten { text, value: commands.into(), warnings })
+        let warnings = check_size(eksctl_size(
+            commands
+                .iter()
+                .map(String::as_str)
+                .chain(group.text_at(OVERRIDE)),
+        ))?;
+        Ok(Rewritten {
+            text,
+            value: commands.into(),
+            warnings,
+        })
     }
 
     /// Gives the document, and the commands that it is meant to have. `items` are the lines of the `old` ones.
@@ -212,11 +279,20 @@ impl<'a> Page<'a> {
         old: &[&str],
         payload: &Payload,
     ) -> Result<(String, Vec<String>)> {
-        let owners = old.iter().copied().map(owner_of_command).collect::<Result<Vec<_>>>()?;
+        let owners = old
+            .iter()
+            .copied()
+            .map(owner_of_command)
+            .collect::<Result<Vec<_>>>()?;
         let slots = Slots::among(&owners);
         let config = payload.config_command();
-        let installer = payload.installer.as_ref().map(|script| (Owner::Installer, script));
-        let spaces = items.first().map_or(entry.indent + 2, |item| self.lines.indent_at(item.start));
+        let installer = payload
+            .installer
+            .as_ref()
+            .map(|script| (Owner::Installer, script));
+        let spaces = items
+            .first()
+            .map_or(entry.indent + 2, |item| self.lines.indent_at(item.start));
         let start = items.first().map_or(entry.lines.start, |item| item.start);
         let mut end = start;
         let mut written = String::new();
@@ -227,10 +303,15 @@ impl<'a> Page<'a> {
         let mut commands = Vec::new();
         for index in 0..=old.len() {
             // The comments between two items.
-            written += &self.lines.text(end..items.get(index).map_or(end, |item| item.start));
+            written += &self
+                .lines
+                .text(end..items.get(index).map_or(end, |item| item.start));
             for (owner, command) in slots.at(index, (Owner::Config, &config), installer) {
                 // The line that starts one of prejoin's items keeps its comment.
-                let earlier = owners.iter().position(|found| *found == owner).map(|index| items[index].start);
+                let earlier = owners
+                    .iter()
+                    .position(|found| *found == owner)
+                    .map(|index| items[index].start);
                 let head = earlier
                     .map(|line| self.lines.text(line..line + 1))
                     .filter(|line| line.trim_start().starts_with("- | #"));
@@ -249,39 +330,73 @@ impl<'a> Page<'a> {
     }
 
     /// The entry for `key` and its value. If there is none, an entry of no lines after the mapping's last.
-    fn entry_or_end<'n>(&self, mapping: &'n YamlNode, key: &str) -> Result<(Entry<'a>, Option<&'n YamlNode>)> {
-        let entry =
-            match mapping.keys().filter(|given| given.as_str() == key).collect::<Vec<_>>()[..] {
-                [] => mapping.keys().max_by_key(|key| key.mark).and_then(|last| self.lines.entry(last)).map(|last| {
-                    Entry { lines: last.lines.end..last.lines.end, indent: last.indent, ..Entry::default() }
+    fn entry_or_end<'n>(
+        &self,
+        mapping: &'n YamlNode,
+        key: &str,
+    ) -> Result<(Entry<'a>, Option<&'n YamlNode>)> {
+        let entry = match mapping
+            .keys()
+            .filter(|given| given.as_str() == key)
+            .collect::<Vec<_>>()[..]
+        {
+            [] => mapping
+                .keys()
+                .max_by_key(|key| key.mark)
+                .and_then(|last| self.lines.entry(last))
+                .map(|last| Entry {
+                    lines: last.lines.end..last.lines.end,
+                    indent: last.indent,
+                    ..Entry::default()
                 }),
-                [only] => self.lines.entry(only),
-                [.., last] => return Err(self.refuse(key, "it is given twice", last)),
-            };
-        Ok((entry.ok_or_else(|| self.refuse(key, NOT_BLOCK_STYLE, mapping))?, mapping.get(key)))
+            [only] => self.lines.entry(only),
+            [.., last] => return Err(self.refuse(key, "it is given twice", last)),
+        };
+        Ok((
+            entry.ok_or_else(|| self.refuse(key, NOT_BLOCK_STYLE, mapping))?,
+            mapping.get(key),
+        ))
     }
 
     fn refuse(&self, key: &str, why: &str, near: &YamlNode) -> Finding {
-        Finding { mark: self.in_file(near.mark), ..refusal::layout(key, why) }
+        Finding {
+            mark: self.in_file(near.mark),
+            ..refusal::layout(key, why)
+        }
     }
 
     fn syntax_error(&self, error: &YamlError) -> Finding {
-        let for_template = "a template is not YAML until it is rendered: paste in what `user-data` prints";
-        let fix = if self.text.contains("{{") { for_template } else { &error.fix() };
+        let for_template =
+            "a template is not YAML until it is rendered: paste in what `user-data` prints";
+        let fix = if self.text.contains("{{") {
+            for_template
+        } else {
+            &error.fix()
+        };
         self.error(error.mark, &error.to_string(), fix)
     }
 
     fn error(&self, mark: Option<Mark>, message: &str, fix: &str) -> Finding {
-        Finding { mark: self.in_file(mark), ..Finding::error(message, fix) }
+        Finding {
+            mark: self.in_file(mark),
+            ..Finding::error(message, fix)
+        }
     }
 
     fn in_file(&self, mark: Option<Mark>) -> Option<Mark> {
-        mark.map(|mark| Mark { line: mark.line + self.lines_before, ..mark })
+        mark.map(|mark| Mark {
+            line: mark.line + self.lines_before,
+            ..mark
+        })
     }
 }
 
 fn head_of(entry: &Entry<'_>, key: &str) -> String {
-    if entry.head.is_empty() { format!("{}{key}:", " ".repeat(entry.indent)) } else { entry.head.to_owned() }
+    if entry.head.is_empty() {
+        format!("{}{key}:", " ".repeat(entry.indent))
+    } else {
+        entry.head.to_owned()
+    }
 }
 
 /// What a document means without the `key` of the mapping at `parent`, and that key's value.

@@ -25,8 +25,10 @@ pub fn edit(text: &str, payload: &Payload, is_for_karpenter: bool) -> Result<Use
 
     let warnings = check_size(text.len())?;
     // Reads it as the node will.
-    let found = find("", text.as_bytes(), Accept::ExtensionBlockOnly)
-        .map_err(|error| Finding { mark: None, ..error.error() })?;
+    let found = find("", text.as_bytes(), Accept::ExtensionBlockOnly).map_err(|error| Finding {
+        mark: None,
+        ..error.error()
+    })?;
     if found.is_none_or(|found| !found.warnings.is_empty()) {
         return Err(refusal::config_in_users_part());
     }
@@ -39,8 +41,13 @@ pub fn check_system(text: &str) -> Result<()> {
         None if is_for_al2(text) => "Amazon Linux 2",
         None => return Ok(()),
     };
-    let message = format!("the user data is written for {system}, and prejoin runs only on Amazon Linux 2023");
-    Err(Finding::error(message, "move these nodes and their user data to AL2023 first"))
+    let message = format!(
+        "the user data is written for {system}, and prejoin runs only on Amazon Linux 2023"
+    );
+    Err(Finding::error(
+        message,
+        "move these nodes and their user data to AL2023 first",
+    ))
 }
 
 pub fn is_placeholder(text: &str) -> bool {
@@ -51,16 +58,28 @@ fn bare_part(text: &str, is_for_karpenter: bool) -> Result<Option<NewPart>> {
     if text.trim().is_empty() {
         return Ok(None);
     } else if from_base64(text.trim().as_bytes()).is_some() {
-        return Err(Finding::error("the user data is encoded with base64", "decode it, and keep it as plain text"));
+        return Err(Finding::error(
+            "the user data is encoded with base64",
+            "decode it, and keep it as plain text",
+        ));
     } else if is_placeholder(text) {
         let fix = "give --into the file that is filled in, or add to it what `user-data` prints";
-        return Err(Finding::error("the user data is a placeholder, which a template engine fills in later", fix));
+        return Err(Finding::error(
+            "the user data is a placeholder, which a template engine fills in later",
+            fix,
+        ));
     }
     let content_type = bare_type(text, is_for_karpenter)?;
     if has_line_starting(text, &["--//"]) {
-        return Err(refusal::layout("userData", "it is not MIME, and has a line that starts as a MIME boundary does"));
+        return Err(refusal::layout(
+            "userData",
+            "it is not MIME, and has a line that starts as a MIME boundary does",
+        ));
     }
-    Ok(Some(NewPart { content_type, body: text.to_owned() }))
+    Ok(Some(NewPart {
+        content_type,
+        body: text.to_owned(),
+    }))
 }
 
 fn bare_type(text: &str, is_for_karpenter: bool) -> Result<&'static str> {
@@ -70,35 +89,56 @@ fn bare_type(text: &str, is_for_karpenter: bool) -> Result<&'static str> {
     } else if root.is_some() && !is_for_karpenter && text.contains(ANNOTATION) {
         // Such a file is most likely the config's source, and the edit would leave nothing of it.
         Err(refusal::config_in_users_part())
-    } else if root.as_ref().is_some_and(|root| root.is_of_kind("NodeConfig")) {
+    } else if root
+        .as_ref()
+        .is_some_and(|root| root.is_of_kind("NodeConfig"))
+    {
         Ok(NODE_CONFIG)
     } else if text.starts_with("#cloud-config\n") {
         Ok("text/cloud-config")
     } else if !is_for_karpenter {
         Err(refusal::unknown_content())
     } else if root.is_some_and(|root| root.has_entries()) || text.contains("node.eks.aws") {
-        let fix = "start a script with a line such as `#!/bin/bash`; `prejoin lint` names other faults";
-        Err(Finding::error("`userData` is not MIME, a NodeConfig, or a script that starts with `#!`", fix))
+        let fix =
+            "start a script with a line such as `#!/bin/bash`; `prejoin lint` names other faults";
+        Err(Finding::error(
+            "`userData` is not MIME, a NodeConfig, or a script that starts with `#!`",
+            fix,
+        ))
     } else {
         Ok(SHELL_SCRIPT)
     }
 }
 
 fn replace_parts(text: &str, payload: &Payload) -> Result<String> {
-    let Document { fault, multipart, .. } = Document::read(&SourceText::new("", text.as_bytes().to_vec()));
+    let Document {
+        fault, multipart, ..
+    } = Document::read(&SourceText::new("", text.as_bytes().to_vec()));
     let multipart = multipart.unwrap_or_default();
-    let of_parts = multipart.parts.iter().filter_map(|part| part.headers.fault.as_ref());
+    let of_parts = multipart
+        .parts
+        .iter()
+        .filter_map(|part| part.headers.fault.as_ref());
     if let Some(fault) = fault.iter().chain(&multipart.faults).chain(of_parts).next() {
         return Err(Finding::error(&fault.message, &fault.fix));
     }
     let parts = &multipart.parts;
-    let (first, last) = parts.first().zip(parts.last()).ok_or_else(refusal::unknown_content)?;
+    let (first, last) = parts
+        .first()
+        .zip(parts.last())
+        .ok_or_else(refusal::unknown_content)?;
     let boundary = &text[boundary_before(first, text)..first.range.start];
     let config = framed(&payload.config_part(), boundary);
     let installer = payload.installer_part().map(|part| framed(&part, boundary));
 
-    let closing = text[last.range.end..].find("--").map_or(text.len(), |offset| last.range.end + offset);
-    let starts: Vec<_> = parts.iter().map(|part| boundary_before(part, text)).chain([closing]).collect();
+    let closing = text[last.range.end..]
+        .find("--")
+        .map_or(text.len(), |offset| last.range.end + offset);
+    let starts: Vec<_> = parts
+        .iter()
+        .map(|part| boundary_before(part, text))
+        .chain([closing])
+        .collect();
     let owners = parts.iter().map(owner).collect::<Result<Vec<_>>>()?;
     let slots = Slots::among(&owners);
     let mut edited = text[..starts[0]].to_owned();
@@ -112,12 +152,18 @@ fn replace_parts(text: &str, payload: &Payload) -> Result<String> {
 }
 
 fn boundary_before(part: &Part, text: &str) -> usize {
-    text[..part.range.start - 1].rfind('\n').map_or(0, |end| end + 1)
+    text[..part.range.start - 1]
+        .rfind('\n')
+        .map_or(0, |end| end + 1)
 }
 
 fn framed(NewPart { content_type, body }: &NewPart, boundary: &str) -> String {
     // A script's own lines must end in LF, whatever those of the framing do.
-    let newline = if boundary.ends_with("\r\n") { "\r\n" } else { "\n" };
+    let newline = if boundary.ends_with("\r\n") {
+        "\r\n"
+    } else {
+        "\n"
+    };
     format!("{boundary}Content-Type: {content_type}{newline}{newline}{body}{newline}")
 }
 
@@ -126,8 +172,12 @@ fn owner(part: &Part) -> Result<Owner> {
     if part.media_type.essence != NODE_CONFIG {
         return owner_of_script(&body);
     }
-    let Some(root) = YamlNode::peek(&body) else { return Ok(Owner::User) };
-    let is_own = root.keys().all(|key| matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
+    let Some(root) = YamlNode::peek(&body) else {
+        return Ok(Owner::User);
+    };
+    let is_own = root
+        .keys()
+        .all(|key| matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
         && root.entries_at("metadata").len() == 1
         && matches!(root.entries_at("metadata.annotations"), [(key, _)] if key.as_str() == ANNOTATION)
         && is_blank(prejoin_core::config::yaml::split_first_document(&body).1);

@@ -37,18 +37,30 @@ impl Edit {
     pub fn plan(path: &Path, payload: &Payload, names: &[String]) -> Result<Self> {
         let file = path.display().to_string();
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-            return Err(Finding::error("this is not a regular file", GIVE_THE_MANIFEST).at(&file, None));
+            return Err(
+                Finding::error("this is not a regular file", GIVE_THE_MANIFEST).at(&file, None),
+            );
         }
         let bytes = Source::File(path.to_owned()).read()?;
         if bytes.len() > MAX_BYTES {
             return Err(refusal::too_large().at(&file, None));
         }
-        let Some(before) = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) else {
+        let Some(before) = String::from_utf8(bytes)
+            .ok()
+            .filter(|text| !text.contains('\0'))
+        else {
             let fix = "save it as UTF-8, and unpack it if it is compressed";
             return Err(Finding::error("the file is not UTF-8 text", fix).at(&file, None));
         };
-        let after = edit(&before, payload, names).map_err(|refusal| Finding { file: Some(file), ..refusal })?;
-        Ok(Self { path: path.to_owned(), before, after })
+        let after = edit(&before, payload, names).map_err(|refusal| Finding {
+            file: Some(file),
+            ..refusal
+        })?;
+        Ok(Self {
+            path: path.to_owned(),
+            before,
+            after,
+        })
     }
 
     pub fn changes_anything(&self) -> bool {
@@ -68,7 +80,9 @@ impl Edit {
         let path = fs::canonicalize(&self.path).map_err(FileError::of("write", &self.path))?;
         // A rename would get past a mode that forbids writing.
         let writable = fs::File::options().append(true).open(&path);
-        let old = writable.and_then(|file| file.metadata()).map_err(FileError::of("write", &self.path))?;
+        let old = writable
+            .and_then(|file| file.metadata())
+            .map_err(FileError::of("write", &self.path))?;
         replace_file(&path, self.after.text.as_bytes(), old.mode() & 0o7777)?;
         // Only root may give a file away. For anyone else it is as after any editor's save.
         let _ = chown(&path, Some(old.uid()), Some(old.gid()));

@@ -4,10 +4,17 @@ use prejoin_core::finding::Finding;
 use prejoin_core::text::MAX_BYTES;
 use prejoin_core::text::redact::quoted;
 
-pub const GIVE_THE_MANIFEST: &str = "give --into the manifest or the MIME document that your nodes are launched from";
+pub const GIVE_THE_MANIFEST: &str =
+    "give --into the manifest or the MIME document that your nodes are launched from";
 
 pub fn too_large() -> Finding {
-    Finding::error(format!("the file is larger than the limit of {} MiB", MAX_BYTES >> 20), GIVE_THE_MANIFEST)
+    Finding::error(
+        format!(
+            "the file is larger than the limit of {} MiB",
+            MAX_BYTES >> 20
+        ),
+        GIVE_THE_MANIFEST,
+    )
 }
 
 pub fn unknown_content() -> Finding {
@@ -16,7 +23,10 @@ pub fn unknown_content() -> Finding {
 }
 
 pub fn no_such_name(name: &str, fix: &str) -> Finding {
-    Finding::error(format!("the file has no node class or group named {}", quoted(name)), fix)
+    Finding::error(
+        format!("the file has no node class or group named {}", quoted(name)),
+        fix,
+    )
 }
 
 pub fn layout(key: &str, why: &str) -> Finding {
@@ -25,7 +35,9 @@ pub fn layout(key: &str, why: &str) -> Finding {
 }
 
 pub fn config_in_users_part() -> Finding {
-    let fix =
-        "keep the config in a file of its own, and delete `prejoin/config` or `spec.prejoin` from that NodeConfig";
-    Finding::error("a NodeConfig that you wrote already holds a prejoin config", fix)
+    let fix = "keep the config in a file of its own, and delete `prejoin/config` or `spec.prejoin` from that NodeConfig";
+    Finding::error(
+        "a NodeConfig that you wrote already holds a prejoin config",
+        fix,
+    )
 }

@@ -21,15 +21,32 @@ impl Slots {
     /// Each part stays where it was, since the user's scripts may rely on the order. The config goes first.
     pub fn among(owners: &[Owner]) -> Self {
         Self {
-            config: owners.iter().position(|owner| *owner != Owner::User).unwrap_or(owners.len()),
-            installer: owners.iter().rposition(|owner| *owner == Owner::Installer).unwrap_or(owners.len()),
+            config: owners
+                .iter()
+                .position(|owner| *owner != Owner::User)
+                .unwrap_or(owners.len()),
+            installer: owners
+                .iter()
+                .rposition(|owner| *owner == Owner::Installer)
+                .unwrap_or(owners.len()),
         }
     }
 
     /// What goes in ahead of the part at `index`.
-    pub fn at<T>(&self, index: usize, config: T, installer: Option<T>) -> impl Iterator<Item = T> + use<T> {
-        let config = if index == self.config { Some(config) } else { None };
-        config.into_iter().chain(installer.filter(|_| index == self.installer))
+    pub fn at<T>(
+        &self,
+        index: usize,
+        config: T,
+        installer: Option<T>,
+    ) -> impl Iterator<Item = T> + use<T> {
+        let config = if index == self.config {
+            Some(config)
+        } else {
+            None
+        };
+        config
+            .into_iter()
+            .chain(installer.filter(|_| index == self.installer))
     }
 }
 
@@ -38,8 +55,12 @@ pub fn owner_of_script(script: &str) -> Result<Owner> {
     if is_installer(script) {
         Ok(Owner::Installer)
     } else if mentions_installer(script) {
-        let message = "a script holds prejoin's installer, but with changes that replacing it would lose";
-        Err(Finding::error(message, "move your own lines to a script of their own, and delete the installer"))
+        let message =
+            "a script holds prejoin's installer, but with changes that replacing it would lose";
+        Err(Finding::error(
+            message,
+            "move your own lines to a script of their own, and delete the installer",
+        ))
     } else {
         Ok(Owner::User)
     }

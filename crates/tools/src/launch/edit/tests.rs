@@ -7,7 +7,8 @@ use prejoin_core::source::{Accept, find};
 use prejoin_core::testing::cases::{base64, read};
 
 const CONFIG: &str = "onFailure: block\ninterfaces: [{match: {driver: ena}, mtu: 3001}]\n";
-const CLASS: &str = "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata:\n  name: alder\nspec:\n";
+const CLASS: &str =
+    "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata:\n  name: alder\nspec:\n";
 const CLUSTER: &str = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmanagedNodeGroups:\n";
 const OWN_MIME: &str = "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"EDGE\"\n\n\
                         --EDGE\nContent-Type: text/x-shellscript\n\n#!/bin/sh\n# Mine\necho $HOME\n\n--EDGE--\n";
@@ -24,7 +25,12 @@ fn try_edit(text: &str, config: &str, names: &[&str]) -> Result<String> {
 }
 
 fn config_in(text: &str) -> Config {
-    find("", text.as_bytes(), Accept::Anything).unwrap().unwrap().parse().unwrap().config
+    find("", text.as_bytes(), Accept::Anything)
+        .unwrap()
+        .unwrap()
+        .parse()
+        .unwrap()
+        .config
 }
 
 /// Also that a second run changes nothing, and that an update and its undoing lead back to the same bytes.
@@ -42,35 +48,57 @@ fn edited(text: &str, names: &[&str]) -> String {
 fn assert_only_adds_lines(before: &str, after: &str) {
     let mut lines = after.lines();
     for line in before.lines() {
-        assert!(lines.any(|kept| kept == line), "{line:?} is not in\n{after}");
+        assert!(
+            lines.any(|kept| kept == line),
+            "{line:?} is not in\n{after}"
+        );
     }
 }
 
 fn class_with(user_data: &str) -> String {
-    format!("{CLASS}  userData: |\n{}  role: node\n", indent(user_data, 4))
+    format!(
+        "{CLASS}  userData: |\n{}  role: node\n",
+        indent(user_data, 4)
+    )
 }
 
 #[test]
 fn every_line_of_the_users_stays_as_it_was() {
-    let crlf_framing = OWN_MIME.replace('\n', "\r\n").replace("sh\r\n# Mine\r\n", "sh\n# Mine\n");
+    let crlf_framing = OWN_MIME
+        .replace('\n', "\r\n")
+        .replace("sh\r\n# Mine\r\n", "sh\n# Mine\n");
     for text in [
-        format!("# Top\n---\n{CLASS}  role: node # Why\n  tags:\n  - a\n\n# Next\n---\nkind: NodePool\n"),
+        format!(
+            "# Top\n---\n{CLASS}  role: node # Why\n  tags:\n  - a\n\n# Next\n---\nkind: NodePool\n"
+        ),
         format!("{CLASS}    role: é"),
         class_with(OWN_MIME),
-        class_with(OWN_MIME).replace('|', "|- # Why").replace("  role", "   # After\n\n  role"),
+        class_with(OWN_MIME)
+            .replace('|', "|- # Why")
+            .replace("  role", "   # After\n\n  role"),
         class_with("#!/bin/sh\n\techo  \n# Last"),
         class_with("echo without a first line"),
-        class_with("apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {kubelet: {config: {maxPods: 9}}}"),
-        format!("kind: List\nitems:\n- {}", indent(&class_with(OWN_MIME), 2).trim_start()),
+        class_with(
+            "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {kubelet: {config: {maxPods: 9}}}",
+        ),
+        format!(
+            "kind: List\nitems:\n- {}",
+            indent(&class_with(OWN_MIME), 2).trim_start()
+        ),
         format!("{CLUSTER}  - name: a # Why\n    labels: {{a: b}}\n\n# Next\niam: {{}}\n"),
         format!(
             "{CLUSTER}- preBootstrapCommands:\n  # First\n  - one\n\n  # Second\n  - |\n    two\n    # Own\n  name: a\n"
         ),
-        format!("{CLUSTER}  - name: a\n    preBootstrapCommands: # None yet\n      # - one\n    ssh: {{}}\n"),
+        format!(
+            "{CLUSTER}  - name: a\n    preBootstrapCommands: # None yet\n      # - one\n    ssh: {{}}\n"
+        ),
         format!("{CLUSTER}  - name: a\n"),
         format!("{CLUSTER}  - name: a"),
         format!("{CLASS}  amiSelectorTerms:\n  - alias: ${{ALIAS}}\n"),
-        OWN_MIME.replace("echo $HOME", "if [ -x /etc/eks/bootstrap.sh ]; then\n  /etc/eks/bootstrap.sh a\nfi"),
+        OWN_MIME.replace(
+            "echo $HOME",
+            "if [ -x /etc/eks/bootstrap.sh ]; then\n  /etc/eks/bootstrap.sh a\nfi",
+        ),
         OWN_MIME.to_owned(),
         crlf_framing,
         "#!/bin/sh\ntrue".to_owned(),
@@ -83,20 +111,34 @@ fn every_line_of_the_users_stays_as_it_was() {
 #[test]
 fn an_empty_value_or_a_quoted_one_becomes_a_block() {
     for empty in ["", " ''", " null", " |"] {
-        let text = edited(&format!("{CLASS}  userData:{empty} # Why\n  role: node\n"), &[]);
-        assert!(text.contains("  userData: | # Why\n    MIME") && text.ends_with("--//--\n  role: node\n"), "{text}");
+        let text = edited(
+            &format!("{CLASS}  userData:{empty} # Why\n  role: node\n"),
+            &[],
+        );
+        assert!(
+            text.contains("  userData: | # Why\n    MIME")
+                && text.ends_with("--//--\n  role: node\n"),
+            "{text}"
+        );
     }
-    let text = edited(&format!("{CLASS}  userData: \"#!/bin/sh\\necho\n    one\\n\"\n"), &[]);
+    let text = edited(
+        &format!("{CLASS}  userData: \"#!/bin/sh\\necho\n    one\\n\"\n"),
+        &[],
+    );
     assert!(text.contains("\n    #!/bin/sh\n    echo one\n"), "{text}");
     assert!(
-        edited(&format!("{CLUSTER}- preBootstrapCommands: []\n"), &[]).contains("- preBootstrapCommands:\n    - |\n")
+        edited(&format!("{CLUSTER}- preBootstrapCommands: []\n"), &[])
+            .contains("- preBootstrapCommands:\n    - |\n")
     );
 }
 
 #[test]
 fn line_ends_and_a_byte_order_mark_stay() {
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    assert_eq!(edited(&windows(&class_with(OWN_MIME)), &[]), windows(&edited(&class_with(OWN_MIME), &[])));
+    assert_eq!(
+        edited(&windows(&class_with(OWN_MIME)), &[]),
+        windows(&edited(&class_with(OWN_MIME), &[]))
+    );
 }
 
 #[test]
@@ -105,11 +147,18 @@ fn installer_1_is_replaced_even_after_envsubst() {
         let fresh = payload_of(CONFIG).for_tool(clap::ValueEnum::from_str(tool, false).unwrap());
         let fresh = fresh.unwrap().text;
         for form in ["https", "s3-escaped", "baked"] {
-            let old = String::from_utf8(read(&format!("tests/frozen-output/{tool}-{form}"))).unwrap();
-            let emptied = ["$gate", "$policy", "$arch", "$file", "$url", "$sum", "$seconds"]
-                .iter()
-                .fold(old.clone(), |text, variable| text.replace(variable, ""));
-            assert_eq!([edited(&old, &[]), edited(&emptied, &[])], [fresh.clone(), fresh.clone()], "{tool}-{form}");
+            let old =
+                String::from_utf8(read(&format!("tests/frozen-output/{tool}-{form}"))).unwrap();
+            let emptied = [
+                "$gate", "$policy", "$arch", "$file", "$url", "$sum", "$seconds",
+            ]
+            .iter()
+            .fold(old.clone(), |text, variable| text.replace(variable, ""));
+            assert_eq!(
+                [edited(&old, &[]), edited(&emptied, &[])],
+                [fresh.clone(), fresh.clone()],
+                "{tool}-{form}"
+            );
         }
     }
 }
@@ -131,69 +180,213 @@ fn taking_the_installer_out_is_a_warning() {
 #[test]
 fn a_script_after_the_installer_stays_after_it() {
     let own = String::from_utf8(read("tests/frozen-output/mime-https")).unwrap();
-    let text = edited(&own.replace("--//--", "--//\nContent-Type: text/x-shellscript\n\n#!/bin/sh\nlast\n--//--"), &[]);
-    assert!(text.ends_with("last\n--//--\n") && text.matches("set -euo").count() == 1, "{text}");
+    let text = edited(
+        &own.replace(
+            "--//--",
+            "--//\nContent-Type: text/x-shellscript\n\n#!/bin/sh\nlast\n--//--",
+        ),
+        &[],
+    );
+    assert!(
+        text.ends_with("last\n--//--\n") && text.matches("set -euo").count() == 1,
+        "{text}"
+    );
 }
 
 #[test]
 fn among_several_only_those_named_are_edited() {
-    let groups = format!("{CLUSTER}- name: a\n- name: b\n  amiFamily: Bottlerocket\nnodeGroups:\n- name: c\n");
-    let classes = ["a", "b", "c"].map(|name| class_with(OWN_MIME).replace("alder", name)).join("---\n");
+    let groups = format!(
+        "{CLUSTER}- name: a\n- name: b\n  amiFamily: Bottlerocket\nnodeGroups:\n- name: c\n"
+    );
+    let classes = ["a", "b", "c"]
+        .map(|name| class_with(OWN_MIME).replace("alder", name))
+        .join("---\n");
     for text in [groups, classes] {
-        assert_eq!(try_edit(&text, CONFIG, &[]).unwrap_err().message.split_once(": ").unwrap().1, "`a`, `b`, `c`");
-        assert!(try_edit(&text, CONFIG, &["a", "d"]).unwrap_err().message.ends_with("group named `d`"));
+        assert_eq!(
+            try_edit(&text, CONFIG, &[])
+                .unwrap_err()
+                .message
+                .split_once(": ")
+                .unwrap()
+                .1,
+            "`a`, `b`, `c`"
+        );
+        assert!(
+            try_edit(&text, CONFIG, &["a", "d"])
+                .unwrap_err()
+                .message
+                .ends_with("group named `d`")
+        );
         let both = edited(&text, &["a", "c"]);
         assert_eq!(both.matches("3001").count(), 2);
-        assert_eq!(both, try_edit(&edited(&text, &["c"]), CONFIG, &["a"]).unwrap());
+        assert_eq!(
+            both,
+            try_edit(&edited(&text, &["c"]), CONFIG, &["a"]).unwrap()
+        );
 
         let different = try_edit(&both, "repair: all", &["c"]).unwrap();
         let error = find("f", different.as_bytes(), Accept::Anything).unwrap_err();
-        assert!(error.to_string().contains("different prejoin configs"), "{error}");
+        assert!(
+            error.to_string().contains("different prejoin configs"),
+            "{error}"
+        );
     }
 }
 
 #[test]
+#[expect(clippy::too_many_lines, reason = "a table of cases")]
 fn what_cannot_be_edited_safely_is_refused() {
     let with_prejoin = edited(OWN_MIME, &[]);
     let shared = "- &a\n  name: a\n  preBootstrapCommands:\n  - one\n- <<: *a\n  name: b\n";
     for (text, names, words) in [
-        (format!("{CLASS}  amiSelectorTerms: [{{alias: bottlerocket@latest}}]\n"), &[][..], "`bottlerocket`"),
+        (
+            format!("{CLASS}  amiSelectorTerms: [{{alias: bottlerocket@latest}}]\n"),
+            &[][..],
+            "`bottlerocket`",
+        ),
         (format!("{CLASS}  amiFamily: AL2\n"), &[], "`AL2`"),
         (format!("{CLASS}  amiFamily: Custom\n"), &[], "`Custom`"),
-        (format!("{CLUSTER}- amiFamily: Ubuntu2204\n"), &[], "`Ubuntu2204`"),
-        (class_with(&format!("#!/bin/sh\n#{}", "x".repeat(15000))), &[], "EC2 allows 16384"),
-        (format!("{CLUSTER}- preBootstrapCommands:\n  - {}\n", "x".repeat(15000)), &[], "EC2 allows 16384"),
+        (
+            format!("{CLUSTER}- amiFamily: Ubuntu2204\n"),
+            &[],
+            "`Ubuntu2204`",
+        ),
+        (
+            class_with(&format!("#!/bin/sh\n#{}", "x".repeat(15000))),
+            &[],
+            "EC2 allows 16384",
+        ),
+        (
+            format!(
+                "{CLUSTER}- preBootstrapCommands:\n  - {}\n",
+                "x".repeat(15000)
+            ),
+            &[],
+            "EC2 allows 16384",
+        ),
         (format!("{CLASS}  {{role: node}}\n"), &[], "flow style"),
-        ("{\n  \"kind\": \"EC2NodeClass\",\n  \"spec\": {\n    \"role\": \"a\"\n  }\n}\n".to_owned(), &[], "JSON"),
-        (format!("{CLUSTER}- preBootstrapCommands: [one]\n"), &[], "flow style"),
+        (
+            "{\n  \"kind\": \"EC2NodeClass\",\n  \"spec\": {\n    \"role\": \"a\"\n  }\n}\n"
+                .to_owned(),
+            &[],
+            "JSON",
+        ),
+        (
+            format!("{CLUSTER}- preBootstrapCommands: [one]\n"),
+            &[],
+            "flow style",
+        ),
         (format!("{CLUSTER}{shared}"), &["a"], "anchor"),
         (format!("{CLUSTER}{shared}"), &["b"], "anchor"),
-        (format!("{CLASS}  userData: a\n  userData: b\n"), &[], "twice"),
-        (format!("{CLASS}  userData: 'true' # Why\n"), &[], "a comment"),
-        (format!("{CLASS}  userData: {{a: b}}\n"), &[], "not a string"),
-        (format!("{CLASS}  role: a\n  {{{{- if .Values.x }}}}\n"), &[], "not valid YAML"),
+        (
+            format!("{CLASS}  userData: a\n  userData: b\n"),
+            &[],
+            "twice",
+        ),
+        (
+            format!("{CLASS}  userData: 'true' # Why\n"),
+            &[],
+            "a comment",
+        ),
+        (
+            format!("{CLASS}  userData: {{a: b}}\n"),
+            &[],
+            "not a string",
+        ),
+        (
+            format!("{CLASS}  role: a\n  {{{{- if .Values.x }}}}\n"),
+            &[],
+            "not valid YAML",
+        ),
         (format!("{CLASS}  role: a\r\n"), &[], "end alike"),
         (class_with(&base64(OWN_MIME)), &[], "base64"),
-        (class_with("# Ours\n[settings.kubernetes]\nmax-pods = 9"), &[], "written for Bottlerocket"),
-        (OWN_MIME.replace("echo $HOME", "/etc/eks/bootstrap.sh a"), &[], "written for Amazon Linux 2,"),
-        (format!("{CLUSTER}- overrideBootstrapCommand: /etc/eks/bootstrap.sh a\n"), &[], "written for Amazon Linux 2,"),
+        (
+            class_with("# Ours\n[settings.kubernetes]\nmax-pods = 9"),
+            &[],
+            "written for Bottlerocket",
+        ),
+        (
+            OWN_MIME.replace("echo $HOME", "/etc/eks/bootstrap.sh a"),
+            &[],
+            "written for Amazon Linux 2,",
+        ),
+        (
+            format!("{CLUSTER}- overrideBootstrapCommand: /etc/eks/bootstrap.sh a\n"),
+            &[],
+            "written for Amazon Linux 2,",
+        ),
         (class_with("${indent(4, user_data)}"), &[], "placeholder"),
-        (class_with("{{- .Values.userData | nindent 4 }}"), &[], "placeholder"),
-        (format!("{CLASS}  userData: $USER_DATA\n"), &[], "placeholder"),
-        (class_with("apiVersion: node.eks.aws/v1alpha1"), &[], "`userData` is not MIME"),
-        (format!("#!/bin/sh\nkubectl apply -f - <<END\n{CLASS}  role: a\nEND\n"), &[], "a manifest inside"),
-        (format!("{CLUSTER}- launchTemplate: {{id: lt-1}}\n"), &[], "`launchTemplate`"),
-        (format!("{CLUSTER}- preBootstrapCommands:\n{}", "  - one\n".repeat(100)), &[], "EC2 allows 16384"),
-        (String::from_utf8(read("config/node-config.yaml")).unwrap(), &[], "that you wrote"),
-        (with_prejoin.replace("until aws", "until HTTPS_PROXY=p aws"), &[], "would lose"),
-        (with_prejoin.replace("'s3://bucket/prejoin'", "'s3://bucket/prejoin' --region r"), &[], "would lose"),
-        (OWN_MIME.replace("--EDGE--\n", ""), &[], "no closing boundary"),
+        (
+            class_with("{{- .Values.userData | nindent 4 }}"),
+            &[],
+            "placeholder",
+        ),
+        (
+            format!("{CLASS}  userData: $USER_DATA\n"),
+            &[],
+            "placeholder",
+        ),
+        (
+            class_with("apiVersion: node.eks.aws/v1alpha1"),
+            &[],
+            "`userData` is not MIME",
+        ),
+        (
+            format!("#!/bin/sh\nkubectl apply -f - <<END\n{CLASS}  role: a\nEND\n"),
+            &[],
+            "a manifest inside",
+        ),
+        (
+            format!("{CLUSTER}- launchTemplate: {{id: lt-1}}\n"),
+            &[],
+            "`launchTemplate`",
+        ),
+        (
+            format!(
+                "{CLUSTER}- preBootstrapCommands:\n{}",
+                "  - one\n".repeat(100)
+            ),
+            &[],
+            "EC2 allows 16384",
+        ),
+        (
+            String::from_utf8(read("config/node-config.yaml")).unwrap(),
+            &[],
+            "that you wrote",
+        ),
+        (
+            with_prejoin.replace("until aws", "until HTTPS_PROXY=p aws"),
+            &[],
+            "would lose",
+        ),
+        (
+            with_prejoin.replace("'s3://bucket/prejoin'", "'s3://bucket/prejoin' --region r"),
+            &[],
+            "would lose",
+        ),
+        (
+            OWN_MIME.replace("--EDGE--\n", ""),
+            &[],
+            "no closing boundary",
+        ),
         (format!("\n{OWN_MIME}"), &[], "blank line"),
-        (with_prejoin.replace("daemon-reload\n", "daemon-reload\nexport https_proxy=p\n"), &[], "would lose"),
-        (with_prejoin.replace("kind: NodeConfig\n", "kind: NodeConfig\nspec: {}\n"), &[], "that you wrote"),
+        (
+            with_prejoin.replace("daemon-reload\n", "daemon-reload\nexport https_proxy=p\n"),
+            &[],
+            "would lose",
+        ),
+        (
+            with_prejoin.replace("kind: NodeConfig\n", "kind: NodeConfig\nspec: {}\n"),
+            &[],
+            "that you wrote",
+        ),
         (OWN_MIME.to_owned(), &["a"], "no node class or group named"),
         (CONFIG.to_owned(), &[], "this is not an EC2NodeClass"),
-        ("kind: NodePool\nspec:\n  nodeClassRef:\n    kind: EC2NodeClass\n".to_owned(), &[], "this is not"),
+        (
+            "kind: NodePool\nspec:\n  nodeClassRef:\n    kind: EC2NodeClass\n".to_owned(),
+            &[],
+            "this is not",
+        ),
     ] {
         let error = try_edit(&text, CONFIG, names).expect_err(&text).message;
         assert!(error.contains(words), "{error}\n{text}");

@@ -13,10 +13,12 @@ use prejoin_core::config::{Config, Span};
 const LISTS: [(&str, &str); 2] = [("interfaces", "match"), ("hooks", "name")];
 
 pub fn canonical(config: &Config) -> String {
-    let mut root = serde_json::to_value(config).expect("a config holds only maps, lists and scalars");
+    let mut root =
+        serde_json::to_value(config).expect("a config holds only maps, lists and scalars");
     root.sort_all_objects();
     let mut text = "version: 1\n".to_owned();
-    for (key, value) in entries(&root).filter(|(key, _)| *key != "version" && LISTS.iter().all(|(list, _)| key != list))
+    for (key, value) in entries(&root)
+        .filter(|(key, _)| *key != "version" && LISTS.iter().all(|(list, _)| key != list))
     {
         write_field(&mut text, "", key, value);
     }
@@ -32,17 +34,25 @@ pub fn canonical(config: &Config) -> String {
         }
     }
     // What envsubst, Flux, Helm and Terraform act on. It can only be in a string, where YAML undoes the escape.
-    text.replace('$', r"\x24").replace("{{", r"{\x7b").replace("%{", r"%\x7b")
+    text.replace('$', r"\x24")
+        .replace("{{", r"{\x7b")
+        .replace("%{", r"%\x7b")
 }
 
 fn entries(mapping: &Json) -> impl Iterator<Item = (&str, &Json)> {
-    mapping.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+    mapping
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key.as_str(), value))
 }
 
 fn write_field(text: &mut String, lead: &str, key: &str, value: &Json) {
     let written = match (key, value.as_str()) {
         ("run", Some(script)) => line_by_line(script),
-        ("timeout", Some(time)) => time.parse().map_or_else(|_| value.to_string(), |Span(time)| in_one_unit(time)),
+        ("timeout", Some(time)) => time
+            .parse()
+            .map_or_else(|_| value.to_string(), |Span(time)| in_one_unit(time)),
         _ => in_ascii(&value.to_string()),
     };
     let _ = writeln!(text, "{lead}{key}: {written}");
@@ -60,7 +70,11 @@ fn line_by_line(script: &str) -> String {
     let mut written = String::from('"');
     for (index, line) in script.split_inclusive('\n').enumerate() {
         if index > 0 {
-            written += if line.starts_with(' ') { "\\\n      \\" } else { "\\\n      " };
+            written += if line.starts_with(' ') {
+                "\\\n      \\"
+            } else {
+                "\\\n      "
+            };
         }
         let quoted = in_ascii(&Json::from(line).to_string());
         written += &quoted[1..quoted.len() - 1];
@@ -89,7 +103,8 @@ mod tests {
     /// Text that no layer alters. Karpenter drops CRs, HCL normalises Unicode, and YAML has its ways with edges and
     /// tabs.
     fn is_plain(text: &str) -> bool {
-        text.chars().all(|c| c == '\n' || c == ' ' || c.is_ascii_graphic())
+        text.chars()
+            .all(|c| c == '\n' || c == ' ' || c.is_ascii_graphic())
             && !text.starts_with([' ', '\n'])
             && text.ends_with('\n')
             && !text.ends_with("\n\n")
@@ -99,7 +114,9 @@ mod tests {
     #[test]
     fn comments_layout_and_spelling_change_no_byte() {
         let of = |text| canonical(&Config::parse(text).unwrap());
-        let short = of("timeout: 90\ninterfaces: [{match: {driver: ena, role: primary}, mtu: 3498, required: no}]");
+        let short = of(
+            "timeout: 90\ninterfaces: [{match: {driver: ena, role: primary}, mtu: 3498, required: no}]",
+        );
         let long = "# Note\ninterfaces:\n- required: false\n  mtu: '3498'\n\n  match:\n    role: primary # Why\n    \
                     driver: ena\nhooks: []\nversion: 1\ntimeout: 1m 30s\n";
         assert_eq!(of(long), short);

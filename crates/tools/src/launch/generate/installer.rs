@@ -11,7 +11,8 @@ use prejoin_core::text::starts_with_any;
 const TEMPLATE: &str = include_str!("../../../../../terraform/installer.sh.tftpl");
 /// Where the installer puts the download.
 const NEW_BINARY: &str = "/usr/local/bin/.prejoin.new";
-const ONE_EACH: &str = "give one --sha256 for each architecture, and for more than one put {arch} in the URL";
+const ONE_EACH: &str =
+    "give one --sha256 for each architecture, and for more than one put {arch} in the URL";
 const ARCH: &str = "{arch}";
 pub const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 
@@ -42,7 +43,10 @@ impl Installer {
         let mut checksums = BTreeMap::new();
         for Checksum { architecture, hex } in given {
             if checksums.insert(*architecture, hex.clone()).is_some() {
-                return Err(Finding::error(format!("there are two checksums for {architecture}"), ONE_EACH));
+                return Err(Finding::error(
+                    format!("there are two checksums for {architecture}"),
+                    ONE_EACH,
+                ));
             }
         }
         if checksums.len() > 1 && !url.0.contains(ARCH) {
@@ -56,15 +60,26 @@ impl Installer {
 
     /// For bash, without its `#!` line.
     pub fn script(&self, config: &Config) -> String {
-        let checksums: Vec<_> =
-            self.checksums.iter().map(|(architecture, hex)| format!("    {architecture}) echo {hex} ;;")).collect();
+        let checksums: Vec<_> = self
+            .checksums
+            .iter()
+            .map(|(architecture, hex)| format!("    {architecture}) echo {hex} ;;"))
+            .collect();
         // Quotes part a dollar sign from what follows it, which a template engine would take for a name.
-        let url = self.url.0.replace('\'', r"'\''").replace('$', "$''").replace(ARCH, r#"'"$(uname -m)"'"#);
+        let url = self
+            .url
+            .0
+            .replace('\'', r"'\''")
+            .replace('$', "$''")
+            .replace(ARCH, r#"'"$(uname -m)"'"#);
         TEMPLATE
             .replace("${policy}", &config.on_failure().to_string())
             .replace("${seconds}", &config.timeout().as_secs().max(1).to_string())
             .replace("${checksums}", &checksums.join("\n"))
-            .replace("${download}", &download(&format!("'{url}'"), url.starts_with("s3://")))
+            .replace(
+                "${download}",
+                &download(&format!("'{url}'"), url.starts_with("s3://")),
+            )
     }
 }
 
@@ -73,7 +88,9 @@ fn download(url: &str, is_in_s3: bool) -> String {
     if is_in_s3 {
         format!("aws s3 cp --only-show-errors {url} {NEW_BINARY}")
     } else {
-        format!("curl -fsSL --proto =https --connect-timeout 10 --speed-time 20 -o {NEW_BINARY} {url}")
+        format!(
+            "curl -fsSL --proto =https --connect-timeout 10 --speed-time 20 -o {NEW_BINARY} {url}"
+        )
     }
 }
 
@@ -84,10 +101,15 @@ pub fn is_installer(script: &str) -> bool {
     }
     let lines = fixed_lines(script);
     let first = DOWNLOADS_1.map(|download| TEMPLATE_1.replace("@DOWNLOAD@", download));
-    let second = [false, true].map(|is_in_s3| TEMPLATE.replace("${download}", &download("@URL@", is_in_s3)));
+    let second =
+        [false, true].map(|is_in_s3| TEMPLATE.replace("${download}", &download("@URL@", is_in_s3)));
     first.iter().chain(&second).any(|template| {
         let patterns = fixed_lines(template);
-        patterns.len() == lines.len() && lines.iter().zip(&patterns).all(|(line, pattern)| fits(line, pattern))
+        patterns.len() == lines.len()
+            && lines
+                .iter()
+                .zip(&patterns)
+                .all(|(line, pattern)| fits(line, pattern))
     })
 }
 
@@ -95,7 +117,10 @@ pub fn is_installer(script: &str) -> bool {
 fn fixed_lines(script: &str) -> Vec<String> {
     const VARYING: [&str; 5] = ["#!", "x86_64)", "aarch64)", "@CHECKSUMS@", "${checksums}"];
     let lines = script.lines().map(str::trim);
-    lines.filter(|line| !line.is_empty() && !starts_with_any(line, &VARYING)).map(without_variables).collect()
+    lines
+        .filter(|line| !line.is_empty() && !starts_with_any(line, &VARYING))
+        .map(without_variables)
+        .collect()
 }
 
 /// Each placeholder in `pattern` stands for one word.
@@ -115,7 +140,8 @@ fn count_words(line: &str) -> usize {
 
 /// Whether `text` has words that only the installers have.
 pub fn mentions_installer(text: &str) -> bool {
-    text.contains("the join is held: prejoin is not installed") || text.contains("# prejoin installer 2")
+    text.contains("the join is held: prejoin is not installed")
+        || text.contains("# prejoin installer 2")
 }
 
 /// As `envsubst` leaves a line where no variable is set.
@@ -136,9 +162,17 @@ impl FromStr for Url {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let rest = text.strip_prefix("https://").or(text.strip_prefix("s3://")).unwrap_or_default().replace(ARCH, "_");
-        let is_url = rest.chars().all(|c| c.is_ascii_graphic() && !"{}".contains(c));
-        let names_a_file = rest.split_once('/').is_some_and(|(host, path)| !host.is_empty() && !path.is_empty());
+        let rest = text
+            .strip_prefix("https://")
+            .or(text.strip_prefix("s3://"))
+            .unwrap_or_default()
+            .replace(ARCH, "_");
+        let is_url = rest
+            .chars()
+            .all(|c| c.is_ascii_graphic() && !"{}".contains(c));
+        let names_a_file = rest
+            .split_once('/')
+            .is_some_and(|(host, path)| !host.is_empty() && !path.is_empty());
         if is_url && names_a_file {
             Ok(Self(text.to_owned()))
         } else {
@@ -158,7 +192,12 @@ impl FromStr for Checksum {
         let architecture = ARCHITECTURES
             .into_iter()
             .find(|known| *known == name && is_sum)
-            .ok_or("give x86_64=HEX or aarch64=HEX, where HEX is the 64 digits that sha256sum prints")?;
-        Ok(Self { architecture, hex: hex.to_ascii_lowercase() })
+            .ok_or(
+                "give x86_64=HEX or aarch64=HEX, where HEX is the 64 digits that sha256sum prints",
+            )?;
+        Ok(Self {
+            architecture,
+            hex: hex.to_ascii_lowercase(),
+        })
     }
 }

@@ -8,14 +8,17 @@ mod installer;
 
 use std::fmt::Write;
 
-pub use self::installer::{ARCHITECTURES, Checksum, Installer, Url, is_installer, mentions_installer};
+pub use self::installer::{
+    ARCHITECTURES, Checksum, Installer, Url, is_installer, mentions_installer,
+};
 use prejoin_core::config::Config;
 use prejoin_core::finding::{Finding, Result};
 use prejoin_core::source::mime::NODE_CONFIG;
 use prejoin_core::source::{CONFIG_FILE, EC2_LIMIT};
 
 pub const SHELL_SCRIPT: &str = "text/x-shellscript";
-const SHRINK: &str = "move long hooks into files that are baked into the image, or that a short hook downloads";
+const SHRINK: &str =
+    "move long hooks into files that are baked into the image, or that a short hook downloads";
 /// The cluster's NodeConfig, most of which is its certificate.
 pub const ROOM_FOR_CLUSTER: usize = 2500;
 /// A line in a part never starts with `--`: the config is indented, and the installer has none.
@@ -53,17 +56,24 @@ pub(super) struct NewPart {
 
 impl Payload {
     pub fn new(config: &Config, installer: Option<&Installer>) -> Self {
-        Self { config: canonical::canonical(config), installer: installer.map(|installer| installer.script(config)) }
+        Self {
+            config: canonical::canonical(config),
+            installer: installer.map(|installer| installer.script(config)),
+        }
     }
 
     pub fn for_tool(&self, tool: Tool) -> Result<UserData> {
-        let parts: Vec<_> = [self.config_part()].into_iter().chain(self.installer_part()).collect();
+        let parts: Vec<_> = [self.config_part()]
+            .into_iter()
+            .chain(self.installer_part())
+            .collect();
         let document = mime(&parts);
         let text = match tool {
             Tool::Mime => document.clone(),
             Tool::Terraform => terraform(&parts),
             Tool::Karpenter => {
-                "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: |\n".to_owned()
+                "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: |\n"
+                    .to_owned()
                     + &indent(&document, 4)
             }
             Tool::Eksctl => {
@@ -74,25 +84,38 @@ impl Payload {
                 list
             }
         };
-        let size = if tool == Tool::Eksctl { text.len() } else { document.len() };
-        Ok(UserData { text, warnings: check_size(size)? })
+        let size = if tool == Tool::Eksctl {
+            text.len()
+        } else {
+            document.len()
+        };
+        Ok(UserData {
+            text,
+            warnings: check_size(size)?,
+        })
     }
 
     pub(super) fn config_part(&self) -> NewPart {
-        let head =
-            "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nmetadata:\n  annotations:\n    prejoin/config: |\n";
-        NewPart { content_type: NODE_CONFIG, body: head.to_owned() + &indent(&self.config, 6) }
+        let head = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nmetadata:\n  annotations:\n    prejoin/config: |\n";
+        NewPart {
+            content_type: NODE_CONFIG,
+            body: head.to_owned() + &indent(&self.config, 6),
+        }
     }
 
     pub(super) fn installer_part(&self) -> Option<NewPart> {
-        self.installer
-            .as_ref()
-            .map(|script| NewPart { content_type: SHELL_SCRIPT, body: format!("#!/bin/bash\n{script}") })
+        self.installer.as_ref().map(|script| NewPart {
+            content_type: SHELL_SCRIPT,
+            body: format!("#!/bin/bash\n{script}"),
+        })
     }
 
     /// eksctl has no way to add a MIME part of another type.
     pub(super) fn config_command(&self) -> String {
-        format!("install -D -m 600 /dev/null {CONFIG_FILE}\ncat >{CONFIG_FILE} <<'EOT'\n{}EOT\n", self.config)
+        format!(
+            "install -D -m 600 /dev/null {CONFIG_FILE}\ncat >{CONFIG_FILE} <<'EOT'\n{}EOT\n",
+            self.config
+        )
     }
 }
 
@@ -113,9 +136,13 @@ pub(super) fn check_size(size: usize) -> Result<Vec<Finding>> {
 }
 
 pub(super) fn mime(parts: &[NewPart]) -> String {
-    let mut document = format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{BOUNDARY}\"\n\n");
+    let mut document =
+        format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{BOUNDARY}\"\n\n");
     for NewPart { content_type, body } in parts {
-        let _ = write!(document, "--{BOUNDARY}\nContent-Type: {content_type}\n\n{body}\n");
+        let _ = write!(
+            document,
+            "--{BOUNDARY}\nContent-Type: {content_type}\n\n{body}\n"
+        );
     }
     document + "--" + BOUNDARY + "--\n"
 }

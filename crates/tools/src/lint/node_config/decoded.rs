@@ -21,6 +21,9 @@ impl<'a> NodeConfig<'a> {
 pub fn merged<'a>(configs: &'a [NodeConfig<'a>], path: &str) -> Option<(Site<'a>, &'a str)> {
     configs.iter().rev().find_map(|config| {
         let node = config.root.get(path)?;
-        Some((config.at(node), node.text().filter(|text| !text.is_empty())?))
+        Some((
+            config.at(node),
+            node.text().filter(|text| !text.is_empty())?,
+        ))
     })
 }

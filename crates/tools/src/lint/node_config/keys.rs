@@ -25,8 +25,19 @@ struct Walk<'a> {
 }
 
 /// False if nodeadm cannot decode `root`. Under eksctl, keys in `root` get the case that eksctl gives them.
-pub fn check(source: &SourceText, root: &mut YamlNode, launcher: Launcher, findings: &mut Findings) -> bool {
-    let mut walk = Walk { source, launcher, findings, decodes: true, wrong_types: 0 };
+pub fn check(
+    source: &SourceText,
+    root: &mut YamlNode,
+    launcher: Launcher,
+    findings: &mut Findings,
+) -> bool {
+    let mut walk = Walk {
+        source,
+        launcher,
+        findings,
+        decodes: true,
+        wrong_types: 0,
+    };
     walk.value(root, &schema::NODE_CONFIG, "");
     walk.decodes
 }
@@ -40,7 +51,9 @@ fn with_needs(fix: &str, path: &str) -> String {
         "spec.featureGates" | "spec.featureGates.InstanceIdNodeName" => {
             format!("{fix} (for `InstanceIdNodeName`, first {MAP_BY_INSTANCE_ID})")
         }
-        _ if path.starts_with("spec.kubelet") => format!("{fix} (then run lint again, to check what kubelet will get)"),
+        _ if path.starts_with("spec.kubelet") => {
+            format!("{fix} (then run lint again, to check what kubelet will get)")
+        }
         _ => fix.to_owned(),
     }
 }
@@ -52,7 +65,12 @@ fn home_of(key: &str, value: &YamlNode, path: &str) -> Option<String> {
         return Some("spec.featureGates".to_owned());
     }
     let homes = schema::homes_of(key, &schema::NODE_CONFIG, "");
-    homes.into_iter().max_by_key(|home| home.bytes().zip(path.bytes()).take_while(|(a, b)| a == b).count())
+    homes.into_iter().max_by_key(|home| {
+        home.bytes()
+            .zip(path.bytes())
+            .take_while(|(a, b)| a == b)
+            .count()
+    })
 }
 
 impl Walk<'_> {
@@ -62,7 +80,9 @@ impl Walk<'_> {
         }
         for key in node.repeated_keys() {
             let message = format!("the key {} is given twice", quoted(key.as_str()));
-            self.findings.add(&KEY_TWICE, key.site(self.source), message, "merge the two").about(key.as_str());
+            self.findings
+                .add(&KEY_TWICE, key.site(self.source), message, "merge the two")
+                .about(key.as_str());
         }
         match (shape, &mut node.value) {
             (Shape::ListOf(inner), YamlValue::List(items)) => {
@@ -87,11 +107,18 @@ impl Walk<'_> {
         let fields = match parent {
             Shape::Fields(fields) | Shape::Kubelet(fields) => fields,
             Shape::MapOf(inner) => {
-                return self.value(value, inner, &join(path, if is_name(&given) { &given } else { "…" }));
+                return self.value(
+                    value,
+                    inner,
+                    &join(path, if is_name(&given) { &given } else { "…" }),
+                );
             }
             _ => return,
         };
-        let Some((known, shape)) = fields.iter().find(|(known, _)| known.eq_ignore_ascii_case(&given)) else {
+        let Some((known, shape)) = fields
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(&given))
+        else {
             return self.stray(key, value, parent, path);
         };
         let inner = join(path, known);
@@ -103,7 +130,14 @@ impl Walk<'_> {
         } else if *known != given && !matches!(inner.as_str(), "apiVersion" | "kind") {
             let message = format!("keys are case-sensitive, and `{given}` is not `{known}`");
             let site = self.source.at(key.mark).showing(&given);
-            self.findings.add(&KEY_CASE, site, message, with_needs(&format!("write `{known}`"), &inner)).hiding(&inner);
+            self.findings
+                .add(
+                    &KEY_CASE,
+                    site,
+                    message,
+                    with_needs(&format!("write `{known}`"), &inner),
+                )
+                .hiding(&inner);
         }
         self.value(value, shape, &inner);
     }
@@ -111,7 +145,11 @@ impl Walk<'_> {
     fn stray(&mut self, key: &YamlNode, value: &YamlNode, parent: &Shape, path: &str) {
         let given = key.as_str();
         let site = key.site(self.source);
-        let place = if path.is_empty() { "the top level".to_owned() } else { format!("`{path}`") };
+        let place = if path.is_empty() {
+            "the top level".to_owned()
+        } else {
+            format!("`{path}`")
+        };
         let is_open = matches!(parent, Shape::Kubelet(_));
         let names = parent.fields().iter().map(|(name, _)| name.as_str());
         let home = home_of(given, value, path).filter(|home| !is_open || home.starts_with("spec."));
@@ -122,12 +160,21 @@ impl Walk<'_> {
                 None => "it belongs at the top level: check its indentation".to_owned(),
             };
             let message = format!("{} is not a key of {place}", quoted(given));
-            self.findings.add(&KEY_MISPLACED, site, message, with_needs(&fix, &home)).hiding(&home);
+            self.findings
+                .add(&KEY_MISPLACED, site, message, with_needs(&fix, &home))
+                .hiding(&home);
             return;
         }
         // Of the keys that only kubelet knows, none is this close to a common one.
-        if !is_open || is_name(given) && names.clone().any(|known| strsim::damerau_levenshtein(given, known) <= 2) {
-            let synonym = schema::SYNONYMS.iter().find(|(synonym, _)| synonym.eq_ignore_ascii_case(given));
+        if !is_open
+            || is_name(given)
+                && names
+                    .clone()
+                    .any(|known| strsim::damerau_levenshtein(given, known) <= 2)
+        {
+            let synonym = schema::SYNONYMS
+                .iter()
+                .find(|(synonym, _)| synonym.eq_ignore_ascii_case(given));
             let meant = synonym
                 .map(|(_, path)| (*path).to_owned())
                 .or_else(|| Some(join(path, nearest(given, names.clone())?)));
@@ -137,7 +184,12 @@ impl Walk<'_> {
             };
             let added = self
                 .findings
-                .add(&KEY_UNKNOWN, site, format!("unknown key {} in {place}", quoted(given)), fix)
+                .add(
+                    &KEY_UNKNOWN,
+                    site,
+                    format!("unknown key {} in {place}", quoted(given)),
+                    fix,
+                )
                 .about(given);
             if let Some(meant) = meant {
                 added.hiding(&meant);
@@ -146,10 +198,16 @@ impl Walk<'_> {
     }
 
     fn wrong_type(&mut self, node: &YamlNode, shape: &Shape, path: &str) {
-        let is_kubelets = path.strip_prefix(KUBELET_CONFIG).is_some_and(|rest| !rest.is_empty());
+        let is_kubelets = path
+            .strip_prefix(KUBELET_CONFIG)
+            .is_some_and(|rest| !rest.is_empty());
         let is_scalar = matches!(node.value, YamlValue::Number(_) | YamlValue::Bool(_));
         // eksctl's decoder makes a string of a scalar where it wants one.
-        if self.launcher == Launcher::Eksctl && !is_kubelets && is_scalar && matches!(shape, Shape::Text) {
+        if self.launcher == Launcher::Eksctl
+            && !is_kubelets
+            && is_scalar
+            && matches!(shape, Shape::Text)
+        {
             return;
         }
         self.decodes &= is_kubelets;
@@ -164,16 +222,23 @@ impl Walk<'_> {
             return;
         }
         let fix = match shape {
-            Shape::Fields(fields) => format!("indent its keys under it: {}", list(fields.iter().map(|(name, _)| name))),
+            Shape::Fields(fields) => format!(
+                "indent its keys under it: {}",
+                list(fields.iter().map(|(name, _)| name))
+            ),
             Shape::Text | Shape::Base64 if is_scalar => "put it in quotes".to_owned(),
-            Shape::Text | Shape::Base64 => "write `|` after the key, or put the value in quotes".to_owned(),
+            Shape::Text | Shape::Base64 => {
+                "write `|` after the key, or put the value in quotes".to_owned()
+            }
             Shape::Bool => "write true or false, without quotes".to_owned(),
             Shape::Number => "write a number, without quotes".to_owned(),
             Shape::ListOf(_) => "put each entry on its own line, after `- `".to_owned(),
             _ => "write it as `key: value` lines, with no `|` or `-` before them".to_owned(),
         };
         let message = format!("`{path}` is {}, and must be {}", node.kind(), shape.kind());
-        let added = self.findings.add(&WRONG_TYPE, self.source.at(node.mark), message, fix);
+        let added = self
+            .findings
+            .add(&WRONG_TYPE, self.source.at(node.mark), message, fix);
         added.into_error(if is_kubelets { NO_KUBELET } else { NO_JOIN });
     }
 
@@ -181,11 +246,21 @@ impl Walk<'_> {
         self.decodes = false;
         let site = self.source.at(node.mark);
         let text = node.as_str();
-        if !placeholder::check(site, text, "spec.cluster.certificateAuthority", self.findings) {
-            let what =
-                if text.contains("-----BEGIN") { "PEM, and must be the base64 of it" } else { "not valid base64" };
+        if !placeholder::check(
+            site,
+            text,
+            "spec.cluster.certificateAuthority",
+            self.findings,
+        ) {
+            let what = if text.contains("-----BEGIN") {
+                "PEM, and must be the base64 of it"
+            } else {
+                "not valid base64"
+            };
             let message = format!("`spec.cluster.certificateAuthority` is {what}");
-            self.findings.add(&CLUSTER_CA, site, message, super::cluster::CA_FIX).into_error(NO_JOIN);
+            self.findings
+                .add(&CLUSTER_CA, site, message, super::cluster::CA_FIX)
+                .into_error(NO_JOIN);
         }
     }
 }

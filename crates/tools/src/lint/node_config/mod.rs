@@ -13,28 +13,47 @@ pub use self::schema::NODEADM_GATES;
 use super::content::{holds_node_config, looks_like_config, sniff};
 use super::findings::Findings;
 use super::launcher::Launcher;
-use super::rules::{CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX};
+use super::rules::{
+    CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX,
+};
 use prejoin_core::config::yaml::{self, YamlNode};
 use prejoin_core::finding::{Explain, Mark};
 use prejoin_core::text::SourceText;
 use prejoin_core::text::redact::name;
 
-const IDENTITY: [(&str, &str); 2] = [("apiVersion", "node.eks.aws/v1alpha1"), ("kind", "NodeConfig")];
+const IDENTITY: [(&str, &str); 2] = [
+    ("apiVersion", "node.eks.aws/v1alpha1"),
+    ("kind", "NodeConfig"),
+];
 
 impl<'a> NodeConfig<'a> {
     /// `None`, after a finding, if it is not YAML or not a NodeConfig.
-    pub fn decode(source: &'a SourceText, launcher: Launcher, findings: &mut Findings) -> Option<Self> {
+    pub fn decode(
+        source: &'a SourceText,
+        launcher: Launcher,
+        findings: &mut Findings,
+    ) -> Option<Self> {
         let root = match YamlNode::parse(&source.content, &mut findings.growth) {
             Ok(root) => root,
-            Err(error) if placeholder::explains_fault_at(source, error.mark, findings) => return None,
+            Err(error) if placeholder::explains_fault_at(source, error.mark, findings) => {
+                return None;
+            }
             Err(error) => {
                 let has_two_dashes = source.content.lines().any(|line| line.trim_end() == "--");
-                let fix = if has_two_dashes { "write `---`, not `--`" } else { &error.fix() };
+                let fix = if has_two_dashes {
+                    "write `---`, not `--`"
+                } else {
+                    &error.fix()
+                };
                 findings.add(&YAML_SYNTAX, source.at(error.mark), error.to_string(), fix);
                 return None;
             }
         };
-        let mut config = Self { source, root, decodes: false };
+        let mut config = Self {
+            source,
+            root,
+            decodes: false,
+        };
         if !config.check_identity(findings) {
             return None;
         }
@@ -48,13 +67,25 @@ impl<'a> NodeConfig<'a> {
         let text = &self.source.content;
         if self.root.is_null() && sniff(text).is_none() {
             let fix = "remove the part, or any spare `---`; if a template fills it in, check that variable";
-            findings.add(&NODECONFIG_EMPTY, self.source.at_offset(0), "the NodeConfig's document is empty", fix);
+            findings.add(
+                &NODECONFIG_EMPTY,
+                self.source.at_offset(0),
+                "the NodeConfig's document is empty",
+                fix,
+            );
             return false;
         }
         // These two keys alone are read in any case.
-        let given = IDENTITY.map(|(key, wanted)| (key, wanted, self.root.find(|name| name.eq_ignore_ascii_case(key))));
-        let Some((key, wanted, given)) =
-            given.into_iter().find(|(_, wanted, given)| given.map(YamlNode::as_str) != Some(wanted))
+        let given = IDENTITY.map(|(key, wanted)| {
+            (
+                key,
+                wanted,
+                self.root.find(|name| name.eq_ignore_ascii_case(key)),
+            )
+        });
+        let Some((key, wanted, given)) = given
+            .into_iter()
+            .find(|(_, wanted, given)| given.map(YamlNode::as_str) != Some(wanted))
         else {
             return true;
         };
@@ -69,7 +100,10 @@ impl<'a> NodeConfig<'a> {
         };
         let (site, message) = match given {
             Some(node) => (node.site(self.source), format!("`{key}` is not `{wanted}`")),
-            None => (self.at(&self.root), format!("nodeadm reads this as a NodeConfig, but it has no `{key}`")),
+            None => (
+                self.at(&self.root),
+                format!("nodeadm reads this as a NodeConfig, but it has no `{key}`"),
+            ),
         };
         findings.add(&NODECONFIG_KIND, site, message, fix);
         false
@@ -78,12 +112,22 @@ impl<'a> NodeConfig<'a> {
     /// Go's YAML parser refuses a leading tab even on a line that is otherwise blank. In JSON it does not.
     fn check_tabs(&self, findings: &mut Findings) {
         let (first, _) = yaml::split_first_document(&self.source.content);
-        let refused = first.lines().position(|line| line.starts_with('\t') && yaml::is_blank(line));
+        let refused = first
+            .lines()
+            .position(|line| line.starts_with('\t') && yaml::is_blank(line));
         if let Some(index) = refused
             && !first.trim_start().starts_with('{')
         {
-            let site = self.source.at(Some(Mark { line: index + 1, column: 1 }));
-            findings.add(&YAML_SYNTAX, site, "this line starts with a tab", "remove the tab");
+            let site = self.source.at(Some(Mark {
+                line: index + 1,
+                column: 1,
+            }));
+            findings.add(
+                &YAML_SYNTAX,
+                site,
+                "this line starts with a tab",
+                "remove the tab",
+            );
         }
     }
 
@@ -106,12 +150,17 @@ impl<'a> NodeConfig<'a> {
 
     /// nodeadm parses it to merge it with its own.
     fn check_containerd(&self, findings: &mut Findings) {
-        let Some(node) = self.root.get("spec.containerd.config") else { return };
+        let Some(node) = self.root.get("spec.containerd.config") else {
+            return;
+        };
         let text = node.as_str();
         if let Err(error) = toml::de::DeTable::parse(text) {
             let toml = self.source.embedded(node.mark, text);
             let site = toml.at_offset(error.span().map_or(0, |span| span.start));
-            let message = format!("`spec.containerd.config` is not valid TOML: {}", error.message());
+            let message = format!(
+                "`spec.containerd.config` is not valid TOML: {}",
+                error.message()
+            );
             findings.add(
                 &CONTAINERD_TOML,
                 site,
@@ -136,6 +185,11 @@ pub fn check_values(configs: &[NodeConfig<'_>], launcher: Launcher, findings: &m
         && !["raid0", "raid10", "mount", "none"].contains(&strategy.to_ascii_lowercase().as_str())
     {
         let message = "`spec.instance.localStorage.strategy` is none that nodeadm knows";
-        findings.add(&LOCAL_STORAGE, site.showing(name(strategy)), message, "write RAID0, RAID10 or Mount");
+        findings.add(
+            &LOCAL_STORAGE,
+            site.showing(name(strategy)),
+            message,
+            "write RAID0, RAID10 or Mount",
+        );
     }
 }

@@ -25,17 +25,22 @@ pub enum Shape {
 /// The feature gates that belong under `spec.featureGates`.
 pub const NODEADM_GATES: [&str; 2] = ["InstanceIdNodeName", "FastImagePull"];
 /// What `InstanceIdNodeName` needs of the cluster. Without it, the API server refuses the node.
-pub const MAP_BY_INSTANCE_ID: &str = "have the cluster map the node's role to `system:node:{{SessionName}}`";
+pub const MAP_BY_INSTANCE_ID: &str =
+    "have the cluster map the node's role to `system:node:{{SessionName}}`";
 
-pub static NODE_CONFIG: LazyLock<Shape> =
-    LazyLock::new(|| Shape::of(&YamlNode::peek(include_str!("schema.yaml")).expect("the schema is YAML")));
+pub static NODE_CONFIG: LazyLock<Shape> = LazyLock::new(|| {
+    Shape::of(&YamlNode::peek(include_str!("schema.yaml")).expect("the schema is YAML"))
+});
 
 /// Names that other tools give to a setting, and the setting's path.
 pub const SYNONYMS: [(&str, &str); 12] = [
     ("clusterName", "spec.cluster.name"),
     ("endpoint", "spec.cluster.apiServerEndpoint"),
     ("apiServer", "spec.cluster.apiServerEndpoint"),
-    ("certificateAuthorityData", "spec.cluster.certificateAuthority"),
+    (
+        "certificateAuthorityData",
+        "spec.cluster.certificateAuthority",
+    ),
     ("serviceCidr", "spec.cluster.cidr"),
     ("serviceIpv4Cidr", "spec.cluster.cidr"),
     ("extraArgs", "spec.kubelet.flags"),
@@ -53,8 +58,11 @@ impl Shape {
         } else if let Some(value) = node.get("*") {
             return MapOf(Box::new(Self::of(value)));
         }
-        let mut fields: Vec<_> =
-            node.entries().iter().map(|(key, value)| (key.as_str().to_owned(), Self::of(value))).collect();
+        let mut fields: Vec<_> = node
+            .entries()
+            .iter()
+            .map(|(key, value)| (key.as_str().to_owned(), Self::of(value)))
+            .collect();
         let is_open = fields.pop_if(|(key, _)| key == "(others)").is_some();
         match node.as_str() {
             "any" => Any,
@@ -68,7 +76,11 @@ impl Shape {
     }
 
     pub fn fields(&self) -> &[Field] {
-        if let Fields(fields) | Kubelet(fields) = self { fields } else { &[] }
+        if let Fields(fields) | Kubelet(fields) = self {
+            fields
+        } else {
+            &[]
+        }
     }
 
     /// Go takes null for any type.
@@ -112,5 +124,9 @@ pub fn homes_of(key: &str, parent: &Shape, path: &str) -> Vec<String> {
 }
 
 pub fn join(parent: &str, key: &str) -> String {
-    if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
+    if parent.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{parent}.{key}")
+    }
 }

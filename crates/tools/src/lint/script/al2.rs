@@ -52,13 +52,18 @@ impl Replacement {
                 return "remove it; to change the number of pods, set `maxPods` in the EC2NodeClass's `spec.kubelet`"
                     .into();
             }
-            (Sets::Cluster, Launcher::Karpenter) => return "remove it; Karpenter gives the node its cluster".into(),
+            (Sets::Cluster, Launcher::Karpenter) => {
+                return "remove it; Karpenter gives the node its cluster".into();
+            }
             (Sets::Flags, Launcher::Karpenter) => "the NodePool",
             (Sets::Flags, Launcher::Eksctl | Launcher::ManagedNodeGroup) => "the node group",
             (Sets::Flags, Launcher::Unnamed) => "the NodePool or the node group",
             (Sets::Flags, Launcher::Direct) => "the same list as the node's other taints",
             _ => return self.fix.into(),
         };
-        format!("{}; put any taints in {place_of_taints}, since `--register-with-taints` replaces all others", self.fix)
+        format!(
+            "{}; put any taints in {place_of_taints}, since `--register-with-taints` replaces all others",
+            self.fix
+        )
     }
 }

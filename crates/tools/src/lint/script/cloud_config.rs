@@ -15,18 +15,29 @@ pub fn scripts(part: &SourceText, findings: &mut Findings) -> Vec<Script> {
             return Vec::new();
         }
     };
-    let commands = root.items_at("bootcmd").iter().chain(root.items_at("runcmd")).map(|entry| {
-        let text = entry.text().map_or_else(|| as_command_line(entry.items()), str::to_owned);
-        Script::commands(part.embedded(entry.mark, &text))
-    });
+    let commands = root
+        .items_at("bootcmd")
+        .iter()
+        .chain(root.items_at("runcmd"))
+        .map(|entry| {
+            let text = entry
+                .text()
+                .map_or_else(|| as_command_line(entry.items()), str::to_owned);
+            Script::commands(part.embedded(entry.mark, &text))
+        });
     let files = root.items_at("write_files").iter().filter_map(|file| {
         let start = Invocation::Written(file.text_at("path")?.to_owned());
-        Some(Script { source: file.get("content")?.embedded_in(part)?, start })
+        Some(Script {
+            source: file.get("content")?.embedded_in(part)?,
+            start,
+        })
     });
     commands.chain(files).collect()
 }
 
 fn as_command_line(words: &[YamlNode]) -> String {
-    let quoted = words.iter().map(|word| format!("'{}'", word.as_str().replace('\'', "")));
+    let quoted = words
+        .iter()
+        .map(|word| format!("'{}'", word.as_str().replace('\'', "")));
     quoted.collect::<Vec<_>>().join(" ")
 }

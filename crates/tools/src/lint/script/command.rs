@@ -45,7 +45,10 @@ pub enum Unended {
 impl ShellCommand {
     /// Without its directory.
     pub fn program(&self) -> &str {
-        self.words.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
+        self.words
+            .first()
+            .and_then(|path| path.rsplit('/').next())
+            .unwrap_or_default()
     }
 
     pub fn arguments(&self) -> impl DoubleEndedIterator<Item = &str> + Clone {
@@ -63,13 +66,18 @@ impl ShellCommand {
 
     /// Whether its arguments are only text to print or to test.
     pub fn is_inert(&self) -> bool {
-        matches!(self.program(), "echo" | "printf" | "logger" | "log" | ":" | "[" | "[[" | "test")
+        matches!(
+            self.program(),
+            "echo" | "printf" | "logger" | "log" | ":" | "[" | "[[" | "test"
+        )
     }
 
     /// Whether it only asks if a file or a program is there, or compares values.
     pub fn is_probe(&self) -> bool {
-        matches!(self.program(), "[" | "[[" | "test" | "which" | "type" | "hash")
-            || self.program() == "command" && (self.has("-v") || self.has("-V"))
+        matches!(
+            self.program(),
+            "[" | "[[" | "test" | "which" | "type" | "hash"
+        ) || self.program() == "command" && (self.has("-v") || self.has("-V"))
     }
 
     pub fn is_test(&self) -> bool {
@@ -79,7 +87,11 @@ impl ShellCommand {
     /// The code that it has another shell run.
     pub fn inner_code(&self) -> impl Iterator<Item = &str> {
         let code = match self.program() {
-            "bash" | "sh" => self.arguments().skip_while(|word| !is_option(word, 'c')).nth(1).or(Some(&self.input)),
+            "bash" | "sh" => self
+                .arguments()
+                .skip_while(|word| !is_option(word, 'c'))
+                .nth(1)
+                .or(Some(&self.input)),
             _ => None,
         };
         self.substitutions.iter().map(String::as_str).chain(code)
@@ -93,10 +105,21 @@ impl ShellCommand {
 
     /// The here-document that it copies unchanged, and whether that is quoted.
     pub fn here_document(&self, script: &SourceText) -> Option<(SourceText, bool)> {
-        let here = self.here_document.as_ref().filter(|_| matches!(self.program(), "cat" | "tee"))?;
+        let here = self
+            .here_document
+            .as_ref()
+            .filter(|_| matches!(self.program(), "cat" | "tee"))?;
         let body = script.slice(here.body.clone()).to_text();
         let lines = body.content.split_inclusive('\n');
-        let text = lines.map(|line| if here.drops_tabs { line.trim_start_matches('\t') } else { line }).collect();
+        let text = lines
+            .map(|line| {
+                if here.drops_tabs {
+                    line.trim_start_matches('\t')
+                } else {
+                    line
+                }
+            })
+            .collect();
         Some((body.with(text), here.is_quoted))
     }
 
@@ -106,7 +129,9 @@ impl ShellCommand {
 
     /// Its arguments and the lines of its input, without comments.
     pub fn text(&self) -> impl Iterator<Item = &str> {
-        self.arguments().chain(self.input.lines()).filter(|line| is_code(line))
+        self.arguments()
+            .chain(self.input.lines())
+            .filter(|line| is_code(line))
     }
 
     /// The files that it writes.

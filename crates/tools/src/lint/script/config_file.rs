@@ -14,7 +14,10 @@ pub fn check(
     nodes: &Nodes,
     findings: &mut Findings,
 ) -> Option<SourceText> {
-    let writers: Vec<_> = commands.iter().filter(|command| command.targets().any(|path| path == CONFIG_FILE)).collect();
+    let writers: Vec<_> = commands
+        .iter()
+        .filter(|command| command.targets().any(|path| path == CONFIG_FILE))
+        .collect();
     // What several commands put together, or another program filters, cannot be told.
     let [writer] = writers[..] else { return None };
     let (config, is_quoted) = writer.here_document(script)?;

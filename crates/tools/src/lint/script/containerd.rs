@@ -42,7 +42,11 @@ fn holds_data(word: &str) -> bool {
     let may_match = path
         .split_once(['$', '*', '{'])
         .is_some_and(|(fixed, _)| fixed.starts_with("/var/lib") && ROOT.starts_with(fixed));
-    covers_root(path) || may_match || path.strip_prefix(ROOT).is_some_and(|rest| rest.starts_with('/'))
+    covers_root(path)
+        || may_match
+        || path
+            .strip_prefix(ROOT)
+            .is_some_and(|rest| rest.starts_with('/'))
 }
 
 /// A backup such as `containerd.old` helps only if it is copied back.
@@ -54,11 +58,16 @@ fn is_aside(path: &str) -> bool {
 /// `None` also where an existing mount is only changed.
 fn mount_point(command: &ShellCommand) -> Option<&str> {
     const TAKE_A_VALUE: [&str; 6] = ["-o", "-t", "-L", "-U", "--options", "--types"];
-    if command.arguments().any(|word| word.starts_with("--make-") || word.contains("remount")) {
+    if command
+        .arguments()
+        .any(|word| word.starts_with("--make-") || word.contains("remount"))
+    {
         return None;
     }
-    let pair =
-        command.words.windows(2).rfind(|pair| !TAKE_A_VALUE.contains(&&*pair[0]) && !pair[1].starts_with('-'))?;
+    let pair = command
+        .words
+        .windows(2)
+        .rfind(|pair| !TAKE_A_VALUE.contains(&&*pair[0]) && !pair[1].starts_with('-'))?;
     Some(&pair[1])
 }
 
@@ -66,8 +75,9 @@ fn mount_point(command: &ShellCommand) -> Option<&str> {
 fn writes_entry(command: &ShellCommand) -> bool {
     let words = command.words.join(" ");
     words.lines().chain(command.input.lines()).any(|line| {
-        let mut fields =
-            line.split_whitespace().skip_while(|word| matches!(*word, "echo" | "printf") || word.starts_with('-'));
+        let mut fields = line
+            .split_whitespace()
+            .skip_while(|word| matches!(*word, "echo" | "printf") || word.starts_with('-'));
         fields.next().is_some_and(|source| !source.starts_with('#')) && fields.any(covers_root)
     })
 }

@@ -45,13 +45,18 @@ struct Group {
 
 impl Flow {
     pub fn push(&mut self, command: ShellCommand) {
-        self.commands.push(ShellCommand { is_conditional: self.is_conditional(), ..command });
+        self.commands.push(ShellCommand {
+            is_conditional: self.is_conditional(),
+            ..command
+        });
         self.list.awaits_command = false;
     }
 
     /// After anything but a test, `&&` only stops at a failure, and what follows is meant to run.
     pub fn and(&mut self) {
-        self.list.is_guarded |= self.commands[self.list.start..].last().is_some_and(ShellCommand::is_test);
+        self.list.is_guarded |= self.commands[self.list.start..]
+            .last()
+            .is_some_and(ShellCommand::is_test);
         self.list.awaits_command = true;
     }
 
@@ -81,7 +86,13 @@ impl Flow {
         if self.groups.len() < DEEPEST {
             let is_conditional = kind == GroupKind::Branch || self.is_conditional();
             let function = self.declared.take();
-            self.groups.push(Group { kind, start: self.commands.len(), outer: self.list, function, is_conditional });
+            self.groups.push(Group {
+                kind,
+                start: self.commands.len(),
+                outer: self.list,
+                function,
+                is_conditional,
+            });
             self.start_list();
         }
     }
@@ -89,8 +100,15 @@ impl Flow {
     /// The `)` after a pattern of `case` closes nothing.
     pub fn close(&mut self, kind: GroupKind) {
         if let Some(group) = self.groups.pop_if(|group| group.kind == kind) {
-            self.list = List { awaits_command: false, ..group.outer };
-            self.functions.extend(group.function.map(|name| (name, group.start..self.commands.len())));
+            self.list = List {
+                awaits_command: false,
+                ..group.outer
+            };
+            self.functions.extend(
+                group
+                    .function
+                    .map(|name| (name, group.start..self.commands.len())),
+            );
         }
     }
 
@@ -117,7 +135,10 @@ impl Flow {
     }
 
     fn start_list(&mut self) {
-        self.list = List { start: self.commands.len(), ..List::default() };
+        self.list = List {
+            start: self.commands.len(),
+            ..List::default()
+        };
     }
 
     fn is_conditional(&self) -> bool {

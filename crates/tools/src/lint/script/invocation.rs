@@ -24,15 +24,24 @@ pub enum Invocation {
 
 impl Script {
     pub fn executed(source: SourceText) -> Self {
-        Self { source, start: Invocation::Executed }
+        Self {
+            source,
+            start: Invocation::Executed,
+        }
     }
 
     pub fn boothook(source: SourceText) -> Self {
-        Self { source, start: Invocation::Boothook }
+        Self {
+            source,
+            start: Invocation::Boothook,
+        }
     }
 
     pub fn commands(source: SourceText) -> Self {
-        Self { source, start: Invocation::Commands }
+        Self {
+            source,
+            start: Invocation::Commands,
+        }
     }
 
     pub fn mentions(&self, word: &str) -> bool {
@@ -47,13 +56,21 @@ impl Script {
     pub fn text(&self) -> &str {
         let text = self.source.content.as_str();
         match self.start {
-            Invocation::Boothook => text.trim_start().trim_start_matches("#cloud-boothook").trim_start(),
+            Invocation::Boothook => text
+                .trim_start()
+                .trim_start_matches("#cloud-boothook")
+                .trim_start(),
             _ => text,
         }
     }
 
     pub fn is_shell(&self) -> bool {
-        let interpreter = self.text().trim_start().lines().next().and_then(|line| line.strip_prefix("#!"));
+        let interpreter = self
+            .text()
+            .trim_start()
+            .lines()
+            .next()
+            .and_then(|line| line.strip_prefix("#!"));
         interpreter.is_none_or(|line| line.split_whitespace().any(|word| word.ends_with("sh")))
     }
 
@@ -61,7 +78,11 @@ impl Script {
         let text = &self.source.content;
         match &self.start {
             Invocation::Written(path) => {
-                vec![ShellCommand { outputs: vec![path.clone()], input: text.clone(), ..ShellCommand::default() }]
+                vec![ShellCommand {
+                    outputs: vec![path.clone()],
+                    input: text.clone(),
+                    ..ShellCommand::default()
+                }]
             }
             _ if self.is_shell() => shell::parse(text),
             _ => Vec::new(),

@@ -54,9 +54,18 @@ pub fn check(
     let mut effects = Effects::default();
     let mut parsed = Vec::new();
     for script in scripts {
-        let commands = if findings.growth.is_excessive() { Vec::new() } else { script.parse() };
+        let commands = if findings.growth.is_excessive() {
+            Vec::new()
+        } else {
+            script.parse()
+        };
         // Variables can make more commands of a script than it has room for.
-        findings.growth.add(size_of::<ShellCommand>() * commands.len().saturating_sub(script.source.content.len() / 2));
+        findings.growth.add(
+            size_of::<ShellCommand>()
+                * commands
+                    .len()
+                    .saturating_sub(script.source.content.len() / 2),
+        );
         parsed.push((script, commands));
     }
     let mut all = parsed.iter().flat_map(|(_, commands)| commands);
@@ -65,9 +74,12 @@ pub fn check(
         check_shebang(script, findings);
         check_here_documents(script, commands, findings);
         commands::check(&script.source, commands, &context, findings);
-        effects.config_file = config_file::check(&script.source, commands, nodes, findings).or(effects.config_file);
+        effects.config_file =
+            config_file::check(&script.source, commands, nodes, findings).or(effects.config_file);
         if !matches!(script.start, Invocation::Written(_)) {
-            effects.policies.extend(installer::check(&script.source, commands, findings));
+            effects
+                .policies
+                .extend(installer::check(&script.source, commands, findings));
         }
         tuning::check(&script.source, commands, findings);
         // What another language does cannot be told.
@@ -76,31 +88,49 @@ pub fn check(
     }
     effects.installs_prejoin |= all.clone().any(installs_prejoin);
     // One that is damaged has been reported.
-    effects.installs_prejoin |= scripts.iter().any(|script| mentions_installer(&script.source.content));
+    effects.installs_prejoin |= scripts
+        .iter()
+        .any(|script| mentions_installer(&script.source.content));
     effects.node_configs = NodeConfigFiles::in_scripts(&parsed);
-    effects.brings_node_config =
-        all.any(|command| is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://")));
+    effects.brings_node_config = all.any(|command| {
+        is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://"))
+    });
     effects
 }
 
 fn check_here_documents(script: &Script, commands: &[ShellCommand], findings: &mut Findings) {
-    let found = commands.iter().find_map(|command| Some((command.offset, command.unended()?)));
+    let found = commands
+        .iter()
+        .find_map(|command| Some((command.offset, command.unended()?)));
     // The installer has a rule of its own.
-    let Some((offset, fault)) = found.filter(|_| !mentions_installer(&script.source.content)) else { return };
+    let Some((offset, fault)) = found.filter(|_| !mentions_installer(&script.source.content))
+    else {
+        return;
+    };
     let fix = match fault {
         Unended::NoEndWord => "after its text, add a line with only the word that follows `<<`",
         Unended::SpaceAroundEndWord => "remove the white space around the word that ends it",
     };
-    findings.add(&SCRIPT_HERE_DOCUMENT, script.source.at_offset(offset), "this here-document never ends", fix);
+    findings.add(
+        &SCRIPT_HERE_DOCUMENT,
+        script.source.at_offset(offset),
+        "this here-document never ends",
+        fix,
+    );
 }
 
 fn check_shebang(script: &Script, findings: &mut Findings) {
     let text = script.text();
-    if text.starts_with("#!") || !matches!(script.start, Invocation::Executed | Invocation::Boothook) {
+    if text.starts_with("#!")
+        || !matches!(script.start, Invocation::Executed | Invocation::Boothook)
+    {
         return;
     }
     let (message, fix) = if text.trim_start().starts_with("#!") {
-        ("the script has white space before its `#!`", "make `#!` its first two characters")
+        (
+            "the script has white space before its `#!`",
+            "make `#!` its first two characters",
+        )
     } else {
         ("the script has no `#!` line", "start it with `#!/bin/bash`")
     };
@@ -133,14 +163,23 @@ fn installs_prejoin(command: &ShellCommand) -> bool {
         "tee",
         "touch",
     ];
-    let mentions = command.words.iter().any(|word| word.contains("prejoin") && !word.contains(".log"));
+    let mentions = command
+        .words
+        .iter()
+        .any(|word| word.contains("prejoin") && !word.contains(".log"));
     let runs_install = command.operands().next() == Some("install");
     match command.program() {
         "prejoin" => runs_install || command.has("gate") || command.has("apply"),
         "curl" | "wget" | "aws" => {
-            mentions && command.arguments().any(|word| word.contains(".sh") && !word.contains(".sha"))
+            mentions
+                && command
+                    .arguments()
+                    .any(|word| word.contains(".sh") && !word.contains(".sha"))
         }
         program if HANDLE_FILES.contains(&program) => false,
-        program => mentions && !command.is_inert() && !command.is_probe() || program.contains('$') && runs_install,
+        program => {
+            mentions && !command.is_inert() && !command.is_probe()
+                || program.contains('$') && runs_install
+        }
     }
 }

@@ -19,11 +19,24 @@ pub fn steps<'a>(script: &'a Script, commands: &'a [ShellCommand]) -> Vec<Step<'
     let mut steps = Vec::new();
     let mut directory = String::new();
     for command in commands {
-        let targets = command.targets().map(|target| resolve(&directory, target)).collect();
-        steps.push(Step { script, command, directory: directory.clone(), targets });
+        let targets = command
+            .targets()
+            .map(|target| resolve(&directory, target))
+            .collect();
+        steps.push(Step {
+            script,
+            command,
+            directory: directory.clone(),
+            targets,
+        });
         if matches!(command.program(), "cd" | "pushd" | "popd") {
-            let next = command.operands().next().map(|path| resolve(&directory, path));
-            directory = next.filter(|path| path.len() <= LONGEST_DIRECTORY).unwrap_or_else(|| "$PWD".to_owned());
+            let next = command
+                .operands()
+                .next()
+                .map(|path| resolve(&directory, path));
+            directory = next
+                .filter(|path| path.len() <= LONGEST_DIRECTORY)
+                .unwrap_or_else(|| "$PWD".to_owned());
         }
     }
     steps
@@ -57,20 +70,32 @@ impl Step<'_> {
         ];
         // What `tee` writes is among the targets.
         let program = self.command.program();
-        let may_change = !LEAVE_CONTENT.contains(&program) && program != "tee" && !self.command.is_inert();
+        let may_change =
+            !LEAVE_CONTENT.contains(&program) && program != "tee" && !self.command.is_inert();
         self.command.arguments().filter(move |_| may_change)
     }
 
     pub fn may_change(&self, path: &str) -> bool {
-        self.targets.iter().any(|target| target == path) || self.handled().any(|word| may_name(word, path))
+        self.targets.iter().any(|target| target == path)
+            || self.handled().any(|word| may_name(word, path))
     }
 }
 
 fn resolve(directory: &str, path: &str) -> String {
-    let whole =
-        if path.starts_with(['/', '$', '~']) || directory.is_empty() { path } else { &format!("{directory}/{path}") };
-    let names: Vec<_> = whole.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
-    format!("{}{}", if whole.starts_with('/') { "/" } else { "" }, names.join("/"))
+    let whole = if path.starts_with(['/', '$', '~']) || directory.is_empty() {
+        path
+    } else {
+        &format!("{directory}/{path}")
+    };
+    let names: Vec<_> = whole
+        .split('/')
+        .filter(|name| !matches!(*name, "" | "."))
+        .collect();
+    format!(
+        "{}{}",
+        if whole.starts_with('/') { "/" } else { "" },
+        names.join("/")
+    )
 }
 
 /// Generous: a pattern goes by its two ends, and a relative path by its last name.
@@ -78,9 +103,17 @@ fn may_name(word: &str, path: &str) -> bool {
     const WILDCARDS: [char; 6] = ['*', '?', '[', ']', '{', '}'];
     let name = path.rsplit('/').next().unwrap_or_default();
     let is_absolute = word.starts_with('/') && path.starts_with('/') && !word.contains('$');
-    let (pattern, text) = if is_absolute { (word, path) } else { (word.rsplit('/').next().unwrap_or_default(), name) };
-    let ends = pattern.split_once(WILDCARDS).zip(pattern.rsplit_once(WILDCARDS));
+    let (pattern, text) = if is_absolute {
+        (word, path)
+    } else {
+        (word.rsplit('/').next().unwrap_or_default(), name)
+    };
+    let ends = pattern
+        .split_once(WILDCARDS)
+        .zip(pattern.rsplit_once(WILDCARDS));
     // A lone `{}`, or what a variable stands for, says nothing about this file.
     let ends = ends.filter(|_| pattern.contains(['*', '?', '.']));
-    ends.map_or(pattern == text, |((start, _), (_, end))| text.starts_with(start) && text.ends_with(end))
+    ends.map_or(pattern == text, |((start, _), (_, end))| {
+        text.starts_with(start) && text.ends_with(end)
+    })
 }

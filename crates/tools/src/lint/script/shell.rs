@@ -31,7 +31,11 @@ pub fn parse(script: &str) -> Vec<ShellCommand> {
     for outer in &commands {
         for mut command in outer.inner_code().flat_map(Parser::read) {
             command.run_within(outer.is_conditional, outer.is_background);
-            inner.push(ShellCommand { offset: outer.offset, here_document: None, ..command });
+            inner.push(ShellCommand {
+                offset: outer.offset,
+                here_document: None,
+                ..command
+            });
         }
     }
     commands.extend(inner);
@@ -41,7 +45,10 @@ pub fn parse(script: &str) -> Vec<ShellCommand> {
 
 impl<'a> Parser<'a> {
     fn read(script: &'a str) -> Vec<ShellCommand> {
-        let mut parser = Self { script, ..Self::default() };
+        let mut parser = Self {
+            script,
+            ..Self::default()
+        };
         while parser.step().is_some() {}
         parser.end_command();
         parser.flow.finish()
@@ -97,7 +104,8 @@ impl<'a> Parser<'a> {
                     self.current.offset = self.position;
                 }
                 let word = self.word();
-                let is_descriptor = matches!(word.as_str(), "1" | "2") && self.rest().starts_with('>');
+                let is_descriptor =
+                    matches!(word.as_str(), "1" | "2") && self.rest().starts_with('>');
                 if !is_descriptor {
                     self.current.words.push(word);
                 }
@@ -134,7 +142,12 @@ impl<'a> Parser<'a> {
             "<<" => self.pending.push((
                 word,
                 self.flow.commands.len(),
-                HereDocument { body: 0..0, is_quoted, drops_tabs, fault: None },
+                HereDocument {
+                    body: 0..0,
+                    is_quoted,
+                    drops_tabs,
+                    fault: None,
+                },
             )),
             "<<<" => self.current.input += &word,
             "" | ">" | ">>" => self.current.outputs.push(word),
@@ -163,12 +176,17 @@ impl<'a> Parser<'a> {
                 here.body.end = self.position;
             }
             // The next command too, for `cat <<EOF | tee FILE`.
-            let is_piped_on = self
+            let is_piped_on =
+                self.flow.commands.get(index).is_some_and(|command| {
+                    command.program() == "cat" && command.outputs.is_empty()
+                });
+            for (command, is_reader) in self
                 .flow
                 .commands
-                .get(index)
-                .is_some_and(|command| command.program() == "cat" && command.outputs.is_empty());
-            for (command, is_reader) in self.flow.commands.iter_mut().skip(index).zip([true, is_piped_on]) {
+                .iter_mut()
+                .skip(index)
+                .zip([true, is_piped_on])
+            {
                 command.input += &body;
                 if is_reader {
                     command.here_document = Some(here.clone());
@@ -213,7 +231,9 @@ impl<'a> Parser<'a> {
             self.current.substitutions.push(written.to_owned());
         }
         match self.variables.get(written.trim_matches(['{', '}'])) {
-            Some(value) if self.expanded + value.len() <= MOST_EXPANDED.min(8 * self.script.len()) => {
+            Some(value)
+                if self.expanded + value.len() <= MOST_EXPANDED.min(8 * self.script.len()) =>
+            {
                 self.expanded += value.len();
                 *word += value;
             }
@@ -245,7 +265,10 @@ impl<'a> Parser<'a> {
         while let Some(length) = self.prefix_length(&command.words[start..]) {
             start = command.words.len().min(start + length);
         }
-        let assigned = command.words.drain(..start).filter_map(|word| Some(word.split_once('=')?.0.to_owned()));
+        let assigned = command
+            .words
+            .drain(..start)
+            .filter_map(|word| Some(word.split_once('=')?.0.to_owned()));
         command.assigned = assigned.collect();
         if !command.words.is_empty()
             || !command.assigned.is_empty()
@@ -260,8 +283,15 @@ impl<'a> Parser<'a> {
     fn prefix_length(&mut self, words: &[String]) -> Option<usize> {
         let (first, rest) = words.split_first()?;
 
-        if let Some((name, value)) = first.split_once('=').filter(|(name, _)| name.chars().all(is_variable_character)) {
-            let value = if value.len() <= LONGEST_VALUE { value.to_owned() } else { format!("${name}") };
+        if let Some((name, value)) = first
+            .split_once('=')
+            .filter(|(name, _)| name.chars().all(is_variable_character))
+        {
+            let value = if value.len() <= LONGEST_VALUE {
+                value.to_owned()
+            } else {
+                format!("${name}")
+            };
             self.variables.insert(name.to_owned(), value);
             return Some(1);
         }
@@ -276,7 +306,8 @@ impl<'a> Parser<'a> {
                 self.flow.declare(rest.first()?);
                 return Some(2);
             }
-            "export" | "local" | "readonly" | "declare" | "sudo" | "env" | "exec" | "nohup" | "time" => {
+            "export" | "local" | "readonly" | "declare" | "sudo" | "env" | "exec" | "nohup"
+            | "time" => {
                 return Some(1 + options(rest));
             }
             "bash" | "sh" | "source" | "." if names_a_file(rest) => {
@@ -296,7 +327,10 @@ fn is_variable_character(c: char) -> bool {
 
 /// How many `arguments` are options, before the first that is none.
 fn options(arguments: &[String]) -> usize {
-    arguments.iter().take_while(|word| word.starts_with('-')).count()
+    arguments
+        .iter()
+        .take_while(|word| word.starts_with('-'))
+        .count()
 }
 
 /// Whether a shell with these arguments reads its code from a file.
@@ -305,5 +339,8 @@ fn names_a_file(arguments: &[String]) -> bool {
     // Two further, for `-o pipefail -c`.
     arguments.len() > options
         && arguments[0] != "-s"
-        && !arguments.iter().take(options + 2).any(|word| is_option(word, 'c'))
+        && !arguments
+            .iter()
+            .take(options + 2)
+            .any(|word| is_option(word, 'c'))
 }

@@ -27,12 +27,20 @@ struct Tuning<'a> {
 
 /// One finding for the script, with one config for all of its commands.
 pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Findings) {
-    let changes: Vec<_> = commands.iter().filter_map(|command| Some((command, Tuning::of(command)?))).collect();
-    let Some((first, _)) = changes.first() else { return };
+    let changes: Vec<_> = commands
+        .iter()
+        .filter_map(|command| Some((command, Tuning::of(command)?)))
+        .collect();
+    let Some((first, _)) = changes.first() else {
+        return;
+    };
 
     let mut groups: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
     for (_, Tuning { group, settings }) in &changes {
-        groups.entry(*group).or_default().extend(settings.iter().copied());
+        groups
+            .entry(*group)
+            .or_default()
+            .extend(settings.iter().copied());
     }
     let mut keys = Vec::new();
     let mut entries = Vec::new();
@@ -52,14 +60,32 @@ pub fn check(script: &SourceText, commands: &[ShellCommand], findings: &mut Find
         }
     }
     keys.dedup();
-    let rest = if left_out.is_empty() { String::new() } else { format!("; not carried over: {}", list(left_out)) };
-    let fix = format!("use the prejoin config `{}`{rest}", config(&entries.join(", ")));
-    let message = format!("the script tunes an interface with one-shot commands ({})", list(keys));
-    findings.add(&ONE_SHOT_TUNING, script.at_offset(first.offset).showing(first.program()), message, fix);
+    let rest = if left_out.is_empty() {
+        String::new()
+    } else {
+        format!("; not carried over: {}", list(left_out))
+    };
+    let fix = format!(
+        "use the prejoin config `{}`{rest}",
+        config(&entries.join(", "))
+    );
+    let message = format!(
+        "the script tunes an interface with one-shot commands ({})",
+        list(keys)
+    );
+    findings.add(
+        &ONE_SHOT_TUNING,
+        script.at_offset(first.offset).showing(first.program()),
+        message,
+        fix,
+    );
 }
 
 fn entry(group: Option<&str>, settings: &str) -> String {
-    group.map_or_else(|| settings.to_owned(), |group| format!("{group}: {{{settings}}}"))
+    group.map_or_else(
+        || settings.to_owned(),
+        |group| format!("{group}: {{{settings}}}"),
+    )
 }
 
 fn config(entries: &str) -> String {
@@ -71,20 +97,28 @@ impl<'a> Tuning<'a> {
     fn of(command: &'a ShellCommand) -> Option<Self> {
         let operands: Vec<_> = command.operands().filter(|word| *word != "dev").collect();
         let (link, group, words) = match (command.program(), &operands[..]) {
-            ("ip", [object, "set" | "s", link, words @ ..]) if "link".starts_with(object) => (link, None, words),
+            ("ip", [object, "set" | "s", link, words @ ..]) if "link".starts_with(object) => {
+                (link, None, words)
+            }
             ("ifconfig", [link, words @ ..]) => (link, None, words),
             ("ethtool", [link, words @ ..]) => {
-                let (_, group) =
-                    ETHTOOL.iter().find(|(options, _)| options.iter().any(|option| command.has(option)))?;
+                let (_, group) = ETHTOOL
+                    .iter()
+                    .find(|(options, _)| options.iter().any(|option| command.has(option)))?;
                 (link, Some(*group), words)
             }
             _ => return None,
         };
         let settings: Vec<_> = match group {
-            Some(_) => {
-                words.chunks_exact(2).filter(|pair| is_name(pair[0])).map(|pair| (pair[0], value(pair[1]))).collect()
-            }
-            None => words.windows(2).filter_map(|pair| Some((link_key(pair[0])?, value(pair[1])))).collect(),
+            Some(_) => words
+                .chunks_exact(2)
+                .filter(|pair| is_name(pair[0]))
+                .map(|pair| (pair[0], value(pair[1])))
+                .collect(),
+            None => words
+                .windows(2)
+                .filter_map(|pair| Some((link_key(pair[0])?, value(pair[1]))))
+                .collect(),
         };
         if starts_with_any(link, &["en", "eth", "$"]) && !settings.is_empty() {
             Some(Self { group, settings })

@@ -12,11 +12,20 @@ use prejoin_core::text::{Site, starts_with_any};
 
 /// Those that the scripts use themselves, or name in a unit that they write.
 pub fn in_use(scripts: &[Script]) -> HashSet<&'static str> {
-    VARIABLES.iter().map(|variable| variable.name).filter(|name| is_used(name, scripts)).collect()
+    VARIABLES
+        .iter()
+        .map(|variable| variable.name)
+        .filter(|name| is_used(name, scripts))
+        .collect()
 }
 
 fn is_used(name: &str, scripts: &[Script]) -> bool {
-    let forms = [format!("${name}"), format!("${{{name}"), format!("\"{name}\""), format!("'{name}'")];
+    let forms = [
+        format!("${name}"),
+        format!("${{{name}"),
+        format!("\"{name}\""),
+        format!("'{name}'"),
+    ];
     let mut lines = scripts.iter().flat_map(Script::code);
     lines.any(|line| forms.iter().any(|form| line.contains(form)) && !leads_nowhere(line, name))
 }
@@ -24,8 +33,9 @@ fn is_used(name: &str, scripts: &[Script]) -> bool {
 /// Whether `line` only adds to the variable, or prints it. An indented `echo` may be in a group whose output is kept.
 fn leads_nowhere(line: &str, name: &str) -> bool {
     let assigned = line.trim().trim_start_matches("export ").strip_prefix(name);
-    let adds =
-        assigned.is_some_and(|rest| rest.starts_with("=\"") && rest.ends_with('"') && rest.matches('"').count() == 2);
+    let adds = assigned.is_some_and(|rest| {
+        rest.starts_with("=\"") && rest.ends_with('"') && rest.matches('"').count() == 2
+    });
     let prints = starts_with_any(line, &["echo ", "printf ", "logger "]);
     adds || prints && !line.contains(['>', '|', ';', '&', '(', '`', '\\'])
 }
@@ -38,16 +48,31 @@ pub fn check(
     launcher: Launcher,
     findings: &mut Findings,
 ) {
-    let writes = command.targets().any(|path| path.starts_with("/etc/") && !path.starts_with("/etc/eks/bootstrap.sh"));
+    let writes = command
+        .targets()
+        .any(|path| path.starts_with("/etc/") && !path.starts_with("/etc/eks/bootstrap.sh"));
     let lines = command.text().filter(|_| writes);
     let words = lines.flat_map(|line| line.split([' ', '\t', '"', '\'', '\n']));
-    let written = words.filter_map(|word| Some(word.trim_start_matches("Environment=").split_once('=')?.0));
+    let written =
+        words.filter_map(|word| Some(word.trim_start_matches("Environment=").split_once('=')?.0));
     // In `NAME=value program`, it is for that program.
-    let assigned = command.assigned.iter().map(String::as_str).filter(|_| command.words.is_empty());
-    for given in assigned.chain(written).filter(|given| !in_use.contains(given)) {
+    let assigned = command
+        .assigned
+        .iter()
+        .map(String::as_str)
+        .filter(|_| command.words.is_empty());
+    for given in assigned
+        .chain(written)
+        .filter(|given| !in_use.contains(given))
+    {
         if let Some(variable) = VARIABLES.iter().find(|variable| variable.name == given) {
             let message = format!("the script sets `{given}`, which only AL2's bootstrap.sh reads");
-            findings.add(&AL2_VARIABLE, site.showing(given), message, variable.fix(launcher));
+            findings.add(
+                &AL2_VARIABLE,
+                site.showing(given),
+                message,
+                variable.fix(launcher),
+            );
         }
     }
 }

@@ -42,47 +42,80 @@ type Parsed<'a> = [(&'a Script, Vec<ShellCommand>)];
 
 impl NodeConfigFiles {
     pub fn in_scripts(parsed: &Parsed<'_>) -> Self {
-        let steps: Vec<_> = parsed.iter().flat_map(|(script, commands)| paths::steps(script, commands)).collect();
+        let steps: Vec<_> = parsed
+            .iter()
+            .flat_map(|(script, commands)| paths::steps(script, commands))
+            .collect();
 
-        let call = steps.iter().find(|step| is_nodeadm_init(step.command) && sources(step.command).next().is_some());
-        let mut files = Self { is_given_whole: call.is_some(), ..Self::default() };
+        let call = steps
+            .iter()
+            .find(|step| is_nodeadm_init(step.command) && sources(step.command).next().is_some());
+        let mut files = Self {
+            is_given_whole: call.is_some(),
+            ..Self::default()
+        };
         let mut drop_ins = read(DROP_IN_DIRECTORY, &steps);
 
-        let urls = call.into_iter().flat_map(|call| sources(call.command).map(move |source| (call, source)));
+        let urls = call
+            .into_iter()
+            .flat_map(|call| sources(call.command).map(move |source| (call, source)));
         for (call, source) in urls.take(MOST_FILES) {
-            let found =
-                source.strip_prefix("file://").map(|path| read(&call.resolve(path), &steps)).unwrap_or_default();
+            let found = source
+                .strip_prefix("file://")
+                .map(|path| read(&call.resolve(path), &steps))
+                .unwrap_or_default();
             drop_ins.retain(|path, _| !found.contains_key(path));
             files.is_given_whole &= !found.is_empty() && are_whole(&found);
             files.given.extend(found.into_values().flatten());
         }
         // As by `cp` or `curl -o`.
-        let may_add_one = steps.iter().flat_map(Step::handled).any(|word| word.contains(DROP_IN_DIRECTORY));
+        let may_add_one = steps
+            .iter()
+            .flat_map(Step::handled)
+            .any(|word| word.contains(DROP_IN_DIRECTORY));
         files.has_unknown_drop_in = !are_whole(&drop_ins) || may_add_one;
-        Self { drop_ins: drop_ins.into_values().flatten().collect(), ..files }
+        Self {
+            drop_ins: drop_ins.into_values().flatten().collect(),
+            ..files
+        }
     }
 
     /// The number of the drop-in that `text` is, if some nodes may not write it.
     pub fn guard_of(&self, text: &SourceText) -> Option<usize> {
-        self.drop_ins.iter().position(|file| file.is_guarded && std::ptr::eq(&raw const file.source, text))
+        self.drop_ins
+            .iter()
+            .position(|file| file.is_guarded && std::ptr::eq(&raw const file.source, text))
     }
 }
 
 /// What nodeadm finds at `source`.
 fn read<'a>(source: &str, steps: &'a [Step<'_>]) -> ByPath<'a> {
-    let paths: BTreeSet<_> =
-        steps.iter().flat_map(|step| &step.targets).filter(|path| is_read_from(source, path)).collect();
-    paths.into_iter().take(MOST_FILES).map(|path| (path, Written::at(path, steps))).collect()
+    let paths: BTreeSet<_> = steps
+        .iter()
+        .flat_map(|step| &step.targets)
+        .filter(|path| is_read_from(source, path))
+        .collect();
+    paths
+        .into_iter()
+        .take(MOST_FILES)
+        .map(|path| (path, Written::at(path, steps)))
+        .collect()
 }
 
 fn are_whole(files: &ByPath<'_>) -> bool {
-    files.values().all(|file| file.as_ref().is_some_and(|file| !file.may_grow))
+    files
+        .values()
+        .all(|file| file.as_ref().is_some_and(|file| !file.may_grow))
 }
 
 /// Of a directory, nodeadm reads the YAML and JSON files that are directly in it.
 fn is_read_from(source: &str, path: &str) -> bool {
-    let name = path.strip_prefix(source.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
-    let extension = name.filter(|name| !name.contains('/')).and_then(|name| name.rsplit('.').next());
+    let name = path
+        .strip_prefix(source.trim_end_matches('/'))
+        .and_then(|rest| rest.strip_prefix('/'));
+    let extension = name
+        .filter(|name| !name.contains('/'))
+        .and_then(|name| name.rsplit('.').next());
     path == source || matches!(extension, Some("yaml" | "yml" | "json"))
 }
 
@@ -90,17 +123,33 @@ impl Written {
     /// `None` if the content cannot be told, as when a second command adds to the file or edits it.
     fn at(path: &str, steps: &[Step<'_>]) -> Option<Self> {
         let mut writers = steps.iter().filter(|step| step.may_change(path));
-        let Step { script, command: writer, .. } = writers.next().filter(|_| writers.next().is_none())?;
+        let Step {
+            script,
+            command: writer,
+            ..
+        } = writers.next().filter(|_| writers.next().is_none())?;
         if matches!(script.start, Invocation::Written(_)) {
             return Some(Self::literal(script.source.clone()));
         }
         let (body, is_quoted) = writer.here_document(&script.source)?;
-        let written = if is_quoted { Self::literal(body) } else { Self::expanded(&body) };
-        Some(Self { is_guarded: writer.is_conditional, ..written })
+        let written = if is_quoted {
+            Self::literal(body)
+        } else {
+            Self::expanded(&body)
+        };
+        Some(Self {
+            is_guarded: writer.is_conditional,
+            ..written
+        })
     }
 
     fn literal(source: SourceText) -> Self {
-        Self { source, unknown_lines: BTreeMap::new(), may_grow: false, is_guarded: false }
+        Self {
+            source,
+            unknown_lines: BTreeMap::new(),
+            may_grow: false,
+            is_guarded: false,
+        }
     }
 
     fn expanded(body: &SourceText) -> Self {
@@ -108,25 +157,38 @@ impl Written {
         for (line, number) in body.content.lines().zip(1..) {
             let filled = fill_in(line);
             if filled != line {
-                written.unknown_lines.insert(body.line_in_file(number), filled.clone());
+                written
+                    .unknown_lines
+                    .insert(body.line_in_file(number), filled.clone());
             }
             let is_all_unknown = filled.trim_start().starts_with(STAND_IN);
-            let is_open_ended = [":", "-"].iter().any(|before| filled.ends_with(&format!("{before}{STAND_IN}")));
+            let is_open_ended = [":", "-"]
+                .iter()
+                .any(|before| filled.ends_with(&format!("{before}{STAND_IN}")));
             written.may_grow |= is_all_unknown || is_open_ended && !filled.contains(": ");
-            written.source.content.extend([if is_all_unknown { "" } else { &filled }, "\n"]);
+            written
+                .source
+                .content
+                .extend([if is_all_unknown { "" } else { &filled }, "\n"]);
         }
         written
     }
 
     /// Whether what the shell fills in could make `found` untrue.
     pub fn casts_doubt_on(&self, found: &Recorded) -> bool {
-        let Some(line) = unknown::line_in(&self.source, &found.diagnosis) else { return false };
+        let Some(line) = unknown::line_in(&self.source, &found.diagnosis) else {
+            return false;
+        };
         let first = self.source.line_in_file(1);
         if self.may_grow && (first..first + self.source.content.lines().count()).contains(&line) {
             return true;
         }
         let is_about_absence = found.diagnosis.rule == crate::lint::rules::CLUSTER_MISSING.name;
-        !is_about_absence && self.unknown_lines.get(&line).is_some_and(|filled| unknown::casts_doubt(filled, found))
+        !is_about_absence
+            && self
+                .unknown_lines
+                .get(&line)
+                .is_some_and(|filled| unknown::casts_doubt(filled, found))
     }
 }
 

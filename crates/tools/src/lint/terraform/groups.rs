@@ -35,13 +35,22 @@ impl<'a> NodeGroups<'a> {
     pub fn among(resources: &'a [Resource], configuration: &'a Json) -> Self {
         let mut groups = Self::default();
         let mut index = Index::default();
-        for template in resources.iter().filter(|resource| resource.kind == LAUNCH_TEMPLATE) {
+        for template in resources
+            .iter()
+            .filter(|resource| resource.kind == LAUNCH_TEMPLATE)
+        {
             index.add_template(template);
         }
         index.add_module("", &configuration["root_module"]);
-        for group in resources.iter().filter(|resource| resource.kind == NODE_GROUP) {
+        for group in resources
+            .iter()
+            .filter(|resource| resource.kind == NODE_GROUP)
+        {
             let given = &group.change.after["launch_template"][0];
-            if let Some(key) = ["id", "name"].iter().find_map(|key| given[key].as_str().filter(|key| !key.is_empty())) {
+            if let Some(key) = ["id", "name"]
+                .iter()
+                .find_map(|key| given[key].as_str().filter(|key| !key.is_empty()))
+            {
                 if let Some(template) = index.only(key) {
                     groups.bind(template, group);
                 }
@@ -56,7 +65,9 @@ impl<'a> NodeGroups<'a> {
     }
 
     pub fn using(&self, template: &Resource) -> &[&'a Resource] {
-        self.by_template.get(template.address.as_str()).map_or(&[], Vec::as_slice)
+        self.by_template
+            .get(template.address.as_str())
+            .map_or(&[], Vec::as_slice)
     }
 
     fn bind(&mut self, template: &'a str, group: &'a Resource) {
@@ -68,14 +79,22 @@ impl<'a> Index<'a> {
     fn add_template(&mut self, template: &'a Resource) {
         let address = template.address.as_str();
         let whole = address.strip_suffix(last_key(&steps(address)));
-        let keys = BTreeSet::from([template.text("id"), template.text("name"), Some(address), whole]);
+        let keys = BTreeSet::from([
+            template.text("id"),
+            template.text("name"),
+            Some(address),
+            whole,
+        ]);
         for key in keys.into_iter().flatten() {
             self.templates.entry(key).or_default().push(address);
         }
         if template.text("id").is_none() {
             let module = module_of(template);
             for length in (0..=module.len()).step_by(2).take(FURTHEST) {
-                self.new_templates.entry(module[..length].join(".")).or_default().push(template);
+                self.new_templates
+                    .entry(module[..length].join("."))
+                    .or_default()
+                    .push(template);
             }
         }
     }
@@ -102,16 +121,29 @@ impl<'a> Index<'a> {
 
     fn add_expression(&mut self, prefix: &str, name: &str, expression: &'a Json) {
         if let Some(references) = expression["references"].as_array() {
-            self.references.insert(format!("{prefix}{name}"), references.iter().filter_map(Json::as_str).collect());
+            self.references.insert(
+                format!("{prefix}{name}"),
+                references.iter().filter_map(Json::as_str).collect(),
+            );
         }
     }
 
     fn only(&self, key: &str) -> Option<&'a str> {
-        if let [address] = self.templates.get(key)?[..] { Some(address) } else { None }
+        if let [address] = self.templates.get(key)?[..] {
+            Some(address)
+        } else {
+            None
+        }
     }
 
     fn references_of(&self, address: &[&str]) -> Option<&Vec<&'a str>> {
-        self.references.get(&address.iter().map(|step| name_of(step)).collect::<Vec<_>>().join("."))
+        self.references.get(
+            &address
+                .iter()
+                .map(|step| name_of(step))
+                .collect::<Vec<_>>()
+                .join("."),
+        )
     }
 
     fn referred_to_by(&self, group: &'a Resource) -> Option<&'a str> {
@@ -120,19 +152,30 @@ impl<'a> Index<'a> {
         let mut references = self.references_of(&address)?;
         let mut key = last_key(&address);
         for _ in 0..FURTHEST {
-            let direct = references.iter().map(|each| steps(each)).filter(|steps| steps[0] == LAUNCH_TEMPLATE);
-            let mut direct = direct.filter_map(|steps| Some([&module, steps.get(..2)?].concat().join("."))).peekable();
+            let direct = references
+                .iter()
+                .map(|each| steps(each))
+                .filter(|steps| steps[0] == LAUNCH_TEMPLATE);
+            let mut direct = direct
+                .filter_map(|steps| Some([&module, steps.get(..2)?].concat().join(".")))
+                .peekable();
             if direct.peek().is_some() {
-                let has_same_key = references.iter().any(|each| ["each.key", "count.index"].contains(each));
+                let has_same_key = references
+                    .iter()
+                    .any(|each| ["each.key", "count.index"].contains(each));
                 let key = if has_same_key { key } else { "" };
-                let mut found: BTreeSet<_> =
-                    direct.filter_map(|address| self.only(&address).or_else(|| self.only(&(address + key)))).collect();
+                let mut found: BTreeSet<_> = direct
+                    .filter_map(|address| {
+                        self.only(&address).or_else(|| self.only(&(address + key)))
+                    })
+                    .collect();
                 return found.pop_first().filter(|_| found.is_empty());
             }
             match steps(references.first()?)[..] {
                 ["module", call, output, ..] => {
                     module.extend(["module", call]);
-                    references = self.references_of(&[&module[..], &["output", output]].concat())?;
+                    references =
+                        self.references_of(&[&module[..], &["output", output]].concat())?;
                     key = "";
                 }
                 ["var", variable, ..] => {
@@ -148,12 +191,21 @@ impl<'a> Index<'a> {
 
     /// The plan leaves out `dynamic` blocks and locals. Then the only new template of the group's module is its own.
     fn beside(&self, group: &Resource) -> Option<&'a str> {
-        let mut references = self.references_of(&steps(&group.address)).into_iter().flatten();
+        let mut references = self
+            .references_of(&steps(&group.address))
+            .into_iter()
+            .flatten();
         if references.any(|reference| matches!(steps(reference)[0], "var" | "module" | "data")) {
             return None;
         }
-        let [template] = self.new_templates.get(&module_of(group).join("."))?[..] else { return None };
-        if template.module_address == group.module_address { Some(&template.address) } else { None }
+        let [template] = self.new_templates.get(&module_of(group).join("."))?[..] else {
+            return None;
+        };
+        if template.module_address == group.module_address {
+            Some(&template.address)
+        } else {
+            None
+        }
     }
 }
 
@@ -162,7 +214,11 @@ fn entries(object: &Json) -> impl Iterator<Item = (&String, &Json)> {
 }
 
 fn module_of(resource: &Resource) -> Vec<&str> {
-    resource.module_address.as_deref().map(steps).unwrap_or_default()
+    resource
+        .module_address
+        .as_deref()
+        .map(steps)
+        .unwrap_or_default()
 }
 
 /// Splits an address at each dot that is not in a key, as in `module.a["b.c"]`.

@@ -25,8 +25,16 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
         Ok(shown) => resources(shown),
         Err(error) => {
             // serde's own words may quote a value, which may be a secret.
-            let what = if error.is_eof() { "is cut short" } else { "is not as Terraform prints it" };
-            let site = file.at(Some(Mark { line: error.line(), column: error.column() }).filter(|mark| mark.line > 0));
+            let what = if error.is_eof() {
+                "is cut short"
+            } else {
+                "is not as Terraform prints it"
+            };
+            let site = file.at(Some(Mark {
+                line: error.line(),
+                column: error.column(),
+            })
+            .filter(|mark| mark.line > 0));
             findings.add(
                 &UNREADABLE,
                 site,
@@ -50,9 +58,19 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
             );
             has_user_data = true;
         } else if let Some(text) = resource.manifest().filter(|text| text.contains(NODE_CLASS)) {
-            has_user_data |= manifest::check(&place.with(text).to_yaml(), context, findings).has_user_data;
-        } else if let Some(encoded) = resource.text("user_data").filter(|_| resource.kind == LAUNCH_TEMPLATE) {
-            check_template(resource, groups.using(resource), &place.with(encoded.to_owned()), context, findings);
+            has_user_data |=
+                manifest::check(&place.with(text).to_yaml(), context, findings).has_user_data;
+        } else if let Some(encoded) = resource
+            .text("user_data")
+            .filter(|_| resource.kind == LAUNCH_TEMPLATE)
+        {
+            check_template(
+                resource,
+                groups.using(resource),
+                &place.with(encoded.to_owned()),
+                context,
+                findings,
+            );
             has_user_data = true;
         }
     }
@@ -61,10 +79,16 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
         let fix = "give its types with --instance-type, or lint the state after the apply";
         let place = file.derived(&group.address, String::new());
         let added = findings.add(&INSTANCE_TYPE_UNKNOWN, place.whole(), message, fix);
-        added.into_note("no user data was checked against the group's `instance_types` and `ami_type`");
+        added.into_note(
+            "no user data was checked against the group's `instance_types` and `ami_type`",
+        );
     }
     if !has_user_data {
-        manifest::note_no_user_data(file, "the plan has no launch template or EC2NodeClass with user data", findings);
+        manifest::note_no_user_data(
+            file,
+            "the plan has no launch template or EC2NodeClass with user data",
+            findings,
+        );
     }
 }
 
@@ -76,18 +100,38 @@ fn check_template(
     findings: &mut Findings,
 ) {
     let mut families = groups.iter().filter_map(|group| group.text("ami_type"));
-    if let Some(family) = families.find(|family| !family.starts_with("AL2023") && *family != "CUSTOM") {
+    if let Some(family) =
+        families.find(|family| !family.starts_with("AL2023") && *family != "CUSTOM")
+    {
         let decoded = decode_base64(encoded.bytes()).unwrap_or_default();
-        return report_other_family(family, &String::from_utf8_lossy(&decoded), encoded.whole(), findings);
+        return report_other_family(
+            family,
+            &String::from_utf8_lossy(&decoded),
+            encoded.whole(),
+            findings,
+        );
     }
-    let of_groups = groups.iter().filter_map(|group| group.change.after["instance_types"].as_array()).flatten();
+    let of_groups = groups
+        .iter()
+        .filter_map(|group| group.change.after["instance_types"].as_array())
+        .flatten();
     let queues = resource.change.after["network_interfaces"][0]["ena_queue_count"].as_u64();
     let types = NamedTypes {
-        queues: queues.and_then(|queues| queues.try_into().ok()).filter(|queues| *queues > 0),
-        ..NamedTypes::of(of_groups.filter_map(Json::as_str).chain(resource.text("instance_type")))
+        queues: queues
+            .and_then(|queues| queues.try_into().ok())
+            .filter(|queues| *queues > 0),
+        ..NamedTypes::of(
+            of_groups
+                .filter_map(Json::as_str)
+                .chain(resource.text("instance_type")),
+        )
     };
     let names_an_ami = resource.text("image_id").is_some() || resource.is_unknown("/image_id");
     // With an AMI of its own, a group may be of any system.
-    let template = Template { types, names_an_ami, is_for_nodes: !groups.is_empty() && !names_an_ami };
+    let template = Template {
+        types,
+        names_an_ami,
+        is_for_nodes: !groups.is_empty() && !names_an_ami,
+    };
     template.check_encoded(encoded, "decoded", context, findings);
 }

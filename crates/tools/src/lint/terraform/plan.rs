@@ -58,32 +58,60 @@ pub struct Change {
 
 /// The manifests in a plan, as one file.
 pub fn manifests(plan: &str) -> String {
-    let (resources, _) = serde_json::from_str(plan).map(resources).unwrap_or_default();
-    resources.iter().filter_map(Resource::manifest).collect::<Vec<_>>().join("\n---\n")
+    let (resources, _) = serde_json::from_str(plan)
+        .map(resources)
+        .unwrap_or_default();
+    resources
+        .iter()
+        .filter_map(Resource::manifest)
+        .collect::<Vec<_>>()
+        .join("\n---\n")
 }
 
-pub fn resources(Shown { mut resource_changes, values, configuration }: Shown) -> (Vec<Resource>, Json) {
+pub fn resources(
+    Shown {
+        mut resource_changes,
+        values,
+        configuration,
+    }: Shown,
+) -> (Vec<Resource>, Json) {
     let mut modules: Vec<_> = values.into_iter().map(|state| state.root_module).collect();
-    while let Some(Module { resources, child_modules, address }) = modules.pop() {
+    while let Some(Module {
+        resources,
+        child_modules,
+        address,
+    }) = modules.pop()
+    {
         for mut resource in resources {
             resource.change.after = resource.values.take().unwrap_or_default();
-            resource_changes.push(Resource { module_address: address.clone(), ..resource });
+            resource_changes.push(Resource {
+                module_address: address.clone(),
+                ..resource
+            });
         }
         modules.extend(child_modules.into_iter().rev());
     }
-    resource_changes.retain(|resource| resource.mode.as_deref() != Some("data") && !resource.change.after.is_null());
+    resource_changes.retain(|resource| {
+        resource.mode.as_deref() != Some("data") && !resource.change.after.is_null()
+    });
     (resource_changes, configuration)
 }
 
 impl Resource {
     pub fn text(&self, attribute: &str) -> Option<&str> {
-        self.change.after[attribute].as_str().filter(|text| !text.is_empty())
+        self.change.after[attribute]
+            .as_str()
+            .filter(|text| !text.is_empty())
     }
 
     /// Also where what holds the value is unknown as a whole.
     pub fn is_unknown(&self, pointer: &str) -> bool {
-        let ends = pointer.match_indices('/').map(|(end, _)| end).chain([pointer.len()]);
-        ends.filter_map(|end| self.change.after_unknown.pointer(&pointer[..end])).any(|flag| flag == true)
+        let ends = pointer
+            .match_indices('/')
+            .map(|(end, _)| end)
+            .chain([pointer.len()]);
+        ends.filter_map(|end| self.change.after_unknown.pointer(&pointer[..end]))
+            .any(|flag| flag == true)
     }
 
     pub fn manifest(&self) -> Option<String> {
@@ -99,7 +127,9 @@ impl Resource {
             LAUNCH_TEMPLATE => self.is_unknown("/user_data"),
             "kubectl_manifest" => self.is_unknown("/yaml_body"),
             "kubernetes_manifest" => {
-                self.change.after["manifest"]["kind"].as_str().is_none_or(|kind| kind == NODE_CLASS)
+                self.change.after["manifest"]["kind"]
+                    .as_str()
+                    .is_none_or(|kind| kind == NODE_CLASS)
                     && self.is_unknown("/manifest/spec/userData")
             }
             _ => false,

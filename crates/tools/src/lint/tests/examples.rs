@@ -13,18 +13,40 @@ struct Example {
     misses: Vec<u8>,
 }
 
-fn pair(rule: &'static DiagnosticRule, fires: impl Into<Vec<u8>>, misses: impl Into<Vec<u8>>) -> Example {
-    Example { rule, fires: fires.into(), misses: misses.into() }
+fn pair(
+    rule: &'static DiagnosticRule,
+    fires: impl Into<Vec<u8>>,
+    misses: impl Into<Vec<u8>>,
+) -> Example {
+    Example {
+        rule,
+        fires: fires.into(),
+        misses: misses.into(),
+    }
 }
 
 /// `valid` with its first `from` changed in two ways.
-fn edits(rule: &'static DiagnosticRule, valid: &str, from: &str, fires: &str, misses: &str) -> Example {
+fn edits(
+    rule: &'static DiagnosticRule,
+    valid: &str,
+    from: &str,
+    fires: &str,
+    misses: &str,
+) -> Example {
     assert!(valid.contains(from), "{from}");
-    pair(rule, valid.replacen(from, fires, 1), valid.replacen(from, misses, 1))
+    pair(
+        rule,
+        valid.replacen(from, fires, 1),
+        valid.replacen(from, misses, 1),
+    )
 }
 
 fn specs(rule: &'static DiagnosticRule, fires: &str, misses: &str) -> Example {
-    pair(rule, node_config(&indented(fires, 2)), node_config(&indented(misses, 2)))
+    pair(
+        rule,
+        node_config(&indented(fires, 2)),
+        node_config(&indented(misses, 2)),
+    )
 }
 
 fn flags(rule: &'static DiagnosticRule, fires: &str, misses: &str) -> Example {
@@ -42,14 +64,19 @@ fn parts(rule: &'static DiagnosticRule, fires: (&str, &str), misses: (&str, &str
 
 fn installing(parts: &[&str]) -> String {
     let parts = parts.iter().map(|body| ("application/node.eks.aws", *body));
-    mime(&parts.chain([(SCRIPT, "#!/bin/sh\n/opt/prejoin install --now")]).collect::<Vec<_>>())
+    mime(
+        &parts
+            .chain([(SCRIPT, "#!/bin/sh\n/opt/prejoin install --now")])
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn on_instance_type(name: &str) -> String {
     let block = format!(
         "{HEAD}metadata: {{annotations: {{prejoin/config: 'interfaces: [{{match: {{driver: ena}}, xps: {{cpus: 0}}}}]'}}}}"
     );
-    eksctl(&block) + &format!("    instanceType: {name}\n    preBootstrapCommands: [/opt/prejoin install]\n")
+    eksctl(&block)
+        + &format!("    instanceType: {name}\n    preBootstrapCommands: [/opt/prejoin install]\n")
 }
 
 #[rustfmt::skip]
@@ -234,17 +261,35 @@ fn of_scripts() -> Vec<Example> {
 }
 
 fn all() -> Vec<Example> {
-    [of_files, of_mime, of_node_configs, of_values, of_prejoin, of_scripts].into_iter().flat_map(|of| of()).collect()
+    [
+        of_files,
+        of_mime,
+        of_node_configs,
+        of_values,
+        of_prejoin,
+        of_scripts,
+    ]
+    .into_iter()
+    .flat_map(|of| of())
+    .collect()
 }
 
 pub fn inputs() -> Vec<Vec<u8>> {
     let broken = fixes::all().into_iter().map(|fix| fix.broken.into_bytes());
-    all().into_iter().flat_map(|example| [example.fires, example.misses]).chain(broken).collect()
+    all()
+        .into_iter()
+        .flat_map(|example| [example.fires, example.misses])
+        .chain(broken)
+        .collect()
 }
 
 #[test]
 fn every_rule_has_an_example() {
-    let shown: Vec<_> = all().iter().map(|one| one.rule).chain(fixes::all().iter().map(|fix| fix.rule)).collect();
+    let shown: Vec<_> = all()
+        .iter()
+        .map(|one| one.rule)
+        .chain(fixes::all().iter().map(|fix| fix.rule))
+        .collect();
     for rule in ALL {
         assert!(shown.contains(&rule), "{}", rule.name);
     }
@@ -254,8 +299,15 @@ fn every_rule_has_an_example() {
 fn each_rule_fires_first_on_its_example() {
     for Example { rule, fires, .. } in all() {
         let findings = lint(&fires);
-        let first = findings.first().map(|found| (found.rule, found.finding.severity));
-        assert_eq!(first, Some((rule.name, rule.severity)), "{}\n{findings:#?}", fires.escape_ascii());
+        let first = findings
+            .first()
+            .map(|found| (found.rule, found.finding.severity));
+        assert_eq!(
+            first,
+            Some((rule.name, rule.severity)),
+            "{}\n{findings:#?}",
+            fires.escape_ascii()
+        );
     }
 }
 

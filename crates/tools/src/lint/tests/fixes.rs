@@ -16,8 +16,20 @@ pub struct Fix {
     near_miss: String,
 }
 
-fn fix(rule: &'static DiagnosticRule, broken: String, words: &'static str, fixed: String, near_miss: String) -> Fix {
-    Fix { rule, broken, words, fixed, near_miss }
+fn fix(
+    rule: &'static DiagnosticRule,
+    broken: String,
+    words: &'static str,
+    fixed: String,
+    near_miss: String,
+) -> Fix {
+    Fix {
+        rule,
+        broken,
+        words,
+        fixed,
+        near_miss,
+    }
 }
 
 pub fn kubelet(settings: &str) -> String {
@@ -26,7 +38,12 @@ pub fn kubelet(settings: &str) -> String {
 
 /// With the cluster in a part before them.
 fn parts(node_configs: &[&str]) -> String {
-    mime(&node_configs.iter().map(|text| ("application/node.eks.aws", *text)).collect::<Vec<_>>())
+    mime(
+        &node_configs
+            .iter()
+            .map(|text| ("application/node.eks.aws", *text))
+            .collect::<Vec<_>>(),
+    )
 }
 
 pub fn settings(settings: &str) -> String {
@@ -42,8 +59,11 @@ fn custom(user_data: &str) -> String {
 }
 
 fn commands(list: &[&str]) -> String {
-    let entries = list.iter().map(|command| format!("      - |\n{}", indented(command, 8)));
-    "kind: ClusterConfig\nnodeGroups:\n  - preBootstrapCommands:\n".to_owned() + &entries.collect::<String>()
+    let entries = list
+        .iter()
+        .map(|command| format!("      - |\n{}", indented(command, 8)));
+    "kind: ClusterConfig\nnodeGroups:\n  - preBootstrapCommands:\n".to_owned()
+        + &entries.collect::<String>()
 }
 
 pub fn drop_in(end_word: &str, text: &str) -> String {
@@ -54,17 +74,24 @@ fn installer_1(policy: &str) -> String {
     let released = String::from_utf8(read("tests/frozen-output/mime-https")).unwrap();
     let (_, script) = released.split_once("#!/bin/bash\n").unwrap();
     let (script, _) = script.split_once("\n--//--").unwrap();
-    script.replace("policy=block", &format!("policy={policy}")).replace("0123456789abcdef", &"a".repeat(16))
+    script
+        .replace("policy=block", &format!("policy={policy}"))
+        .replace("0123456789abcdef", &"a".repeat(16))
 }
 
 fn installer(policy: &str) -> String {
     let checksum = format!("x86_64={}", "a".repeat(64)).parse().unwrap();
-    let installer = Installer::new("https://example.com/prejoin".parse().unwrap(), &[checksum]).unwrap();
+    let installer =
+        Installer::new("https://example.com/prejoin".parse().unwrap(), &[checksum]).unwrap();
     installer.script(&prejoin_core::config::Config::parse(&format!("onFailure: {policy}")).unwrap())
 }
 
 fn with_policy(policy: &str, commands: &str) -> String {
-    script(commands).replacen("spec:\n", &format!("spec:\n  prejoin: {{onFailure: {policy}}}\n"), 1)
+    script(commands).replacen(
+        "spec:\n",
+        &format!("spec:\n  prejoin: {{onFailure: {policy}}}\n"),
+        1,
+    )
 }
 
 #[rustfmt::skip]
@@ -173,38 +200,75 @@ fn of_scripts() -> Vec<Fix> {
 }
 
 pub fn all() -> Vec<Fix> {
-    [of_kubelet, of_launchers, of_scripts].into_iter().flat_map(|of| of()).collect()
+    [of_kubelet, of_launchers, of_scripts]
+        .into_iter()
+        .flat_map(|of| of())
+        .collect()
 }
 
 #[test]
 fn each_input_gives_one_alarm_whose_fix_ends_it() {
-    for Fix { rule, broken, words, fixed, .. } in all() {
+    for Fix {
+        rule,
+        broken,
+        words,
+        fixed,
+        ..
+    } in all()
+    {
         let findings = lint(&broken);
-        assert!(alarms(&findings) == [rule.name] && findings[0].finding.fix.contains(words), "{broken}\n{findings:#?}");
-        assert!(alarms(&lint(&fixed)).is_empty(), "{fixed}\n{:#?}", lint(&fixed));
+        assert!(
+            alarms(&findings) == [rule.name] && findings[0].finding.fix.contains(words),
+            "{broken}\n{findings:#?}"
+        );
+        assert!(
+            alarms(&lint(&fixed)).is_empty(),
+            "{fixed}\n{:#?}",
+            lint(&fixed)
+        );
     }
 }
 
 #[test]
 fn a_near_miss_raises_no_alarm() {
     for Fix { near_miss, .. } in all() {
-        assert!(alarms(&lint(&near_miss)).is_empty(), "{near_miss}\n{:#?}", lint(&near_miss));
+        assert!(
+            alarms(&lint(&near_miss)).is_empty(),
+            "{near_miss}\n{:#?}",
+            lint(&near_miss)
+        );
     }
 }
 
 #[test]
 fn what_depends_on_the_release_is_a_warning() {
     let severity = |text: &str| lint(settings(text))[0].finding.severity;
-    assert_eq!(severity("flags: [--pod-infra-container-image=a]"), Severity::Warning);
+    assert_eq!(
+        severity("flags: [--pod-infra-container-image=a]"),
+        Severity::Warning
+    );
     assert_eq!(severity("flags: [--iptables-drop-bit=15]"), Severity::Error);
-    assert_eq!(severity("config: {shutdownGracePeriod: 20s}"), Severity::Warning);
-    assert_eq!(severity("config: {shutdownGracePeriodCriticalPods: 60s}"), Severity::Warning);
-    assert_eq!(severity("config: {shutdownGracePeriodCriticalPods: 5m}"), Severity::Error);
+    assert_eq!(
+        severity("config: {shutdownGracePeriod: 20s}"),
+        Severity::Warning
+    );
+    assert_eq!(
+        severity("config: {shutdownGracePeriodCriticalPods: 60s}"),
+        Severity::Warning
+    );
+    assert_eq!(
+        severity("config: {shutdownGracePeriodCriticalPods: 5m}"),
+        Severity::Error
+    );
 }
 
 #[test]
 fn a_finding_in_a_written_node_config_has_the_files_own_line() {
     let text = node_class("", &script(&drop_in("E", &kubelet("flags: [--max-pod=9]"))));
-    let line = text.lines().position(|line| line.contains("--max-pod=9")).unwrap() + 1;
+    let line = text
+        .lines()
+        .position(|line| line.contains("--max-pod=9"))
+        .unwrap()
+        + 1;
     assert_eq!(lint(&text)[0].finding.mark.unwrap().line, line);
 }

@@ -17,7 +17,9 @@ fn a_secret_on_the_line_of_a_finding_is_not_shown() {
     let inputs = [
         script(&format!("/etc/eks/bootstrap.sh a --token {SECRET}")),
         script(&format!("KEY={SECRET} nodeadm init # {SECRET}")),
-        script(&format!("echo HTTPS_PROXY=http://me:{SECRET}@p >>/etc/environment")),
+        script(&format!(
+            "echo HTTPS_PROXY=http://me:{SECRET}@p >>/etc/environment"
+        )),
         script(&format!("mount -o pass={SECRET} //a /var/lib/containerd")),
         script(&format!("ip link set ens5 mtu $(get {SECRET})")),
         mime(&[("text/x-shellscript", &format!("login {SECRET}"))]),
@@ -25,18 +27,29 @@ fn a_secret_on_the_line_of_a_finding_is_not_shown() {
         node_config(&format!("  password: {SECRET}")),
         node_config(&format!("  instance: {{environment: {{TOKEN: {SECRET}}}}}")),
         node_config(&format!("  instance: \"{SECRET}")),
-        node_config(&format!("  kubelet: {{flags: ['--node-labels=a={SECRET}!', '{SECRET}', '$(a {SECRET})']}}")),
-        node_config(&format!("  kubelet: {{flags: ['--fail-swap-on {SECRET}', '--token={SECRET}', '--v={SECRET}']}}")),
-        node_config(&format!("  kubelet: {{config: {{hairpinMode: {SECRET}, kubeReserved: {{cpu: {SECRET}}}}}}}")),
+        node_config(&format!(
+            "  kubelet: {{flags: ['--node-labels=a={SECRET}!', '{SECRET}', '$(a {SECRET})']}}"
+        )),
+        node_config(&format!(
+            "  kubelet: {{flags: ['--fail-swap-on {SECRET}', '--token={SECRET}', '--v={SECRET}']}}"
+        )),
+        node_config(&format!(
+            "  kubelet: {{config: {{hairpinMode: {SECRET}, kubeReserved: {{cpu: {SECRET}}}}}}}"
+        )),
         script(&format!("export KUBELET_EXTRA_ARGS=--token={SECRET}")),
         node_config(&format!("  containerd: {{config: 'password = {SECRET}'}}")),
         node_config("").replace("https://", &format!("http://me:{SECRET}@")),
         node_config("").replace("172.20.0.0/16", SECRET),
-        format!(r#"{{"kind":"NodeConfig","a":"{SECRET}","apiVersion":"node.eks.aws/v1alpha1","b":"{SECRET}"}}"#),
+        format!(
+            r#"{{"kind":"NodeConfig","a":"{SECRET}","apiVersion":"node.eks.aws/v1alpha1","b":"{SECRET}"}}"#
+        ),
     ];
     for input in inputs {
         let report = serde_json::to_string(&lint(&input)).unwrap();
-        assert!(report != "[]" && !report.contains(SECRET), "{input}\n{report}");
+        assert!(
+            report != "[]" && !report.contains(SECRET),
+            "{input}\n{report}"
+        );
     }
 }
 

@@ -34,7 +34,12 @@ pub fn check(settings: &Settings<'_>, findings: &mut Findings) {
 }
 
 fn report(setting: &Setting<'_>, problem: &str, fix: &str, findings: &mut Findings) {
-    findings.add(&KUBELET_CLASH, setting.value.site, format!("{} {problem}", setting.label), fix);
+    findings.add(
+        &KUBELET_CLASH,
+        setting.value.site,
+        format!("{} {problem}", setting.label),
+        fix,
+    );
 }
 
 /// nodeadm sets both.
@@ -47,40 +52,77 @@ fn is_word(setting: &Setting<'_>, word: &str) -> bool {
 }
 
 fn gate(settings: &Settings<'_>, name: &str, default: bool) -> Option<bool> {
-    settings.entry("featureGates", name).map_or(Some(default), |value| syntax::boolean(value.text.as_deref()?))
+    settings
+        .entry("featureGates", name)
+        .map_or(Some(default), |value| {
+            syntax::boolean(value.text.as_deref()?)
+        })
 }
 
 fn reserved_cpus(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
-    let cpus = settings.get("reservedSystemCPUs").filter(|cpus| !is_word(cpus, ""))?;
+    let cpus = settings
+        .get("reservedSystemCPUs")
+        .filter(|cpus| !is_word(cpus, ""))?;
     let cgroups = ["systemReservedCgroup", "kubeReservedCgroup"];
-    let set: Vec<_> = cgroups.into_iter().filter(|key| has_cgroup(settings, key) == Some(true)).collect();
+    let set: Vec<_> = cgroups
+        .into_iter()
+        .filter(|key| has_cgroup(settings, key) == Some(true))
+        .collect();
     if set.is_empty() {
         return None;
     }
-    let flags: Vec<_> = set.iter().filter_map(|key| settings.get(key)).filter(|cgroup| cgroup.is_flag).collect();
+    let flags: Vec<_> = set
+        .iter()
+        .filter_map(|key| settings.get(key))
+        .filter(|cgroup| cgroup.is_flag)
+        .collect();
     let mut fix = if flags.is_empty() {
         EMPTY_CGROUPS.to_owned()
     } else {
-        format!("remove {}, and {EMPTY_CGROUPS}", list(flags.iter().map(|flag| &flag.label)))
+        format!(
+            "remove {}, and {EMPTY_CGROUPS}",
+            list(flags.iter().map(|flag| &flag.label))
+        )
     };
     // kubelet cannot enforce a reservation that has no cgroup.
     if let Some(enforced) = settings.get("enforceNodeAllocatable") {
-        let levels: Vec<_> =
-            enforced.items.iter().filter(|level| level.contains("-reserved")).map(|level| quoted(level)).collect();
+        let levels: Vec<_> = enforced
+            .items
+            .iter()
+            .filter(|level| level.contains("-reserved"))
+            .map(|level| quoted(level))
+            .collect();
         if !levels.is_empty() {
-            fix = format!("{fix}; also take {} out of {}", list(levels), enforced.label);
+            fix = format!(
+                "{fix}; also take {} out of {}",
+                list(levels),
+                enforced.label
+            );
         }
     }
-    let whose = if set.iter().all(|key| settings.get(key).is_none()) { ", which nodeadm sets" } else { "" };
-    report(cpus, &format!("cannot be used with `{}`{whose}", set.join("` or `")), &fix, findings);
+    let whose = if set.iter().all(|key| settings.get(key).is_none()) {
+        ", which nodeadm sets"
+    } else {
+        ""
+    };
+    report(
+        cpus,
+        &format!("cannot be used with `{}`{whose}", set.join("` or `")),
+        &fix,
+        findings,
+    );
     Some(())
 }
 
 fn static_cpu_policy(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
-    let policy = settings.get("cpuManagerPolicy").filter(|policy| is_word(policy, "static"))?;
+    let policy = settings
+        .get("cpuManagerPolicy")
+        .filter(|policy| is_word(policy, "static"))?;
 
     // nodeadm reserves some, until a flag replaces its whole map.
-    let has_nodeadms = settings.get("kubeReserved").is_none_or(|reserved| !reserved.is_flag);
+    let has_nodeadms = settings
+        .get("kubeReserved")
+        .is_none_or(|reserved| !reserved.is_flag);
     let names_cpus = settings.read("reservedSystemCPUs", false, |text| Some(!text.is_empty()))?;
     let fix = "add some to what is reserved for kubelet, as in `--kube-reserved=cpu=100m`";
     if !names_cpus
@@ -93,15 +135,27 @@ fn static_cpu_policy(settings: &Settings<'_>, findings: &mut Findings) -> Option
 }
 
 fn reserves_cpu(settings: &Settings<'_>, key: &str, default: bool) -> Option<bool> {
-    let Some(cpu) = settings.entry(key, "cpu") else { return Some(default) };
+    let Some(cpu) = settings.entry(key, "cpu") else {
+        return Some(default);
+    };
     Some(syntax::quantity(cpu.text.as_deref()?)? > 0.0)
 }
 
 fn static_memory_policy(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
-    let policy = settings.get("memoryManagerPolicy").filter(|policy| is_word(policy, "Static"))?;
+    let policy = settings
+        .get("memoryManagerPolicy")
+        .filter(|policy| is_word(policy, "Static"))?;
     let fix = "set `reservedMemory` to the sum of the memory in `kubeReserved`, `systemReserved` and `evictionHard`";
-    if settings.get("reservedMemory").is_none_or(|reserved| reserved.items.is_empty()) {
-        report(policy, "is `Static`, and `reservedMemory` is not set", fix, findings);
+    if settings
+        .get("reservedMemory")
+        .is_none_or(|reserved| reserved.items.is_empty())
+    {
+        report(
+            policy,
+            "is `Static`, and `reservedMemory` is not set",
+            fix,
+            findings,
+        );
     }
     Some(())
 }
@@ -123,9 +177,11 @@ fn image_thresholds(settings: &Settings<'_>, findings: &mut Findings) -> Option<
             format!("is {low}, which is not below the high threshold's default of {high}"),
             format!("also set `{HIGH}`, to more than {low}"),
         ),
-        (Some(given), Some(other)) => {
-            (given, format!("is {low}, which is not below {}", other.label), format!("make it less than {high}"))
-        }
+        (Some(given), Some(other)) => (
+            given,
+            format!("is {low}, which is not below {}", other.label),
+            format!("make it less than {high}"),
+        ),
     };
     report(setting, &problem, &fix, findings);
     Some(())
@@ -140,8 +196,15 @@ fn image_ages(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let most = settings.read("imageMaximumGCAge", 0.0, syntax::seconds)?;
     let least = settings.read("imageMinimumGCAge", DEFAULT_LEAST, syntax::seconds)?;
     // In the config, zero stands for the default.
-    let is_default = least == 0.0 && settings.get("imageMinimumGCAge").is_some_and(|least| !least.is_flag);
-    let least = if is_default { DEFAULT_LEAST } else { least.max(0.0) };
+    let is_default = least == 0.0
+        && settings
+            .get("imageMinimumGCAge")
+            .is_some_and(|least| !least.is_flag);
+    let least = if is_default {
+        DEFAULT_LEAST
+    } else {
+        least.max(0.0)
+    };
     if most != 0.0 && most <= least {
         report(
             settings.get("imageMaximumGCAge")?,
@@ -158,7 +221,12 @@ fn image_pulls(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let at_once: i32 = settings.read("maxParallelImagePulls", 1, |text| text.parse().ok())?;
     let setting = settings.get("serializeImagePulls")?;
     if is_serial && at_once > 1 {
-        report(setting, "is true, and `maxParallelImagePulls` is above 1", "remove one of the two", findings);
+        report(
+            setting,
+            "is true, and `maxParallelImagePulls` is above 1",
+            "remove one of the two",
+            findings,
+        );
     }
     Some(())
 }
@@ -166,12 +234,19 @@ fn image_pulls(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
 fn soft_evictions(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     let soft = settings.get("evictionSoft")?;
     // A flag hides the config's grace periods.
-    let periods = settings.get("evictionSoftGracePeriod").map_or("`evictionSoftGracePeriod`", |given| &given.label);
+    let periods = settings
+        .get("evictionSoftGracePeriod")
+        .map_or("`evictionSoftGracePeriod`", |given| &given.label);
     for (signal, value) in &soft.entries {
         let is_off = matches!(value.text.as_deref(), Some("0%" | "100%"));
         if !is_off && settings.entry("evictionSoftGracePeriod", signal).is_none() {
             let message = format!("{} in {} has no grace period", quoted(signal), soft.label);
-            findings.add(&KUBELET_CLASH, value.site, message, format!("give it one in {periods}, such as `1m`"));
+            findings.add(
+                &KUBELET_CLASH,
+                value.site,
+                message,
+                format!("give it one in {periods}, such as `1m`"),
+            );
         }
     }
     Some(())
@@ -181,7 +256,9 @@ fn soft_evictions(settings: &Settings<'_>, findings: &mut Findings) -> Option<()
 fn shutdown(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const ALL: &str = "shutdownGracePeriod";
     const CRITICAL: &str = "shutdownGracePeriodCriticalPods";
-    let by_priority = settings.get("shutdownGracePeriodByPodPriority").filter(|list| !list.items.is_empty());
+    let by_priority = settings
+        .get("shutdownGracePeriodByPodPriority")
+        .filter(|list| !list.items.is_empty());
     let [clashes_before, clashes_since] = [(0.0, 0.0), (150.0, 30.0)].map(|(all, critical)| {
         let all = settings.read(ALL, all, syntax::seconds)?;
         let critical = settings.read(CRITICAL, critical, syntax::seconds)?;
@@ -189,7 +266,10 @@ fn shutdown(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     });
     let clashes_before = clashes_before?;
     let clashes_since = clashes_since?;
-    for setting in [ALL, CRITICAL].into_iter().filter_map(|key| settings.get(key)) {
+    for setting in [ALL, CRITICAL]
+        .into_iter()
+        .filter_map(|key| settings.get(key))
+    {
         let seconds = syntax::seconds(setting.value.text.as_deref()?)?;
         if seconds != 0.0 && seconds < 1.0 {
             values::report(setting, "give it `0s`, or a second or more", findings);
@@ -210,7 +290,8 @@ fn shutdown(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     };
     let added = findings.add(&KUBELET_CLASH, setting.value.site, message, fix);
     if !clashes_before {
-        let effect = "from Kubernetes 1.34 on, nodeadm's defaults are 150s and 30s, and kubelet then exits";
+        let effect =
+            "from Kubernetes 1.34 on, nodeadm's defaults are 150s and 30s, and kubelet then exits";
         added.into_warning(effect);
     } else if !clashes_since {
         added.into_warning("before Kubernetes 1.34 both default to zero, and kubelet then exits");
@@ -228,32 +309,67 @@ fn enforcement(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
         "none",
     ];
     let given = settings.get("enforceNodeAllocatable");
-    let levels = given.map_or(vec!["pods"], |given| given.items.iter().map(String::as_str).collect());
-    if settings.read("cgroupsPerQOS", true, syntax::boolean) == Some(false) && levels.iter().any(|l| *l != "none") {
+    let levels = given.map_or(vec!["pods"], |given| {
+        given.items.iter().map(String::as_str).collect()
+    });
+    if settings.read("cgroupsPerQOS", true, syntax::boolean) == Some(false)
+        && levels.iter().any(|l| *l != "none")
+    {
         let problem = "is false, and `enforceNodeAllocatable` needs those cgroups";
-        report(settings.get("cgroupsPerQOS")?, problem, "remove it, or set `enforceNodeAllocatable: [none]`", findings);
+        report(
+            settings.get("cgroupsPerQOS")?,
+            problem,
+            "remove it, or set `enforceNodeAllocatable: [none]`",
+            findings,
+        );
     }
     let given = given?;
     if let Some(unknown) = levels.iter().find(|level| !LEVELS.contains(level)) {
         let message = format!("kubelet knows no {} in {}", quoted(unknown), given.label);
-        findings.add(&KUBELET_VALUE, given.value.site, message, values::one_of(unknown, &LEVELS));
+        findings.add(
+            &KUBELET_VALUE,
+            given.value.site,
+            message,
+            values::one_of(unknown, &LEVELS),
+        );
     }
 
     if let Some(twice) = LEVELS.into_iter().find(|level| count(&levels, level) > 1) {
-        report(given, &format!("has `{twice}` twice"), "keep one of the two", findings);
+        report(
+            given,
+            &format!("has `{twice}` twice"),
+            "keep one of the two",
+            findings,
+        );
     } else if count(&levels, "none") == 1 && levels.len() > 1 {
-        report(given, "has `none` beside other entries", "remove `none`", findings);
+        report(
+            given,
+            "has `none` beside other entries",
+            "remove `none`",
+            findings,
+        );
     }
-    for (level, key) in [("system-reserved", "systemReservedCgroup"), ("kube-reserved", "kubeReservedCgroup")] {
+    for (level, key) in [
+        ("system-reserved", "systemReservedCgroup"),
+        ("kube-reserved", "kubeReservedCgroup"),
+    ] {
         if count(&levels, level) > 0 && has_cgroup(settings, key) == Some(false) {
-            report(given, &format!("has `{level}`, and `{key}` is empty"), &format!("remove `{level}`"), findings);
+            report(
+                given,
+                &format!("has `{level}`, and `{key}` is empty"),
+                &format!("remove `{level}`"),
+                findings,
+            );
         }
     }
     Some(())
 }
 
 fn count(levels: &[&str], start: &str) -> usize {
-    levels.iter().filter(|level| level.starts_with(start)).count()
+    levels
+        .iter()
+        .filter(|level| level.starts_with(start))
+        .count()
 }
 
 fn quota_period(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
@@ -264,7 +380,12 @@ fn quota_period(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> 
         values::report(period, "give it a time from `1ms` to `1s`", findings);
     } else if (seconds - 0.1).abs() > 1e-10 && !gate(settings, GATE, false)? {
         let fix = format!("set `{GATE}: true` in `spec.kubelet.config.featureGates`");
-        report(period, "is not 100ms, and that needs a feature gate", &fix, findings);
+        report(
+            period,
+            "is not 100ms, and that needs a feature gate",
+            &fix,
+            findings,
+        );
     }
     Some(())
 }
@@ -272,8 +393,14 @@ fn quota_period(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> 
 fn serving_certificate(settings: &Settings<'_>, findings: &mut Findings) -> Option<()> {
     const GATE: &str = "RotateKubeletServerCertificate";
     if !gate(settings, GATE, true)? && settings.read("serverTLSBootstrap", true, syntax::boolean)? {
-        let message = format!("`{GATE}` is off, and `serverTLSBootstrap`, which nodeadm turns on, needs it");
-        findings.add(&KUBELET_CLASH, settings.entry("featureGates", GATE)?.site, message, "remove that feature gate");
+        let message =
+            format!("`{GATE}` is off, and `serverTLSBootstrap`, which nodeadm turns on, needs it");
+        findings.add(
+            &KUBELET_CLASH,
+            settings.entry("featureGates", GATE)?.site,
+            message,
+            "remove that feature gate",
+        );
     }
     Some(())
 }

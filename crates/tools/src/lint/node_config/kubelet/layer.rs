@@ -25,15 +25,33 @@ impl<'a> Layer<'a> {
     pub fn of(config: &'a NodeConfig<'a>) -> Self {
         let NodeConfig { source, root, .. } = config;
         let flags = root.items_at("spec.kubelet.flags");
-        Self { source, author: Author::User, config: root.get("spec.kubelet.config"), flags, group_taints: None }
+        Self {
+            source,
+            author: Author::User,
+            config: root.get("spec.kubelet.config"),
+            flags,
+            group_taints: None,
+        }
     }
 
     pub fn of_node_class(source: &'a SourceText, class: &'a YamlNode) -> Self {
-        Self { source, author: Author::Karpenter, config: class.get("spec.kubelet"), flags: &[], group_taints: None }
+        Self {
+            source,
+            author: Author::Karpenter,
+            config: class.get("spec.kubelet"),
+            flags: &[],
+            group_taints: None,
+        }
     }
 
     pub fn of_node_group(source: &'a SourceText, group: &'a YamlNode) -> Self {
         let config = group.get("kubeletExtraConfig");
-        Self { source, author: Author::Eksctl, config, flags: &[], group_taints: group.get("taints") }
+        Self {
+            source,
+            author: Author::Eksctl,
+            config,
+            flags: &[],
+            group_taints: group.get("taints"),
+        }
     }
 }

@@ -30,7 +30,11 @@ pub enum Registration<'a> {
 }
 
 /// `layers` are in the order of nodeadm's merge. `is_whole` says that the node has these and no others.
-pub fn check<'a>(layers: &[Layer<'a>], is_whole: bool, findings: &mut Findings) -> Registration<'a> {
+pub fn check<'a>(
+    layers: &[Layer<'a>],
+    is_whole: bool,
+    findings: &mut Findings,
+) -> Registration<'a> {
     let CommandLine { flags, is_partial } = CommandLine::parse(layers, findings);
     labels::check(&flags, findings);
     let taints = taints::check(layers, &flags, findings);
@@ -49,7 +53,14 @@ pub fn check<'a>(layers: &[Layer<'a>], is_whole: bool, findings: &mut Findings) 
 
 /// Whether a variable may give a setting that a clash depends on. That of `--node-labels=a=$A` cannot.
 fn has_unknown_setting(layer: &Layer<'_>) -> bool {
-    let texts = layer.flags.iter().chain(layer.config).map(YamlNode::as_str).filter(|text| text.contains(STAND_IN));
+    let texts = layer
+        .flags
+        .iter()
+        .chain(layer.config)
+        .map(YamlNode::as_str)
+        .filter(|text| text.contains(STAND_IN));
     let mut names = texts.filter_map(|entry| entry.split(['=', ' ']).next());
-    names.any(|name| name.contains(STAND_IN) || settings::TABLE.iter().any(|(_, flag, _)| *flag == name))
+    names.any(|name| {
+        name.contains(STAND_IN) || settings::TABLE.iter().any(|(_, flag, _)| *flag == name)
+    })
 }

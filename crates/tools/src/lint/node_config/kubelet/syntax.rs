@@ -7,7 +7,9 @@ pub fn integer(text: &str) -> Option<i64> {
     let (sign, unsigned) = split_sign(text);
     let lower = unsigned.to_ascii_lowercase();
     let prefixes = [("0x", 16), ("0b", 2), ("0o", 8), ("0", 8)];
-    let by_prefix = prefixes.into_iter().find_map(|(prefix, radix)| Some((lower.strip_prefix(prefix)?, radix)));
+    let by_prefix = prefixes
+        .into_iter()
+        .find_map(|(prefix, radix)| Some((lower.strip_prefix(prefix)?, radix)));
     let (digits, radix) = by_prefix.filter(|_| lower != "0").unwrap_or((&lower, 10));
     let has_stray_sign = digits.contains(['+', '-']);
     if has_stray_sign || lower.split('_').any(str::is_empty) {
@@ -51,10 +53,14 @@ pub fn seconds(text: &str) -> Option<f64> {
 
 /// The number in a `resource.Quantity`, without its unit: only its sign is ever needed.
 pub fn quantity(text: &str) -> Option<f64> {
-    const UNITS: [&str; 16] = ["", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+    const UNITS: [&str; 16] = [
+        "", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei",
+    ];
     let (sign, unsigned) = split_sign(text);
     let (number, unit) = split_number(unsigned);
-    let is_exponent = unit.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i32>().is_ok());
+    let is_exponent = unit
+        .strip_prefix(['e', 'E'])
+        .is_some_and(|power| power.parse::<i32>().is_ok());
     let is_valid = !text.is_empty() && (UNITS.contains(&unit) || is_exponent);
     format!("{sign}0{number}").parse().ok().filter(|_| is_valid)
 }
@@ -74,7 +80,9 @@ pub fn is_cpu_list(text: &str) -> bool {
 /// The key of a label or a taint.
 pub fn is_qualified_name(key: &str) -> bool {
     match key.split_once('/') {
-        Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_simple_name(name),
+        Some((prefix, name)) => {
+            prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_simple_name(name)
+        }
         None => is_simple_name(key),
     }
 }
@@ -91,7 +99,9 @@ fn is_simple_name(name: &str) -> bool {
     name.len() <= 63
         && !name.is_empty()
         && name.trim_matches(['-', '_', '.']) == name
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 fn split_sign(text: &str) -> (&str, &str) {
