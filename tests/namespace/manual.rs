@@ -82,21 +82,33 @@ fn as_a_reader(script: &str) -> Run {
     std::thread::scope(|scope| scope.spawn(on_a_fresh_node).join().unwrap())
 }
 
-/// There is no systemd here, and so that is the only reason for which a command may fail.
+/// There is no systemd, hardware or IMDS here, and those are the only reasons for which a command may fail.
 fn assert_succeeds(line: &str) {
     let line = line
         .replace("FILE…", "FILE")
         .replace("FILE", "config.yaml")
         .replace("/mnt/image", "/run/image");
-    let line = line.replace("HEX", &"0".repeat(64));
+    let mut line = line
+        .replace("HEX", &"0".repeat(64))
+        .replace("--duration 1m", "--duration 1s")
+        .replace("--duration 10s", "--duration 1s");
+    // The node's config is for a veth, and a type has ENA.
+    if line.contains("--instance-type") {
+        line = line.replace("config.yaml", "prejoin.yaml");
+    }
     // A veth takes the frames that its peer's program transmits only if it has GRO on.
     let run = as_a_reader(&format!(
         "cp '{CHECKOUT}/tests/config-sources/terraform.txt' user-data.txt
         ip netns exec vpc ethtool -K far gro on >/dev/null
-        {line} <user-data.txt"
+        mkdir -p /etc/bash_completion.d
+        {{ {line}; }} <user-data.txt"
     ));
     if line.contains("install --now") {
         run.exits(1).says("--now needs a running systemd");
+    } else if line.trim() == "prejoin probe" {
+        run.exits(1).says("no interface here has hardware");
+    } else if line.contains("imds://") {
+        assert_eq!(run.exits(0).stdout, "refused\n");
     } else {
         assert_eq!(run.code, Some(0), "{line}\n{}{}", run.stdout, run.stderr);
     }
@@ -248,7 +260,7 @@ fn every_script_and_test_that_is_named_exists() {
             && word == word.to_lowercase()
         {
             sh(&format!(
-                "grep -rqE '(fn|def) {word}\\(' '{CHECKOUT}/src' '{CHECKOUT}/tests'"
+                "grep -rqE '(fn|def) {word}\\(' '{CHECKOUT}/src' '{CHECKOUT}/crates' '{CHECKOUT}/tests'"
             ));
             tests += 1;
         }
