@@ -15,7 +15,7 @@ use super::originals::{follow_links, is_away};
 use super::restore::{Restored, pending_changes, pending_drop_ins, restore};
 use crate::kernel::check_privilege;
 use crate::pods::{read_network, start_or_stop_plugin};
-use crate::state::{Lock, Originals};
+use crate::state::{Lock, Originals, PinnedPrograms};
 
 /// What there is to put back, found once so that consent covers just what is then done.
 pub struct Revert {
@@ -53,6 +53,7 @@ impl Revert {
 
     pub fn prepare(host: &dyn Host) -> Result<Self> {
         host.state().check_replaceable::<Active>()?;
+        host.state().find::<PinnedPrograms>()?;
         let mut all: Originals = host.state().read()?;
         follow_links(host, &mut all, &host.links_where(&|_| true)?);
         let namespace = host.platform().namespace;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use prejoin_core::file::replace_file;
 use prejoin_core::finding::{Explain, Finding, warning_of};
-use prejoin_core::model::{GateResult, Link, Reason};
+use prejoin_core::model::{GateResult, Link, PodNetwork, Reason};
 
 use super::hooks::HookStarter;
 use super::metrics;
@@ -45,6 +45,12 @@ impl Reporter {
         };
         let mut trouble = Vec::from_iter(warning_of(state.replace(&history)));
 
+        // The daemon has the whole of this record anew, a moment later.
+        if let Err(damaged) = state.find::<PodNetwork>() {
+            trouble.push(damaged.into_warning());
+            trouble.extend(warning_of(state.remove::<PodNetwork>()));
+        }
+
         let lock = state.try_lock();
         let links = links_to_report(repairer);
         let report = report_on(machine, &links, repairer.has_served);
@@ -63,8 +69,8 @@ impl Reporter {
             trouble.extend(warning_of(hand_over(state, &report)));
         }
         let is_unreadable = report.readiness.reason == Some(Reason::StateUnreadable);
-        if !is_unreadable {
-            trouble.extend(warning_of(state.replace(&report.pod_network)));
+        if let Some(network) = &report.pod_network {
+            trouble.extend(warning_of(state.replace(network)));
         }
         let awaits_pods = matches!(
             report.readiness.reason,

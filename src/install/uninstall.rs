@@ -110,18 +110,20 @@ fn stop_units(systemd: Systemd) -> Result<()> {
 /// For an uninstall that leaves the interfaces as they are. With no plugin, aws-node's next start gives pods 9001,
 /// and with no daemon, networkd would then lower the interfaces under them.
 fn unpin_if_told(state: &State) -> Result<Option<Finding>> {
-    let Some(mtu) = state.read::<PluginRecord>()?.told else {
+    // If it is not known, leaving the interfaces to networkd is what cuts off no pod.
+    if state
+        .read::<PluginRecord>()
+        .is_ok_and(|record| record.told.is_none())
+    {
         return Ok(None);
-    };
+    }
     for file in state.network_files(&indexes_of(&Kernel::open()?.links()?)) {
         if file.pinned_mtu.is_some() {
             state.pin_mtu(&file.name, None)?;
         }
     }
     Ok(Some(Finding::warning(
-        format!(
-            "aws-node has MTU {mtu} only until its next start, and then fails if an XDP program is attached"
-        ),
+        "aws-node has prejoin's MTU only until its next start, and then fails if an XDP program is attached",
         "reboot or replace the node; `uninstall --revert` also takes prejoin's program off",
     )))
 }

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use prejoin_core::finding::Result;
 use prejoin_core::model::{AwsNode, CniMtus};
 use serde::Deserialize;
 
@@ -25,15 +24,15 @@ struct OciProcess {
 }
 
 /// `recorded` is what the daemon last found.
-pub fn find_aws_node(state: &State, recorded: Option<&AwsNode>) -> Result<Option<AwsNode>> {
-    let of_plugin = state.read::<PluginRecord>()?.aws_node;
+pub fn find_aws_node(state: &State, recorded: Option<&AwsNode>) -> Option<AwsNode> {
+    let of_plugin = state.read::<PluginRecord>().unwrap_or_default().aws_node;
     let logs = paths_matching(LOGS);
     let logs: Vec<_> = logs
         .iter()
         .filter_map(|log| Some((log, container_of(log)?)))
         .collect();
     if logs.is_empty() {
-        return Ok(of_plugin);
+        return of_plugin;
     }
     // Only root can follow the links.
     let Some((age, container)) = logs
@@ -41,10 +40,10 @@ pub fn find_aws_node(state: &State, recorded: Option<&AwsNode>) -> Result<Option
         .filter_map(|(log, container)| Some((age_of(log)?, *container)))
         .min()
     else {
-        return Ok(recorded.cloned().or(of_plugin));
+        return recorded.cloned().or(of_plugin);
     };
     if age > since_boot() {
-        return Ok(of_plugin);
+        return of_plugin;
     }
     let mut seen_earlier = recorded
         .into_iter()
@@ -55,12 +54,12 @@ pub fn find_aws_node(state: &State, recorded: Option<&AwsNode>) -> Result<Option
     let has_plugin_spoken_since =
         age_of(state.path(PluginRecord::FILE)).is_some_and(|of_record| of_record < age);
     if mtus.is_none() && of_plugin.is_some() && has_plugin_spoken_since {
-        return Ok(of_plugin);
+        return of_plugin;
     }
-    Ok(Some(AwsNode {
+    Some(AwsNode {
         container: container.to_owned(),
         mtus,
-    }))
+    })
 }
 
 /// `None` for a container whose name only starts like aws-node's, as that of aws-node-termination-handler does.

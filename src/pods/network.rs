@@ -29,7 +29,8 @@ pub fn read_network(
     is_managed: &dyn Fn(&Link) -> bool,
 ) -> Result<PodNetwork> {
     // The daemon's, for `status` and the plugin: only `CAP_NET_ADMIN` can look into a pod's namespace.
-    let recorded: PodNetwork = state.read()?;
+    // It only adds to what is read here. The report says so if it cannot be read.
+    let recorded: PodNetwork = state.read().unwrap_or_default();
     let routes = kernel.default_routes()?;
     // A kernel without policy routing has no other table, and refuses to list rules.
     let has_one_table = routes.iter().all(DefaultRoute::is_in_main_table);
@@ -38,7 +39,7 @@ pub fn read_network(
     } else {
         kernel.tables_for_other_sources()?
     };
-    let aws_node = find_aws_node(state, recorded.aws_node.as_ref())?;
+    let aws_node = find_aws_node(state, recorded.aws_node.as_ref());
     let mut network = PodNetwork {
         aws_node,
         ..PodNetwork::default()

@@ -13,7 +13,7 @@ use super::store::{Lock, State};
 impl State {
     /// Fails where [`Self::commit`] is sure to.
     pub fn check_commit(&self) -> Result<()> {
-        self.find::<HookTexts>()?;
+        self.check_replaceable::<HookTexts>()?;
         self.check_replaceable::<Active>()
     }
 
@@ -21,7 +21,8 @@ impl State {
     pub fn commit(&self, _: &Lock, active: &Active, config: &Config) -> Result<()> {
         let config = SavedConfig(config.clone());
         if !active.link_hooks.is_empty() {
-            let mut earlier = self.hook_texts()?;
+            // Text that is damaged is lost to the config in force in any case.
+            let mut earlier = self.hook_texts().unwrap_or_default();
             earlier.retain(|earlier| LinkHook::all_of(&earlier.0) != active.link_hooks);
             self.replace(&HookTexts {
                 config: config.clone(),
@@ -45,15 +46,19 @@ impl State {
 
     /// That config with its hooks.
     pub fn with_hooks(&self, active: &Active) -> Result<Config> {
-        let mut configs = self.hook_texts()?.into_iter().map(|saved| saved.0);
-        configs
-            .find(|config| LinkHook::all_of(config) == active.link_hooks)
-            .ok_or_else(|| {
-                Finding::error(
-                    "the saved hooks do not belong to the active config",
-                    "run `prejoin apply`",
-                )
-            })
+        let mut texts = self.hook_texts()?.into_iter();
+        let Some(SavedConfig(saved)) =
+            texts.find(|saved| LinkHook::all_of(&saved.0) == active.link_hooks)
+        else {
+            return Err(Finding::error(
+                "the saved hooks do not belong to the active config",
+                "run `prejoin apply`",
+            ));
+        };
+        // The rest of it may be from a commit that failed.
+        let mut config = active.config.0.clone();
+        config.hooks = saved.hooks;
+        Ok(config)
     }
 
     fn hook_texts(&self) -> Result<Vec<SavedConfig>> {

@@ -15,11 +15,12 @@ use super::store::{PRIVATE, PUBLIC, Record};
 use crate::system::is_running;
 
 macro_rules! records {
-    ($($record:ty: $file:literal, $version:literal, $mode:ident;)+) => {$(
+    ($($record:ty: $file:literal, $version:literal, $mode:ident $(, $fix:literal)?;)+) => {$(
         impl Record for $record {
             const FILE: &str = $file;
             const VERSION: u32 = $version;
             const MODE: u32 = $mode;
+            $(const FIX_IF_DAMAGED: &str = $fix;)?
         }
     )+};
 }
@@ -27,19 +28,22 @@ macro_rules! records {
 records! {
     Active: "active.json", 1, PUBLIC;
     HookTexts: "link-hooks.json", 1, PRIVATE;
-    Originals: "originals.json", 1, PUBLIC;
+    Originals: "originals.json", 1, PUBLIC,
+        "reboot the node, which clears it; or remove the file, after which `prejoin revert` puts nothing back";
     Proofs: "proofs.json", 1, PUBLIC;
     WithoutFrags: "without-frags.json", 1, PUBLIC;
-    PinnedPrograms: "programs.json", 1, PUBLIC;
+    PinnedPrograms: "programs.json", 1, PUBLIC,
+        "reboot the node; or remove the file and /sys/fs/bpf/prejoin, which detaches the program and drops its maps, \
+         and run `prejoin apply`";
     HookRuns: "link-hook-runs.json", 1, PUBLIC;
-    GateReport: "gate.json", 1, PUBLIC;
+    GateReport: "gate.json", 1, PUBLIC, "run `prejoin gate`, or reboot the node";
     GateConfig: "gate-config.json", 1, PRIVATE;
     LinksReport: "links.json", 1, PUBLIC;
     RepairHistory: "daemon.json", 1, PUBLIC;
     PodNetwork: "pods.json", 1, PUBLIC;
-    PluginRecord: "nri.json", 1, PUBLIC;
+    PluginRecord: "nri.json", 1, PUBLIC, "remove the file, and run `systemctl try-restart prejoin-nri`";
     ToPublish: "publish.json", 1, PUBLIC;
-    DoneOnce: "once.json", 1, PUBLIC;
+    DoneOnce: "once.json", 1, PUBLIC, "restore the file, or remove it to have every `once` hook run again";
 }
 
 /// The config in force with its `eachLink` hooks, whose text may have secrets.

@@ -6,7 +6,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use prejoin_core::deadline::Deadline;
@@ -34,6 +34,8 @@ pub trait Record: Serialize + DeserializeOwned {
     const FILE: &str;
     const VERSION: u32;
     const MODE: u32;
+    const FIX_IF_DAMAGED: &str =
+        "reboot the node, which clears it; or remove the file, and run `prejoin apply`";
 }
 
 #[derive(Clone, Debug)]
@@ -85,7 +87,7 @@ impl State {
         };
         serde_json::from_slice(&bytes)
             .map(Some)
-            .map_err(|cause| self.damaged(T::FILE, &cause))
+            .map_err(|cause| self.damaged::<T>(&cause))
     }
 
     pub fn read<T: Record + Default>(&self) -> Result<T> {
@@ -225,16 +227,9 @@ impl State {
         }
     }
 
-    fn damaged(&self, file: &str, cause: &serde_json::Error) -> Finding {
-        let fix = if self.dir == Path::new(LASTING_DIR) {
-            "restore the file, or remove it to have every `once` hook run again"
-        } else {
-            "reboot the node, which clears it; or remove the file, and run `prejoin apply`"
-        };
-        Finding::error(
-            format!("{} is damaged: {cause}", self.path(file).display()),
-            fix,
-        )
+    fn damaged<T: Record>(&self, cause: &serde_json::Error) -> Finding {
+        let message = format!("{} is damaged: {cause}", self.path(T::FILE).display());
+        Finding::error(message, T::FIX_IF_DAMAGED)
     }
 }
 

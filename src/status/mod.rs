@@ -6,7 +6,7 @@ mod links;
 
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, Result, Severity, add_new, any_error};
-use prejoin_core::model::{CniStatus, GateReport, Link, NodeReport, Readiness, Reason};
+use prejoin_core::model::{CniStatus, GateReport, Link, NodeReport, PodNetwork, Readiness, Reason};
 use prejoin_core::plan::{Active, GateRun, HookRuns, NodeFacts, Plan};
 use prejoin_core::source::Loaded;
 
@@ -100,6 +100,7 @@ fn report(
             ..InForce::default()
         }),
     };
+    let has_read_pods = planned.is_ok();
     let InForce {
         plan,
         cni,
@@ -176,7 +177,7 @@ fn report(
         held,
         daemon_running: is_running(history.pid, "daemon"),
         cni: cni_status,
-        pod_network: cni.network,
+        pod_network: has_read_pods.then_some(cni.network),
         links,
         drop_ins: shown.drop_ins.clone(),
         gate: gate.as_ref().map(|GateRun { report, .. }| GateReport {
@@ -193,6 +194,7 @@ impl Records {
         let active = or_empty(state.find(), &mut unreadable);
         let gate = or_empty(state.last_gate(), &mut unreadable);
         let history = or_empty(state.read(), &mut unreadable);
+        unreadable.extend(state.find::<PodNetwork>().err());
         let of_links = state.link_records();
         unreadable.extend(of_links.errors());
         Self {

@@ -234,7 +234,7 @@ fn an_uninstall_leaves_no_drop_in_to_lower_the_interfaces_under_later_pods() {
     Containerd::accept(&listen()).create_aws_node();
     prejoin("uninstall")
         .exits(0)
-        .says("aws-node has MTU 3498 only until its next start");
+        .says("aws-node has prejoin's MTU only until its next start");
     assert_eq!(link("ens5")["mtu"], 3498);
     assert_eq!(sh("find /run/systemd/network -name '*.conf'"), "");
 }

@@ -209,19 +209,23 @@ fn a_record_that_cannot_be_read_is_never_ready_and_nothing_is_deleted_for_it() {
                 .says("Refused: nothing was changed");
             assert_eq!(link("ens5")["mtu"], 3498);
         }
+        if ["originals.json", "programs.json"].contains(&name) {
+            prejoin("revert").exits(1).says(name);
+            assert_eq!(link("ens5")["mtu"], 3498);
+        }
 
         sh("ip link set ens5 mtu 1400");
         let _daemon = daemon::start();
-        // Without these it cannot tell what is wanted, or what the pods have.
-        let is_repaired = !["active.json", "pods.json", "nri.json"].contains(&name);
+        // Without the first it cannot tell what is wanted, and the owner of the second could not revert.
+        let is_repaired = name != "active.json" && (name, text) != ("originals.json", NEWER);
         assert_eq!(
             link("ens5")["mtu"],
             if is_repaired { 3498 } else { 1400 },
             "{name}: {text}"
         );
         daemon::wait_for_log(name);
-        // The daemon has the whole of its own record anew.
-        let is_written_anew = name == "daemon.json" && text != NEWER;
+        // The daemon has the whole of its own records anew.
+        let is_written_anew = ["daemon.json", "pods.json"].contains(&name) && text != NEWER;
         assert_eq!(is_as_spoilt(name, text), !is_written_anew, "{name}: {text}");
         daemon::wait_for_metric(&format!("prejoin_ready {}", u8::from(is_written_anew)));
     });
@@ -239,7 +243,7 @@ fn a_record_that_no_report_rests_on_fails_only_the_work_that_needs_it() {
         |name, text| {
             assert_ready();
             match name {
-                "link-hooks.json" => drop(
+                "link-hooks.json" if text == NEWER => drop(
                     with_config("apply", config(3000))
                         .exits(1)
                         .says(name)
@@ -279,4 +283,17 @@ fn a_running_program_keeps_its_maps_when_the_record_of_it_is_lost() {
         ),
         (3498.into(), program, true)
     );
+}
+
+#[test]
+fn an_apply_writes_damaged_hook_text_anew_and_a_damaged_record_does_not_stop_an_uninstall() {
+    enter_tuned();
+    write("/run/prejoin/link-hooks.json", "{");
+    with_config("apply", config(3498)).exits(0);
+    assert!(read("/run/prejoin/link-hooks.json").contains("eachLink"));
+
+    prejoin("install").exits(0);
+    write("/run/prejoin/nri.json", "{");
+    prejoin("uninstall").exits(0);
+    assert!(!fs::exists("/usr/local/bin/prejoin").unwrap());
 }

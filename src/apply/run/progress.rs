@@ -83,10 +83,11 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// A record that cannot be read stays as it is. That is no reason to leave a link untuned on a node that runs.
+    /// A damaged record stays as it is, and `revert` refuses it. That is no reason to leave a link untuned on a node
+    /// that runs. A newer one is, since its owner would revert without this link.
     pub fn save_originals(&self, of_this_run: &Originals) -> Result<()> {
         if self.records.originals.is_err() {
-            return Ok(());
+            return self.host.state().check_replaceable::<Originals>();
         }
         self.host.state().replace(&self.earlier.and(of_this_run))
     }

@@ -22,6 +22,10 @@ impl Run<'_> {
                 self.must(self.host.load_probe(&task(link, mode)))?;
             }
         }
+        // What is pinned is not known, and no link has a step for a program.
+        if self.records.programs.is_err() {
+            return Ok(());
+        }
         for WantedProgram {
             rule,
             program,

@@ -57,8 +57,9 @@ pub struct NodeReport {
     pub daemon_running: bool,
     /// Only where the config needs a lower MTU of the CNI, or aws-node has run.
     pub cni: Option<CniStatus>,
+    /// `None` if it could not be read.
     #[serde(skip)]
-    pub pod_network: PodNetwork,
+    pub pod_network: Option<PodNetwork>,
     pub links: Vec<LinkStatus>,
     /// Those that are missing or out of date, or that networkd has yet to read.
     pub drop_ins: Vec<DropIn>,
