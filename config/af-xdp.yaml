@@ -1,6 +1,5 @@
 # For an AF_XDP application that busy-polls queue 0 and takes UDP port 9000. The kernel keeps the other queues.
 onFailure: taint
-publish: true
 interfaces:
   - match: {driver: ena}
     xdp: native

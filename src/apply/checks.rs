@@ -79,6 +79,9 @@ fn fix(link: &Link, check: Check, seen: &Observation) -> &'static str {
         (Observation::Occupied(_), _) => {
             "check before that program is attached; if it is a rule's `program`, add `prove` to that rule"
         }
+        (Observation::Noisy(_), _) => {
+            "stop what floods the interface with ARP or neighbour discovery, and run it again"
+        }
         (Observation::EffectMissing, Check::Tx | Check::Redirect) => {
             driver::of(&link.driver).fix_for_lost_frames
         }

@@ -37,7 +37,7 @@ pub use self::primary::Primary;
 pub use self::probe::{not_attached, probe_link};
 pub use self::program::changed_objects;
 pub use self::reload::reload_and_wait;
-pub use self::restarts::excusing_restarts;
+pub use self::restarts::noting_restarts;
 pub use self::restore::Restored;
 pub use self::revert::{Revert, revert};
 pub use self::tune::{apply_by_hand, tune};

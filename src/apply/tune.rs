@@ -1,9 +1,9 @@
 //! Puts a config in force, for `apply` and for the gate.
 
 use prejoin_core::deadline::Deadline;
-use prejoin_core::finding::{Finding, Result, any_error};
+use prejoin_core::finding::{Finding, Result, Severity, any_error};
 use prejoin_core::model::Applied;
-use prejoin_core::plan::{Active, Disruption, LinkHook, Plan};
+use prejoin_core::plan::{Active, Disruption, LinkHook, Plan, hook_has_not_succeeded};
 use prejoin_core::source::Loaded;
 
 use super::consent::{Consent, NotBegun};
@@ -29,6 +29,15 @@ pub fn apply_by_hand(
         applied
             .findings
             .extend(loaded.save().err().map(Finding::from));
+    }
+    if applied.succeeded()
+        && let Ok(gate) = machine.state.last_gate()
+    {
+        for name in wanted.to_active().hooks_without_success(gate.as_ref()) {
+            applied
+                .findings
+                .push(hook_has_not_succeeded(name, Severity::Warning));
+        }
     }
     applied.findings.extend_from_slice(&loaded.warnings);
     Ok(applied)

@@ -15,14 +15,16 @@ use rustix::io::Errno;
 
 use super::errors::root_cause;
 use super::orders::{DROP, Orders, REDIRECT, SOLICITATION_SIZE, TO_SOCKET, TX};
+use super::requests::Requests;
 use super::socket::Socket;
 use super::solicit::Asker;
 use crate::kernel::Kernel;
 
 const TRIES: u32 = 3;
-/// More than all the requests that prejoin and the kernel can have outstanding, so that only requests which the probe
-/// sent can have drawn this many replies.
+/// The most replies that the probe acts on in one check.
 const ROUND_TRIPS: u32 = 16;
+/// For frames that are lost, and for replies to requests from before the count began.
+const SLACK: u32 = 4;
 const PATIENCE: Duration = Duration::from_millis(300);
 /// A reply that the probe has seen is in the network stack long before this.
 const TIME_TO_LEAK: Duration = Duration::from_millis(30);
@@ -88,36 +90,72 @@ impl Controls {
     fn run(&self, kernel: &Kernel, link: &Link, neighbour: IpAddr, check: Check) -> Checked {
         let asker = Asker::new(kernel, link, neighbour)?;
         match check {
-            Check::Pass | Check::Drop => self.drop_a_reply(&asker),
-            Check::Tx => self.send_replies_back(&asker, TX),
-            Check::Redirect => self.send_replies_back(&asker, REDIRECT),
+            Check::Pass | Check::Drop => self.drop_a_reply(kernel, link, neighbour),
+            Check::Tx => self.send_replies_back(&asker, link, TX),
+            Check::Redirect => self.send_replies_back(&asker, link, REDIRECT),
             Check::AfXdp | Check::ZeroCopy => {
                 self.read_a_reply(kernel, &asker, link, check == Check::ZeroCopy)
             }
         }
     }
 
-    fn drop_a_reply(&self, asker: &Asker) -> Checked {
+    fn drop_a_reply(&self, kernel: &Kernel, link: &Link, neighbour: IpAddr) -> Checked {
         self.order(DROP, ROUND_TRIPS)?;
-        // What arrived before the order proves nothing.
-        while asker.is_answered_within(POLL_INTERVAL)? {}
-        Ok(match self.draw(asker, 1)? {
-            0 => Observation::Silent(asker.neighbour),
-            _ if asker.is_answered_within(TIME_TO_LEAK)? => Observation::EffectMissing,
-            _ => Observation::EffectSeen,
+        // With a socket from after the order, since what arrived before it proves nothing.
+        std::thread::sleep(POLL_INTERVAL);
+        let asker = Asker::new(kernel, link, neighbour)?;
+        if !self.draw_a_reply(&asker)? {
+            return Ok(Observation::Silent(neighbour));
+        }
+        Ok(if !asker.is_answered_within(TIME_TO_LEAK)? {
+            Observation::EffectSeen
+        } else if self.read()?.acted >= ROUND_TRIPS {
+            Observation::Noisy(neighbour)
+        } else {
+            Observation::EffectMissing
         })
     }
 
     /// The probe turns each reply into a new request, so a reply to that shows that the frame has left.
-    fn send_replies_back(&self, asker: &Asker, action: u32) -> Checked {
+    fn send_replies_back(&self, asker: &Asker, link: &Link, action: u32) -> Checked {
+        let mut requests = Requests::like_those_of(asker, link)?;
         self.order(action, ROUND_TRIPS)?;
-        Ok(match self.draw(asker, ROUND_TRIPS)? {
-            0 => Observation::Silent(asker.neighbour),
-            1..ROUND_TRIPS => Observation::EffectMissing,
-            // The last request's reply must not be taken for one of the next check's.
-            _ => asker
-                .is_answered_within(PATIENCE)
-                .map(|_| Observation::EffectSeen)?,
+        let at_start = self.read()?.replies;
+        // The replies are read first, so that the request of each is counted too.
+        let mut to_the_probe = || {
+            let replies = self.read().map_or(0, |now| now.replies - at_start);
+            replies.saturating_sub(requests.so_far())
+        };
+
+        let started = Instant::now();
+        let enough = ROUND_TRIPS - SLACK;
+        let mut most = 0;
+        for _ in 0..TRIES {
+            asker.send()?;
+            while most < enough && wait(PATIENCE, || to_the_probe() > most) {
+                most += 1;
+            }
+            if most == enough {
+                break;
+            }
+        }
+        if most < enough {
+            let has_acted = self.read()?.acted > 0;
+            return Ok(if has_acted {
+                Observation::EffectMissing
+            } else {
+                Observation::Silent(asker.neighbour)
+            });
+        }
+
+        // Replies to the probe end with its budget. Those that no one asked for go on.
+        let goes_on = wait(TIME_TO_LEAK.max(2 * started.elapsed()), || {
+            to_the_probe() > ROUND_TRIPS + SLACK
+        });
+        Ok(if goes_on {
+            Observation::Noisy(asker.neighbour)
+        } else {
+            Observation::EffectSeen
         })
     }
 
@@ -182,21 +220,15 @@ impl Controls {
         })
     }
 
-    /// Asks until the probe has acted on `wanted` replies, and gives the number that it has acted on.
-    fn draw(&self, asker: &Asker, wanted: u32) -> Result<u32, Box<dyn Error>> {
-        let mut acted = 0;
+    /// Asks until the probe has acted on a reply, and says whether it has.
+    fn draw_a_reply(&self, asker: &Asker) -> Result<bool, Box<dyn Error>> {
         for _ in 0..TRIES {
             asker.send()?;
-            while acted < wanted
-                && wait(PATIENCE, || self.read().is_ok_and(|now| now.acted > acted))
-            {
-                acted = self.read()?.acted;
-            }
-            if acted >= wanted {
-                break;
+            if wait(PATIENCE, || self.read().is_ok_and(|now| now.acted > 0)) {
+                return Ok(true);
             }
         }
-        Ok(acted)
+        Ok(false)
     }
 
     fn order(&self, reply_action: u32, budget: u32) -> Result<(), Box<dyn Error>> {

@@ -11,6 +11,7 @@ mod object;
 mod orders;
 pub mod pins;
 mod probe;
+mod requests;
 mod socket;
 mod solicit;
 mod syscall;

@@ -75,7 +75,7 @@ impl Asker {
         sender: Ipv4Addr,
         target: Ipv4Addr,
     ) -> Result<Self, Errno> {
-        let broadcast = arp_broadcast(link.id.index)?;
+        let broadcast = broadcast(link.id.index, libc::ETH_P_ARP)?;
         let socket = socket(
             AddressFamily::Packet,
             SockType::Datagram,
@@ -237,10 +237,10 @@ fn checksum(bytes: &[u8]) -> [u8; 2] {
     clippy::cast_possible_truncation,
     reason = "the constants and the size are small"
 )]
-fn arp_broadcast(index: u32) -> Result<LinkAddr, Errno> {
+pub fn broadcast(index: u32, protocol: i32) -> Result<LinkAddr, Errno> {
     let address = libc::sockaddr_ll {
         sll_family: libc::AF_PACKET as u16,
-        sll_protocol: (libc::ETH_P_ARP as u16).to_be(),
+        sll_protocol: (protocol.cast_unsigned() as u16).to_be(),
         sll_ifindex: index.cast_signed(),
         sll_hatype: 0,
         sll_pkttype: 0,

@@ -7,7 +7,6 @@ mod metrics;
 mod pass;
 mod policy;
 mod report;
-mod trouble;
 
 use std::io;
 use std::path::Path;
@@ -24,7 +23,7 @@ use self::pass::Repairer;
 use self::report::Reporter;
 use crate::apply::Machine;
 use crate::kernel::{KernelError, OsError, check_privilege};
-use crate::state::{OWED_PREFIX, Originals, PluginRecord, Proofs, Record};
+use crate::state::{OWED_PREFIX, Originals, PluginRecord, Proofs, Record, ToPublish};
 use crate::system::{refuse_huge_pages, since_boot, systemd};
 
 /// While the lock is someone else's, or udev has yet to name an interface.
@@ -51,6 +50,7 @@ async fn serve(machine: &Machine, mut reporter: Reporter, check_interval: Durati
     let mut notifications = Notifications::open(&machine.kernel, &machine.state)?;
     let mut check = every(check_interval);
     let mut heartbeat = every(systemd::heartbeat_interval().unwrap_or(check_interval));
+    let mut confirmation = every(ToPublish::CONFIRMED_EVERY);
     let mut checkup_due = checkup::due_in(&machine.state).map(|delay| Instant::now() + delay);
     let (reloaded, mut reloads) = mpsc::unbounded_channel();
     let mut repairer = Repairer::new(machine, reloaded);
@@ -76,6 +76,9 @@ async fn serve(machine: &Machine, mut reporter: Reporter, check_interval: Durati
                 repairer.policy.check_all(since_boot());
             }
             _ = heartbeat.tick() => systemd::notify_alive(),
+            _ = confirmation.tick() => if !reporter.confirm(&machine.state) {
+                report_due = report(&mut reporter, &repairer);
+            },
             () = sleep(RETRY_INTERVAL), if repairer.policy.has_work() => {}
             () = until(report_due) => report_due = report(&mut reporter, &repairer),
             () = until(checkup_due) => {

@@ -10,11 +10,11 @@ use prejoin_core::plan::Plan;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::policy::{Inspected, Policy};
-use super::trouble::Recurring;
 use crate::apply::{Machine, Mode, Pass, Wanted, forget_links, is_serving, reload_and_wait};
 use crate::kernel::Kernel;
 use crate::pods::under_config;
 use crate::state::{Lock, State};
+use crate::system::log::Recurring;
 use crate::system::{exists, log, networkd, since_boot, systemd};
 
 const TIME_TO_APPLY: Duration = Duration::from_secs(60);

@@ -1,23 +1,32 @@
 //! What the daemon does with the report: its records, the metrics, the Node, and the hooks that are due.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use prejoin_core::file::replace_file;
-use prejoin_core::finding::{Explain, Finding, warning_of};
-use prejoin_core::model::{GateResult, Link, PodNetwork, Reason};
+use prejoin_core::file::{check_replaceable, remove_file, replace_file};
+use prejoin_core::finding::{Finding, Result, warning_of};
+use prejoin_core::model::{GateResult, Link, NodeReport, PodNetwork, Readiness, Reason};
+use prejoin_core::plan::Audience;
 
 use super::hooks::HookStarter;
 use super::metrics;
 use super::pass::Repairer;
-use super::trouble::Recurring;
-use crate::publish::hand_over;
-use crate::state::{PUBLIC, RepairHistory};
+use crate::publish::{confirm, hand_over};
+use crate::state::{PUBLIC, RepairHistory, State};
 use crate::status::report_on;
+use crate::system::log::Recurring;
 use crate::system::{is_running, log, since_boot};
+
+/// For this long the Node is spared what is seen halfway through an `apply`, or while hooks run. Pods would be evicted
+/// for it.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(20);
 
 pub struct Reporter {
     metrics_file: PathBuf,
     hooks: HookStarter,
+    /// Whether the last report reached the publisher and the metrics.
+    is_recorded: bool,
+    unsettled_since: Option<Instant>,
     trouble: Recurring,
 }
 
@@ -26,8 +35,15 @@ impl Reporter {
         Self {
             metrics_file,
             hooks: HookStarter::default(),
+            is_recorded: false,
+            unsettled_since: None,
             trouble: Recurring::default(),
         }
+    }
+
+    /// Tells the publisher that the last report stands. If it cannot, a new report is due.
+    pub fn confirm(&self, state: &State) -> bool {
+        self.is_recorded && confirm(state)
     }
 
     /// Tuning matters more than telling of it, so a failure here is only logged. Says whether another report is due:
@@ -53,21 +69,9 @@ impl Reporter {
 
         let lock = state.try_lock();
         let links = links_to_report(repairer);
-        let report = report_on(machine, &links, repairer.has_served);
-        let text = metrics::text(
-            &report,
-            &history,
-            policy.active().is_some(),
-            repairer.last_check,
-        );
-        if let Err(error) = replace_file(&self.metrics_file, text.as_bytes(), PUBLIC) {
-            trouble.push(error.warning());
-        }
-        // Halfway through `apply`, the links match neither config. Pods must not be evicted for that.
-        let is_halfway = matches!(lock, Ok(None));
-        if !is_halfway {
-            trouble.extend(warning_of(hand_over(state, &report)));
-        }
+        let mut report = report_on(machine, &links, repairer.has_served, Audience::Anyone);
+        let is_unsettled = matches!(lock, Ok(None)) || report.awaits_only_hooks;
+        let handed_over = self.hand_over(state, &report, is_unsettled);
         let is_unreadable = report.readiness.reason == Some(Reason::StateUnreadable);
         if let Some(network) = &report.pod_network {
             trouble.extend(warning_of(state.replace(network)));
@@ -82,6 +86,19 @@ impl Reporter {
                 "see `prejoin status`",
             ));
         }
+        if handed_over.is_err() {
+            report.readiness = Readiness::not_watched();
+        }
+        let text = metrics::text(
+            &report,
+            &history,
+            policy.active().is_some(),
+            repairer.last_check,
+        );
+        let written = self.write_metrics(&text);
+        self.is_recorded = handed_over.is_ok() && written.is_ok();
+        trouble.extend(warning_of(handed_over));
+        trouble.extend(warning_of(written));
         self.trouble.tell(trouble);
 
         let is_gate_running = report.gate.is_some_and(|gate| {
@@ -96,7 +113,33 @@ impl Reporter {
                 .collect();
             log::findings(&self.hooks.start_due(state, lock, policy.active(), &settled));
         }
-        self.hooks.is_any_running() || is_halfway || is_gate_running || awaits_pods
+        self.hooks.is_any_running() || is_unsettled || is_gate_running || awaits_pods
+    }
+
+    fn hand_over(&mut self, state: &State, report: &NodeReport, is_unsettled: bool) -> Result<()> {
+        if !is_unsettled {
+            self.unsettled_since = None;
+        } else if self
+            .unsettled_since
+            .get_or_insert_with(Instant::now)
+            .elapsed()
+            < TIME_TO_SETTLE
+            && confirm(state)
+        {
+            return Ok(());
+        }
+        hand_over(state, report)
+    }
+
+    fn write_metrics(&self, text: &str) -> Result<()> {
+        if let Err(error) = replace_file(&self.metrics_file, text.as_bytes(), PUBLIC) {
+            // No metrics are better than old ones, and a full file system still lets a file go.
+            if check_replaceable(&self.metrics_file).is_ok() {
+                let _ = remove_file(&self.metrics_file);
+            }
+            return Err(error.into());
+        }
+        Ok(())
     }
 }
 

@@ -5,10 +5,11 @@
 
 use prejoin_core::finding::{Finding, Result, warning_of};
 use prejoin_core::model::{OnFailure, Publication};
+use prejoin_core::plan::Audience;
 use serde::Serialize;
 
 use crate::apply::Machine;
-use crate::publish::note_kubelets_start;
+use crate::publish::{has_kubeconfig, note_kubelets_start};
 use crate::state::{KUBELET_ENVIRONMENT, PRIVATE, State};
 use crate::status::status;
 use crate::system::{KUBELET, KubeletArguments, Systemd, TAINT};
@@ -25,11 +26,14 @@ pub fn add_flags(machine: &Machine, given: Option<&str>) -> Result<AddedFlags> {
     state.remove_plain(KUBELET_ENVIRONMENT)?;
     let has_failed = state.verdict() == Some(OnFailure::Taint);
     let mut added = AddedFlags::default();
-    let report = status(machine, None)?;
+    let report = status(machine, None, Audience::Anyone)?;
     if !has_failed && report.publish != Some(true) {
         return Ok(added);
     }
-    let arguments = given.map_or_else(KubeletArguments::read, KubeletArguments::new)?;
+    let arguments = match given.map_or_else(KubeletArguments::read, KubeletArguments::new) {
+        Err(_) if !has_failed && !has_kubeconfig() => return Ok(added),
+        read => read?,
+    };
     if report.publish == Some(true) {
         added
             .flags

@@ -22,7 +22,7 @@ pub use self::kubelet_flags::{AddedFlags, add_flags};
 use self::policy::{BootConfig, read_config, verdict_on_failure};
 use self::preconditions::{check_preconditions, nodeadm_config_has_failed};
 pub use self::release::{Released, release};
-use self::report::{earlier_failed_hooks, save_report};
+use self::report::{inherit_hooks, save_report};
 use self::unit_timeout::UnitTimeout;
 use crate::apply::{Consent, Machine, Mode, NotBegun, Primary, Wanted, tune};
 use crate::hooks::Hooks;
@@ -108,7 +108,7 @@ impl<'a> Gate<'a> {
                     .map(|hook| hook.name.clone()),
             );
         }
-        let report = GateReport {
+        let mut report = GateReport {
             result: GateResult::Unfinished,
             on_failure: config.on_failure,
             verdict,
@@ -120,9 +120,11 @@ impl<'a> Gate<'a> {
             hooks: Vec::new(),
             findings: Vec::new(),
             pid: std::process::id(),
-            earlier_failed_hooks: earlier_failed_hooks(state, &due_hooks),
+            earlier_failed_hooks: Vec::new(),
+            earlier_succeeded_hooks: Vec::new(),
             due_hooks,
         };
+        inherit_hooks(state, &mut report);
         // A gate that may yet be refused for want of consent must leave this boot's report alone.
         if consent.may_disturb(state) {
             save_report(state, &report)?;
@@ -146,16 +148,13 @@ impl<'a> Gate<'a> {
                 self.report.findings.extend_from_slice(&loaded.warnings);
                 return Some(loaded);
             }
-            Ok(None) => self.report.findings.push(LoadError::Nowhere.warning()),
+            Ok(None) => self.do_without_a_config(&LoadError::Nowhere),
             Err(
                 error @ LoadError::Misplaced {
                     is_in_node_config: false,
                     ..
                 },
-            ) => {
-                log::to_console([&error.warning()]);
-                self.report.findings.push(error.warning());
-            }
+            ) => self.do_without_a_config(&error),
             Err(error) => {
                 if error.is_users_fault() {
                     self.failure = GateResult::InvalidConfig;
@@ -164,6 +163,26 @@ impl<'a> Gate<'a> {
             }
         }
         None
+    }
+
+    /// The policy is then the one that was installed. Only under `join` is a node meant to run untuned.
+    fn do_without_a_config(&mut self, cause: &LoadError) {
+        let policy = self.report.on_failure;
+        if policy == OnFailure::Join {
+            log::to_console([&cause.warning()]);
+            self.report.findings.push(cause.warning());
+        } else {
+            let message = format!("{cause}; and prejoin was installed with --on-failure {policy}");
+            let fix = format!(
+                "{}; to leave this node's interfaces alone, give it `interfaces: []`",
+                cause.fix()
+            );
+            self.report.findings.push(Finding {
+                message,
+                fix,
+                ..cause.error()
+            });
+        }
     }
 
     fn prepare_node(&mut self, loaded: &Loaded, with_hooks: bool) -> Result<(), NotBegun> {
@@ -218,11 +237,11 @@ impl<'a> Gate<'a> {
         if self.is_blocked() {
             return Ok(());
         }
-        let has_restarted_queues =
-            hooks.run_for_each_link(&mut |hook, findings| self.record(hook, findings))?;
-        // A restart resets some settings, and the daemon starts too late to have them back before kubelet.
-        if has_restarted_queues {
-            self.tune(wanted)?;
+        match hooks.run_for_each_link(&mut |hook, findings| self.record(hook, findings)) {
+            // A restart resets some settings, and the daemon starts too late to have them back before kubelet.
+            Ok(true) => drop(self.tune(wanted)?),
+            Ok(false) => {}
+            Err(failure) => self.report.findings.push(failure),
         }
         if !self.is_blocked() {
             hooks.run(When::BeforeKubelet, &mut |hook, findings| {
@@ -237,10 +256,13 @@ impl<'a> Gate<'a> {
     }
 
     fn record(&mut self, hook: HookReport, findings: Vec<Finding>) {
+        let is_evidence = hook.when == When::BeforeKubelet;
         self.report.hooks.push(hook);
         add_new(&mut self.report.findings, findings);
-        // The last save says so if this cannot work.
-        let _ = save_report(&self.machine.state, &self.report);
+        // `eachLink` hooks have a record of their own. The last save says so if this cannot work.
+        if is_evidence {
+            let _ = save_report(&self.machine.state, &self.report);
+        }
     }
 
     fn give_up(&mut self, not_begun: NotBegun) {
@@ -266,6 +288,13 @@ impl<'a> Gate<'a> {
             state.set_verdict(OnFailure::Join)?;
         }
         if report.result != GateResult::NeedsConsent {
+            for name in &report.due_hooks {
+                if report.hooks.iter().all(|hook| hook.name != *name) {
+                    report
+                        .hooks
+                        .push(HookReport::skipped(name, When::BeforeKubelet));
+                }
+            }
             report
                 .findings
                 .extend(warning_of(save_report(state, &report)));

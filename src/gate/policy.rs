@@ -45,7 +45,7 @@ pub fn read_config(source: Option<&Source>) -> BootConfig {
             .on_failure
             .or_else(|| installed_policy(Path::new("/")))
             .unwrap_or(OnFailure::Join),
-        publish: stated.publish == Some(Flag(true)),
+        publish: stated.publish != Some(Flag(false)),
         timeout: Config::default().timeout(),
     }
 }

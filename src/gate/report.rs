@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use prejoin_core::finding::Result;
-use prejoin_core::model::{GateReport, HookName};
-use prejoin_core::plan::GateRun;
+use prejoin_core::model::GateReport;
 
 use crate::state::State;
 
@@ -17,15 +16,15 @@ pub fn save_report(state: &State, report: &GateReport) -> Result<()> {
     state.replace(&public)
 }
 
-/// The hooks that an earlier gate of this boot left failed. Where that cannot be read, none of `due` counts as done.
-pub fn earlier_failed_hooks(state: &State, due: &[HookName]) -> Vec<HookName> {
-    let Ok(earlier) = state.last_gate() else {
-        return due.to_vec();
+/// Gives a new report what an earlier gate of this boot knew of the hooks. If that cannot be read, none has succeeded.
+pub fn inherit_hooks(state: &State, report: &mut GateReport) {
+    let Ok(Some(earlier)) = state.last_gate() else {
+        return;
     };
-    let failed: BTreeSet<_> = earlier
-        .iter()
-        .flat_map(GateRun::failed_hooks)
-        .cloned()
-        .collect();
-    failed.into_iter().collect()
+    let failed: BTreeSet<_> = earlier.failed_hooks().cloned().collect();
+    report.earlier_failed_hooks = failed.into_iter().collect();
+    let not_due_again = earlier
+        .succeeded_hooks()
+        .filter(|hook| !report.due_hooks.contains(&hook.name));
+    report.earlier_succeeded_hooks = not_due_again.cloned().collect();
 }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, Result};
-use prejoin_core::model::{HookEvent, HookReport, Link, OnFailure, When};
+use prejoin_core::model::{HookEvent, HookName, HookReport, Link, OnFailure, When};
 use prejoin_core::plan::{Active, DueHooks};
 
+use super::environment::Environment;
 use super::runner::{Hooks, NO_OVERALL_LIMIT};
 use crate::apply::{Machine, Primary};
 use crate::kernel::check_privilege;
@@ -16,8 +17,18 @@ use crate::system::{log, since_boot};
 /// For the lock on the state. It bounds the wait further by itself.
 const TIME_TO_RECORD: Duration = Duration::from_secs(60);
 
+/// The hooks of one link, once they have ended.
+struct Ended<'a> {
+    /// As they left it.
+    link: Link,
+    due: &'a DueHooks,
+    succeeded: Vec<HookName>,
+}
+
 impl Hooks<'_> {
     /// At the gate: every hook on every link. Says whether they restarted any queues.
+    ///
+    /// The record is written before the first and after the last, so that the time grows only with the links.
     pub fn run_for_each_link(
         &self,
         record: &mut dyn FnMut(HookReport, Vec<Finding>),
@@ -29,63 +40,102 @@ impl Hooks<'_> {
         let Some(active) = state.find::<Active>()? else {
             return Ok(false);
         };
-        let mut has_restarted = false;
+        let mut all = Vec::new();
         for link in
             kernel.links_where(&|link| link.hardware || !active.hooks_for(link).is_empty())?
         {
-            let due = DueHooks {
-                event: HookEvent::Boot,
-                hooks: active.hooks_for(&link).to_vec(),
-            };
-            if link.is_up() && !due.hooks.is_empty() {
-                let _only_one = state.lock_named(&lock_name(link.id.index), self.deadline)?;
-                has_restarted |= self.run_on_record(&link, &due, record)?;
+            let hooks = active.hooks_for(&link).to_vec();
+            if link.is_up() && !hooks.is_empty() {
+                all.push((
+                    link,
+                    DueHooks {
+                        event: HookEvent::Boot,
+                        hooks,
+                    },
+                ));
             }
         }
+        record_as_begun(state, &lock_state(state)?, &all)?;
+
+        let mut environment = self.environment();
+        let mut ended = Vec::new();
+        let mut has_restarted = false;
+        for (before, due) in &all {
+            let _only_one = state.lock_named(&lock_name(before.id.index), self.deadline)?;
+            let succeeded = self.run_due(before, due, &mut environment, record);
+            let Ok(link) = kernel.link(before.id.index) else {
+                continue;
+            };
+            let has_failed = due.lack_a_required_one(&succeeded);
+            has_restarted |= link.carrier_changes != before.carrier_changes;
+            ended.push(Ended {
+                link,
+                due,
+                succeeded,
+            });
+            if has_failed && environment.is_ready {
+                record_as_ended(
+                    self.machine,
+                    &lock_state(state)?,
+                    &std::mem::take(&mut ended),
+                )?;
+                environment = self.environment();
+            }
+        }
+        record_as_ended(self.machine, &lock_state(state)?, &ended)?;
         Ok(has_restarted)
     }
 
-    /// Says whether the queues restarted meanwhile.
-    fn run_on_record(
+    /// Gives those that succeeded.
+    fn run_due(
         &self,
         link: &Link,
         due: &DueHooks,
+        environment: &mut Environment,
         record: &mut dyn FnMut(HookReport, Vec<Finding>),
-    ) -> Result<bool> {
-        let Machine { kernel, state, .. } = self.machine;
-        let lock = lock_state(state)?;
-        let mut runs = state.hook_runs()?;
-        runs.begin(link, due, std::process::id(), since_boot());
-        state.replace(&runs)?;
-        drop(lock);
-
+    ) -> Vec<HookName> {
         let mut succeeded = Vec::new();
-        self.run_for(link, due.event, &mut |report, findings| {
+        self.run_for(link, due.event, environment, &mut |report, findings| {
             if report.has_succeeded() {
                 succeeded.push(report.name.clone());
             }
             record(report, findings);
         });
-
-        let _lock = lock_state(state)?;
-        let Some(active) = state.find::<Active>()? else {
-            return Ok(false);
-        };
-        let Ok(after) = kernel.link(link.id.index) else {
-            return Ok(false);
-        };
-        let mut runs = state.hook_runs()?;
-        for index in runs.indexes().filter(|index| kernel.is_gone(*index)) {
-            // An empty file that is left does no harm.
-            let _ = state.remove_plain(&lock_name(index));
-        }
-        runs.record(&after, due, &succeeded, since_boot());
-        runs.keep_only(&active.link_hooks, |id| {
-            kernel.link(id.index).is_ok_and(|link| link.id == id)
-        });
-        state.replace(&runs)?;
-        Ok(after.carrier_changes != link.carrier_changes)
+        succeeded
     }
+}
+
+fn record_as_begun(state: &State, _: &Lock, all: &[(Link, DueHooks)]) -> Result<()> {
+    let mut runs = state.hook_runs()?;
+    for (link, due) in all {
+        runs.begin(link, due, std::process::id(), since_boot());
+    }
+    state.replace(&runs)
+}
+
+fn record_as_ended(machine: &Machine, _: &Lock, all: &[Ended<'_>]) -> Result<()> {
+    let Machine { kernel, state, .. } = machine;
+    let Some(active) = state.find::<Active>()? else {
+        return Ok(());
+    };
+    let mut runs = state.hook_runs()?;
+    for index in runs.indexes().filter(|index| kernel.is_gone(*index)) {
+        // An empty file that is left does no harm.
+        let _ = state.remove_plain(&lock_name(index));
+    }
+    // First, so that the outcomes of hooks that are no longer in force do not make a run look partial.
+    runs.keep_only(&active.link_hooks, |id| {
+        kernel.link(id.index).is_ok_and(|link| link.id == id)
+    });
+    for Ended {
+        link,
+        due,
+        succeeded,
+    } in all
+    {
+        runs.record(link, due, succeeded, since_boot());
+    }
+    state.replace(&runs)
 }
 
 /// What the daemon starts, outside its sandbox. A hook's failure is on record, and so is no error of this.
@@ -106,6 +156,7 @@ pub fn run_due_hooks(machine: &Machine, index: u32) -> Result<()> {
         return Ok(());
     };
     let mut config = state.with_hooks(&active)?;
+    record_as_begun(state, &lock, &[(link.clone(), due.clone())])?;
     drop(lock);
 
     config
@@ -118,8 +169,18 @@ pub fn run_due_hooks(machine: &Machine, index: u32) -> Result<()> {
         on_failure: OnFailure::Join,
         deadline,
     };
-    hooks.run_on_record(&link, &due, &mut |_, findings| log::findings(&findings))?;
-    Ok(())
+    let succeeded = hooks.run_due(&link, &due, &mut hooks.environment(), &mut |_, findings| {
+        log::findings(&findings)
+    });
+
+    // Under the lock, so that a repair which the hooks have set off has ended.
+    let lock = lock_state(state)?;
+    let ended = machine.kernel.link(index).map(|link| Ended {
+        link,
+        due: &due,
+        succeeded,
+    });
+    record_as_ended(machine, &lock, &Vec::from_iter(ended))
 }
 
 /// For the daemon: what is due on the link could not be started.

@@ -3,34 +3,42 @@
 use prejoin_core::config::Config;
 use prejoin_core::finding::{Finding, Result, warning_of};
 use prejoin_core::model::{Kind, Link, LinkId, Readiness, values_of};
+use prejoin_core::plan::Audience;
 
 use crate::apply::{Machine, read_link};
 use crate::state::{LinksReport, Record, ReportedLink};
 use crate::status::report_on;
 
-/// Writes the report and gives the variables. A hook may need neither, so trouble here is only a warning.
+pub struct Environment {
+    pub variables: Vec<(&'static str, String)>,
+    pub is_ready: bool,
+    /// A hook may need neither the variables nor the report, so trouble with them is only this.
+    pub warnings: Vec<Finding>,
+}
+
+/// Also writes the report. It reads every interface.
 pub fn prepare_environment(
     machine: &Machine,
     config: &Config,
     primary: &Result<Link>,
-    findings: &mut Vec<Finding>,
-) -> [(&'static str, String); 3] {
+) -> Environment {
+    let mut warnings = Vec::new();
     if let Err(unknown) = primary {
         let fix = "if a hook needs PREJOIN_PRIMARY_INTERFACE, have it name the interface";
-        findings.push(Finding::warning(&unknown.message, fix));
+        warnings.push(Finding::warning(&unknown.message, fix));
     }
     let primary = primary.as_ref().ok();
     let links = machine.kernel.links().unwrap_or_default();
-    let readiness = report_on(machine, &links, false).readiness;
+    let readiness = report_on(machine, &links, false, Audience::Hook).readiness;
     let is_ready = readiness.ready;
-    findings.extend(warning_of(write_report(
+    warnings.extend(warning_of(write_report(
         machine,
         config,
         primary.map(|link| link.id),
         links,
         readiness,
     )));
-    [
+    let variables = vec![
         (
             "PREJOIN_PRIMARY_INTERFACE",
             primary.map(|link| link.name.clone()).unwrap_or_default(),
@@ -40,7 +48,12 @@ pub fn prepare_environment(
             "PREJOIN_REPORT",
             machine.state.path(LinksReport::FILE).display().to_string(),
         ),
-    ]
+    ];
+    Environment {
+        variables,
+        is_ready,
+        warnings,
+    }
 }
 
 fn write_report(

@@ -10,13 +10,13 @@ use prejoin_core::deadline::{Deadline, Stopped};
 use prejoin_core::finding::{Explain, Finding, Result, Severity, count};
 use prejoin_core::model::{HookEvent, HookName, HookReport, HookResult, Link, OnFailure, When};
 
-use super::environment::prepare_environment;
+use super::environment::{Environment, prepare_environment};
 use super::once::Claim;
 use crate::apply::{Machine, Primary};
 use crate::system::{RunError, process};
 
+pub const HOOK_VARIABLE: &str = "PREJOIN_HOOK";
 const LINES_KEPT: usize = 10;
-/// The console is slow, and EC2 keeps only its last 64 KiB.
 const CHARACTERS_KEPT: usize = 300;
 const PAUSE_BEFORE_RETRY: Duration = Duration::from_secs(1);
 /// Each hook has its own timeout, and after the gate nothing waits for them.
@@ -34,38 +34,54 @@ pub struct Hooks<'a> {
 impl Hooks<'_> {
     /// Gives `record` each result as it comes, so that the next hook is told of it.
     pub fn run(&self, when: When, record: &mut dyn FnMut(HookReport, Vec<Finding>)) {
-        self.run_with(when, &[], record);
+        self.run_with(when, &mut || self.environment(), record);
     }
 
-    pub fn run_for(
+    pub(super) fn environment(&self) -> Environment {
+        let primary = self.primary.get(&self.machine.kernel, self.deadline);
+        prepare_environment(self.machine, self.config, &primary)
+    }
+
+    /// `shared` serves many links, since reading them all for each would take quadratic time.
+    pub(super) fn run_for(
         &self,
         link: &Link,
         event: HookEvent,
+        shared: &mut Environment,
         record: &mut dyn FnMut(HookReport, Vec<Finding>),
     ) {
         tracing::info!("running the eachLink hooks for {} ({event})", link.name);
-        let variables = [
+        let own = [
             ("PREJOIN_INTERFACE", link.name.clone()),
             ("PREJOIN_EVENT", event.to_string()),
         ];
-        self.run_with(When::EachLink, &variables, &mut |report, mut findings| {
-            if let Some(failure) = findings.last_mut().filter(|_| !report.has_succeeded()) {
-                failure.message = format!("on {}, {}", link.name, failure.message);
-            }
-            record(
-                HookReport {
-                    link: Some(link.name.clone()),
-                    ..report
-                },
-                findings,
-            );
-        });
+        let mut environment = || Environment {
+            variables: [&shared.variables[..], &own].concat(),
+            is_ready: shared.is_ready,
+            warnings: std::mem::take(&mut shared.warnings),
+        };
+        self.run_with(
+            When::EachLink,
+            &mut environment,
+            &mut |report, mut findings| {
+                if let Some(failure) = findings.last_mut().filter(|_| !report.has_succeeded()) {
+                    failure.message = format!("on {}, {}", link.name, failure.message);
+                }
+                record(
+                    HookReport {
+                        link: Some(link.name.clone()),
+                        ..report
+                    },
+                    findings,
+                );
+            },
+        );
     }
 
     fn run_with(
         &self,
         when: When,
-        variables: &[(&str, String)],
+        environment: &mut dyn FnMut() -> Environment,
         record: &mut dyn FnMut(HookReport, Vec<Finding>),
     ) {
         let mut is_stopped = false;
@@ -73,15 +89,11 @@ impl Hooks<'_> {
             let started = Instant::now();
             let mut findings = Vec::new();
             let mut report = HookReport {
-                name: hook.name.clone(),
-                when,
-                link: None,
-                result: HookResult::Skipped,
-                attempts: 0,
-                seconds: 0.0,
+                fingerprint: Some(hook.fingerprint()),
+                ..HookReport::skipped(&hook.name, when)
             };
             if let Err(finding) =
-                self.run_if_due(hook, variables, is_stopped, &mut report, &mut findings)
+                self.run_if_due(hook, environment, is_stopped, &mut report, &mut findings)
             {
                 findings.push(
                     finding
@@ -105,7 +117,7 @@ impl Hooks<'_> {
     fn run_if_due(
         &self,
         hook: &Hook,
-        variables: &[(&str, String)],
+        environment: &mut dyn FnMut() -> Environment,
         is_stopped: bool,
         report: &mut HookReport,
         warnings: &mut Vec<Finding>,
@@ -127,10 +139,10 @@ impl Hooks<'_> {
         self.deadline
             .check()
             .map_err(|stopped| not_run(hook, stopped, fix))?;
-        let primary = self.primary.get(&self.machine.kernel, self.deadline);
-        let common = prepare_environment(self.machine, self.config, &primary, warnings);
+        let mut environment = environment();
+        warnings.append(&mut environment.warnings);
         report.result = HookResult::Failed;
-        self.run_with_retries(hook, &[&common, variables].concat(), &mut report.attempts)?;
+        self.run_with_retries(hook, &environment.variables, &mut report.attempts)?;
         if let Some(claim) = claim {
             claim.record_success()?;
         }
@@ -153,6 +165,7 @@ impl Hooks<'_> {
             if *attempts == hook.attempts() || self.deadline.sleep(PAUSE_BEFORE_RETRY).is_err() {
                 return Err(Finding {
                     output: last_lines.into(),
+                    is_output_private: true,
                     ..failure(&hook.name, &cause, *attempts)
                 });
             }
@@ -190,7 +203,7 @@ impl Hooks<'_> {
             .current_dir("/")
             .envs(variables.iter().cloned());
         command
-            .env("PREJOIN_HOOK", &name)
+            .env(HOOK_VARIABLE, &name)
             .env("PREJOIN_ATTEMPT", attempt.to_string());
         process::run(command, self.deadline.within(hook.timeout()), &mut |line| {
             tracing::info!(hook = %name, "{line}");

@@ -14,9 +14,7 @@ use serde::Serialize;
 
 use self::meter::Meter;
 use self::object::try_object;
-use crate::apply::{
-    Consent, Host, Machine, NotBegun, check_findings, excusing_restarts, probe_link,
-};
+use crate::apply::{Consent, Host, Machine, NotBegun, check_findings, noting_restarts, probe_link};
 use crate::bpf::{Attachment, ObjectFile, ProbeTask, load_for_a_trial, with_program_name};
 use crate::hooks::lock_state;
 use crate::kernel::Kernel;
@@ -84,7 +82,7 @@ pub fn run_probe(
 
     let mut probed = Probed::default();
     let mut counted = Vec::new();
-    running_no_hooks(machine, || {
+    beside_hooks(machine, || {
         for link in &links {
             let (report, attachment) = match &object {
                 Some((program, loaded)) => {
@@ -105,13 +103,13 @@ pub fn run_probe(
     Ok(probed)
 }
 
-/// The restarts of a probe are prejoin's own. Only where hooks have run does it need the lock.
-fn running_no_hooks(machine: &Machine, work: impl FnOnce()) {
+/// Hooks that are running must not take the probe's restarts for their own. Only then does it need the lock.
+fn beside_hooks(machine: &Machine, work: impl FnOnce()) {
     if let Ok(runs) = machine.state.hook_runs()
-        && runs.indexes().next().is_some()
+        && runs.affected_by_own_restarts().next().is_some()
         && let Ok(lock) = lock_state(&machine.state)
     {
-        excusing_restarts(machine, &lock, &runs, work);
+        noting_restarts(machine, &lock, &runs, &|_| false, work);
     } else {
         work();
     }
@@ -182,7 +180,7 @@ fn count_traffic(
             meter.read_into(&mut probed.links[*position], is_over);
         }
     }
-    running_no_hooks(machine, || drop(meters));
+    beside_hooks(machine, || drop(meters));
     probed.seconds = probed
         .links
         .iter()

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use prejoin_core::deadline::Deadline;
@@ -20,11 +19,9 @@ use super::pace::Setback;
 const USER_AGENT: &str = concat!("prejoin/", env!("CARGO_PKG_VERSION"));
 const CHECK_THE_ROUTE: &str = "check that kubelet reaches it, with `prejoin explain`; give prejoin-publish.service kubelet's proxy";
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
-/// The API server ends a watch within an hour. One that lasts longer has lost its connection.
-const LONGEST_WATCH: Duration = Duration::from_secs(65 * 60);
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// The API server ends a watch after this. One that lasts longer has lost its connection.
+pub const WATCH_TIME: Duration = Duration::from_secs(5 * 60);
 
-#[derive(Clone)]
 pub struct ApiServer {
     agent: Agent,
     server: String,
@@ -70,14 +67,19 @@ impl ApiServer {
         Ok(Some(serde_json::from_slice(&json).map_err(unreachable)?))
     }
 
-    pub fn patch_node(&self, name: &NodeName, patch: &Json) -> Result<(), PublishError> {
-        accepted(self.send(
+    /// Says whether it was taken. It is not if the Node has changed since the version that the patch names.
+    pub fn patch_node(&self, name: &NodeName, patch: &Json) -> Result<bool, PublishError> {
+        let response = self.send(
             Method::PATCH,
             &format!("nodes/{name}/status"),
             Some(patch),
             TIME_TO_ANSWER,
-        )?)
-        .map(drop)
+        )?;
+        if response.status() == StatusCode::CONFLICT {
+            return Ok(false);
+        }
+        accepted(response)?;
+        Ok(true)
     }
 
     /// A node may not use `events.k8s.io`, and the events of an object without a namespace go in `default`.
@@ -91,31 +93,13 @@ impl ApiServer {
         .map(drop)
     }
 
-    /// Holds one watch open, and says whether the Node appeared before the watch ended or `gives_up`.
-    pub fn wait_for_node(
-        &self,
-        name: &NodeName,
-        gives_up: &dyn Fn() -> bool,
-    ) -> Result<bool, PublishError> {
-        let path =
-            format!("nodes?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{name}");
-        let server = self.clone();
-        let (sender, result) = mpsc::channel();
-        // A read cannot be interrupted, so a watch that is given up is left to end by itself.
-        std::thread::Builder::new()
-            .spawn(move || sender.send(server.watch(&path)).is_ok())
-            .map_err(unreachable)?;
-        loop {
-            match result.recv_timeout(POLL_INTERVAL) {
-                Err(RecvTimeoutError::Timeout) if !gives_up() => {}
-                ended => return ended.unwrap_or(Ok(false)),
-            }
-        }
-    }
-
-    /// Whether the first event is that of a new object.
-    fn watch(&self, path: &str) -> Result<bool, PublishError> {
-        let events = accepted(self.send(Method::GET, path, None, LONGEST_WATCH)?)?;
+    /// Holds one watch open, and says whether the Node appeared before it ended.
+    pub fn wait_for_node(&self, name: &NodeName) -> Result<bool, PublishError> {
+        let seconds = WATCH_TIME.as_secs();
+        let path = format!(
+            "nodes?watch=true&timeoutSeconds={seconds}&resourceVersion=0&fieldSelector=metadata.name%3D{name}"
+        );
+        let events = accepted(self.send(Method::GET, &path, None, WATCH_TIME + TIME_TO_ANSWER)?)?;
         let Some(Ok(first)) = BufReader::new(events.into_reader()).lines().next() else {
             return Ok(false);
         };

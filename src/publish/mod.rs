@@ -1,28 +1,32 @@
 //! Shows the report on the Node, with kubelet's own credentials.
 //!
 //! The daemon has no network, so it only leaves a record. The publisher, in a unit of its own, carries that to the
-//! API server.
+//! API server. It also speaks for a daemon that has stopped, to the Node and in the metrics.
 
 mod api_server;
 mod follow;
+mod hand_over;
 mod kubeconfig;
 mod node;
 mod own_node;
 mod pace;
+mod stale_metrics;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
 use prejoin_core::finding::{Finding, Result, warning_of};
-use prejoin_core::model::{LABELS, NodeReport, Publication, Readiness};
+use prejoin_core::model::{LABELS, Publication, Readiness};
+use prejoin_core::plan::Audience;
 use serde::Serialize;
 
 pub use self::follow::{follow, note_kubelets_start};
+pub use self::hand_over::{confirm, hand_over};
 pub use self::node::CONDITION;
 use self::node::NodeName;
-pub use self::own_node::NodeChange;
 use self::own_node::{BY_HAND, FOLLOWED, OwnNode, clear_node};
+pub use self::own_node::{NodeChange, has_kubeconfig};
 use crate::apply::Machine;
 use crate::state::{State, ToPublish};
 use crate::status::status;
@@ -39,12 +43,12 @@ pub struct Published {
 
 /// Once, from a fresh report, and whatever the config says.
 pub fn publish(machine: &Machine) -> Result<Published> {
-    let report = status(machine, None)?;
+    let report = status(machine, None, Audience::Anyone)?;
     let publication = Publication::of(&report);
     let node = OwnNode::open()?;
     let mut findings = Vec::new();
     let Some(result) = node
-        .update(Some(&publication), &mut findings)
+        .update(Some(&publication), false, &mut findings)
         .map_err(|error| error.finding)?
     else {
         return Err(Finding::error(
@@ -55,11 +59,9 @@ pub fn publish(machine: &Machine) -> Result<Published> {
     findings.extend(warning_of(State::lasting().mark(BY_HAND)));
     findings.extend(warning_of(hand_over(&machine.state, &report)));
     if report.publish != Some(true) {
-        let message =
-            "the active config does not say `publish: true`, so nothing keeps the Node up to date";
         findings.push(Finding::warning(
-            message,
-            "add `publish: true` to it, and run `prejoin apply`",
+            "there is no active config, or it says `publish: false`, so nothing keeps the Node up to date",
+            "run `prejoin apply` with a config that leaves `publish` out",
         ));
     }
     let labels = publication.labels().collect();
@@ -70,21 +72,6 @@ pub fn publish(machine: &Machine) -> Result<Published> {
         labels,
         findings,
     })
-}
-
-/// Leaves the report for the publisher, or leaves nothing where the publisher has no work.
-pub fn hand_over(state: &State, report: &NodeReport) -> Result<()> {
-    // A Node that has said "ready" must not go on saying so once the config is gone.
-    let is_followed = State::lasting().has_mark(FOLLOWED);
-    if report.publish.unwrap_or(is_followed) {
-        state.replace(&ToPublish {
-            publication: Some(Publication::of(report)),
-        })
-    } else if is_followed {
-        state.replace(&ToPublish { publication: None })
-    } else {
-        state.remove::<ToPublish>()
-    }
 }
 
 /// For `uninstall`, once the daemon and the publisher have stopped. A node that never published asks nothing.

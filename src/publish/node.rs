@@ -25,8 +25,9 @@ pub struct Node {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Metadata {
+    resource_version: Option<String>,
     name: String,
     uid: String,
     labels: BTreeMap<String, String>,
@@ -59,7 +60,15 @@ pub struct Update {
 
 impl Node {
     /// `None` if it is up to date. With no publication, it is to have nothing of prejoin's. `now` is in RFC 3339.
-    pub fn update_to(&self, publication: Option<&Publication>, now: &str) -> Option<Update> {
+    ///
+    /// While `is_in_doubt`, even a Node that is up to date gets a patch. Its new heartbeat gives the Node a new version,
+    /// which shuts out an earlier patch that is still on its way.
+    pub fn update_to(
+        &self,
+        publication: Option<&Publication>,
+        is_in_doubt: bool,
+        now: &str,
+    ) -> Option<Update> {
         let present = self
             .status
             .conditions
@@ -73,8 +82,9 @@ impl Node {
         let has_labels = labels
             .iter()
             .all(|(key, value)| self.metadata.labels.get(*key) == value.as_ref());
-        if has_labels && present.map(Condition::meaning) == wanted.as_ref().map(Condition::meaning)
-        {
+        let has_condition =
+            present.map(Condition::meaning) == wanted.as_ref().map(Condition::meaning);
+        if has_labels && has_condition && !(is_in_doubt && wanted.is_some()) {
             return None;
         }
         let news = wanted
@@ -85,10 +95,12 @@ impl Node {
             || json!({"type": CONDITION, "$patch": "delete"}),
             |wanted| json!(wanted),
         );
-        Some(Update {
-            patch: json!({"metadata": {"labels": labels}, "status": {"conditions": [condition]}}),
-            event,
-        })
+        let mut patch =
+            json!({"metadata": {"labels": labels}, "status": {"conditions": [condition]}});
+        if let Some(version) = &self.metadata.resource_version {
+            patch["metadata"]["resourceVersion"] = json!(version);
+        }
+        Some(Update { patch, event })
     }
 
     fn event(&self, condition: &Condition, now: &str) -> Json {

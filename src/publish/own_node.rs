@@ -8,6 +8,7 @@ use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, Result};
 use prejoin_core::keywords;
 use prejoin_core::model::Publication;
+use serde_json::Value as Json;
 
 use super::api_server::{ApiServer, PublishError};
 use super::node::NodeName;
@@ -20,6 +21,8 @@ const HOST_NAME: &str = "/proc/sys/kernel/hostname";
 pub const FOLLOWED: &str = "publish/followed";
 /// There after a `prejoin publish` by hand.
 pub const BY_HAND: &str = "publish/by-hand";
+/// kubelet and the controllers write to a new Node several times a second.
+const TRIES_AGAINST_OTHER_WRITERS: u32 = 5;
 const TIME_FOR_TOKEN: Duration = Duration::from_secs(30);
 
 keywords!(NodeChange, "changed or unchanged" { Changed = "changed", Unchanged = "unchanged" });
@@ -54,32 +57,52 @@ impl OwnNode {
     pub fn update(
         &self,
         publication: Option<&Publication>,
+        is_in_doubt: bool,
         warnings: &mut Vec<Finding>,
     ) -> Result<Option<NodeChange>, PublishError> {
-        let Some(node) = self.server.node(&self.name)? else {
-            return Ok(None);
-        };
-        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let Some(update) = node.update_to(publication, &now) else {
-            return Ok(Some(NodeChange::Unchanged));
-        };
-        self.server.patch_node(&self.name, &update.patch)?;
-        if let Some(event) = update.event
-            && let Err(PublishError { finding, .. }) = self.server.create_event(&event)
-        {
-            let message = format!(
-                "the Node is up to date, but has no Event of it: {}",
-                finding.message
-            );
-            warnings.push(Finding::warning(message, finding.fix));
+        for _ in 0..TRIES_AGAINST_OTHER_WRITERS {
+            let Some(node) = self.server.node(&self.name)? else {
+                return Ok(None);
+            };
+            let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+            let Some(update) = node.update_to(publication, is_in_doubt, &now) else {
+                return Ok(Some(NodeChange::Unchanged));
+            };
+            if self.server.patch_node(&self.name, &update.patch)? {
+                warnings.extend(update.event.and_then(|event| self.tell_of(&event)));
+                return Ok(Some(NodeChange::Changed));
+            }
         }
-        Ok(Some(NodeChange::Changed))
+        let message = format!(
+            "others keep changing the Node {} between prejoin's read and its patch",
+            self.name
+        );
+        Err(Finding::error(message, "try again; the API server's audit log names them").into())
     }
+
+    /// Gives a warning if the Event is refused.
+    fn tell_of(&self, event: &Json) -> Option<Finding> {
+        let PublishError { finding, .. } = self.server.create_event(event).err()?;
+        let message = format!(
+            "the Node is up to date, but has no Event of it: {}",
+            finding.message
+        );
+        Some(Finding::warning(message, finding.fix))
+    }
+}
+
+/// A machine without one is no node, or not yet.
+pub fn has_kubeconfig() -> bool {
+    let arguments = KubeletArguments::read().ok();
+    let path = arguments
+        .as_ref()
+        .and_then(|arguments| arguments.value_of("--kubeconfig"));
+    !matches!(fs::exists(path.unwrap_or(KUBECONFIG)), Ok(false))
 }
 
 /// Takes away all that it has of prejoin's.
 pub fn clear_node() -> Result<(), PublishError> {
-    OwnNode::open()?.update(None, &mut Vec::new())?;
+    OwnNode::open()?.update(None, false, &mut Vec::new())?;
     State::lasting().remove_plain(FOLLOWED)?;
     Ok(State::lasting().remove_plain(BY_HAND)?)
 }

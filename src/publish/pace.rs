@@ -32,9 +32,10 @@ impl Pace {
         self.has_change = true;
     }
 
-    /// Whether to make an attempt now. If so, its end must be told.
-    pub fn begin(&mut self, now: Duration) -> bool {
-        let is_change_due = self.is_change_due(now);
+    /// Whether to make an attempt now. If so, its end must be told. A change that `withdraws_ready` never waits its
+    /// turn, and comes only after one that did.
+    pub fn begin(&mut self, now: Duration, withdraws_ready: bool) -> bool {
+        let is_change_due = self.has_change && (withdraws_ready || self.has_a_turn(now));
         if is_change_due {
             self.turns_end = self.turns_end.max(now) + TURN;
         }
@@ -58,7 +59,7 @@ impl Pace {
         self.retry_at = Some(now + wait.mul_f64(1.0 - chance / 2.0));
     }
 
-    fn is_change_due(&self, now: Duration) -> bool {
-        self.has_change && self.turns_end <= now + TURN * (BURST - 1)
+    fn has_a_turn(&self, now: Duration) -> bool {
+        self.turns_end <= now + TURN * (BURST - 1)
     }
 }

@@ -162,9 +162,13 @@ fn only_a_new_reason_is_an_event_and_only_a_new_status_is_a_transition() {
         ("5", None, ""),
     ] {
         let wanted = publication(reason, message);
-        let update = node.update_to(Some(&wanted), now).unwrap();
+        let update = node.update_to(Some(&wanted), false, now).unwrap();
         node = patched(&update);
-        assert_eq!(node.update_to(Some(&wanted), "later"), None);
+        assert_eq!(node.update_to(Some(&wanted), false, "later"), None);
+        assert_eq!(
+            node.update_to(Some(&wanted), true, "later").unwrap().event,
+            None
+        );
         let event = update
             .event
             .map_or(Json::Null, |event| event["type"].clone());
@@ -184,10 +188,10 @@ fn only_a_new_reason_is_an_event_and_only_a_new_status_is_a_transition() {
         ])
     );
     assert!(
-        node.update_to(None, "6")
+        node.update_to(None, false, "6")
             .is_some_and(|update| update.event.is_none())
     );
-    assert_eq!(Node::default().update_to(None, "6"), None);
+    assert_eq!(Node::default().update_to(None, false, "6"), None);
 }
 
 /// The seconds of an hour at which an attempt is made.
@@ -196,7 +200,7 @@ fn attempts(has_changed: impl Fn(u64) -> bool, setback: Option<Setback>, chance:
     let attempt = |second: &u64| {
         let now = Duration::from_secs(*second);
         has_changed(*second).then(|| pace.changed());
-        let is_due = pace.begin(now);
+        let is_due = pace.begin(now, false);
         match setback {
             Some(setback) if is_due => pace.failed(setback, now, chance),
             None if is_due => pace.succeeded(),
@@ -223,6 +227,23 @@ fn an_unchanged_node_is_silent_and_retries_back_off_to_a_limit() {
         attempts(once, Some(Setback::Refused), 0.0)[9..],
         [1022, 1622, 2222, 2822, 3422]
     );
+}
+
+#[test]
+fn a_flapping_node_never_waits_to_withdraw_ready_and_is_still_limited() {
+    let mut pace = Pace::default();
+    let mut shows_ready = false;
+    let mut attempts = 0;
+    for second in 0..3600 {
+        let is_ready = second % 3 == 0;
+        pace.changed();
+        if is_ready != shows_ready && pace.begin(Duration::from_secs(second), shows_ready) {
+            shows_ready = is_ready;
+            attempts += 1;
+        }
+        assert!(is_ready || !shows_ready, "{second}");
+    }
+    assert!((12..=74).contains(&attempts), "{attempts}");
 }
 
 proptest! {

@@ -10,25 +10,42 @@ pub struct Proofs {
     pub proofs: Vec<Proof>,
 }
 
+/// More than one, so that an `apply` that is undone leaves the proof for what the link goes back to.
+const KEPT_FOR_A_LINK: usize = 8;
+
 impl Proofs {
-    /// Takes the place of the last one for that link and mode, but for the checks that worked and were not tried again.
+    /// A check that was not tried keeps its result: a success under these conditions, a failure under any.
     pub fn add(&mut self, conditions: Conditions, results: &CheckResults) {
-        let earlier = self.proofs.iter().find(|old| old.conditions == conditions);
-        let mut checks = earlier.map(|old| old.checks.clone()).unwrap_or_default();
-        checks.retain(|_, result| *result == CheckResult::Works);
-        checks.extend(
-            results
-                .iter()
-                .filter(|(_, result)| **result != CheckResult::NotTried),
-        );
-        self.proofs.retain(|old| {
-            old.conditions.link != conditions.link || old.conditions.mode != conditions.mode
-        });
+        let mut earlier: Vec<_> = self
+            .proofs
+            .extract_if(.., |old| old.conditions.link == conditions.link)
+            .collect();
+        let mut checks = earlier
+            .last()
+            .map(|last| last.checks.clone())
+            .unwrap_or_default();
+        checks.retain(|_, result| result.is_failure());
+        for same in earlier.extract_if(.., |old| old.conditions == conditions) {
+            checks.extend(same.checks);
+        }
+        for (check, result) in results {
+            if *result != CheckResult::NotTried {
+                checks.insert(*check, *result);
+            }
+            if result.is_failure() {
+                for old in &mut earlier {
+                    old.checks.insert(*check, *result);
+                }
+            }
+        }
+
         let at = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        self.proofs.push(Proof {
+        earlier.push(Proof {
             at,
             conditions,
             checks,
         });
+        let too_many = earlier.len().saturating_sub(KEPT_FOR_A_LINK);
+        self.proofs.extend(earlier.into_iter().skip(too_many));
     }
 }

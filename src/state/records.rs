@@ -1,5 +1,7 @@
 //! Every record: its file, its version and who may read it.
 
+use std::time::Duration;
+
 use prejoin_core::model::{
     AwsNode, Driver, GateReport, HookName, Mac, PluginState, PodNetwork, Publication, Readiness,
     Values,
@@ -12,7 +14,7 @@ use super::originals::Originals;
 use super::programs::PinnedPrograms;
 use super::proofs::Proofs;
 use super::store::{PRIVATE, PUBLIC, Record};
-use crate::system::is_running;
+use crate::system::{is_running, since_boot};
 
 macro_rules! records {
     ($($record:ty: $file:literal, $version:literal, $mode:ident $(, $fix:literal)?;)+) => {$(
@@ -100,10 +102,14 @@ pub struct PluginRecord {
     pub told: Option<u32>,
 }
 
-/// What the Node is to show. `None` takes away what it has of prejoin's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What the Node is to show. The daemon writes it every few seconds, which is how others know that it is at work.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToPublish {
+    /// `None` takes away what the Node has of prejoin's.
     pub publication: Option<Publication>,
+    /// Since boot.
+    #[serde(default)]
+    confirmed: Option<Duration>,
 }
 
 /// Keyed by instance, so that an image made from a node does not carry its markers to others.
@@ -111,6 +117,24 @@ pub struct ToPublish {
 pub struct DoneOnce {
     pub instance: String,
     pub hooks: Vec<HookName>,
+}
+
+impl ToPublish {
+    pub const CONFIRMED_EVERY: Duration = Duration::from_secs(5);
+    /// Longer than a restart or an upgrade of the daemon takes.
+    pub const TRUSTED_FOR: Duration = Duration::from_secs(20);
+
+    pub fn confirmed_now(publication: Option<Publication>) -> Self {
+        Self {
+            publication,
+            confirmed: Some(since_boot()),
+        }
+    }
+
+    pub fn is_confirmed_within(&self, time: Duration) -> bool {
+        self.confirmed
+            .is_some_and(|confirmed| since_boot() < confirmed + time)
+    }
 }
 
 impl PluginRecord {

@@ -81,7 +81,7 @@ impl LinkReader<'_> {
 
     fn managed(&self, plan: &LinkPlan, findings: &mut Vec<Finding>) -> LinkStatus {
         let refusal = self.facts.refusal(plan);
-        let failed_check = plan.failed_check();
+        let failed_check = self.facts.unmet_check(plan);
         let mut status = self.unmanaged(plan.link());
         status.managed = true;
         status.xdp.wanted = plan.xdp.as_ref().map(|(mode, _)| *mode);

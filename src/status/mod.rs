@@ -7,7 +7,7 @@ mod links;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, Result, Severity, add_new, any_error};
 use prejoin_core::model::{CniStatus, GateReport, Link, NodeReport, PodNetwork, Readiness, Reason};
-use prejoin_core::plan::{Active, GateRun, HookRuns, NodeFacts, Plan};
+use prejoin_core::plan::{Active, Audience, GateRun, HookRuns, NodeFacts, Plan};
 use prejoin_core::source::Loaded;
 
 use self::cni::{check_cni, cni_status, plugin_trouble};
@@ -38,7 +38,7 @@ struct InForce {
 }
 
 /// With `other`, the links are compared with that config. Readiness is always that of the config in force.
-pub fn status(machine: &Machine, other: Option<&Loaded>) -> Result<NodeReport> {
+pub fn status(machine: &Machine, other: Option<&Loaded>, audience: Audience) -> Result<NodeReport> {
     let links = machine.kernel.links()?;
     let records = Records::read(&machine.state);
     let changed = records
@@ -62,6 +62,7 @@ pub fn status(machine: &Machine, other: Option<&Loaded>) -> Result<NodeReport> {
         machine,
         &links,
         is_serving(&machine.state),
+        audience,
         records,
         other.as_ref().zip(compared.as_ref()),
     );
@@ -71,11 +72,17 @@ pub fn status(machine: &Machine, other: Option<&Loaded>) -> Result<NodeReport> {
 
 /// `links` must include every hardware link, and every link that a rule governs. It cannot fail: what cannot be read
 /// is a reason for not being ready.
-pub fn report_on(machine: &Machine, links: &[Link], is_serving: bool) -> NodeReport {
+pub fn report_on(
+    machine: &Machine,
+    links: &[Link],
+    is_serving: bool,
+    audience: Audience,
+) -> NodeReport {
     report(
         machine,
         links,
         is_serving,
+        audience,
         Records::read(&machine.state),
         None,
     )
@@ -85,6 +92,7 @@ fn report(
     machine: &Machine,
     links: &[Link],
     serving: bool,
+    audience: Audience,
     mut records: Records,
     other: Option<(&Wanted, &Plan)>,
 ) -> NodeReport {
@@ -119,6 +127,7 @@ fn report(
         plan: &plan,
         gate: gate.as_ref(),
         hook_runs,
+        audience,
     };
     let readiness = match unreadable.first() {
         Some(error) => Readiness::not(Reason::StateUnreadable, &error.message),
@@ -150,7 +159,7 @@ fn report(
 
     findings.extend(shown.drop_ins.iter().map(NodeFacts::unpinned));
     if other.is_none() {
-        findings.extend(facts.failed_hooks());
+        findings.extend(facts.unmet_hooks().into_iter().map(|(_, finding)| finding));
     }
     findings.extend(
         cni_status
@@ -159,16 +168,13 @@ fn report(
     );
     let held = !serving && machine.state.is_held();
     if held {
-        let fix = "see `journalctl -u prejoin`; `prejoin release` lets the node join anyway";
-        findings.push(Finding::error(
-            "the gate failed, and holds the join: kubelet will not start",
-            fix,
-        ));
+        findings.push(join_is_held());
     }
     findings.sort_by_key(|finding| finding.severity);
     NodeReport {
         has_failed: differs || any_error(&findings),
         readiness,
+        awaits_only_hooks: unreadable.is_empty() && facts.awaits_only_hooks(),
         in_sync,
         source: wanted.map(|wanted| wanted.source.clone()),
         config_hash: active.as_ref().map(|active| active.fingerprint.clone()),
@@ -261,4 +267,11 @@ fn without_a_config(
             "see `journalctl -u prejoin`, fix the cause, and run `prejoin apply`",
         )
     }
+}
+
+fn join_is_held() -> Finding {
+    Finding::error(
+        "the gate failed, and holds the join: kubelet will not start",
+        "see `journalctl -u prejoin`; `prejoin release` lets the node join anyway",
+    )
 }

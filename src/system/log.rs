@@ -43,6 +43,10 @@ struct Line {
 
 struct ToQueue;
 
+/// Trouble that may come up at every turn of a loop, and is logged only when it is new.
+#[derive(Debug, Default)]
+pub struct Recurring(Vec<Finding>);
+
 pub fn start(is_verbose: bool) {
     let given = std::env::var(LEVEL_VARIABLE)
         .ok()
@@ -147,6 +151,13 @@ fn wait_until_queued(bytes: usize) -> bool {
     has_drained
 }
 
+impl Recurring {
+    pub fn tell(&mut self, trouble: Vec<Finding>) {
+        findings(trouble.iter().filter(|finding| !self.0.contains(finding)));
+        self.0 = trouble;
+    }
+}
+
 impl Line {
     fn size(&self) -> usize {
         size_of::<Self>() + self.text.len()
@@ -167,6 +178,10 @@ impl<S: Subscriber> Layer<S> for ToQueue {
                 &mut line.text
             }) = printable(&format!("{value:?}"));
         });
+        // A hook may print secrets. journald keeps this level, but by default forwards none of it to the console.
+        if event.fields().any(|field| field.name() == HOOK_FIELD) {
+            line.level = Level::DEBUG;
+        }
         if QUEUED_BYTES.load(Ordering::Acquire) > MOST_QUEUED_BYTES
             && !wait_until_queued(MOST_QUEUED_BYTES / 2)
         {

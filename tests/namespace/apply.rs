@@ -395,3 +395,23 @@ fn revert_after_kill_9_spares_a_link_that_the_apply_had_not_reached() {
     prejoin("revert").exits(0).says("ens5");
     assert_eq!((state("ens5"), state("ens6").0), (BOOTED, 1500));
 }
+
+#[test]
+fn apply_ends_on_sigterm_although_no_one_reads_its_output() {
+    enter();
+    write("/run/lab/config.yaml", CONFIG);
+    let (_unread, mut output) = std::io::pipe().unwrap();
+    std::io::Write::write_all(&mut output, &vec![0; 65536]).unwrap();
+    let mut command = prejoin_command("apply -c /run/lab/config.yaml");
+    let mut apply = Background::start(command.stdout(output.try_clone().unwrap()).stderr(output));
+    wait_until("its work is done", || {
+        prejoin("status").stdout.contains("Ready:  yes")
+    });
+    sh("flock /run/prejoin/lock true");
+    apply.signal(nix::sys::signal::Signal::SIGTERM);
+    wait_until("it has ended", || apply.0.try_wait().unwrap().is_some());
+    assert_eq!(
+        (apply.0.wait().unwrap().code(), state("ens5")),
+        (Some(0), TUNED)
+    );
+}

@@ -188,17 +188,134 @@ fn on_a_silent_network_nothing_is_tried_and_nothing_works() {
         .says("192.0.2.1 did not reply");
     assert_eq!(checks(&probed), results(["not-tried"; 6]));
 
-    with_config("apply", PROVING)
-        .exits(0)
-        .says("warning: XDP's data path on ens5 was not checked");
-    prejoin("status").exits(0).says("not-tried");
-    sh(&format!(
-        "ip -n vpc address add 192.0.2.1/24 dev far; {FAR_END_TAKES_FRAMES}"
-    ));
-    assert_eq!(
-        with_config("apply --json", PROVING).exits(0).json()["xdp"][0]["checks"]["tx"],
-        "works"
+    let hasty = format!("timeout: 3s\n{PROVING}");
+    with_config("apply", &hasty)
+        .exits(1)
+        .says("error: XDP's data path on ens5 was not checked")
+        .says("Rolled back");
+    write("/etc/eks/kubelet/environment", "");
+    with_config("gate", &hasty).exits(1);
+    prejoin("status")
+        .exits(1)
+        .says("CheckFailed: the drop check has not been made on ens5");
+
+    let log = std::fs::File::create("/run/lab/apply.log").unwrap();
+    write("/run/lab/config.yaml", PROVING);
+    let mut apply = Background::start(
+        prejoin_command("apply -c /run/lab/config.yaml")
+            .stdout(Stdio::null())
+            .stderr(log),
     );
+    wait_until("it tries again", || {
+        read("/run/lab/apply.log").contains("again")
+    });
+    sh(&format!(
+        "{FAR_END_TAKES_FRAMES}; ip -n vpc address add 192.0.2.1/24 dev far"
+    ));
+    assert!(apply.0.wait().unwrap().success());
+    prejoin("status").exits(0);
+}
+
+#[test]
+fn a_failed_check_stands_through_a_retry_that_could_not_be_tried() {
+    enter();
+    write("/etc/eks/kubelet/environment", "");
+    with_config("gate", PROVING).exits(1);
+    sh("ip -n vpc address flush far");
+    for config in [PROVING.to_owned(), PROVING.replace("3498", "3000")] {
+        with_config("gate", format!("timeout: 3s\n{config}")).exits(1);
+        prejoin("status")
+            .exits(1)
+            .says("CheckFailed: the tx check on ens5 has the result failed");
+    }
+}
+
+#[test]
+fn a_check_that_worked_outlasts_an_undone_apply_and_a_lower_mtu_but_no_other_change() {
+    enter();
+    sh(FAR_END_TAKES_FRAMES);
+    let config = "timeout: 4s\ninterfaces: [{match: {name: ens5}, prove: [tx]}]";
+    with_config("apply", config).exits(0);
+    sh("ip -n vpc address flush far");
+    with_config("apply", config.replace("prove", "queues: {rx: 2}, prove"))
+        .exits(1)
+        .says("Rolled back");
+    sh("ip link set ens5 mtu 1500");
+    prejoin("status").exits(0);
+    sh("ethtool -L ens5 tx 3");
+    prejoin("status")
+        .exits(1)
+        .says("the tx check has not been made on ens5 as it is now");
+}
+
+#[test]
+fn a_check_is_required_beside_anothers_program_and_on_an_interface_that_is_down_but_not_on_a_late_one()
+ {
+    enter();
+    sh(FAR_END_TAKES_FRAMES);
+    let config = |name: &str| {
+        format!("timeout: 3s\ninterfaces: [{{match: {{name: {name}}}, mtu: 3498, prove: [tx]}}]")
+    };
+    sh("ip link set ens5 mtu 3498; ip link add ens6 type veth peer name far6");
+    let other = attach_other_program("ens5", XdpMode::Driver);
+    with_config("apply", config("ens5"))
+        .exits(1)
+        .says("was not checked: XDP program");
+    drop(other);
+
+    with_config("apply", config("ens6"))
+        .exits(1)
+        .says("the interface is down");
+    with_config("apply", config("ens*"))
+        .exits(0)
+        .says("warning: XDP's data path on ens6");
+    sh("ip link set ens6 up");
+    prejoin("status").exits(0);
+}
+
+#[test]
+fn a_check_counts_only_the_replies_to_its_own_requests() {
+    // Sends this frame 50 times a second.
+    let repeat = |namespace: &str, link: &str, frame: &str| {
+        let script = format!(
+            "import socket, time
+s = socket.socket(socket.AF_PACKET, socket.SOCK_RAW); s.bind(('{link}', 0))
+while True: s.send(bytes.fromhex('{frame}')); time.sleep(0.02)"
+        );
+        let line = format!("exec {namespace} python3 -c \"$0\"");
+        Background::start(command("sh").args(["-c", &line, &script]))
+    };
+    let transmits = || {
+        let checks = checks(&prejoin("probe ens5 --prove tx,redirect --json"));
+        json!([checks["tx"], checks["redirect"]])
+    };
+    let broken_then_mended = || {
+        sh("ip netns exec vpc ethtool -K far gro off");
+        let broken = transmits();
+        sh(FAR_END_TAKES_FRAMES);
+        [broken, transmits()]
+    };
+    let works = json!(["works", "works"]);
+    let failed = json!(["failed", "failed"]);
+    enter();
+
+    let request = "ffffffffffff 020000000005 0806 0001080006040001 020000000005 c0000205 000000000000 c0000201";
+    let asker = repeat("", "ens5", request);
+    assert_eq!(broken_then_mended(), [failed.clone(), works.clone()]);
+    drop(asker);
+
+    let unasked = "020000000005 020000000001 0806 0001080006040002 020000000001 c0000201 020000000005 c0000205";
+    let gateway = repeat("ip netns exec vpc", "far", unasked);
+    sh("ip netns exec vpc ethtool -K far gro off");
+    assert!(!transmits().to_string().contains("works"));
+    drop(gateway);
+
+    use_only_ipv6();
+    let solicit = "import socket, time
+s = socket.socket(socket.AF_INET6, socket.SOCK_RAW, 58); s.setsockopt(41, socket.IPV6_UNICAST_HOPS, 255)
+while True: s.sendto(bytes([135]) + bytes(7) + socket.inet_pton(10, '2001:db8::1'), ('2001:db8::1', 0)); time.sleep(0.02)";
+    let _asker = Background::start(command("python3").args(["-c", solicit]));
+    assert_eq!(broken_then_mended(), [failed, works]);
 }
 
 #[test]

@@ -19,13 +19,28 @@ pub fn verdict() -> String {
 }
 
 #[test]
-fn with_no_config_the_gate_passes_with_a_warning() {
+fn with_no_config_the_policy_that_was_installed_holds_and_the_console_says_why() {
     enter_node();
     prejoin("gate").exits(0).says("warning: there is no config");
-    assert_eq!(
-        (verdict(), read("/run/lab/console")),
-        ("join".into(), String::new())
-    );
+    assert_eq!(verdict(), "join");
+    assert!(read("/run/lab/console").contains("warning: there is no config"));
+
+    for policy in ["taint", "block"] {
+        prejoin(&format!("install --on-failure {policy}")).exits(0);
+        prejoin("gate").exits(1);
+        assert_eq!(verdict(), policy);
+        assert!(
+            read("/run/lab/console").contains(&format!("installed with --on-failure {policy}"))
+        );
+        prejoin("status").exits(1).says("GateFailed");
+    }
+
+    write("/etc/prejoin/config.yaml", "interfaces: []");
+    prejoin("gate").exits(0);
+    assert_eq!(verdict(), "join");
+    prejoin("status")
+        .exits(0)
+        .says("no rule governs any interface");
 }
 
 #[test]

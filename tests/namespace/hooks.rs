@@ -38,7 +38,7 @@ fn hooks_run_in_order_after_tuning_and_are_told_of_the_links() {
 }
 
 #[test]
-fn a_failed_hook_is_reported_with_its_last_lines_and_never_undoes_tuning() {
+fn a_failed_hook_keeps_its_output_off_the_console_and_never_undoes_tuning() {
     enter_node();
     let hooks = json!([{"name": "bad", "run": "seq 100; printf 'end\\033[2J'; false | true; echo no"}, {"name": "next", "run": "true"}]);
     for (policy, next) in [("block", "skipped"), ("join", "succeeded")] {
@@ -55,7 +55,17 @@ fn a_failed_hook_is_reported_with_its_last_lines_and_never_undoes_tuning() {
             10
         );
     }
-    assert!(read("/run/lab/console").contains("prejoin:   | 100\nprejoin:   | end\\u{1b}[2J\n"));
+    let logged = with_config("gate", format!("hooks: {hooks}"))
+        .exits(1)
+        .says("bad: end\\u{1b}[2J\n");
+    assert_eq!(logged.stderr.matches("end\\u").count(), 1);
+    assert!(read("/run/lab/console").contains("hook bad failed"));
+    assert_eq!(
+        sh(
+            r"grep -rlF -e '| 100' -e '[2J' /run/lab/console $(find /run/prejoin -type f -perm -o+r) || true"
+        ),
+        ""
+    );
 }
 
 #[test]

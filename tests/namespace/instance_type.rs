@@ -89,3 +89,32 @@ fn what_can_match_no_type_is_refused() {
         .says("m5n.xlarge");
     }
 }
+
+#[test]
+fn a_misspelt_type_draws_a_warning_from_lint_and_from_the_node() {
+    enter();
+    write(
+        "/run/eks/nodeadm/config.json",
+        r#"{"status":{"instance":{"type":"m5n.xlarge"}}}"#,
+    );
+    let config = |types: &str| {
+        format!("interfaces: [{{match: {{name: ens5, instanceType: {types}}}, txQueueLength: 50}}]")
+    };
+    let lint = |types: &str| {
+        run(
+            &mut prejoin_command("lint --strict -"),
+            config(types).as_bytes(),
+        )
+    };
+    lint("[m5n.xlarge, 'c5.*']").exits(0);
+    lint("[c5.metal, m5n.xlarg]").exits(1).says("m5n.xlarge");
+    lint("'m5nn.*'").exits(1).says("m5nn.*");
+
+    with_config("apply", config("m5n.xlarg"))
+        .exits(0)
+        .says("warning: no rule is for this instance's type, m5n.xlarge");
+    prejoin("status")
+        .exits(0)
+        .says("no rule governs any interface")
+        .says("warning: no rule is for");
+}

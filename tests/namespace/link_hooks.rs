@@ -59,7 +59,7 @@ fn a_hook_runs_once_an_interface_is_tuned_and_up_at_boot_on_a_late_one_and_after
 }
 
 #[test]
-fn no_hook_runs_for_a_restart_that_it_or_prejoin_caused() {
+fn no_hook_runs_for_a_restart_that_it_caused_or_for_the_repair_of_that() {
     enter_node();
     let restarting = config(r#"ethtool -L "$PREJOIN_INTERFACE" rx 1"#);
     with_config("gate", &restarting).exits(0);
@@ -68,10 +68,87 @@ fn no_hook_runs_for_a_restart_that_it_or_prejoin_caused() {
     assert_events_are(&["ens5 boot 3498"], "ens6");
     wait_until("the hook's change is repaired", || state("ens6") == TUNED);
 
-    let before = carrier_changes("ens5");
-    with_config("apply", restarting.replace("rx: half", "rx: 3")).exits(0);
-    assert!(carrier_changes("ens5") > before);
     assert_events_are(&[], "ens7");
+}
+
+#[test]
+fn prejoins_own_restarts_run_the_hook_again_even_while_it_is_running_and_until_then_the_node_is_not_ready()
+ {
+    enter_node();
+    let slow = config("while [ -e /run/lab/slow ]; do sleep 0.1; done");
+    with_config("gate", &slow).exits(0);
+    with_config("apply", slow.replace("rx: half", "rx: 3")).exits(0);
+    prejoin("status")
+        .exits(1)
+        .says("HookFailed: hook steer has yet to run on ens5");
+
+    write("/run/lab/slow", "");
+    let _daemon = daemon::start();
+    wait_until("the hook is running", || events().len() == 2);
+    with_config("apply", slow.replace("rx: half", "rx: 2")).exits(0);
+    sh("rm /run/lab/slow");
+    daemon::wait_for_metric("prejoin_ready 1");
+    assert_events_are(
+        &["ens5 boot 3498", "ens5 restart 3498", "ens5 restart 3498"],
+        "ens6",
+    );
+}
+
+#[test]
+fn work_on_one_interface_excuses_no_restart_of_another() {
+    enter_node();
+    add_pair("ens6", "far6");
+    with_config(
+        "gate",
+        config(
+            r#"[ "$PREJOIN_INTERFACE" = ens5 ] || { ip link set ens5 down; ip link set ens5 up; }"#,
+        ),
+    )
+    .exits(0);
+    prejoin("status")
+        .exits(1)
+        .says("hook steer has yet to run on ens5");
+}
+
+#[test]
+fn the_gate_reads_and_writes_no_more_for_each_interface_as_their_number_grows() {
+    enter_node();
+    let mut added = 0;
+    let mut cost_with = |interfaces: u32| {
+        for number in added..interfaces {
+            add_pair(&format!("ens1{number}"), &format!("far1{number}"));
+        }
+        added = interfaces;
+        with_config("apply", daemon::EVERY_CARD).exits(0);
+        under("strace -o /run/lab/trace", "gate -c -", &config("")).exits(0);
+        let trace = read("/run/lab/trace");
+        ["sendto(", "rename"]
+            .map(|call| trace.lines().filter(|line| line.starts_with(call)).count())
+    };
+    let [few_requests, few_writes] = cost_with(3);
+    let [requests, writes] = cost_with(15);
+    assert!(
+        few_requests > 0 && requests <= 4 * few_requests,
+        "{few_requests} {requests}"
+    );
+    assert!(writes <= few_writes, "{few_writes} {writes}");
+}
+
+#[test]
+fn the_node_is_spared_the_moment_in_which_a_late_interfaces_hook_runs() {
+    enter_node();
+    with_config(
+        "gate",
+        config(r#"[ "$PREJOIN_INTERFACE" != ens6 ] || cat /run/lab/fifo"#),
+    )
+    .exits(0);
+    let _daemon = daemon::start();
+    sh("mkfifo /run/lab/fifo");
+    add_pair("ens6", "far6");
+    daemon::wait_for_metric("prejoin_ready 0");
+    assert!(read("/run/prejoin/publish.json").contains(r#""ready":true"#));
+    sh(": >/run/lab/fifo");
+    daemon::wait_for_metric("prejoin_ready 1");
 }
 
 #[test]

@@ -9,9 +9,9 @@ use crate::cluster::*;
 use crate::daemon;
 use crate::lab::*;
 
-const PUBLISHED: &str =
-    "publish: true\nrepair: none\ninterfaces: [{match: {name: ens*}, xdp: native, mtu: 3498}]";
-const LOG: &str = "/run/lab/publisher.log";
+pub const PUBLISHED: &str =
+    "repair: none\ninterfaces: [{match: {name: ens*}, xdp: native, mtu: 3498}]";
+pub const LOG: &str = "/run/lab/publisher.log";
 /// Several rounds of the publisher's loop, and its first retry.
 const TIME_TO_MISBEHAVE: Duration = Duration::from_secs(4);
 
@@ -30,7 +30,7 @@ fn shown() -> Value {
 }
 
 #[track_caller]
-fn wait_until_shown(ready: bool, reason: &str) {
+pub fn wait_until_shown(ready: bool, reason: &str) {
     let wanted = json!([
         ready.to_string(),
         [if ready { "True" } else { "False" }, reason]
@@ -39,7 +39,7 @@ fn wait_until_shown(ready: bool, reason: &str) {
 }
 
 /// As prejoin-publish.path does.
-fn start_publisher() -> Background {
+pub fn start_publisher() -> Background {
     wait_until("there is something to publish", || {
         fs::exists("/run/prejoin/publish.json").unwrap()
     });
@@ -47,7 +47,7 @@ fn start_publisher() -> Background {
 }
 
 #[track_caller]
-fn assert_silent() {
+pub fn assert_silent() {
     let before = requests();
     std::thread::sleep(TIME_TO_MISBEHAVE);
     assert_eq!(requests(), before);
@@ -136,7 +136,7 @@ fn the_node_follows_the_report_and_an_unchanged_or_deleted_one_costs_no_request(
     let mut cluster = Cluster::start();
     with_config("apply", PUBLISHED).exits(0);
     let _daemon = daemon::start_as(&mut prejoin_command("daemon --interval 500ms"));
-    let mut publisher = start_publisher();
+    let _publisher = start_publisher();
     wait_until("it waits for the Node", || {
         requests() == ["get nodes", "watch nodes"]
     });
@@ -164,7 +164,11 @@ fn the_node_follows_the_report_and_an_unchanged_or_deleted_one_costs_no_request(
     wait_until("it waits for the Node", || {
         requests().last().unwrap() == "watch nodes"
     });
+    assert_silent();
     sh("ip link set ens5 mtu 9001");
+    wait_until("it has looked again", || {
+        requests().last().unwrap() == "get nodes"
+    });
     assert_silent();
     register();
     wait_until_shown(false, "SettingDrifted");
@@ -175,15 +179,9 @@ fn the_node_follows_the_report_and_an_unchanged_or_deleted_one_costs_no_request(
     prejoin("kubelet-flags").exits(0);
     wait_until_shown(false, "SettingDrifted");
 
-    with_config("apply", PUBLISHED.replace("publish: true", "")).exits(0);
+    with_config("apply", format!("publish: false\n{PUBLISHED}")).exits(0);
     wait_until("the Node is cleared", || shown() == json!([null, null]));
-    wait_until("the publisher has ended", || {
-        publisher
-            .0
-            .try_wait()
-            .unwrap()
-            .is_some_and(|status| status.success())
-    });
+    assert_silent();
     assert!(!read(LOG).contains(TOKEN));
 }
 
@@ -280,18 +278,6 @@ fn a_token_is_never_printed_whatever_goes_wrong() {
     assert_fails_with("not a valid kubeconfig");
     sh(&format!("rm {ENVIRONMENT}"));
     assert_fails_with("there is no /etc/eks/kubelet/environment");
-}
-
-#[test]
-fn a_config_without_publish_leaves_nothing_for_the_publisher() {
-    enter_with_credentials();
-    with_config("apply", CONFIG).exits(0);
-    let _daemon = daemon::start();
-    daemon::wait_for_metric("prejoin_ready 1");
-    assert!(!fs::exists("/run/prejoin/publish.json").unwrap());
-    prejoin("publish --follow")
-        .exits(0)
-        .says("nothing to publish");
 }
 
 #[test]

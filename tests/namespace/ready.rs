@@ -355,11 +355,50 @@ fn a_failed_hook_stands_through_later_gates_until_one_sees_it_succeed() {
 }
 
 #[test]
-fn a_killed_gate_is_not_blamed_for_a_hook_that_it_never_had() {
-    enter_node();
-    with_config("gate", "hooks: [{name: first, run: 'kill -9 $PPID'}]");
-    with_config("apply", "hooks: [{name: other, run: 'true'}]").exits(0);
+fn a_required_hook_counts_only_once_it_has_run_as_it_is_now_whatever_kept_it_from_running() {
+    let _daemon = enter_with_daemon();
+    let flaky = "{name: flaky, when: eachLink, run: 'test -e /run/lab/fixed'}";
+    let config =
+        format!("onFailure: block\nhooks: [{flaky}, {{name: disk, run: 'true'}}]\n{CONFIG}");
+    let lacks_the_hook = || {
+        assert_eq!(
+            assert_not_ready("HookFailed")["message"],
+            "hook disk has not succeeded in this boot"
+        )
+    };
+
+    with_config("apply", &config)
+        .exits(0)
+        .says("warning: hook disk has not succeeded");
+    lacks_the_hook();
+    assert_eq!(
+        with_config("gate --json", &config).exits(1).json()["hooks"][1]["result"],
+        "skipped"
+    );
+    prejoin("release").exits(0);
+    with_config("apply", config.replace("test -e /run/lab/fixed", "true")).exits(0);
+    wait_for_metric(r#"prejoin_link_hook_success{link="ens5",hook="flaky"} 1"#);
+    lacks_the_hook();
+
+    write("/run/lab/fixed", "");
+    with_config("gate", &config).exits(0);
     assert_ready();
+    with_config("gate", "mut: 1").exits(2);
+    assert_ready();
+    with_config("apply", config.replace("run: 'true'", "run: ':'")).exits(0);
+    lacks_the_hook();
+}
+
+#[test]
+fn only_a_hook_is_told_ready_while_the_gate_is_still_running_hooks() {
+    enter_node();
+    let ask = format!("env -u PREJOIN_HOOK '{BINARY}' status --json >/run/lab/status || true");
+    with_config(
+        "gate",
+        format!("hooks: [{}]\n{CONFIG}", json!({"name": "ask", "run": ask})),
+    )
+    .exits(0);
+    assert!(read("/run/lab/status").contains(r#""reason": "GateRunning""#));
 }
 
 #[test]

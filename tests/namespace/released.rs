@@ -95,7 +95,12 @@ fn a_released_node_with_a_program_link_hooks_and_publishing_is_taken_over_whole(
     }
     write("/var/lib/cloud/data/instance-id", "i-1");
     let program = program_id("ens5");
-    let published = read("/run/prejoin/publish.json");
+    let publication = || {
+        let record: serde_json::Value =
+            serde_json::from_str(&read("/run/prejoin/publish.json")).unwrap();
+        record["publication"].clone()
+    };
+    let published = publication();
 
     let daemon = daemon::start();
     let status = assert_ready();
@@ -109,10 +114,7 @@ fn a_released_node_with_a_program_link_hooks_and_publishing_is_taken_over_whole(
         prejoin("gate --after-kubelet --json").exits(0).json()["hooks"][0]["result"],
         "already-done"
     );
-    assert_eq!(
-        (program_id("ens5"), read("/run/prejoin/publish.json")),
-        (program, published)
-    );
+    assert_eq!((program_id("ens5"), publication()), (program, published));
 
     // The hook does not run again for the upgrade, but still does for a restart.
     assert!(!fs::exists("/run/lab/events").unwrap());

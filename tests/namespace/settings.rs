@@ -309,3 +309,35 @@ fn rps_passes_over_isolated_cpus() {
         "0"
     );
 }
+
+#[test]
+fn a_sysctl_that_conf_all_overrules_is_refused_and_ends_readiness() {
+    enter();
+    let config =
+        |setting: &str| format!("interfaces: [{{match: {{name: ens5}}, sysctl: {{{setting}}}}}]");
+    for (key, all, overruled, effective) in [
+        ("ipv4.rp_filter", 1, 0, 2),
+        ("ipv4.send_redirects", 1, 0, 1),
+        ("ipv4.accept_source_route", 0, 1, 0),
+        ("ipv6.seg6_enabled", 0, 1, 0),
+        ("ipv6.keep_addr_on_down", 1, -1, 1),
+    ] {
+        let of_all = format!("net.{}", key.replace('.', ".conf.all."));
+        sh(&format!(
+            "echo {all} >/proc/sys/{}",
+            of_all.replace('.', "/")
+        ));
+        with_config("apply", config(&format!("{key}: {overruled}")))
+            .exits(1)
+            .says(&of_all)
+            .says("/etc/sysctl.d");
+        with_config("apply", config(&format!("{key}: {effective}"))).exits(0);
+    }
+
+    with_config("apply", config("ipv4.rp_filter: 1")).exits(0);
+    sh("echo 2 >/proc/sys/net/ipv4/conf/all/rp_filter");
+    prejoin("status").exits(1).says("SettingRefused");
+    with_config("config", config("net.core.busy_poll: 1"))
+        .exits(2)
+        .says("/etc/sysctl.d");
+}

@@ -250,11 +250,13 @@ fn a_record_that_no_report_rests_on_fails_only_the_work_that_needs_it() {
                         .says("Refused"),
                 ),
                 "gate-config.json" => drop(prejoin("gate --after-kubelet").exits(1).says(name)),
-                "publish.json" => drop(prejoin("publish --follow").exits(1).says(name)),
                 _ => {}
             }
             let _daemon = daemon::start();
-            assert_ready();
+            prejoin("status").exits(0);
+            // A report that cannot be handed over is one that no one could take back.
+            let is_recorded = (name, text) != ("publish.json", NEWER);
+            daemon::wait_for_metric(&format!("prejoin_ready {}", u8::from(is_recorded)));
             assert_eq!(link("ens5")["mtu"], 3498);
             assert!(
                 is_as_spoilt(name, text) || name == "publish.json" && text != NEWER,

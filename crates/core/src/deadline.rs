@@ -11,6 +11,7 @@ use crate::finding::Explain;
 
 static STOP_ASKED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
+const TIME_TO_PRINT: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +53,19 @@ pub fn exit_when_told_to_stop() -> io::Result<()> {
 /// For work that nobody wants once the terminal has gone.
 pub fn stop_at_hangup_too() -> io::Result<()> {
     signal_hook::flag::register(SIGHUP, Arc::clone(&STOP_ASKED)).map(drop)
+}
+
+/// For work that is done, while its result is printed. An output that no one reads must not outlast a request to stop.
+pub fn exit_soon_after_a_stop(code: i32) {
+    let watch = move || {
+        while !STOP_ASKED.load(Ordering::Relaxed) {
+            std::thread::sleep(TIME_TO_PRINT / 10);
+        }
+        std::thread::sleep(TIME_TO_PRINT);
+        std::process::exit(code)
+    };
+    // Without the thread, the process still ends when its output is read or closed.
+    let _ = std::thread::Builder::new().spawn(watch);
 }
 
 /// The wait before a retry: `first`, doubled so many times, and at most `longest`.

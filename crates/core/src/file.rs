@@ -132,7 +132,7 @@ pub fn fix_for(error: &io::Error) -> Option<&'static str> {
         }
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space on that file system",
         ErrorKind::ReadOnlyFilesystem => {
-            "mount that file system writable; under systemd, add the path to the unit's ReadWritePaths="
+            "mount that file system writable; under systemd, add the path to the unit's BindPaths="
         }
         ErrorKind::OutOfMemory => "free some memory, or raise the unit's limit on it",
         _ if matches!(

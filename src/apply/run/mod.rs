@@ -7,23 +7,40 @@ mod xdp;
 
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, Severity, any_error};
-use prejoin_core::model::{Applied, Outcome};
+use prejoin_core::model::{Applied, Kind, Link, Outcome};
 use prejoin_core::plan::{Active, LinkPlan, Refusal};
 
 use self::progress::{Abort, Run};
 use super::originals::keep_side_effects;
-use super::pass::Pass;
-use super::restarts::excusing_restarts;
+use super::pass::{Mode, Pass};
+use super::restarts::noting_restarts;
 use super::wanted::Wanted;
 use crate::state::Lock;
 
 impl Pass<'_> {
     /// The plan must have been made under the same lock. With `may_disturb`, a probe may be made that it did not foresee.
     pub fn apply(&self, lock: &Lock, may_disturb: bool, deadline: Deadline) -> Applied {
-        let hook_runs = self.records.hook_runs.clone().unwrap_or_default();
-        excusing_restarts(self.host, lock, &hook_runs, || {
-            Run::new(self, may_disturb, deadline).run(lock, self.wanted)
-        })
+        let run = || Run::new(self, may_disturb, deadline).run(lock, self.wanted);
+        let Ok(hook_runs) = &self.records.hook_runs else {
+            return run();
+        };
+        noting_restarts(
+            self.host,
+            lock,
+            hook_runs,
+            &|link| self.repairs_queues_of(link),
+            run,
+        )
+    }
+
+    fn repairs_queues_of(&self, link: &Link) -> bool {
+        let mut steps = self
+            .plan
+            .link(link.id)
+            .into_iter()
+            .flat_map(|plan| &plan.steps);
+        self.mode != Mode::Manual
+            && steps.any(|step| matches!(step.kind, Kind::Queues | Kind::Rings))
     }
 }
 
@@ -87,6 +104,11 @@ impl Run<'_> {
     fn to_active(&self, wanted: &Wanted) -> Active {
         let mut active = wanted.to_active();
         active.objects.extend(self.not_loaded.clone());
+        for plan in &self.plan.links {
+            if !plan.checks().is_empty() && !self.plan.is_late(plan) {
+                active.checked.push(plan.link().id);
+            }
+        }
         for link in self
             .plan
             .links

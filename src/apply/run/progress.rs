@@ -1,5 +1,7 @@
 //! What a run has done so far, and what a failure means for it.
 
+use std::time::Duration;
+
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Explain, Finding, Result, warning_of};
 use prejoin_core::model::{Applied, Conditions, Kind, Link, LinkId, Objects};
@@ -12,6 +14,9 @@ use crate::apply::pass::{Mode, Pass};
 use crate::kernel::KernelError;
 use crate::state::{LinkRecords, Originals};
 
+/// Ample for DHCP and a gateway that is slow to answer.
+const TIME_FOR_RETRIES: Duration = Duration::from_secs(60);
+
 pub struct Run<'a> {
     pub host: &'a dyn Host,
     pub mode: Mode,
@@ -20,6 +25,8 @@ pub struct Run<'a> {
     /// Whether a probe may be made that the plan did not foresee.
     pub may_disturb: bool,
     pub deadline: Deadline,
+    /// For checks that could not be tried. What comes after them needs time too.
+    pub last_retry: Deadline,
     /// The originals that earlier runs saved.
     pub earlier: Originals,
     /// What this run found, of all that it has written to.
@@ -52,6 +59,7 @@ impl<'a> Run<'a> {
             records: pass.records,
             may_disturb,
             deadline,
+            last_retry: deadline.within(TIME_FOR_RETRIES.min(deadline.left() * 3 / 4)),
             earlier,
             touched: Originals::default(),
             restarted: Vec::new(),

@@ -1,17 +1,24 @@
 //! The part of a run that loads and attaches programs, and proves XDP.
 
+use std::time::Duration;
+
+use prejoin_core::deadline::back_off;
 use prejoin_core::finding::{Finding, Result, Severity, any_error};
 use prejoin_core::model::{
-    CheckResult, Conditions, Evidence, Key, Kind, Link, Value, XdpMode, XdpReport,
+    CheckResult, Conditions, Evidence, Key, Kind, Link, Observation, Value, XdpMode, XdpReport,
 };
 use prejoin_core::plan::{LinkPlan, WantedProgram, XdpPlan};
 
 use super::progress::{Abort, Run};
-use crate::apply::checks::check_findings;
+use crate::apply::checks::{check_findings, each_check};
 use crate::apply::observe::read_for_xdp;
 use crate::apply::probe::probe_link;
 use crate::bpf::ProbeTask;
 use crate::state::{Originals, Proofs};
+
+/// Between two tries of the checks. Each restarts ENA's queues, so they grow rarer.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
 impl Run<'_> {
     /// Before the first write, so that what the kernel will not load changes nothing.
@@ -78,15 +85,17 @@ impl Run<'_> {
         let mut findings = Vec::from_iter(plan.failed_check());
         if *xdp != XdpPlan::Impossible
             && !is_refused
-            && let Some(report) = self.prove(plan, *mode, *xdp == XdpPlan::Probe)?
+            && let Some(report) = self.prove_with_retries(plan, *mode, *xdp == XdpPlan::Probe)?
         {
             if !report.observations.is_empty() {
                 findings = check_findings(link, &report, |_, result| {
-                    Some(if result == CheckResult::NotTried {
-                        Severity::Warning
-                    } else {
-                        plan.severity()
-                    })
+                    Some(
+                        if result == CheckResult::NotTried && self.plan.is_late(plan) {
+                            Severity::Warning
+                        } else {
+                            plan.severity()
+                        },
+                    )
                 });
             }
             self.report.xdp.pop();
@@ -125,6 +134,31 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Tries again where a required check found no one to ask, or got no answer.
+    fn prove_with_retries(
+        &mut self,
+        plan: &LinkPlan,
+        mode: XdpMode,
+        is_planned: bool,
+    ) -> Result<Option<XdpReport>, Abort> {
+        let must_be_checked = plan.is_required() && !self.plan.is_late(plan);
+        let mut retries = 0;
+        loop {
+            let Some(report) = self.prove(plan, mode, is_planned)? else {
+                return Ok(None);
+            };
+            let is_open = plan.first_untried(&report.checks).is_some()
+                && report.proof != Some(Evidence::OtherProgram)
+                && !report.checks.values().any(|result| result.is_failure());
+            let pause = back_off(FIRST_PAUSE, retries, LONGEST_PAUSE);
+            if !must_be_checked || !is_open || self.last_retry.sleep(pause).is_err() {
+                return Ok(Some(report));
+            }
+            tracing::info!("trying the checks on {} again", report.link);
+            retries += 1;
+        }
+    }
+
     /// Goes by the link as it is now, which a failed step or another program may have made other than planned.
     fn prove(
         &mut self,
@@ -159,6 +193,8 @@ impl Run<'_> {
         if is_proved && !has_checks_due {
             return Ok(Some(if plan.checks().is_empty() {
                 known
+            } else if plan.first_untried(&results).is_some() {
+                known.checked(each_check(&plan.checks(), |_| Observation::NoOneToAsk))
             } else {
                 known.with_results(&results)
             }));
@@ -173,10 +209,11 @@ impl Run<'_> {
             }
         };
         if !report.attached {
-            return Ok(Some(if has_checks_due {
-                report
+            let has_results = !has_checks_due && plan.first_untried(&results).is_none();
+            return Ok(Some(if has_results && !plan.checks().is_empty() {
+                report.checked([].into()).with_results(&results)
             } else {
-                report.checked([].into())
+                report
             }));
         }
         self.warn_of(

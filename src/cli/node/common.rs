@@ -41,6 +41,9 @@ where
 
 /// What was logged comes before what is printed.
 pub fn show(format: Format, report: Result<impl Report, impl Into<Failure>>) -> Exit {
+    let report = report.map_err(Into::<Failure>::into);
+    let exit = report.as_ref().map_or_else(Report::exit, Report::exit);
+    prejoin_core::deadline::exit_soon_after_a_stop(exit as i32);
     log::flush();
     format.show(report)
 }

@@ -59,6 +59,8 @@ pub fn explain_this_node(allowed: Duration) -> Explanation {
     let mut command = Command::new("journalctl");
     command
         .args(["--boot", "--quiet", "--all", "--utc", "--output=short-iso"])
+        // Leaves out what hooks print, since the evidence may go to the console.
+        .arg("--priority=info")
         .env("LC_ALL", "C");
     let read = process::run(command, deadline, &mut |line| journal.take_line(line));
     evidence.unread.extend(

@@ -74,7 +74,7 @@ pub enum Command {
     /// Update the Node's labels and its `PrejoinReady` condition
     ///
     /// Uses kubelet's own kubeconfig and node name, and writes nothing if the Node is right already. Exits 0 when
-    /// the Node is up to date, whether or not it is ready. With `publish: true` in the config, a unit does this
+    /// the Node is up to date, whether or not it is ready. Unless the config says `publish: false`, a unit does this
     /// at every change. Needs root.
     Publish(publish::Command),
     /// Add prejoin's labels and taint to kubelet's arguments, and wait for the NRI plugin (kubelet's drop-in runs this)

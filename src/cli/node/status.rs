@@ -1,5 +1,8 @@
 use prejoin_core::finding::{Finding, count};
-use prejoin_core::model::{CniMode, CniStatus, LinkStatus, NodeReport, SettingStatus, XdpStatus};
+use prejoin_core::model::{
+    CniMode, CniStatus, LinkStatus, NodeReport, Readiness, SettingStatus, XdpStatus,
+};
+use prejoin_core::plan::Audience;
 use prejoin_tools::cli::arguments::ConfigArg;
 use prejoin_tools::cli::output::{Exit, Failure, Format, Report};
 use prejoin_tools::cli::page::{BOLD, Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell};
@@ -9,6 +12,7 @@ use super::common::show;
 use super::tables::{hook_row, link_heading};
 use super::{gate, xdp};
 use crate::apply::Machine;
+use crate::hooks::HOOK_VARIABLE;
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("config", |arg| arg.help("Compare with this source, not with the active config").long_help(None)))]
@@ -34,7 +38,17 @@ impl Command {
         } else {
             None
         };
-        Ok(crate::status::status(&Machine::open()?, loaded.as_ref())?)
+        // A hook gets the same answer here as from its variable.
+        let audience = if std::env::var_os(HOOK_VARIABLE).is_some() {
+            Audience::Hook
+        } else {
+            Audience::Anyone
+        };
+        Ok(crate::status::status(
+            &Machine::open()?,
+            loaded.as_ref(),
+            audience,
+        )?)
     }
 }
 
@@ -42,7 +56,13 @@ impl Report for Status {
     fn describe(&self, page: &mut Page) {
         let Self(report) = self;
         match report.readiness.reason {
-            None => page.put(BOLD, "Ready:  ").line(GREEN.bold(), "yes"),
+            None if report.readiness == Readiness::ready() => {
+                page.put(BOLD, "Ready:  ").line(GREEN.bold(), "yes")
+            }
+            None => page
+                .put(BOLD, "Ready:  ")
+                .put(GREEN.bold(), "yes")
+                .line(PLAIN, format_args!(": {}", report.readiness.message)),
             Some(reason) => page
                 .put(BOLD, "Ready:  ")
                 .put(RED.bold(), format_args!("no, {reason}"))

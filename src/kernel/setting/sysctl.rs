@@ -2,11 +2,11 @@
 
 use std::fs::{self, DirEntry, File};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use prejoin_core::model::{
-    Allowed, Key, Link, Protocol, Reading, Readings, SysctlName, Value, Values,
+    Allowed, Combination, Key, Link, Protocol, Reading, Readings, SysctlName, Value, Values,
 };
 
 use super::access::Access;
@@ -48,15 +48,21 @@ fn reading(protocol: Protocol, entry: &DirEntry, uses_ipv6: bool) -> Option<(Key
             .to_str()
             .filter(|word| !LEFT_OUT.contains(word))?,
     )?;
-    let value = Value::signed(fs::read_to_string(entry.path()).ok()?.trim().parse().ok()?);
+    let value = Value::signed(number_in(&entry.path())?);
     let is_fixed = entry.metadata().ok()?.permissions().readonly()
         || uses_ipv6 && name.word() == "disable_ipv6";
     let allowed = if is_fixed {
         Allowed::Fixed
+    } else if Combination::of(&name, false).is_some() {
+        Allowed::BesideAll(number_in(&directory(protocol, "all").join(name.word()))?)
     } else {
         Allowed::Any
     };
     Some((Key::Sysctl(name), Reading::new(value, allowed)))
+}
+
+fn number_in(path: &Path) -> Option<i32> {
+    fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
 /// The file is written only once it is known to be this link's. A later rename makes the write fail.

@@ -90,6 +90,12 @@ def assert_the_daemon_is_small(node: Node) -> None:
     assert kilobytes["VmRSS"] <= 9500
 
 
+def sockets_seen_by(node: Node, unit: str) -> list[str]:
+    """From inside the unit's mount namespace."""
+    find = "find /run /var -path /var/lib/kubelet -prune -o -type s -print"
+    return sorted(node.sh(f"nsenter --mount --target $(systemctl show -P MainPID {unit}) {find}").stdout.split())
+
+
 def first_cause(node: Node) -> dict:
     explanation = node.sh("prejoin explain --json", check=False).json()
     assert explanation["verdict"] == "failed"

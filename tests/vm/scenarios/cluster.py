@@ -14,6 +14,7 @@ from harness.cluster import NODE_NAME, Cluster
 from harness.overlay import SEED
 
 from ._prejoin import (
+    METRICS,
     SMALLEST,
     assert_joined_ready_for_xdp,
     assert_the_daemon_is_small,
@@ -21,6 +22,7 @@ from ._prejoin import (
     first_cause,
     generated_parts,
     launched_with,
+    sockets_seen_by,
 )
 
 OUR_TAINT = "readiness.k8s.io/prejoin=failed:NoSchedule"
@@ -28,6 +30,7 @@ KARPENTERS = "kubelet: {config: {registerWithTaints: [{key: karpenter.sh/unregis
 MANAGED_GROUPS = "kubelet: {flags: ['--node-labels=team=net', '--register-with-taints=dedicated=xdp:NoSchedule']}"
 FAILS_UNTIL_FIXED = "onFailure: taint\nhooks: [{name: licence, command: [test, -e, /root/licence]}]"
 ENVIRONMENT = "/etc/eks/kubelet/environment"
+TRIED = "/var/lib/prejoin/publish/tried"
 START_AS_BOOT_DOES = "systemctl reset-failed; systemctl start --job-mode=ignore-requirements nodeadm-run"
 
 
@@ -83,8 +86,10 @@ def _assert_labelled_by_kubelet_after_the_gate(node: Node, cluster: Cluster) -> 
         status["gate"]["startedAt"]
     )
     node.wait_until(_shows(cluster, "True", "Ready"))
-    node.wait_until(lambda: len(cluster.requests("prejoin")) >= 5)
-    assert [request["verb"] for request in cluster.requests("prejoin")] == ["get", "watch", "get", "patch", "create"]
+    node.wait_until(lambda: cluster.requests("prejoin")[-1]["verb"] == "create")
+    # kubelet's start makes it look again, and so does kubelet's own write between a get and a patch.
+    verbs = " ".join(request["verb"] for request in cluster.requests("prejoin"))
+    assert re.fullmatch(r"get watch( get)?( get patch)+ create", verbs), verbs
 
 
 def _assert_the_publisher_is_sandboxed(node: Node) -> None:
@@ -94,7 +99,34 @@ def _assert_the_publisher_is_sandboxed(node: Node) -> None:
         "test -e /lib/x86_64-linux-gnu/libnss_hesiod.so.2; ! grep libnss /proc/$(systemctl show -P MainPID prejoin-publish)/maps"
     )
     assert "node-token" not in node.journal()
+    # It started before containerd. What is in kubelet's directory, it can see and cannot connect to.
+    node.sh("test -S /run/containerd/containerd.sock; test -S /run/nri/nri.sock")
+    assert sockets_seen_by(node, "prejoin-publish") == []
+    node.sh(
+        f"""
+        cp /usr/bin/aws /usr/bin/aws.real
+        printf '#!/bin/sh\\npython3 -c "import socket; socket.socket(socket.AF_UNIX)" 2>{TRIED}; exec aws.real\\n' >/usr/bin/aws
+        systemctl restart prejoin-publish
+        """
+    )
+    node.wait_until(f"grep 'Address family not supported' {TRIED}")
+    node.sh("mv /usr/bin/aws.real /usr/bin/aws")
     assert_the_daemon_is_small(node)
+
+
+def _assert_only_a_daemon_that_stays_away_ends_readiness(node: Node, cluster: Cluster) -> None:
+    def patches() -> int:
+        return sum(request["verb"] == "patch" for request in cluster.requests("prejoin"))
+
+    before, daemon = patches(), node.unit("prejoin-daemon.service")["MainPID"]
+    node.sh("systemctl kill -s KILL prejoin-daemon")
+    node.wait_until(f"systemctl -q is-active prejoin-daemon && [ $(systemctl show -P MainPID prejoin-daemon) != {daemon} ]")
+    node.sh(f"grep -Fx 'prejoin_ready 1' {METRICS}; systemctl stop prejoin-daemon")
+    assert patches() == before
+    node.wait_until(_shows(cluster, "False", "NotWatched"))
+    node.wait_until(f"grep -Fx 'prejoin_ready 0' {METRICS}")
+    node.sh("systemctl start prejoin-daemon")
+    node.wait_until(_shows(cluster, "True", "Ready"))
 
 
 def _assert_an_outage_and_a_deletion_are_ridden_out(node: Node, cluster: Cluster) -> None:
@@ -134,7 +166,7 @@ def _assert_explain_names_real_kubelets_failures(node: Node) -> None:
 
 def the_node_shows_the_report_from_its_registration_until_uninstall() -> None:
     cluster = Cluster()
-    parts = generated_parts(config("publish: true", SMALLEST))
+    parts = generated_parts(SMALLEST)
     with launched_with(parts, ca=cluster.certificate_authority, real_kubelet=True) as node:
         assert_joined_ready_for_xdp(node, queues=2)
         _assert_labelled_by_kubelet_after_the_gate(node, cluster)
@@ -147,12 +179,13 @@ def the_node_shows_the_report_from_its_registration_until_uninstall() -> None:
         node.wait_until(_shows(cluster, "True", "Ready"))
         assert "SettingDrifted: mtu on ens5 is 9001, not 3498" in cluster.kubectl("describe", "node", NODE_NAME)
         _assert_the_publisher_is_sandboxed(node)
+        _assert_only_a_daemon_that_stays_away_ends_readiness(node, cluster)
         _assert_an_outage_and_a_deletion_are_ridden_out(node, cluster)
         _assert_explain_names_real_kubelets_failures(node)
 
         # The Node is there already, so a failure now can show only in the labels and the condition.
         node.sh(
-            f"mkdir -p /etc/prejoin; echo {quote(config('publish: true', FAILS_UNTIL_FIXED, SMALLEST))} >/etc/prejoin/config.yaml"
+            f"mkdir -p /etc/prejoin; echo {quote(config(FAILS_UNTIL_FIXED, SMALLEST))} >/etc/prejoin/config.yaml"
         )
         node.reboot()
         node.wait_until(_shows(cluster, "False", "HookFailed"))
@@ -171,7 +204,8 @@ def _a_failed_gate_taints_the_node(ami: str) -> None:
     cluster = Cluster()
 
     def user_data(spec: str) -> str:
-        own = node_config(annotation=config(FAILS_UNTIL_FIXED, SMALLEST), spec=spec, ca=cluster.certificate_authority)
+        annotation = config("publish: false", FAILS_UNTIL_FIXED, SMALLEST)
+        own = node_config(annotation=annotation, spec=spec, ca=cluster.certificate_authority)
         install = (
             f"curl -fsS -o /root/prejoin {BINARY_URL}; chmod +x /root/prejoin; /root/prejoin install --on-failure taint"
         )
@@ -207,7 +241,7 @@ def _a_failed_gate_taints_the_node(ami: str) -> None:
         )
         assert _taints(_register_anew(node, cluster)) == ["dedicated=xdp:NoSchedule"]
         _assert_kubelet_has_only_nodeadms_arguments(node)
-        assert cluster.requests("prejoin") == [] and node.unit("prejoin-publish.service")["ExecMainPID"] == "0"
+        assert cluster.requests("prejoin") == []
 
 
 def a_failed_gate_taints_the_node_on_the_new_ami() -> None:

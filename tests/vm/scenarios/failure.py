@@ -48,7 +48,9 @@ def under_block_a_bad_hook_or_config_holds_the_join_until_release():
     with installed(config("onFailure: block\nhooks:", FAILING_HOOK, LATE_HOOK, SMALLEST)) as node:
         node.wait_for_boot()
         _assert_held(node, "prejoin: error: hook fails failed (exit status: 7)")
-        assert "no route to the licence server" in node.console()
+        assert "no route to the licence server" in node.sh("journalctl -t fails").stdout
+        assert "no route to the licence server" not in node.sh("journalctl -p info -t fails -t prejoin").stdout
+        assert not re.search(r"prejoin.*no route to the licence server", node.console())
         assert node.link().mtu == 3498
         cause = first_cause(node)
         assert cause["rule"] == "prejoin-held" and "hook fails failed" in cause["message"]

@@ -9,7 +9,7 @@ from harness.cluster import Cluster
 from harness.pods import CNI_DIR, Pods
 from harness.waiting import BOOT_TIMEOUT
 
-from ._prejoin import SMALLEST, first_cause, generated_parts, launched_with, readiness, wait_for_networkd
+from ._prejoin import SMALLEST, first_cause, generated_parts, launched_with, readiness, wait_for_networkd, sockets_seen_by
 
 PLUGIN = "prejoin-nri.service"
 WITH_PROGRAM = f"interfaces: [{{match: {{driver: ena}}, program: {{object: {xdp.GUEST_PATH}}}}}]\n"
@@ -87,10 +87,19 @@ def _assert_it_holds_from_the_start_and_through_restarts(site: _Site) -> tuple[s
     return pod, links
 
 
-def _assert_the_plugin_is_sandboxed(node: Node) -> None:
+def _assert_the_plugin_and_the_daemon_are_sandboxed(node: Node) -> None:
     exposure = re.search(r": (\d+\.\d)", node.sh(f"systemd-analyze security {PLUGIN} | tail -1").stdout)
     assert exposure and float(exposure[1]) <= 2.0
     assert "CapEff:\t0000000000000000" in node.sh(f"cat /proc/$(systemctl show -P MainPID {PLUGIN})/status").stdout
+
+    # Both started before containerd.
+    node.sh("test -S /run/containerd/containerd.sock")
+    assert sockets_seen_by(node, PLUGIN) == ["/run/nri/nri.sock", "/run/systemd/journal/socket", "/run/systemd/notify"]
+    of_daemon = sockets_seen_by(node, "prejoin-daemon")
+    assert "/run/systemd/private" in of_daemon
+    assert [path for path in of_daemon if not path.startswith(("/run/systemd/", "/run/dbus/", "/run/udev/"))] == []
+    specs = "/run/containerd/io.containerd.runtime.v2.task/k8s.io/*/config.json"
+    node.sh(f"grep -l AWS_VPC_ENI_MTU /proc/$(systemctl show -P MainPID prejoin-daemon)/root{specs}")
     node.sh("! (journalctl -u 'prejoin*'; cat /run/prejoin/*.json) | grep pod-secret")
 
 
@@ -152,7 +161,7 @@ def the_smallest_config_holds_on_a_stock_cluster() -> None:
     with launched_with(parts, ca=cluster.certificate_authority, real_kubelet=True, bake=WITHOUT_A_CNI) as node:
         site = _Site(cluster, pods, node)
         pod, links = _assert_it_holds_from_the_start_and_through_restarts(site)
-        _assert_the_plugin_is_sandboxed(node)
+        _assert_the_plugin_and_the_daemon_are_sandboxed(node)
         pods.delete(pod)
         _assert_pods_that_got_9001_keep_it_until_consent(site, links)
         _assert_revert_ends_the_plugin_and_adoption_starts_it(site)

@@ -23,6 +23,7 @@ impl Config {
                 }
             }
         }
+        // `publish: true` counts although it is the default, since selectors go by the hash that such configs have.
         let defaults = json!({"onFailure": "join", "publish": false, "timeout": "5m", "repair": "safe", "cni": "tell"});
         leave_out(&mut meaning, &defaults);
         meaning.sort_all_objects();

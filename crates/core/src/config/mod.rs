@@ -41,7 +41,7 @@ mapping! {
         version: Version,
         /// After a failure at boot: let the node join (the default), keep it from joining, or join with a taint.
         on_failure?: OnFailure,
-        /// Whether to show readiness on the Node, as labels and a condition. Default: false.
+        /// Whether to show readiness on the Node, as labels and a condition. Default: true.
         publish?: Flag,
         /// For all the work at boot, or for one apply. Default: 5m.
         timeout?: Span,
@@ -85,7 +85,7 @@ impl Config {
     }
 
     pub fn publishes(&self) -> bool {
-        self.publish == Some(Flag(true))
+        self.publish != Some(Flag(false))
     }
 
     pub fn repair(&self) -> Repair {

@@ -78,6 +78,15 @@ impl Selector {
         })
     }
 
+    /// Its instance types, each of which may be a pattern.
+    pub fn instance_types(&self) -> impl Iterator<Item = &glob::Pattern> {
+        let patterns = self
+            .instance_type
+            .iter()
+            .flat_map(|InstanceTypes(patterns)| patterns);
+        patterns.map(|TypeGlob(Glob(pattern))| pattern)
+    }
+
     /// Leaves the instance's type aside.
     pub fn matches(&self, link: &Link, primary: Option<LinkId>) -> bool {
         let names_the_link = self.name.is_some() || self.mac.is_some() || self.driver.is_some();

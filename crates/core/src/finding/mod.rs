@@ -28,6 +28,9 @@ pub struct Finding {
     /// The last lines of a program that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub output: Vec<String>,
+    /// A hook may print secrets, and text that is shown gets copied to the console. So only JSON has such output.
+    #[serde(skip)]
+    pub is_output_private: bool,
     pub fix: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
@@ -98,6 +101,7 @@ impl Finding {
             message: message.into(),
             kernel: None,
             output: Vec::new(),
+            is_output_private: false,
             fix: fix.into(),
             file: None,
             mark: None,
@@ -139,6 +143,14 @@ impl Finding {
             Some(Mark { line, column }) => format!("{file}:{line}:{column}"),
             None => file.clone(),
         })
+    }
+
+    pub fn shown_output(&self) -> &[String] {
+        if self.is_output_private {
+            &[]
+        } else {
+            &self.output
+        }
     }
 
     pub fn is_error(&self) -> bool {
@@ -183,7 +195,7 @@ impl fmt::Display for Finding {
         if let Some(text) = &self.kernel {
             write!(f, "\n  kernel: {}", printable(text))?;
         }
-        for line in &self.output {
+        for line in self.shown_output() {
             write!(f, "\n  | {}", printable(line))?;
         }
         write!(f, "\n  fix: {}", printable(&self.fix))

@@ -46,6 +46,8 @@ pub enum Observation {
     Error(String),
     NoOneToAsk,
     Silent(IpAddr),
+    /// It sends so many other replies that those to the check cannot be told from them.
+    Noisy(IpAddr),
     Occupied(Program),
     /// An attach or the `pass` check has failed.
     NothingToRestOn,
@@ -97,9 +99,11 @@ impl Observation {
             Self::EffectSeen => CheckResult::Works,
             Self::EffectMissing | Self::Error(_) => CheckResult::Failed,
             Self::Unsupported(_) | Self::Dangerous(_) => CheckResult::Unsupported,
-            Self::NoOneToAsk | Self::Silent(_) | Self::Occupied(_) | Self::NothingToRestOn => {
-                CheckResult::NotTried
-            }
+            Self::NoOneToAsk
+            | Self::Silent(_)
+            | Self::Noisy(_)
+            | Self::Occupied(_)
+            | Self::NothingToRestOn => CheckResult::NotTried,
         }
     }
 
@@ -133,6 +137,9 @@ impl Observation {
             (Self::Error(cause), _) => cause,
             (Self::NoOneToAsk, _) => "the interface is down, or has no gateway or neighbour to ask",
             (Self::Silent(neighbour), _) => return format!("{neighbour} did not reply"),
+            (Self::Noisy(neighbour), _) => {
+                return format!("{neighbour} sends too many other replies");
+            }
             (Self::Occupied(program), _) => return format!("XDP {program} is attached"),
             (Self::NothingToRestOn, _) => "no packet is known to get through the probe",
         };

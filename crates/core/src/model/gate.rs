@@ -39,10 +39,13 @@ pub struct GateReport {
     pub findings: Vec<Finding>,
     /// Tells a gate that is running from one that was killed.
     pub pid: u32,
-    /// The `beforeKubelet` hooks that it set out to run. If it is killed, those that have not succeeded have failed.
+    /// The `beforeKubelet` hooks that it set out to run.
     pub due_hooks: Vec<HookName>,
     /// Those that an earlier gate of this boot left failed.
     pub earlier_failed_hooks: Vec<HookName>,
+    /// Those that succeeded in an earlier gate of this boot, and that this one did not set out to run again.
+    #[serde(default)]
+    pub earlier_succeeded_hooks: Vec<HookReport>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +67,9 @@ pub struct HookReport {
     /// The interface that an `eachLink` hook ran for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<String>,
+    /// Tells the hook that ran from a later one of the same name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
     pub result: HookResult,
     pub attempts: u32,
     pub seconds: f64,
@@ -84,6 +90,18 @@ pub enum HookResult {
 pub struct HookName(String);
 
 impl HookReport {
+    pub fn skipped(name: &HookName, when: When) -> Self {
+        Self {
+            name: name.clone(),
+            when,
+            link: None,
+            fingerprint: None,
+            result: HookResult::Skipped,
+            attempts: 0,
+            seconds: 0.0,
+        }
+    }
+
     pub fn has_succeeded(&self) -> bool {
         matches!(self.result, HookResult::Succeeded | HookResult::AlreadyDone)
     }

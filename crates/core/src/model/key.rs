@@ -224,7 +224,7 @@ one_word! {
 one_word! {
     SysctlName,
     expected: "ipv4.NAME or ipv6.NAME, such as ipv4.rp_filter for net.ipv4.conf.INTERFACE.rp_filter; \
-               set a key of the whole machine in a hook",
+               set a key of the whole machine in /etc/sysctl.d",
     schema: {"type": "string", "pattern": "^ipv[46]\\.[A-Za-z0-9_]{1,64}$"},
     parse: |text| {
         let (protocol, word) = text.split_once('.')?;

@@ -3,6 +3,7 @@
 mod applied;
 mod check;
 mod cni;
+mod conf_all;
 mod cpus;
 mod gate;
 mod key;
@@ -20,7 +21,7 @@ mod xdp_mode;
 
 pub use self::scalar::{Expected, Scalar, is_made_of, quote};
 pub use self::{
-    applied::*, check::*, cni::*, cpus::*, gate::*, key::*, link::*, object::*, observed::*,
-    publication::*, report::*, rss::*, step::*, value::*, xdp::*, xdp_mode::*,
+    applied::*, check::*, cni::*, conf_all::*, cpus::*, gate::*, key::*, link::*, object::*,
+    observed::*, publication::*, report::*, rss::*, step::*, value::*, xdp::*, xdp_mode::*,
 };
 pub use crate::{keywords, one_word, scalar};

@@ -24,6 +24,14 @@ impl Publication {
         }
     }
 
+    pub fn not_watched(config: Option<String>) -> Self {
+        Self {
+            readiness: Readiness::not_watched(),
+            xdp: None,
+            config,
+        }
+    }
+
     /// The value of each of [`LABELS`].
     pub fn label_values(&self) -> [String; 3] {
         let values = [

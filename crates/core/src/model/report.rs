@@ -36,6 +36,7 @@ keywords!(
         XdpRefused = "XdpRefused",
         CheckFailed = "CheckFailed",
         HookFailed = "HookFailed",
+        NotWatched = "NotWatched",
     }
 );
 
@@ -45,6 +46,9 @@ keywords!(
 pub struct NodeReport {
     #[serde(flatten)]
     pub readiness: Readiness,
+    /// Whether all that is missing is hooks which are running or due.
+    #[serde(skip)]
+    pub awaits_only_hooks: bool,
     pub in_sync: bool,
     pub source: Option<String>,
     /// The fingerprint of the config in force.
@@ -125,6 +129,19 @@ impl Readiness {
             reason: None,
             message: "every required rule holds".to_owned(),
         }
+    }
+
+    pub fn ready_without_rules() -> Self {
+        Self {
+            message: "no rule governs any interface of this node".to_owned(),
+            ..Self::ready()
+        }
+    }
+
+    /// What others must go by while no daemon confirms its report.
+    pub fn not_watched() -> Self {
+        let message = "prejoin's daemon has not confirmed its report lately: it is stopped or hangs, or cannot write to /run";
+        Self::not(Reason::NotWatched, message)
     }
 
     pub fn not(reason: Reason, message: impl Into<String>) -> Self {

@@ -50,6 +50,8 @@ pub enum Allowed {
     Fixed,
     Between(RangeInclusive<u32>),
     Among(Arc<Topology>),
+    /// A sysctl that the kernel combines with this value under `conf.all`.
+    BesideAll(i32),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

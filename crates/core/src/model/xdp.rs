@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Check, CheckResult, CheckResults, Driver, Kind, LinkId, ObjectReport, Observation,
+    Check, CheckResult, CheckResults, Driver, Key, Kind, LinkId, ObjectReport, Observation,
     ObservedLink, Peer, Program, Values, XdpMode,
 };
 
@@ -123,6 +123,19 @@ impl Conditions {
             values,
             peer: peer.clone(),
         }
+    }
+
+    /// Whether `other` are the same, but for an MTU that is no larger.
+    pub fn cover(&self, other: &Self) -> bool {
+        let mut lowered = self.clone();
+        if let (Some(own), Some(others)) = (
+            lowered.values.get_mut(&Key::Mtu),
+            other.values.get(&Key::Mtu),
+        ) && others.number() < own.number()
+        {
+            *own = others.clone();
+        }
+        lowered == *other
     }
 }
 

@@ -1,5 +1,7 @@
 //! The *active* config: the one that the gate or `apply` last put in force.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::config::Config;
@@ -15,7 +17,13 @@ pub struct Active {
     /// As found at the time, so that no one has to ask IMDS again.
     pub primary: Option<LinkId>,
     pub required_hooks: Vec<HookName>,
+    /// Of those hooks. Without one, a hook is known by its name alone.
+    #[serde(default)]
+    pub hook_fingerprints: BTreeMap<HookName, String>,
     pub refusals: Vec<Refusal>,
+    /// The links on which their rule's checks must have worked. The others came late, and the daemon never probes.
+    #[serde(default)]
+    pub checked: Vec<LinkId>,
     /// Of the whole config, with its hooks.
     pub fingerprint: String,
     /// As found at the time: the daemon attaches these, and reads no object file.
@@ -84,8 +92,13 @@ impl LinkHook {
 
 impl Active {
     pub fn new(source: &str, config: &Config, primary: Option<LinkId>, objects: Objects) -> Self {
+        let early_hooks = config.hooks_at(When::BeforeKubelet);
         Self {
             source: source.to_owned(),
+            hook_fingerprints: early_hooks
+                .map(|hook| (hook.name.clone(), hook.fingerprint()))
+                .collect(),
+            checked: Vec::new(),
             config: SavedConfig(config.without_hooks()),
             primary,
             required_hooks: config.required_hooks(),

@@ -1,6 +1,6 @@
 //! Which `eachLink` hooks are due on a link. It goes by what is on record, so no event can be missed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,9 @@ struct BegunRun {
     due: DueHooks,
     pid: u32,
     at: Duration,
+    /// prejoin has restarted the link meanwhile.
+    #[serde(default)]
+    is_outdated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +45,12 @@ struct LastRun {
     event: HookEvent,
     /// As the hooks left it, so that a restart which they caused is no reason to run them again.
     carrier_changes: u32,
+    /// A restart that not all the hooks followed came while they ran.
+    #[serde(default)]
+    is_outdated: bool,
+    /// So a queue count that differs now is their doing.
+    #[serde(default)]
+    hooks_restarted_it: bool,
     /// By each hook's fingerprint.
     succeeded: BTreeMap<String, bool>,
     /// Since boot.
@@ -54,6 +63,14 @@ struct LastRun {
 pub struct DueHooks {
     pub event: HookEvent,
     pub hooks: Vec<LinkHook>,
+}
+
+impl DueHooks {
+    pub fn lack_a_required_one(&self, succeeded: &[HookName]) -> bool {
+        self.hooks
+            .iter()
+            .any(|hook| hook.required && !succeeded.contains(&hook.name))
+    }
 }
 
 impl HookRuns {
@@ -94,30 +111,21 @@ impl HookRuns {
             due: due.clone(),
             pid,
             at,
+            is_outdated: false,
         });
     }
 
     /// The hooks of a process that was killed have failed.
     pub fn fail_abandoned(&mut self, is_running: impl Fn(u32) -> bool) {
-        for BegunRun {
-            id,
-            carrier_changes,
-            due,
-            pid,
-            at,
-        } in self.begun.clone()
-        {
-            if !is_running(pid) {
-                self.record(
-                    &Link {
-                        id,
-                        carrier_changes,
-                        ..Link::default()
-                    },
-                    &due,
-                    &[],
-                    at,
-                );
+        let processes: BTreeSet<_> = self.begun.iter().map(|run| run.pid).collect();
+        for pid in processes.into_iter().filter(|pid| !is_running(*pid)) {
+            for run in self.begun.clone().iter().filter(|run| run.pid == pid) {
+                let link = Link {
+                    id: run.id,
+                    carrier_changes: run.carrier_changes,
+                    ..Link::default()
+                };
+                self.record(&link, &run.due, &[], run.at);
             }
         }
     }
@@ -125,7 +133,10 @@ impl HookRuns {
     /// `link` is as the hooks left it. Those that are not among `succeeded` have failed.
     pub fn record(&mut self, link: &Link, due: &DueHooks, succeeded: &[HookName], now: Duration) {
         let earlier = self.links.extract_if(.., |run| run.id == link.id).next();
-        self.begun.retain(|run| run.id != link.id);
+        let begun = self.begun.extract_if(.., |run| run.id == link.id).last();
+        let hooks_restarted_it = begun
+            .as_ref()
+            .is_some_and(|run| run.carrier_changes != link.carrier_changes);
         let restarts_in_a_row = match &earlier {
             Some(run)
                 if due.event == HookEvent::Restart && now < run.next_restart_at() + QUIET_TIME =>
@@ -142,12 +153,13 @@ impl HookRuns {
                 .iter()
                 .map(|hook| (hook.fingerprint.clone(), succeeded.contains(&hook.name))),
         );
-        let has_failed = due
-            .hooks
-            .iter()
-            .any(|hook| hook.required && !succeeded.contains(&hook.name));
+        let has_failed = due.lack_a_required_one(succeeded);
+        let were_all_run = due.hooks.len() == outcomes.len();
         self.links.push(LastRun {
             id: link.id,
+            is_outdated: begun.is_some_and(|run| run.is_outdated)
+                || hooks_restarted_it && !were_all_run,
+            hooks_restarted_it,
             event: due.event,
             carrier_changes: link.carrier_changes,
             succeeded: outcomes,
@@ -175,10 +187,24 @@ impl HookRuns {
         self.links.iter().map(|run| run.id.index)
     }
 
-    /// Takes the restarts between two readings of a link as prejoin's own. One from before still counts.
-    pub fn excuse(&mut self, before: &Link, after: &Link) {
-        for run in self.links.iter_mut().filter(|run| run.id == before.id) {
-            run.carrier_changes += after.carrier_changes.saturating_sub(before.carrier_changes);
+    /// The links on which hooks are running, or may have changed the queues.
+    pub fn affected_by_own_restarts(&self) -> impl Iterator<Item = u32> {
+        let restarted = self.links.iter().filter(|run| run.hooks_restarted_it);
+        restarted
+            .map(|run| run.id.index)
+            .chain(self.begun.iter().map(|run| run.id.index))
+    }
+
+    /// prejoin has restarted a link between these two readings, so its hooks run again, even if they are running now.
+    /// The exception is a repair of the queues that the hooks themselves changed, which would go round for ever.
+    pub fn note_own_restart(&mut self, before: &Link, after: &Link, repairs_queues: bool) {
+        if let Some(run) = self.begun.iter_mut().find(|run| run.id == before.id) {
+            run.is_outdated |= !repairs_queues || run.carrier_changes == before.carrier_changes;
+        } else if let Some(run) = self.links.iter_mut().find(|run| run.id == before.id) {
+            if repairs_queues && run.hooks_restarted_it && !run.has_restarted(before) {
+                run.carrier_changes = after.carrier_changes;
+            }
+            run.hooks_restarted_it = false;
         }
     }
 
@@ -215,6 +241,24 @@ impl HookRuns {
         failures
     }
 
+    /// The required hooks that have not run since the link came up or last restarted.
+    pub fn still_due(&self, active: &Active, link: &Link) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let current = self.of(link).filter(|last| !last.has_restarted(link));
+        for hook in active.hooks_for(link) {
+            if link.is_up()
+                && hook.required
+                && current.and_then(|last| last.outcome(hook)).is_none()
+            {
+                findings.push(Finding::error(
+                    format!("hook {} has yet to run on {}", hook.name, link.name),
+                    "the daemon runs it; if this lasts, see `systemctl status prejoin-daemon 'prejoin-link@*'`",
+                ));
+            }
+        }
+        findings
+    }
+
     fn of(&self, link: &Link) -> Option<&LastRun> {
         self.links.iter().find(|run| run.id == link.id)
     }
@@ -222,7 +266,8 @@ impl HookRuns {
 
 impl LastRun {
     fn has_restarted(&self, link: &Link) -> bool {
-        link.carrier_changes.abs_diff(self.carrier_changes) >= CHANGES_PER_RESTART
+        self.is_outdated
+            || link.carrier_changes.abs_diff(self.carrier_changes) >= CHANGES_PER_RESTART
     }
 
     fn outcome(&self, hook: &LinkHook) -> Option<bool> {
@@ -269,7 +314,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_restart_that_neither_the_hook_nor_prejoin_caused_makes_it_due_again() {
+    fn every_restart_that_the_hook_did_not_cause_makes_it_due_again() {
         let (active, mut runs) = (
             active("{name: ens5}", "[{name: a, when: eachLink, run: b}]"),
             HookRuns::default(),
@@ -279,6 +324,7 @@ mod tests {
                 .map(|due| due.event)
         };
         let first = runs.due(&active, &restarted(1), Duration::ZERO).unwrap();
+        runs.begin(&restarted(1), &first, 1, Duration::ZERO);
         runs.record(
             &restarted(4),
             &first,
@@ -289,9 +335,24 @@ mod tests {
             [4, 5, 7].map(|changes| event(&runs, changes)),
             [None, None, Some(HookEvent::Restart)]
         );
-        runs.excuse(&restarted(5), &restarted(9));
+
+        // Only the first repair of the queues takes back what the hook did.
+        let mut applied = runs.clone();
+        applied.note_own_restart(&restarted(5), &restarted(9), false);
+        assert_eq!(event(&applied, 9), Some(HookEvent::Restart));
+        runs.note_own_restart(&restarted(5), &restarted(9), true);
         assert_eq!(event(&runs, 9), None);
-        runs.excuse(&restarted(11), &restarted(13));
+        runs.note_own_restart(&restarted(9), &restarted(11), true);
+        assert_eq!(event(&runs, 11), Some(HookEvent::Restart));
+
+        runs.begin(&restarted(11), &first, 1, Duration::ZERO);
+        runs.note_own_restart(&restarted(11), &restarted(13), false);
+        runs.record(
+            &restarted(13),
+            &first,
+            &["a".parse().unwrap()],
+            Duration::ZERO,
+        );
         assert_eq!(event(&runs, 13), Some(HookEvent::Restart));
     }
 

@@ -7,6 +7,7 @@ mod cni_tests;
 mod diff;
 mod disruption;
 mod drop_in;
+mod gate_run;
 mod link;
 mod link_hooks;
 mod observed;
@@ -23,18 +24,19 @@ pub use self::active::{Active, LinkHook, Refusal, SavedConfig};
 pub use self::cni::CniAdvice;
 pub use self::diff::diff;
 pub use self::disruption::{Disruption, disruptions};
+pub use self::gate_run::{GateRun, hook_has_not_succeeded};
 pub use self::link::LinkPlan;
 pub use self::link_hooks::{DueHooks, HookRuns};
 pub use self::observed::Observed;
-pub use self::readiness::{GateRun, NodeFacts};
+pub use self::readiness::{Audience, NodeFacts};
 pub use self::xdp::{XdpPlan, occupied};
 use crate::config::{Config, Located, Role, Rule};
 use crate::driver;
 use crate::driver::Follower;
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    Change, DropIn, Key, LinkId, NetworkFile, ObjectProgram, PodNetwork, Readiness, Reason, Value,
-    XdpMode,
+    AdminState, Change, DropIn, Key, LinkId, NetworkFile, ObjectProgram, PodNetwork, Readiness,
+    Reason, Value, XdpMode,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -71,6 +73,7 @@ pub fn plan(config: &Config, observed: &Observed) -> Plan {
             plan.report(Reason::NoInterface, finding.at(&config.file, rule.mark));
         }
     }
+    plan.findings.extend(check_any_rule_applies(config));
     plan.add_links(config, observed);
     plan.add_programs(config, observed);
     plan.findings.sort_by_key(|finding| finding.severity);
@@ -104,6 +107,22 @@ fn check_instance_type(config: &Config) -> Option<Finding> {
     );
     let severity = Severity::of_failure(undecided.any(|rule| rule.is_required()));
     Some(finding.graded(severity).at(&config.file, mark))
+}
+
+/// A misspelt type would otherwise leave the node untuned without a word.
+fn check_any_rule_applies(config: &Config) -> Option<Finding> {
+    let instance_type = config.instance_type.as_ref()?;
+    let first = config.interfaces.first()?;
+    if config.interfaces.iter().any(|rule| config.applies(rule)) {
+        return None;
+    }
+    let finding = Finding::warning(
+        format!(
+            "no rule is for this instance's type, {instance_type}, so every interface is left alone"
+        ),
+        "if one should be, correct its `match.instanceType`; `prejoin lint` finds a misspelt type",
+    );
+    Some(finding.at(&config.file, first.mark))
 }
 
 fn check_reach(rule: &Located<Rule>, config: &Config, observed: &Observed) -> Option<Finding> {
@@ -265,6 +284,15 @@ impl Plan {
 
     pub fn link(&self, id: LinkId) -> Option<&LinkPlan> {
         self.links.iter().find(|link| link.link().id == id)
+    }
+
+    /// Whether the link still waits for the CNI to bring it up, as an interface that is attached later does. Checks
+    /// cannot be made on it, so it must not be all that its rule has.
+    pub fn is_late(&self, link: &LinkPlan) -> bool {
+        let mut of_its_rule = self.links.iter().filter(|other| other.rule == link.rule);
+        link.link().state == AdminState::NeverUp
+            && (link.rule.selector.role == Some(Role::Secondary)
+                || of_its_rule.any(|other| other.link().is_up()))
     }
 
     pub fn links_among(&self, indexes: &[u32]) -> impl Iterator<Item = &LinkPlan> {

@@ -35,6 +35,21 @@ impl LinkPlan {
         Some(Finding::new(self.severity(), message, fix))
     }
 
+    pub fn untried_check(&self) -> Option<Finding> {
+        let check = self.first_untried(&self.check_results)?;
+        let message = format!(
+            "the {check} check has not been made on {} as it is now",
+            self.link().name
+        );
+        let fix = "run `prejoin apply`, which makes the check or says why it cannot";
+        Some(Finding::new(self.severity(), message, fix))
+    }
+
+    pub fn first_untried(&self, results: &CheckResults) -> Option<Check> {
+        let mut checks = self.checks().into_iter();
+        checks.find(|check| matches!(results.get(check), None | Some(CheckResult::NotTried)))
+    }
+
     /// Decides on a probe by the conditions that all of `plans` lead to: a veth's depend on its peer.
     pub(super) fn plan_xdp(&self, plans: &[Self], all: &Observed) -> Option<(XdpMode, XdpPlan)> {
         let (mode, so_far) = self.xdp.clone()?;
@@ -68,23 +83,22 @@ impl LinkPlan {
     }
 
     pub(super) fn check_program(&mut self, all: &Observed) {
-        let proof = self
+        let conditions = self
             .xdp
             .as_ref()
-            .and_then(|(mode, _)| all.proof_of(&Conditions::of(&self.observed, *mode)));
+            .map(|(mode, _)| Conditions::of(&self.observed, *mode));
+        let proof = conditions.as_ref().and_then(|now| all.proof_of(now));
         self.is_proved = self.link().native_program().is_some() || proof.is_some();
-
-        let last_proof = all
-            .proofs
-            .iter()
-            .rfind(|proof| proof.conditions.link == self.link().id);
         let mut checks = self.checks();
         if !checks.is_empty() {
             checks.insert(0, Check::Pass);
         }
         for check in checks {
+            let result = conditions
+                .as_ref()
+                .and_then(|now| result_of(check, now, all));
             self.check_results
-                .insert(check, result_of(check, proof, last_proof));
+                .insert(check, result.unwrap_or(CheckResult::NotTried));
             if let Some(release) = driver::known_to_crash(&self.link().driver, check) {
                 let message = format!(
                     "the {check} check is refused on {}: {release} can crash the kernel in it",
@@ -106,14 +120,28 @@ impl LinkPlan {
     }
 }
 
-/// A failure stands until the check is made again, whatever has changed since.
-fn result_of(check: Check, current: Option<&Proof>, last: Option<&Proof>) -> CheckResult {
-    let current = current.and_then(|proof| proof.checks.get(&check));
-    let failure = last
-        .and_then(|proof| proof.checks.get(&check))
-        .filter(|result| result.is_failure());
-    current
-        .or(failure)
-        .copied()
-        .unwrap_or(CheckResult::NotTried)
+/// A failure stands until the check is made again, whatever has changed since. A success lasts only while the link
+/// stays as it was, or gets a lower MTU, as the CNI may give it.
+fn result_of(check: Check, now: &Conditions, all: &Observed) -> Option<CheckResult> {
+    let result_in = |proof: &Proof| proof.checks.get(&check).copied();
+    if let Some(result) = all.proof_of(now).and_then(result_in) {
+        return Some(result);
+    }
+    let last = all
+        .proofs
+        .iter()
+        .rfind(|proof| proof.conditions.link == now.link);
+    if let Some(failure) = last
+        .and_then(result_in)
+        .filter(|result| result.is_failure())
+    {
+        return Some(failure);
+    }
+    let covering = all
+        .proofs
+        .iter()
+        .filter(|proof| proof.conditions.cover(now));
+    covering
+        .filter_map(result_in)
+        .find(|result| *result == CheckResult::Works)
 }

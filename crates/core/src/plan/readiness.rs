@@ -1,10 +1,8 @@
-//! The one answer to whether a node is ready.
+//! The one answer to whether a node is ready: only on present evidence for all that its config requires.
 
-use super::{Active, HookRuns, LinkPlan, Plan};
-use crate::finding::Finding;
-use crate::model::{
-    Applied, Change, DropIn, GateReport, GateResult, HookName, Key, Readiness, Reason, When,
-};
+use super::{Active, GateRun, HookRuns, LinkPlan, Plan, hook_has_not_succeeded};
+use crate::finding::{Finding, Severity};
+use crate::model::{Change, Check, CheckResult, DropIn, GateResult, Key, Readiness, Reason};
 
 /// All that the answer depends on.
 #[derive(Clone, Copy, Debug)]
@@ -14,43 +12,14 @@ pub struct NodeFacts<'a> {
     pub plan: &'a Plan,
     pub gate: Option<&'a GateRun>,
     pub hook_runs: &'a HookRuns,
+    pub audience: Audience,
 }
 
-#[derive(Debug)]
-pub struct GateRun {
-    pub report: GateReport,
-    pub is_running: bool,
-}
-
-impl GateRun {
-    /// The `beforeKubelet` hooks that failed, were skipped or were cut off in this boot, and have not succeeded since.
-    pub fn failed_hooks(&self) -> impl Iterator<Item = &HookName> {
-        let GateReport {
-            result,
-            hooks,
-            due_hooks,
-            earlier_failed_hooks,
-            ..
-        } = &self.report;
-        let was_killed = *result == GateResult::Unfinished && !self.is_running;
-        let reported = hooks
-            .iter()
-            .filter(|hook| hook.when == When::BeforeKubelet)
-            .map(|hook| &hook.name);
-        let all = reported
-            .chain(earlier_failed_hooks)
-            .chain(due_hooks.iter().filter(move |_| was_killed));
-        all.filter(|name| {
-            !hooks
-                .iter()
-                .any(|hook| hook.name == **name && hook.has_succeeded())
-        })
-    }
-
-    fn has_tuned(&self) -> bool {
-        self.report.result == GateResult::Passed
-            || self.report.apply.as_ref().is_some_and(Applied::succeeded)
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    Anyone,
+    /// It could never be told "ready" if it had to have run first. So hooks that are running or still due do not count.
+    Hook,
 }
 
 impl NodeFacts<'_> {
@@ -81,7 +50,7 @@ impl NodeFacts<'_> {
             if let Some(finding) = self.refusal(plan) {
                 all.push(Readiness::not(Reason::XdpRefused, finding.message));
             }
-            if let Some(finding) = plan.failed_check() {
+            if let Some(finding) = self.unmet_check(plan) {
                 all.push(Readiness::not(Reason::CheckFailed, finding.message));
             }
         }
@@ -97,12 +66,36 @@ impl NodeFacts<'_> {
                 all.push(Readiness::not(Reason::MtuNotPinned, message));
             }
         }
-        if let Some(finding) = self.failed_hooks().find(Finding::is_error) {
-            all.push(Readiness::not(Reason::HookFailed, finding.message));
+        for (reason, finding) in self.unmet_hooks() {
+            if finding.is_error() {
+                all.push(Readiness::not(reason, finding.message));
+            }
         }
-        all.into_iter()
-            .min_by_key(|readiness| readiness.reason)
-            .unwrap_or_else(Readiness::ready)
+        match all.into_iter().min_by_key(|readiness| readiness.reason) {
+            Some(first) => first,
+            None if self.plan.links.is_empty() => Readiness::ready_without_rules(),
+            None => Readiness::ready(),
+        }
+    }
+
+    /// Whether all that is missing is hooks which are running or due.
+    pub fn awaits_only_hooks(&self) -> bool {
+        let without_them = Self {
+            audience: Audience::Hook,
+            ..*self
+        };
+        !self.readiness().ready && without_them.readiness().ready
+    }
+
+    /// The first of the rule's checks that stands as failed, or has no result although it should.
+    pub fn unmet_check(&self, plan: &LinkPlan) -> Option<Finding> {
+        let must_have_worked = self
+            .active
+            .is_some_and(|active| active.checked.contains(&plan.link().id));
+        match plan.failed_check() {
+            None if must_have_worked => plan.untried_check(),
+            failed => failed,
+        }
     }
 
     /// Why the link's last probe did not attach, unless a proof or a program has covered it since.
@@ -123,27 +116,38 @@ impl NodeFacts<'_> {
         })
     }
 
-    pub fn failed_hooks(&self) -> impl Iterator<Item = Finding> {
-        let mut findings = Vec::from_iter(self.failed_early_hook());
-        if let Some(active) = self.active {
-            for plan in &self.plan.links {
-                findings.extend(self.hook_runs.failures(active, plan.link()));
+    /// Those that have failed, and the required ones that have not run as they should.
+    pub fn unmet_hooks(&self) -> Vec<(Reason, Finding)> {
+        let mut unmet = Vec::new();
+        let Some(active) = self.active else {
+            return unmet;
+        };
+        for name in active.hooks_without_success(self.gate) {
+            if !self.gate.is_some_and(|gate| gate.will_run(name)) {
+                unmet.push((
+                    Reason::HookFailed,
+                    hook_has_not_succeeded(name, Severity::Error),
+                ));
+            } else if self.audience == Audience::Anyone {
+                let message = format!("the gate is running, and hook {name} has yet to succeed");
+                unmet.push((
+                    Reason::GateRunning,
+                    Finding::error(message, "wait for the gate"),
+                ));
             }
         }
-        findings.into_iter()
-    }
-
-    /// `apply` runs no hooks, so a failure stands for as long as the config in force requires that hook.
-    fn failed_early_hook(&self) -> Option<Finding> {
-        let required = &self.active?.required_hooks;
-        let failed = self
-            .gate?
-            .failed_hooks()
-            .find(|name| required.contains(name))?;
-        let message = format!("hook {failed} has not succeeded in this boot");
-        let fix = "see `journalctl -u prejoin`, fix the hook, and run `prejoin gate`, on a serving node with \
-                   --allow-disruption; or apply a config without the hook";
-        Some(Finding::error(message, fix))
+        for link in self.plan.links.iter().map(LinkPlan::link) {
+            let mut findings = self.hook_runs.failures(active, link);
+            if self.audience == Audience::Anyone {
+                findings.extend(self.hook_runs.still_due(active, link));
+            }
+            unmet.extend(
+                findings
+                    .into_iter()
+                    .map(|finding| (Reason::HookFailed, finding)),
+            );
+        }
+        unmet
     }
 
     pub fn unpinned(drop_in: &DropIn) -> Finding {
@@ -181,10 +185,7 @@ impl NodeFacts<'_> {
             Reason::InvalidConfig
         } else if xdp.clone().any(|xdp| xdp.proof.is_none()) {
             Reason::XdpRefused
-        } else if xdp
-            .flat_map(|xdp| xdp.checks.values())
-            .any(|result| result.is_failure())
-        {
+        } else if xdp.flat_map(|xdp| &xdp.checks).any(is_unmet) {
             Reason::CheckFailed
         } else {
             Reason::GateFailed
@@ -198,4 +199,9 @@ impl NodeFacts<'_> {
             format!("the gate has not passed, and there is no active config{cause}"),
         )
     }
+}
+
+/// A check that was not asked for is "not tried" too, but every other rests on `pass`.
+fn is_unmet((check, result): (&Check, &CheckResult)) -> bool {
+    result.is_failure() || *check == Check::Pass && *result == CheckResult::NotTried
 }

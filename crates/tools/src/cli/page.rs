@@ -95,7 +95,7 @@ impl Page {
         if let Some(text) = &finding.kernel {
             self.labelled("  kernel: ", text);
         }
-        for line in &finding.output {
+        for line in finding.shown_output() {
             self.line(PLAIN, format_args!("  | {line}"));
         }
         self.labelled("  fix: ", &finding.fix)

@@ -10,10 +10,13 @@ use prejoin_core::driver::{EnaRelease, InstanceType};
 use prejoin_core::finding::{Explain, Finding, Mark, Severity, list, nearest};
 use prejoin_core::model::Check;
 use prejoin_core::plan::CniAdvice;
+use prejoin_core::plan::possible_links::MOST_NAMED;
 use prejoin_core::text::SourceText;
 
 const WITHOUT_TYPES: &str =
     "prejoin refuses the rule on the node, unless it only lacks queues that the launch asks for";
+const MISSPELT: &str =
+    "if it is misspelt, the rule is passed over on the nodes that it is meant for";
 const NOT_REQUIRED: &str = "the node goes without that setting";
 const UNMATCHED: &str = "without such an interface the node is not ready, and `onFailure` applies";
 
@@ -87,6 +90,7 @@ struct Refusal<'a> {
 }
 
 pub fn check(config: &Config, source: &SourceText, nodes: &Nodes, findings: &mut Findings) {
+    check_type_names(config, source, findings);
     let mut types: Vec<_> = nodes
         .types(source, findings)
         .into_iter()
@@ -134,6 +138,29 @@ pub fn check(config: &Config, source: &SourceText, nodes: &Nodes, findings: &mut
     {
         let shown = if is_given { &mtu.to_string() } else { "xdp" };
         findings.add_error(&CNI_MTU, source.at(mark).showing(shown), &advice);
+    }
+}
+
+/// A warning, since the type may be newer than prejoin's table.
+fn check_type_names(config: &Config, source: &SourceText, findings: &mut Findings) {
+    let rules = config.interfaces.iter();
+    let named = rules.flat_map(|rule| {
+        rule.selector
+            .instance_types()
+            .map(|pattern| (pattern, rule.mark))
+    });
+    for (pattern, mark) in named.take(MOST_NAMED) {
+        if !InstanceType::all().any(|known| pattern.matches(known.name))
+            && let Err(unknown) = pattern.as_str().parse::<InstanceType>()
+        {
+            let added = findings.add(
+                &PREJOIN_INSTANCE_TYPE,
+                source.at(mark),
+                unknown.to_string(),
+                unknown.fix(),
+            );
+            added.into_warning(MISSPELT);
+        }
     }
 }
 

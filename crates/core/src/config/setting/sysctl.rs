@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Resolved, Setting, SettingContext, SettingIssue};
 use crate::config::unique_keys;
 use crate::finding::nearest;
-use crate::model::{Allowed, Key, SysctlName, Target, Value, one_word};
+use crate::model::{Allowed, Combination, Key, Protocol, SysctlName, Target, Value, one_word};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Sysctl(#[serde(deserialize_with = "unique_keys")] BTreeMap<SysctlName, Integer>);
@@ -20,8 +20,54 @@ impl Setting for Sysctl {
     fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
         self.0
             .iter()
-            .map(|(name, Integer(number))| resolve(name, Value::signed(*number), context))
+            .map(|(name, Integer(number))| {
+                self.check_effect(name, *number, context)?;
+                resolve(name, Value::signed(*number), context)
+            })
             .collect()
+    }
+}
+
+impl Sysctl {
+    fn check_effect(
+        &self,
+        name: &SysctlName,
+        own: i32,
+        context: &SettingContext<'_>,
+    ) -> Result<(), SettingIssue> {
+        let key = Key::Sysctl(name.clone());
+        let Some(Allowed::BesideAll(all)) =
+            context.readings.get(&key).map(|reading| &reading.allowed)
+        else {
+            return Ok(());
+        };
+        if !Combination::of(name, self.forwards(context))
+            .is_some_and(|how| how.overrules(*all, own))
+        {
+            return Ok(());
+        }
+        let of_all = format!("net.{}.conf.all.{}", name.protocol, name.word());
+        Err(SettingIssue::refusal(
+            format!(
+                "{key} {own} can have no effect on {}, because {of_all} is {all} and overrules it",
+                context.link.name
+            ),
+            format!(
+                "set `{of_all} = {own}` in a file in /etc/sysctl.d, and run `sysctl --system` before the gate; or remove the key"
+            ),
+        ))
+    }
+
+    /// Whether the interface forwards IPv4 once these are set.
+    fn forwards(&self, context: &SettingContext<'_>) -> bool {
+        let Some(name) = SysctlName::new(Protocol::Ipv4, "forwarding") else {
+            return false;
+        };
+        if let Some(Integer(wanted)) = self.0.get(&name) {
+            return *wanted != 0;
+        }
+        let present = context.readings.get(&Key::Sysctl(name));
+        present.is_some_and(|reading| reading.value != Value::Number(0))
     }
 }
 
@@ -53,7 +99,7 @@ fn resolve(
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => {
                     format!(
-                        "use a name from /proc/sys/net/{}/conf/{link}; set other keys in a hook",
+                        "use a name from /proc/sys/net/{}/conf/{link}; set a key of the whole machine in /etc/sysctl.d",
                         name.protocol
                     )
                 }
