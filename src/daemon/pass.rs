@@ -136,14 +136,16 @@ impl<'a> Repairer<'a> {
     fn repair(&mut self, lock: &Lock, index: u32) -> Result<()> {
         let machine = self.machine;
         let Machine { kernel, state, .. } = machine;
+        if self.policy.may_await_name(index, since_boot()) && awaits_its_name(&kernel.link(index)?)
+        {
+            self.policy.look_at(index);
+            return Ok(());
+        }
+        // Only now, since udev may have renamed it just before it said that it had.
         let mut found = Inspected {
             link: kernel.link(index)?,
             ..Inspected::default()
         };
-        if self.policy.may_await_name(index, since_boot()) && awaits_its_name(&found.link) {
-            self.policy.look_at(index);
-            return Ok(());
-        }
         let Some(active) = self.policy.active() else {
             self.policy
                 .decide(found, &mut Plan::default(), since_boot());

@@ -120,7 +120,9 @@ def _assert_only_a_daemon_that_stays_away_ends_readiness(node: Node, cluster: Cl
 
     before, daemon = patches(), node.unit("prejoin-daemon.service")["MainPID"]
     node.sh("systemctl kill -s KILL prejoin-daemon")
-    node.wait_until(f"systemctl -q is-active prejoin-daemon && [ $(systemctl show -P MainPID prejoin-daemon) != {daemon} ]")
+    node.wait_until(
+        f"systemctl -q is-active prejoin-daemon && [ $(systemctl show -P MainPID prejoin-daemon) != {daemon} ]"
+    )
     node.sh(f"grep -Fx 'prejoin_ready 1' {METRICS}; systemctl stop prejoin-daemon")
     assert patches() == before
     node.wait_until(_shows(cluster, "False", "NotWatched"))
@@ -184,9 +186,7 @@ def the_node_shows_the_report_from_its_registration_until_uninstall() -> None:
         _assert_explain_names_real_kubelets_failures(node)
 
         # The Node is there already, so a failure now can show only in the labels and the condition.
-        node.sh(
-            f"mkdir -p /etc/prejoin; echo {quote(config(FAILS_UNTIL_FIXED, SMALLEST))} >/etc/prejoin/config.yaml"
-        )
+        node.sh(f"mkdir -p /etc/prejoin; echo {quote(config(FAILS_UNTIL_FIXED, SMALLEST))} >/etc/prejoin/config.yaml")
         node.reboot()
         node.wait_until(_shows(cluster, "False", "HookFailed"))
         assert node.joined and _taints(cluster.wait_for_node()) == []

@@ -9,7 +9,15 @@ from harness.cluster import Cluster
 from harness.pods import CNI_DIR, Pods
 from harness.waiting import BOOT_TIMEOUT
 
-from ._prejoin import SMALLEST, first_cause, generated_parts, launched_with, readiness, wait_for_networkd, sockets_seen_by
+from ._prejoin import (
+    SMALLEST,
+    first_cause,
+    generated_parts,
+    launched_with,
+    readiness,
+    wait_for_networkd,
+    sockets_seen_by,
+)
 
 PLUGIN = "prejoin-nri.service"
 WITH_PROGRAM = f"interfaces: [{{match: {{driver: ena}}, program: {{object: {xdp.GUEST_PATH}}}}}]\n"
