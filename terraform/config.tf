@@ -77,7 +77,7 @@ locals {
   # yamldecode takes 0755 for a number, yes for true and 2026-01-01 for a time, and so would change such a word.
   words = flatten([
     [for hook in local.entries.hooks : [try(hook.name, ""), try(hook.run, ""), try(hook.command, [])]],
-    [for rule in local.entries.interfaces : try(rule.program.name, "")],
+    [for rule in local.entries.interfaces : [try(rule.program.name, ""), try(rule.program.setup, "")]],
   ])
   has_changed_word = anytrue([
     for word in local.words :

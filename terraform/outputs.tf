@@ -20,7 +20,7 @@ output "cloudinit_pre_nodeadm" {
 
   precondition {
     condition     = !local.has_changed_word && !local.has_long_number
-    error_message = "Terraform reads a word of the config as a number, a boolean or a date, which would change it. Put quotes around such words in a hook's name, run and command and in a program's name, and around long strings of digits."
+    error_message = "Terraform reads a word of the config as a number, a boolean or a date, which would change it. Put quotes around such words in a hook's name, run and command and in a program's name and setup, and around long strings of digits."
   }
 
   precondition {

@@ -8,7 +8,7 @@ use aya_ebpf::{
     bindings::xdp_action::{XDP_DROP, XDP_TX},
     helpers::{bpf_redirect, bpf_xdp_adjust_tail, bpf_xdp_get_buff_len, bpf_xdp_store_bytes},
     macros::map,
-    maps::{Array, XskMap},
+    maps::{Array, ProgramArray, XskMap},
     programs::XdpContext,
 };
 
@@ -20,6 +20,9 @@ use crate::orders::{
 static ORDERS: Array<Orders> = Array::with_max_entries(1, 0);
 #[map]
 static SOCKETS: XskMap = XskMap::with_max_entries(MOST_QUEUES, 0);
+
+#[map]
+static NEXT: ProgramArray = ProgramArray::with_max_entries(1, 0);
 
 const IPV4: u16 = 0x0800_u16.to_be();
 const ARP: u16 = 0x0806_u16.to_be();
@@ -122,6 +125,13 @@ pub fn on(context: &XdpContext, counts: &mut Counts) -> Option<u32> {
         }
         _ => None,
     }
+}
+
+/// Gives the packet to the operator's program, in whose place the probe is. Returns only if there is none.
+#[inline(always)]
+pub fn hand_on(context: &XdpContext) {
+    // SAFETY: it is called with the kernel's context, and nothing is left to drop if it does not return.
+    unsafe { NEXT.tail_call(context, 0) }
 }
 
 /// Swapping addresses and ports leaves both checksums right.

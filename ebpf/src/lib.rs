@@ -55,6 +55,8 @@ fn handle(context: &XdpContext, length: u64) -> u32 {
     if let Some(verdict) = act::on(context, counts) {
         return verdict;
     }
+    #[cfg(feature = "acting")]
+    act::hand_on(context);
     XDP_PASS
 }
 

@@ -2,9 +2,8 @@
 
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::Result;
-use prejoin_core::model::{
-    DropIn, Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Readings, Values,
-};
+use prejoin_core::model::{DropIn, Kind, Link, NetworkFile, Peer, Platform, Readings, Values};
+use prejoin_core::plan::WantedProgram;
 
 use crate::bpf::{AttachError, Attachment, ProbeTask};
 use crate::kernel::KernelError;
@@ -27,8 +26,13 @@ pub trait Host {
     /// Does the part of [`Self::attach_probe`] that touches no link, so that it can fail before the first write.
     fn load_probe(&self, task: &ProbeTask) -> Result<()>;
     fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, AttachError>;
-    /// Makes it ready to be written as a link's `program`, with the maps of the one that it has `replaced`.
-    fn pin_object(&self, program: &ObjectProgram, replaced: Option<&str>) -> Result<()>;
+    /// Makes it ready to be written as a link's `program`, with the maps of the one that it `replaces`, and set up.
+    fn pin_object(
+        &self,
+        wanted: &WantedProgram,
+        replaces: Option<&str>,
+        deadline: Deadline,
+    ) -> Result<()>;
     /// Unpins the programs that neither a link nor the active config has any use for.
     fn tidy_pins(&self) -> Result<()>;
 

@@ -1,30 +1,26 @@
 //! This machine: its kernel, and what prejoin has on record of it.
 
-use std::cell::OnceCell;
-
-use nix::errno::Errno;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::Result;
 use prejoin_core::model::{
-    Allowed, DropIn, Key, Kind, Link, NetworkFile, ObjectProgram, Peer, Platform, Reading,
-    Readings, Value, Values, values_of,
+    Allowed, DropIn, Key, Kind, Link, NetworkFile, Peer, Platform, Reading, Readings, Value,
+    Values, values_of,
 };
-use prejoin_core::plan::Active;
+use prejoin_core::plan::WantedProgram;
 
+use super::attach::{Programs, set_up};
 use super::host::Host;
+use super::put_back::own_program;
 use super::reload::reload_and_wait;
-use crate::bpf::{
-    AttachError, Attachment, Guarded, PASS_REPLIES, ProbeLoader, ProbeTask, load_and_pin, pins,
-    with_program_name,
-};
-use crate::kernel::{Kernel, KernelError, OsError, ask};
-use crate::state::{PinnedPrograms, State};
+use crate::bpf::{AttachError, Attachment, ProbeTask, with_program_name};
+use crate::kernel::{Kernel, KernelError};
+use crate::state::State;
 use crate::system::owns_run;
 
 pub struct Machine {
     pub kernel: Kernel,
     pub state: State,
-    probes: OnceCell<ProbeLoader>,
+    programs: Programs,
 }
 
 impl Machine {
@@ -32,49 +28,8 @@ impl Machine {
         Ok(Self {
             kernel: Kernel::open()?,
             state: State::default(),
-            probes: OnceCell::new(),
+            programs: Programs::default(),
         })
-    }
-
-    fn probes(&self) -> &ProbeLoader {
-        self.probes.get_or_init(ProbeLoader::default)
-    }
-
-    /// The label of the program that prejoin has attached to the link.
-    fn own_program(&self, link: &Link) -> Result<Option<String>, KernelError> {
-        let pinned: PinnedPrograms = self.state.read().map_err(|unreadable| {
-            let error = OsError::from(Errno::EBADMSG)
-                .during(format!("tell which program {} runs", link.name));
-            error.because(unreadable.message).with_fix(unreadable.fix)
-        })?;
-        Ok(pinned.label_on(&self.kernel.link_without_driver(link.id.index)?))
-    }
-
-    fn write_program(&self, link: &Link, values: &Values) -> Result<(), KernelError> {
-        let name = &link.name;
-        let Some(Value::Text(label)) = values.get(&Key::Program) else {
-            return ask(format_args!("detach the program from {name}"), || {
-                pins::detach(link.id)
-            });
-        };
-        let link = &self.kernel.link(link.id.index)?;
-        let attached =
-            self.kernel
-                .attach_guarded(link, label, self.own_program(link)?.as_deref())?;
-        let Guarded::CutOff(gateway) = attached else {
-            return Ok(());
-        };
-        // If this cannot be saved, the daemon's back-off still bounds its tries.
-        let _ = self
-            .state
-            .update(|pinned: &mut PinnedPrograms| pinned.set_cut_off(label, Some(name.clone())));
-        let error =
-            OsError::from(Errno::ENETUNREACH).during(format!("keep program {label} on {name}"));
-        Err(error
-            .because(format!(
-                "{gateway} stopped answering, so the attach was undone"
-            ))
-            .with_fix(PASS_REPLIES))
     }
 }
 
@@ -103,7 +58,8 @@ impl Host for Machine {
         if kind != Kind::Program {
             return self.kernel.read(link, kind);
         }
-        let value = self.own_program(link)?.map_or(Value::Absent, Value::Text);
+        let value =
+            own_program(&self.kernel, &self.state, link)?.map_or(Value::Absent, Value::Text);
         Ok([(Key::Program, Reading::new(value, Allowed::Any))].into())
     }
 
@@ -117,7 +73,7 @@ impl Host for Machine {
 
     fn write(&self, link: &Link, kind: Kind, values: &Values) -> Result<(), KernelError> {
         if kind == Kind::Program {
-            self.write_program(link, values)
+            self.programs.write(&self.kernel, &self.state, link, values)
         } else {
             self.kernel.write(link, kind, values)
         }
@@ -128,49 +84,26 @@ impl Host for Machine {
     }
 
     fn load_probe(&self, task: &ProbeTask) -> Result<()> {
-        self.probes().load(task).map(drop)
+        self.programs.probes().load(task).map(drop)
     }
 
     fn attach_probe(&self, link: &Link, task: &ProbeTask) -> Result<Attachment<'_>, AttachError> {
-        self.probes().load(task)?.attach(&self.kernel, link, task)
+        self.programs
+            .attach_probe(&self.kernel, &self.state, link, task)
     }
 
-    fn pin_object(&self, program: &ObjectProgram, replaced: Option<&str>) -> Result<()> {
-        let mut pinned: PinnedPrograms = self.state.read()?;
-        let label = program.label();
-        if pinned.labelled(&label).is_some() && pins::open_program(&label).is_ok() {
-            pinned.set_cut_off(&label, None);
-        } else {
-            let namesake = pinned
-                .programs
-                .iter()
-                .rfind(|known| known.name == program.name);
-            let loaded = load_and_pin(
-                program,
-                replaced
-                    .and_then(|label| pinned.labelled(label))
-                    .or(namesake),
-            )?;
-            pinned.programs.retain(|known| known.label != label);
-            pinned.programs.push(loaded);
-        }
-        self.state.replace(&pinned)
+    fn pin_object(
+        &self,
+        wanted: &WantedProgram,
+        replaces: Option<&str>,
+        deadline: Deadline,
+    ) -> Result<()> {
+        self.programs.load(&self.state, &wanted.program, replaces)?;
+        set_up(&self.state, wanted, deadline)
     }
 
     fn tidy_pins(&self) -> Result<()> {
-        let objects = self
-            .state
-            .find::<Active>()?
-            .map(|active| active.objects)
-            .unwrap_or_default();
-        let wanted: Vec<_> = objects
-            .values()
-            .flatten()
-            .map(ObjectProgram::label)
-            .collect();
-        let mut pinned: PinnedPrograms = self.state.read()?;
-        pins::tidy(&mut pinned.programs, &wanted)?;
-        self.state.update(|saved| *saved = pinned)
+        self.programs.tidy(&self.state)
     }
 
     fn owns_run(&self) -> bool {

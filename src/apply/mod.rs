@@ -1,7 +1,9 @@
 //! Brings links to what a config wants, and back. Start with `pass.rs`, and then `run/mod.rs`.
 
+mod attach;
 mod checks;
 mod consent;
+mod copies;
 mod host;
 mod instance;
 mod machine;
@@ -13,15 +15,18 @@ mod preview;
 mod primary;
 mod probe;
 mod program;
+mod put_back;
 mod refusal;
 mod reload;
 mod restarts;
 mod restore;
 mod revert;
 mod run;
+mod script;
 #[cfg(test)]
 mod tests;
 mod tune;
+mod updates;
 mod wanted;
 mod write;
 
@@ -35,10 +40,13 @@ pub use self::pass::{Mode, Pass};
 pub use self::preview::{Preview, preview};
 pub use self::primary::Primary;
 pub use self::probe::{not_attached, probe_link};
-pub use self::program::changed_objects;
+pub use self::program::Purpose;
+pub use self::put_back::put_back_at_the_end_of_input;
 pub use self::reload::reload_and_wait;
 pub use self::restarts::noting_restarts;
 pub use self::restore::Restored;
 pub use self::revert::{Revert, revert};
+pub use self::script::{HOOK_VARIABLE, run_action};
 pub use self::tune::{apply_by_hand, tune};
+pub use self::updates::{changed_objects, keep_copies};
 pub use self::wanted::Wanted;

@@ -40,9 +40,12 @@ pub fn observe(
         if followers.contains(&link.id) {
             kinds.insert(Kind::Mtu);
         }
-        // The planner passes over a kind that has not been read.
-        if records.programs.is_err() {
-            kinds.remove(&Kind::Program);
+        match &records.programs {
+            // It may have left the config.
+            Ok(pinned) if pinned.label_on(link).is_some() => drop(kinds.insert(Kind::Program)),
+            Ok(_) => {}
+            // The planner passes over a kind that has not been read.
+            Err(_) => drop(kinds.remove(&Kind::Program)),
         }
         let Some(mut read) = unless_gone(read_kinds(host, link.clone(), kinds))? else {
             continue;

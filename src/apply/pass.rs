@@ -1,9 +1,9 @@
 //! One pass over the links: read them, plan, and then apply. The gate, `apply` and the daemon all make this one, and
 //! each has its say on the plan in between. `plan` and `status` make only the first half.
 
-use prejoin_core::finding::Result;
+use prejoin_core::finding::{Result, any_error};
 use prejoin_core::model::{Link, NetworkFile, OnFailure, Reason};
-use prejoin_core::plan::{self, Plan};
+use prejoin_core::plan::{self, Plan, WantedProgram};
 
 use super::host::Host;
 use super::observe::observe;
@@ -64,6 +64,13 @@ impl<'a> Pass<'a> {
             }
             // These may be the cause of the planner's own findings, and so come first.
             plan.findings.rotate_left(of_planner);
+            if let Ok(pinned) = &records.programs {
+                for WantedProgram { program, .. } in plan.programs.clone() {
+                    if let Some(old) = pinned.predecessor(&program, plan.replaced_by(&program)) {
+                        plan.compare_maps(&old.maps, &program);
+                    }
+                }
+            }
         }
         Ok(Self {
             host,
@@ -73,5 +80,9 @@ impl<'a> Pass<'a> {
             network_files: observed.network_files,
             plan,
         })
+    }
+
+    pub fn will_be_refused(&self) -> bool {
+        self.mode.is_all_or_nothing() && any_error(&self.plan.findings)
     }
 }

@@ -12,6 +12,7 @@ use super::machine::Machine;
 use super::observe::values_at_risk;
 use super::pass::{Mode, Pass};
 use super::primary::Primary;
+use super::program::Purpose;
 use super::tune::disruptions_of;
 use super::wanted::Wanted;
 use crate::pods::Cni;
@@ -44,9 +45,10 @@ struct PlannedLink {
 pub fn preview(machine: &Machine, loaded: &Loaded) -> Result<Preview> {
     let Machine { kernel, state, .. } = machine;
     let wanted = Wanted::new(
-        kernel,
+        machine,
         loaded,
         &Primary::default(),
+        Purpose::Look,
         Deadline::after(loaded.config.timeout()),
     );
     let mut plan = Pass::plan(

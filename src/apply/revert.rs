@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use prejoin_core::config::Config;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, Result, warning_of};
-use prejoin_core::model::{DropIn, Key};
+use prejoin_core::model::{DropIn, Key, Kind, Value};
 use prejoin_core::plan::{Active, disruptions};
 
 use super::consent::{Consent, NotBegun};
@@ -55,7 +55,25 @@ impl Revert {
         host.state().check_replaceable::<Active>()?;
         host.state().find::<PinnedPrograms>()?;
         let mut all: Originals = host.state().read()?;
-        follow_links(host, &mut all, &host.links_where(&|_| true)?);
+        let links = host.links_where(&|_| true)?;
+        follow_links(host, &mut all, &links);
+        // Whatever the record has, or has lost, a program that prejoin has attached is no link's original.
+        let mut programs = Originals::default();
+        for link in links.iter().filter(|link| link.program.is_some()) {
+            if host.values(link, Kind::Program)?.get(&Key::Program) != Some(&Value::Absent) {
+                programs.add(Originals::of(
+                    link,
+                    0,
+                    [(Key::Program, Value::Absent)].into(),
+                ));
+            }
+        }
+        for mut original in programs.links {
+            match all.links.iter_mut().find(|known| known.id == original.id) {
+                Some(known) => known.values.append(&mut original.values),
+                None => all.keep(original),
+            }
+        }
         let namespace = host.platform().namespace;
         let own = Originals {
             links: all

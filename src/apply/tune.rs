@@ -1,8 +1,8 @@
 //! Puts a config in force, for `apply` and for the gate.
 
 use prejoin_core::deadline::Deadline;
-use prejoin_core::finding::{Finding, Result, Severity, any_error};
-use prejoin_core::model::Applied;
+use prejoin_core::finding::{Finding, Result, Severity, warning_of};
+use prejoin_core::model::{Applied, Origin};
 use prejoin_core::plan::{Active, Disruption, LinkHook, Plan, hook_has_not_succeeded};
 use prejoin_core::source::Loaded;
 
@@ -10,6 +10,8 @@ use super::consent::{Consent, NotBegun};
 use super::machine::Machine;
 use super::pass::{Mode, Pass};
 use super::primary::Primary;
+use super::program::{Purpose, run_loaders};
+use super::updates::{forget_undone, keep_copies, note_undone};
 use super::wanted::Wanted;
 use crate::kernel::check_privilege;
 use crate::pods::{start_or_stop_plugin, under_config};
@@ -23,12 +25,24 @@ pub fn apply_by_hand(
     save: bool,
 ) -> Result<Applied, NotBegun> {
     let deadline = Deadline::after(loaded.config.timeout());
-    let wanted = Wanted::new(&machine.kernel, loaded, &Primary::default(), deadline);
-    let mut applied = tune(machine, &wanted, Mode::Manual, consent, deadline)?;
+    let mut wanted = Wanted::new(
+        machine,
+        loaded,
+        &Primary::default(),
+        Purpose::Apply,
+        deadline,
+    );
+    let mut applied = tune(machine, &mut wanted, Mode::Manual, consent, deadline)?;
     if save && applied.succeeded() {
         applied
             .findings
             .extend(loaded.save().err().map(Finding::from));
+    }
+    if applied.succeeded() {
+        applied.findings.extend(warning_of(forget_undone()));
+        applied
+            .findings
+            .extend(warning_of(keep_copies(&machine.state)));
     }
     if applied.succeeded()
         && let Ok(gate) = machine.state.last_gate()
@@ -45,7 +59,7 @@ pub fn apply_by_hand(
 
 pub fn tune(
     machine: &Machine,
-    wanted: &Wanted,
+    wanted: &mut Wanted,
     mode: Mode,
     consent: &Consent,
     deadline: Deadline,
@@ -53,19 +67,44 @@ pub fn tune(
     check_privilege()?;
     let state = &machine.state;
     let lock = state.lock(deadline)?;
-    let applied = again_if_frags_are_refused(state, || {
+    // The operator's loader runs only if the rest can go ahead.
+    if wanted
+        .objects
+        .values()
+        .flatten()
+        .any(|program| program.origin == Origin::AwaitsSetup)
+    {
         let records = state.link_records();
         let pass = Pass::plan(machine, mode, wanted, &records, &machine.kernel.links()?)?;
-        let will_be_refused = mode.is_all_or_nothing() && any_error(&pass.plan.findings);
-        if !consent.may_disturb(state) && !will_be_refused {
-            consent.check(state, &disruptions_of(machine, wanted, &pass.plan)?)?;
+        check_consent(machine, &pass, consent)?;
+        if !pass.will_be_refused() {
+            run_loaders(state, &lock, &mut wanted.objects, deadline);
         }
+    }
+    let mut applied = again_if_frags_are_refused(state, || {
+        let records = state.link_records();
+        let pass = Pass::plan(machine, mode, wanted, &records, &machine.kernel.links()?)?;
+        check_consent(machine, &pass, consent)?;
         Ok(pass.apply(&lock, consent.may_disturb(state), deadline))
     })?;
     if applied.succeeded() || !mode.is_all_or_nothing() {
         start_or_stop_plugin(&machine.kernel, state);
+    } else {
+        applied
+            .findings
+            .extend(warning_of(note_undone(state, wanted, &applied)));
     }
     Ok(applied)
+}
+
+fn check_consent(machine: &Machine, pass: &Pass<'_>, consent: &Consent) -> Result<(), NotBegun> {
+    if consent.may_disturb(&machine.state) || pass.will_be_refused() {
+        return Ok(());
+    }
+    consent.check(
+        &machine.state,
+        &disruptions_of(machine, pass.wanted, &pass.plan)?,
+    )
 }
 
 /// With what the refusal has shown, the planner gives such a driver the MTU of one buffer.

@@ -8,9 +8,9 @@ use prejoin_core::plan::Active;
 use prejoin_core::source::Loaded;
 
 use super::instance::for_this_node;
+use super::machine::Machine;
 use super::primary::Primary;
-use super::program::{inspect_objects, objects_in_force};
-use crate::kernel::Kernel;
+use super::program::{Purpose, inspect_objects, objects_in_force};
 use crate::state::LinkRecords;
 
 pub struct Wanted {
@@ -22,13 +22,20 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// IMDS can be slow, so this comes before the lock is taken.
-    pub fn new(kernel: &Kernel, loaded: &Loaded, primary: &Primary, deadline: Deadline) -> Self {
+    /// IMDS and a download can be slow, so this comes before the lock is taken.
+    pub fn new(
+        machine: &Machine,
+        loaded: &Loaded,
+        primary: &Primary,
+        purpose: Purpose,
+        deadline: Deadline,
+    ) -> Self {
+        let Machine { kernel, state, .. } = machine;
         let config = for_this_node(&loaded.config, deadline);
         Self {
             source: loaded.source.clone(),
             primary: if_needed(&config, || Ok(primary.get(kernel, deadline)?.id)),
-            objects: inspect_objects(&config),
+            objects: inspect_objects(state, &config, purpose, deadline),
             config,
         }
     }

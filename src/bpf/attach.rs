@@ -13,10 +13,10 @@ use crate::kernel::{Kernel, OsError, link_message};
 const XDP_FLAGS_UPDATE_IF_NOEXIST: u32 = 1 << 0;
 const XDP_FLAGS_REPLACE: u32 = 1 << 4;
 
-/// A program on an interface. Dropping it puts back what was there; the death of the process leaves no program.
+/// A program on an interface. Dropping it puts back what was there. So does the death of the process, if that was none.
 pub struct Trial {
     bpf_link: OwnedFd,
-    displaced: Option<(LinkId, OwnedFd)>,
+    displaced: Option<OwnedFd>,
 }
 
 impl Kernel {
@@ -29,9 +29,9 @@ impl Kernel {
         in_place_of: Option<&str>,
     ) -> Result<Trial, OsError> {
         if let Some(label) = in_place_of {
-            let displaced = Some((link.id, pins::open_program(label)?));
+            let displaced = Some(pins::open_program(label)?);
             let trial = Trial {
-                bpf_link: pins::take_link(link.id)?,
+                bpf_link: pins::open_link(link.id)?,
                 displaced,
             };
             syscall::update_link(&trial.bpf_link, program)?;
@@ -79,19 +79,18 @@ fn set_xdp(index: u32, xdp: Vec<LinkXdp>) -> RouteNetlinkMessage {
 
 impl Trial {
     pub fn keep(mut self, link: LinkId) -> Result<(), OsError> {
-        pins::pin_link(link, &self.bpf_link)?;
-        self.displaced = None;
-        Ok(())
+        match self.displaced.take() {
+            Some(_) => Ok(()),
+            None => pins::pin_link(link, &self.bpf_link),
+        }
     }
 }
 
 impl Drop for Trial {
-    /// If this fails the interface is left with no program, which the read-back reports.
+    /// If this fails the interface is left with the wrong program, which the read-back reports.
     fn drop(&mut self) {
-        if let Some((link, program)) = &self.displaced
-            && syscall::update_link(&self.bpf_link, program).is_ok()
-        {
-            let _ = pins::pin_link(*link, &self.bpf_link);
+        if let Some(program) = &self.displaced {
+            let _ = syscall::update_link(&self.bpf_link, program);
         }
     }
 }

@@ -7,6 +7,9 @@ use aya::programs::{ProgramError, Xdp};
 
 use crate::kernel::OsError;
 
+pub const USE_PINNED: &str = "load and pin the program in `program.setup`, with `bpftool prog load` or your own loader, and name that pin as \
+     `program.pinned`";
+
 /// The verifier gives up with EAGAIN whenever a signal is pending.
 pub fn load_despite_signals(program: &mut Xdp) -> Result<(), ProgramError> {
     for _ in 0..4 {

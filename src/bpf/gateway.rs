@@ -1,10 +1,10 @@
-//! Whether an interface's gateway answers. The kernel does the asking, as for `ip neighbour replace … nud probe`,
-//! so that the daemon needs no socket that reaches the network.
+//! Whether an interface's gateway answers. The daemon has no socket that reaches the network, so for it the kernel does
+//! the asking, as for `ip neighbour replace … nud probe`.
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use netlink_packet_core::{NLM_F_CREATE, NLM_F_REPLACE};
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_REPLACE, Parseable};
 use netlink_packet_route::neighbour::NeighbourState::{
     self, Delay, Failed, Incomplete, Noarp, Permanent, Probe, Reachable, Stale,
 };
@@ -44,16 +44,13 @@ impl Kernel {
     }
 
     /// `link` is as it was before the attach. A swap restarts no queue, and the link may carry traffic meanwhile.
-    pub fn first_silent(&self, link: &Link, gateways: &[IpAddr]) -> Option<IpAddr> {
+    pub fn still_answers(&self, link: &Link, gateway: IpAddr) -> bool {
         let tries = if link.native_program().is_some() {
             TRIES
         } else {
             TRIES_AFTER_A_RESTART
         };
-        gateways
-            .iter()
-            .copied()
-            .find(|gateway| !self.answers(link, *gateway, tries))
+        self.answers(link, gateway, tries)
     }
 
     fn one_for_each_family(&self, link: &Link) -> Vec<IpAddr> {
@@ -80,22 +77,28 @@ impl Kernel {
 
     fn ask_gateway(&self, link: &Link, gateway: IpAddr, tries: u32) -> bool {
         tracing::debug!("kernel: ask {gateway} for a reply on {}", link.name);
+        if let Ok(has_answered) = Asker::new(self, link, gateway).and_then(|asker| asker.ask(tries))
+        {
+            return has_answered;
+        }
         let neighbour = Neighbour {
             kernel: self,
             index: link.id.index,
             address: gateway,
         };
+        let before = neighbour.entry();
         // The kernel never asks for an entry that was made by hand.
         if matches!(neighbour.state(), Some(Permanent | Noarp)) {
-            return Asker::new(self, link, gateway).and_then(|asker| asker.ask(tries)) == Ok(true);
+            return false;
         }
-        for attempt in 0..tries {
+        let has_answered = (0..tries).any(|attempt| {
             let is_reachable_by_now = attempt > 0 && neighbour.state() == Some(Reachable);
-            if is_reachable_by_now || neighbour.send_request() && neighbour.await_reply() {
-                return true;
-            }
+            is_reachable_by_now || neighbour.send_request() && neighbour.await_reply()
+        });
+        if let Some(before) = before {
+            neighbour.restore_flags(before);
         }
-        false
+        has_answered
     }
 }
 
@@ -133,11 +136,32 @@ impl Neighbour<'_> {
     }
 
     fn state(&self) -> Option<NeighbourState> {
+        Some(self.entry()?.header.state)
+    }
+
+    fn entry(&self) -> Option<NeighbourMessage> {
         let request = RouteNetlinkMessage::GetNeighbour(
             self.message(NeighbourState::None, NeighbourFlags::empty()),
         );
-        let reply = self.kernel.route.get(request).ok()?;
-        Some(NeighbourHeader::parse(&reply).ok()?.state)
+        NeighbourMessage::parse(&self.kernel.route.get(request).ok()?[..]).ok()
+    }
+
+    /// Each change of state clears `managed`, `extern_learn` and `router`, and an entry that keeps the first takes none.
+    fn restore_flags(&self, mut before: NeighbourMessage) {
+        let mut restored = self.message(
+            self.state().unwrap_or(NeighbourState::None),
+            before.header.flags,
+        );
+        before
+            .attributes
+            .retain(|attribute| matches!(attribute, NeighbourAttribute::ExtFlags(_)));
+        if !before.header.flags.is_empty() || !before.attributes.is_empty() {
+            restored.attributes.append(&mut before.attributes);
+            let _ = self.kernel.route.change(
+                RouteNetlinkMessage::NewNeighbour(restored),
+                NLM_F_CREATE | NLM_F_REPLACE,
+            );
+        }
     }
 
     fn set(&self, state: NeighbourState, flags: NeighbourFlags) -> bool {

@@ -1,82 +1,104 @@
 //! Loads the operator's program, for a trial or to be pinned with its maps.
 
-use std::collections::BTreeMap;
 use std::error::Error;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
 use std::{fs, io};
 
+use aya::EbpfLoader;
+use aya::maps::MapData;
 use aya::programs::{ProgramError, Xdp};
-use aya::{EbpfError, EbpfLoader};
-use aya_obj::btf::BtfError;
-use aya_obj::{EbpfSectionKind, Object};
-use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
-use prejoin_core::file::{FileError, if_present};
+use aya_obj::maps::PinningType;
+use prejoin_core::file::FileError;
 use prejoin_core::finding::{Finding, Result};
-use prejoin_core::model::ObjectProgram;
+use prejoin_core::model::{Entries, ObjectProgram};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
-use super::errors::{common_fix, load_despite_signals, with_root_cause};
-use super::object::ObjectFile;
-use super::pins::{self, FILE_SYSTEM, MapDefinition, PinnedProgram};
-use super::syscall;
+use super::entries::MapCopy;
+use super::errors::{USE_PINNED, common_fix, load_despite_signals, with_root_cause};
+use super::object::{ObjectFile, Prepared};
+use super::pins::{self, PinnedProgram};
+use super::shared_maps;
 
 const VERIFIER_LINES: usize = 12;
 
-/// Maps that the object asks to have pinned go in a file system of their own, which ends with this function.
+/// Its maps go in a file system of their own, which ends with this function.
 pub fn load_for_a_trial(program: &ObjectProgram) -> Result<OwnedFd> {
-    let file = ObjectFile::read(&program.path, Some(&program.sha256))?;
     let private = private_file_system().map_err(|cause| not_loaded(program, &cause))?;
-    let mut loader = EbpfLoader::new();
-    loader.default_map_pin_directory(format!("/proc/self/fd/{}", private.as_raw_fd()));
-    let (descriptor, _) =
-        load(&mut loader, &file, program).map_err(|cause| not_loaded(program, &*cause))?;
-    Ok(descriptor)
+    let maps = format!("/proc/self/fd/{}", private.as_raw_fd());
+    load(&prepare(program)?, program, Path::new(&maps))
+        .map_err(|cause| not_loaded(program, &*cause))
 }
 
-/// Takes over from `predecessor` each map whose definition is unchanged. Global data is never taken over, since its
-/// layout is the compiler's.
+/// A map whose definition is unchanged is taken over from `predecessor`, and the entries of another are copied where
+/// they fit. Global data starts afresh, since its layout is the compiler's. `others` may have a map that it shares.
 pub fn load_and_pin(
     program: &ObjectProgram,
     predecessor: Option<&PinnedProgram>,
-) -> Result<PinnedProgram> {
-    if !statfs(FILE_SYSTEM).is_ok_and(|found| found.filesystem_type() == BPF_FS_MAGIC) {
-        return Err(Finding::error(
-            format!("{FILE_SYSTEM} is not a BPF file system, so the program cannot be pinned"),
-            "mount it, as systemd does at boot: `mount -t bpf bpf /sys/fs/bpf`",
-        ));
-    }
-    let file = ObjectFile::read(&program.path, Some(&program.sha256))?;
-    let object = file.parse()?;
+    others: &[PinnedProgram],
+) -> Result<(PinnedProgram, Vec<MapCopy>)> {
+    let prepared = prepare(program)?;
+    let by_name = prepared
+        .object
+        .maps
+        .iter()
+        .filter(|(_, map)| map.pinning() == PinningType::ByName);
+    let shared: Vec<_> = by_name.map(|(name, _)| name.clone()).collect();
     let label = program.label();
-    let dir = pins::program_dir(&label);
-    let maps = definitions(&object);
-    pins::make_room(&dir)?;
-    if let Some(old) = predecessor {
-        for map in maps
-            .keys()
-            .filter(|map| old.maps.get(*map) == maps.get(*map))
+    pins::make_room(&label)?;
+    let maps = pins::maps_of(&label);
+    fs::create_dir(&maps).map_err(FileError::of("create", &maps))?;
+
+    let mut to_copy = Vec::new();
+    for (name, &definition) in &program.maps {
+        let mut earlier = Vec::from_iter(predecessor.and_then(|old| old.map(name)));
+        if shared.contains(name) {
+            earlier.extend(shared_maps::find(name, definition)?);
+            earlier.extend(
+                others
+                    .iter()
+                    .filter(|other| other.shared.contains(name))
+                    .filter_map(|other| other.map(name)),
+            );
+        }
+        let own = pins::map_in(&maps, name);
+        if let Some((same, _)) = earlier.iter().find(|(_, old)| *old == definition) {
+            fs::hard_link(same, own).map_err(FileError::of("keep", same))?;
+        } else if let Some((old, _)) = earlier
+            .into_iter()
+            .find(|(_, old)| old.has_entries_like(definition))
         {
-            let from = pins::map_in(&pins::program_dir(&old.label), map);
-            if_present(fs::hard_link(&from, pins::map_in(&dir, map)))
-                .map_err(FileError::of("keep", &from))?;
+            to_copy.push((old, own));
         }
     }
-    let mut loader = EbpfLoader::new();
-    for map in object.maps.keys() {
-        loader.map_pin_path(map, pins::map_in(&dir, map));
+
+    let descriptor =
+        load(&prepared, program, &maps).map_err(|cause| not_loaded(program, &*cause))?;
+    let mut copies = Vec::new();
+    for (old, new) in to_copy {
+        copies.push(
+            MapCopy::make(&old, &new)
+                .map_err(|errno| FileError::of("copy the entries of", &old)(errno.into()))?,
+        );
     }
-    let (descriptor, id) =
-        load(&mut loader, &file, program).map_err(|cause| not_loaded(program, &*cause))?;
-    let path = dir.join("program");
-    syscall::pin(descriptor, &path).map_err(|errno| FileError::of("pin", &path)(errno.into()))?;
-    Ok(PinnedProgram {
-        label,
-        name: program.name.clone(),
-        id,
-        mode: program.mode,
-        maps,
-        has_cut_off: None,
-    })
+    for name in &shared {
+        shared_maps::offer(name, &pins::map_in(&maps, name))?;
+    }
+    let pinned = pins::pin_program(&label, &program.name, program.mode, &descriptor)?;
+    Ok((
+        PinnedProgram {
+            maps: program.maps.clone(),
+            shared,
+            ..pinned
+        },
+        copies,
+    ))
+}
+
+fn prepare(program: &ObjectProgram) -> Result<Prepared> {
+    let mut file = ObjectFile::read(&program.path, Some(&program.sha256))?;
+    file.source = program.source();
+    file.prepare(&program.name)
 }
 
 fn private_file_system() -> io::Result<OwnedFd> {
@@ -89,77 +111,76 @@ fn private_file_system() -> io::Result<OwnedFd> {
     )?)
 }
 
-fn definitions(object: &Object) -> BTreeMap<String, MapDefinition> {
-    let mut definitions = BTreeMap::new();
-    for (name, map) in &object.maps {
-        if matches!(
-            map.section_kind(),
-            EbpfSectionKind::Maps | EbpfSectionKind::BtfMaps
-        ) {
-            let definition = [
-                map.map_type(),
-                map.key_size(),
-                map.value_size(),
-                map.max_entries(),
-                map.map_flags(),
-            ];
-            definitions.insert(name.clone(), definition);
+/// aya uses each map that is pinned in `maps` already, and pins the others there.
+fn load(
+    prepared: &Prepared,
+    program: &ObjectProgram,
+    maps: &Path,
+) -> Result<OwnedFd, Box<dyn Error>> {
+    tracing::debug!("kernel: load program {}", program.label());
+    // aya would make their values 8 bytes, whatever the object says.
+    for (name, map) in &program.maps {
+        let path = pins::map_in(maps, name);
+        if map.entries() == Some(Entries::Redirects) && !path.exists() {
+            let declared = aya_obj::Map::new_from_params(
+                map.kind,
+                map.key_size,
+                map.value_size,
+                map.max_entries,
+                map.flags,
+            );
+            MapData::create(declared, name, None)?.pin(path)?;
         }
     }
-    definitions
-}
-
-/// Gives the program and its id.
-fn load(
-    loader: &mut EbpfLoader<'_>,
-    file: &ObjectFile<'_>,
-    program: &ObjectProgram,
-) -> Result<(OwnedFd, u32), Box<dyn Error>> {
-    tracing::debug!("kernel: load program {}", program.label());
-    let mut object = loader.allow_unsupported_maps().load(&file.bytes)?;
+    let mut loader = EbpfLoader::new();
+    for name in prepared.object.maps.keys() {
+        loader.map_pin_path(name, pins::map_in(maps, name));
+    }
+    let mut object = loader.allow_unsupported_maps().load(&prepared.bytes)?;
     let xdp: &mut Xdp = object
         .program_mut(&program.name)
         .ok_or(ProgramError::NotLoaded)?
         .try_into()?;
     load_despite_signals(xdp)?;
-    Ok((xdp.fd()?.as_fd().try_clone_to_owned()?, xdp.info()?.id()))
+    Ok(xdp.fd()?.as_fd().try_clone_to_owned()?)
 }
 
-fn not_loaded(
-    ObjectProgram { path, name, .. }: &ObjectProgram,
-    cause: &(dyn Error + 'static),
-) -> Finding {
+fn not_loaded(program: &ObjectProgram, cause: &(dyn Error + 'static)) -> Finding {
+    let what = format!("program {} of {}", program.name, program.source());
     if let Some(ProgramError::LoadError { verifier_log, .. }) = cause.downcast_ref() {
-        let log = verifier_log.to_string();
-        if !log.trim().is_empty() {
-            let message = format!("the kernel's verifier rejects program {name} of {path}");
-            let fix = "fix what the verifier's last lines say, and build the object again";
+        let output = last_lines(&verifier_log.to_string());
+        // The kernel has no errno for this. It is how a lock, a timer or a pointer in global data fails.
+        let lacks_btf = output.iter().any(|line| {
+            line.contains("BTF") && (line.contains("map '") || line.contains("missing btf"))
+        });
+        if lacks_btf {
+            let message = format!(
+                "{what} needs BTF for its global data or a map, which prejoin's loader, aya, does not give it"
+            );
             return Finding {
-                output: last_lines(&log),
-                ..Finding::error(message, fix)
+                output,
+                ..Finding::error(message, USE_PINNED)
+            };
+        }
+        if !output.is_empty() {
+            let fix = "fix what the verifier's last lines say; if libbpf loads the same object, use `program.pinned`";
+            return Finding {
+                output,
+                ..Finding::error(format!("the kernel's verifier rejects {what}"), fix)
             };
         }
     }
-    let fix = match cause.downcast_ref() {
-        Some(EbpfError::BtfError(BtfError::UnknownSectionSize { section_name }))
-            if section_name == ".kconfig" =>
-        {
-            "remove the `__kconfig` variables, which the loader does not support"
-        }
-        _ => common_fix(cause)
-            .unwrap_or("check that this kernel has the maps and types that the object uses"),
-    };
     Finding::error(
         format!(
-            "cannot load program {name} of {path}: {}",
+            "prejoin's loader, aya, cannot load {what}: {}",
             with_root_cause(cause)
         ),
-        fix,
+        common_fix(cause).map_or_else(|| format!("if libbpf can, {USE_PINNED}"), str::to_owned),
     )
 }
 
 fn last_lines(log: &str) -> Vec<String> {
-    let mut lines: Vec<_> = log.lines().map(str::to_owned).collect();
+    let mut lines: Vec<_> = log.trim().lines().map(str::to_owned).collect();
     lines.retain(|line| !line.starts_with("verification time") && !line.starts_with("stack depth"));
     lines.split_off(lines.len().saturating_sub(VERIFIER_LINES))
 }

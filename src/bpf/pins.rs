@@ -1,27 +1,30 @@
 //! What prejoin keeps in the BPF file system:
 //!
 //! - `programs/LABEL/program` and `programs/LABEL/maps/MAP`, for each object that is loaded;
-//! - `maps/NAME`, a symbolic link to the maps of the program in force, which stays the same from object to object;
+//! - `maps/NAME`, a directory with the maps of the program in force, which stays the same from object to object;
+//! - `shared/MAP`, for each map that prejoin has pinned by name;
 //! - `links/NAMESPACE-INDEX`, for each attach.
 //!
 //! Only root can look there, so the programs are also on record, for `status`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use nix::errno::Errno;
+use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 use prejoin_core::file::{FileError, if_present};
 use prejoin_core::finding::{Finding, Result};
-use prejoin_core::model::{LinkId, XdpMode};
+use prejoin_core::model::{LinkId, MapDefinition, XdpMode};
 use serde::{Deserialize, Serialize};
 
 use super::syscall;
 use crate::kernel::OsError;
 
 pub const FILE_SYSTEM: &str = "/sys/fs/bpf";
-const ROOT: &str = "/sys/fs/bpf/prejoin";
+pub const ROOT: &str = "/sys/fs/bpf/prejoin";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,12 +35,22 @@ pub struct PinnedProgram {
     pub mode: XdpMode,
     /// Those that a later object may take over.
     pub maps: BTreeMap<String, MapDefinition>,
-    /// The interface that it has cut off from its gateway. The daemon then attaches it nowhere.
+    /// Those of them that the object pins by name.
+    #[serde(default)]
+    pub shared: Vec<String>,
+    /// A hash of the `setup` that has succeeded for it, by the rule's position.
+    #[serde(default)]
+    pub setups: BTreeMap<usize, String>,
+    /// The interface that it has cut off. The daemon then attaches it nowhere.
     pub has_cut_off: Option<String>,
 }
 
-/// The type, the sizes of a key and a value, the most entries, and the flags.
-pub type MapDefinition = [u32; 5];
+impl PinnedProgram {
+    pub fn map(&self, name: &str) -> Option<(PathBuf, MapDefinition)> {
+        let path = map_in(&maps_of(&self.label), name);
+        Some((path, *self.maps.get(name)?)).filter(|(path, _)| path.exists())
+    }
+}
 
 /// The file system refuses a dot in a name, and a name from an object must not lead elsewhere.
 fn file_name(name: &str) -> String {
@@ -48,8 +61,12 @@ pub fn program_dir(label: &str) -> PathBuf {
     Path::new(ROOT).join("programs").join(file_name(label))
 }
 
-pub fn map_in(program_dir: &Path, map: &str) -> PathBuf {
-    program_dir.join("maps").join(file_name(map))
+pub fn maps_of(label: &str) -> PathBuf {
+    program_dir(label).join("maps")
+}
+
+pub fn map_in(maps: &Path, map: &str) -> PathBuf {
+    maps.join(file_name(map))
 }
 
 fn link_path(link: LinkId) -> PathBuf {
@@ -67,54 +84,107 @@ pub fn pin_link(link: LinkId, bpf_link: &OwnedFd) -> Result<(), OsError> {
     Ok(syscall::pin(bpf_link, &link_path(link))?)
 }
 
-/// From here on the attach lasts only as long as the descriptor.
-pub fn take_link(link: LinkId) -> Result<OwnedFd, OsError> {
-    let bpf_link = syscall::open(&link_path(link))?;
-    fs::remove_file(link_path(link))?;
-    Ok(bpf_link)
+pub fn open_link(link: LinkId) -> Result<OwnedFd, OsError> {
+    Ok(syscall::open(&link_path(link))?)
 }
 
 /// Removing the pin alone would detach only some time later.
 pub fn detach(link: LinkId) -> Result<(), OsError> {
-    match take_link(link) {
+    match open_link(link) {
         Err(error) if error.errno == Errno::ENOENT => Ok(()),
-        bpf_link => Ok(syscall::detach_link(bpf_link?)?),
+        bpf_link => {
+            syscall::detach_link(bpf_link?)?;
+            Ok(fs::remove_file(link_path(link))?)
+        }
     }
 }
 
+/// In one step, which restarts no queue.
+pub fn swap(link: LinkId, label: &str) -> Result<(), OsError> {
+    Ok(syscall::update_link(
+        open_link(link)?,
+        open_program(label)?,
+    )?)
+}
+
+/// That of the program on the link, by the pins alone.
+pub fn label_on(link: LinkId) -> Option<String> {
+    let info = syscall::link_info(open_link(link).ok()?)
+        .ok()
+        .filter(|info| info.index != 0)?;
+    let mut labels =
+        entries("programs").filter_map(|dir| dir.file_name()?.to_str().map(str::to_owned));
+    labels.find(|label| is_among(label, &[info.program_id].into()))
+}
+
+pub fn is_attached(label: &str) -> bool {
+    attached_programs().is_ok_and(|attached| is_among(label, &attached))
+}
+
 /// Clears what a load that failed or was killed has left. The maps of a program that runs are never cleared.
-pub fn make_room(dir: &Path) -> Result<()> {
+pub fn make_room(label: &str) -> Result<()> {
+    if !statfs(FILE_SYSTEM).is_ok_and(|found| found.filesystem_type() == BPF_FS_MAGIC) {
+        return Err(Finding::error(
+            format!("{FILE_SYSTEM} is not a BPF file system, so the program cannot be pinned"),
+            "mount it, as systemd does at boot: `mount -t bpf bpf /sys/fs/bpf`",
+        ));
+    }
+    let dir = program_dir(label);
     let attached = attached_programs().map_err(FileError::of("read", Path::new(ROOT)))?;
-    if is_among(dir, &attached) {
+    if is_among(label, &attached) {
         let message = format!(
             "the program in {} is attached, but is missing from prejoin's record",
             dir.display()
         );
         return Err(Finding::error(
             message,
-            format!("reboot the node, or remove {ROOT}, which detaches it"),
+            "take it off with `prejoin revert`, or reboot the node",
         ));
     }
-    if_present(fs::remove_dir_all(dir)).map_err(FileError::of("remove", dir))?;
-    Ok(fs::create_dir_all(dir.join("maps")).map_err(FileError::of("create", dir))?)
+    if_present(fs::remove_dir_all(&dir)).map_err(FileError::of("remove", &dir))?;
+    Ok(fs::create_dir_all(&dir).map_err(FileError::of("create", &dir))?)
 }
 
-/// Removes all but the programs that are `wanted` or attached, and points each name at its maps.
-pub fn tidy(programs: &mut Vec<PinnedProgram>, wanted: &[String]) -> Result<()> {
-    let root = Path::new(ROOT);
-    if root.exists() {
-        let attached = attached_programs().map_err(FileError::of("tidy", root))?;
-        programs
-            .retain(|program| wanted.contains(&program.label) || attached.contains(&program.id));
-        programs.sort_by_key(|program| wanted.contains(&program.label));
-        name_maps(programs).map_err(FileError::of("tidy", root))?;
-        remove_others(programs, &attached).map_err(FileError::of("tidy", root))?;
+/// In the room that was made for it.
+pub fn pin_program(
+    label: &str,
+    name: &str,
+    mode: XdpMode,
+    program: &OwnedFd,
+) -> Result<PinnedProgram> {
+    let path = program_dir(label).join("program");
+    let pinned = syscall::pin(program, &path).and_then(|()| syscall::program_info(program));
+    Ok(PinnedProgram {
+        label: label.to_owned(),
+        name: name.to_owned(),
+        id: pinned
+            .map_err(|errno| FileError::of("pin", &path)(errno.into()))?
+            .id,
+        mode,
+        maps: BTreeMap::new(),
+        shared: Vec::new(),
+        setups: BTreeMap::new(),
+        has_cut_off: None,
+    })
+}
+
+/// Makes `to` another pin of what `from` is, in one step.
+pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {
+    if is_same_pin(from, to) {
+        return Ok(());
     }
-    Ok(())
+    let new = Path::new(ROOT).join("@new");
+    if_present(fs::remove_file(&new))?;
+    fs::hard_link(from, &new)?;
+    fs::rename(new, to)
+}
+
+pub(super) fn is_same_pin(one: &Path, other: &Path) -> bool {
+    matches!((one.metadata(), other.metadata()), (Ok(one), Ok(other)) if one.ino() == other.ino())
 }
 
 /// Also removes the pins of attaches that have ended.
-fn attached_programs() -> io::Result<BTreeSet<u32>> {
+pub(super) fn attached_programs() -> io::Result<BTreeSet<u32>> {
     let mut ids = BTreeSet::new();
     for path in entries("links") {
         let info = syscall::link_info(syscall::open(&path)?)?;
@@ -127,56 +197,12 @@ fn attached_programs() -> io::Result<BTreeSet<u32>> {
     Ok(ids)
 }
 
-fn is_among(program_dir: &Path, ids: &BTreeSet<u32>) -> bool {
-    syscall::open(&program_dir.join("program"))
-        .and_then(syscall::id_of)
-        .is_ok_and(|id| ids.contains(&id))
+pub(super) fn is_among(label: &str, ids: &BTreeSet<u32>) -> bool {
+    let info = syscall::open(&program_dir(label).join("program")).and_then(syscall::program_info);
+    info.is_ok_and(|info| ids.contains(&info.id))
 }
 
-/// Of programs with one name, the last gets it.
-fn name_maps(programs: &[PinnedProgram]) -> io::Result<()> {
-    let names = Path::new(ROOT).join("maps");
-    let last_of_each: BTreeMap<_, _> = programs
-        .iter()
-        .map(|program| (&program.name, &program.label))
-        .collect();
-    for (name, label) in last_of_each {
-        let name = names.join(file_name(name));
-        let maps = program_dir(label).join("maps");
-        if !fs::read_link(&name).is_ok_and(|found| found == maps) {
-            // In one step, so that the operator's control plane never finds the path missing.
-            let new = names.join("@new");
-            fs::create_dir_all(&names)?;
-            if_present(fs::remove_file(&new))?;
-            std::os::unix::fs::symlink(maps, &new)?;
-            fs::rename(new, name)?;
-        }
-    }
-    Ok(())
-}
-
-/// It is the kernel that says what is attached, so a record that has been lost costs no running program its maps.
-fn remove_others(kept: &[PinnedProgram], attached: &BTreeSet<u32>) -> io::Result<()> {
-    for dir in entries("programs") {
-        if kept
-            .iter()
-            .all(|program| program_dir(&program.label) != dir)
-            && !is_among(&dir, attached)
-        {
-            fs::remove_dir_all(dir)?;
-        }
-    }
-    for dangling in entries("maps").filter(|name| !name.exists()) {
-        fs::remove_file(dangling)?;
-    }
-    for dir in ["links", "maps", "programs", ""] {
-        // Fails, as it should, if it is not empty.
-        let _ = fs::remove_dir(Path::new(ROOT).join(dir));
-    }
-    Ok(())
-}
-
-fn entries(dir: &str) -> impl Iterator<Item = PathBuf> {
+pub(super) fn entries(dir: &str) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(Path::new(ROOT).join(dir))
         .into_iter()
         .flatten()

@@ -6,10 +6,10 @@
 use std::cell::RefCell;
 use std::error::Error;
 use std::net::IpAddr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use aya::EbpfLoader;
-use aya::maps::{MapData, PerCpuArray};
+use aya::maps::{MapData, PerCpuArray, ProgramArray};
 use aya::programs::Xdp;
 use prejoin_core::finding::{Finding, Result};
 use prejoin_core::model::{Check, Link, Observation, PortAction, QueueCount, Traffic, XdpMode};
@@ -17,8 +17,11 @@ use prejoin_core::model::{Check, Link, Observation, PortAction, QueueCount, Traf
 use super::attach::Trial;
 use super::checks::Controls;
 use super::errors::{common_fix, load_despite_signals, root_cause};
+use super::guard::Witness;
 use super::orders::{Counts, MOST_QUEUES, Orders};
+use super::pins::{self, PinnedProgram};
 use super::solicit::Asker;
+use super::syscall::{self, Map};
 use crate::kernel::{Kernel, OsError, ask};
 
 static PLAIN: &[u8] = aya::include_bytes_aligned!("probe.o");
@@ -58,6 +61,8 @@ pub struct Probe {
     program: OwnedFd,
     seen: PerCpuArray<MapData, Counts>,
     controls: Option<Controls>,
+    /// Where the acting probe looks for the program that gets the packets which it does not act on.
+    next: Option<ProgramArray<MapData>>,
 }
 
 struct AttachedProbe<'a> {
@@ -127,6 +132,7 @@ impl ProbeLoader {
                 sockets: RefCell::new(sockets.try_into()?),
             });
         }
+        let next = object.take_map("NEXT").map(TryInto::try_into).transpose()?;
         let program = object
             .program_mut(&format!("prejoin_{}", task.mode))
             .expect("the probe has each mode");
@@ -136,11 +142,38 @@ impl ProbeLoader {
             program: program.fd()?.as_fd().try_clone_to_owned()?,
             seen,
             controls,
+            next,
         })
     }
 }
 
 impl Probe {
+    /// Hands each packet that it does not act on to the program with this label, so that a firewall stays one while the
+    /// probe has its place. It is pinned, since the kernel empties a table of programs that no one holds.
+    pub fn put_before(&mut self, label: &str, mode: XdpMode) -> Result<PinnedProgram> {
+        let id = syscall::program_info(&self.program)
+            .map_err(|errno| not_loaded(&errno))?
+            .id;
+        let own_label = format!("probe@{id}");
+        pins::make_room(&own_label)?;
+        let path = pins::program_dir(&own_label).join("next");
+        let next = self.next.take().expect("a probe with checks has this map");
+        next.pin(&path).map_err(|cause| not_loaded(&cause))?;
+        let handed_on = pins::open_program(label).and_then(|program| {
+            Ok(Map::open(&path)?.set(&[0; 4], &program.as_raw_fd().to_ne_bytes())?)
+        });
+        if let Err(cause) = handed_on {
+            return Err(Finding::error(
+                format!(
+                    "the checks cannot run in front of program {label}: the kernel allows no tail call to it ({})",
+                    cause.errno
+                ),
+                "take `prove` out of the rule, and check an interface that has no program with `prejoin probe --prove`",
+            ));
+        }
+        pins::pin_program(&own_label, "probe", mode, &self.program)
+    }
+
     /// Also asks the link's gateway, or else a neighbour, for a reply. A silent network does not disprove the attach.
     pub fn attach<'a>(
         self,
@@ -197,17 +230,17 @@ fn not_loaded(cause: &(dyn Error + 'static)) -> Finding {
 }
 
 impl Kernel {
-    /// The traffic names the gateway only if it answered before the attach.
+    /// The traffic names someone only if they answered before the attach.
     pub fn try_object(
         &self,
         link: &Link,
         program: &OwnedFd,
     ) -> Result<Attachment<'static>, AttachError> {
-        let gateways = self.answering_gateways(link);
+        let witnesses = self.witnesses(link);
         let trial = attach(self, link, program, None)?;
-        let silent = self.first_silent(link, &gateways);
-        let asked = silent.or(gateways.first().copied());
-        let replied = silent.is_none() && !gateways.is_empty();
+        let lost = self.first_lost(link, &witnesses);
+        let asked = lost.or(witnesses.first().copied()).map(Witness::address);
+        let replied = lost.is_none() && !witnesses.is_empty();
         Ok(Box::new(AttachedObject {
             _trial: trial,
             traffic: Traffic {

@@ -16,6 +16,10 @@ const READY: Family = (
     "ready",
     "Whether the node is ready, as `prejoin status` has it.",
 );
+const INFO: Family = (
+    "info",
+    "The release of prejoin, and a short hash of the program that it has attached.",
+);
 const CONFIG_ACTIVE: Family = (
     "config_active",
     "Whether there is an active config to follow.",
@@ -74,6 +78,12 @@ pub fn text(
 ) -> String {
     let mut metrics = Metrics::default();
     metrics.add(READY, &[], u8::from(report.readiness.ready));
+    let program = report.program_hash.as_deref().unwrap_or("none");
+    metrics.add(
+        INFO,
+        &[("version", env!("CARGO_PKG_VERSION")), ("program", program)],
+        1,
+    );
     metrics.add(CONFIG_ACTIVE, &[], u8::from(has_config));
     metrics.add(
         LAST_CHECK,

@@ -24,7 +24,7 @@ use self::preconditions::{check_preconditions, nodeadm_config_has_failed};
 pub use self::release::{Released, release};
 use self::report::{inherit_hooks, save_report};
 use self::unit_timeout::UnitTimeout;
-use crate::apply::{Consent, Machine, Mode, NotBegun, Primary, Wanted, tune};
+use crate::apply::{Consent, Machine, Mode, NotBegun, Primary, Purpose, Wanted, keep_copies, tune};
 use crate::hooks::Hooks;
 use crate::kernel::check_privilege;
 use crate::state::GateConfig;
@@ -186,10 +186,16 @@ impl<'a> Gate<'a> {
     }
 
     fn prepare_node(&mut self, loaded: &Loaded, with_hooks: bool) -> Result<(), NotBegun> {
-        let Machine { kernel, state, .. } = self.machine;
+        let state = &self.machine.state;
         self.consent
             .check(state, &disruptions_of_hooks(&loaded.config))?;
-        let wanted = Wanted::new(kernel, loaded, self.primary, self.deadline);
+        let mut wanted = Wanted::new(
+            self.machine,
+            loaded,
+            self.primary,
+            Purpose::Boot,
+            self.deadline,
+        );
 
         // As early as it is certain that consent will not be refused, so that later hooks run even after a crash.
         let for_later_hooks = GateConfig {
@@ -198,19 +204,20 @@ impl<'a> Gate<'a> {
         if self.consent.may_disturb(state) {
             state.replace(&for_later_hooks)?;
         }
-        self.report.apply = Some(self.tune(&wanted)?);
+        self.report.apply = Some(self.tune(&mut wanted)?);
+        self.report.findings.extend(warning_of(keep_copies(state)));
         state.replace(&for_later_hooks)?;
         save_report(state, &self.report)?;
 
         if with_hooks {
-            self.run_hooks(&wanted)
+            self.run_hooks(&mut wanted)
         } else {
             Ok(())
         }
     }
 
     /// Moves the findings to the gate's own report.
-    fn tune(&mut self, wanted: &Wanted) -> Result<Applied, NotBegun> {
+    fn tune(&mut self, wanted: &mut Wanted) -> Result<Applied, NotBegun> {
         let mode = Mode::Boot(self.report.on_failure);
         let mut applied = match tune(self.machine, wanted, mode, self.consent, self.deadline) {
             Err(NotBegun::Failed(finding)) => Applied::refused(vec![finding]),
@@ -220,7 +227,7 @@ impl<'a> Gate<'a> {
         Ok(applied)
     }
 
-    fn run_hooks(&mut self, wanted: &Wanted) -> Result<(), NotBegun> {
+    fn run_hooks(&mut self, wanted: &mut Wanted) -> Result<(), NotBegun> {
         let Self {
             machine,
             primary,
@@ -229,7 +236,7 @@ impl<'a> Gate<'a> {
         } = *self;
         let hooks = Hooks {
             machine,
-            config: &wanted.config,
+            config: &wanted.config.clone(),
             primary,
             on_failure: self.report.on_failure,
             deadline,

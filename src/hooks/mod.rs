@@ -6,4 +6,4 @@ mod once;
 mod runner;
 
 pub use self::each_link::{lock_state, record_as_failed, run_due_hooks};
-pub use self::runner::{HOOK_VARIABLE, Hooks, NO_OVERALL_LIMIT};
+pub use self::runner::{Hooks, NO_OVERALL_LIMIT};

@@ -2,20 +2,18 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use prejoin_core::config::{Action, Config, Hook};
+use prejoin_core::config::{Config, Hook};
 use prejoin_core::deadline::{Deadline, Stopped};
 use prejoin_core::finding::{Explain, Finding, Result, Severity, count};
 use prejoin_core::model::{HookEvent, HookName, HookReport, HookResult, Link, OnFailure, When};
 
 use super::environment::{Environment, prepare_environment};
 use super::once::Claim;
-use crate::apply::{Machine, Primary};
-use crate::system::{RunError, process};
+use crate::apply::{Machine, Primary, run_action};
+use crate::system::RunError;
 
-pub const HOOK_VARIABLE: &str = "PREJOIN_HOOK";
 const LINES_KEPT: usize = 10;
 const CHARACTERS_KEPT: usize = 300;
 const PAUSE_BEFORE_RETRY: Duration = Duration::from_secs(1);
@@ -184,48 +182,23 @@ impl Hooks<'_> {
             "running hook {name}, attempt {attempt} of {}",
             hook.attempts()
         );
-        // A script is handed to its interpreter and never executed itself, so a `noexec` mount does no harm.
-        let (words, script) = match hook.action() {
-            Action::Command(words) => (words.iter().map(String::as_str).collect(), None),
-            Action::Script(text) => (
-                interpreter(text),
-                Some(
-                    self.machine
-                        .state
-                        .temporary(&format!("hook-{name}."), text)?,
-                ),
-            ),
-        };
-        let mut command = Command::new(words.first().unwrap_or(&""));
-        command
-            .args(words.iter().skip(1))
-            .args(&script)
-            .current_dir("/")
-            .envs(variables.iter().cloned());
-        command
-            .env(HOOK_VARIABLE, &name)
-            .env("PREJOIN_ATTEMPT", attempt.to_string());
-        process::run(command, self.deadline.within(hook.timeout()), &mut |line| {
-            tracing::info!(hook = %name, "{line}");
-            if last_lines.len() == LINES_KEPT {
-                last_lines.pop_front();
-            }
-            last_lines.push_back(line.chars().take(CHARACTERS_KEPT).collect());
-        })
+        let attempt = ("PREJOIN_ATTEMPT", attempt.to_string());
+        let variables = [variables, &[attempt]].concat();
+        let deadline = self.deadline.within(hook.timeout());
+        run_action(
+            &self.machine.state,
+            &name,
+            hook.action(),
+            &variables,
+            deadline,
+            &mut |line| {
+                if last_lines.len() == LINES_KEPT {
+                    last_lines.pop_front();
+                }
+                last_lines.push_back(line.chars().take(CHARACTERS_KEPT).collect());
+            },
+        )
     }
-}
-
-/// As the kernel reads a `#!` line: a program, and all the rest as one argument.
-fn interpreter(script: &str) -> Vec<&str> {
-    let Some(line) = script
-        .trim_start()
-        .lines()
-        .next()
-        .and_then(|line| line.strip_prefix("#!"))
-    else {
-        return vec!["bash", "-euo", "pipefail"];
-    };
-    line.trim().splitn(2, [' ', '\t']).map(str::trim).collect()
 }
 
 fn not_run(hook: &Hook, cause: impl fmt::Display, fix: impl Into<String>) -> Finding {

@@ -12,9 +12,9 @@ use serde_json::Value as Json;
 use ureq::http::{Method, Request, Response, StatusCode, header};
 use ureq::{Agent, Body};
 
-use super::kubeconfig::{self, Credentials};
 use super::node::{Node, NodeName};
 use super::pace::Setback;
+use crate::system::kubeconfig::{self, Credentials};
 
 const USER_AGENT: &str = concat!("prejoin/", env!("CARGO_PKG_VERSION"));
 const CHECK_THE_ROUTE: &str = "check that kubelet reaches it, with `prejoin explain`; give prejoin-publish.service kubelet's proxy";
@@ -36,7 +36,6 @@ pub struct PublishError {
 impl ApiServer {
     /// Gets a token, and sends nothing yet.
     pub fn connect(path: &Path, deadline: Deadline) -> Result<Self> {
-        resolve_without_modules();
         let Credentials {
             server,
             tls,
@@ -156,27 +155,6 @@ fn accepted(response: Response<Body>) -> Result<Body, PublishError> {
         });
     }
     Err(Finding::error(message, CHECK_THE_ROUTE).into())
-}
-
-/// A static glibc would load the modules that nsswitch.conf names, which are built for the machine's other glibc.
-#[cfg_attr(
-    target_env = "gnu",
-    expect(unsafe_code, reason = "no crate wraps this call")
-)]
-fn resolve_without_modules() {
-    #[cfg(target_env = "gnu")]
-    {
-        use std::ffi::{c_char, c_int};
-
-        unsafe extern "C" {
-            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
-        }
-        static ONCE: std::sync::Once = std::sync::Once::new();
-        ONCE.call_once(|| {
-            // SAFETY: the declaration is that of <nss.h>, both strings end in NUL, and no lookup has begun.
-            _ = unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) }
-        });
-    }
 }
 
 pub fn unreachable(error: impl fmt::Display) -> Finding {

@@ -52,7 +52,7 @@ pub fn read_handed_over(state: &State, started: Duration) -> HandedOver {
         _ if since_boot() < started + ToPublish::TRUSTED_FOR => HandedOver::NotKnownYet,
         Ok(Some(last)) => HandedOver::Unconfirmed(
             last.publication
-                .map(|last| Publication::not_watched(last.config)),
+                .map(|last| Publication::not_watched(Some(last))),
         ),
         _ if is_followed() => HandedOver::Unconfirmed(Some(Publication::not_watched(None))),
         _ => HandedOver::Unconfirmed(None),

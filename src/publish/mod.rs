@@ -6,7 +6,6 @@
 mod api_server;
 mod follow;
 mod hand_over;
-mod kubeconfig;
 mod node;
 mod own_node;
 mod pace;

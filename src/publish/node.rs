@@ -76,7 +76,8 @@ impl Node {
             .find(|condition| condition.r#type == CONDITION);
         let values = publication
             .map(Publication::label_values)
-            .map_or([None, None, None], |values| values.map(Some));
+            .map(|values| values.map(Some))
+            .unwrap_or_default();
         let labels: BTreeMap<_, _> = LABELS.into_iter().zip(values).collect();
         let wanted = publication.map(|publication| Condition::of(publication, present, now));
         let has_labels = labels

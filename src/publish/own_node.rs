@@ -1,7 +1,6 @@
 //! This node's Node, which need not exist.
 
 use std::fs;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use prejoin_core::deadline::Deadline;
@@ -13,9 +12,8 @@ use serde_json::Value as Json;
 use super::api_server::{ApiServer, PublishError};
 use super::node::NodeName;
 use crate::state::State;
-use crate::system::KubeletArguments;
+use crate::system::{KubeletArguments, kubeconfig};
 
-const KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
 const HOST_NAME: &str = "/proc/sys/kernel/hostname";
 /// These two marks last, as the Node does. The first is there while the publisher has the Node in its care.
 pub const FOLLOWED: &str = "publish/followed";
@@ -46,10 +44,9 @@ impl OwnNode {
                 fix,
             ));
         };
-        let kubeconfig = Path::new(arguments.value_of("--kubeconfig").unwrap_or(KUBECONFIG));
         Ok(Self {
             name,
-            server: ApiServer::connect(kubeconfig, Deadline::after(TIME_FOR_TOKEN))?,
+            server: ApiServer::connect(&kubeconfig::path(), Deadline::after(TIME_FOR_TOKEN))?,
         })
     }
 
@@ -93,11 +90,7 @@ impl OwnNode {
 
 /// A machine without one is no node, or not yet.
 pub fn has_kubeconfig() -> bool {
-    let arguments = KubeletArguments::read().ok();
-    let path = arguments
-        .as_ref()
-        .and_then(|arguments| arguments.value_of("--kubeconfig"));
-    !matches!(fs::exists(path.unwrap_or(KUBECONFIG)), Ok(false))
+    !matches!(fs::exists(kubeconfig::path()), Ok(false))
 }
 
 /// Takes away all that it has of prejoin's.

@@ -144,6 +144,7 @@ fn publication(reason: Option<Reason>, message: &str) -> Publication {
         readiness,
         xdp: Some(XdpMode::Native),
         config: None,
+        program: None,
     }
 }
 

@@ -15,7 +15,7 @@ pub use self::drop_ins::OWED_PREFIX;
 pub use self::history::{Attempts, LinkHistory, RepairHistory, Repairable};
 pub use self::link_records::LinkRecords;
 pub use self::originals::{Original, Originals};
-pub use self::programs::PinnedPrograms;
+pub use self::programs::{PinnedPrograms, UndoneUpdate, UndoneUpdates};
 pub use self::proofs::Proofs;
 pub use self::records::{
     DoneOnce, GateConfig, LinksReport, PluginRecord, ReportedLink, ToPublish, WithoutFrags,

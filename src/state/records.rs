@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::RepairHistory;
 use super::originals::Originals;
-use super::programs::PinnedPrograms;
+use super::programs::{PinnedPrograms, UndoneUpdates};
 use super::proofs::Proofs;
 use super::store::{PRIVATE, PUBLIC, Record};
 use crate::system::{is_running, since_boot};
@@ -45,6 +45,7 @@ records! {
     PodNetwork: "pods.json", 1, PUBLIC;
     PluginRecord: "nri.json", 1, PUBLIC, "remove the file, and run `systemctl try-restart prejoin-nri`";
     ToPublish: "publish.json", 1, PUBLIC;
+    UndoneUpdates: "undone-updates.json", 1, PUBLIC, "remove the file";
     DoneOnce: "once.json", 1, PUBLIC, "restore the file, or remove it to have every `once` hook run again";
 }
 

@@ -7,13 +7,15 @@ mod links;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, Result, Severity, add_new, any_error};
 use prejoin_core::model::{CniStatus, GateReport, Link, NodeReport, PodNetwork, Readiness, Reason};
-use prejoin_core::plan::{Active, Audience, GateRun, HookRuns, NodeFacts, Plan};
+use prejoin_core::plan::{Active, Audience, Detach, GateRun, HookRuns, NodeFacts, Plan};
 use prejoin_core::source::Loaded;
 
 use self::cni::{check_cni, cni_status, plugin_trouble};
 pub use self::drift::{Drift, Objection, Past, Situation};
 use self::links::LinkReader;
-use crate::apply::{Host, Machine, Mode, Pass, Primary, Wanted, changed_objects, is_serving};
+use crate::apply::{
+    Host, Machine, Mode, Pass, Primary, Purpose, Wanted, changed_objects, is_serving,
+};
 use crate::pods::Cni;
 use crate::state::{LinkRecords, RepairHistory, State};
 use crate::system::is_running;
@@ -48,9 +50,10 @@ pub fn status(machine: &Machine, other: Option<&Loaded>, audience: Audience) -> 
         .unwrap_or_default();
     let other = other.map(|loaded| {
         Wanted::new(
-            &machine.kernel,
+            machine,
             loaded,
             &Primary::default(),
+            Purpose::Look,
             Deadline::after(loaded.config.timeout()),
         )
     });
@@ -153,10 +156,16 @@ fn report(
         situation: Situation::new(wanted.map(|wanted| &wanted.config), serving),
         network: &cni.network,
     };
+    let program_hash = of_links
+        .programs
+        .as_ref()
+        .ok()
+        .and_then(|pinned| pinned.hash_of_those_on(links));
     let links = reader.read_all(links, shown, &mut findings);
     let differs = shown.changes().next().is_some() || !shown.drop_ins.is_empty();
     let in_sync = links.iter().all(|link| link.in_sync) && !differs && !any_error(&findings);
 
+    findings.extend(shown.detaches.iter().map(Detach::left_over));
     findings.extend(shown.drop_ins.iter().map(NodeFacts::unpinned));
     if other.is_none() {
         findings.extend(facts.unmet_hooks().into_iter().map(|(_, finding)| finding));
@@ -178,6 +187,7 @@ fn report(
         in_sync,
         source: wanted.map(|wanted| wanted.source.clone()),
         config_hash: active.as_ref().map(|active| active.fingerprint.clone()),
+        program_hash,
         publish: records.publish(),
         serving,
         held,

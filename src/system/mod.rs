@@ -2,6 +2,7 @@
 
 mod explain;
 mod files;
+pub mod kubeconfig;
 mod kubelet;
 pub mod log;
 pub mod networkd;
@@ -10,6 +11,7 @@ pub mod systemd;
 
 pub use self::explain::Answer;
 pub use self::files::{age_of, exists, is_running, paths_matching, since_boot};
+pub use self::kubeconfig::api_server_addresses;
 pub use self::kubelet::{ARGUMENTS_VARIABLE, ENVIRONMENT_FILE, KubeletArguments, TAINT};
 pub use self::networkd::{LINK_STATES, LinkState};
 pub use self::process::{RunError, is_installed, refuse_huge_pages, tool};

@@ -50,7 +50,7 @@ fn counter(name: &str) -> u64 {
         .sum()
 }
 
-fn udp_received() -> u64 {
+pub fn udp_received() -> u64 {
     sh("awk '/^Udp: [0-9]/ {print $3}' /proc/net/snmp")
         .trim()
         .parse()

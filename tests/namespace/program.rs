@@ -27,7 +27,7 @@ fn compile(flags: &str) {
     ));
 }
 
-fn bpftool(arguments: &str) -> serde_json::Value {
+pub fn bpftool(arguments: &str) -> serde_json::Value {
     serde_json::from_str(&sh(&format!("bpftool -j {arguments}"))).unwrap()
 }
 
@@ -43,11 +43,11 @@ fn counted_for_ten_pings() -> u64 {
     counted() - before
 }
 
-fn pins() -> String {
+pub fn pins() -> String {
     sh("find /sys/fs/bpf -mindepth 1 ! -name '*.debug'")
 }
 
-fn reason() -> serde_json::Value {
+pub fn reason() -> serde_json::Value {
     prejoin("status --json").json()["reason"].take()
 }
 
@@ -218,17 +218,30 @@ fn a_kill_while_the_gateway_is_asked_leaves_no_node_cut_off() {
     enter_with_object();
     with_config("apply", WITH_PROGRAM).exits(0);
     let good = program_id("ens5");
+    write("/run/prejoin/serving", "");
     compile(DROP_ALL);
     write("/run/lab/config", WITH_PROGRAM);
-    let apply =
-        Background::start(prejoin_command("apply -c /run/lab/config").stdout(Stdio::null()));
-    wait_until("the new program is attached", || program_id("ens5") != good);
-    apply.signal(Signal::SIGKILL);
-    wait_until("it is gone", || {
-        program_id("ens5").is_none_or(|id| Some(id) == good)
+    let swapping = || {
+        let apply =
+            Background::start(prejoin_command("apply -c /run/lab/config").stdout(Stdio::null()));
+        wait_until("the new program is attached", || program_id("ens5") != good);
+        apply
+    };
+    swapping().signal(Signal::SIGKILL);
+    wait_until("the old one is back", || {
+        program_id("ens5").unwrap() == good.unwrap()
     });
+
+    // The process that would put it back is killed first, and that leaves the daemon.
+    let apply = swapping();
+    sh(&format!(
+        "kill -KILL $(cat /proc/{0}/task/{0}/children) {0}",
+        apply.0.id()
+    ));
     let _daemon = daemon::start();
-    wait_until("the old one is back", || program_id("ens5") == good);
+    wait_until("the old one is back", || {
+        program_id("ens5").unwrap() == good.unwrap()
+    });
     assert!(counted_for_ten_pings() >= 10);
 }
 

@@ -71,7 +71,7 @@ fn publishing_adds_to_a_node_and_takes_nothing_away() {
     with_config("apply", PUBLISHED).exits(0);
     let published = prejoin("publish --json").exits(0).json();
     let hash = prejoin("status --json").json()["configHash"].take();
-    let labels = json!({"team": "net", "prejoin/ready": "true", "prejoin/xdp": "native", "prejoin/config": hash});
+    let labels = json!({"team": "net", "prejoin/ready": "true", "prejoin/xdp": "native", "prejoin/config": hash, "prejoin/program": "none"});
     assert_eq!(
         (&published["result"], &node()["metadata"]["labels"]),
         (&json!("changed"), &labels)

@@ -85,6 +85,9 @@ impl Run<'_> {
             self.must(self.host.state().check_commit())?;
         }
         self.load_programs()?;
+        for detach in &plan.detaches {
+            self.detach(detach)?;
+        }
         // A veth's limits depend on its peer, so every link changes before any is probed.
         for link in &plan.links {
             self.write_early_settings(link)?;

@@ -7,12 +7,13 @@ use prejoin_core::finding::{Finding, Result, Severity, any_error};
 use prejoin_core::model::{
     CheckResult, Conditions, Evidence, Key, Kind, Link, Observation, Value, XdpMode, XdpReport,
 };
-use prejoin_core::plan::{LinkPlan, WantedProgram, XdpPlan};
+use prejoin_core::plan::{Detach, LinkPlan, WantedProgram, XdpPlan};
 
 use super::progress::{Abort, Run};
 use crate::apply::checks::{check_findings, each_check};
 use crate::apply::observe::read_for_xdp;
 use crate::apply::probe::probe_link;
+use crate::apply::write::write_step;
 use crate::bpf::ProbeTask;
 use crate::state::{Originals, Proofs};
 
@@ -33,24 +34,20 @@ impl Run<'_> {
         if self.records.programs.is_err() {
             return Ok(());
         }
-        for WantedProgram {
-            rule,
-            program,
-            severity,
-        } in &plan.programs
-        {
+        for wanted in &plan.programs {
+            let WantedProgram {
+                rule,
+                program,
+                severity,
+            } = wanted;
             let label = Value::Text(program.label());
-            let replaced =
-                plan.changes()
-                    .find_map(|change| match (&change.setting, &change.from) {
-                        (Key::Program, Value::Text(old)) if change.to == label => {
-                            Some(old.as_str())
-                        }
-                        _ => None,
-                    });
-            let Err(finding) = self.host.pin_object(program, replaced) else {
+            let Err(finding) =
+                self.host
+                    .pin_object(wanted, plan.replaced_by(program), self.deadline)
+            else {
                 continue;
             };
+            self.report.failures.push((Key::Program, finding.clone()));
             for link in plan.links.iter().filter(|link| {
                 link.target(&Key::Program)
                     .is_some_and(|to| to.value == label)
@@ -65,6 +62,25 @@ impl Run<'_> {
                 }),
             );
             self.fail(finding.graded(*severity))?;
+        }
+        Ok(())
+    }
+
+    pub fn detach(
+        &mut self,
+        Detach {
+            observed,
+            step,
+            target,
+        }: &Detach,
+    ) -> Result<(), Abort> {
+        let link = &observed.link;
+        let mut found = Originals::of(link, 0, observed.values(Kind::Program));
+        found.add(self.at_risk(link));
+        self.before_writing(&found)?;
+        match write_step(self.host, link, step, std::slice::from_ref(target)) {
+            Ok(()) => self.report.changes.extend_from_slice(&step.changes),
+            Err(failure) => self.fail(failure.finding)?,
         }
         Ok(())
     }

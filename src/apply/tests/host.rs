@@ -195,7 +195,12 @@ impl Host for FakeHost {
         }
     }
 
-    fn pin_object(&self, _: &ObjectProgram, _: Option<&str>) -> Result<()> {
+    fn pin_object(
+        &self,
+        _: &prejoin_core::plan::WantedProgram,
+        _: Option<&str>,
+        _: Deadline,
+    ) -> Result<()> {
         Err(Finding::error("the fake host has no programs", ""))
     }
 

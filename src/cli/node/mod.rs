@@ -83,6 +83,9 @@ pub enum Command {
     /// Run the eachLink hooks that are due on one interface (the daemon starts this)
     #[command(hide = true)]
     LinkHooks(services::LinkHooks),
+    /// Wait for the end of the input, and undo the swaps of programs that it lists (`apply` starts this)
+    #[command(hide = true)]
+    PutBack,
     /// Install this binary and its systemd units
     ///
     /// Also adds drop-ins to nodeadm-run and kubelet. Works from a user-data script and in an image build. Run it again to upgrade. Needs root.
@@ -110,6 +113,7 @@ impl Command {
             Self::Publish(command) => command.run(),
             Self::KubeletFlags(command) => command.run(),
             Self::LinkHooks(command) => command.run(),
+            Self::PutBack => services::put_back(),
             Self::Install(command) => command.run(),
             Self::Uninstall(command) => command.run(),
         }

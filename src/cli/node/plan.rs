@@ -31,6 +31,12 @@ impl Report for Preview {
 }
 
 pub fn describe(plan: &Plan, page: &mut Page) {
+    let detaches: Vec<_> = plan
+        .detaches
+        .iter()
+        .flat_map(|detach| detach.step.changes.clone())
+        .collect();
+    page.section("No longer in the config:", change_rows(&detaches));
     for link in &plan.links {
         link_heading(page, &link.link().name, &link.link().driver, "");
         let targets = link

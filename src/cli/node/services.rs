@@ -9,7 +9,7 @@ use prejoin_core::finding::Result;
 use prejoin_tools::cli::output::Exit;
 
 use super::common::stop_only_between_steps;
-use crate::apply::Machine;
+use crate::apply::{Machine, put_back_at_the_end_of_input};
 use crate::daemon::run_daemon;
 use crate::hooks::run_due_hooks;
 use crate::nri::run_plugin;
@@ -66,6 +66,13 @@ impl LinkHooks {
         stop_only_between_steps();
         logged(Machine::open().and_then(|machine| run_due_hooks(&machine, self.index)))
     }
+}
+
+pub fn put_back() -> Exit {
+    logged(
+        Machine::open()
+            .and_then(|machine| put_back_at_the_end_of_input(&machine.kernel, &machine.state)),
+    )
 }
 
 pub fn logged<T>(ended: Result<T>) -> Exit {

@@ -11,8 +11,7 @@ use serde::Serialize;
 use super::common::show;
 use super::tables::{hook_row, link_heading};
 use super::{gate, xdp};
-use crate::apply::Machine;
-use crate::hooks::HOOK_VARIABLE;
+use crate::apply::{HOOK_VARIABLE, Machine};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("config", |arg| arg.help("Compare with this source, not with the active config").long_help(None)))]

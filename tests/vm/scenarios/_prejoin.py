@@ -92,8 +92,10 @@ def assert_the_daemon_is_small(node: Node) -> None:
 
 def sockets_seen_by(node: Node, unit: str) -> list[str]:
     """From inside the unit's mount namespace."""
-    find = "find /run /var -path /var/lib/kubelet -prune -o -type s -print"
-    return sorted(node.sh(f"nsenter --mount --target $(systemctl show -P MainPID {unit}) {find}").stdout.split())
+    # A socket that is bound in by itself has the type of a file in its directory, so each must be looked at.
+    find = "find /run /var -path /var/lib/kubelet -prune -o -ignore_readdir_race -printf '%M %p\\n'"
+    listed = node.sh(f"nsenter --mount --target $(systemctl show -P MainPID {unit}) {find}").stdout
+    return sorted(line.split(" ", 1)[1] for line in listed.splitlines() if line.startswith("s"))
 
 
 def first_cause(node: Node) -> dict:

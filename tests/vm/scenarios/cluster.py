@@ -77,6 +77,7 @@ def _assert_labelled_by_kubelet_after_the_gate(node: Node, cluster: Cluster) -> 
         "prejoin/ready": "true",
         "prejoin/xdp": "native",
         "prejoin/config": status["configHash"],
+        "prejoin/program": "none",
     }
     owners = [
         each["manager"] for each in registered["metadata"]["managedFields"] if "f:prejoin/ready" in json.dumps(each)

@@ -102,7 +102,8 @@ def _assert_the_plugin_and_the_daemon_are_sandboxed(node: Node) -> None:
 
     # Both started before containerd.
     node.sh("test -S /run/containerd/containerd.sock")
-    assert sockets_seen_by(node, PLUGIN) == ["/run/nri/nri.sock", "/run/systemd/journal/socket", "/run/systemd/notify"]
+    of_plugin = sockets_seen_by(node, PLUGIN)
+    assert of_plugin == ["/run/nri/nri.sock", "/run/systemd/journal/socket", "/run/systemd/notify"]
     of_daemon = sockets_seen_by(node, "prejoin-daemon")
     assert "/run/systemd/private" in of_daemon
     assert [path for path in of_daemon if not path.startswith(("/run/systemd/", "/run/dbus/", "/run/udev/"))] == []

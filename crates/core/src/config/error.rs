@@ -55,6 +55,12 @@ pub enum ConfigError {
     HookAction { name: String },
     #[error("hook {name} cannot have both `once` and `when: eachLink`")]
     OnceForEachLink { name: String },
+    #[error(
+        "`program` needs either `object` or `pinned`, and `name` and `sha256` go only with `object`"
+    )]
+    ObjectOrPinned,
+    #[error("`program.object` is a URL, and there is no `sha256`")]
+    UrlWithoutChecksum,
     #[error("there is more than one YAML document")]
     SecondDocument,
     #[error("the YAML is nested more than {MAX_DEPTH} deep")]
@@ -239,6 +245,10 @@ impl Explain for YamlError {
             ConfigError::WrongValue { expected, .. } => format!("write {expected}"),
             ConfigError::WrongShape { shape: (_, how), .. } => format!("write it {how}"),
             ConfigError::DuplicateHook { .. } => "rename one of them".to_owned(),
+            ConfigError::ObjectOrPinned => {
+                "give the file as `object`, or as `pinned` a program that your own loader has pinned".to_owned()
+            }
+            ConfigError::UrlWithoutChecksum => "add what `sha256sum` prints for the file, as `sha256`".to_owned(),
             ConfigError::HookAction { .. } => {
                 "give a script as `run: |`, or a program as `command: [program, argument]`".to_owned()
             }

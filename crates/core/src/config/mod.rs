@@ -77,6 +77,14 @@ impl Config {
     /// Checks what spans several keys.
     pub fn checked(self) -> Result<Self, YamlError> {
         hook::check(&self.hooks)?;
+        for program in self.interfaces.iter().flat_map(|rule| &rule.program) {
+            if let Err(error) = program.check() {
+                return Err(YamlError {
+                    error: error.into(),
+                    mark: program.mark,
+                });
+            }
+        }
         Ok(self)
     }
 
@@ -113,11 +121,20 @@ impl Config {
             .collect()
     }
 
-    pub fn without_hooks(&self) -> Self {
-        Self {
+    /// What anyone may read: no hook, no `setup`, and no credentials in a URL.
+    pub fn without_secrets(&self) -> Self {
+        let mut public = Self {
             hooks: Vec::new(),
             ..self.clone()
+        };
+        for program in public
+            .interfaces
+            .iter_mut()
+            .flat_map(|rule| &mut rule.value.program)
+        {
+            program.value.remove_secrets();
         }
+        public
     }
 
     pub fn to_yaml(&self) -> String {

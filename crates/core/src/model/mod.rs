@@ -8,6 +8,7 @@ mod cpus;
 mod gate;
 mod key;
 mod link;
+mod map;
 mod object;
 mod observed;
 mod publication;
@@ -21,7 +22,8 @@ mod xdp_mode;
 
 pub use self::scalar::{Expected, Scalar, is_made_of, quote};
 pub use self::{
-    applied::*, check::*, cni::*, conf_all::*, cpus::*, gate::*, key::*, link::*, object::*,
-    observed::*, publication::*, report::*, rss::*, step::*, value::*, xdp::*, xdp_mode::*,
+    applied::*, check::*, cni::*, conf_all::*, cpus::*, gate::*, key::*, link::*, map::*,
+    object::*, observed::*, publication::*, report::*, rss::*, step::*, value::*, xdp::*,
+    xdp_mode::*,
 };
 pub use crate::{keywords, one_word, scalar};

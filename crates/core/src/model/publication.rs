@@ -4,7 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{LinkStatus, NodeReport, Readiness, XdpMode};
 
-pub const LABELS: [&str; 3] = ["prejoin/ready", "prejoin/xdp", "prejoin/config"];
+pub const LABELS: [&str; 4] = [
+    "prejoin/ready",
+    "prejoin/xdp",
+    "prejoin/config",
+    "prejoin/program",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Publication {
@@ -13,6 +18,8 @@ pub struct Publication {
     pub xdp: Option<XdpMode>,
     /// The fingerprint of the config in force.
     pub config: Option<String>,
+    #[serde(default)]
+    pub program: Option<String>,
 }
 
 impl Publication {
@@ -21,23 +28,30 @@ impl Publication {
             readiness: report.readiness.clone(),
             xdp: common_xdp_mode(&report.links),
             config: report.config_hash.clone(),
+            program: report.program_hash.clone(),
         }
     }
 
-    pub fn not_watched(config: Option<String>) -> Self {
+    /// The labels that say what was put on the node stay.
+    pub fn not_watched(last: Option<Self>) -> Self {
+        let (config, program) = last
+            .map(|last| (last.config, last.program))
+            .unwrap_or_default();
         Self {
             readiness: Readiness::not_watched(),
             xdp: None,
             config,
+            program,
         }
     }
 
     /// The value of each of [`LABELS`].
-    pub fn label_values(&self) -> [String; 3] {
+    pub fn label_values(&self) -> [String; 4] {
         let values = [
             Some(self.readiness.ready.to_string()),
             self.xdp.map(|mode| mode.to_string()),
             self.config.clone(),
+            self.program.clone(),
         ];
         values.map(|value| value.unwrap_or_else(|| "none".to_owned()))
     }

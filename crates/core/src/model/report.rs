@@ -53,6 +53,8 @@ pub struct NodeReport {
     pub source: Option<String>,
     /// The fingerprint of the config in force.
     pub config_hash: Option<String>,
+    /// The short hash of each program of the operator's that runs on an interface, joined by `_`.
+    pub program_hash: Option<String>,
     /// What that config says of `publish`, or else the one that the gate could not put in force.
     pub publish: Option<bool>,
     pub serving: bool,

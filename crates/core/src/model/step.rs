@@ -24,6 +24,7 @@ pub enum Why {
     XdpCeiling(XdpUse, u32),
     LocalCpus,
     Original,
+    NotInConfig,
     /// The kernel moves it along with another value.
     SideEffect,
 }
@@ -102,6 +103,7 @@ impl fmt::Display for Why {
             Self::XdpCeiling(usage, ceiling) => write!(f, "{usage} XDP allows up to {ceiling}"),
             Self::LocalCpus => f.write_str("of the CPUs local to the interface"),
             Self::Original => f.write_str("as it was before prejoin"),
+            Self::NotInConfig => f.write_str("the config has none for this interface"),
             Self::SideEffect => f.write_str("the kernel changes it along with another setting"),
         }
     }

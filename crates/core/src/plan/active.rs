@@ -99,7 +99,7 @@ impl Active {
                 .map(|hook| (hook.name.clone(), hook.fingerprint()))
                 .collect(),
             checked: Vec::new(),
-            config: SavedConfig(config.without_hooks()),
+            config: SavedConfig(config.without_secrets()),
             primary,
             required_hooks: config.required_hooks(),
             refusals: Vec::new(),

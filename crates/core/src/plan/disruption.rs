@@ -17,6 +17,7 @@ pub enum Disruption {
     Probe(String),
     /// Of the first program, or of the last.
     AttachOrDetach(String),
+    MapEmptied(String),
     /// It may format a disk or restart containerd, trusting that no pod runs yet.
     EarlyHook(HookName),
     /// It may restart the queues of interfaces that carry traffic.
@@ -73,6 +74,7 @@ impl fmt::Display for Disruption {
             Self::Reload => f.write_str("a reload of networkd"),
             Self::Probe(link) => write!(f, "a probe of {link}"),
             Self::AttachOrDetach(link) => write!(f, "attaching or detaching the program of {link}"),
+            Self::MapEmptied(map) => write!(f, "the loss of entries of the map {map}"),
             Self::EarlyHook(name) => write!(f, "the beforeKubelet hook {name}"),
             Self::LinkHook(name) => write!(f, "the eachLink hook {name}"),
         }

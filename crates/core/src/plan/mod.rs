@@ -4,6 +4,7 @@ mod active;
 pub mod cni;
 #[cfg(test)]
 mod cni_tests;
+mod detach;
 mod diff;
 mod disruption;
 mod drop_in;
@@ -22,6 +23,7 @@ mod xdp;
 
 pub use self::active::{Active, LinkHook, Refusal, SavedConfig};
 pub use self::cni::CniAdvice;
+pub use self::detach::Detach;
 pub use self::diff::diff;
 pub use self::disruption::{Disruption, disruptions};
 pub use self::gate_run::{GateRun, hook_has_not_succeeded};
@@ -30,21 +32,27 @@ pub use self::link_hooks::{DueHooks, HookRuns};
 pub use self::observed::Observed;
 pub use self::readiness::{Audience, NodeFacts};
 pub use self::xdp::{XdpPlan, occupied};
+use std::collections::BTreeMap;
+
 use crate::config::{Config, Located, Role, Rule};
 use crate::driver;
 use crate::driver::Follower;
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    AdminState, Change, DropIn, Key, LinkId, NetworkFile, ObjectProgram, PodNetwork, Readiness,
-    Reason, Value, XdpMode,
+    AdminState, Change, DropIn, Key, LinkId, MapDefinition, NetworkFile, ObjectProgram, PodNetwork,
+    Readiness, Reason, Value, XdpMode,
 };
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub links: Vec<LinkPlan>,
+    /// These come first, since a program narrows what its link takes.
+    pub detaches: Vec<Detach>,
     pub drop_ins: Vec<DropIn>,
     /// To be loaded, whether or not a link wants them yet.
     pub programs: Vec<WantedProgram>,
+    /// The names of the maps whose entries an update cannot keep.
+    emptied_maps: Vec<String>,
     /// What the kernel is expected to change along with the steps.
     pub side_effects: Vec<Change>,
     pub findings: Vec<Finding>,
@@ -76,6 +84,7 @@ pub fn plan(config: &Config, observed: &Observed) -> Plan {
     plan.findings.extend(check_any_rule_applies(config));
     plan.add_links(config, observed);
     plan.add_programs(config, observed);
+    plan.detaches = Detach::all_for(config, observed);
     plan.findings.sort_by_key(|finding| finding.severity);
     plan
 }
@@ -260,11 +269,17 @@ impl Plan {
 
     fn name_clash(&self, program: &ObjectProgram) -> Option<Finding> {
         let mut programs = self.programs.iter().map(|wanted| &wanted.program);
-        let other =
-            programs.find(|other| other.name == program.name && other.sha256 != program.sha256)?;
+        let other = programs.find(|other| {
+            other.is_from_an_object()
+                && program.is_from_an_object()
+                && other.name == program.name
+                && other.sha256 != program.sha256
+        })?;
         let message = format!(
             "{} and {} both have a program named {}",
-            other.path, program.path, other.name
+            other.source(),
+            program.source(),
+            other.name
         );
         Some(Finding::error(
             message,
@@ -312,11 +327,46 @@ impl Plan {
             self.probes()
                 .map(|(link, _)| Disruption::Probe(link.link().name.clone())),
         );
+        all.extend(
+            self.emptied_maps
+                .iter()
+                .cloned()
+                .map(Disruption::MapEmptied),
+        );
         all
     }
 
+    /// The label of a program that this one takes the place of on a link.
+    pub fn replaced_by(&self, program: &ObjectProgram) -> Option<&str> {
+        let label = Value::Text(program.label());
+        self.changes()
+            .find_map(|change| match (&change.setting, &change.from) {
+                (Key::Program, Value::Text(old)) if change.to == label => Some(old.as_str()),
+                _ => None,
+            })
+    }
+
+    /// `old` are the maps of the program that `new` follows.
+    pub fn compare_maps(&mut self, old: &BTreeMap<String, MapDefinition>, new: &ObjectProgram) {
+        for (name, definition) in old {
+            if let Some(cause) = definition.loss_in(new.maps.get(name).copied())
+                && !self.emptied_maps.contains(name)
+            {
+                self.emptied_maps.push(name.clone());
+                self.findings.push(Finding::warning(
+                    format!(
+                        "the update of program {} loses entries of the map {name}: {cause}",
+                        new.name
+                    ),
+                    "fill it again in `setup`, or keep its definition as it was",
+                ));
+            }
+        }
+    }
+
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.links.iter().flat_map(LinkPlan::changes)
+        let detaches = self.detaches.iter().flat_map(|detach| &detach.step.changes);
+        detaches.chain(self.links.iter().flat_map(LinkPlan::changes))
     }
 
     pub fn probes(&self) -> impl Iterator<Item = (&LinkPlan, XdpMode)> {

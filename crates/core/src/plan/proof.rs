@@ -4,7 +4,7 @@ use super::{LinkPlan, Observed, XdpPlan, occupied};
 use crate::driver;
 use crate::finding::Finding;
 use crate::model::{
-    Check, CheckResult, CheckResults, Conditions, Direction, Key, Proof, Step, XdpMode,
+    Check, CheckResult, CheckResults, Conditions, Direction, Key, Proof, Step, Value, XdpMode,
 };
 
 impl LinkPlan {
@@ -70,11 +70,14 @@ impl LinkPlan {
         }
         let proof = all.proof_of(&conditions);
         let has_program = self.target(&Key::Program).is_some();
+        let own = self.observed.reading(&Key::Program);
+        let is_taken_off =
+            self.rule.program.is_none() && own.is_some_and(|own| own.value != Value::Absent);
         let is_checked =
             !self.has_checks_due(proof.map_or(&CheckResults::new(), |proof| &proof.checks));
         let needs_no_probe = so_far == XdpPlan::Probe && is_checked;
         let xdp = match self.link().native_program() {
-            Some(program) if !has_program => XdpPlan::InUse(program.clone()),
+            Some(program) if !has_program && !is_taken_off => XdpPlan::InUse(program.clone()),
             _ if needs_no_probe && has_program => XdpPlan::ByProgram,
             _ if needs_no_probe && proof.is_some() => XdpPlan::Proved,
             _ => so_far,

@@ -23,7 +23,7 @@ pub use self::issue::{Impact, SettingIssue};
 pub use self::mtu::{IPV6_MINIMUM, Mtu, below_ipv6};
 pub use self::napi::Napi;
 pub use self::offloads::Offloads;
-pub use self::program::Program;
+pub use self::program::{ObjectSource, Program, without_credentials};
 pub use self::queues::Queues;
 pub use self::rings::Rings;
 pub use self::rss::Rss;

@@ -1,18 +1,30 @@
 //! `program`: the operator's own XDP program, attached in driver mode.
 
 use super::{Impact, Resolved, Setting, SettingContext, SettingIssue};
+use crate::config::error::ConfigError;
 use crate::config::mapping;
 use crate::model::{AdminState, Key, Kind, Value, Why, is_made_of, one_word};
 
 mapping! {
+    #[schemars(extend("oneOf" = [{"required": ["object"]}, {"required": ["pinned"]}]))]
     pub struct Program {
-        /// The BPF object file, built by clang or with aya.
-        pub object: AbsolutePath,
+        /// The BPF object file, built by clang or with aya: a path, or an s3:// or https:// URL, which needs `sha256`.
+        pub object?: ObjectSource,
+        /// In place of `object`: a program that your own loader has pinned.
+        pub pinned?: AbsolutePath,
         /// The program's function. Needed only if the object has several XDP programs.
         pub name?: FunctionName,
         /// The file's checksum. Any other file is refused.
         pub sha256?: Checksum,
+        /// A script that runs as a hook does, before the attach. It finds the object's maps in `$PREJOIN_MAPS`.
+        pub setup?: String,
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ObjectSource {
+    File(AbsolutePath),
+    Url(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +35,40 @@ pub struct FunctionName(pub String);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checksum(pub String);
+
+impl Program {
+    /// What no single key can say of itself.
+    pub(in crate::config) fn check(&self) -> Result<(), ConfigError> {
+        match (&self.object, &self.pinned) {
+            (Some(ObjectSource::Url(_)), None) if self.sha256.is_none() => {
+                Err(ConfigError::UrlWithoutChecksum)
+            }
+            (Some(_), None) => Ok(()),
+            (None, Some(_)) if self.name.is_none() && self.sha256.is_none() => Ok(()),
+            _ => Err(ConfigError::ObjectOrPinned),
+        }
+    }
+
+    pub(in crate::config) fn remove_secrets(&mut self) {
+        self.setup = None;
+        if let Some(ObjectSource::Url(url)) = &mut self.object {
+            *url = without_credentials(url);
+        }
+    }
+}
+
+/// A URL may have a password before its host, and a signature in its query.
+pub fn without_credentials(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let rest = if scheme == "s3" {
+        rest
+    } else {
+        rest.split('?').next().unwrap_or_default()
+    };
+    let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    format!("{scheme}://{host}/{path}")
+}
 
 impl Setting for Program {
     fn resolve(&self, context: &SettingContext<'_>) -> Resolved {
@@ -80,6 +126,21 @@ one_word! {
         _ => None,
     },
     show: |Self(path)| path,
+}
+
+one_word! {
+    ObjectSource,
+    expected: "a path from the root, such as /opt/lb/lb.o, or an s3:// or https:// URL",
+    schema: {"type": "string", "pattern": "^(/|s3://|https://)"},
+    parse: |text| match text.trim().split_once("://") {
+        Some(("s3" | "https", rest)) if !rest.is_empty() && rest.chars().all(|c| c.is_ascii_graphic()) => {
+            Some(Self::Url(text.trim().to_owned()))
+        }
+        _ => text.parse().ok().map(Self::File),
+    },
+    show: |source| match source {
+        Self::File(AbsolutePath(text)) | Self::Url(text) => text,
+    },
 }
 
 one_word! {

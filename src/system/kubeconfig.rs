@@ -1,8 +1,11 @@
 //! kubelet's kubeconfig, made ready for one conversation with the API server.
 
 use std::fs;
-use std::path::Path;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{OnceLock, mpsc};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -17,7 +20,13 @@ use ureq::Proxy;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 
-use crate::system::process;
+use super::kubelet::KubeletArguments;
+use super::process;
+
+const DEFAULT_PATH: &str = "/var/lib/kubelet/kubeconfig";
+const TIME_TO_RESOLVE: Duration = Duration::from_secs(3);
+/// EKS gives two.
+const MOST_ADDRESSES: usize = 3;
 
 /// It has no `Debug`, so that the token cannot be printed by accident.
 #[derive(Clone)]
@@ -87,7 +96,71 @@ struct Variable {
     value: String,
 }
 
+pub fn path() -> PathBuf {
+    let arguments = KubeletArguments::read().ok();
+    let given = arguments
+        .as_ref()
+        .and_then(|arguments| arguments.value_of("--kubeconfig"));
+    given.unwrap_or(DEFAULT_PATH).into()
+}
+
+/// Where kubelet opens its connections: to the API server, or to the proxy for it. None where that cannot be found out
+/// quickly. It is found out once.
+pub fn api_server_addresses() -> &'static [SocketAddr] {
+    static ADDRESSES: OnceLock<Vec<SocketAddr>> = OnceLock::new();
+    ADDRESSES.get_or_init(|| {
+        let (sender, resolved) = mpsc::channel();
+        // A name lookup cannot be interrupted.
+        let _ = std::thread::Builder::new().spawn(move || sender.send(resolve_server()).is_ok());
+        resolved
+            .recv_timeout(TIME_TO_RESOLVE)
+            .ok()
+            .flatten()
+            .unwrap_or_default()
+    })
+}
+
+fn resolve_server() -> Option<Vec<SocketAddr>> {
+    resolve_without_modules();
+    let (cluster, _) = read(&path()).ok()?;
+    let uri = match proxy(&cluster).ok()? {
+        Some(proxy) => proxy.uri().clone(),
+        None => cluster.server.parse().ok()?,
+    };
+    let port = uri
+        .port_u16()
+        .unwrap_or(if uri.scheme_str() == Some("http") {
+            80
+        } else {
+            443
+        });
+    let addresses = format!("{}:{port}", uri.host()?).to_socket_addrs().ok()?;
+    Some(addresses.take(MOST_ADDRESSES).collect())
+}
+
+/// A static glibc would load the modules that nsswitch.conf names, which are built for the machine's other glibc.
+#[cfg_attr(
+    target_env = "gnu",
+    expect(unsafe_code, reason = "no crate wraps this call")
+)]
+fn resolve_without_modules() {
+    #[cfg(target_env = "gnu")]
+    {
+        use std::ffi::{c_char, c_int};
+
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(|| {
+            // SAFETY: the declaration is that of <nss.h>, both strings end in NUL, and no lookup has begun.
+            _ = unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) }
+        });
+    }
+}
+
 pub fn load(path: &Path, deadline: Deadline) -> Result<Credentials> {
+    resolve_without_modules();
     let (cluster, user) = read(path).map_err(|cause| unusable(path, &cause))?;
     let tls = tls(path, &cluster, &user).map_err(|cause| unusable(path, &cause))?;
     let proxy = proxy(&cluster).map_err(|cause| unusable(path, &cause))?;
