@@ -16,7 +16,7 @@ use crate::state::LinkRecords;
 pub struct Wanted {
     pub source: String,
     pub config: Config,
-    /// Only if the config goes by role.
+    /// Only if the config goes by role, or has checks.
     pub primary: Result<Option<LinkId>>,
     pub objects: Objects,
 }
@@ -81,7 +81,12 @@ fn if_needed(config: &Config, primary: impl FnOnce() -> Result<LinkId>) -> Resul
         .filter(|rule| rule.selector.role.is_some() && config.applies(rule));
     let by_role: Vec<_> = by_role.collect();
     let Some(first) = by_role.first() else {
-        return Ok(None);
+        // Where it is not known, checks are required of every interface.
+        let has_checks = config
+            .interfaces
+            .iter()
+            .any(|rule| !rule.checks().is_empty());
+        return Ok(if has_checks { primary().ok() } else { None });
     };
     let severity = Severity::of_failure(by_role.iter().any(|rule| rule.is_required()));
     primary()

@@ -3,6 +3,8 @@
 //! nodeadm's own drop-in directory would not do. Old releases ignore it, and new ones answer a file there by writing
 //! all their files again, which wipes what scripts and hooks have changed in them.
 
+use std::path::Path;
+
 use prejoin_core::finding::{Finding, Result, warning_of};
 use prejoin_core::model::{OnFailure, Publication};
 use prejoin_core::plan::Audience;
@@ -35,9 +37,12 @@ pub fn add_flags(machine: &Machine, given: Option<&str>) -> Result<AddedFlags> {
         read => read?,
     };
     if report.publish == Some(true) {
-        added
-            .flags
-            .push(KubeletArguments::labels_flag(&Publication::of(&report)));
+        // Labels that nothing can take back must not be given. The publisher sets them once it can.
+        if is_within_the_publishers_reach(&arguments) {
+            added
+                .flags
+                .push(KubeletArguments::labels_flag(&Publication::of(&report)));
+        }
         added
             .findings
             .extend(warning_of(note_kubelets_start(state)));
@@ -60,6 +65,13 @@ pub fn add_flags(machine: &Machine, given: Option<&str>) -> Result<AddedFlags> {
         )?;
     }
     Ok(added)
+}
+
+/// Its unit lets it see no more of `/var` and `/run`, unless the operator has added to that.
+fn is_within_the_publishers_reach(arguments: &KubeletArguments) -> bool {
+    let kubeconfig = Path::new(arguments.value_of("--kubeconfig").unwrap_or_default());
+    kubeconfig.starts_with("/var/lib/kubelet")
+        || !kubeconfig.starts_with("/var") && !kubeconfig.starts_with("/run")
 }
 
 fn taints_flag(state: &State, arguments: &KubeletArguments) -> Result<String> {

@@ -86,7 +86,7 @@ impl Hooks<'_> {
         Ok(has_restarted)
     }
 
-    /// Gives those that succeeded.
+    /// Gives those that succeeded. If one restarts the queues, those before it run once more, since their work is lost.
     fn run_due(
         &self,
         link: &Link,
@@ -94,13 +94,46 @@ impl Hooks<'_> {
         environment: &mut Environment,
         record: &mut dyn FnMut(HookReport, Vec<Finding>),
     ) -> Vec<HookName> {
+        let carrier_changes = || {
+            self.machine
+                .kernel
+                .link(link.id.index)
+                .map(|now| now.carrier_changes)
+                .ok()
+        };
+        let mut before = carrier_changes();
         let mut succeeded = Vec::new();
+        let mut without_a_restart = Vec::new();
+        let mut overtaken = Vec::new();
         self.run_for(link, due.event, environment, &mut |report, findings| {
+            let after = carrier_changes();
+            if std::mem::replace(&mut before, after) != after {
+                overtaken.append(&mut without_a_restart);
+            } else if report.has_succeeded() {
+                without_a_restart.push(report.name.clone());
+            }
             if report.has_succeeded() {
                 succeeded.push(report.name.clone());
             }
             record(report, findings);
         });
+        if !overtaken.is_empty() {
+            let mut config = self.config.clone();
+            config.hooks.retain(|hook| overtaken.contains(&hook.name));
+            let again = Hooks {
+                config: &config,
+                ..*self
+            };
+            again.run_for(
+                link,
+                HookEvent::Restart,
+                environment,
+                &mut |report, findings| {
+                    succeeded.retain(|name| *name != report.name || report.has_succeeded());
+                    record(report, findings);
+                },
+            );
+        }
         succeeded
     }
 }

@@ -87,7 +87,8 @@ impl Hooks<'_> {
             let started = Instant::now();
             let mut findings = Vec::new();
             let mut report = HookReport {
-                fingerprint: Some(hook.fingerprint()),
+                // A `once` hook is done for good, whatever its text becomes.
+                fingerprint: Some(hook.fingerprint()).filter(|_| !hook.is_once()),
                 ..HookReport::skipped(&hook.name, when)
             };
             if let Err(finding) =

@@ -105,7 +105,8 @@ impl Follower {
             .as_ref()
             .is_some_and(|wanted| wanted.readiness.ready);
         let withdraws_ready = !says_ready && self.last_said_ready != Some(false);
-        if has_kubeconfig() && self.pace.begin(since_boot(), withdraws_ready) {
+        // Where the Node has labels, a kubeconfig that is missing is an error.
+        if (is_followed() || has_kubeconfig()) && self.pace.begin(since_boot(), withdraws_ready) {
             // An earlier publisher may have left a patch on its way too.
             let is_in_doubt = self.has_failed || self.last_said_ready.is_none() && !says_ready;
             self.last_said_ready = Some(says_ready);

@@ -49,14 +49,19 @@ pub fn read_handed_over(state: &State, started: Duration) -> HandedOver {
         Ok(Some(last)) if last.is_confirmed_within(ToPublish::TRUSTED_FOR) => {
             HandedOver::Confirmed(last.publication)
         }
+        Ok(Some(last)) if last.was_ever_confirmed() => not_watched(last),
         _ if since_boot() < started + ToPublish::TRUSTED_FOR => HandedOver::NotKnownYet,
-        Ok(Some(last)) => HandedOver::Unconfirmed(
-            last.publication
-                .map(|last| Publication::not_watched(Some(last))),
-        ),
+        Ok(Some(last)) => not_watched(last),
         _ if is_followed() => HandedOver::Unconfirmed(Some(Publication::not_watched(None))),
         _ => HandedOver::Unconfirmed(None),
     }
+}
+
+fn not_watched(last: ToPublish) -> HandedOver {
+    HandedOver::Unconfirmed(
+        last.publication
+            .map(|last| Publication::not_watched(Some(last))),
+    )
 }
 
 /// The conditions of `prejoin-publish.path`.

@@ -132,6 +132,10 @@ impl ToPublish {
         }
     }
 
+    pub fn was_ever_confirmed(&self) -> bool {
+        self.confirmed.is_some()
+    }
+
     pub fn is_confirmed_within(&self, time: Duration) -> bool {
         self.confirmed
             .is_some_and(|confirmed| since_boot() < confirmed + time)

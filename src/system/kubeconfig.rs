@@ -183,7 +183,8 @@ fn unusable(path: &Path, cause: &str) -> Finding {
     );
     Finding::error(
         message,
-        "run prejoin as root, on a node where nodeadm-config has succeeded",
+        "run prejoin as root, on a node where nodeadm-config has succeeded; for a file elsewhere in /var or /run \
+         than /var/lib/kubelet, add it to BindReadOnlyPaths= of prejoin-publish.service",
     )
 }
 

@@ -216,14 +216,17 @@ fn write_all(lines: mpsc::Receiver<Line>) {
     }
 }
 
-/// Only under a unit whose output goes to the journal.
+/// For prejoin's own lines, only under a unit whose output goes to the journal. Any other stderr may be the console.
 fn open_journal(speaker: &str) -> Option<Dispatch> {
     let priorities = PriorityMappings {
         info: Priority::Informational,
         debug: Priority::Debug,
         ..PriorityMappings::new()
     };
-    let layer = std::env::var_os("JOURNAL_STREAM").and_then(|_| tracing_journald::layer().ok())?;
+    if speaker == OWN_NAME {
+        std::env::var_os("JOURNAL_STREAM")?;
+    }
+    let layer = tracing_journald::layer().ok()?;
     Some(
         tracing_subscriber::registry()
             .with(

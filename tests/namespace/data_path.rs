@@ -271,6 +271,18 @@ fn a_check_is_required_beside_anothers_program_and_on_an_interface_that_is_down_
         .says("warning: XDP's data path on ens6");
     sh("ip link set ens6 up");
     prejoin("status").exits(0);
+    with_config(
+        "apply",
+        config("ens*").replace("[{", "[{match: {name: ens5}}, {"),
+    )
+    .exits(0);
+
+    // The same device, back with a new index and nothing on record.
+    with_config("apply", config("ens*")).exits(0);
+    sh(
+        "ip link delete ens5; ip link add ens5 address 02:00:00:00:00:05 mtu 3498 up type veth peer name far netns vpc",
+    );
+    prejoin("status").exits(1).says("CheckFailed");
 }
 
 #[test]

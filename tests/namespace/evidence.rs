@@ -128,8 +128,10 @@ impl World {
             .push(format!("{wrapper} {command} {yaml}: {:?}", run.code));
         if run.stdout.contains("the tx check failed") {
             self.may_tx_have_worked = false;
-        } else if wanted.proves && !self.is_broken[2] && !self.is_broken[3] {
-            self.may_tx_have_worked = true;
+        } else if run.stdout.contains(r#""tx": "works""#) || wanted.proves && run.stdout.is_empty()
+        {
+            // A run that was killed may have got that far.
+            self.may_tx_have_worked |= !self.is_broken[2] && !self.is_broken[3];
         }
     }
 

@@ -95,6 +95,15 @@ fn prejoins_own_restarts_run_the_hook_again_even_while_it_is_running_and_until_t
 }
 
 #[test]
+fn a_hook_runs_again_after_a_later_one_has_restarted_the_queues() {
+    enter_node();
+    let bounce = ", {name: bounce, when: eachLink, run: 'echo bounce >>/run/lab/events; ip link set ens5 down; ip link set ens5 up'}]";
+    with_config("gate", config("").trim_end_matches(']').to_owned() + bounce).exits(0);
+    assert_eq!(events(), ["ens5 boot 3498", "bounce", "ens5 restart 3498"]);
+    prejoin("status").exits(0);
+}
+
+#[test]
 fn work_on_one_interface_excuses_no_restart_of_another() {
     enter_node();
     add_pair("ens6", "far6");

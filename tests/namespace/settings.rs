@@ -319,6 +319,7 @@ fn a_sysctl_that_conf_all_overrules_is_refused_and_ends_readiness() {
         ("ipv4.rp_filter", 1, 0, 2),
         ("ipv4.send_redirects", 1, 0, 1),
         ("ipv4.accept_source_route", 0, 1, 0),
+        ("ipv4.force_igmp_version", 2, 3, 1),
         ("ipv6.seg6_enabled", 0, 1, 0),
         ("ipv6.keep_addr_on_down", 1, -1, 1),
     ] {
@@ -334,6 +335,9 @@ fn a_sysctl_that_conf_all_overrules_is_refused_and_ends_readiness() {
         with_config("apply", config(&format!("{key}: {effective}"))).exits(0);
     }
 
+    with_config("apply", config("ipv6.forwarding: 1, ipv6.accept_ra: 1"))
+        .exits(1)
+        .says("use 2");
     with_config("apply", config("ipv4.rp_filter: 1")).exits(0);
     sh("echo 2 >/proc/sys/net/ipv4/conf/all/rp_filter");
     prejoin("status").exits(1).says("SettingRefused");

@@ -8,7 +8,7 @@ mod xdp;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, Severity, any_error};
 use prejoin_core::model::{Applied, Kind, Link, Outcome};
-use prejoin_core::plan::{Active, LinkPlan, Refusal};
+use prejoin_core::plan::{Active, Device, LinkPlan, Refusal};
 
 use self::progress::{Abort, Run};
 use super::originals::keep_side_effects;
@@ -107,11 +107,15 @@ impl Run<'_> {
     fn to_active(&self, wanted: &Wanted) -> Active {
         let mut active = wanted.to_active();
         active.objects.extend(self.not_loaded.clone());
-        for plan in &self.plan.links {
-            if !plan.checks().is_empty() && !self.plan.is_late(plan) {
-                active.checked.push(plan.link().id);
-            }
-        }
+        let with_checks = self
+            .plan
+            .links
+            .iter()
+            .filter(|plan| !plan.checks().is_empty());
+        let checked = with_checks
+            .map(LinkPlan::link)
+            .filter(|link| !self.unchecked.contains(&link.id));
+        active.checked = Some(checked.map(Device::of).collect());
         for link in self
             .plan
             .links

@@ -38,6 +38,8 @@ pub struct Run<'a> {
     /// Why a rule's program was not loaded, by the rule's position.
     pub not_loaded: Objects,
     pub refused: Vec<(Conditions, Finding)>,
+    /// The links on which the checks could not be made, and need not be.
+    pub unchecked: Vec<LinkId>,
     pub report: Applied,
 }
 
@@ -66,6 +68,7 @@ impl<'a> Run<'a> {
             given_up: Vec::new(),
             not_loaded: Objects::new(),
             refused: Vec::new(),
+            unchecked: Vec::new(),
             report: Applied::refused(pass.plan.findings.clone()),
         }
     }

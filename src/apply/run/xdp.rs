@@ -5,7 +5,7 @@ use std::time::Duration;
 use prejoin_core::deadline::back_off;
 use prejoin_core::finding::{Finding, Result, Severity, any_error};
 use prejoin_core::model::{
-    CheckResult, Conditions, Evidence, Key, Kind, Link, Observation, Value, XdpMode, XdpReport,
+    Check, Conditions, Evidence, Key, Kind, Link, Observation, Value, XdpMode, XdpReport,
 };
 use prejoin_core::plan::{Detach, LinkPlan, WantedProgram, XdpPlan};
 
@@ -103,16 +103,17 @@ impl Run<'_> {
             && !is_refused
             && let Some(report) = self.prove_with_retries(plan, *mode, *xdp == XdpPlan::Probe)?
         {
+            let is_excused = plan.may_be_the_cnis && has_no_one_to_ask(&report);
+            if is_excused {
+                self.unchecked.push(link.id);
+            }
             if !report.observations.is_empty() {
-                findings = check_findings(link, &report, |_, result| {
-                    Some(
-                        if result == CheckResult::NotTried && self.plan.is_late(plan) {
-                            Severity::Warning
-                        } else {
-                            plan.severity()
-                        },
-                    )
-                });
+                let severity = if is_excused {
+                    Severity::Warning
+                } else {
+                    plan.severity()
+                };
+                findings = check_findings(link, &report, |_, _| Some(severity));
             }
             self.report.xdp.pop();
             self.report.xdp.push(report);
@@ -157,7 +158,6 @@ impl Run<'_> {
         mode: XdpMode,
         is_planned: bool,
     ) -> Result<Option<XdpReport>, Abort> {
-        let must_be_checked = plan.is_required() && !self.plan.is_late(plan);
         let mut retries = 0;
         loop {
             let Some(report) = self.prove(plan, mode, is_planned)? else {
@@ -166,6 +166,8 @@ impl Run<'_> {
             let is_open = plan.first_untried(&report.checks).is_some()
                 && report.proof != Some(Evidence::OtherProgram)
                 && !report.checks.values().any(|result| result.is_failure());
+            let must_be_checked =
+                plan.is_required() && !(plan.may_be_the_cnis && has_no_one_to_ask(&report));
             let pause = back_off(FIRST_PAUSE, retries, LONGEST_PAUSE);
             if !must_be_checked || !is_open || self.last_retry.sleep(pause).is_err() {
                 return Ok(Some(report));
@@ -279,6 +281,13 @@ impl Run<'_> {
         );
         Ok(probed.map(|(report, _)| report))
     }
+}
+
+fn has_no_one_to_ask(report: &XdpReport) -> bool {
+    matches!(
+        report.observations.get(&Check::Pass),
+        Some(Observation::NoOneToAsk | Observation::Occupied(_))
+    )
 }
 
 fn task(plan: &LinkPlan, mode: XdpMode) -> ProbeTask {

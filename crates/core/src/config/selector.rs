@@ -62,6 +62,13 @@ impl Selector {
         self.name.as_ref().map(|Glob(pattern)| pattern.as_str())
     }
 
+    pub fn names_one_interface(&self) -> bool {
+        self.mac.is_some()
+            || self
+                .name()
+                .is_some_and(|name| !name.contains(['*', '?', '[']))
+    }
+
     pub fn goes_by_instance_type(&self) -> bool {
         self.instance_type.is_some()
     }

@@ -11,6 +11,8 @@ pub enum Combination {
     OnIfBoth,
     /// That of `all`, unless it is zero.
     AllFirst,
+    /// Of the IGMP versions that are forced.
+    Older,
 }
 
 impl Combination {
@@ -54,6 +56,7 @@ impl Combination {
                 | "use_optimistic",
             ) => Self::OnIfEither,
             (Ipv6, "force_mld_version" | "keep_addr_on_down") => Self::AllFirst,
+            (Ipv4, "force_igmp_version") => Self::Older,
             _ => return None,
         })
     }
@@ -66,6 +69,7 @@ impl Combination {
             Self::OnIfEither => all != 0 && own == 0,
             Self::OnIfBoth => all == 0 && own != 0,
             Self::AllFirst => all != 0 && all != own,
+            Self::Older => matches!(all, 1 | 2) && (own == 0 || own > all),
         }
     }
 }

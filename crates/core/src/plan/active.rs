@@ -23,7 +23,7 @@ pub struct Active {
     pub refusals: Vec<Refusal>,
     /// The links on which their rule's checks must have worked. The others came late, and the daemon never probes.
     #[serde(default)]
-    pub checked: Vec<LinkId>,
+    pub checked: Option<Vec<Device>>,
     /// Of the whole config, with its hooks.
     pub fingerprint: String,
     /// As found at the time: the daemon attaches these, and reads no object file.
@@ -42,10 +42,16 @@ pub struct LinkHook {
 /// A probe that was due, and did not attach.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Refusal {
-    pub link: LinkId,
-    /// Tells the link if it comes back with a new index.
-    mac: Option<Mac>,
+    #[serde(flatten)]
+    device: Device,
     pub finding: Finding,
+}
+
+/// A link, which is known again if it comes back with a new index.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    link: LinkId,
+    mac: Option<Mac>,
 }
 
 /// Stored as YAML, so that the one parser with its promise of compatibility reads it back.
@@ -63,13 +69,25 @@ struct Stored {
 impl Refusal {
     pub fn new(link: &Link, finding: Finding) -> Self {
         Self {
-            link: link.id,
-            mac: driver::own_mac(link),
+            device: Device::of(link),
             finding,
         }
     }
 
     pub fn is_of(&self, link: &Link) -> bool {
+        self.device.is(link)
+    }
+}
+
+impl Device {
+    pub fn of(link: &Link) -> Self {
+        Self {
+            link: link.id,
+            mac: driver::own_mac(link),
+        }
+    }
+
+    pub fn is(&self, link: &Link) -> bool {
         self.link == link.id
             || self.link.namespace == link.id.namespace
                 && self.mac.is_some()
@@ -98,7 +116,7 @@ impl Active {
             hook_fingerprints: early_hooks
                 .map(|hook| (hook.name.clone(), hook.fingerprint()))
                 .collect(),
-            checked: Vec::new(),
+            checked: None,
             config: SavedConfig(config.without_secrets()),
             primary,
             required_hooks: config.required_hooks(),

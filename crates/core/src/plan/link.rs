@@ -25,6 +25,9 @@ pub struct LinkPlan {
     pub is_proved: bool,
     /// Of the rule's checks, for the link as it is now.
     pub check_results: CheckResults,
+    /// It is not the primary, and its rule does not single it out. So it may be one that the CNI has yet to set up, or
+    /// never gives an address, and a check that has no one to ask on it is not required.
+    pub may_be_the_cnis: bool,
     /// Each has its mark, but not yet its file.
     pub findings: Vec<Finding>,
     pub(super) rule: Located<Rule>,
@@ -55,6 +58,10 @@ impl LinkPlan {
             .map(|mode| xdp::usage(rule, mode, all.without_frags.contains(&link.driver)));
         let limits = usage.and_then(|usage| XdpLimits::of(&link.driver, all.platform, usage));
         let mut plan = Self::new(rule, object.cloned(), observed.clone(), limits, stack);
+        let is_secondary = all
+            .primary
+            .is_some_and(|primary| !primary.is_same_device(link.id));
+        plan.may_be_the_cnis = is_secondary && !rule.selector.names_one_interface();
         if let Some(finding) = limits.and_then(|limits| xdp::fallback(link, limits)) {
             plan.report(None, finding);
         }
@@ -78,6 +85,7 @@ impl LinkPlan {
                 .xdp_mode(object.as_ref())
                 .map(|mode| (mode, XdpPlan::Probe)),
             is_proved: false,
+            may_be_the_cnis: false,
             findings: Vec::new(),
             rule: rule.clone(),
             object,

@@ -21,7 +21,7 @@ mod setting_tests;
 mod tests;
 mod xdp;
 
-pub use self::active::{Active, LinkHook, Refusal, SavedConfig};
+pub use self::active::{Active, Device, LinkHook, Refusal, SavedConfig};
 pub use self::cni::CniAdvice;
 pub use self::detach::Detach;
 pub use self::diff::diff;
@@ -39,8 +39,8 @@ use crate::driver;
 use crate::driver::Follower;
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    AdminState, Change, DropIn, Key, LinkId, MapDefinition, NetworkFile, ObjectProgram, PodNetwork,
-    Readiness, Reason, Value, XdpMode,
+    Change, DropIn, Key, LinkId, MapDefinition, NetworkFile, ObjectProgram, PodNetwork, Readiness,
+    Reason, Value, XdpMode,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -299,15 +299,6 @@ impl Plan {
 
     pub fn link(&self, id: LinkId) -> Option<&LinkPlan> {
         self.links.iter().find(|link| link.link().id == id)
-    }
-
-    /// Whether the link still waits for the CNI to bring it up, as an interface that is attached later does. Checks
-    /// cannot be made on it, so it must not be all that its rule has.
-    pub fn is_late(&self, link: &LinkPlan) -> bool {
-        let mut of_its_rule = self.links.iter().filter(|other| other.rule == link.rule);
-        link.link().state == AdminState::NeverUp
-            && (link.rule.selector.role == Some(Role::Secondary)
-                || of_its_rule.any(|other| other.link().is_up()))
     }
 
     pub fn links_among(&self, indexes: &[u32]) -> impl Iterator<Item = &LinkPlan> {

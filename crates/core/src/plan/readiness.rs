@@ -89,9 +89,21 @@ impl NodeFacts<'_> {
 
     /// The first of the rule's checks that stands as failed, or has no result although it should.
     pub fn unmet_check(&self, plan: &LinkPlan) -> Option<Finding> {
-        let must_have_worked = self
-            .active
-            .is_some_and(|active| active.checked.contains(&plan.link().id));
+        let link = plan.link();
+        let must_have_worked =
+            if let Some(checked) = self.active.and_then(|active| active.checked.as_ref()) {
+                checked.iter().any(|device| device.is(link))
+            } else {
+                // A record without that list leaves the gate's report: it had someone to ask on these.
+                let mut probed = self
+                    .gate
+                    .iter()
+                    .flat_map(|gate| &gate.report.apply)
+                    .flat_map(|applied| &applied.xdp);
+                probed.any(|xdp| {
+                    xdp.link == link.name && xdp.traffic.asked.is_some() && !xdp.checks.is_empty()
+                })
+            };
         match plan.failed_check() {
             None if must_have_worked => plan.untried_check(),
             failed => failed,

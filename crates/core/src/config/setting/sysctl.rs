@@ -36,14 +36,23 @@ impl Sysctl {
         context: &SettingContext<'_>,
     ) -> Result<(), SettingIssue> {
         let key = Key::Sysctl(name.clone());
+        let forwards = self.forwards(name.protocol, context);
+        if name.word() == "accept_ra" && own == 1 && forwards {
+            let message = format!(
+                "{key} 1 can have no effect on {}, because the interface forwards",
+                context.link.name
+            );
+            return Err(SettingIssue::refusal(
+                message,
+                "use 2, which takes router advertisements all the same",
+            ));
+        }
         let Some(Allowed::BesideAll(all)) =
             context.readings.get(&key).map(|reading| &reading.allowed)
         else {
             return Ok(());
         };
-        if !Combination::of(name, self.forwards(context))
-            .is_some_and(|how| how.overrules(*all, own))
-        {
+        if !Combination::of(name, forwards).is_some_and(|how| how.overrules(*all, own)) {
             return Ok(());
         }
         let of_all = format!("net.{}.conf.all.{}", name.protocol, name.word());
@@ -58,9 +67,9 @@ impl Sysctl {
         ))
     }
 
-    /// Whether the interface forwards IPv4 once these are set.
-    fn forwards(&self, context: &SettingContext<'_>) -> bool {
-        let Some(name) = SysctlName::new(Protocol::Ipv4, "forwarding") else {
+    /// Whether the interface forwards once these are set.
+    fn forwards(&self, protocol: Protocol, context: &SettingContext<'_>) -> bool {
+        let Some(name) = SysctlName::new(protocol, "forwarding") else {
             return false;
         };
         if let Some(Integer(wanted)) = self.0.get(&name) {
