@@ -41,12 +41,12 @@ impl PutBack {
 
     /// The link runs this program now, and is about to get another.
     pub fn remember(&mut self, link: &Link, label: &str) -> io::Result<()> {
-        let line = format!("{} {label}\n", link.id.index);
+        let entry = format!("{} {label}\n", link.id.index);
         self.0
             .stdin
             .as_mut()
             .expect("it was started with a pipe")
-            .write_all(line.as_bytes())
+            .write_all(entry.as_bytes())
     }
 }
 

@@ -92,7 +92,7 @@ pub fn tune(
     } else {
         applied
             .findings
-            .extend(warning_of(note_undone(state, wanted, &applied)));
+            .extend(warning_of(note_undone(state, &wanted.objects, &applied)));
     }
     Ok(applied)
 }

@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 
 use prejoin_core::finding::{Finding, Result};
-use prejoin_core::model::{Applied, Key, ObjectProgram, Origin};
+use prejoin_core::model::{Applied, Key, ObjectProgram, Objects, Origin};
 use prejoin_core::plan::Active;
 use prejoin_core::source;
 
 use super::copies;
-use super::wanted::Wanted;
 use crate::bpf::{ObjectFile, inspect_pin};
 use crate::state::{State, UndoneUpdate, UndoneUpdates};
 
 /// After a run that left the earlier config in force.
-pub fn note_undone(state: &State, wanted: &Wanted, applied: &Applied) -> Result<()> {
+pub fn note_undone(state: &State, wanted: &Objects, applied: &Applied) -> Result<()> {
     let Some((_, failure)) = applied
         .failures
         .iter()
@@ -26,7 +25,7 @@ pub fn note_undone(state: &State, wanted: &Wanted, applied: &Applied) -> Result<
     };
     State::lasting().update(|undone: &mut UndoneUpdates| {
         for worked in active.objects.values().flatten() {
-            let mut new = wanted.objects.values().flatten();
+            let mut new = wanted.values().flatten();
             if let Some(failed) =
                 new.find(|new| new.name == worked.name || new.source() == worked.source())
                 && failed.label() != worked.label()

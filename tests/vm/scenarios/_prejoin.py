@@ -63,6 +63,12 @@ def rpm() -> bytes:
     return package.read_bytes()
 
 
+def compiled(source: str, *flags: str) -> bytes:
+    programs, output = CHECKOUT / "tests/programs", SCRATCH / "compiled.o"
+    subprocess.run([programs / "compile", programs / source, output, *flags], check=True)
+    return output.read_bytes()
+
+
 def previous_release(file: str) -> Path:
     return Path(os.environ["PREJOIN_PREVIOUS"]) / file
 

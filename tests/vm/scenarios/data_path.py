@@ -1,24 +1,16 @@
 """XDP's data path, the operator's program, and flow steering, on the real ena driver. They share one boot."""
 
 import re
-import subprocess
 
 from harness import GATEWAY, Node
 from harness.catalogue import repeat
 from harness.node import KERNEL_CRASH
-from harness.paths import CHECKOUT, SCRATCH
 
-from ._prejoin import SMALLEST, baked, readiness
+from ._prejoin import SMALLEST, baked, compiled, readiness
 from ._steering import HOOKS, assert_hooks_ran_at_boot, assert_steering_lives_its_whole_life, statistic
 
 WITH_PROGRAM = "onFailure: block\ninterfaces: [{match: {driver: ena}, program: {object: /opt/count.o}}]\n" + HOOKS
 CHECKS = ("pass", "drop", "tx", "redirect", "afXdp", "zeroCopy")
-
-
-def _compiled(*flags: str) -> bytes:
-    programs, output = CHECKOUT / "tests/programs", SCRATCH / "count.o"
-    subprocess.run([programs / "compile", programs / "count.c", output, *flags], check=True)
-    return output.read_bytes()
 
 
 def _counted_for_ten_pings(node: Node) -> int:
@@ -107,7 +99,7 @@ def _assert_the_growth_of_allowances_is_shown(node: Node) -> None:
 
 
 def _the_data_path_works(kernel: str) -> None:
-    files = {"/opt/count.o": _compiled(), "/opt/drop.o": _compiled("-DVERDICT=XDP_DROP")}
+    files = {"/opt/count.o": compiled("count.c"), "/opt/drop.o": compiled("count.c", "-DVERDICT=XDP_DROP")}
     with baked(WITH_PROGRAM, kernel=kernel, files=files) as node:
         node.wait_for_boot()
         assert_hooks_ran_at_boot(node)

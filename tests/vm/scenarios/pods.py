@@ -1,22 +1,28 @@
 """A stock cluster: real pods under real kubelet and containerd, and a stand-in for aws-node that asks for MTU 9001."""
 
+import hashlib
+import json
 import re
 from dataclasses import dataclass
+from shlex import quote
 from typing import Any
 
-from harness import Node, mime, node_config, xdp
+from harness import GATEWAY, Node, mime, node_config, xdp
 from harness.cluster import Cluster
+from harness.network import CERTIFICATE
+from harness.paths import SCRATCH
 from harness.pods import CNI_DIR, Pods
 from harness.waiting import BOOT_TIMEOUT
 
 from ._prejoin import (
     SMALLEST,
+    compiled,
     first_cause,
     generated_parts,
     launched_with,
     readiness,
-    wait_for_networkd,
     sockets_seen_by,
+    wait_for_networkd,
 )
 
 PLUGIN = "prejoin-nri.service"
@@ -163,6 +169,31 @@ def _assert_aws_node_recovers_from_a_plugin_that_hung(site: _Site) -> None:
     site.wait_for_plugin()
 
 
+def _assert_a_fetched_update_cannot_cut_off_the_api_server(site: _Site) -> None:
+    def publish(name: str, content: bytes, setup: str = "true") -> tuple[str, str]:
+        (SCRATCH / "www" / name).write_bytes(content)
+        checksum = hashlib.sha256(content).hexdigest()
+        program = {"object": f"https://{GATEWAY}/{name}", "sha256": checksum, "setup": setup}
+        config = json.dumps({"interfaces": [{"match": {"driver": "ena"}, "program": program}]})
+        return f"prejoin apply -c - <<<{quote(config)}", checksum[:12]
+
+    def witnesses() -> list[str]:
+        link = site.node.sh("ip -j link show ens5").json()[0]
+        return [link["xdp"]["prog"]["name"], site.node.sh("cat /sys/class/net/ens5/carrier_changes").stdout]
+
+    name, restarts = witnesses()
+    apply, _ = publish("firewall.o", compiled("firewall.c"))
+    undone = site.node.sh(apply, check=False)
+    assert undone.status == 1 and f"the API server at {GATEWAY}:6443 stopped answering" in undone.stderr
+    assert witnesses() == [name, restarts]
+
+    apply, short_hash = publish("count.o", compiled("count.c"), 'cat "$PREJOIN_MAPS/packets" >/root/before-the-attach')
+    site.node.sh(apply)
+    assert witnesses() == ["count", restarts]
+    site.node.sh("grep -x '0: 0' /root/before-the-attach")
+    site.node.wait_until(lambda: site.cluster.wait_for_node()["metadata"]["labels"]["prejoin/program"] == short_hash)
+
+
 def the_smallest_config_holds_on_a_stock_cluster() -> None:
     cluster = Cluster()
     parts = generated_parts(SMALLEST)
@@ -180,10 +211,13 @@ def a_plain_program_holds_on_a_stock_cluster() -> None:
     cluster = Cluster()
     pods = Pods(cluster)
     user_data = mime(node_config(annotation=WITH_PROGRAM, ca=cluster.certificate_authority))
-    with Node(user_data, real_kubelet=True, bake=f'"$PREJOIN_BINARY" install --root "$ROOT"; {WITHOUT_A_CNI}') as node:
+    bake = f'"$PREJOIN_BINARY" install --root "$ROOT"; {WITHOUT_A_CNI}'
+    files = {"/etc/ssl/certs/ca-certificates.crt": CERTIFICATE.read_text()}
+    with Node(user_data, real_kubelet=True, bake=bake, files=files) as node:
         site = _Site(cluster, pods, node)
         pod, links = _assert_it_holds_from_the_start_and_through_restarts(site)
         assert [node.link(link).xdp for link in links] == ["native", "native"]
+        _assert_a_fetched_update_cannot_cut_off_the_api_server(site)
         pods.delete(pod)
         _assert_aws_node_recovers_from_a_plugin_that_hung(site)
 
