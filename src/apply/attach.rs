@@ -1,15 +1,12 @@
-//! Loads, sets up and attaches the operator's programs, and keeps the record of them.
+//! Loads and attaches the operator's programs, and keeps the record of them.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use nix::errno::Errno;
-use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Finding, Result};
 use prejoin_core::model::{Key, Link, ObjectProgram, Value, Values, XdpMode};
-use prejoin_core::plan::WantedProgram;
 
 use super::put_back::{PutBack, is_in_force, own_program, tidy_pins};
-use super::script::{fingerprint, run_setup};
 use crate::bpf::{
     AttachError, Attachment, Guarded, MapCopy, PASS_REPLIES, PinnedProgram, ProbeLoader, ProbeTask,
     load_and_pin, pin_again, pins,
@@ -21,6 +18,8 @@ use crate::state::{PinnedPrograms, State};
 #[derive(Default)]
 pub struct Programs {
     probes: OnceCell<ProbeLoader>,
+    /// Not so in a repair, which only brings back what is in force.
+    is_updating: Cell<bool>,
     put_back: RefCell<Option<PutBack>>,
     /// Their labels.
     loaded: RefCell<Vec<String>>,
@@ -33,12 +32,8 @@ impl Programs {
     }
 
     /// One that a killed run has left is loaded again, since its copies of the maps are out of date.
-    pub fn load(
-        &self,
-        state: &State,
-        program: &ObjectProgram,
-        replaces: Option<&str>,
-    ) -> Result<()> {
+    pub fn load(&self, state: &State, program: &ObjectProgram, replaces: &[&str]) -> Result<()> {
+        self.is_updating.set(true);
         let mut pinned: PinnedPrograms = state.read()?;
         let label = program.label();
         let is_loaded = pinned.labelled(&label).is_some() && pins::open_program(&label).is_ok();
@@ -95,8 +90,8 @@ impl Programs {
         };
         let link = &kernel.link(link.id.index)?;
         let old = own_program(kernel, state, link)?;
-        if let Some(old) = old.as_deref().filter(|_| !is_in_force(state, label)) {
-            self.put_back_if_killed(link, old)?;
+        if let Some(old) = old.as_deref().filter(|_| self.is_updating.get()) {
+            self.put_back_if_killed(state, link, old)?;
         }
         let Guarded::CutOff(witness) = kernel.attach_guarded(link, label, old.as_deref())? else {
             if self.has_loaded(label) {
@@ -138,7 +133,7 @@ impl Programs {
         };
         let (pinned, probe) = in_mode(XdpMode::Native).or_else(|_| in_mode(XdpMode::Frags))?;
         state.update(|all: &mut PinnedPrograms| all.programs.push(pinned))?;
-        self.put_back_if_killed(link, label)?;
+        self.put_back_if_killed(state, link, label)?;
         probe.attach(kernel, link, task)
     }
 
@@ -146,8 +141,9 @@ impl Programs {
     pub fn tidy(&self, state: &State) -> Result<()> {
         let tidied = tidy_pins(state);
         self.put_back.take();
+        self.is_updating.take();
         self.loaded.take();
-        for mut copy in self.copies.take() {
+        for copy in self.copies.take() {
             copy.catch_up().map_err(|errno| {
                 Finding::error(
                     format!("cannot copy the latest entries of a map: {errno}"),
@@ -158,47 +154,11 @@ impl Programs {
         tidied
     }
 
-    fn put_back_if_killed(&self, link: &Link, old: &str) -> Result<(), KernelError> {
+    fn put_back_if_killed(&self, state: &State, link: &Link, old: &str) -> Result<(), KernelError> {
         let mut process = self.put_back.borrow_mut();
         ask("start the process that undoes a swap after a kill", || {
-            let started = process.take().map_or_else(PutBack::start, Ok)?;
+            let started = process.take().map_or_else(|| PutBack::start(state), Ok)?;
             Ok(process.insert(started).remember(link, old)?)
         })
     }
-}
-
-/// Runs the rule's `setup` for a program that is loaded, unless it has succeeded for that load.
-pub fn set_up(
-    state: &State,
-    WantedProgram { rule, program, .. }: &WantedProgram,
-    deadline: Deadline,
-) -> Result<()> {
-    let Some(script) = &program.setup else {
-        return Ok(());
-    };
-    let label = program.label();
-    let pinned: PinnedPrograms = state.read()?;
-    if pinned
-        .labelled(&label)
-        .is_some_and(|known| known.setups.get(rule) == Some(&fingerprint(script)))
-    {
-        return Ok(());
-    }
-    let maps = ("PREJOIN_MAPS", pins::maps_of(&label).display().to_string());
-    run_setup(
-        state,
-        &format!("program {}", program.name),
-        script,
-        &[maps],
-        deadline,
-    )?;
-    state.update(|pinned: &mut PinnedPrograms| {
-        for known in pinned
-            .programs
-            .iter_mut()
-            .filter(|known| known.label == label)
-        {
-            known.setups.insert(*rule, fingerprint(script));
-        }
-    })
 }

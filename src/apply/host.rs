@@ -30,7 +30,7 @@ pub trait Host {
     fn pin_object(
         &self,
         wanted: &WantedProgram,
-        replaces: Option<&str>,
+        replaces: &[&str],
         deadline: Deadline,
     ) -> Result<()>;
     /// Unpins the programs that neither a link nor the active config has any use for.

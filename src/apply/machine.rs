@@ -8,10 +8,11 @@ use prejoin_core::model::{
 };
 use prejoin_core::plan::WantedProgram;
 
-use super::attach::{Programs, set_up};
+use super::attach::Programs;
 use super::host::Host;
 use super::put_back::own_program;
 use super::reload::reload_and_wait;
+use super::setup::set_up;
 use crate::bpf::{AttachError, Attachment, ProbeTask, with_program_name};
 use crate::kernel::{Kernel, KernelError};
 use crate::state::State;
@@ -95,11 +96,11 @@ impl Host for Machine {
     fn pin_object(
         &self,
         wanted: &WantedProgram,
-        replaces: Option<&str>,
+        replaces: &[&str],
         deadline: Deadline,
     ) -> Result<()> {
         self.programs.load(&self.state, &wanted.program, replaces)?;
-        set_up(&self.state, wanted, deadline)
+        set_up(&self.kernel, &self.state, wanted, deadline)
     }
 
     fn tidy_pins(&self) -> Result<()> {

@@ -6,6 +6,7 @@ mod consent;
 mod copies;
 mod host;
 mod instance;
+mod lost_entries;
 mod machine;
 mod metadata;
 mod observe;
@@ -23,6 +24,7 @@ mod restore;
 mod revert;
 mod run;
 mod script;
+mod setup;
 #[cfg(test)]
 mod tests;
 mod tune;

@@ -3,9 +3,10 @@
 
 use prejoin_core::finding::{Result, any_error};
 use prejoin_core::model::{Link, NetworkFile, OnFailure, Reason};
-use prejoin_core::plan::{self, Plan, WantedProgram};
+use prejoin_core::plan::{self, Plan};
 
 use super::host::Host;
+use super::lost_entries::add_lost_entries;
 use super::observe::observe;
 use super::wanted::Wanted;
 use crate::state::LinkRecords;
@@ -65,11 +66,7 @@ impl<'a> Pass<'a> {
             // These may be the cause of the planner's own findings, and so come first.
             plan.findings.rotate_left(of_planner);
             if let Ok(pinned) = &records.programs {
-                for WantedProgram { program, .. } in plan.programs.clone() {
-                    if let Some(old) = pinned.predecessor(&program, plan.replaced_by(&program)) {
-                        plan.compare_maps(&old.maps, &program);
-                    }
-                }
+                add_lost_entries(&mut plan, pinned, links);
             }
         }
         Ok(Self {

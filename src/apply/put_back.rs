@@ -1,8 +1,8 @@
 //! Puts the old program back if prejoin is killed while another has its place.
 //!
 //! The attach stays pinned throughout, so the interface is never without a program. A process of its own waits for
-//! this one to end, and then undoes each swap that the active config does not want. If that is killed too, the daemon
-//! repairs the swap as it does any drift.
+//! this one to end, and then undoes each swap, unless the config that wants it has become active. If that is killed
+//! too, the daemon repairs the swap as it does any drift.
 
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
@@ -15,6 +15,7 @@ use prejoin_core::finding::Result;
 use prejoin_core::model::{Link, ObjectProgram};
 use prejoin_core::plan::Active;
 
+use super::script::fingerprint;
 use crate::bpf::{self, pins};
 use crate::kernel::{Kernel, KernelError, OsError, ask};
 use crate::state::{PinnedPrograms, State};
@@ -26,7 +27,7 @@ pub struct PutBack(Child);
 
 impl PutBack {
     /// In a group of its own, which a signal to this one's does not reach.
-    pub fn start() -> io::Result<Self> {
+    pub fn start(state: &State) -> io::Result<Self> {
         let mut command = Command::new("/proc/self/exe");
         command
             .arg("put-back")
@@ -36,17 +37,19 @@ impl PutBack {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        command.spawn().map(Self)
+        let mut process = Self(command.spawn()?);
+        process.tell(&mark_of_active(state))?;
+        Ok(process)
     }
 
     /// The link runs this program now, and is about to get another.
     pub fn remember(&mut self, link: &Link, label: &str) -> io::Result<()> {
-        let entry = format!("{} {label}\n", link.id.index);
-        self.0
-            .stdin
-            .as_mut()
-            .expect("it was started with a pipe")
-            .write_all(entry.as_bytes())
+        self.tell(&format!("{} {label}", link.id.index))
+    }
+
+    fn tell(&mut self, line: &str) -> io::Result<()> {
+        let pipe = self.0.stdin.as_mut().expect("it was started with a pipe");
+        pipe.write_all(format!("{line}\n").as_bytes())
     }
 }
 
@@ -65,10 +68,12 @@ pub fn put_back_at_the_end_of_input(kernel: &Kernel, state: &State) -> Result<()
         .map_while(io::Result::ok)
         .collect();
     let _lock = state.lock(Deadline::after(TIME_FOR_THE_LOCK))?;
+    let has_committed = lines.first() != Some(&mark_of_active(state));
     // Backwards, so that each link ends with the first program that it had.
     for (index, old) in lines.iter().rev().filter_map(|line| line.split_once(' ')) {
         if let Some(link) = index.parse().ok().and_then(|index| kernel.link(index).ok())
-            && own_program(kernel, state, &link)?.is_some_and(|label| !is_in_force(state, &label))
+            && own_program(kernel, state, &link)?
+                .is_some_and(|label| !has_committed || !is_in_force(state, &label))
         {
             ask(
                 format_args!("put program {old} back on {}", link.name),
@@ -77,6 +82,11 @@ pub fn put_back_at_the_end_of_input(kernel: &Kernel, state: &State) -> Result<()
         }
     }
     tidy_pins(state)
+}
+
+/// One word, which changes with the active config.
+fn mark_of_active(state: &State) -> String {
+    fingerprint(&serde_json::json!(state.find::<Active>().ok()).to_string())
 }
 
 /// The label of the program that prejoin has attached to the link. Root can tell even if the record has lost it.

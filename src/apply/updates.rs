@@ -110,13 +110,18 @@ pub fn changed_objects(active: &Active) -> Vec<Finding> {
             update.worked.label() == label && !has_moved_on
         });
         if let Some(UndoneUpdate { failed, cause, .. }) = update {
+            let fix = if failed.is_from_an_object() {
+                "fix the new program, or put the old one back in its place"
+            } else {
+                "fix the new program, and pin it in place of the bad one; or remove that pin, so that `setup` runs again"
+            };
             warnings.push(Finding::warning(
                 format!(
                     "the update to {} from {} was undone, and {label} still runs: {cause}",
                     failed.label(),
                     failed.source()
                 ),
-                "fix the new program, or put the old one back in its place",
+                fix,
             ));
         } else if now.is_some_and(|now| now != label) {
             let message = format!(

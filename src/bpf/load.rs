@@ -8,6 +8,7 @@ use std::{fs, io};
 use aya::EbpfLoader;
 use aya::maps::MapData;
 use aya::programs::{ProgramError, Xdp};
+use aya_obj::EbpfSectionKind;
 use aya_obj::maps::PinningType;
 use prejoin_core::file::FileError;
 use prejoin_core::finding::{Finding, Result};
@@ -85,8 +86,16 @@ pub fn load_and_pin(
         shared_maps::offer(name, &pins::map_in(&maps, name))?;
     }
     let pinned = pins::pin_program(&label, &program.name, program.mode, &descriptor)?;
+    let mut sections = prepared
+        .object
+        .maps
+        .values()
+        .map(aya_obj::Map::section_kind);
+    let has_variables =
+        sections.any(|kind| matches!(kind, EbpfSectionKind::Bss | EbpfSectionKind::Data));
     Ok((
         PinnedProgram {
+            has_variables,
             maps: program.maps.clone(),
             shared,
             ..pinned

@@ -23,13 +23,14 @@ mod tidy;
 
 use prejoin_core::model::Link;
 
-pub use self::entries::MapCopy;
+pub use self::entries::{MapCopy, Snapshot};
 pub use self::foreign::{inspect_pin, pin_again};
 pub use self::guard::{Guarded, PASS_REPLIES};
 pub use self::load::{load_and_pin, load_for_a_trial};
 pub use self::object::{MOST_MIB, ObjectFile};
 pub use self::pins::PinnedProgram;
 pub use self::probe::{AttachError, Attached, Attachment, ProbeLoader, ProbeTask};
+pub use self::shared_maps::users_of;
 pub use self::tidy::tidy;
 
 /// Known only with `CAP_SYS_ADMIN`.

@@ -38,6 +38,9 @@ pub struct PinnedProgram {
     /// Those of them that the object pins by name.
     #[serde(default)]
     pub shared: Vec<String>,
+    /// Whether it has global data that can be written.
+    #[serde(default)]
+    pub has_variables: bool,
     /// A hash of the `setup` that has succeeded for it, by the rule's position.
     #[serde(default)]
     pub setups: BTreeMap<usize, String>,
@@ -63,6 +66,13 @@ pub fn program_dir(label: &str) -> PathBuf {
 
 pub fn maps_of(label: &str) -> PathBuf {
     program_dir(label).join("maps")
+}
+
+/// Those that have another name too, and so may be in use.
+pub fn linked_maps_of(label: &str) -> Vec<PathBuf> {
+    let maps = fs::read_dir(maps_of(label)).into_iter().flatten().flatten();
+    let linked = maps.filter(|map| map.metadata().is_ok_and(|pin| pin.nlink() > 1));
+    linked.map(|map| map.path()).collect()
 }
 
 pub fn map_in(maps: &Path, map: &str) -> PathBuf {
@@ -163,6 +173,7 @@ pub fn pin_program(
         mode,
         maps: BTreeMap::new(),
         shared: Vec::new(),
+        has_variables: false,
         setups: BTreeMap::new(),
         has_cut_off: None,
     })

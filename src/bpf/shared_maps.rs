@@ -6,6 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use aya::maps::MapInfo;
+use aya::programs::loaded_programs;
 use prejoin_core::file::FileError;
 use prejoin_core::finding::{Finding, Result};
 use prejoin_core::model::MapDefinition;
@@ -48,6 +50,20 @@ pub fn find(name: &str, wanted: MapDefinition) -> Result<Option<(PathBuf, MapDef
         ),
         "give the map the same type and sizes, or another name; or remove that pin",
     ))
+}
+
+/// The ids of the programs that use the map of this name. Only root can tell.
+pub fn users_of(name: &str) -> Vec<u32> {
+    let Ok(map) = MapInfo::from_pin(public(name)) else {
+        return Vec::new();
+    };
+    let mut users = Vec::new();
+    for program in loaded_programs().flatten() {
+        if matches!(program.map_ids(), Ok(Some(ids)) if ids.contains(&map.id())) {
+            users.push(program.id());
+        }
+    }
+    users
 }
 
 /// Pins the map by its name, unless one is there.

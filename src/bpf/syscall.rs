@@ -13,6 +13,7 @@ use prejoin_core::model::{Entries, MapDefinition};
 
 const BPF_MAP_LOOKUP_ELEM: libc::c_int = 1;
 const BPF_MAP_UPDATE_ELEM: libc::c_int = 2;
+const BPF_MAP_DELETE_ELEM: libc::c_int = 3;
 const BPF_MAP_GET_NEXT_KEY: libc::c_int = 4;
 const BPF_OBJ_PIN: libc::c_int = 6;
 const BPF_OBJ_GET: libc::c_int = 7;
@@ -162,6 +163,10 @@ impl Map {
         self.call(BPF_MAP_UPDATE_ELEM, Some(key), &mut value)
     }
 
+    pub fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+        self.fetch(BPF_MAP_DELETE_ELEM, Some(key), 0).map(drop)
+    }
+
     fn fetch(
         &self,
         command: libc::c_int,
@@ -189,11 +194,12 @@ impl Map {
             return Err(Errno::EINVAL);
         }
         let key = key.filter(|key| !key.is_empty());
+        let value = Some(value).filter(|value| !value.is_empty());
         let request = EntryRequest {
             map: number(&self.descriptor),
             padding: 0,
             key: key.map_or(0, |key| key.as_ptr().expose_provenance() as u64),
-            value: value.as_mut_ptr().expose_provenance() as u64,
+            value: value.map_or(0, |value| value.as_mut_ptr().expose_provenance() as u64),
         };
         // SAFETY: the kernel reads a key and reads or writes a value, and both buffers have the map's sizes.
         unsafe { bpf(command, request) }.map(drop)

@@ -48,11 +48,11 @@ impl PinnedPrograms {
         Some(hashes.join("_")).filter(|joined| !joined.is_empty())
     }
 
-    /// The one whose maps `program` takes over: the one that it `replaces` on a link, or else its oldest namesake.
+    /// The one whose maps `program` takes over: the first that it `replaces` on a link, or else its oldest namesake.
     pub fn predecessor(
         &self,
         program: &ObjectProgram,
-        replaces: Option<&str>,
+        replaces: &[&str],
     ) -> Option<&PinnedProgram> {
         let label = program.label();
         let namesake = self
@@ -60,6 +60,7 @@ impl PinnedPrograms {
             .iter()
             .find(|known| known.name == program.name && known.label != label);
         replaces
+            .first()
             .and_then(|label| self.labelled(label))
             .or(namesake.filter(|_| self.labelled(&label).is_none()))
     }

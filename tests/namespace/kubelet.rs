@@ -38,9 +38,12 @@ fn with_neither_key_or_after_a_passed_gate_kubelets_arguments_are_left_alone() {
 #[test]
 fn under_taint_a_failed_gate_keeps_what_works_and_adds_its_taint_to_those_in_force() {
     enter_node();
-    with_config("gate", format!("onFailure: taint\n{FAILING}\n{CONFIG}"))
-        .exits(1)
-        .says(TAINT);
+    with_config(
+        "gate",
+        format!("onFailure: taint\npublish: false\n{FAILING}\n{CONFIG}"),
+    )
+    .exits(1)
+    .says(TAINT);
     assert_eq!(
         (
             verdict(),
@@ -86,7 +89,7 @@ fn under_taint_a_failed_gate_keeps_what_works_and_adds_its_taint_to_those_in_for
 
     write("/run/prejoin/serving", "");
     assert_eq!(arguments_after("--v=2").len(), 2);
-    with_config("apply", CONFIG).exits(0);
+    with_config("apply", format!("publish: false\n{CONFIG}")).exits(0);
     assert_eq!(prejoin("kubelet-flags").exits(0).stdout, "");
 }
 
@@ -94,7 +97,7 @@ fn under_taint_a_failed_gate_keeps_what_works_and_adds_its_taint_to_those_in_for
 fn an_invalid_config_still_gets_its_taint_and_its_labels() {
     enter_node();
     with_config("gate", "onFailure: taint\npublish: true\ninterfaces: [{{").exits(2);
-    let labels = "--node-labels=prejoin/ready=false,prejoin/xdp=none,prejoin/config=none";
+    let labels = "--node-labels=prejoin/ready=false,prejoin/xdp=none,prejoin/config=none,prejoin/program=none";
     assert_eq!(
         arguments_after("--v=2"),
         ["--v=2", labels, &format!("--register-with-taints={TAINT}")]

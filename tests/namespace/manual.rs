@@ -107,6 +107,8 @@ fn assert_succeeds(line: &str) {
         run.exits(1).says("--now needs a running systemd");
     } else if line.trim() == "prejoin probe" {
         run.exits(1).says("no interface here has hardware");
+    } else if line.starts_with("prejoin gate") {
+        run.exits(1).says("kubelet cannot start without");
     } else if line.contains("imds://") {
         assert_eq!(run.exits(0).stdout, "refused\n");
     } else {

@@ -100,7 +100,9 @@ fn a_released_node_with_a_program_link_hooks_and_publishing_is_taken_over_whole(
             serde_json::from_str(&read("/run/prejoin/publish.json")).unwrap();
         record["publication"].clone()
     };
-    let published = publication();
+    // This release adds one label.
+    let mut published = publication();
+    published["program"] = json!("35fbf2790321");
 
     let daemon = daemon::start();
     let status = assert_ready();

@@ -88,9 +88,9 @@ fn napi_is_applied_repaired_and_reverted() {
 #[test]
 fn sysctls_are_applied_repaired_and_reverted_and_no_other_interfaces_change() {
     lives_its_whole_life(
-        "mtu: 9001, sysctl: {ipv4.arp_announce: 2, ipv6.accept_dad: -1}",
+        "mtu: 9001, sysctl: {ipv4.arp_announce: 2, ipv6.accept_dad: 2}",
         "cd /proc/sys/net; cat ipv4/conf/ens5/arp_announce ipv6/conf/ens5/accept_dad ipv4/conf/all/arp_announce",
-        "2\n-1\n0",
+        "2\n2\n0",
         "echo 1 > /proc/sys/net/ipv6/conf/ens5/accept_dad",
     );
 }
@@ -139,7 +139,7 @@ fn a_value_or_a_key_that_cannot_be_right_is_refused_as_the_config_is_read() {
     enter_empty();
     for (settings, fix) in [
         ("sysctl: {ipv4.../all/forwarding: 1}", "ipv4.NAME"),
-        ("sysctl: {net.core.busy_poll: 50}", "in a hook"),
+        ("sysctl: {net.core.busy_poll: 50}", "/etc/sysctl.d"),
         ("sysctl: {ipv4.rp_filter: '0 1'}", "a whole number"),
         ("napi: {groFlushTimeout: 200000}", "with its unit"),
         ("rss: {key: abc}", "two hexadecimal digits"),

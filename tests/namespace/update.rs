@@ -139,6 +139,91 @@ fn a_map_of_any_type_that_grows_keeps_its_entries_in_a_directory_that_stays() {
 }
 
 #[test]
+fn a_map_that_grows_follows_deletions_and_keeps_what_setup_wrote_and_a_full_lru_map_loses_nothing()
+{
+    enter_with_firewall("-DRECENT -DROOM=1000");
+    with_config("apply", config("")).exits(0);
+    sh(&format!(
+        "cd {MAPS}; for key in 6 17; do bpftool map update pinned allowed key $key 0 0 0 value 1 0 0 0; done
+        for n in $(seq 990); do echo map update pinned recent key $((n % 256)) $((n / 256)) 0 0 value 1 0 0 0; done >/run/lab/fill
+        taskset 1 bpftool batch file /run/lab/fill"
+    ));
+    let dump = |name| bpftool(&format!("map dump pinned {MAPS}/{name}"));
+    let recent = || dump("recent").as_array().unwrap().len();
+    let before = recent();
+
+    compile("-DRECENT -DROOM=1001");
+    let setup = format!(
+        "setup: 'bpftool map update pinned $PREJOIN_MAPS/allowed key 6 0 0 0 value 9 0 0 0; cd {MAPS};
+          bpftool map update pinned allowed key 6 0 0 0 value 2 0 0 0; bpftool map delete pinned allowed key 17 0 0 0'"
+    );
+    with_config("apply", config(&setup)).exits(0);
+    let allowed = dump("allowed");
+    assert_eq!(
+        (&allowed[0]["value"][0], &allowed[1]),
+        (&json!("0x09"), &Value::Null)
+    );
+    assert!(before > 900 && recent() == before, "{before}, {}", recent());
+}
+
+#[test]
+fn what_a_setup_wrote_to_a_running_program_is_undone_if_it_fails_or_cuts_the_node_off() {
+    enter_with_firewall("");
+    let _server = start_api_server();
+    with_config("apply", config(ALLOW_TCP)).exits(0);
+    let state = || {
+        (
+            program_id("ens5"),
+            sh(&format!("bpftool map dump pinned {MAPS}/allowed")),
+        )
+    };
+    let before = state();
+    let cut_off = "bpftool map delete pinned $PREJOIN_MAPS/allowed key 6 0 0 0";
+    let fail = "bpftool map update pinned $PREJOIN_MAPS/allowed key 17 0 0 0 value 1 0 0 0; false";
+    for (flags, setup, cause) in [
+        ("", cut_off, "stopped answering"),
+        ("-DOTHERS", cut_off, "stopped answering"),
+        ("-DOTHERS", fail, "setup"),
+    ] {
+        compile(flags);
+        with_config(
+            "apply",
+            config(&format!("name: firewall, setup: '{setup}'")),
+        )
+        .exits(1)
+        .says(cause);
+        assert_eq!(state(), before, "{setup}");
+    }
+}
+
+#[test]
+fn a_link_that_goes_to_another_links_program_needs_consent_and_a_kill_gives_it_its_own_back() {
+    enter_with_firewall("-DOTHERS");
+    sh("ip link add ens6 up type veth peer name far6");
+    let giving_ens6 = |name| {
+        format!(
+            "interfaces: [{{match: {{name: ens5}}, mtu: 1500, program: {{object: {OBJECT}, name: outside}}}},
+              {{match: {{name: ens6}}, mtu: 1500, program: {{object: {OBJECT}, name: {name}}}}}]"
+        )
+    };
+    with_config("apply", giving_ens6("firewall")).exits(0);
+    let own = program_id("ens6");
+    write("/run/prejoin/serving", "");
+    with_config("apply", giving_ens6("outside"))
+        .exits(3)
+        .says("the map allowed");
+
+    let strace = "strace -o /run/lab/trace -e trace=/^rename -P /run/prejoin/active.json -e inject=/^rename:signal=KILL";
+    under(
+        strace,
+        "apply --allow-disruption -c -",
+        &giving_ens6("outside"),
+    );
+    assert!(read("/run/lab/trace").contains("killed by SIGKILL"));
+    wait_until("its own program is back", || program_id("ens6") == own);
+}
+
+#[test]
 fn entries_that_cannot_be_kept_are_named_and_need_consent() {
     enter_with_firewall("-DSOCKETS");
     with_config("apply", config("")).exits(0);
@@ -159,8 +244,13 @@ fn entries_that_cannot_be_kept_are_named_and_need_consent() {
             .says(&format!("the map {map}"));
         assert_eq!(program_id("ens5"), id);
     }
+    compile("-DALLOWED_VALUE=__u64 -DCOUNTS");
     with_config("apply --allow-disruption", config("")).exits(0);
     assert_eq!(map("allowed")["bytes_value"], 8);
+    compile("-DALLOWED_VALUE=__u64");
+    with_config("apply", config(""))
+        .exits(0)
+        .says("start afresh");
 }
 
 #[test]
@@ -187,6 +277,13 @@ fn a_map_that_is_pinned_by_name_is_shared_and_another_loaders_pin_is_left_as_it_
     compile("-DEVERY_KIND -DOTHERS -DROOM=8");
     with_config("apply", &both).exits(0);
     assert_shared();
+
+    sh(&format!("cd '{CHECKOUT}/tests/programs'; ./compile firewall.c /run/lab/other.o -DEVERY_KIND -DROOM=8 -DREADS_FLOWS
+        bpftool prog load /run/lab/other.o /sys/fs/bpf/other; touch /run/prejoin/serving"));
+    compile("-DEVERY_KIND -DOTHERS -DROOM=16");
+    with_config("apply", &both).exits(3).says("the map flows");
+    sh("rm /sys/fs/bpf/other /run/prejoin/serving");
+    compile("-DEVERY_KIND -DOTHERS -DROOM=8");
     prejoin("revert").exits(0);
     assert_eq!(pins(), "");
 

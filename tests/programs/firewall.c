@@ -28,7 +28,6 @@ MAP(allowed, HASH, 4, sizeof(ALLOWED_VALUE));
 #ifdef EVERY_KIND
 MAP(array, ARRAY, 4, 4);
 MAP(per_cpu, PERCPU_HASH, 4, 4);
-MAP(recent, LRU_HASH, 4, 4);
 MAP(prefixes, LPM_TRIE, 8, 4, __uint(map_flags, BPF_F_NO_PREALLOC););
 MAP(ports, DEVMAP, 4, 4);
 MAP(cpus, CPUMAP, 4, 4);
@@ -36,6 +35,9 @@ MAP(stages, PROG_ARRAY, 4, 4);
 MAP(waiting, QUEUE, 0, 4);
 MAP(newest, STACK, 0, 4);
 MAP(flows, HASH, 4, 4, __uint(pinning, LIBBPF_PIN_BY_NAME););
+#endif
+#if defined(EVERY_KIND) || defined(RECENT)
+MAP(recent, LRU_HASH, 4, 4);
 #endif
 #ifdef SOCKETS
 MAP(sockets, XSKMAP, 4, 4);
@@ -50,6 +52,9 @@ extern int LINUX_KERNEL_VERSION __kconfig;
 #endif
 #ifdef GLOBAL_LOCK
 struct bpf_spin_lock lock SEC(".data.lock");
+#endif
+#ifdef COUNTS
+__u64 packets;
 #endif
 
 static __noinline int is_allowed(__u32 protocol)
@@ -73,6 +78,13 @@ int firewall(struct xdp_md *context)
 #ifdef GLOBAL_LOCK
 	bpf_spin_lock(&lock);
 	bpf_spin_unlock(&lock);
+#endif
+#ifdef COUNTS
+	packets++;
+#endif
+#ifdef READS_FLOWS
+	if (bpf_map_lookup_elem(&flows, &(__u32){0}))
+		return XDP_DROP;
 #endif
 	if (frame + 24 > (__u8 *)(long)context->data_end || frame[12] != 0x08 || frame[13] != 0)
 		return XDP_PASS;

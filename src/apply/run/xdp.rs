@@ -43,7 +43,7 @@ impl Run<'_> {
             let label = Value::Text(program.label());
             let Err(finding) =
                 self.host
-                    .pin_object(wanted, plan.replaced_by(program), self.deadline)
+                    .pin_object(wanted, &plan.replaced_by(program), self.deadline)
             else {
                 continue;
             };

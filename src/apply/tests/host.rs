@@ -198,7 +198,7 @@ impl Host for FakeHost {
     fn pin_object(
         &self,
         _: &prejoin_core::plan::WantedProgram,
-        _: Option<&str>,
+        _: &[&str],
         _: Deadline,
     ) -> Result<()> {
         Err(Finding::error("the fake host has no programs", ""))

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+const BPF_F_NO_COMMON_LRU: u32 = 1 << 1;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "[u32; 5]", into = "[u32; 5]")]
 pub struct MapDefinition {
@@ -71,8 +73,15 @@ impl MapDefinition {
             Some(next) if next.max_entries < self.max_entries => {
                 Some("it gets less room, and keeps only what fits")
             }
+            Some(next) if next.has_a_list_for_each_cpu() => {
+                Some("it changes, and with BPF_F_NO_COMMON_LRU a copy has only one CPU's room")
+            }
             Some(_) => None,
         }
+    }
+
+    fn has_a_list_for_each_cpu(self) -> bool {
+        matches!(self.kind, 9 | 10) && self.flags & BPF_F_NO_COMMON_LRU != 0
     }
 
     /// With LRU or without, for each CPU or not.

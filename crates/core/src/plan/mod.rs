@@ -32,15 +32,14 @@ pub use self::link_hooks::{DueHooks, HookRuns};
 pub use self::observed::Observed;
 pub use self::readiness::{Audience, NodeFacts};
 pub use self::xdp::{XdpPlan, occupied};
-use std::collections::BTreeMap;
 
 use crate::config::{Config, Located, Role, Rule};
 use crate::driver;
 use crate::driver::Follower;
 use crate::finding::{Finding, Severity, list};
 use crate::model::{
-    Change, DropIn, Key, LinkId, MapDefinition, NetworkFile, ObjectProgram, PodNetwork, Readiness,
-    Reason, Value, XdpMode,
+    Change, DropIn, Key, LinkId, NetworkFile, ObjectProgram, PodNetwork, Readiness, Reason, Value,
+    XdpMode,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -327,31 +326,27 @@ impl Plan {
         all
     }
 
-    /// The label of a program that this one takes the place of on a link.
-    pub fn replaced_by(&self, program: &ObjectProgram) -> Option<&str> {
+    /// The labels of the programs that this one takes the place of on a link.
+    pub fn replaced_by(&self, program: &ObjectProgram) -> Vec<&str> {
         let label = Value::Text(program.label());
         self.changes()
-            .find_map(|change| match (&change.setting, &change.from) {
+            .filter_map(|change| match (&change.setting, &change.from) {
                 (Key::Program, Value::Text(old)) if change.to == label => Some(old.as_str()),
                 _ => None,
             })
+            .collect()
     }
 
-    /// `old` are the maps of the program that `new` follows.
-    pub fn compare_maps(&mut self, old: &BTreeMap<String, MapDefinition>, new: &ObjectProgram) {
-        for (name, definition) in old {
-            if let Some(cause) = definition.loss_in(new.maps.get(name).copied())
-                && !self.emptied_maps.contains(name)
-            {
-                self.emptied_maps.push(name.clone());
-                self.findings.push(Finding::warning(
-                    format!(
-                        "the update of program {} loses entries of the map {name}: {cause}",
-                        new.name
-                    ),
-                    "fill it again in `setup`, or keep its definition as it was",
-                ));
-            }
+    pub fn lose_entries(&mut self, new: &ObjectProgram, map: &str, cause: &str) {
+        if !self.emptied_maps.iter().any(|emptied| emptied == map) {
+            self.emptied_maps.push(map.to_owned());
+            self.findings.push(Finding::warning(
+                format!(
+                    "the update of program {} loses entries of the map {map}: {cause}",
+                    new.name
+                ),
+                "fill it again in `setup`, or keep the map as it was",
+            ));
         }
     }
 

@@ -60,6 +60,18 @@ impl Program {
 /// A URL may have a password before its host, and a signature in its query.
 pub fn without_credentials(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    // What follows a colon there is a port, or else the start of a password that has a `/` or a `?` in it.
+    let start = rest.split(['/', '?']).next().unwrap_or_default();
+    let rest = match start
+        .rsplit('@')
+        .next()
+        .and_then(|host| host.rsplit_once(':'))
+    {
+        Some((_, port)) if port.parse::<u16>().is_err() && !port.ends_with(']') => {
+            rest.rsplit('@').next().unwrap_or_default()
+        }
+        _ => rest,
+    };
     let rest = if scheme == "s3" {
         rest
     } else {
@@ -165,4 +177,24 @@ one_word! {
         _ => None,
     },
     show: |Self(sum)| sum,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_credentials;
+
+    #[test]
+    fn a_url_is_shown_without_its_password_and_its_signature() {
+        for (url, shown) in [
+            (
+                "https://u:secret@host:8443/lb.o?signature=secret",
+                "https://host:8443/lb.o",
+            ),
+            ("https://u:secret/x?y@host/lb.o", "https://host/lb.o"),
+            ("https://[fd00::1]/lb@2/lb.o", "https://[fd00::1]/lb@2/lb.o"),
+            ("s3://bucket/lb@2?.o", "s3://bucket/lb@2?.o"),
+        ] {
+            assert_eq!(without_credentials(url), shown);
+        }
+    }
 }

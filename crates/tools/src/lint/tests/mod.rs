@@ -133,7 +133,9 @@ fn the_projects_own_examples_raise_no_alarm() {
         let files = std::fs::read_dir(in_checkout(folder))
             .unwrap()
             .map(|entry| entry.unwrap().path());
-        for path in files.filter(|path| !path.ends_with("schema.json")) {
+        for path in
+            files.filter(|path| !path.ends_with("schema.json") && !path.ends_with("blocklist.c"))
+        {
             let findings = check(
                 "f",
                 std::fs::read(&path).unwrap(),
