@@ -6,10 +6,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value as Json;
 
-use super::plan::{LAUNCH_TEMPLATE, Resource};
+use super::plan::{LAUNCH_TEMPLATE, ModuleCode, NODE_GROUP, Plan, Resource};
 use prejoin_core::text::unquoted_separator;
 
-const NODE_GROUP: &str = "aws_eks_node_group";
 /// How many outputs and variables a reference is followed through.
 const FURTHEST: usize = 16;
 
@@ -32,7 +31,7 @@ struct Index<'a> {
 }
 
 impl<'a> NodeGroups<'a> {
-    pub fn among(resources: &'a [Resource], configuration: &'a Json) -> Self {
+    pub fn of(Plan { resources, code }: &'a Plan) -> Self {
         let mut groups = Self::default();
         let mut index = Index::default();
         for template in resources
@@ -41,7 +40,7 @@ impl<'a> NodeGroups<'a> {
         {
             index.add_template(template);
         }
-        index.add_module("", &configuration["root_module"]);
+        index.add_module("", code);
         for group in resources
             .iter()
             .filter(|resource| resource.kind == NODE_GROUP)
@@ -99,28 +98,31 @@ impl<'a> Index<'a> {
         }
     }
 
-    fn add_module(&mut self, prefix: &str, module: &'a Json) {
-        for resource in module["resources"].as_array().into_iter().flatten() {
-            let address = resource["address"].as_str().unwrap_or_default();
-            let given = &resource["expressions"]["launch_template"][0];
+    fn add_module(&mut self, prefix: &str, module: &'a ModuleCode) {
+        for resource in &module.resources {
+            let given = &resource.expressions.launch_template[0];
             for key in ["name", "id"] {
-                self.add_expression(prefix, address, &given[key]);
+                self.add_references(prefix, &resource.address, &given[key]["references"]);
             }
         }
-        for (name, output) in entries(&module["outputs"]) {
-            self.add_expression(prefix, &format!("output.{name}"), &output["expression"]);
+        for (name, output) in &module.outputs {
+            self.add_references(
+                prefix,
+                &format!("output.{name}"),
+                &output.expression.references,
+            );
         }
-        for (name, call) in entries(&module["module_calls"]) {
+        for (name, call) in &module.module_calls {
             let prefix = format!("{prefix}module.{name}.");
-            for (variable, expression) in entries(&call["expressions"]) {
-                self.add_expression(&prefix, &format!("var.{variable}"), expression);
+            for (variable, expression) in &call.expressions {
+                self.add_references(&prefix, &format!("var.{variable}"), &expression.references);
             }
-            self.add_module(&prefix, &call["module"]);
+            self.add_module(&prefix, &call.module);
         }
     }
 
-    fn add_expression(&mut self, prefix: &str, name: &str, expression: &'a Json) {
-        if let Some(references) = expression["references"].as_array() {
+    fn add_references(&mut self, prefix: &str, name: &str, references: &'a Json) {
+        if let Some(references) = references.as_array() {
             self.references.insert(
                 format!("{prefix}{name}"),
                 references.iter().filter_map(Json::as_str).collect(),
@@ -207,10 +209,6 @@ impl<'a> Index<'a> {
             None
         }
     }
-}
-
-fn entries(object: &Json) -> impl Iterator<Item = (&String, &Json)> {
-    object.as_object().into_iter().flatten()
 }
 
 fn module_of(resource: &Resource) -> Vec<&str> {

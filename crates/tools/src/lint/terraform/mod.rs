@@ -4,10 +4,11 @@ mod groups;
 mod plan;
 
 use serde_json::Value as Json;
+use serde_json::error::Category;
 
 use self::groups::NodeGroups;
 pub use self::plan::manifests;
-use self::plan::{LAUNCH_TEMPLATE, Resource, resources};
+use self::plan::{LARGEST_RESOURCE, LAUNCH_TEMPLATE, Plan, Resource};
 use super::context::Context;
 use super::findings::Findings;
 use super::instances::NamedTypes;
@@ -21,32 +22,13 @@ use prejoin_core::source::manifest::NODE_CLASS;
 use prejoin_core::text::SourceText;
 
 pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) {
-    let (resources, configuration) = match serde_json::from_str(&file.content) {
-        Ok(shown) => resources(shown),
-        Err(error) => {
-            // serde's own words may quote a value, which may be a secret.
-            let what = if error.is_eof() {
-                "is cut short"
-            } else {
-                "is not as Terraform prints it"
-            };
-            let site = file.at(Some(Mark {
-                line: error.line(),
-                column: error.column(),
-            })
-            .filter(|mark| mark.line > 0));
-            findings.add(
-                &UNREADABLE,
-                site,
-                format!("the plan's JSON {what}"),
-                "save it again: `terraform show -json PLAN >plan.json`",
-            );
-            return;
-        }
+    let plan = match Plan::parse(&file.content) {
+        Ok(plan) => plan,
+        Err(error) => return report_unreadable(file, &error, findings),
     };
-    let groups = NodeGroups::among(&resources, &configuration);
+    let groups = NodeGroups::of(&plan);
     let mut has_user_data = false;
-    for resource in &resources {
+    for resource in &plan.resources {
         let place = file.derived(&resource.address, String::new());
         if resource.has_unknown_user_data() {
             let fix = "lint a plan or the state after the apply, or apply first what the user data depends on";
@@ -90,6 +72,28 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
             findings,
         );
     }
+}
+
+/// serde's own words may quote a value, which may be a secret.
+fn report_unreadable(file: &SourceText, error: &serde_json::Error, findings: &mut Findings) {
+    let what = match error.classify() {
+        Category::Eof => "is cut short",
+        Category::Data => &format!(
+            "is not as Terraform prints it, or has a resource for nodes of over {} MiB",
+            LARGEST_RESOURCE >> 20
+        ),
+        _ => "is damaged, or has other output around it",
+    };
+    let mark = Mark {
+        line: error.line().max(1),
+        column: error.column().max(1),
+    };
+    findings.add(
+        &UNREADABLE,
+        file.at(Some(mark)),
+        format!("the plan's JSON {what}"),
+        "save it again, with no wrapper around Terraform: `terraform show -json PLAN >plan.json`",
+    );
 }
 
 fn check_template(
