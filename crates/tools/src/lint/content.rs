@@ -108,8 +108,12 @@ fn marks_a_manifest(line: &str) -> bool {
         || line.starts_with(COMMANDS)
 }
 
+/// A wrapper, as in GitHub Actions, may print the command first.
 pub fn is_plan(text: &str) -> bool {
-    text.trim_start().starts_with('{')
+    let mut start = text.trim_start().lines().take(2);
+    let first = start.next().unwrap_or_default();
+    let is_wrapped = start.any(|second| second.starts_with("{\"format_version\""));
+    (first.starts_with('{') || is_wrapped && !first.starts_with('#'))
         && text.contains("\"format_version\"")
         && text.contains("\"terraform_version\"")
 }
@@ -117,4 +121,18 @@ pub fn is_plan(text: &str) -> bool {
 /// Whether user data shows that it is for an EKS node on AL2023, and not for some other instance.
 pub fn mentions_eks(user_data: &str) -> bool {
     contains_any(user_data, &["node.eks.aws", "nodeadm", "prejoin"])
+}
+
+/// Whether the document's own `apiVersion` is in one of `groups`, however it is quoted, and even if the rest is broken.
+pub fn has_api_group(text: &str, groups: &[&str]) -> bool {
+    let is_json = text.trim_start().starts_with('{');
+    let lines = code_lines(text).filter(|line| is_json || !line.starts_with(' '));
+    lines.flat_map(|line| line.split(',')).any(|entry| {
+        let plain = entry
+            .replace(['"', '\'', ' ', '\t', '{'], "")
+            .to_ascii_lowercase();
+        plain
+            .strip_prefix("apiversion:")
+            .is_some_and(|version| starts_with_any(version, groups))
+    })
 }

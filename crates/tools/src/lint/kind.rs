@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::content::{
-    API_GROUPS, TOP_KEYS, is_binary, is_plan, looks_like_config, looks_like_manifest,
-    looks_like_mime, mentions_eks, sniff,
+    API_GROUPS, TOP_KEYS, has_api_group, is_binary, is_plan, looks_like_config,
+    looks_like_manifest, looks_like_mime, mentions_eks, sniff,
 };
 use super::context::Context;
 use super::unknown::has_directive;
@@ -12,10 +12,11 @@ use crate::launch::system::{other_os, starts_as_mime};
 use prejoin_core::config::Config;
 use prejoin_core::config::yaml::{YamlNode, has_no_document, is_blank};
 use prejoin_core::source::GZIP_MAGIC;
-use prejoin_core::source::encoding::from_base64;
+use prejoin_core::source::encoding::{Unwrapped, from_base64};
 use prejoin_core::source::manifest::COMMANDS;
 use prejoin_core::text::{
-    MAX_BYTES, code_lines, contains_any, first_line, has_line_starting, starts_with_any,
+    Growth, MAX_BYTES, SourceBytes, code_lines, contains_any, first_line, has_line_starting,
+    starts_with_any,
 };
 
 pub enum Kind {
@@ -70,7 +71,7 @@ pub fn classify(bytes: &[u8], text: &str, context: &Context<'_>) -> Kind {
     } else if is_framed || may_be_user_data(text) {
         // A tree holds fragments beside whole user data, so one flag cannot say which is which.
         Kind::UserData {
-            is_fragment: context.options.fragment || context.is_in_tree && !names_a_cluster(text),
+            is_fragment: context.options.fragment || context.is_in_tree && !names_a_cluster(bytes),
         }
     } else if is_binary(text) {
         Kind::Binary
@@ -83,30 +84,46 @@ pub fn classify(bytes: &[u8], text: &str, context: &Context<'_>) -> Kind {
 
 /// For a file that is only found in a tree. One that is named is taken to be meant for `lint`, however damaged it is.
 pub fn may_be_about_nodes(path: &str, text: &str) -> bool {
-    if starts_as_mime(text) {
+    let first = first_line(text);
+    if starts_as_mime(text) || contains_any(&first, &["multipart/", "ime-version"]) {
         return mentions_eks(text);
-    } else if first_line(text).starts_with("#!") || text.contains('\0') || is_prose(path, text) {
+    } else if first.starts_with("#!") || text.contains('\0') {
         return false;
+    } else if is_plan(text) {
+        return true;
     }
     let has_our_words = contains_any(text, &API_GROUPS) || text.contains("LaunchTemplateData");
-    has_our_words && looks_like_manifest(text)
-        || has_line_starting(text, &["apiVersion: node.eks.aws/"])
-            && has_line_starting(text, &["kind: NodeConfig"])
-        || has_line_starting(text, &[COMMANDS])
-        || is_plan(text)
-        || is_surely_config(path, text)
+    !is_prose(path, text)
+        && (has_our_words && looks_like_manifest(text)
+            || text.contains("node.eks") && has_api_group(text, &["node.eks"])
+            || has_line_starting(text, &[COMMANDS])
+            || is_surely_config(path, text))
+}
+
+/// For a file in a tree: whether it is user data for nodes, under base64 or gzip.
+pub fn is_packed_user_data(file: &SourceBytes) -> bool {
+    file.content.len() <= MAX_BYTES
+        && Unwrapped::of(file, "", &mut Growth::default()).is_ok_and(|unwrapped| {
+            let text = unwrapped.source.to_text().content;
+            unwrapped.source.content != file.content && may_be_about_nodes("", &text)
+        })
 }
 
 fn is_surely_config(path: &str, text: &str) -> bool {
-    let [has_interfaces, has_hooks, has_policy] =
-        ["interfaces:", "hooks:", "onFailure:"].map(|key| has_line_starting(text, &[key]));
+    let [has_hooks, has_policy] =
+        ["hooks:", "onFailure:"].map(|key| has_line_starting(text, &[key]));
+    let has_rules = contains_any(text, &["match:", "\"match\""])
+        && (has_line_starting(text, &["interface"]) || text.contains("\"interfaces\""));
     let is_named_for_us = Path::new(path)
         .file_name()
         .is_some_and(|name| name.to_string_lossy().contains("prejoin"));
-    has_interfaces && text.contains("match:") && looks_like_config(text)
-        || is_named_for_us && (has_hooks || has_interfaces || has_policy)
+    let is_schema = text.contains("\"$schema\"");
+    (has_rules || is_named_for_us) && !is_schema && looks_like_config(text)
+        || is_named_for_us && has_policy
         || has_hooks
-            && (has_policy || Config::parse(text).is_ok_and(|config| !config.hooks.is_empty()))
+            && (is_named_for_us
+                || has_policy
+                || Config::parse(text).is_ok_and(|config| !config.hooks.is_empty()))
 }
 
 /// A README may quote a manifest. So a file whose name does not say YAML must start as such a document does.
@@ -139,14 +156,23 @@ fn node_config_in(text: &str) -> Option<YamlNode> {
 }
 
 /// Goes by the words, so that a cluster with a slip in it counts too.
-fn names_a_cluster(text: &str) -> bool {
-    let mut words = code_lines(text).flat_map(|line| line.split([' ', '\t', '{', ',', '"']));
-    words.any(|word| {
-        starts_with_any(
-            &word.to_ascii_lowercase(),
-            &["cluster:", "apiserverendpoint", "certificateauthority"],
-        )
-    })
+fn names_a_cluster(bytes: &[u8]) -> bool {
+    const KEYS: [&str; 4] = [
+        "cluster:",
+        "cidr:",
+        "apiserverendpoint",
+        "certificateauthority",
+    ];
+    let file = SourceBytes::new("", bytes.to_vec());
+    let plain = Unwrapped::of(&file, "", &mut Growth::default()).map_or(file, |each| each.source);
+    let text = plain
+        .unmarked()
+        .to_yaml()
+        .content
+        .replace('"', "")
+        .to_ascii_lowercase();
+    let mut words = code_lines(&text).flat_map(|line| line.split([' ', '\t', '{', ',']));
+    words.any(|word| starts_with_any(word, &KEYS))
 }
 
 /// Goes by the first line of code, since a script further down may hold anything.

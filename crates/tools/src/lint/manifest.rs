@@ -1,6 +1,6 @@
 //! Finds the user data in Karpenter's EC2NodeClass, eksctl's ClusterConfig and a launch template.
 
-use super::content::{API_GROUPS, looks_like_manifest, mentions_eks};
+use super::content::{API_GROUPS, has_api_group, looks_like_manifest, mentions_eks};
 use super::context::Context;
 use super::findings::Findings;
 use super::instances::NamedTypes;
@@ -124,19 +124,14 @@ impl Manifest<'_> {
                 Err(error) => (error.to_string(), error.fix(), error.mark),
             }
         };
-        let is_surely_ours = has_line_starting(
-            text,
-            &[
-                "apiVersion: karpenter.",
-                "apiVersion: eksctl.io/",
-                "Resources:",
-            ],
-        );
+        let is_surely_ours = has_api_group(text, &API_GROUPS)
+            || has_line_starting(text, &["Resources:"])
+            || text.len() <= MAX_BYTES && text.contains("\"LaunchTemplateData\"");
         let is_template = contains_any(text, &["{{", "%{ "])
             || unknown::has_directive(text)
             || mark
                 .and_then(|mark| self.document.line(mark.line))
-                .is_some_and(|line| line.trim().starts_with("${"));
+                .is_some_and(|line| line.contains("${"));
         let site = self.document.at(mark);
         match (self.context.is_in_tree, is_template) {
             (true, _) if !is_surely_ours => return None,

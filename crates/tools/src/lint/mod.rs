@@ -45,7 +45,7 @@ use prejoin_core::source::{LoadError, Loaded, Source};
 use prejoin_core::text::SourceText;
 
 const IF_A_TEMPLATE: &str =
-    "none if the file is a template; if not, nodeadm takes the placeholder literally";
+    "none if the file is a template; if not, the placeholder is taken literally";
 
 #[derive(Default)]
 struct Inputs {
@@ -166,8 +166,12 @@ impl Inputs {
         let bytes = source.read_up_to(LARGEST_FILE);
         if let Ok(bytes) = &bytes {
             let path = source.to_string();
-            let text = SourceText::new(&path, bytes).unmarked().to_yaml().content;
-            if is_in_tree && !kind::may_be_about_nodes(&path, &text) {
+            let file = SourceText::new(&path, bytes).unmarked();
+            let text = file.to_yaml().content;
+            if is_in_tree
+                && !kind::may_be_about_nodes(&path, &text)
+                && !kind::is_packed_user_data(&file)
+            {
                 return;
             }
             self.pools.add_file(&path, &text);
@@ -201,9 +205,10 @@ fn check_in(context: &Context<'_>, bytes: Vec<u8>) -> Option<Vec<Diagnosis>> {
         if !is_about_nodes {
             return None;
         }
+        let text = file.unmarked().to_yaml();
         findings.regrade_since(
             0,
-            |found| found.rule == rules::UNRENDERED_TEMPLATE.name,
+            |found| unknown::is_due_to_placeholder(&text, found),
             Severity::Note,
             IF_A_TEMPLATE,
         );

@@ -1,36 +1,56 @@
 //! Text that a shell, CloudFormation or a template engine has yet to fill in.
 
 use super::findings::{Findings, Recorded};
-use super::rules::{
-    AL2_BOOTSTRAP, AL2_PATH, AL2_VARIABLE, KARPENTER_TAINT, KEY_CASE, KEY_MISPLACED, KEY_TWICE,
-    KEY_UNKNOWN, PROXY_TOO_LATE, TAINTS_REPLACED, USER_DATA_UNKNOWN, YAML_SYNTAX,
-};
+use super::rules;
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::{Diagnosis, DiagnosticRule, Finding, printable};
 use prejoin_core::text::redact::is_name;
-use prejoin_core::text::{Site, SourceText, starts_with_any};
+use prejoin_core::text::{Site, SourceText, contains_any, starts_with_any};
 
 /// For a variable. It is a name, a word and base64 at once, so that what is around it can still be read.
 pub const STAND_IN: &str = "unknown0";
 
 /// These go by a key or a command's name, whatever value comes after it.
 const ABOUT_NAMES: [DiagnosticRule; 10] = [
-    KEY_CASE,
-    KEY_MISPLACED,
-    KEY_TWICE,
-    KEY_UNKNOWN,
-    TAINTS_REPLACED,
-    KARPENTER_TAINT,
-    AL2_BOOTSTRAP,
-    AL2_PATH,
-    AL2_VARIABLE,
-    PROXY_TOO_LATE,
+    rules::KEY_CASE,
+    rules::KEY_MISPLACED,
+    rules::KEY_TWICE,
+    rules::KEY_UNKNOWN,
+    rules::TAINTS_REPLACED,
+    rules::KARPENTER_TAINT,
+    rules::AL2_BOOTSTRAP,
+    rules::AL2_PATH,
+    rules::AL2_VARIABLE,
+    rules::PROXY_TOO_LATE,
 ];
+
+/// These go by a value or by syntax, which a placeholder on the line can spoil.
+const ABOUT_FORM: [DiagnosticRule; 11] = [
+    rules::NOTHING_TO_CHECK,
+    rules::ENCODING,
+    rules::MIME_HEADER,
+    rules::MIME_CONTENT_TYPE,
+    rules::NODECONFIG_KIND,
+    rules::YAML_SYNTAX,
+    rules::WRONG_TYPE,
+    rules::CONTAINERD_TOML,
+    rules::LOCAL_STORAGE,
+    rules::PREJOIN_CONFIG,
+    rules::CLOUD_CONFIG_SYNTAX,
+];
+
+/// Whether rendering `file` as a template may put `found` right.
+pub fn is_due_to_placeholder(file: &SourceText, found: &Diagnosis) -> bool {
+    let line = line_in(file, found).and_then(|number| file.line(number));
+    found.rule == rules::UNRENDERED_TEMPLATE.name
+        || ABOUT_FORM.iter().any(|rule| rule.name == found.rule)
+            && line.is_some_and(|line| contains_any(line, &["${", "{{", "%{", "{%", "<%"]))
+}
 
 /// Whether what the stand-ins in `line` stand for could make `found`, which is on that line, untrue.
 pub fn casts_doubt(line: &str, found: &Recorded) -> bool {
     let rule = found.diagnosis.rule;
-    if rule == YAML_SYNTAX.name {
+    if rule == rules::YAML_SYNTAX.name {
         return line
             .trim_end()
             .strip_suffix(STAND_IN)
@@ -74,7 +94,7 @@ pub fn line_in(source: &SourceText, found: &Diagnosis) -> Option<usize> {
 pub fn note_template(what: &str, site: Site<'_>, findings: &mut Findings) {
     let fix = "lint what it renders, as with `helm template . | prejoin lint -`";
     findings.add(
-        &USER_DATA_UNKNOWN,
+        &rules::USER_DATA_UNKNOWN,
         site,
         format!("this {what} is a template"),
         fix,

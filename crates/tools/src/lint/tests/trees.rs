@@ -5,7 +5,8 @@ use serde_json::json;
 use super::sources::{XDP, assert_says, carrying, change, plan, pool};
 use super::*;
 use crate::lint::pools::Pools;
-use crate::lint::{Context, check_in, kind};
+use crate::lint::{Context, Linted, check_in, kind};
+use prejoin_core::source::Source;
 
 fn check_among(pools: &Pools, path: &str, text: &str, is_in_tree: bool) -> Option<Vec<Diagnosis>> {
     let options = &Options {
@@ -46,6 +47,11 @@ fn a_template_is_a_note_in_a_tree_and_an_alarm_when_it_is_named() {
             .replace("kind", "apiVersion: eksctl.io/v1alpha5\nkind"),
         node_config("%{ if a ~}\n  kubelet: {}\n%{ endif ~}"),
         node_config("").replace("alder\n", "${name}\n"),
+        class("a\n  zones: [${region}b]"),
+        class("|\n    #cloud-config\n    runcmd: [${more}]"),
+        node_config("  instance: {localStorage: {strategy: RAID0}, a: ${b}}"),
+        node_config("").replace("v1alpha1", "${version}"),
+        "interfaces:\n- match: {driver: ena}\n  mtu: ${mtu}".to_owned(),
     ] {
         assert_says(&in_tree("a.yaml", &text).unwrap(), &["note"]);
         assert!(!alarms(&lint(&text)).is_empty(), "{text}");
@@ -140,6 +146,39 @@ fn a_pool_counts_however_its_path_is_written_and_in_or_out_of_a_plan() {
         assert!(
             findings[0].finding.message.starts_with("on m7g.medium:"),
             "{findings:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_tree_gives_the_errors_of_its_files_named_one_by_one() {
+    let no_cidr = node_config("").replace("    cidr: 172.20.0.0/16\n", "");
+    let deadlock = script("systemctl start nodeadm-run");
+    let files: [(&str, Vec<u8>); 11] = [
+        ("a.yaml", no_cidr.replace("node.eks.aws/v1alpha1", "'node.eks.aws/v1alpha1'").into()),
+        ("a.yaml", node_config("").replace("NodeConfig", "Nodeconfig").into()),
+        ("a.json", r#"{"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": {"cidr": "a"}}"#.into()),
+        ("a.yaml", "interface:\n- {match: {driver: ena}}".into()),
+        ("a.json", r#"{"interfaces": [{"match": {"driver": "ena"}, "mtu": "a"}]}"#.into()),
+        ("prejoin.yaml", "onFalure: block".into()),
+        ("a.json", format!("[command]terraform show\n{}", plan(&[])).into()),
+        ("a.yaml", "apiVersion: 'karpenter.k8s.aws/v1'\nkind: EC2NodeClass\nspec: [".into()),
+        ("a.txt", script("true")[1..].replace("Content-Type: multi", "ontent-Type: multi").into()),
+        ("a.txt", base64(&deadlock).into()),
+        ("a.userdata", gzip(&deadlock)),
+    ];
+    for (name, bytes) in files {
+        let tree = tempfile::tempdir().unwrap();
+        let file = tree.path().join(name);
+        std::fs::write(&file, &bytes).unwrap();
+        let [named, found] = [file, tree.path().to_owned()]
+            .map(|path| Linted::of(&[Source::File(path)], &Options::default()));
+        let context = bytes.escape_ascii();
+        assert!(named.has_failed && found.has_failed, "{context}");
+        assert_eq!(
+            alarms(&named.findings),
+            alarms(&found.findings),
+            "{context}"
         );
     }
 }
