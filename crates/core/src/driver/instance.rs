@@ -65,6 +65,47 @@ impl InstanceType {
         }
     }
 
+    pub fn family(self) -> &'static str {
+        self.name.split('.').next().unwrap_or_default()
+    }
+
+    pub fn size(self) -> &'static str {
+        self.name.rsplit('.').next().unwrap_or_default()
+    }
+
+    /// The `c` of `c7gn.large`.
+    pub fn category(self) -> &'static str {
+        self.name
+            .split(|c: char| !c.is_ascii_lowercase())
+            .next()
+            .unwrap_or_default()
+    }
+
+    /// The `7` of `c7gn.large`, and the `1` of `u-6tb1.metal`.
+    pub fn generation(self) -> Option<&'static str> {
+        let rest = &self.family()[self.category().len()..];
+        let rest = match rest.split_once("tb") {
+            Some((_, last)) if rest.starts_with('-') => last,
+            _ => rest,
+        };
+        rest.split(|c: char| !c.is_ascii_digit())
+            .next()
+            .filter(|digits| !digits.is_empty())
+    }
+
+    /// As `uname -m` gives it. It goes by the name, where `g` after the generation is Graviton, so it also serves
+    /// for a type that is newer than the table.
+    pub fn architecture_of(name: &str) -> &'static str {
+        let options = name
+            .trim_start_matches(char::is_alphabetic)
+            .trim_start_matches(char::is_numeric);
+        if options.starts_with('g') || name.starts_with("a1.") || name.starts_with("p6e-gb") {
+            "aarch64"
+        } else {
+            "x86_64"
+        }
+    }
+
     fn from_row(row: &'static str) -> Option<Self> {
         let mut words = row.split(' ');
         Some(Self {
@@ -152,6 +193,26 @@ mod tests {
                 queues,
                 "{name}"
             );
+        }
+    }
+
+    #[test]
+    fn a_name_gives_the_category_the_generation_and_the_architecture() {
+        for (name, category, generation, architecture) in [
+            ("c7gn.large", "c", "7", "aarch64"),
+            ("g5.xlarge", "g", "5", "x86_64"),
+            ("g5g.xlarge", "g", "5", "aarch64"),
+            ("im4gn.large", "im", "4", "aarch64"),
+            ("m7i-flex.large", "m", "7", "x86_64"),
+            ("u-6tb1.56xlarge", "u", "1", "x86_64"),
+            ("u7i-12tb.224xlarge", "u", "7", "x86_64"),
+        ] {
+            let known: InstanceType = name.parse().unwrap();
+            assert_eq!(
+                (known.category(), known.generation()),
+                (category, Some(generation))
+            );
+            assert_eq!(InstanceType::architecture_of(name), architecture, "{name}");
         }
     }
 

@@ -136,3 +136,9 @@ pub fn has_api_group(text: &str, groups: &[&str]) -> bool {
             .is_some_and(|version| starts_with_any(version, groups))
     })
 }
+
+/// Whether `given` is the key `wanted`, or a slip for it.
+pub fn is_near(given: &str, wanted: &str) -> bool {
+    given.len() < 2 * wanted.len()
+        && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
+}

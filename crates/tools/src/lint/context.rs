@@ -1,6 +1,7 @@
 //! What `lint` has been asked, and what it knows beside the file at hand.
 
-use super::instances::{NamedTypes, Nodes};
+use super::image::Image;
+use super::nodes::{NamedTypes, Nodes};
 use super::pools::Pools;
 use prejoin_core::driver::{EnaRelease, InstanceType};
 
@@ -30,11 +31,12 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    pub fn nodes(&self, named: NamedTypes) -> Nodes {
+    pub fn nodes(&self, named: Option<NamedTypes>, image: Image) -> Nodes {
         let options = self.options;
         Nodes {
             given: options.instance_types.clone(),
             named,
+            image,
             ena: options.ena,
             have_prejoin: options.baked,
         }

@@ -1,9 +1,10 @@
 //! prejoin's own config: bare, or as the extension block of a NodeConfig.
 
 use super::findings::Findings;
-use super::instances::{self, Nodes};
+use super::instances;
 use super::launcher::Launcher;
 use super::node_config::NodeConfig;
+use super::nodes::Nodes;
 use super::rules::{
     PREJOIN_ANNOTATION, PREJOIN_CONFIG, PREJOIN_EKSCTL, PREJOIN_ENCODING, PREJOIN_NOT_INSTALLED,
     PREJOIN_SHADOWED,

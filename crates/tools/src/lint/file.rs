@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::findings::Findings;
-use super::instances::NamedTypes;
+use super::image::Image;
 use super::kind::{Kind, classify};
 use super::launch::Launch;
 use super::launcher::Launcher;
@@ -21,7 +21,7 @@ const WHAT_TO_GIVE: &str = "give user data, a NodeConfig or a prejoin config, or
 pub fn check(file: &SourceBytes, context: &Context<'_>, findings: &mut Findings) -> bool {
     let text = file.unmarked().to_yaml();
     let site = file.whole();
-    let nodes = context.nodes(NamedTypes::default());
+    let nodes = context.nodes(None, Image::default());
     let is_large = file.content.len() > MAX_BYTES;
     match classify(&file.content, &text.content, context) {
         Kind::Plan | Kind::Manifest { .. } if file.content.len() > LARGEST_FILE => {
@@ -81,7 +81,7 @@ pub fn check(file: &SourceBytes, context: &Context<'_>, findings: &mut Findings)
                 &NOT_AL2023,
                 site,
                 message,
-                "none is needed; for a node on EC2, remove `spec.hybrid`",
+                "for a node on EC2, remove `spec.hybrid`",
             );
             return false;
         }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::findings::Findings;
-use super::rules::{CNI_MTU, INSTANCE_TYPE_UNKNOWN, PREJOIN_INSTANCE_TYPE, PREJOIN_XDP_MTU};
+use super::nodes::{MAY_BE_RULED_OUT, MOST_LISTED, Nodes, Types, summed_up};
+use super::requirements::Admitted;
+use super::rules::{CNI_MTU, PREJOIN_INSTANCE_TYPE, PREJOIN_XDP_MTU};
 use crate::instance::{Instance, RulePlan, matches_nothing};
 use prejoin_core::config::{Config, Rule};
-use prejoin_core::driver::{EnaRelease, InstanceType};
-use prejoin_core::finding::{Explain, Finding, Mark, Severity, list, nearest};
+use prejoin_core::driver::InstanceType;
+use prejoin_core::finding::{Explain, Finding, Mark, Severity, nearest};
 use prejoin_core::model::Check;
 use prejoin_core::plan::CniAdvice;
 use prejoin_core::plan::possible_links::MOST_NAMED;
@@ -20,88 +22,46 @@ const MISSPELT: &str =
 const NOT_REQUIRED: &str = "the node goes without that setting";
 const UNMATCHED: &str = "without such an interface the node is not ready, and `onFailure` applies";
 
-/// What is known of the nodes that get the user data being checked.
-#[derive(Debug, Default)]
-pub struct Nodes {
-    /// From the command line. They go before any that a manifest names.
-    pub given: Vec<InstanceType>,
-    pub named: NamedTypes,
-    pub ena: Option<EnaRelease>,
-    /// In their AMI.
-    pub have_prejoin: bool,
-}
-
-/// The instance types in a manifest.
-#[derive(Debug, Default)]
-pub struct NamedTypes {
-    pub names: Vec<String>,
-    /// A launch template's `EnaQueueCount`.
-    pub queues: Option<u32>,
-}
-
-impl NamedTypes {
-    /// Leaves out what is no name, such as eksctl's `mixed`, a template's variable or a parameter's name.
-    pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        Self {
-            names: names
-                .into_iter()
-                .filter(|name| is_type_name(name))
-                .map(str::to_owned)
-                .collect(),
-            queues: None,
-        }
-    }
-}
-
-fn is_type_name(name: &str) -> bool {
-    name.contains('.')
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
-}
-
-impl Nodes {
-    /// Reports the names that are not known.
-    fn types(&self, source: &SourceText, findings: &mut Findings) -> Vec<InstanceType> {
-        let mut types = self.given.clone();
-        for name in self.named.names.iter().filter(|_| self.given.is_empty()) {
-            match name.parse() {
-                Ok(found) => types.push(found),
-                Err(_) if findings.is_full(&INSTANCE_TYPE_UNKNOWN) => {}
-                Err(error) => findings.add_error(&INSTANCE_TYPE_UNKNOWN, source.whole(), &error),
-            }
-        }
-        if let Some(queues) = self.named.queues {
-            for each in &mut types {
-                *each = each.with_queues(queues);
-            }
-        }
-        types.sort_unstable();
-        types.dedup();
-        types
-    }
-}
-
 /// One finding of the planner, and the types that it holds on.
 struct Refusal<'a> {
     finding: &'a Finding,
     too_large_mtu: Option<u32>,
-    types: Vec<InstanceType>,
+    types: Types,
+}
+
+/// Types that get the same plan, since they differ in nothing that the config can see.
+fn alike(config: &Config, types: &Types) -> Vec<Types> {
+    let selectors = config.interfaces.iter().map(|rule| &rule.selector);
+    let typed: Vec<_> = selectors
+        .filter(|selector| selector.goes_by_instance_type())
+        .collect();
+    let mut groups = BTreeMap::<_, Types>::new();
+    for (each, admitted) in types {
+        let rules: Vec<_> = typed
+            .iter()
+            .map(|selector| selector.is_for(Some(each.name)))
+            .collect();
+        let shape = (each.cpus, each.queues, each.most_queues, rules);
+        groups.entry(shape).or_default().insert(*each, *admitted);
+    }
+    groups.into_values().collect()
 }
 
 pub fn check(config: &Config, source: &SourceText, nodes: &Nodes, findings: &mut Findings) {
+    if config.interfaces.is_empty() {
+        return;
+    }
     check_type_names(config, source, findings);
-    let mut types: Vec<_> = nodes
-        .types(source, findings)
-        .into_iter()
-        .map(Some)
-        .collect();
-    if types.is_empty() {
-        types.push(None);
+    let types = nodes.types();
+    nodes.report_unchecked(&types, source.whole(), findings);
+    let mut groups = alike(config, &types);
+    if groups.is_empty() {
+        groups.push(Types::new());
     }
     let mut plans = Vec::new();
     let mut unmatched = BTreeMap::new();
-    for known in types {
+    for group in &groups {
+        let known = group.keys().next().copied();
         let instance = Instance {
             instance_type: known.unwrap_or_else(InstanceType::largest),
             ena: nodes.ena.unwrap_or_default(),
@@ -117,7 +77,7 @@ pub fn check(config: &Config, source: &SourceText, nodes: &Nodes, findings: &mut
                 unmatched.insert(rule.mark, rule);
             }
         }
-        plans.extend(rules.into_iter().map(|plan| (known, plan)));
+        plans.extend(rules.into_iter().map(|plan| (group, plan)));
     }
     for (mark, rule) in unmatched {
         let Finding {
@@ -130,8 +90,8 @@ pub fn check(config: &Config, source: &SourceText, nodes: &Nodes, findings: &mut
             .add(&PREJOIN_INSTANCE_TYPE, source.at(mark), message, fix)
             .regrade(severity, UNMATCHED);
     }
-    for refusal in refusals(&plans) {
-        refusal.report(source, findings);
+    for refusal in refusals(&plans, types.len() > MOST_LISTED) {
+        refusal.report(types.len(), source, findings);
     }
     if let Some((mtu, mark, is_given)) = plans.iter().filter_map(|(_, plan)| placed_mtu(plan)).min()
         && let Some(advice) = CniAdvice::for_mtu(config, mtu)
@@ -174,39 +134,42 @@ fn placed_mtu(plan: &RulePlan<'_>) -> Option<(u32, Option<Mark>, bool)> {
     ))
 }
 
-/// Each is said once, for all the types.
+/// Each is said once, for all the types. Among many types, one that differs only in its numbers is not said again.
 fn refusals<'a>(
-    plans: &'a [(Option<InstanceType>, RulePlan<'_>)],
+    plans: &'a [(&Types, RulePlan<'_>)],
+    are_many: bool,
 ) -> impl Iterator<Item = Refusal<'a>> {
     let mut refusals = BTreeMap::new();
-    for (known, each) in plans {
-        for finding in each
-            .plan
-            .findings
-            .iter()
-            .filter(|finding| finding.severity != Severity::Note)
-        {
+    for (types, each) in plans {
+        for finding in &each.plan.findings {
             let too_large_mtu = refused_mtu(each, finding);
             // A name does not say that the interface is ENA, unless the nodes are known to be on EC2.
-            if too_large_mtu.is_some() || known.is_some() || each.rule.selector.name().is_none() {
-                let first = Refusal {
-                    finding,
-                    too_large_mtu,
-                    types: Vec::new(),
-                };
-                refusals
-                    .entry((finding.mark, &finding.message))
-                    .or_insert(first)
-                    .types
-                    .extend(known);
+            let is_ena =
+                too_large_mtu.is_some() || !types.is_empty() || each.rule.selector.name().is_none();
+            if finding.severity == Severity::Note || !is_ena {
+                continue;
             }
+            let wording = finding
+                .message
+                .replace(|c: char| are_many && c.is_ascii_digit(), "");
+            let refusal = refusals.entry((finding.mark, wording)).or_insert(Refusal {
+                finding,
+                too_large_mtu,
+                types: Types::new(),
+            });
+            // The message is to be that of the type that is named.
+            if types.keys().next() < refusal.types.keys().next() {
+                refusal.finding = finding;
+            }
+            refusal.types.extend(*types);
         }
     }
     refusals.into_values()
 }
 
 impl Refusal<'_> {
-    fn report(self, source: &SourceText, findings: &mut Findings) {
+    /// `count` is of all the types that were checked.
+    fn report(self, count: usize, source: &SourceText, findings: &mut Findings) {
         let Finding {
             severity,
             message,
@@ -215,10 +178,15 @@ impl Refusal<'_> {
             ..
         } = self.finding;
         let site = source.at(*mark);
-        let severity = if self.types.is_empty() {
-            Severity::Warning
-        } else {
+        let is_sure = self
+            .types
+            .values()
+            .any(|admitted| *admitted == Admitted::Yes)
+            || count > 0 && self.types.len() == count;
+        let severity = if is_sure {
             *severity
+        } else {
+            Severity::Warning
         };
         if let Some(mtu) = self.too_large_mtu {
             let message = format!("ENA cannot run native XDP at MTU {mtu}");
@@ -240,13 +208,16 @@ impl Refusal<'_> {
                 .add(&PREJOIN_INSTANCE_TYPE, site, message, fix)
                 .into_warning(WITHOUT_TYPES);
         } else {
+            let types = summed_up(&self.types.keys().map(|each| each.name).collect(), count);
             let added = findings.add(
                 &PREJOIN_INSTANCE_TYPE,
                 site,
-                format!("on {}: {message}", list(self.types)),
+                format!("on {types}: {message}"),
                 fix,
             );
-            if severity != Severity::Error {
+            if !is_sure {
+                added.into_warning(MAY_BE_RULED_OUT);
+            } else if severity != Severity::Error {
                 added.into_warning(NOT_REQUIRED);
             }
         }

@@ -2,10 +2,10 @@
 
 use super::content::{holds_node_config, is_binary, looks_like_mime, sniff};
 use super::findings::Findings;
-use super::instances::Nodes;
 use super::launcher::{Launcher, Owner};
 use super::node_config::kubelet::{self, Layer, Registration, UNREGISTERED};
 use super::node_config::{self, NodeConfig};
+use super::nodes::Nodes;
 use super::parts::{self, Parts};
 use super::rules::{
     BASE64_TWICE, ENCODING, MIME_REQUIRED, MIME_START, MIME_VERSION, NO_JOIN, NO_SCRIPTS,

@@ -9,16 +9,16 @@ use super::node_config::NodeConfig;
 use super::node_config::kubelet::UNREGISTERED;
 use super::parts::Parts;
 use super::rules::{
-    KARPENTER_MIME, KARPENTER_OVERRIDES, KARPENTER_TAINT, NODECONFIG_KIND, NODECONFIG_WRONG_PART,
-    NOT_AL2023, OTHER_OS, TOO_LARGE,
+    KARPENTER_MIME, KARPENTER_OVERRIDES, KARPENTER_TAINT, NODECONFIG_KIND, NODECONFIG_MISSING,
+    NODECONFIG_WRONG_PART, TOO_LARGE,
 };
 use super::script::Script;
-use crate::launch::generate::{ROOM_FOR_CLUSTER, mentions_installer};
+use crate::launch::generate::ROOM_FOR_CLUSTER;
 use prejoin_core::config::yaml::YamlNode;
+use prejoin_core::source::EC2_LIMIT;
 use prejoin_core::source::manifest::eksctl_size;
-use prejoin_core::source::{ANNOTATION, CONFIG_FILE, EC2_LIMIT};
 use prejoin_core::text::redact::quoted;
-use prejoin_core::text::{Site, SourceBytes, SourceText, contains_any, starts_with_any};
+use prejoin_core::text::{Site, SourceBytes, SourceText, starts_with_any};
 
 pub fn check_size(size: usize, place: Site<'_>, launcher: Launcher, findings: &mut Findings) {
     let fix = "download large files in a script, or bake them into the AMI";
@@ -126,16 +126,21 @@ pub fn report_missing_taint(
     findings.add(&KARPENTER_TAINT, taints.unwrap_or(user_data), message, fix);
 }
 
-pub fn report_custom_without_user_data(family: Site<'_>, findings: &mut Findings) {
+pub fn report_custom_without_user_data(family: Site<'_>, is_stock: bool, findings: &mut Findings) {
     let message = format!(
         "without `userData`, nothing gives a `Custom` AMI its cluster or the taint `{UNREGISTERED}`"
     );
     let fix = format!(
-        "unless the AMI does both itself, add a NodeConfig with `spec.cluster`, and with \
+        "add a NodeConfig with `spec.cluster`, and with \
          `--register-with-taints={UNREGISTERED}:NoExecute` in `spec.kubelet.flags`"
     );
-    let added = findings.add(&KARPENTER_TAINT, family, message, fix);
-    added.into_warning("unless the AMI does both itself, the node does not join");
+    if is_stock {
+        findings.add(&NODECONFIG_MISSING, family, message, fix);
+    } else {
+        findings
+            .add(&KARPENTER_TAINT, family, message, fix)
+            .into_warning("unless the AMI does both itself, the node does not join");
+    }
 }
 
 /// The parts that eksctl makes of a node group's `preBootstrapCommands` and `overrideBootstrapCommand`.
@@ -197,31 +202,4 @@ pub fn eksctl_parts(
         parts.scripts.push(Script::commands(text));
     }
     parts
-}
-
-pub fn report_other_family(family: &str, user_data: &str, site: Site<'_>, findings: &mut Findings) {
-    if mentions_installer(user_data) || contains_any(user_data, &[ANNOTATION, CONFIG_FILE]) {
-        let message = format!(
-            "this user data sets up prejoin on {}, and prejoin runs only on AL2023",
-            quoted(family)
-        );
-        let added = findings.add(
-            &OTHER_OS,
-            site,
-            message,
-            "move these nodes to AL2023, or take prejoin's parts out",
-        );
-        added.into_error("prejoin tunes no interface, and the node may not launch or join");
-    } else {
-        let message = format!(
-            "this user data is for {}, and lint knows only AL2023",
-            quoted(family)
-        );
-        findings.add(
-            &NOT_AL2023,
-            site,
-            message,
-            "none is needed; to try it against AL2023, change the family in a copy",
-        );
-    }
 }

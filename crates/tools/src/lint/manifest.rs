@@ -1,15 +1,16 @@
 //! Finds the user data in Karpenter's EC2NodeClass, eksctl's ClusterConfig and a launch template.
 
-use super::content::{API_GROUPS, has_api_group, looks_like_manifest, mentions_eks};
+use super::content::{API_GROUPS, has_api_group, is_near, looks_like_manifest, mentions_eks};
 use super::context::Context;
 use super::findings::Findings;
-use super::instances::NamedTypes;
+use super::image::{self, AL2023, Image, Origin, check_on_other_family};
 use super::launch::Launch;
 use super::launcher::{Launcher, Owner};
-use super::launcher_checks::{self, report_other_family};
+use super::nodes::NamedTypes;
 use super::rules::{EKSCTL_LAUNCH_TEMPLATE, KEY_TWICE, NOTHING_TO_CHECK, UNREADABLE, WRONG_TYPE};
 use super::template::{self, StackGroups};
 use super::unknown;
+use super::{eksctl_keys, launcher_checks};
 use crate::launch::system::other_os;
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::Explain;
@@ -21,6 +22,7 @@ use prejoin_core::text::redact::{name, quoted};
 use prejoin_core::text::{MAX_BYTES, SourceText, contains_any, has_line_starting, starts_with_any};
 
 const USER_DATA: &str = "userData";
+const CUSTOM: &str = "Custom";
 
 struct Manifest<'a> {
     document: SourceText,
@@ -54,22 +56,10 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
 }
 
 pub fn note_no_user_data(file: &SourceText, message: &str, findings: &mut Findings) {
-    let fix = "none is needed; `prejoin user-data --into` adds prejoin to a node class or group";
+    let fix = "Karpenter, eksctl and EKS write the user data for an AMI that they pick; a launch template that names an EKS AMI needs its own";
     findings
         .add(&NOTHING_TO_CHECK, file.whole(), message, fix)
         .into_note("there was nothing to check");
-}
-
-fn is_near(given: &str, wanted: &str) -> bool {
-    given.len() < 2 * wanted.len()
-        && strsim::osa_distance(&given.to_lowercase(), &wanted.to_lowercase()) <= 2
-}
-
-fn names_al2023(family: &str) -> bool {
-    family
-        .split('@')
-        .next()
-        .is_some_and(|name| name.ends_with("2023"))
 }
 
 impl Manifest<'_> {
@@ -81,6 +71,7 @@ impl Manifest<'_> {
             self.check_node_group(&root);
         }
         self.check_repeats(&root, |key| NODE_GROUPS.contains(&key));
+        self.seen.has_user_data |= eksctl_keys::check(&root, &self.document, self.findings);
         let groups = StackGroups::of(&root);
         // Lists, and the AWS CLI's answers, hold them further down.
         for node in root.descendants() {
@@ -154,9 +145,13 @@ impl Manifest<'_> {
     fn check_node_class(&mut self, class: &YamlNode) {
         let spec = class.get("spec").unwrap_or(class);
         // Such as a chart's values, which only borrow the keys.
-        if self.context.is_in_tree && class.get("spec").is_none()
-            || self.is_templated(spec, &[USER_DATA])
-        {
+        if self.context.is_in_tree && class.get("spec").is_none() {
+            return;
+        }
+        let before = self.findings.len();
+        let image = Image::of_node_class(class, &self.document, self.findings);
+        self.seen.has_user_data |= self.findings.len() > before;
+        if self.is_templated(spec, &[USER_DATA]) {
             return;
         }
         self.check_keys(spec, &[USER_DATA]);
@@ -166,51 +161,62 @@ impl Manifest<'_> {
             .get("spec.userData")
             .and_then(|node| self.string(node))
         else {
-            return self.check_without_user_data(class, family);
+            return self.check_without_user_data(class, image);
         };
-        // A patch leaves the family to its base.
-        if let Some((os, _)) = other_os(&user_data.content).filter(|_| family.is_none()) {
-            return report_other_family(
-                os,
-                &user_data.content,
+        let text = &user_data.content;
+        // For a custom AMI, Karpenter adds nothing.
+        let is_custom = class.text_at("spec.amiFamily") == Some(CUSTOM);
+        let other = match family {
+            // A patch leaves the family to its base.
+            None => other_os(text).map(|(os, _)| os),
+            Some(_) if is_custom => image.other_system(),
+            Some(_) => None,
+        };
+        if let Some(system) = other {
+            return check_on_other_family(
+                system,
+                text,
+                is_custom,
                 user_data.at_offset(0),
                 self.findings,
             );
         }
-
-        // For a custom AMI, Karpenter adds nothing.
-        let is_custom = family.and_then(YamlNode::text) == Some("Custom")
-            && user_data.content.contains("node.eks.aws");
-        if is_custom || self.is_al2023(family, &user_data.content) {
-            let launcher = if is_custom {
+        let launcher =
+            if is_custom && (image.system == Some(AL2023) || text.contains("node.eks.aws")) {
                 Launcher::Direct
-            } else {
+            } else if self.is_al2023(family, text) {
                 Launcher::Karpenter
+            } else {
+                return;
             };
-            let types = self.context.pools.types_for(
-                class.text_at("metadata.name").unwrap_or_default(),
-                self.context.path,
-            );
-            self.launch(launcher, class, types)
-                .check(&user_data.to_bytes());
-        }
+        let name = class.text_at("metadata.name").unwrap_or_default();
+        let types = self.context.pools.types_for(name, self.context.path);
+        self.launch(launcher, class, types, image)
+            .check(&user_data.to_bytes());
     }
 
-    fn check_without_user_data(&mut self, class: &YamlNode, family: Option<&YamlNode>) {
+    fn check_without_user_data(&mut self, class: &YamlNode, image: Image) {
         let is_patch = self.context.is_in_tree && class.get("spec.amiSelectorTerms").is_none();
         if self.check_misplaced(class) || is_patch {
             return;
         }
+        let family = family_of(class);
         let written = family.and_then(YamlNode::text);
-        if written == Some("Custom") {
+        if written == Some(CUSTOM) {
             let site = self
                 .document
                 .at(family.and_then(|family| family.mark))
-                .showing("Custom");
-            launcher_checks::report_custom_without_user_data(site, self.findings);
+                .showing(CUSTOM);
+            launcher_checks::report_custom_without_user_data(
+                site,
+                image.origin == Origin::Stock,
+                self.findings,
+            );
             self.seen.has_user_data = true;
-        } else if class.get("spec.kubelet").is_some() && written.is_none_or(names_al2023) {
-            self.launch(Launcher::Karpenter, class, NamedTypes::default())
+        } else if class.get("spec.kubelet").is_some()
+            && written.is_none_or(|name| Image::named(name).system == Some(AL2023))
+        {
+            self.launch(Launcher::Karpenter, class, NamedTypes::default(), image)
                 .check_owner();
             self.seen.has_user_data = true;
         }
@@ -257,16 +263,14 @@ impl Manifest<'_> {
         }
         self.check_keys(group, &[COMMANDS, OVERRIDE]);
         self.check_repeats(group, |_| true);
-        if let Some(key) = group.keys().find(|key| {
-            key.as_str()
-                .replace(['_', '-'], "")
-                .eq_ignore_ascii_case(USER_DATA)
-        }) {
-            let fix = format!("put commands in `{COMMANDS}`, and a NodeConfig in `{OVERRIDE}`");
+        if let Some(key) = group
+            .keys()
+            .find(|key| eksctl_keys::is_user_data(key.as_str()))
+        {
             self.report_unread(
                 key,
                 &format!("eksctl has no key {}", quoted(key.as_str())),
-                &fix,
+                eksctl_keys::FOR_USER_DATA,
             );
         }
         // As when a command has a colon and a space in it, and no quotes around it.
@@ -307,7 +311,17 @@ impl Manifest<'_> {
         let has_settings = group.get("kubeletExtraConfig").is_some();
         self.seen.has_user_data |= has_settings;
         if (has_settings || !all.is_empty()) && self.is_al2023(group.get("amiFamily"), &all) {
-            self.launch(Launcher::Eksctl, group, types)
+            let selector = group.text_at("instanceSelector.cpuArchitecture");
+            let image = Image {
+                architecture: selector.and_then(image::architecture_in),
+                ..Image::named(
+                    group
+                        .text_at("ami")
+                        .filter(|ami| !ami.starts_with("auto"))
+                        .unwrap_or(AL2023),
+                )
+            };
+            self.launch(Launcher::Eksctl, group, types, image)
                 .check_eksctl(commands, node_config);
         }
     }
@@ -396,12 +410,13 @@ impl Manifest<'_> {
         };
         let family = family.split('@').next().unwrap_or_default();
         // Where a variable names the family, only the user data can tell.
-        let is_al2023 =
-            names_al2023(family) || family.contains(['$', '{']) && mentions_eks(user_data);
+        let is_al2023 = Image::named(family).system == Some(AL2023)
+            || family.contains(['$', '{']) && mentions_eks(user_data);
         if !is_al2023 {
-            report_other_family(
+            check_on_other_family(
                 family,
                 user_data,
+                false,
                 self.document.at(mark).showing(name(family)),
                 self.findings,
             );
@@ -415,8 +430,14 @@ impl Manifest<'_> {
         launcher: Launcher,
         node: &'s YamlNode,
         types: NamedTypes,
+        image: Image,
     ) -> Launch<'s> {
-        Launch::new(launcher, self.context.nodes(types), self.findings).within(Owner {
+        Launch::new(
+            launcher,
+            self.context.nodes(Some(types), image),
+            self.findings,
+        )
+        .within(Owner {
             document: &self.document,
             node,
         })

@@ -1,20 +1,23 @@
-//! The instance types that Karpenter's `NodePools` list for each EC2NodeClass, which is often in another file.
+//! The NodePools of each EC2NodeClass, which is often in another file.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Component, PathBuf};
+use std::rc::Rc;
 
 use super::content::{NODE_POOL, is_plan};
-use super::instances::NamedTypes;
+use super::nodes::NamedTypes;
+use super::requirements::Requirements;
 use super::terraform;
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::source::manifest::{Carrier, NODE_CLASS, documents};
 use prejoin_core::text::{Growth, contains_any};
 
-const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+/// Of one class, with different requirements. Each costs a pass over all instance types.
+const MOST_POOLS: usize = 256;
 
 /// By a class's name, and by a file or a directory that the pools are in.
 #[derive(Debug, Default)]
-pub struct Pools(HashMap<(String, PathBuf), BTreeSet<String>>);
+pub struct Pools(HashMap<(String, PathBuf), BTreeSet<Rc<Requirements>>>);
 
 impl Pools {
     pub fn add_file(&mut self, path: &str, text: &str) {
@@ -48,7 +51,7 @@ impl Pools {
                     .filter_map(read_pool),
             );
         }
-        for (class, types) in pools {
+        for (class, requirements) in pools {
             // A pool that has its class beside it is about no other of that name.
             let reach = if classes.contains(&class) {
                 1
@@ -59,7 +62,7 @@ impl Pools {
                 self.0
                     .entry((class.clone(), place.to_owned()))
                     .or_default()
-                    .extend(types.iter().cloned());
+                    .insert(Rc::clone(&requirements));
             }
         }
     }
@@ -76,13 +79,11 @@ impl Pools {
         } else {
             found.flatten().next()
         };
-        NamedTypes::of(
-            beside
-                .into_iter()
-                .chain(around)
-                .flatten()
-                .map(String::as_str),
-        )
+        let pools = beside.into_iter().chain(around).flatten();
+        NamedTypes {
+            pools: pools.take(MOST_POOLS).cloned().collect(),
+            ..NamedTypes::default()
+        }
     }
 }
 
@@ -100,36 +101,11 @@ fn absolute(path: &str) -> PathBuf {
     plain
 }
 
-/// The name of its class, and the types that it lists. All of its requirements must hold at once.
-fn read_pool(pool: &YamlNode) -> Option<(String, Vec<String>)> {
-    let spec = pool
-        .get("spec.template.spec")
+/// With the name of its class.
+fn read_pool(pool: &YamlNode) -> Option<(String, Rc<Requirements>)> {
+    let template = pool
+        .get("spec.template")
         .filter(|_| pool.is_of_kind(NODE_POOL))?;
-    let mut lists = Vec::new();
-    let mut excluded = BTreeSet::new();
-    for need in spec
-        .items_at("requirements")
-        .iter()
-        .filter(|need| need.text_at("key") == Some(INSTANCE_TYPE))
-    {
-        let values: BTreeSet<_> = need
-            .items_at("values")
-            .iter()
-            .filter_map(YamlNode::text)
-            .collect();
-        match need.text_at("operator") {
-            Some("In") => lists.push(values),
-            Some("NotIn") => excluded.extend(values),
-            _ => {}
-        }
-    }
-    let listed = lists
-        .into_iter()
-        .reduce(|all, list| &all & &list)
-        .unwrap_or_default();
-    let types = listed.difference(&excluded).map(|name| (*name).to_owned());
-    Some((
-        spec.text_at("nodeClassRef.name")?.to_owned(),
-        types.collect(),
-    ))
+    let class = template.text_at("spec.nodeClassRef.name")?;
+    Some((class.to_owned(), Rc::new(Requirements::of(template)?)))
 }

@@ -26,6 +26,7 @@ rules! {
     ENCODING = "encoding", Error, NO_JOIN;
     BASE64_TWICE = "base64-twice", Error, "nodeadm decodes it again, but cloud-init does not, and runs no script";
     OTHER_OS = "other-os", Error, NO_JOIN;
+    IMAGE_MISMATCH = "image-mismatch", Error, "the AMI cannot read the user data that Karpenter writes, and the node does not join";
 
     MIME_START = "mime-start", Error, "the headers go unread, so the node does not join or runs no script";
     MIME_HEADER = "mime-header", Error, NO_JOIN;
@@ -74,6 +75,7 @@ rules! {
     KARPENTER_MIME = "karpenter-mime", Error, "Karpenter wraps it all as one part, so no script runs and no NodeConfig in it is read";
     KARPENTER_OVERRIDES = "karpenter-overrides", Warning, "the node does not get this value";
     KARPENTER_TAINT = "karpenter-taint", Warning, "Karpenter refuses the node, or pods start on it before it has its labels and taints";
+    EKSCTL_KEY = "eksctl-key", Error, "eksctl refuses the file";
     EKSCTL_LAUNCH_TEMPLATE = "eksctl-launch-template", Error, "eksctl refuses the file";
 
     PREJOIN_CONFIG = "prejoin-config", Error, NO_CONFIG;
@@ -83,6 +85,7 @@ rules! {
     PREJOIN_SHADOWED = "prejoin-shadowed", Warning, "configs are never merged, so this one is not used";
     PREJOIN_NOT_INSTALLED = "prejoin-not-installed", Warning, "the node joins with its interfaces as they were";
     PREJOIN_INSTALLER = "prejoin-installer", Error, "prejoin is not installed, so it tunes no interface, and the node may not join";
+    PREJOIN_ARCHITECTURE = "prejoin-architecture", Error, "prejoin is not installed on those nodes, and `onFailure` applies";
     PREJOIN_POLICY = "prejoin-policy", Warning, "if the download fails or the config cannot be read, the node follows the wrong policy";
     PREJOIN_XDP_MTU = "prejoin-xdp-mtu", Warning, "with 4 KiB pages, prejoin refuses the rule on the node";
     PREJOIN_INSTANCE_TYPE = "prejoin-instance-type", Error, "the node is not ready, and does not join under `onFailure: block`, or under `taint` if the taint cannot be set";

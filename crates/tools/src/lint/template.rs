@@ -5,19 +5,20 @@ use std::collections::{BTreeMap, HashMap};
 use super::content::{looks_like_mime, mentions_eks};
 use super::context::Context;
 use super::findings::Findings;
-use super::instances::NamedTypes;
+use super::image::{self, AL2023, Image, Origin};
 use super::launch::Launch;
 use super::launcher::Launcher;
-use super::launcher_checks::report_other_family;
+use super::nodes::NamedTypes;
 use super::rules::{
     CLOUD_CONFIG_SYNTAX, CLUSTER_MISSING, ENCODING, NODECONFIG_KIND, NODECONFIG_MISSING,
-    NOT_AL2023, PREJOIN_CONFIG, USER_DATA_UNKNOWN, YAML_SYNTAX,
+    PREJOIN_CONFIG, USER_DATA_UNKNOWN, YAML_SYNTAX,
 };
 use super::unknown::{self, STAND_IN};
+use crate::launch::system::other_os;
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::Mark;
 use prejoin_core::source::encoding::{Unwrapped, decode_base64};
-use prejoin_core::text::{Growth, SourceBytes, SourceText, starts_with_any};
+use prejoin_core::text::{Growth, Site, SourceBytes, SourceText};
 
 /// The `Properties` of a stack's managed node groups, by the `LaunchTemplateData` that they use.
 pub struct StackGroups<'a>(HashMap<*const YamlNode, Vec<&'a YamlNode>>);
@@ -69,41 +70,85 @@ impl<'a> StackGroups<'a> {
 /// What is known of a launch template beside its user data.
 pub struct Template {
     pub types: NamedTypes,
-    pub names_an_ami: bool,
+    /// The AMI that it names.
+    pub own_image: Option<Image>,
+    /// The AMI types of the managed node groups that use it, one for each.
+    pub group_images: Vec<Image>,
     /// False among resources of any kind, where it may as well be a bastion's.
     pub is_for_nodes: bool,
 }
 
 impl Template {
+    fn image(&self) -> Image {
+        let mut of_groups = self
+            .group_images
+            .iter()
+            .filter(|image| image.system.is_some());
+        let other = of_groups
+            .clone()
+            .find(|image| image.other_system().is_some());
+        match (other, self.own_image) {
+            (Some(other), _) => *other,
+            (None, Some(own)) => own,
+            (None, None) => of_groups.next().copied().unwrap_or(Image::named(AL2023)),
+        }
+    }
+
+    /// For one that has no user data. Says whether it needs some.
+    pub fn check_without_user_data(&self, site: Site<'_>, findings: &mut Findings) -> bool {
+        let has_group = !self.group_images.is_empty();
+        if !self
+            .own_image
+            .is_some_and(|image| has_group || image.origin == Origin::Stock)
+        {
+            return false;
+        }
+        let added = findings.add(
+            &NODECONFIG_MISSING,
+            site,
+            "the launch template names an AMI and has no user data, so nothing gives the node its cluster",
+            "add user data that names the cluster, which on AL2023 is a NodeConfig; or let a managed node group pick the AMI",
+        );
+        if !has_group {
+            added.into_warning("unless the launch adds user data, the node does not join");
+        }
+        true
+    }
+
     pub fn check(self, user_data: &SourceBytes, context: &Context<'_>, findings: &mut Findings) {
-        let mut is_for_nodes = self.is_for_nodes;
-        if !is_for_nodes {
-            let unwrapped = Unwrapped::of(user_data, "", &mut Growth::default());
-            let text = unwrapped
-                .as_ref()
-                .map_or(user_data, |unwrapped| &unwrapped.source)
-                .to_text()
-                .content;
-            is_for_nodes = mentions_eks(&text);
-            if !is_for_nodes && !looks_like_mime(&text) {
-                let message =
-                    "nothing in this user data shows that it is for an EKS node on AL2023";
-                findings.add(
-                    &NOT_AL2023,
-                    user_data.whole(),
-                    message,
-                    "none is needed; if it is, lint the user data by itself",
-                );
-                return;
-            }
+        let unwrapped = Unwrapped::of(user_data, "", &mut Growth::default());
+        let plain = unwrapped
+            .as_ref()
+            .map_or(user_data, |unwrapped| &unwrapped.source);
+        let text = plain.to_text().content;
+        let image = self.image();
+        let names_an_ami = self.own_image.is_some();
+        if let Some(system) = image.other_system() {
+            return image::check_on_other_family(
+                system,
+                &text,
+                names_an_ami,
+                user_data.at_offset(0),
+                findings,
+            );
+        }
+        // An AMI that is only an id may be of any system.
+        let joins_otherwise =
+            names_an_ami && (text.contains("bootstrap.sh") || other_os(&text).is_some());
+        let is_for_nodes = self.is_for_nodes
+            || mentions_eks(&text)
+            || names_an_ami && image.origin == Origin::Stock
+            || !self.group_images.is_empty() && !joins_otherwise;
+        if !is_for_nodes && !looks_like_mime(&text) {
+            return image::report_unknown_system(&text, user_data.whole(), findings);
         }
         // EKS merges its own NodeConfig in only where it picks the AMI.
-        let launcher = match (self.names_an_ami, context.options.fragment || !is_for_nodes) {
+        let launcher = match (names_an_ami, context.options.fragment || !is_for_nodes) {
             (false, _) => Launcher::ManagedNodeGroup,
             (true, true) => Launcher::Unnamed,
             (true, false) => Launcher::Direct,
         };
-        Launch::new(launcher, context.nodes(self.types), findings).check(user_data);
+        Launch::new(launcher, context.nodes(Some(self.types), image), findings).check(user_data);
     }
 
     pub fn check_encoded(
@@ -135,16 +180,33 @@ pub fn check(
     context: &Context<'_>,
     findings: &mut Findings,
 ) -> bool {
-    let Some((functions, node)) = unwrap_functions(document, data) else {
+    let image_id = data.get("ImageId");
+    let user_data = unwrap_functions(document, data)
+        .filter(|(_, node)| !node.is_null() && node.text() != Some(""));
+    if image_id.is_none() && user_data.is_none() {
         return false;
-    };
-    let types = named_types(data, groups);
+    }
     // `describe-instance-attribute` gives what a running instance has.
-    let of_instance = node.get("Value");
+    let of_instance = user_data.as_ref().and_then(|(_, node)| node.get("Value"));
+    // `!If` may leave the AMI to EKS.
+    let is_conditional =
+        image_id.is_some_and(|id| !id.items().is_empty() || id.get("Fn::If").is_some());
     let template = Template {
-        types,
-        names_an_ami: of_instance.or(data.get("ImageId")).is_some(),
+        types: named_types(data, groups),
+        own_image: match image_id {
+            Some(id) => Some(Image::named(id.text_at("Fn::Sub").unwrap_or(id.as_str()))),
+            None => of_instance.map(|_| Image::default()),
+        },
+        group_images: groups
+            .iter()
+            .map(|group| Image::named(group.text_at("AmiType").unwrap_or_default()))
+            .filter(|image| !is_conditional || image.system.is_some())
+            .collect(),
         is_for_nodes: !context.is_in_tree,
+    };
+    let Some((functions, node)) = user_data else {
+        let site = document.at(image_id.and_then(|id| id.mark));
+        return !is_conditional && template.check_without_user_data(site, findings);
     };
     // `!Sub` may have a list: the text, and variables of its own.
     let node = of_instance
@@ -154,22 +216,6 @@ pub fn check(
             .filter(|_| functions.last().is_some_and(|last| last == "Sub")))
         .unwrap_or(node);
     let text = node.embedded_in(document);
-    // Any other word may be a parameter's name.
-
-    let family = groups
-        .iter()
-        .filter_map(|group| group.text_at("AmiType"))
-        .find(|family| starts_with_any(family, &["AL2_", "BOTTLEROCKET_", "WINDOWS_"]));
-    if let (Some(family), Some(text)) = (family, &text) {
-        let plain = decode_base64(text.bytes()).unwrap_or_else(|| text.bytes().to_vec());
-        report_other_family(
-            family,
-            &String::from_utf8_lossy(&plain),
-            document.at(node.mark),
-            findings,
-        );
-        return true;
-    }
     match (
         &functions.iter().map(String::as_str).collect::<Vec<_>>()[..],
         text,

@@ -3,7 +3,7 @@
 use super::command::ShellCommand;
 use crate::lint::extension;
 use crate::lint::findings::Findings;
-use crate::lint::instances::Nodes;
+use crate::lint::nodes::Nodes;
 use prejoin_core::source::CONFIG_FILE;
 use prejoin_core::text::SourceText;
 

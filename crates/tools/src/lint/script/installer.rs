@@ -3,6 +3,7 @@
 use super::command::{ShellCommand, Unended};
 use crate::launch::generate::{ARCHITECTURES, mentions_installer};
 use crate::lint::findings::Findings;
+use crate::lint::nodes::Nodes;
 use crate::lint::rules::{PREJOIN_INSTALLER, PREJOIN_POLICY};
 use prejoin_core::model::OnFailure;
 use prejoin_core::text::SourceText;
@@ -21,6 +22,7 @@ pub struct GivenPolicy {
 pub fn check(
     script: &SourceText,
     commands: &[ShellCommand],
+    nodes: &Nodes,
     findings: &mut Findings,
 ) -> Option<GivenPolicy> {
     let is_ours = mentions_installer(&script.content);
@@ -38,12 +40,27 @@ pub fn check(
             format!("prejoin's installer is damaged: {problem}"),
             fix,
         );
+    } else if is_ours {
+        check_architectures(script, nodes, findings);
     }
     Some(GivenPolicy {
         policy: policy?,
         script: script.clone(),
         offset: install?.offset,
     })
+}
+
+/// The installer has an arm of a `case` for each architecture. That of a baked AMI has none.
+fn check_architectures(script: &SourceText, nodes: &Nodes, findings: &mut Findings) {
+    let arms = ARCHITECTURES.map(|name| script.content.find(&format!("{name}) ")));
+    let Some(offset) = arms.into_iter().flatten().next() else {
+        return;
+    };
+    for (name, arm) in ARCHITECTURES.into_iter().zip(arms) {
+        if arm.is_none() {
+            nodes.check_lack_of(name, script.at_offset(offset), findings);
+        }
+    }
 }
 
 fn damage(

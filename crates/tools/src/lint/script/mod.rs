@@ -23,9 +23,9 @@ use self::invocation::Invocation;
 pub use self::invocation::Script;
 pub use self::written::NodeConfigFiles;
 use super::findings::Findings;
-use super::instances::Nodes;
 use super::launcher::Launcher;
 use super::node_config::NodeConfig;
+use super::nodes::Nodes;
 use super::rules::{SCRIPT_HERE_DOCUMENT, SCRIPT_SHEBANG};
 use crate::launch::generate::mentions_installer;
 use prejoin_core::text::SourceText;
@@ -79,7 +79,7 @@ pub fn check(
         if !matches!(script.start, Invocation::Written(_)) {
             effects
                 .policies
-                .extend(installer::check(&script.source, commands, findings));
+                .extend(installer::check(&script.source, commands, nodes, findings));
         }
         tuning::check(&script.source, commands, findings);
         // What another language does cannot be told.

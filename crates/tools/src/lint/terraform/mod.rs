@@ -11,13 +11,12 @@ pub use self::plan::manifests;
 use self::plan::{LARGEST_RESOURCE, LAUNCH_TEMPLATE, Plan, Resource};
 use super::context::Context;
 use super::findings::Findings;
-use super::instances::NamedTypes;
-use super::launcher_checks::report_other_family;
+use super::image::Image;
 use super::manifest;
+use super::nodes::NamedTypes;
 use super::rules::{INSTANCE_TYPE_UNKNOWN, UNREADABLE, USER_DATA_UNKNOWN};
 use super::template::Template;
 use prejoin_core::finding::Mark;
-use prejoin_core::source::encoding::decode_base64;
 use prejoin_core::source::manifest::NODE_CLASS;
 use prejoin_core::text::SourceText;
 
@@ -42,18 +41,19 @@ pub fn check(file: &SourceText, context: &Context<'_>, findings: &mut Findings) 
         } else if let Some(text) = resource.manifest().filter(|text| text.contains(NODE_CLASS)) {
             has_user_data |=
                 manifest::check(&place.with(text).to_yaml(), context, findings).has_user_data;
-        } else if let Some(encoded) = resource
-            .text("user_data")
-            .filter(|_| resource.kind == LAUNCH_TEMPLATE)
-        {
-            check_template(
-                resource,
-                groups.using(resource),
-                &place.with(encoded.to_owned()),
-                context,
-                findings,
-            );
-            has_user_data = true;
+        } else if resource.kind == LAUNCH_TEMPLATE {
+            let template = read_template(resource, groups.using(resource));
+            if let Some(encoded) = resource.text("user_data") {
+                template.check_encoded(
+                    &place.with(encoded.to_owned()),
+                    "decoded",
+                    context,
+                    findings,
+                );
+                has_user_data = true;
+            } else {
+                has_user_data |= template.check_without_user_data(place.whole(), findings);
+            }
         }
     }
     for group in groups.unbound.iter().filter(|_| has_user_data) {
@@ -96,25 +96,7 @@ fn report_unreadable(file: &SourceText, error: &serde_json::Error, findings: &mu
     );
 }
 
-fn check_template(
-    resource: &Resource,
-    groups: &[&Resource],
-    encoded: &SourceText,
-    context: &Context<'_>,
-    findings: &mut Findings,
-) {
-    let mut families = groups.iter().filter_map(|group| group.text("ami_type"));
-    if let Some(family) =
-        families.find(|family| !family.starts_with("AL2023") && *family != "CUSTOM")
-    {
-        let decoded = decode_base64(encoded.bytes()).unwrap_or_default();
-        return report_other_family(
-            family,
-            &String::from_utf8_lossy(&decoded),
-            encoded.whole(),
-            findings,
-        );
-    }
+fn read_template(resource: &Resource, groups: &[&Resource]) -> Template {
     let of_groups = groups
         .iter()
         .filter_map(|group| group.change.after["instance_types"].as_array())
@@ -130,12 +112,18 @@ fn check_template(
                 .chain(resource.text("instance_type")),
         )
     };
-    let names_an_ami = resource.text("image_id").is_some() || resource.is_unknown("/image_id");
-    // With an AMI of its own, a group may be of any system.
-    let template = Template {
-        types,
-        names_an_ami,
-        is_for_nodes: !groups.is_empty() && !names_an_ami,
+    let image_id = if resource.is_unknown("/image_id") {
+        Some("")
+    } else {
+        resource.text("image_id")
     };
-    template.check_encoded(encoded, "decoded", context, findings);
+    Template {
+        types,
+        own_image: image_id.map(Image::named),
+        group_images: groups
+            .iter()
+            .map(|group| Image::named(group.text("ami_type").unwrap_or_default()))
+            .collect(),
+        is_for_nodes: false,
+    }
 }

@@ -260,6 +260,21 @@ fn of_scripts() -> Vec<Example> {
     ]
 }
 
+#[rustfmt::skip]
+fn of_launchers() -> Vec<Example> {
+    let cluster = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmanagedNodeGroups:\n- name: a\n";
+    let group = |fires, misses| pair(&EKSCTL_KEY, format!("{cluster}{fires}"), format!("{cluster}{misses}"));
+    let commands = String::from_utf8(read("tests/frozen-output/eksctl-https")).unwrap() + "instanceType: m7g.large";
+    vec![
+        edits(&IMAGE_MISMATCH, &images::class("AL2023", "name: NAME", ""), "NAME", "amazon-eks-node-1.32-*", "alder-1.32-*"),
+        group("  kubeletExtraConfig: {}", "  Labels: {any: a}"),
+        group("  ssh: {allowed: true}", "  ssh: {allow: true}\n  taints: {a: 'b:NoSchedule'}"),
+        group("  amiFamily: AL2023", "  amiFamily: amazonlinux2023"),
+        group("preBootstrap: []", "nodeGroups: [{kubeletExtraConfig: {maxPods: 9}}]"),
+        edits(&PREJOIN_ARCHITECTURE, &commands, "aarch64) ", "riscv64) ", "aarch64) "),
+    ]
+}
+
 fn all() -> Vec<Example> {
     [
         of_files,
@@ -268,6 +283,7 @@ fn all() -> Vec<Example> {
         of_values,
         of_prejoin,
         of_scripts,
+        of_launchers,
     ]
     .into_iter()
     .flat_map(|of| of())

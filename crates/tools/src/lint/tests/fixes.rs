@@ -133,7 +133,7 @@ fn of_launchers() -> Vec<Fix> {
     let (high, template) = ("kubelet: {imageGCHighThresholdPercent: 70}", "    launchTemplate: {id: lt-1}");
     vec![
         fix(&KUBELET_CLASH, bare("al2023", high), "less than 70", bare("al2023", &high.replace('}', ", imageGCLowThresholdPercent: 60}")), bare("bottlerocket", high)),
-        fix(&KARPENTER_TAINT, bare("al2023", "amiFamily: Custom"), "add a NodeConfig", custom(&parts(&[&tainted(TAINT)])), bare("al2023", "amiFamily: AL2023")),
+        fix(&KARPENTER_TAINT, bare("al2023", "amiFamily: Custom").replace("alias: al2023@latest", "id: ami-1"), "add a NodeConfig", custom(&parts(&[&tainted(TAINT)])), bare("al2023", "amiFamily: AL2023")),
         fix(&KARPENTER_TAINT, node_class("", &tainted("karpenter.sh/unregistered:NoSchedule")), "NodePool", node_class("", HEAD), node_class("", &tainted("karpenter.sh/unregistered=true:NoExecute"))),
         fix(&KARPENTER_TAINT, node_class("", &script(&drop_in("E", &tainted("a=$A:NoSchedule")))), "NodePool", node_class("", &valid), node_class("", &script(&drop_in("E", &tainted("a:NoSchedule,$MORE"))))),
         fix(&KARPENTER_TAINT, custom(&script(&format!("# {TAINT}\ntrue # {TAINT}"))), "add `--register", custom(&parts(&[&tainted(TAINT)])), custom(&script(&format!("/opt/join {TAINT} # a")))),

@@ -1,7 +1,9 @@
 mod bounds;
 mod examples;
 mod fixes;
+mod images;
 mod plans;
+mod pools;
 mod properties;
 mod readers;
 mod sources;
