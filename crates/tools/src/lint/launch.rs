@@ -262,7 +262,7 @@ impl<'a> Launch<'a> {
         if !has_block && let Some(document) = document {
             extension::check_misplaced(document, &for_gate, self.findings);
         }
-        self.check_policies(&scripts, &for_gate);
+        self.check_config_against(&scripts, parts, &for_gate);
 
         if let Some(Document { source: whole, .. }) = document
             && is_whole
@@ -402,8 +402,13 @@ impl<'a> Launch<'a> {
         }
     }
 
-    fn check_policies(&mut self, scripts: &Effects, node_configs: &[SourceText]) {
-        if scripts.policies.is_empty() || self.findings.growth.is_excessive() {
+    fn check_config_against(
+        &mut self,
+        scripts: &Effects,
+        parts: &Parts,
+        node_configs: &[SourceText],
+    ) {
+        if self.findings.growth.is_excessive() {
             return;
         }
         let block = match &scripts.config_file {
@@ -413,9 +418,23 @@ impl<'a> Launch<'a> {
                 .rev()
                 .find_map(|text| Block::in_node_config(text).ok()?),
         };
-        let Some(config) = block.and_then(|block| block.parse_in_document().ok()) else {
+        let Some(block) = block else { return };
+        let Ok(config) = block.parse_in_document() else {
             return;
         };
+        if let Some(commands) = &scripts.commands
+            && parts.is_whole
+            && !parts.includes_more
+            && !self.nodes.have_prejoin
+        {
+            script::object::check(
+                &config,
+                &block.document,
+                commands,
+                self.nodes.image.origin,
+                self.findings,
+            );
+        }
         for given in &scripts.policies {
             given.check_against(config.on_failure(), self.findings);
         }

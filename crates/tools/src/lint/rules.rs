@@ -62,6 +62,7 @@ rules! {
     UNRENDERED_TEMPLATE = "unrendered-template", Error, "nodeadm takes it literally, and the node does not join";
     SHELL_SUBSTITUTION = "shell-substitution", Error, "no shell reads a NodeConfig, and the node does not join";
     CONTAINERD_TOML = "containerd-toml", Error, NO_JOIN;
+    CONTAINERD_CONFIG = "containerd-config", Error, "containerd does not serve kubelet, and the node does not join";
     LOCAL_STORAGE = "local-storage", Error, "nodeadm-run fails before it starts kubelet, and the node does not join";
 
     KUBELET_FLAG = "kubelet-flag", Error, NO_KUBELET;
@@ -86,6 +87,7 @@ rules! {
     PREJOIN_NOT_INSTALLED = "prejoin-not-installed", Warning, "the node joins with its interfaces as they were";
     PREJOIN_INSTALLER = "prejoin-installer", Error, "prejoin is not installed, so it tunes no interface, and the node may not join";
     PREJOIN_ARCHITECTURE = "prejoin-architecture", Error, "prejoin is not installed on those nodes, and `onFailure` applies";
+    PREJOIN_OBJECT = "prejoin-object", Error, "the program cannot be loaded, so the node is not ready, and `onFailure` applies";
     PREJOIN_POLICY = "prejoin-policy", Warning, "if the download fails or the config cannot be read, the node follows the wrong policy";
     PREJOIN_XDP_MTU = "prejoin-xdp-mtu", Warning, "with 4 KiB pages, prejoin refuses the rule on the node";
     PREJOIN_INSTANCE_TYPE = "prejoin-instance-type", Error, "the node is not ready, and does not join under `onFailure: block`, or under `taint` if the taint cannot be set";
@@ -95,6 +97,8 @@ rules! {
     SCRIPT_SHEBANG = "script-shebang", Warning, "cloud-init cannot execute it, and the node joins without it";
     SCRIPT_HERE_DOCUMENT = "script-here-document", Warning, "the shell takes the rest of the script for its text, and runs none of it";
     SCRIPT_DEADLOCK = "script-deadlock", Error, "each waits for the other, and the node does not join";
+    SCRIPT_TOO_EARLY = "script-too-early", Warning, "the command fails, waits in vain, or its work is lost";
+    SCRIPT_MISSING_PROGRAM = "script-missing-program", Warning, "the command is not found";
     AL2_BOOTSTRAP = "al2-bootstrap", Warning, "the call fails, and none of its arguments take effect";
     AL2_PATH = "al2-path", Warning, "the command fails or has no effect";
     AL2_VARIABLE = "al2-variable", Warning, "nothing on AL2023 reads it, so the setting is lost";

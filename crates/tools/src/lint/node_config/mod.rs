@@ -1,6 +1,7 @@
 //! A NodeConfig as nodeadm decodes it: the first document only, and with unknown keys dropped.
 
 mod cluster;
+pub mod containerd;
 mod decoded;
 mod keys;
 pub mod kubelet;
@@ -14,7 +15,7 @@ use super::content::{holds_node_config, looks_like_config, sniff};
 use super::findings::Findings;
 use super::launcher::Launcher;
 use super::rules::{
-    CONTAINERD_TOML, LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX,
+    LOCAL_STORAGE, NODECONFIG_EMPTY, NODECONFIG_KIND, SECOND_DOCUMENT, YAML_SYNTAX,
 };
 use prejoin_core::config::yaml::{self, YamlNode};
 use prejoin_core::finding::{Explain, Mark};
@@ -147,28 +148,6 @@ impl<'a> NodeConfig<'a> {
             }
         }
     }
-
-    /// nodeadm parses it to merge it with its own.
-    fn check_containerd(&self, findings: &mut Findings) {
-        let Some(node) = self.root.get("spec.containerd.config") else {
-            return;
-        };
-        let text = node.as_str();
-        if let Err(error) = toml::de::DeTable::parse(text) {
-            let toml = self.source.embedded(node.mark, text);
-            let site = toml.at_offset(error.span().map_or(0, |span| span.start));
-            let message = format!(
-                "`spec.containerd.config` is not valid TOML: {}",
-                error.message()
-            );
-            findings.add(
-                &CONTAINERD_TOML,
-                site,
-                message,
-                "correct it, and write it under `config: |` to keep its lines",
-            );
-        }
-    }
 }
 
 /// Checks what decodes, and fails only later: in `nodeadm init`. kubelet has [`kubelet::check`].
@@ -179,8 +158,8 @@ pub fn check_values(configs: &[NodeConfig<'_>], launcher: Launcher, findings: &m
     }
     for config in configs {
         placeholder::check_settings(config, findings);
-        config.check_containerd(findings);
     }
+    containerd::check(configs, findings);
     if let Some((site, strategy)) = merged(configs, "spec.instance.localStorage.strategy")
         && !["raid0", "raid10", "mount", "none"].contains(&strategy.to_ascii_lowercase().as_str())
     {

@@ -15,24 +15,33 @@ pub fn scripts(part: &SourceText, findings: &mut Findings) -> Vec<Script> {
             return Vec::new();
         }
     };
-    let commands = root
-        .items_at("bootcmd")
-        .iter()
-        .chain(root.items_at("runcmd"))
-        .map(|entry| {
+    let mut scripts = Vec::new();
+    for (key, start) in [
+        ("bootcmd", Invocation::BootCommands),
+        ("runcmd", Invocation::Commands),
+    ] {
+        for entry in root.items_at(key) {
             let text = entry
                 .text()
                 .map_or_else(|| as_command_line(entry.items()), str::to_owned);
-            Script::commands(part.embedded(entry.mark, &text))
-        });
-    let files = root.items_at("write_files").iter().filter_map(|file| {
+            scripts.push(Script {
+                source: part.embedded(entry.mark, &text),
+                start: start.clone(),
+            });
+        }
+    }
+    if let Some(packages) = root.get("packages") {
+        let text = format!("dnf install {}", as_command_line(packages.items()));
+        scripts.push(Script::commands(part.embedded(packages.mark, &text)));
+    }
+    scripts.extend(root.items_at("write_files").iter().filter_map(|file| {
         let start = Invocation::Written(file.text_at("path")?.to_owned());
         Some(Script {
             source: file.get("content")?.embedded_in(part)?,
             start,
         })
-    });
-    commands.chain(files).collect()
+    }));
+    scripts
 }
 
 fn as_command_line(words: &[YamlNode]) -> String {

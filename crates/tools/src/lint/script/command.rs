@@ -21,6 +21,8 @@ pub struct ShellCommand {
     /// Whether it is in an `if` or a `case`, after a test or `||`, or in a function that may not be called.
     pub is_conditional: bool,
     pub is_background: bool,
+    /// Whether it is the condition of a `while` or an `until`.
+    pub is_awaited: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -82,6 +84,23 @@ impl ShellCommand {
 
     pub fn is_test(&self) -> bool {
         self.is_probe() || self.program() == "grep"
+    }
+
+    /// The words that may name a file or a program that it needs.
+    pub fn used_words(&self) -> impl Iterator<Item = &String> + Clone {
+        let uses_words = self.is_awaited || !self.is_inert() && !self.is_probe();
+        self.words
+            .iter()
+            .filter(move |_| uses_words)
+            .chain(&self.outputs)
+    }
+
+    pub fn starts_unit(&self, unit: &str) -> bool {
+        matches!(self.program(), "systemctl" | "service")
+            && (self.has("start") || self.has("restart") || self.has("--now"))
+            && self
+                .operands()
+                .any(|word| word.trim_end_matches(".service") == unit)
     }
 
     /// The code that it has another shell run.

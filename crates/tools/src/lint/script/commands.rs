@@ -1,36 +1,29 @@
-//! Commands that do harm, or nothing, on an AL2023 node. Each rule is one function, which looks at one command.
+//! Commands that do harm, or nothing, on an AL2023 node. Each rule is one method, which looks at one command.
 
 use std::collections::HashSet;
 
 use super::al2::{self, BOOTSTRAP};
 use super::command::{ShellCommand, is_nodeadm_init, sources};
+use super::unavailable::Unavailable;
 use super::{Script, containerd, variables};
-use crate::lint::findings::Findings;
+use crate::lint::findings::{Added, Findings};
+use crate::lint::image::Origin;
 use crate::lint::launcher::Launcher;
 use crate::lint::node_config::NodeConfig;
 use crate::lint::rules::{
     AL2_BOOTSTRAP, AL2_PATH, CONTAINERD_DATA, NODEADM_INIT, PROXY_TOO_LATE, SCRIPT_DEADLOCK,
 };
 use prejoin_core::config::yaml::YamlNode;
-use prejoin_core::text::{Site, SourceText, contains_any, starts_with_any};
-
-type Check = fn(&ShellCommand, Site<'_>, &ScriptContext, &mut Findings);
-
-const CHECKS: [Check; 6] = [
-    al2_path,
-    al2_variable,
-    nodeadm_init,
-    deadlock,
-    containerd_data,
-    late_proxy,
-];
+use prejoin_core::finding::DiagnosticRule;
+use prejoin_core::text::{Site, contains_any, starts_with_any};
 
 /// What the rest of the user data says, which can make a command harmless.
 #[expect(
     clippy::struct_excessive_bools,
     reason = "each is a fact of its own, not a state"
 )]
-pub struct ScriptContext {
+pub struct ScriptContext<'a> {
+    unavailable: Unavailable<'a>,
     launcher: Launcher,
     has_cluster: bool,
     variables_in_use: HashSet<&'static str>,
@@ -39,10 +32,18 @@ pub struct ScriptContext {
     nodeadm_needs_no_proxy: bool,
 }
 
+/// One command, and where to report on it.
+struct Checked<'a> {
+    command: &'a ShellCommand,
+    site: Site<'a>,
+    context: &'a ScriptContext<'a>,
+    findings: &'a mut Findings,
+}
+
 pub fn check(
-    script: &SourceText,
+    script: &Script,
     commands: &[ShellCommand],
-    context: &ScriptContext,
+    context: &ScriptContext<'_>,
     findings: &mut Findings,
 ) {
     // What follows `[ -f /etc/eks/bootstrap.sh ] || exit` is as good as a branch.
@@ -54,9 +55,27 @@ pub fn check(
         if command.is_conditional && context.tells_systems_apart {
             continue;
         }
-        for check in CHECKS {
-            check(command, script.at_offset(command.offset), context, findings);
-        }
+        let site = script.source.at_offset(command.offset);
+        variables::check(
+            command,
+            site,
+            &context.variables_in_use,
+            context.launcher,
+            findings,
+        );
+        context.unavailable.check(command, site, findings);
+        containerd::check_edit(command, site, findings);
+        let mut checked = Checked {
+            command,
+            site,
+            context,
+            findings,
+        };
+        checked.al2_path();
+        checked.nodeadm_init(script.runs_at_early_boot());
+        checked.deadlock();
+        checked.containerd_data();
+        checked.late_proxy();
     }
 }
 
@@ -72,15 +91,22 @@ fn is_only_on_one_system(word: &str) -> bool {
     word.ends_with("nodeadm") || al2::PATHS.iter().any(|path| word.ends_with(path.name))
 }
 
-impl ScriptContext {
-    pub fn new<'a>(
+impl<'a> ScriptContext<'a> {
+    pub fn new(
         scripts: &[Script],
         commands: impl Iterator<Item = &'a ShellCommand> + Clone,
-        configs: &[NodeConfig<'_>],
+        configs: &'a [NodeConfig<'_>],
+        origin: Origin,
         launcher: Launcher,
         has_cluster: bool,
     ) -> Self {
+        let mount_path = values(configs, "spec.instance.localStorage.mountPath").last();
         Self {
+            unavailable: Unavailable::among(
+                commands.clone(),
+                origin,
+                mount_path.map(YamlNode::as_str),
+            ),
             launcher,
             has_cluster,
             variables_in_use: variables::in_use(scripts),
@@ -102,157 +128,121 @@ fn values<'a>(configs: &'a [NodeConfig<'_>], path: &str) -> impl Iterator<Item =
         .filter_map(move |config| config.root.get(path))
 }
 
-fn al2_path(
-    command: &ShellCommand,
-    site: Site<'_>,
-    context: &ScriptContext,
-    findings: &mut Findings,
-) {
-    if command
-        .words
-        .first()
-        .is_some_and(|program| program == BOOTSTRAP.name)
-    {
-        let message =
-            "the script calls AL2's bootstrap.sh, which AL2023 has replaced with a NodeConfig";
-        let added = findings.add(
-            &AL2_BOOTSTRAP,
-            site.showing(BOOTSTRAP.name),
-            message,
-            BOOTSTRAP.fix(context.launcher),
-        );
-        return added.hiding_a_node_config();
+impl Checked<'_> {
+    fn report(
+        &mut self,
+        rule: &DiagnosticRule,
+        shown: &'static str,
+        message: &str,
+        fix: &str,
+    ) -> Added<'_> {
+        self.findings
+            .add(rule, self.site.showing(shown), message, fix)
     }
-    let uses_words = !command.is_inert() && !command.is_probe();
-    let used = command
-        .words
-        .iter()
-        .filter(|_| uses_words)
-        .chain(&command.outputs);
-    if let Some(path) = al2::PATHS
-        .iter()
-        .find(|path| used.clone().any(|word| word == path.name))
-    {
-        let message = format!("{} is AL2's, and AL2023 does not use it", path.name);
-        let added = findings.add(
-            &AL2_PATH,
-            site.showing(path.name),
-            message,
-            path.fix(context.launcher),
-        );
-        if command.is_conditional {
-            added.into_note("if this branch is taken, the command fails or has no effect");
+
+    fn al2_path(&mut self) {
+        let command = self.command;
+        let launcher = self.context.launcher;
+        if command
+            .words
+            .first()
+            .is_some_and(|program| program == BOOTSTRAP.name)
+        {
+            let message =
+                "the script calls AL2's bootstrap.sh, which AL2023 has replaced with a NodeConfig";
+            self.report(
+                &AL2_BOOTSTRAP,
+                BOOTSTRAP.name,
+                message,
+                &BOOTSTRAP.fix(launcher),
+            )
+            .hiding_a_node_config();
+        } else if let Some(path) = al2::PATHS
+            .iter()
+            .find(|path| command.used_words().any(|word| word == path.name))
+        {
+            let message = format!("{} is AL2's, and AL2023 does not use it", path.name);
+            let added = self.report(&AL2_PATH, path.name, &message, &path.fix(launcher));
+            if command.is_conditional {
+                added.into_note("if this branch is taken, the command fails or has no effect");
+            }
         }
     }
-}
 
-fn al2_variable(
-    command: &ShellCommand,
-    site: Site<'_>,
-    context: &ScriptContext,
-    findings: &mut Findings,
-) {
-    variables::check(
-        command,
-        site,
-        &context.variables_in_use,
-        context.launcher,
-        findings,
-    );
-}
-
-fn nodeadm_init(
-    command: &ShellCommand,
-    site: Site<'_>,
-    context: &ScriptContext,
-    findings: &mut Findings,
-) {
-    let skips_run = command
-        .arguments()
-        .any(|word| word.split(['=', ',']).any(|phase| phase == "run"));
-    if is_nodeadm_init(command) && !skips_run {
-        let has_own_config = sources(command).any(|source| source.starts_with("file://"));
+    fn nodeadm_init(&mut self, is_at_early_boot: bool) {
+        let command = self.command;
+        let skips_run = command
+            .arguments()
+            .any(|word| word.split(['=', ',']).any(|phase| phase == "run"));
+        if !is_nodeadm_init(command) || skips_run {
+            return;
+        }
         // Without a NodeConfig in the user data, this call is all that joins the node.
-        let fix = if !context.has_cluster {
+        let fix = if !self.context.has_cluster {
             "first put the whole NodeConfig in the user data, as a MIME part of type application/node.eks.aws; \
              only then remove the call"
-        } else if has_own_config {
+        } else if sources(command).any(|source| source.starts_with("file://")) {
             "move its settings to a NodeConfig part of the user data, and then remove the call"
         } else {
             "remove the call; nodeadm-run makes it once the scripts have ended"
         };
-        findings.add(
+        let added = self.report(
             &NODEADM_INIT,
-            site.showing("nodeadm init"),
+            "nodeadm init",
             "the script calls `nodeadm init` itself",
             fix,
         );
+        if is_at_early_boot && !command.is_background {
+            added.into_error("a boothook or `bootcmd` holds up the boot while nodeadm waits for containerd and kubelet, so the node may never join; if they start, it is before any script");
+        }
     }
-}
 
-/// These units are ordered after cloud-final, whose script would wait for them.
-fn deadlock(command: &ShellCommand, site: Site<'_>, _: &ScriptContext, findings: &mut Findings) {
-    let starts = command.has("start") || command.has("restart") || command.has("--now");
-    let waits = command.program() == "systemctl"
-        && starts
-        && !command.has("--no-block")
-        && !command.is_background;
-    let unit = ["nodeadm-run", "prejoin"].into_iter().find(|unit| {
-        command
-            .operands()
-            .any(|word| word.trim_end_matches(".service") == *unit)
-    });
-    if let Some(unit) = unit.filter(|_| waits) {
-        let message = format!(
-            "the script waits for {unit}.service, which starts only after the scripts have ended"
-        );
-        findings.add(
-            &SCRIPT_DEADLOCK,
-            site.showing(unit),
-            message,
-            "add `--no-block`, or leave the unit to the boot",
-        );
+    /// These units are ordered after cloud-final, whose script would wait for them.
+    fn deadlock(&mut self) {
+        let command = self.command;
+        let waits = !command.has("--no-block") && !command.is_background;
+        for unit in ["nodeadm-run", "prejoin"] {
+            if waits && command.starts_unit(unit) {
+                let message = format!(
+                    "the script waits for {unit}.service, which starts only after the scripts have ended"
+                );
+                self.report(
+                    &SCRIPT_DEADLOCK,
+                    unit,
+                    &message,
+                    "add `--no-block`, or leave the unit to the boot",
+                );
+            }
+        }
     }
-}
 
-fn containerd_data(
-    command: &ShellCommand,
-    site: Site<'_>,
-    context: &ScriptContext,
-    findings: &mut Findings,
-) {
-    if let Some(verb) = containerd::loss(command).filter(|_| !context.keeps_sandbox_image) {
-        let message = format!(
-            "the script {verb} {}, and keeps no copy of what is there",
-            containerd::ROOT
-        );
-        let fix = "copy its content to the new disk first, or use `spec.instance.localStorage`";
-        findings.add(
-            &CONTAINERD_DATA,
-            site.showing(containerd::ROOT),
-            message,
-            fix,
-        );
+    fn containerd_data(&mut self) {
+        if let Some(verb) = containerd::loss(self.command)
+            && !self.context.keeps_sandbox_image
+        {
+            let message = format!(
+                "the script {verb} {}, and keeps no copy of what is there",
+                containerd::ROOT
+            );
+            let fix = "copy its content to the new disk first, or use `spec.instance.localStorage`";
+            self.report(&CONTAINERD_DATA, containerd::ROOT, &message, fix);
+        }
     }
-}
 
-/// A proxy for the script's own downloads, or for containerd and kubelet, is in time.
-fn late_proxy(
-    command: &ShellCommand,
-    site: Site<'_>,
-    context: &ScriptContext,
-    findings: &mut Findings,
-) {
-    let is_system_wide = command.targets().any(is_for_nodeadm) || command.has("set-environment");
-
-    if is_system_wide
-        && !context.nodeadm_needs_no_proxy
-        && command.program() != "grep"
-        && command.text().any(sets_proxy)
-    {
-        let message = "the proxy is set by cloud-init, which runs after nodeadm-config has called the EC2 API";
-        let fix = "set HTTPS_PROXY and NO_PROXY under `spec.instance.environment.default` in the NodeConfig";
-        findings.add(&PROXY_TOO_LATE, site.showing("HTTPS_PROXY"), message, fix);
+    /// A proxy for the script's own downloads, or for containerd and kubelet, is in time.
+    fn late_proxy(&mut self) {
+        let command = self.command;
+        let is_system_wide =
+            command.targets().any(is_for_nodeadm) || command.has("set-environment");
+        if is_system_wide
+            && !self.context.nodeadm_needs_no_proxy
+            && command.program() != "grep"
+            && command.text().any(sets_proxy)
+        {
+            let message = "the proxy is set by cloud-init, which runs after nodeadm-config has called the EC2 API";
+            let fix = "set HTTPS_PROXY and NO_PROXY under `spec.instance.environment.default` in the NodeConfig";
+            self.report(&PROXY_TOO_LATE, "HTTPS_PROXY", message, fix);
+        }
     }
 }
 

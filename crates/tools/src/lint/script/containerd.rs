@@ -1,9 +1,52 @@
-//! What a script does to containerd's data, which holds the AMI's only copy of the sandbox image.
+//! What a script does to containerd's config, and to its data, which holds the AMI's only copy of the sandbox image.
 
 use super::command::ShellCommand;
-use prejoin_core::text::contains_any;
+use crate::lint::findings::Findings;
+use crate::lint::node_config::containerd::{IGNORED, NEW_TABLES, OLD_TABLE, USE_HOSTS};
+use crate::lint::rules::CONTAINERD_CONFIG;
+use prejoin_core::finding::Severity;
+use prejoin_core::text::{Site, contains_any};
 
 pub const ROOT: &str = "/var/lib/containerd";
+
+/// nodeadm-config has written the file before any script runs: with containerd 2, always as version 3.
+pub fn check_edit(command: &ShellCommand, site: Site<'_>, findings: &mut Findings) {
+    if !command
+        .targets()
+        .any(|file| file == "/etc/containerd/config.toml")
+    {
+        return;
+    }
+    let text = command.text().collect::<String>().replace(['\\', ' '], "");
+    let has_new_table = contains_any(&text, &NEW_TABLES);
+    // A file with a version replaces nodeadm's, and is not merged with it.
+    let is_whole = contains_any(&text, &["version=2", "version=3"]);
+    if has_new_table && !is_whole && text.contains("registry.mirrors") {
+        let message = "the script adds `registry.mirrors`, which containerd refuses beside nodeadm's `config_path`";
+        let added = findings.add(&CONTAINERD_CONFIG, site, message, USE_HOSTS);
+        if command.is_conditional {
+            added.into_warning("if this branch is taken, the node does not join");
+        }
+    } else if !has_new_table && text.contains(OLD_TABLE) && !text.contains("version=2") {
+        let message = format!(
+            "the script edits containerd's config under `{OLD_TABLE}`, which version 3 of that file no longer uses"
+        );
+        let fix = if text.contains("registry.mirrors") {
+            USE_HOSTS
+        } else {
+            "move the settings to the NodeConfig's `spec.containerd.config`, where nodeadm migrates them"
+        };
+        let added = findings.add(&CONTAINERD_CONFIG, site, message, fix);
+        added.regrade(
+            if command.is_conditional {
+                Severity::Note
+            } else {
+                Severity::Warning
+            },
+            IGNORED,
+        );
+    }
+}
 
 /// How `command` puts the data out of reach, as a verb.
 pub fn loss(command: &ShellCommand) -> Option<&'static str> {

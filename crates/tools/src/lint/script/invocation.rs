@@ -10,7 +10,7 @@ pub struct Script {
     pub start: Invocation,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Invocation {
     /// By `execve`, as it is.
     Executed,
@@ -18,6 +18,8 @@ pub enum Invocation {
     Boothook,
     /// By a shell that someone else names.
     Commands,
+    /// The same, and as early as a boothook: a cloud-config's `bootcmd`.
+    BootCommands,
     /// Not at all: it is the content of this file.
     Written(String),
 }
@@ -62,6 +64,10 @@ impl Script {
                 .trim_start(),
             _ => text,
         }
+    }
+
+    pub fn runs_at_early_boot(&self) -> bool {
+        matches!(self.start, Invocation::Boothook | Invocation::BootCommands)
     }
 
     pub fn is_shell(&self) -> bool {

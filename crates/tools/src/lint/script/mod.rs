@@ -1,6 +1,7 @@
 //! The scripts that cloud-init runs: after nodeadm-config, and before nodeadm-run.
 
 mod al2;
+mod called;
 mod cloud_config;
 mod command;
 mod commands;
@@ -9,12 +10,15 @@ mod containerd;
 mod flow;
 mod installer;
 mod invocation;
+pub mod object;
 mod paths;
 mod shell;
 mod tuning;
+mod unavailable;
 mod variables;
 mod written;
 
+use self::called::Called;
 pub use self::cloud_config::scripts as in_cloud_config;
 use self::command::{ShellCommand, Unended, is_nodeadm_init};
 use self::commands::ScriptContext;
@@ -40,6 +44,8 @@ pub struct Effects {
     /// The prejoin config that one writes to a file. On the node, that goes before any in a NodeConfig.
     pub config_file: Option<SourceText>,
     pub policies: Vec<GivenPolicy>,
+    /// Those of every script but prejoin's installer. `None` if one is in another language.
+    pub commands: Option<Vec<ShellCommand>>,
 }
 
 /// `has_cluster` says whether nodeadm-config finds the cluster without the scripts.
@@ -54,26 +60,28 @@ pub fn check(
     let mut effects = Effects::default();
     let mut parsed = Vec::new();
     for script in scripts {
-        let commands = if findings.growth.is_excessive() {
-            Vec::new()
-        } else {
-            script.parse()
-        };
-        // Variables can make more commands of a script than it has room for.
-        findings.growth.add(
-            size_of::<ShellCommand>()
-                * commands
-                    .len()
-                    .saturating_sub(script.source.content.len() / 2),
-        );
-        parsed.push((script, commands));
+        parsed.push((script, within_limit(script, || script.parse(), findings)));
+    }
+    let called = Called::among(&parsed);
+    for each in &called {
+        parsed.push((
+            &each.script,
+            within_limit(&each.script, || each.parse(), findings),
+        ));
     }
     let mut all = parsed.iter().flat_map(|(_, commands)| commands);
-    let context = ScriptContext::new(scripts, all.clone(), configs, launcher, has_cluster);
+    let context = ScriptContext::new(
+        scripts,
+        all.clone(),
+        configs,
+        nodes.image.origin,
+        launcher,
+        has_cluster,
+    );
     for (script, commands) in &parsed {
         check_shebang(script, findings);
         check_here_documents(script, commands, findings);
-        commands::check(&script.source, commands, &context, findings);
+        commands::check(script, commands, &context, findings);
         effects.config_file =
             config_file::check(&script.source, commands, nodes, findings).or(effects.config_file);
         if !matches!(script.start, Invocation::Written(_)) {
@@ -95,7 +103,33 @@ pub fn check(
     effects.brings_node_config = all.any(|command| {
         is_nodeadm_init(command) && command.arguments().any(|word| word.contains("file://"))
     });
+    if scripts.iter().all(Script::is_shell) {
+        parsed.retain(|(script, _)| !mentions_installer(&script.source.content));
+        effects.commands = Some(
+            parsed
+                .into_iter()
+                .flat_map(|(_, commands)| commands)
+                .collect(),
+        );
+    }
     effects
+}
+
+/// Variables can make more commands of a script than it has room for.
+fn within_limit(
+    script: &Script,
+    parse: impl Fn() -> Vec<ShellCommand>,
+    findings: &mut Findings,
+) -> Vec<ShellCommand> {
+    if findings.growth.is_excessive() {
+        return Vec::new();
+    }
+    let commands = parse();
+    let excess = commands
+        .len()
+        .saturating_sub(script.source.content.len() / 2);
+    findings.growth.add(size_of::<ShellCommand>() * excess);
+    commands
 }
 
 fn check_here_documents(script: &Script, commands: &[ShellCommand], findings: &mut Findings) {

@@ -265,6 +265,9 @@ impl<'a> Parser<'a> {
         while let Some(length) = self.prefix_length(&command.words[start..]) {
             start = command.words.len().min(start + length);
         }
+        command.is_awaited = command.words[..start]
+            .iter()
+            .any(|word| word == "while" || word == "until");
         let assigned = command
             .words
             .drain(..start)

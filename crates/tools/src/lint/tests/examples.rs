@@ -256,6 +256,18 @@ fn of_scripts() -> Vec<Example> {
         scripts(&PROXY_TOO_LATE, "systemctl set-environment HTTP_PROXY=p", "export HTTPS_PROXY=p; curl a"),
         scripts(&ONE_SHOT_TUNING, "for i in a b; do ip link set dev $i mtu 3498; done", "ip link set wg0 mtu 1400; ip link set ens5 up"),
         scripts(&ONE_SHOT_TUNING, "/sbin/ethtool -G eth0 rx 4096 2>&1", "ethtool -g eth0 # ethtool -G eth0 rx 4096"),
+        scripts(&SCRIPT_MISSING_PROGRAM, "sudo docker ps", "dnf install -y docker; docker ps"),
+        scripts(&SCRIPT_MISSING_PROGRAM, "A=$(kubectl get nodes)", "curl -O https://a/kubectl; ./kubectl get nodes"),
+        scripts(&SCRIPT_TOO_EARLY, "dnf install cri-tools; crictl pull a", "systemctl start containerd; ctr images pull a"),
+        scripts(&SCRIPT_TOO_EARLY, "nerdctl pull a", "(sleep 60; nerdctl pull a) &\nctr --version"),
+        scripts(&SCRIPT_TOO_EARLY, "until systemctl is-active kubelet; do sleep 1; done", "systemctl is-active kubelet"),
+        scripts(&SCRIPT_TOO_EARLY, "while [ ! -S /run/containerd/containerd.sock ]; do :; done", "[ -S /run/containerd/containerd.sock ]"),
+        scripts(&SCRIPT_TOO_EARLY, "echo a >/mnt/k8s-disks/0/a", "setup-local-disks raid0; mkdir /mnt/k8s-disks/0/a"),
+        edits(&SCRIPT_TOO_EARLY, &script("mkdir /data/0/a"), "spec:\n", "spec:\n  instance: {localStorage: {mountPath: /data}}\n", "spec:\n"),
+        scripts(&SCRIPT_TOO_EARLY, "cd /opt; cat >a <<E\nctr images pull a\nE\nbash ./a", "cat >/a <<E\nctr images pull a\nE\ncat >b <<E\nExecStart=/a\nE"),
+        scripts(&AL2_PATH, "cat >/a <<E\nrm /etc/sysconfig/kubelet\nE\ncat >b <<E\nExecStart=/bin/sh /a\nE", "cat >/a <<E\nrm /etc/sysconfig/kubelet\nE\nchmod +x /a"),
+        parts(&AL2_BOOTSTRAP, (config, "write_files: [{path: /bin/a, content: /etc/eks/bootstrap.sh}]\nruncmd: [a]"), (config, "write_files: [{path: /bin/a, content: /etc/eks/bootstrap.sh}]")),
+        parts(&SCRIPT_MISSING_PROGRAM, (config, "runcmd: [docker ps]"), (config, "packages: [docker]\nruncmd: [docker ps]")),
         parts(&CLOUD_CONFIG_SYNTAX, (config, "runcmd: ["), (config, "runcmd: []")),
     ]
 }
@@ -265,12 +277,18 @@ fn of_launchers() -> Vec<Example> {
     let cluster = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmanagedNodeGroups:\n- name: a\n";
     let group = |fires, misses| pair(&EKSCTL_KEY, format!("{cluster}{fires}"), format!("{cluster}{misses}"));
     let commands = String::from_utf8(read("tests/frozen-output/eksctl-https")).unwrap() + "instanceType: m7g.large";
+    let with_object = |command: &str| commands.replace("xdp: native", "program: {object: /opt/lb/lb.o}").replacen("  - |", &format!("  - {command}\n  - |"), 1);
     vec![
         edits(&IMAGE_MISMATCH, &images::class("AL2023", "name: NAME", ""), "NAME", "amazon-eks-node-1.32-*", "alder-1.32-*"),
         group("  kubeletExtraConfig: {}", "  Labels: {any: a}"),
         group("  ssh: {allowed: true}", "  ssh: {allow: true}\n  taints: {a: 'b:NoSchedule'}"),
         group("  amiFamily: AL2023", "  amiFamily: amazonlinux2023"),
         group("preBootstrap: []", "nodeGroups: [{kubeletExtraConfig: {maxPods: 9}}]"),
+        pair(&PREJOIN_OBJECT, with_object("mkdir -p /opt/lb; curl -o /tmp/a https://a"), with_object("aws s3 cp s3://a/b /opt/lb/")),
+        pair(&PREJOIN_OBJECT, with_object("true"), with_object("tar -C / -xf a")),
+        pair(&PREJOIN_OBJECT, with_object("true"), with_object("true") + "\nami: ami-1"),
+        edits(&PREJOIN_OBJECT, &with_object("true"), "/opt/lb/lb.o", "/opt/a.o", &format!("'s3://a/lb.o', sha256: {}", "a".repeat(64))),
+        specs(&CONTAINERD_CONFIG, "containerd: {config: 'disabled_plugins = [\"cri\"]'}", "containerd: {config: 'disabled_plugins = []'}"),
         edits(&PREJOIN_ARCHITECTURE, &commands, "aarch64) ", "riscv64) ", "aarch64) "),
     ]
 }

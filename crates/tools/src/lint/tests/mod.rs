@@ -1,4 +1,5 @@
 mod bounds;
+mod containerd;
 mod examples;
 mod fixes;
 mod images;
@@ -282,6 +283,20 @@ fn utf_16_without_a_mark_is_an_error_that_names_it() {
         assert!(
             finding.is_error() && finding.message.contains("UTF-16 without a byte-order mark"),
             "{finding}"
+        );
+    }
+}
+
+#[test]
+fn nodeadm_init_is_an_error_where_it_runs_before_the_rest_of_the_boot() {
+    for (kind, text, wanted) in [
+        ("text/cloud-boothook", "#!/bin/sh\nnodeadm init", "error"),
+        ("text/cloud-config", "bootcmd: [nodeadm init]", "error"),
+        ("text/cloud-config", "runcmd: [nodeadm init]", "warning"),
+    ] {
+        sources::assert_says(
+            &lint(mime(&[(kind, text)])),
+            &[&format!("{wanted} nodeadm-init")],
         );
     }
 }

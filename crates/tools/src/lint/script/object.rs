@@ -1,0 +1,85 @@
+//! Whether anything puts a `program.object` on the node.
+
+use std::path::Path;
+
+use super::command::ShellCommand;
+use crate::lint::findings::Findings;
+use crate::lint::image::Origin;
+use crate::lint::rules::PREJOIN_OBJECT;
+use prejoin_core::config::Config;
+use prejoin_core::config::setting::ObjectSource;
+use prejoin_core::source::CONFIG_FILE;
+use prejoin_core::text::SourceText;
+
+/// They make no file, but for where their output is sent.
+const HARMLESS: [&str; 16] = [
+    "", "cat", "cd", "chmod", "chown", "ethtool", "exit", "ip", "ls", "mkdir", "modprobe", "rm",
+    "set", "sleep", "sysctl", "true",
+];
+/// They make only the files that they name, or files in a directory that they name.
+const COPIERS: [&str; 8] = ["aws", "cp", "curl", "install", "ln", "mv", "tee", "wget"];
+
+/// `commands` are all that run before the gate, without the installer's.
+pub fn check(
+    config: &Config,
+    source: &SourceText,
+    commands: &[ShellCommand],
+    origin: Origin,
+    findings: &mut Findings,
+) {
+    for rule in &config.interfaces {
+        let Some(program) = &rule.program else {
+            continue;
+        };
+        let Some(ObjectSource::File(path)) = &program.object else {
+            continue;
+        };
+        if origin == Origin::Own
+            || findings.is_full(&PREJOIN_OBJECT)
+            || commands
+                .iter()
+                .any(|command| may_make(command, Path::new(&path.0)))
+        {
+            continue;
+        }
+        let added = findings.add(
+            &PREJOIN_OBJECT,
+            source.at(program.mark),
+            "`program.object` is a path that EKS's AMI does not have, and no script puts it there",
+            "give an s3:// or https:// URL with its `sha256`; if the AMI has the file, pass --baked",
+        );
+        if !rule.is_required() {
+            added.into_warning("the interface goes without the program");
+        } else if origin == Origin::Unknown {
+            added.into_warning("unless the AMI has the file, the node is not ready");
+        }
+    }
+}
+
+/// Generous: any program that is not known may make any file.
+fn may_make(command: &ShellCommand, path: &Path) -> bool {
+    if command
+        .words
+        .iter()
+        .chain(&command.outputs)
+        .any(|word| word == CONFIG_FILE)
+    {
+        return false;
+    }
+    let program = command.program();
+    command.outputs.iter().any(|word| may_name(word, path))
+        || if COPIERS.contains(&program) {
+            command.arguments().any(|word| may_name(word, path))
+        } else {
+            !HARMLESS.contains(&program) && !command.is_inert()
+        }
+}
+
+/// The file, or a directory that it is in.
+fn may_name(word: &str, path: &Path) -> bool {
+    let word = word.rsplit('=').next().unwrap_or(word);
+    word.contains(['$', '*'])
+        || word == "."
+        || path.starts_with(word)
+        || Path::new(word).file_name() == path.file_name()
+}
