@@ -14,7 +14,7 @@ use prejoin_core::config::Config;
 use prejoin_core::deadline::Deadline;
 use prejoin_core::finding::{Explain, Finding, Result, add_new, any_error, warning_of};
 use prejoin_core::model::{Applied, GateReport, GateResult, HookReport, OnFailure, When};
-use prejoin_core::plan::{Disruption, SavedConfig};
+use prejoin_core::plan::{Active, Disruption, SavedConfig};
 use prejoin_core::source::{LoadError, Loaded, Source};
 
 pub use self::after_kubelet::{LateHooks, run_late_hooks};
@@ -294,7 +294,12 @@ impl<'a> Gate<'a> {
             report.verdict = OnFailure::Join;
             state.set_verdict(OnFailure::Join)?;
         }
-        if report.result != GateResult::NeedsConsent {
+        // A node that joined before prejoin was installed has no other way to say that it is untuned.
+        let is_first_word = matches!(
+            (state.last_gate(), state.find::<Active>()),
+            (Ok(None), Ok(None))
+        );
+        if report.result != GateResult::NeedsConsent || is_first_word {
             for name in &report.due_hooks {
                 if report.hooks.iter().all(|hook| hook.name != *name) {
                     report

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::apply::is_serving;
 use crate::state::{RELEASED, State};
-use crate::system::{GATE, NODEADM_CONFIG, NODEADM_RUN, Systemd};
+use crate::system::{GATE, Systemd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -29,12 +29,6 @@ pub fn release(state: &State) -> Result<Released> {
     if systemd.unit(GATE)?.is_starting() {
         systemd.systemctl(&["stop", GATE])?;
     }
-    // nodeadm-run requires nodeadm-config, which would run again and overwrite what user scripts changed in its files.
-    let job_mode = if systemd.unit(NODEADM_CONFIG)?.has_succeeded() {
-        "ignore-requirements"
-    } else {
-        "replace"
-    };
-    systemd.systemctl(&["start", "--no-block", "--job-mode", job_mode, NODEADM_RUN])?;
+    systemd.start_the_join()?;
     Ok(Released::Starting)
 }

@@ -14,7 +14,7 @@ use prejoin_core::source::CONFIG_FILE;
 
 use crate::state::LASTING_DIR;
 use crate::system::{
-    AFTER_KUBELET, DAEMON, GATE, LINK_HOOKS, NRI_PLUGIN, PUBLISHER, PUBLISHER_TRIGGER,
+    AFTER_KUBELET, DAEMON, GATE, LINK_HOOKS, NRI_PLUGIN, PUBLISHER, PUBLISHER_TRIGGER, RETRY,
 };
 
 const BINARY: &str = "/usr/local/bin/prejoin";
@@ -27,6 +27,7 @@ const DROP_IN_TEXT: &str = include_str!("../../units/nodeadm-run.service.d/prejo
 /// Sorts last, so that its environment file is read after anyone else's.
 const KUBELET_DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/zz-prejoin.conf";
 const KUBELET_DROP_IN_TEXT: &str = include_str!("../../units/kubelet.service.d/zz-prejoin.conf");
+const RETRY_SCRIPT: &str = "/etc/prejoin/retry.sh";
 const POLICY_KEY: &str = "Environment=PREJOIN_ON_FAILURE=";
 
 pub const UNITS: &[(&str, &str)] = &[
@@ -161,6 +162,13 @@ impl Installation {
             let _ = self.path(path).parent().map(fs::remove_dir);
         }
         Ok(())
+    }
+
+    /// Says whether an installer that failed had left them.
+    pub fn remove_retry(&mut self) -> Result<bool> {
+        remove_file(&self.path(WANTS_DIR).join(RETRY))?;
+        remove_file(&self.path(RETRY_SCRIPT))?;
+        Ok(remove_file(&self.path(UNIT_DIR).join(RETRY))?)
     }
 
     pub fn remove_units(&mut self) -> Result<()> {

@@ -15,7 +15,9 @@ use self::files::Installation;
 pub use self::files::installed_policy;
 pub use self::uninstall::{Uninstalled, uninstall};
 use crate::state::{State, VERDICT};
-use crate::system::{DAEMON, GATE, NRI_PLUGIN, PUBLISHER, Systemd, is_installed, tool};
+use crate::system::{
+    DAEMON, GATE, NODEADM_RUN, NRI_PLUGIN, PUBLISHER, Systemd, is_installed, tool,
+};
 
 const TIME_TO_RELABEL: Duration = Duration::from_secs(30);
 
@@ -42,6 +44,7 @@ pub fn install(root: &Path, policy: Option<OnFailure>, now: bool) -> Result<Inst
         .unwrap_or(OnFailure::Join);
     let mut findings = Vec::from_iter(installation.install(on_failure)?);
     findings.extend(warning_of(relabel(&installation)));
+    let had_failed = installation.remove_retry()?;
     if let Some(systemd) = systemd {
         systemd.systemctl(&["daemon-reload"])?;
         // It runs once a boot, and an upgrade must not run the hooks again.
@@ -52,6 +55,10 @@ pub fn install(root: &Path, policy: Option<OnFailure>, now: bool) -> Result<Inst
         if now {
             systemd.systemctl(&["restart", "--no-block", DAEMON])?;
             systemd.systemctl(&["try-restart", "--no-block", PUBLISHER, NRI_PLUGIN])?;
+        }
+        // The installer's drop-in has held the join. The gate decides now.
+        if now && had_failed && systemd.unit(NODEADM_RUN)?.active_state == "failed" {
+            systemd.start_the_join()?;
         }
     }
     Ok(Installed {

@@ -43,6 +43,7 @@ pub fn uninstall(
 
     // First, so that nothing which is left over can hold a later join.
     installation.remove_drop_ins()?;
+    installation.remove_retry()?;
     if let Some(systemd) = Systemd::find().filter(|_| is_this_machines) {
         stop_units(systemd)?;
         installation.remove_units()?;

@@ -17,5 +17,5 @@ pub use self::networkd::{LINK_STATES, LinkState};
 pub use self::process::{RunError, is_installed, refuse_huge_pages, tool};
 pub use self::systemd::{
     AFTER_KUBELET, DAEMON, GATE, KUBELET, LINK_HOOKS, NODEADM_CONFIG, NODEADM_RUN, NRI_PLUGIN,
-    PUBLISHER, PUBLISHER_TRIGGER, Systemd, Unit, owns_run,
+    PUBLISHER, PUBLISHER_TRIGGER, RETRY, Systemd, Unit, owns_run,
 };

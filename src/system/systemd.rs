@@ -16,6 +16,8 @@ pub const NODEADM_RUN: &str = "nodeadm-run.service";
 pub const KUBELET: &str = "kubelet.service";
 pub const GATE: &str = "prejoin.service";
 pub const DAEMON: &str = "prejoin-daemon.service";
+/// The installer makes it, when it fails.
+pub const RETRY: &str = "prejoin-retry.service";
 pub const AFTER_KUBELET: &str = "prejoin-after-kubelet.service";
 /// A template, for the index of a link.
 pub const LINK_HOOKS: &str = "prejoin-link@.service";
@@ -95,6 +97,17 @@ impl Systemd {
             }
         }
         Ok(unit)
+    }
+
+    pub fn start_the_join(self) -> Result<()> {
+        // nodeadm-run requires nodeadm-config, which would run again and overwrite what user scripts changed in its files.
+        let job_mode = if self.unit(NODEADM_CONFIG)?.has_succeeded() {
+            "ignore-requirements"
+        } else {
+            "replace"
+        };
+        self.systemctl(&["start", "--no-block", "--job-mode", job_mode, NODEADM_RUN])?;
+        Ok(())
     }
 
     fn deadline(self) -> Deadline {

@@ -160,6 +160,16 @@ fn on_a_serving_node_the_gate_asks_for_consent_and_holds_nothing() {
         );
     }
     prejoin("release").exits(0).says("Nothing is held");
+    assert_eq!(
+        prejoin("status --json").exits(1).json()["reason"],
+        "GateFailed"
+    );
+    let _daemon = crate::daemon::start();
+    wait_until("the Node is to show that", || {
+        fs::read_to_string("/run/prejoin/publish.json")
+            .is_ok_and(|record| record.contains("GateFailed"))
+    });
+    assert_eq!(state("ens5"), BOOTED);
 }
 
 #[test]

@@ -36,15 +36,11 @@ pub const NEED_TWO_QUEUES: &str = "sed -i 's/xdp: native/queues: {combined: 2}/'
 pub fn start_from_the_readme() -> Vec<String> {
     enter_as_a_reader();
     assert!(read(&format!("{CHECKOUT}/README.md")).contains("](docs/launching.md#terraform)"));
-    at_home("echo one >dist/prejoin-x86_64; echo two >dist/prejoin-aarch64").exits(0);
-    for step in [
-        "1. Host the binary",
-        "2. Try the config on your instance types",
-    ] {
+    at_home("cd dist; echo one >prejoin-x86_64; echo two >prejoin-aarch64; sha256sum prejoin-* >SHA256SUMS").exits(0);
+    for step in ["1. Host the release", "2. Write the config"] {
         at_home(&from_the_manual(step, "sh")).exits(0);
     }
-    at_home("sha256sum dist/*")
-        .stdout
+    read("/run/home/dist/SHA256SUMS")
         .lines()
         .map(|line| line[..64].to_owned())
         .collect()
@@ -58,7 +54,8 @@ fn follow_the_manual(tool: &str, manifest: &str, types_file: &str) {
     at_home(&step)
         .exits(0)
         .says("has been updated")
-        .says("0 errors and 0 warnings");
+        .says("0 errors and 0 warnings")
+        .says(r#""Action":"s3:GetObject","Resource":["arn:aws:s3:::my-bucket/0.2.0/prejoin-aarch64","#);
 
     let after = read(&path);
     let mut lines = after.lines();
@@ -81,13 +78,21 @@ fn follow_the_manual(tool: &str, manifest: &str, types_file: &str) {
     at_home(&format!("echo '# A comment' >>prejoin.yaml\n{step}"))
         .exits(0)
         .says("is up to date");
-    at_home(&format!("echo 'onFailure: block' >>prejoin.yaml\n{step}"))
-        .exits(0)
-        .says("has been updated");
+    let only_the_config = step
+        .split(" --binary")
+        .next()
+        .unwrap()
+        .trim_end_matches([' ', '\\', '\n']);
+    at_home(&format!(
+        "echo 'onFailure: block' >>prejoin.yaml\n{only_the_config}"
+    ))
+    .exits(0)
+    .says("has been updated");
+    at_home(&step).exits(0).says("is up to date");
     assert_eq!(parsed(&read(&path)), parsed(SMALL));
     let on_one_queue =
         format!("sed -i s/m5n.xlarge/c7g.medium/ {types_file}\n{NEED_TWO_QUEUES}\n{step}");
-    at_home(&on_one_queue).exits(1).says("on c7g.medium: ");
+    at_home(&on_one_queue).exits(0).says("on c7g.medium: ");
 }
 
 #[test]
@@ -98,6 +103,44 @@ fn the_manual_leads_to_a_linted_node_class_for_karpenter() {
 #[test]
 fn the_manual_leads_to_a_linted_node_group_for_eksctl() {
     follow_the_manual("eksctl", "cluster.yaml", "cluster.yaml");
+}
+
+/// The manual's step, with the real program, must render a node class that has the user's script and the config.
+fn render_by_the_manual(tool: &str) {
+    start_from_the_readme();
+    let programs = option_env!("MANIFESTS_BIN").unwrap_or("/usr/local/bin");
+    let step = from_the_manual(tool, "sh");
+    at_home(&format!("set -o pipefail; PATH='{programs}':$PATH\n{step}")).exits(0);
+    let rendered = read("/run/home/rendered.yaml");
+    run(
+        command("python3").args(["-c", SCRIPTS]),
+        rendered.as_bytes(),
+    )
+    .exits(0)
+    .says("the user's own")
+    .says("prejoin installer 2");
+    assert_eq!(parsed(&rendered), parsed(&read("/run/home/prejoin.yaml")));
+}
+
+#[test]
+#[ignore = "needs kustomize and Helm, which tests/run installs with micromamba"]
+fn the_recipes_for_kustomize_and_helm_keep_the_users_script() {
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            render_by_the_manual("kustomize");
+            assert!(read("/run/home/rendered.yaml").contains("role: production"));
+            // Even a patch that looks whole would replace the base's user data.
+            at_home("sed '/userData/,/motd/d' nodeclass.yaml >overlay/patch.yaml").exits(0);
+            at_home(&format!("{INTO} overlay/patch.yaml"))
+                .exits(2)
+                .says("overlay's patch");
+        });
+        scope.spawn(|| {
+            let line = from_the_manual("Helm", "yml");
+            render_by_the_manual("Helm");
+            assert!(read("/run/home/chart/templates/nodeclass.yaml").contains(&line));
+        });
+    });
 }
 
 #[test]

@@ -17,6 +17,7 @@ const WORKING_DIRECTORY: &str = r#"
     install -D config.yaml /etc/prejoin/config.yaml
     (cd "$CHECKOUT/tests/programs" && ./compile count.c /run/home/lb.o)
     touch dist/prejoin-x86_64 dist/prejoin-aarch64
+    (cd dist && sha256sum prejoin-* >SHA256SUMS)
     ln -s "$BINARY" bin/prejoin
     printf '#!/bin/sh\n[ "$2" != get-console-output ] || cat %s\n' "$CHECKOUT/tests/cases/logs/healthy-with-noise.log" >bin/aws
     for tool in kubectl helm; do ln -s /bin/true bin/$tool; done
@@ -138,10 +139,10 @@ fn every_config_is_valid_and_lints_clean() {
 fn every_block_of_commands_succeeds() {
     let scripts = blocks("sh");
     assert!(scripts.len() >= 9);
-    // The README's block builds the product and runs these very tests.
+    // The README's block builds the product and runs these very tests. The recipes have a test with the real programs.
     for script in scripts
         .iter()
-        .filter(|script| !script.contains("tests/run"))
+        .filter(|script| !script.contains("tests/run") && !script.contains("rendered.yaml"))
     {
         as_a_reader(script).exits(0);
     }

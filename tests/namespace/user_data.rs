@@ -8,7 +8,7 @@ pub const URL: &str = "https://example.com/prejoin-{arch}?a=$b&c='d'";
 pub const EVERY_KEY: &str = include_str!("../frozen-output/2/config.yaml");
 pub const SMALL: &str =
     "onFailure: block\ninterfaces:\n  - match: {driver: ena}\n    xdp: native\n";
-const TOOLS: [&str; 4] = ["mime", "terraform", "karpenter", "eksctl"];
+const TOOLS: [&str; 3] = ["mime", "terraform", "eksctl"];
 
 /// What each layer of quoting could take for its own.
 pub const TRICKY: &str = r#"hooks:
@@ -44,12 +44,24 @@ sys.stdout.write(yaml.safe_load(parts["application/node.eks.aws"])["metadata"]["
 
 const AS_BASE64: &str = "base64encode(jsonencode(var.cloudinit_pre_nodeadm))";
 
-/// `tool` may have further flags after it.
+/// `tool` may have further flags after it. For `karpenter`, the output is a node class that `--into` has edited.
 pub fn generate(tool: &str, config: &str) -> Run {
-    with_config(
-        &format!("user-data --for {tool} --binary {URL} --sha256 x86_64={SUM} aarch64={SUM}"),
+    let binary = format!("--binary {URL} --sha256 x86_64={SUM} aarch64={SUM}");
+    if tool != "karpenter" {
+        return with_config(&format!("user-data --for {tool} {binary}"), config);
+    }
+    write(
+        "/run/lab/class.yaml",
+        "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: ''\n",
+    );
+    let edit = with_config(
+        &format!("user-data --into /run/lab/class.yaml {binary}"),
         config,
-    )
+    );
+    Run {
+        stdout: read("/run/lab/class.yaml"),
+        ..edit
+    }
 }
 
 /// The config that prejoin finds in `source`.
@@ -155,7 +167,7 @@ fn installer_2_is_the_only_one_and_is_small() {
     for tool in TOOLS {
         let plain = generate(tool, SMALL).exits(0).stdout;
         assert!(
-            plain.len() < 4000 && plain.contains("# prejoin installer 2"),
+            plain.len() < 5000 && plain.contains("# prejoin installer 2"),
             "{plain}"
         );
         assert_eq!(
@@ -284,21 +296,26 @@ fn the_installer_passes_shellcheck() {
     sh("shellcheck --exclude=SC2016 /run/lab/installer");
 }
 
-/// Runs the installer with stand-ins for `systemctl` and for `aws`, which downloads `served`.
+/// Runs the installer with stand-ins for systemd's programs and for `aws`, which downloads `served`.
 fn install_from_s3(url: &str, served: &str, checksum: &str) -> Run {
+    install_with(&format!("cp '{served}' \"$5\""), url, checksum)
+}
+
+fn install_with(download: &str, url: &str, checksum: &str) -> Run {
     let aws = "#!/bin/sh\ncat /etc/systemd/system/nodeadm-run.service.d/* >/run/lab/drop-in\necho \"$4\" >/run/lab/url";
     write(
         "/usr/local/sbin/aws",
-        format!("{aws}\ncp '{served}' \"$5\""),
+        format!("{aws}\necho >>/run/lab/tries\n{download}"),
     );
     write("/usr/local/sbin/systemctl", "#!/bin/sh");
+    write("/usr/local/sbin/systemd-run", "#!/bin/sh");
     let arguments = format!(
         "user-data --binary {url} --sha256 {}={checksum}",
         std::env::consts::ARCH
     );
     read_as("mime", with_config(&arguments, SMALL).exits(0).stdout);
 
-    let script = "chmod +x /usr/local/sbin/aws /usr/local/sbin/systemctl; PATH=/usr/local/sbin:$PATH bash /run/lab/installer";
+    let script = "cd /usr/local/sbin; chmod +x aws systemctl systemd-run; PATH=/usr/local/sbin:$PATH bash /run/lab/installer";
     run(command("sh").args(["-c", script]), b"")
 }
 
@@ -326,6 +343,80 @@ fn the_installer_fails_if_the_config_was_lost_on_the_way_to_the_node() {
     assert!(
         sh("cat /etc/systemd/system/nodeadm-run.service.d/*").contains("prejoin is not installed")
     );
+}
+
+#[test]
+fn a_refusal_or_a_damaged_transfer_gets_three_tries_and_is_tried_again_later() {
+    enter_empty();
+    let checksum = &sh(&format!("sha256sum '{BINARY}'"))[..64];
+    let forbidden =
+        "echo 'An error occurred (403) when calling the HeadObject operation' >&2; exit 1";
+    for (download, cause) in [
+        (forbidden, "missing or forbidden"),
+        ("echo half >$5", "wrong checksum"),
+    ] {
+        write("/run/lab/tries", "");
+        install_with(download, "s3://b/p", checksum)
+            .exits(1)
+            .says(cause);
+        assert_eq!(read("/run/lab/tries").len(), 3);
+    }
+
+    // With a whole download, the unit's command gets as far as the next step.
+    write(
+        "/usr/local/sbin/aws",
+        format!("#!/bin/sh\ncp '{BINARY}' $5"),
+    );
+    let unit = "/etc/systemd/system/prejoin-retry.service";
+    let retry = format!("PATH=/usr/local/sbin:$PATH; eval \"$(sed -n s/^ExecStart=//p {unit})\"");
+    run(command("sh").args(["-c", &retry]), b"")
+        .exits(1)
+        .says("no valid prejoin config");
+    assert_eq!(sh("stat -c %a /etc/prejoin/retry.sh"), "600\n");
+    prejoin("install").exits(0);
+    assert_eq!(
+        sh("find /etc/prejoin /etc/systemd/system -name '*retry*'"),
+        ""
+    );
+}
+
+#[test]
+fn a_releases_checksums_are_read_however_the_file_was_saved() {
+    enter_empty();
+    let other = SUM.replace('0', "f");
+    let sums = format!(
+        "{other}  prejoin-0.2.0-1.x86_64.rpm\n{SUM}  prejoin-aarch64\n{other}  prejoin-macos-aarch64\n{SUM}  prejoin-x86_64\n"
+    );
+    let with_file = |url: &str| {
+        with_config(
+            &format!("user-data --binary {url} --sha256 /run/lab/SHA256SUMS"),
+            SMALL,
+        )
+    };
+    for text in [
+        sums.clone(),
+        format!(
+            "\u{feff}{}",
+            sums.replace("  ", " *dist/").replace('\n', "\r\n")
+        ),
+    ] {
+        write("/run/lab/SHA256SUMS", text);
+        assert_eq!(
+            with_file(URL).exits(0).stdout,
+            generate("mime", SMALL).stdout
+        );
+    }
+    assert!(
+        !with_file("s3://b/prejoin-x86_64")
+            .exits(0)
+            .stdout
+            .contains("aarch64")
+    );
+    with_file("s3://b/prejoin").exits(2).says("names one file");
+    write("/run/lab/SHA256SUMS", format!("{SUM}  other\n"));
+    with_file(URL)
+        .exits(2)
+        .says("no checksum for prejoin-x86_64");
 }
 
 #[test]
@@ -370,6 +461,11 @@ fn what_could_not_work_on_a_node_is_refused_here() {
             "two checksums",
         ),
         ("--binary s3://b/p".to_owned(), "--sha256"),
+        (
+            format!("--baked --binary s3://b/p --sha256 x86_64={SUM}"),
+            "cannot be used with",
+        ),
+        ("--baked --for karpenter".to_owned(), "use --into"),
         ("--for mime".to_owned(), "--binary <URL>\n  --sha256"),
     ] {
         assert_eq!(

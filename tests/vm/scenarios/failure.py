@@ -4,6 +4,7 @@ import re
 from shlex import quote
 
 from harness import GATEWAY, Node, mime, node_config, script
+from harness.paths import SCRATCH
 
 from ._prejoin import SMALLEST, baked, config, first_cause, from_the_manual, generated_parts, installed, launched_with, readiness
 
@@ -166,16 +167,31 @@ def a_failed_download_follows_the_policy():
     wrong_checksum = {"checksum": 64 * "0"}, "the download has the wrong checksum"
     dead_server = {"url": f"https://{GATEWAY}:1/prejoin"}, "the binary could not be downloaded in 10 s"
 
-    with launched_with(generated_parts("onFailure: block", **wrong_checksum[0])) as node:
+    with launched_with(generated_parts(config("onFailure: block", SMALLEST), url=f"https://{GATEWAY}/later")) as node:
         node.wait_for_boot()
-        _assert_held(node, wrong_checksum[1])
+        _assert_held(node, "it is missing or forbidden")
+
+        # The held node goes on by itself once the file is there.
+        served = SCRATCH / "www"
+        (served / "later").symlink_to(served / "prejoin")
+        node.wait_until(lambda: node.joined, timeout=300)
+        assert node.at_kubelet_start.links["ens5"].mtu == 3498
+        assert node.nodeadm_runs == ["config", "run"]
+        node.sh("! ls /etc/systemd/system/*/prejoin-retry* && ! ls /etc/prejoin/retry.sh")
 
         # Each stands in for a further boot: the installer runs, and nodeadm-run is started as boot does.
-        for policy, (fault, cause) in ("block", dead_server), ("join", dead_server), ("join", wrong_checksum):
-            _, installer = generated_parts(f"onFailure: {policy}\ntimeout: {10 if 'url' in fault else 100}s", **fault)
-            node.sh("rm /etc/systemd/system/nodeadm-run.service.d/prejoin.conf")
+        node.sh("prejoin uninstall --revert --allow-disruption; rm -rf /run/prejoin")
+        missing = {"url": f"https://{GATEWAY}/last"}, "it is missing or forbidden"
+        for policy, (fault, cause) in ("block", dead_server), ("join", wrong_checksum), ("join", missing):
+            _, installer = generated_parts(f"onFailure: {policy}\ntimeout: {10 if cause == dead_server[1] else 100}s", **fault)
+            node.sh("rm -f /etc/systemd/system/nodeadm-run.service.d/prejoin.conf")
             assert cause in node.sh(f"bash -c {quote(installer.body)}", check=False).stdout
             node.sh("systemctl stop kubelet; systemctl start --job-mode=ignore-requirements nodeadm-run", check=False)
             assert (node.unit("kubelet.service")["ActiveState"] == "active") == (policy == "join")
             if policy == "block":
                 node.sh(from_the_manual("Join without the binary") + "; systemctl is-active kubelet; rm /run/prejoin/released")
+
+        # A node that has joined untuned is left as it is, and says so.
+        (served / "last").symlink_to(served / "prejoin")
+        node.wait_until("grep -q GateFailed /run/prejoin/publish.json", timeout=300)
+        assert (node.link().mtu, readiness(node)) == (9001, (False, "GateFailed"))

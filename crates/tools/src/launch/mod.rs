@@ -3,3 +3,4 @@
 pub mod edit;
 pub mod generate;
 pub mod system;
+pub mod to_do;

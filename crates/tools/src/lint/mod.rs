@@ -33,12 +33,15 @@ mod terraform;
 mod tests;
 mod unknown;
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 
 use self::context::Context;
 pub use self::context::Options;
 use self::file::LARGEST_FILE;
 use self::findings::Findings;
+pub use self::image::Image;
 use self::launch::Launch;
 use self::launcher::Launcher;
 pub use self::node_config::NODEADM_GATES;
@@ -84,6 +87,20 @@ impl Linted {
         for source in sources {
             inputs.add(source);
         }
+        Self::of_inputs(inputs, sources, options)
+    }
+
+    /// The other files only lend their NodePools.
+    pub fn of_first(paths: &[PathBuf], options: &Options) -> Self {
+        let mut inputs = Inputs::default();
+        for path in paths {
+            inputs.read(Source::File(path.clone()), false);
+            inputs.files.truncate(1);
+        }
+        Self::of_inputs(inputs, &[], options)
+    }
+
+    fn of_inputs(inputs: Inputs, sources: &[Source], options: &Options) -> Self {
         let mut linted = Self::default();
         for Input {
             source,

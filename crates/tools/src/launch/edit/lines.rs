@@ -99,13 +99,22 @@ impl<'a> Lines<'a> {
         self.0[range].concat()
     }
 
-    /// The whole text, with other lines in place of those in `range`.
-    pub fn replacing(&self, range: Range<usize>, with: &str) -> String {
-        let mut text = self.text(0..range.start);
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
+    /// The whole text, with other lines in place of those in each range. They are in order.
+    pub fn replacing<'w>(
+        &self,
+        changes: impl Iterator<Item = (&'w Range<usize>, &'w str)>,
+    ) -> String {
+        let mut text = String::new();
+        let mut next = 0;
+        for (range, with) in changes {
+            text += &self.text(next..range.start.max(next));
+            if !text.is_empty() && !text.ends_with('\n') {
+                text.push('\n');
+            }
+            text += with;
+            next = range.end;
         }
-        text + with + &self.text(range.end..self.0.len())
+        text + &self.text(next..self.0.len())
     }
 
     /// The line after the last that belongs with `first`. Blank lines and comments further left belong to what follows.

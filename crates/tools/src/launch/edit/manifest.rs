@@ -1,13 +1,15 @@
 //! Puts prejoin's parts into an EC2NodeClass, or its commands into one of eksctl's node groups.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde_json::Value as Json;
 
 use super::lines::{Entry, Lines};
-use super::slots::{Owner, Slots, owner_of_script};
-use super::{mime, refusal};
-use crate::launch::generate::{Payload, UserData, check_size, indent};
+use super::slots::{Owner, Slots, Wanted, owner_of_script};
+use super::{foreign, mime, refusal};
+use crate::launch::generate::{UserData, check_size, indent};
+use crate::lint::Image;
 use prejoin_core::config::YamlError;
 use prejoin_core::config::yaml::{self, YamlNode, YamlValue};
 use prejoin_core::finding::{Explain, Finding, Mark, Result, list, nearest};
@@ -16,7 +18,7 @@ use prejoin_core::source::manifest::{
     may_have_carriers,
 };
 use prejoin_core::text::redact::quoted;
-use prejoin_core::text::{BOM, Growth, SourceText};
+use prejoin_core::text::{BOM, Growth, MAX_BYTES, SourceText};
 
 const USER_DATA: &str = "userData";
 const NOT_BLOCK_STYLE: &str = "it is in flow style or JSON, or is shared through an anchor";
@@ -25,7 +27,8 @@ const NOT_BLOCK_STYLE: &str = "it is in flow style or JSON, or is shared through
 struct Page<'a> {
     text: &'a str,
     lines: Lines<'a>,
-    lines_before: usize,
+    /// The file up to here.
+    before: &'a str,
 }
 
 /// Where a node class's or group's document starts, and its number among those in that document.
@@ -35,20 +38,21 @@ struct Place {
     index: usize,
 }
 
-/// A document in which one key has a new value.
+/// The new value of one key, and the text that takes the place of these lines.
 struct Rewritten {
+    lines: Range<usize>,
     text: String,
     value: Json,
     warnings: Vec<Finding>,
 }
 
 /// `None` if `original` is no manifest.
-pub fn edit(original: &str, payload: &Payload, names: &[String]) -> Result<Option<UserData>> {
+pub fn edit(original: &str, wanted: &Wanted<'_>, names: &[String]) -> Result<Option<UserData>> {
     let (mark, body) = original
         .strip_prefix(BOM)
         .map_or(("", original), |body| (BOM, body));
     let newline = if body.contains("\r\n") { "\r\n" } else { "\n" };
-    let mut text = body.replace("\r\n", "\n");
+    let text = body.replace("\r\n", "\n");
     if may_have_carriers(&text) && (text.contains('\r') || text.replace('\n', newline) != body) {
         return Err(Finding::error(
             "the file's lines do not all end alike",
@@ -59,19 +63,22 @@ pub fn edit(original: &str, payload: &Payload, names: &[String]) -> Result<Optio
     if found.is_empty() {
         return Ok(None);
     }
-    let mut warnings = Vec::new();
-    // From the end, so that the documents still to be edited stay where they are.
-
-    for Place { start, index } in choose(&found, names)?.into_iter().rev() {
-        let end = start + yaml::split_first_document(&text[start..]).0.len();
-        let rewritten = Page::at(&text, start..end).edit(index, payload)?;
-        text.replace_range(start..end, &rewritten.text);
-        warnings.extend(rewritten.warnings);
+    let mut edited = UserData {
+        text: String::new(),
+        warnings: Vec::new(),
+    };
+    let mut end = 0;
+    for (start, indexes) in choose(&found, names)? {
+        edited.text += &text[end..start];
+        end = start + yaml::split_first_document(&text[start..]).0.len();
+        Page::at(&text, start..end).edit(&indexes, wanted, &mut edited)?;
     }
-    Ok(Some(UserData {
-        text: mark.to_owned() + &text.replace('\n', newline),
-        warnings,
-    }))
+    edited.text += &text[end..];
+    edited.text = mark.to_owned() + &edited.text.replace('\n', newline);
+    if edited.text.len() > MAX_BYTES {
+        return Err(refusal::would_be_too_large());
+    }
+    Ok(Some(edited))
 }
 
 /// Each with its name.
@@ -93,10 +100,12 @@ fn carriers(text: &str) -> Result<Vec<(String, Place)>> {
     }
 }
 
-fn choose(found: &[(String, Place)], wanted: &[String]) -> Result<Vec<Place>> {
+/// Their numbers, by where their document starts.
+fn choose(found: &[(String, Place)], wanted: &[String]) -> Result<BTreeMap<usize, Vec<usize>>> {
     let names: Vec<_> = found.iter().map(|(name, _)| name.as_str()).collect();
     let listed = list(names.iter().map(|name| quoted(name)));
-    if let Some(name) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+    let known: BTreeSet<_> = names.iter().copied().collect();
+    if let Some(name) = wanted.iter().find(|name| !known.contains(name.as_str())) {
         let fix = match nearest(name, names) {
             Some(meant) => format!("did you mean {}?", quoted(meant)),
             None => format!("name one of {listed}"),
@@ -109,11 +118,14 @@ fn choose(found: &[(String, Place)], wanted: &[String]) -> Result<Vec<Place>> {
             fix,
         ));
     }
-    Ok(found
-        .iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
-        .map(|(_, place)| *place)
-        .collect())
+    let wanted: BTreeSet<_> = wanted.iter().collect();
+    let mut chosen = BTreeMap::<_, Vec<_>>::new();
+    for (name, Place { start, index }) in found {
+        if wanted.is_empty() || wanted.contains(name) {
+            chosen.entry(*start).or_default().push(*index);
+        }
+    }
+    Ok(chosen)
 }
 
 impl<'a> Page<'a> {
@@ -122,45 +134,99 @@ impl<'a> Page<'a> {
         Self {
             text,
             lines: Lines::of(text),
-            lines_before: file[..range.start].lines().count(),
+            before: &file[..range.start],
         }
     }
 
-    fn edit(&self, index: usize, payload: &Payload) -> Result<Rewritten> {
+    /// Adds the document to `edited`, with prejoin in the node classes or groups that have these numbers.
+    fn edit(&self, indexes: &[usize], wanted: &Wanted<'_>, edited: &mut UserData) -> Result<()> {
         let root = YamlNode::parse(self.text, &mut Growth::default())
             .map_err(|error| self.syntax_error(&error))?;
-        let carrier = Carrier::all_in(&root).swap_remove(index);
-        self.check_family(&carrier)?;
-        let (parent, key, rewritten) = match carrier.kind {
-            CarrierKind::NodeClass => {
-                let spec = carrier
-                    .node
-                    .get("spec")
-                    .ok_or_else(|| self.refuse(USER_DATA, "there is no `spec`", carrier.node))?;
-                (
-                    format!("{}/spec", carrier.pointer),
-                    USER_DATA,
-                    self.edit_user_data(spec, payload)?,
-                )
-            }
-            CarrierKind::NodeGroup => (
-                carrier.pointer.clone(),
-                COMMANDS,
-                self.edit_commands(carrier.node, payload)?,
-            ),
-        };
-
-        match (
-            split_off(self.text, &parent, key),
-            split_off(&rewritten.text, &parent, key),
-        ) {
-            (Some((before, _)), Some((after, Some(value))))
-                if before == after && value == without_last_line_ends(rewritten.value.clone()) =>
-            {
-                Ok(rewritten)
-            }
-            _ => Err(self.refuse(key, NOT_BLOCK_STYLE, carrier.node)),
+        if let Some(sops) = root.get("sops") {
+            return Err(self.placed(foreign::encrypted(), sops.mark));
         }
+        let carriers = Carrier::all_in(&root);
+        let mut changes = Vec::new();
+        let mut size = edited.text.len();
+        for carrier in indexes.iter().map(|index| &carriers[*index]) {
+            let rewritten = self.edit_carrier(carrier, wanted)?;
+            size += rewritten.text.len();
+            if size > MAX_BYTES {
+                return Err(refusal::would_be_too_large());
+            }
+            changes.push((carrier, rewritten));
+        }
+        foreign::check_has_no_logic(self.text)
+            .map_err(|logic| self.placed(logic.clone(), logic.mark))?;
+        let text = self
+            .lines
+            .replacing(changes.iter().map(|(_, new)| (&new.lines, &*new.text)));
+        if text.len() > MAX_BYTES {
+            return Err(refusal::would_be_too_large());
+        }
+        self.check_meaning(&text, &changes)?;
+        edited.text += &text;
+        edited
+            .warnings
+            .extend(changes.into_iter().flat_map(|(_, new)| new.warnings));
+        Ok(())
+    }
+
+    fn edit_carrier(&self, carrier: &Carrier<'_>, wanted: &Wanted<'_>) -> Result<Rewritten> {
+        self.check_family(carrier)?;
+        self.check_images(carrier)?;
+        if carrier.kind == CarrierKind::NodeGroup {
+            return self.edit_commands(carrier.node, wanted);
+        }
+        let Some(spec) = carrier.node.get("spec") else {
+            return Err(self.refuse(USER_DATA, "there is no `spec`", carrier.node));
+        };
+        let rewritten = self.edit_user_data(spec, wanted)?;
+        let is_new = spec.keys().all(|key| key.as_str() != USER_DATA);
+        if is_new && (wanted.is_for_a_patch || !foreign::is_whole_class(spec)) {
+            return Err(self.placed(foreign::patch(), spec.mark));
+        }
+        Ok(rewritten)
+    }
+
+    /// `text` must mean what the document does, but for the new values.
+    fn check_meaning(&self, text: &str, changes: &[(&Carrier<'_>, Rewritten)]) -> Result<()> {
+        let [mut before, mut after] =
+            [self.text, text].map(|text| yaml::parse_like_nodeadm::<Json>(text).ok());
+        let refuse =
+            |carrier: &Carrier<'_>| self.refuse(key_of(carrier), NOT_BLOCK_STYLE, carrier.node);
+        for (carrier, rewritten) in changes {
+            take_value(&mut before, carrier);
+            if take_value(&mut after, carrier)
+                != Some(without_last_line_ends(rewritten.value.clone()))
+            {
+                return Err(refuse(carrier));
+            }
+        }
+        match changes.first() {
+            Some((carrier, _)) if before != after => Err(refuse(carrier)),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_images(&self, carrier: &Carrier<'_>) -> Result<()> {
+        for term in carrier.node.items_at("spec.amiSelectorTerms") {
+            let name = term
+                .text_at("name")
+                .or(term.text_at("ssmParameter"))
+                .or(term.text_at("alias"));
+            if let Some(system) = name.and_then(|name| Image::named(name).other_system()) {
+                let message = format!(
+                    "this term selects an AMI of {system}, and prejoin runs only on Amazon Linux 2023"
+                );
+                return Err(self.error(
+                    term.mark,
+                    &message,
+                    "select an AL2023 AMI first, as with `alias: al2023@latest`",
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn check_family(&self, carrier: &Carrier<'_>) -> Result<()> {
@@ -172,7 +238,7 @@ impl<'a> Page<'a> {
             .text_at("spec.userData")
             .is_some_and(|text| text.contains("apiServerEndpoint"));
         match node.as_str().split('@').next().unwrap_or_default() {
-            family if family.ends_with("2023") || mime::is_placeholder(family) => Ok(()),
+            family if family.ends_with("2023") || foreign::is_placeholder(family) => Ok(()),
             "Custom" if names_the_cluster => Ok(()),
             "Custom" => Err(self.error(
                 node.mark,
@@ -187,7 +253,7 @@ impl<'a> Page<'a> {
         }
     }
 
-    fn edit_user_data(&self, spec: &YamlNode, payload: &Payload) -> Result<Rewritten> {
+    fn edit_user_data(&self, spec: &YamlNode, wanted: &Wanted<'_>) -> Result<Rewritten> {
         let (entry, old) = self.entry_or_end(spec, USER_DATA)?;
         let old_text = old.map_or(Some(""), YamlNode::text);
         let old_text =
@@ -195,16 +261,14 @@ impl<'a> Page<'a> {
         let UserData {
             text: value,
             warnings,
-        } = mime::edit(old_text, payload, true)?;
+        } = mime::edit(old_text, wanted, true)?;
         let block = value.trim_end_matches('\n');
 
-        let text = if ["|", "|-", "|+"].contains(&entry.value) {
+        let (lines, text) = if ["|", "|-", "|+"].contains(&entry.value) {
             let (lines, spaces) = self.lines.literal(&entry);
-            self.lines
-                .replacing(lines, &indent(block, spaces.unwrap_or(entry.indent + 2)))
+            (lines, indent(block, spaces.unwrap_or(entry.indent + 2)))
         } else {
             // A string in another style is written anew, which must not cost a comment or an anchor.
-
             let is_empty = old_text.is_empty() && entry.lines.len() <= 1;
             let written = self.lines.text(entry.lines.clone());
             if entry.value.starts_with(['&', '*', '!'])
@@ -221,19 +285,17 @@ impl<'a> Page<'a> {
                 head_of(&entry, USER_DATA),
                 if is_empty { entry.comment } else { "" }
             );
-            self.lines.replacing(
-                entry.lines.clone(),
-                &(head + &indent(block, entry.indent + 2)),
-            )
+            (entry.lines.clone(), head + &indent(block, entry.indent + 2))
         };
         Ok(Rewritten {
+            lines,
             text,
             value: value.into(),
             warnings,
         })
     }
 
-    fn edit_commands(&self, group: &YamlNode, payload: &Payload) -> Result<Rewritten> {
+    fn edit_commands(&self, group: &YamlNode, wanted: &Wanted<'_>) -> Result<Rewritten> {
         let node_config = group.text_at(OVERRIDE).unwrap_or_default();
         if node_config.contains("prejoin/config") {
             return Err(refusal::config_in_users_part());
@@ -257,7 +319,7 @@ impl<'a> Page<'a> {
         {
             return Err(self.refuse(COMMANDS, NOT_BLOCK_STYLE, group));
         }
-        let (text, commands) = self.replace_commands(&entry, &items, &old, payload)?;
+        let (lines, text, commands) = self.replace_commands(&entry, &items, &old, wanted)?;
         let warnings = check_size(eksctl_size(
             commands
                 .iter()
@@ -265,26 +327,28 @@ impl<'a> Page<'a> {
                 .chain(group.text_at(OVERRIDE)),
         ))?;
         Ok(Rewritten {
+            lines,
             text,
             value: commands.into(),
             warnings,
         })
     }
 
-    /// Gives the document, and the commands that it is meant to have. `items` are the lines of the `old` ones.
+    /// Gives the lines to replace, their new text, and the commands that it is meant to hold. `items` are the lines of the `old` ones.
     fn replace_commands(
         &self,
         entry: &Entry<'_>,
         items: &[Range<usize>],
         old: &[&str],
-        payload: &Payload,
-    ) -> Result<(String, Vec<String>)> {
+        wanted: &Wanted<'_>,
+    ) -> Result<(Range<usize>, String, Vec<String>)> {
         let owners = old
             .iter()
             .copied()
             .map(owner_of_command)
             .collect::<Result<Vec<_>>>()?;
         let slots = Slots::among(&owners);
+        let payload = wanted.payload(&owners, old)?;
         let config = payload.config_command();
         let installer = payload
             .installer
@@ -326,7 +390,7 @@ impl<'a> Page<'a> {
             }
             end = item.end;
         }
-        Ok((self.lines.replacing(start..end, &written), commands))
+        Ok((start..end, written, commands))
     }
 
     /// The entry for `key` and its value. If there is none, an entry of no lines after the mapping's last.
@@ -359,10 +423,7 @@ impl<'a> Page<'a> {
     }
 
     fn refuse(&self, key: &str, why: &str, near: &YamlNode) -> Finding {
-        Finding {
-            mark: self.in_file(near.mark),
-            ..refusal::layout(key, why)
-        }
+        self.placed(refusal::layout(key, why), near.mark)
     }
 
     fn syntax_error(&self, error: &YamlError) -> Finding {
@@ -377,17 +438,16 @@ impl<'a> Page<'a> {
     }
 
     fn error(&self, mark: Option<Mark>, message: &str, fix: &str) -> Finding {
-        Finding {
-            mark: self.in_file(mark),
-            ..Finding::error(message, fix)
-        }
+        self.placed(Finding::error(message, fix), mark)
     }
 
-    fn in_file(&self, mark: Option<Mark>) -> Option<Mark> {
-        mark.map(|mark| Mark {
-            line: mark.line + self.lines_before,
+    /// `mark` is in this document.
+    fn placed(&self, finding: Finding, mark: Option<Mark>) -> Finding {
+        let mark = mark.map(|mark| Mark {
+            line: mark.line + self.before.lines().count(),
             ..mark
-        })
+        });
+        Finding { mark, ..finding }
     }
 }
 
@@ -399,11 +459,21 @@ fn head_of(entry: &Entry<'_>, key: &str) -> String {
     }
 }
 
-/// What a document means without the `key` of the mapping at `parent`, and that key's value.
-fn split_off(document: &str, parent: &str, key: &str) -> Option<(Json, Option<Json>)> {
-    let mut root: Json = yaml::parse_like_nodeadm(document).ok()?;
-    let value = root.pointer_mut(parent)?.as_object_mut()?.remove(key);
-    Some((root, value.map(without_last_line_ends)))
+/// Takes the key that prejoin edits out of what a document means.
+fn take_value(root: &mut Option<Json>, carrier: &Carrier<'_>) -> Option<Json> {
+    let mut parent = root.as_mut()?.pointer_mut(&carrier.pointer)?;
+    if carrier.kind == CarrierKind::NodeClass {
+        parent = parent.get_mut("spec")?;
+    }
+    let value = parent.as_object_mut()?.remove(key_of(carrier))?;
+    Some(without_last_line_ends(value))
+}
+
+fn key_of(carrier: &Carrier<'_>) -> &'static str {
+    match carrier.kind {
+        CarrierKind::NodeClass => USER_DATA,
+        CarrierKind::NodeGroup => COMMANDS,
+    }
 }
 
 fn owner_of_command(command: &str) -> Result<Owner> {

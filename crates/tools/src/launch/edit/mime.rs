@@ -1,26 +1,26 @@
 //! Puts prejoin's parts into one node's user data.
 
-use super::refusal;
-use super::slots::{Owner, Slots, owner_of_script};
-use crate::launch::generate::{NewPart, Payload, SHELL_SCRIPT, UserData, check_size, mime};
+use super::slots::{Owner, Slots, Wanted, owner_of_script};
+use super::{foreign, refusal};
+use crate::launch::generate::{NewPart, SHELL_SCRIPT, UserData, check_size, mime};
 use crate::launch::system::{is_for_al2, other_os, starts_as_mime};
 use prejoin_core::config::yaml::{YamlNode, is_blank};
 use prejoin_core::finding::{Explain, Finding, Result};
 use prejoin_core::source::encoding::from_base64;
 use prejoin_core::source::mime::{NODE_CONFIG, Part};
 use prejoin_core::source::{ANNOTATION, Accept, Document, find};
-use prejoin_core::text::{BOM, SourceText, has_line_starting, starts_with_any};
+use prejoin_core::text::{BOM, SourceText, has_line_starting};
 
 /// Karpenter takes for a script whatever is neither MIME nor a YAML mapping.
-pub fn edit(text: &str, payload: &Payload, is_for_karpenter: bool) -> Result<UserData> {
+pub fn edit(text: &str, wanted: &Wanted<'_>, is_for_karpenter: bool) -> Result<UserData> {
     check_system(text)?;
     let text = if starts_as_mime(text) {
-        replace_parts(text, payload)?
+        replace_parts(text, wanted)?
     } else {
-        // A placeholder keeps the document from being empty, and is replaced as any earlier config is.
         let mut parts = Vec::from_iter(bare_part(text.trim_start_matches(BOM), is_for_karpenter)?);
-        parts.push(payload.config_part());
-        replace_parts(&mime(&parts), payload)?
+        // It keeps the document from being empty, and is replaced as any earlier config is.
+        parts.push(wanted.payload(&[], &[""; 0])?.config_part());
+        replace_parts(&mime(&parts), wanted)?
     };
 
     let warnings = check_size(text.len())?;
@@ -50,10 +50,6 @@ pub fn check_system(text: &str) -> Result<()> {
     ))
 }
 
-pub fn is_placeholder(text: &str) -> bool {
-    starts_with_any(text.trim_start(), &["$", "{{", "%{"])
-}
-
 fn bare_part(text: &str, is_for_karpenter: bool) -> Result<Option<NewPart>> {
     if text.trim().is_empty() {
         return Ok(None);
@@ -61,12 +57,6 @@ fn bare_part(text: &str, is_for_karpenter: bool) -> Result<Option<NewPart>> {
         return Err(Finding::error(
             "the user data is encoded with base64",
             "decode it, and keep it as plain text",
-        ));
-    } else if is_placeholder(text) {
-        let fix = "give --into the file that is filled in, or add to it what `user-data` prints";
-        return Err(Finding::error(
-            "the user data is a placeholder, which a template engine fills in later",
-            fix,
         ));
     }
     let content_type = bare_type(text, is_for_karpenter)?;
@@ -84,6 +74,11 @@ fn bare_part(text: &str, is_for_karpenter: bool) -> Result<Option<NewPart>> {
 
 fn bare_type(text: &str, is_for_karpenter: bool) -> Result<&'static str> {
     let root = YamlNode::peek(text);
+    if foreign::is_placeholder(text)
+        || is_for_karpenter && !root.as_ref().is_some_and(YamlNode::has_entries)
+    {
+        foreign::check_is_no_reference(text)?;
+    }
     if text.starts_with("#!") {
         Ok(SHELL_SCRIPT)
     } else if root.is_some() && !is_for_karpenter && text.contains(ANNOTATION) {
@@ -110,7 +105,7 @@ fn bare_type(text: &str, is_for_karpenter: bool) -> Result<&'static str> {
     }
 }
 
-fn replace_parts(text: &str, payload: &Payload) -> Result<String> {
+fn replace_parts(text: &str, wanted: &Wanted<'_>) -> Result<String> {
     let Document {
         fault, multipart, ..
     } = Document::read(&SourceText::new("", text.as_bytes().to_vec()));
@@ -127,6 +122,16 @@ fn replace_parts(text: &str, payload: &Payload) -> Result<String> {
         .first()
         .zip(parts.last())
         .ok_or_else(refusal::unknown_content)?;
+    let bodies: Vec<_> = parts
+        .iter()
+        .map(|part| part.body("", true).to_text().content)
+        .collect();
+    let owners = parts
+        .iter()
+        .zip(&bodies)
+        .map(|(part, body)| owner(part, body));
+    let owners = owners.collect::<Result<Vec<_>>>()?;
+    let payload = wanted.payload(&owners, &bodies)?;
     let boundary = &text[boundary_before(first, text)..first.range.start];
     let config = framed(&payload.config_part(), boundary);
     let installer = payload.installer_part().map(|part| framed(&part, boundary));
@@ -139,7 +144,6 @@ fn replace_parts(text: &str, payload: &Payload) -> Result<String> {
         .map(|part| boundary_before(part, text))
         .chain([closing])
         .collect();
-    let owners = parts.iter().map(owner).collect::<Result<Vec<_>>>()?;
     let slots = Slots::among(&owners);
     let mut edited = text[..starts[0]].to_owned();
     for (index, start) in starts.iter().enumerate() {
@@ -167,19 +171,24 @@ fn framed(NewPart { content_type, body }: &NewPart, boundary: &str) -> String {
     format!("{boundary}Content-Type: {content_type}{newline}{newline}{body}{newline}")
 }
 
-fn owner(part: &Part) -> Result<Owner> {
-    let body = part.body("", true).to_text().content;
+fn owner(part: &Part, body: &str) -> Result<Owner> {
     if part.media_type.essence != NODE_CONFIG {
-        return owner_of_script(&body);
+        return owner_of_script(body);
     }
-    let Some(root) = YamlNode::peek(&body) else {
+    let Some(root) = YamlNode::peek(body) else {
         return Ok(Owner::User);
     };
+    if root.get("spec.hybrid").is_some() {
+        return Err(Finding::error(
+            "this is a hybrid node's config, which `nodeadm init` reads from a file, and not an EC2 node's user data",
+            "leave it as it is: prejoin is for EC2 nodes on Amazon Linux 2023",
+        ));
+    }
     let is_own = root
         .keys()
         .all(|key| matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
         && root.entries_at("metadata").len() == 1
         && matches!(root.entries_at("metadata.annotations"), [(key, _)] if key.as_str() == ANNOTATION)
-        && is_blank(prejoin_core::config::yaml::split_first_document(&body).1);
+        && is_blank(prejoin_core::config::yaml::split_first_document(body).1);
     Ok(if is_own { Owner::Config } else { Owner::User })
 }

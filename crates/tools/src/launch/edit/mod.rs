@@ -3,6 +3,7 @@
 //! The text is edited line by line, since a serializer would lose comments and layout. The result is then parsed
 //! again, and is written only if all but prejoin's parts still mean what they did.
 
+mod foreign;
 mod lines;
 mod manifest;
 mod mime;
@@ -16,8 +17,11 @@ use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use self::refusal::GIVE_THE_MANIFEST;
-use super::generate::{Payload, UserData, mentions_installer};
+pub use self::slots::Binary;
+use self::slots::Wanted;
+use super::generate::{UserData, mentions_installer};
 use super::system::starts_as_mime;
+use prejoin_core::config::Config;
 use prejoin_core::file::{FileError, replace_file};
 use prejoin_core::finding::{Finding, Result};
 use prejoin_core::source::Source;
@@ -34,7 +38,7 @@ pub struct Edit {
 
 impl Edit {
     /// `names` picks among a manifest's node classes or node groups.
-    pub fn plan(path: &Path, payload: &Payload, names: &[String]) -> Result<Self> {
+    pub fn plan(path: &Path, config: &Config, binary: Binary, names: &[String]) -> Result<Self> {
         let file = path.display().to_string();
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
             return Err(
@@ -52,7 +56,12 @@ impl Edit {
             let fix = "save it as UTF-8, and unpack it if it is compressed";
             return Err(Finding::error("the file is not UTF-8 text", fix).at(&file, None));
         };
-        let after = edit(&before, payload, names).map_err(|refusal| Finding {
+        let wanted = Wanted {
+            config,
+            binary,
+            is_for_a_patch: foreign::is_listed_as_patch(path),
+        };
+        let after = edit(&before, &wanted, names).map_err(|refusal| Finding {
             file: Some(file),
             ..refusal
         })?;
@@ -65,6 +74,10 @@ impl Edit {
 
     pub fn changes_anything(&self) -> bool {
         self.before != self.after.text
+    }
+
+    pub fn has_installer(&self) -> bool {
+        mentions_installer(&self.after.text)
     }
 
     pub fn warnings(&self) -> &[Finding] {
@@ -90,9 +103,9 @@ impl Edit {
     }
 }
 
-fn edit(text: &str, payload: &Payload, names: &[String]) -> Result<UserData> {
-    let mut edited = edit_by_kind(text, payload, names)?;
-    if payload.installer.is_none() && installers_in(&edited.text) < installers_in(text) {
+fn edit(text: &str, wanted: &Wanted<'_>, names: &[String]) -> Result<UserData> {
+    let mut edited = edit_by_kind(text, wanted, names)?;
+    if matches!(wanted.binary, Binary::Baked) && installers_in(&edited.text) < installers_in(text) {
         edited.warnings.push(Finding::warning(
             "--baked takes the installer out, so nodes will have prejoin only if their AMI has it",
             "for the stock AMI, give --binary and --sha256 in place of --baked",
@@ -105,7 +118,7 @@ fn installers_in(text: &str) -> usize {
     text.lines().filter(|line| mentions_installer(line)).count()
 }
 
-fn edit_by_kind(text: &str, payload: &Payload, names: &[String]) -> Result<UserData> {
+fn edit_by_kind(text: &str, wanted: &Wanted<'_>, names: &[String]) -> Result<UserData> {
     if text.starts_with("#!") && may_have_carriers(text) && text.contains("apiVersion") {
         return Err(Finding::error(
             "this is a script with a manifest inside it",
@@ -114,12 +127,16 @@ fn edit_by_kind(text: &str, payload: &Payload, names: &[String]) -> Result<UserD
     }
     if !starts_as_mime(text)
         && !text.starts_with("#!")
-        && let Some(edited) = manifest::edit(text, payload, names)?
+        && let Some(edited) = manifest::edit(text, wanted, names)?
     {
         return Ok(edited);
     }
     match names.first() {
         Some(name) => Err(refusal::no_such_name(name, "leave out --name")),
-        None => mime::edit(text, payload, false),
+        None => {
+            let edited = mime::edit(text, wanted, false)?;
+            foreign::check_has_no_logic(text)?;
+            Ok(edited)
+        }
     }
 }

@@ -17,6 +17,17 @@ pub fn too_large() -> Finding {
     )
 }
 
+pub fn would_be_too_large() -> Finding {
+    let message = format!(
+        "with prejoin in it, the file would be larger than the limit of {} MiB",
+        MAX_BYTES >> 20
+    );
+    Finding::error(
+        message,
+        "split it into files with fewer node classes or groups",
+    )
+}
+
 pub fn unknown_content() -> Finding {
     let message = "this is not an EC2NodeClass, an eksctl ClusterConfig with a node group, or user data for AL2023";
     Finding::error(message, GIVE_THE_MANIFEST)

@@ -1,27 +1,42 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::launch::generate::{Installer, indent};
+use crate::launch::generate::{Installer, Payload, Tool, indent};
 use prejoin_core::config::Config;
 use prejoin_core::source::{Accept, find};
 use prejoin_core::testing::cases::{base64, read};
 
 const CONFIG: &str = "onFailure: block\ninterfaces: [{match: {driver: ena}, mtu: 3001}]\n";
-const CLASS: &str =
-    "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata:\n  name: alder\nspec:\n";
+const CLASS: &str = "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata:\n  name: alder\nspec:\n  instanceProfile: node\n  \
+    subnetSelectorTerms: []\n  securityGroupSelectorTerms: []\n  amiSelectorTerms: []\n";
+const PATCH: &str = "kind: EC2NodeClass\nspec:\n";
 const CLUSTER: &str = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmanagedNodeGroups:\n";
 const OWN_MIME: &str = "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"EDGE\"\n\n\
                         --EDGE\nContent-Type: text/x-shellscript\n\n#!/bin/sh\n# Mine\necho $HOME\n\n--EDGE--\n";
 
-fn payload_of(config: &str) -> Payload {
-    let checksum = format!("x86_64={}", "0".repeat(64)).parse().unwrap();
-    let installer = Installer::new("s3://bucket/prejoin".parse().unwrap(), &[checksum]).unwrap();
-    Payload::new(&Config::parse(config).unwrap(), Some(&installer))
+fn installer() -> Installer {
+    Installer::new(
+        &"s3://bucket/prejoin".parse().unwrap(),
+        [("x86_64", "0".repeat(64))].into(),
+    )
+}
+
+fn edit_with(binary: Binary, text: &str, config: &str, names: &[&str]) -> Result<UserData> {
+    let names: Vec<_> = names.iter().map(|name| (*name).to_owned()).collect();
+    let config = &Config::parse(config).unwrap();
+    edit(
+        text,
+        &Wanted {
+            config,
+            binary,
+            is_for_a_patch: false,
+        },
+        &names,
+    )
 }
 
 fn try_edit(text: &str, config: &str, names: &[&str]) -> Result<String> {
-    let names: Vec<_> = names.iter().map(|name| (*name).to_owned()).collect();
-    edit(text, &payload_of(config), &names).map(|edited| edited.text)
+    edit_with(Binary::Fetched(installer()), text, config, names).map(|edited| edited.text)
 }
 
 fn config_in(text: &str) -> Config {
@@ -41,6 +56,12 @@ fn edited(text: &str, names: &[&str]) -> String {
     assert_eq!(try_edit(&once, CONFIG, names).unwrap(), once);
     let updated = try_edit(&once, &CONFIG.replace("3001", "3002"), names).unwrap();
     assert_eq!(updated, once.replace("3001", "3002"));
+    assert_eq!(
+        edit_with(Binary::Kept, &updated, CONFIG, names)
+            .unwrap()
+            .text,
+        once
+    );
     once
 }
 
@@ -71,7 +92,7 @@ fn every_line_of_the_users_stays_as_it_was() {
         format!(
             "# Top\n---\n{CLASS}  role: node # Why\n  tags:\n  - a\n\n# Next\n---\nkind: NodePool\n"
         ),
-        format!("{CLASS}    role: é"),
+        CLASS.replace("\n  ", "\n    ") + "    role: é",
         class_with(OWN_MIME),
         class_with(OWN_MIME)
             .replace('|', "|- # Why")
@@ -94,7 +115,10 @@ fn every_line_of_the_users_stays_as_it_was() {
         ),
         format!("{CLUSTER}  - name: a\n"),
         format!("{CLUSTER}  - name: a"),
-        format!("{CLASS}  amiSelectorTerms:\n  - alias: ${{ALIAS}}\n"),
+        CLASS.replace(
+            "amiSelectorTerms: []",
+            "amiSelectorTerms:\n  - alias: ${ALIAS}",
+        ),
         OWN_MIME.replace(
             "echo $HOME",
             "if [ -x /etc/eks/bootstrap.sh ]; then\n  /etc/eks/bootstrap.sh a\nfi",
@@ -102,6 +126,10 @@ fn every_line_of_the_users_stays_as_it_was() {
         OWN_MIME.to_owned(),
         crlf_framing,
         "#!/bin/sh\ntrue".to_owned(),
+        format!(
+            "{PATCH}  userData: |\n    #!/bin/sh\n    cat /etc/prejoin/config.yaml\n    cp a /etc/prejoin/hook\n"
+        ),
+        class_with("A=${B} docker inspect -f '{{range .Mounts}}{{end}}' a"),
         String::new(),
     ] {
         assert_only_adds_lines(&text, &edited(&text, &[]));
@@ -142,25 +170,90 @@ fn line_ends_and_a_byte_order_mark_stay() {
 }
 
 #[test]
-fn installer_1_is_replaced_even_after_envsubst() {
-    for tool in ["mime", "karpenter", "eksctl"] {
-        let fresh = payload_of(CONFIG).for_tool(clap::ValueEnum::from_str(tool, false).unwrap());
-        let fresh = fresh.unwrap().text;
-        for form in ["https", "s3-escaped", "baked"] {
-            let old =
-                String::from_utf8(read(&format!("tests/frozen-output/{tool}-{form}"))).unwrap();
-            let emptied = [
+fn the_installers_of_0_1_are_replaced_even_after_envsubst() {
+    let fresh = Payload::new(&Config::parse(CONFIG).unwrap(), Some(&installer()));
+    let [mime, eksctl] = [Tool::Mime, Tool::Eksctl].map(|tool| fresh.for_tool(tool).unwrap().text);
+    let class = format!(
+        "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: |\n{}",
+        indent(&mime, 4)
+    );
+    for (tool, fresh) in [("mime", mime), ("karpenter", class), ("eksctl", eksctl)] {
+        for form in [
+            "@-https",
+            "@-s3-escaped",
+            "@-baked",
+            "0.1/@-https",
+            "0.1/@-s3-escaped",
+        ] {
+            let old = stored(&form.replace('@', tool));
+            let variables = [
                 "$gate", "$policy", "$arch", "$file", "$url", "$sum", "$seconds",
-            ]
-            .iter()
-            .fold(old.clone(), |text, variable| text.replace(variable, ""));
+            ];
+            let emptied = variables
+                .iter()
+                .fold(old.clone(), |text, variable| text.replace(variable, ""));
             assert_eq!(
                 [edited(&old, &[]), edited(&emptied, &[])],
                 [fresh.clone(), fresh.clone()],
-                "{tool}-{form}"
+                "{tool} {form}"
             );
         }
     }
+}
+
+fn stored(name: &str) -> String {
+    String::from_utf8(read(&format!("tests/frozen-output/{name}"))).unwrap()
+}
+
+#[test]
+fn with_no_binary_given_each_keeps_its_own_under_the_new_policy() {
+    let kept = |text: &str, names| {
+        edit_with(Binary::Kept, text, "onFailure: taint", names).map(|kept| kept.text)
+    };
+    for form in ["mime-https", "mime-s3-escaped", "mime-baked"] {
+        let expected = kept(&stored(&format!("2/{form}")), &[]).unwrap();
+        assert_eq!(
+            expected.contains("--on-failure taint"),
+            form != "mime-baked"
+        );
+        // Installer 1 did not quote a dollar sign against templates.
+        assert_eq!(
+            kept(&stored(form), &[]).unwrap(),
+            expected.replace("$''", "$"),
+            "{form}"
+        );
+    }
+    let groups = edited(&format!("{CLUSTER}- name: a\n- name: b\n"), &["a", "b"]);
+    let both = kept(
+        &groups.replacen("s3://bucket/", "s3://${BUCKET}/", 1),
+        &["a", "b"],
+    )
+    .unwrap();
+    assert!(both.contains("'s3://${BUCKET}/prejoin'") && both.contains("'s3://bucket/prejoin'"));
+    for without in [OWN_MIME, CLASS, "#!/bin/sh"] {
+        assert!(
+            kept(without, &[])
+                .unwrap_err()
+                .message
+                .contains("no prejoin yet")
+        );
+    }
+}
+
+#[test]
+fn a_file_that_would_grow_past_the_limit_is_refused() {
+    let names: Vec<_> = (0..400).map(|number| format!("g{number}")).collect();
+    let groups = names.iter().fold(CLUSTER.to_owned(), |text, name| {
+        text + "- name: " + name + "\n"
+    });
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    assert!(
+        try_edit(&groups, CONFIG, &names)
+            .unwrap_err()
+            .message
+            .contains("would be larger")
+    );
+    assert_eq!(edited(&groups, &names[..150]).matches("3001").count(), 150);
 }
 
 #[test]
@@ -171,10 +264,10 @@ fn a_comment_on_a_command_of_prejoins_stays() {
 
 #[test]
 fn taking_the_installer_out_is_a_warning() {
-    let baked = Payload::new(&Config::parse(CONFIG).unwrap(), None);
-    let once = edit(&edited(OWN_MIME, &[]), &baked, &[]).unwrap();
+    let baked = |text: &str| edit_with(Binary::Baked, text, CONFIG, &[]).unwrap();
+    let once = baked(&edited(OWN_MIME, &[]));
     assert!(once.warnings[0].message.contains("takes the installer out"));
-    assert!(edit(&once.text, &baked, &[]).unwrap().warnings.is_empty());
+    assert!(baked(&once.text).warnings.is_empty());
 }
 
 #[test]
@@ -240,7 +333,7 @@ fn what_cannot_be_edited_safely_is_refused() {
     let shared = "- &a\n  name: a\n  preBootstrapCommands:\n  - one\n- <<: *a\n  name: b\n";
     for (text, names, words) in [
         (
-            format!("{CLASS}  amiSelectorTerms: [{{alias: bottlerocket@latest}}]\n"),
+            format!("{PATCH}  amiSelectorTerms: [{{alias: bottlerocket@latest}}]\n"),
             &[][..],
             "`bottlerocket`",
         ),
@@ -264,9 +357,9 @@ fn what_cannot_be_edited_safely_is_refused() {
             &[],
             "EC2 allows 16384",
         ),
-        (format!("{CLASS}  {{role: node}}\n"), &[], "flow style"),
+        (format!("{PATCH}  {{role: node}}\n"), &[], "flow style"),
         (
-            "{\n  \"kind\": \"EC2NodeClass\",\n  \"spec\": {\n    \"role\": \"a\"\n  }\n}\n"
+            "{\n  \"kind\": \"EC2NodeClass\",\n  \"spec\": {\n    \"userData\": \"\"\n  }\n}\n"
                 .to_owned(),
             &[],
             "JSON",
@@ -389,6 +482,74 @@ fn what_cannot_be_edited_safely_is_refused() {
         ),
     ] {
         let error = try_edit(&text, CONFIG, names).expect_err(&text).message;
+        assert!(error.contains(words), "{error}\n{text}");
+    }
+}
+
+#[test]
+fn what_another_tool_or_script_would_undo_is_refused() {
+    let with_script = |script: &str| OWN_MIME.replace("echo $HOME", script);
+    let selecting = |term: &str| {
+        CLASS.replace(
+            "amiSelectorTerms: []",
+            &format!("amiSelectorTerms: [{term}]"),
+        )
+    };
+    let mut cases = vec![
+        (format!("{PATCH}  role: production\n"), "overlay's patch"),
+        (class_with(OWN_MIME) + "sops: {version: 3.9.0}\n", "SOPS"),
+        (class_with("{% include 'user-data.mime' %}"), "another tool"),
+        (
+            format!("{CLASS}  #@ if data.values.tuned:\n  userData: ''\n  #@ end\n"),
+            "logic",
+        ),
+        (
+            format!("{CLUSTER}# {{{{- range .Values.groups }}}}\n- name: a\n"),
+            "logic",
+        ),
+        (
+            format!("{CLUSTER}- preBootstrapCommands:\n  - cp a /etc/prejoin/config.yaml\n"),
+            "would use that",
+        ),
+        (
+            "kind: NodeConfig\nspec: {hybrid: {ssm: {}}}\n".to_owned(),
+            "hybrid",
+        ),
+        (selecting("{name: amazon-eks-node-1.32-*}"), "AL2,"),
+        (
+            selecting(
+                "{ssmParameter: /aws/service/bottlerocket/aws-k8s-1.32/x86_64/latest/image_id}",
+            ),
+            "Bottlerocket",
+        ),
+    ];
+    for reference in [
+        "ENC[AES256_GCM,data:a=,type:str]",
+        "ref+vault://a#/b",
+        "<path:a#b>",
+        "vault:a#b",
+        "__USER_DATA__",
+    ] {
+        cases.push((class_with(reference), "another tool"));
+    }
+    for logic in [
+        "{{- if .Values.a }}\na\n{{ end }}",
+        "%{ for a in b ~}\na\n%{ endfor }",
+        "{% if a %}",
+    ] {
+        cases.extend(
+            [with_script(logic), class_with(&with_script(logic))].map(|text| (text, "logic")),
+        );
+    }
+    for script in [
+        "cat >/etc/prejoin/config.yaml <<E\nE",
+        "cd /etc/prejoin\ncurl -O https://a/config.yaml",
+        "prejoin apply -c a --save",
+    ] {
+        cases.push((with_script(script), "would use that"));
+    }
+    for (text, words) in cases {
+        let error = try_edit(&text, CONFIG, &[]).expect_err(&text).message;
         assert!(error.contains(words), "{error}\n{text}");
     }
 }

@@ -4,58 +4,43 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use prejoin_core::config::Config;
-use prejoin_core::finding::Finding;
-use prejoin_core::text::starts_with_any;
 
 /// The Terraform module renders the same file.
-const TEMPLATE: &str = include_str!("../../../../../terraform/installer.sh.tftpl");
+pub(super) const TEMPLATE: &str = include_str!("../../../../../terraform/installer.sh.tftpl");
 /// Where the installer puts the download.
 const NEW_BINARY: &str = "/usr/local/bin/.prejoin.new";
-const ONE_EACH: &str =
-    "give one --sha256 for each architecture, and for more than one put {arch} in the URL";
 const ARCH: &str = "{arch}";
+/// What that becomes, inside single quotes.
+pub(super) const NODES_ARCH: &str = r#"'"$(uname -m)"'"#;
 pub const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
-
-/// Installer 1 is no longer written, but stored manifests still hold it.
-const TEMPLATE_1: &str = include_str!("installer-1.sh");
-const DOWNLOADS_1: [&str; 2] = [
-    r#"curl -fsSL --proto =https --connect-timeout 10 --speed-time 20 -o "$file" "$url""#,
-    r#"aws s3 cp --only-show-errors "$url" "$file""#,
-];
 
 #[derive(Clone, Debug)]
 pub struct Installer {
-    url: Url,
-    checksums: BTreeMap<&'static str, String>,
+    /// As one word for the shell.
+    pub(super) url: String,
+    pub(super) checksums: BTreeMap<&'static str, String>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Url(String);
 
-#[derive(Clone, Debug)]
-pub struct Checksum {
-    architecture: &'static str,
-    hex: String,
-}
-
 impl Installer {
-    pub fn new(url: Url, given: &[Checksum]) -> Result<Self, Finding> {
-        let mut checksums = BTreeMap::new();
-        for Checksum { architecture, hex } in given {
-            if checksums.insert(*architecture, hex.clone()).is_some() {
-                return Err(Finding::error(
-                    format!("there are two checksums for {architecture}"),
-                    ONE_EACH,
-                ));
-            }
+    pub fn new(url: &Url, checksums: BTreeMap<&'static str, String>) -> Self {
+        // Quotes part a dollar sign from what follows it, which a template engine would take for a name.
+        let url = url
+            .0
+            .replace('\'', r"'\''")
+            .replace('$', "$''")
+            .replace(ARCH, NODES_ARCH);
+        Self {
+            url: format!("'{url}'"),
+            checksums,
         }
-        if checksums.len() > 1 && !url.0.contains(ARCH) {
-            return Err(Finding::error(
-                "there are checksums for two architectures, but the URL names one file",
-                ONE_EACH,
-            ));
-        }
-        Ok(Self { url, checksums })
+    }
+
+    /// Those for which it has a checksum.
+    pub fn architectures(&self) -> impl Iterator<Item = &'static str> {
+        self.checksums.keys().copied()
     }
 
     /// For bash, without its `#!` line.
@@ -65,26 +50,19 @@ impl Installer {
             .iter()
             .map(|(architecture, hex)| format!("    {architecture}) echo {hex} ;;"))
             .collect();
-        // Quotes part a dollar sign from what follows it, which a template engine would take for a name.
-        let url = self
-            .url
-            .0
-            .replace('\'', r"'\''")
-            .replace('$', "$''")
-            .replace(ARCH, r#"'"$(uname -m)"'"#);
         TEMPLATE
             .replace("${policy}", &config.on_failure().to_string())
             .replace("${seconds}", &config.timeout().as_secs().max(1).to_string())
             .replace("${checksums}", &checksums.join("\n"))
             .replace(
                 "${download}",
-                &download(&format!("'{url}'"), url.starts_with("s3://")),
+                &download(&self.url, self.url.starts_with("'s3://")),
             )
     }
 }
 
 /// A transfer that stalls is given up, to leave time for another try.
-fn download(url: &str, is_in_s3: bool) -> String {
+pub(super) fn download(url: &str, is_in_s3: bool) -> String {
     if is_in_s3 {
         format!("aws s3 cp --only-show-errors {url} {NEW_BINARY}")
     } else {
@@ -94,68 +72,14 @@ fn download(url: &str, is_in_s3: bool) -> String {
     }
 }
 
-/// Whether `script` is an installer of either version and nothing more, even if `envsubst` has been over it.
-pub fn is_installer(script: &str) -> bool {
-    if !mentions_installer(script) {
-        return false;
+impl Url {
+    pub fn on(&self, architecture: &str) -> String {
+        self.0.replace(ARCH, architecture)
     }
-    let lines = fixed_lines(script);
-    let first = DOWNLOADS_1.map(|download| TEMPLATE_1.replace("@DOWNLOAD@", download));
-    let second =
-        [false, true].map(|is_in_s3| TEMPLATE.replace("${download}", &download("@URL@", is_in_s3)));
-    first.iter().chain(&second).any(|template| {
-        let patterns = fixed_lines(template);
-        patterns.len() == lines.len()
-            && lines
-                .iter()
-                .zip(&patterns)
-                .all(|(line, pattern)| fits(line, pattern))
-    })
-}
 
-/// Without the `#!` line, and without the checksums, whose number varies.
-fn fixed_lines(script: &str) -> Vec<String> {
-    const VARYING: [&str; 5] = ["#!", "x86_64)", "aarch64)", "@CHECKSUMS@", "${checksums}"];
-    let lines = script.lines().map(str::trim);
-    lines
-        .filter(|line| !line.is_empty() && !starts_with_any(line, &VARYING))
-        .map(without_variables)
-        .collect()
-}
-
-/// Each placeholder in `pattern` stands for one word.
-fn fits(line: &str, pattern: &str) -> bool {
-    let mut glob = glob::Pattern::escape(pattern);
-    for placeholder in ["@POLICY@", "@SECONDS@", "@URL@", "${policy}", "${seconds}"] {
-        glob = glob.replace(placeholder, "*");
+    pub fn names_one_file(&self) -> bool {
+        !self.0.contains(ARCH)
     }
-    count_words(line) == count_words(pattern)
-        && line.len() < 4096
-        && glob::Pattern::new(&glob).is_ok_and(|glob| glob.matches(line))
-}
-
-fn count_words(line: &str) -> usize {
-    line.replace("$(uname -m)", "").split_whitespace().count()
-}
-
-/// Whether `text` has words that only the installers have.
-pub fn mentions_installer(text: &str) -> bool {
-    text.contains("the join is held: prejoin is not installed")
-        || text.contains("# prejoin installer 2")
-}
-
-/// As `envsubst` leaves a line where no variable is set.
-fn without_variables(line: &str) -> String {
-    let mut pieces = line.split('$');
-    let mut text = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        if piece.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            text += piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-        } else {
-            text.extend(["$", piece]);
-        }
-    }
-    text
 }
 
 impl FromStr for Url {
@@ -180,24 +104,5 @@ impl FromStr for Url {
                 "give the https:// or s3:// URL of a file, in printable ASCII, with no spaces, and no braces but those of {arch}",
             )
         }
-    }
-}
-
-impl FromStr for Checksum {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (name, hex) = text.split_once('=').unwrap_or_default();
-        let is_sum = hex.len() == 64 && hex.chars().all(|digit| digit.is_ascii_hexdigit());
-        let architecture = ARCHITECTURES
-            .into_iter()
-            .find(|known| *known == name && is_sum)
-            .ok_or(
-                "give x86_64=HEX or aarch64=HEX, where HEX is the 64 digits that sha256sum prints",
-            )?;
-        Ok(Self {
-            architecture,
-            hex: hex.to_ascii_lowercase(),
-        })
     }
 }

@@ -4,13 +4,15 @@
 //! Neither part needs any quoting: both are plain ASCII, with no line `EOT` and nothing that a template acts on.
 
 mod canonical;
+mod checksums;
 mod installer;
+mod stored;
 
 use std::fmt::Write;
 
-pub use self::installer::{
-    ARCHITECTURES, Checksum, Installer, Url, is_installer, mentions_installer,
-};
+pub use self::checksums::{Checksum, checksums_for};
+pub use self::installer::{ARCHITECTURES, Installer, Url};
+pub use self::stored::{is_installer, mentions_installer};
 use prejoin_core::config::Config;
 use prejoin_core::finding::{Finding, Result};
 use prejoin_core::source::mime::NODE_CONFIG;
@@ -24,14 +26,12 @@ pub const ROOM_FOR_CLUSTER: usize = 2500;
 /// A line in a part never starts with `--`: the config is indented, and the installer has none.
 const BOUNDARY: &str = "//";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
     /// A MIME document, as for a managed node group's launch template
     Mime,
     /// An argument for a node group of the terraform-aws-eks module
     Terraform,
-    /// The user data of a node class
-    Karpenter,
     /// Commands for a node group in a cluster config
     Eksctl,
 }
@@ -71,11 +71,6 @@ impl Payload {
         let text = match tool {
             Tool::Mime => document.clone(),
             Tool::Terraform => terraform(&parts),
-            Tool::Karpenter => {
-                "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  userData: |\n"
-                    .to_owned()
-                    + &indent(&document, 4)
-            }
             Tool::Eksctl => {
                 let mut list = "preBootstrapCommands:\n".to_owned();
                 for command in [&self.config_command()].into_iter().chain(&self.installer) {

@@ -80,9 +80,8 @@ fn installer_1(policy: &str) -> String {
 }
 
 fn installer(policy: &str) -> String {
-    let checksum = format!("x86_64={}", "a".repeat(64)).parse().unwrap();
-    let installer =
-        Installer::new("https://example.com/prejoin".parse().unwrap(), &[checksum]).unwrap();
+    let url = "https://example.com/prejoin".parse().unwrap();
+    let installer = Installer::new(&url, [("x86_64", "a".repeat(64))].into());
     installer.script(&prejoin_core::config::Config::parse(&format!("onFailure: {policy}")).unwrap())
 }
 
