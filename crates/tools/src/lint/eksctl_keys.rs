@@ -8,7 +8,7 @@ use super::findings::Findings;
 use super::rules::EKSCTL_KEY;
 use super::table;
 use prejoin_core::config::yaml::YamlNode;
-use prejoin_core::finding::{list, nearest};
+use prejoin_core::finding::list;
 use prejoin_core::source::manifest::{COMMANDS, OVERRIDE};
 use prejoin_core::text::redact::{is_name, quoted};
 use prejoin_core::text::{SourceText, contains_any};
@@ -102,11 +102,11 @@ fn fix_for(key: &str, allowed: &[&str]) -> String {
         "cloudinit",
         "userdata",
     ];
-    match nearest(key, allowed.iter().copied()) {
-        Some(meant) => format!("did you mean `{meant}`?"),
-        None if contains_any(&key.to_ascii_lowercase(), &OF_USER_DATA) => FOR_USER_DATA.to_owned(),
-        None => {
-            "check its indentation, or remove it; `eksctl utils schema` prints every key".to_owned()
-        }
+    if let Some(meant) = allowed.iter().find(|known| is_near(key, known)) {
+        format!("did you mean `{meant}`?")
+    } else if contains_any(&key.to_ascii_lowercase(), &OF_USER_DATA) {
+        FOR_USER_DATA.to_owned()
+    } else {
+        "check its indentation, or remove it; `eksctl utils schema` prints every key".to_owned()
     }
 }

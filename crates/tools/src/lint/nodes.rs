@@ -78,7 +78,7 @@ impl Nodes {
         if let Some(named) = self.named() {
             let known = named.names.iter().filter_map(|name| name.parse().ok());
             types.extend(known.map(|each| (each, Admitted::Yes)));
-            for each in InstanceType::all() {
+            for each in InstanceType::all().take_while(|_| !named.pools.is_empty()) {
                 let best = named.pools.iter().map(|pool| pool.admit(each)).max();
                 if let Some(admitted @ (Admitted::Maybe | Admitted::Yes)) = best
                     && self.image.runs_on(each)

@@ -96,3 +96,14 @@ fn a_node_group_with_its_own_ami_needs_user_data_that_joins_it() {
     );
     assert_says(&lint(either), &["note nothing-to-check"]);
 }
+
+#[test]
+fn a_node_config_under_a_key_that_eksctl_lacks_is_sent_to_the_right_one() {
+    let findings = lint(read(
+        "tests/cases/userdata/eksctl-invented-nodeconfig-key.yaml",
+    ));
+    assert!(
+        findings[0].finding.fix.contains("overrideBootstrapCommand"),
+        "{findings:#?}"
+    );
+}
