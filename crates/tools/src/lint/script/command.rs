@@ -4,6 +4,30 @@ use std::ops::Range;
 
 use prejoin_core::text::{SourceText, is_code};
 
+/// What a program does to the files that it is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    Leaves,
+    Removes,
+    Copies,
+    Downloads,
+    Unpacks,
+    Installs,
+    Unknown,
+}
+
+const PROGRAMS: [(Work, &str); 6] = [
+    (
+        Work::Leaves,
+        "cat cd chmod chown cmp diff ethtool exit grep head ip journalctl ls mkdir modprobe nodeadm pushd restorecon set sha256sum sleep stat sysctl tail true wc",
+    ),
+    (Work::Removes, "rm rmdir"),
+    (Work::Copies, "cp install ln mv tee touch"),
+    (Work::Downloads, "aws curl wget"),
+    (Work::Unpacks, "tar unzip"),
+    (Work::Installs, "dnf rpm yum"),
+];
+
 #[derive(Clone, Debug, Default)]
 pub struct ShellCommand {
     /// From the program on: assignments, keywords and wrappers such as `sudo` are taken off.
@@ -51,6 +75,17 @@ impl ShellCommand {
             .first()
             .and_then(|path| path.rsplit('/').next())
             .unwrap_or_default()
+    }
+
+    pub fn work(&self) -> Work {
+        if self.words.is_empty() || self.is_inert() || self.is_probe() {
+            return Work::Leaves;
+        }
+        let program = self.program();
+        let found = PROGRAMS
+            .iter()
+            .find(|(_, names)| names.split(' ').any(|name| name == program));
+        found.map_or(Work::Unknown, |(work, _)| *work)
     }
 
     pub fn arguments(&self) -> impl DoubleEndedIterator<Item = &str> + Clone {

@@ -20,7 +20,7 @@ mod written;
 
 use self::called::Called;
 pub use self::cloud_config::scripts as in_cloud_config;
-use self::command::{ShellCommand, Unended, is_nodeadm_init};
+use self::command::{ShellCommand, Unended, Work, is_nodeadm_init};
 use self::commands::ScriptContext;
 use self::installer::GivenPolicy;
 use self::invocation::Invocation;
@@ -177,43 +177,24 @@ fn check_shebang(script: &Script, findings: &mut Findings) {
 
 /// Generous, since an installer can take many forms: only fetching the binary, or writing its config, is not one.
 fn installs_prejoin(command: &ShellCommand) -> bool {
-    const HANDLE_FILES: [&str; 18] = [
-        "cat",
-        "chmod",
-        "chown",
-        "cp",
-        "grep",
-        "install",
-        "journalctl",
-        "ls",
-        "mkdir",
-        "mv",
-        "restorecon",
-        "rm",
-        "rmdir",
-        "sha256sum",
-        "stat",
-        "tar",
-        "tee",
-        "touch",
-    ];
     let mentions = command
         .words
         .iter()
         .any(|word| word.contains("prejoin") && !word.contains(".log"));
     let runs_install = command.operands().next() == Some("install");
-    match command.program() {
-        "prejoin" => runs_install || command.has("gate") || command.has("apply"),
-        "curl" | "wget" | "aws" => {
+    if command.program() == "prejoin" {
+        return runs_install || command.has("gate") || command.has("apply");
+    }
+    match command.work() {
+        Work::Downloads => {
             mentions
                 && command
                     .arguments()
                     .any(|word| word.contains(".sh") && !word.contains(".sha"))
         }
-        program if HANDLE_FILES.contains(&program) => false,
-        program => {
-            mentions && !command.is_inert() && !command.is_probe()
-                || program.contains('$') && runs_install
+        Work::Installs | Work::Unknown => {
+            mentions || command.program().contains('$') && runs_install
         }
+        Work::Leaves | Work::Removes | Work::Copies | Work::Unpacks => false,
     }
 }

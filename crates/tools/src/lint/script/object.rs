@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::command::ShellCommand;
+use super::command::{ShellCommand, Work};
 use crate::lint::findings::Findings;
 use crate::lint::image::Origin;
 use crate::lint::rules::PREJOIN_OBJECT;
@@ -10,14 +10,6 @@ use prejoin_core::config::Config;
 use prejoin_core::config::setting::ObjectSource;
 use prejoin_core::source::CONFIG_FILE;
 use prejoin_core::text::SourceText;
-
-/// They make no file, but for where their output is sent.
-const HARMLESS: [&str; 16] = [
-    "", "cat", "cd", "chmod", "chown", "ethtool", "exit", "ip", "ls", "mkdir", "modprobe", "rm",
-    "set", "sleep", "sysctl", "true",
-];
-/// They make only the files that they name, or files in a directory that they name.
-const COPIERS: [&str; 8] = ["aws", "cp", "curl", "install", "ln", "mv", "tee", "wget"];
 
 /// `commands` are all that run before the gate, without the installer's.
 pub fn check(
@@ -66,13 +58,12 @@ fn may_make(command: &ShellCommand, path: &Path) -> bool {
     {
         return false;
     }
-    let program = command.program();
-    command.outputs.iter().any(|word| may_name(word, path))
-        || if COPIERS.contains(&program) {
-            command.arguments().any(|word| may_name(word, path))
-        } else {
-            !HARMLESS.contains(&program) && !command.is_inert()
-        }
+    let by_its_work = match command.work() {
+        Work::Leaves | Work::Removes => false,
+        Work::Copies | Work::Downloads => command.arguments().any(|word| may_name(word, path)),
+        Work::Unpacks | Work::Installs | Work::Unknown => true,
+    };
+    by_its_work || command.outputs.iter().any(|word| may_name(word, path))
 }
 
 /// The file, or a directory that it is in.

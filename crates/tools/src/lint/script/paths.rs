@@ -1,7 +1,7 @@
 //! Which files a script's commands write, or may change.
 
 use super::Script;
-use super::command::ShellCommand;
+use super::command::{ShellCommand, Work};
 
 /// It bounds what a script that goes deeper again and again can cost.
 const LONGEST_DIRECTORY: usize = 256;
@@ -49,29 +49,8 @@ impl Step<'_> {
 
     /// The arguments that may name a file for it to change.
     pub fn handled(&self) -> impl Iterator<Item = &str> {
-        const LEAVE_CONTENT: [&str; 17] = [
-            "cat",
-            "cd",
-            "chmod",
-            "chown",
-            "cmp",
-            "diff",
-            "grep",
-            "head",
-            "ls",
-            "mkdir",
-            "nodeadm",
-            "pushd",
-            "restorecon",
-            "sha256sum",
-            "stat",
-            "tail",
-            "wc",
-        ];
         // What `tee` writes is among the targets.
-        let program = self.command.program();
-        let may_change =
-            !LEAVE_CONTENT.contains(&program) && program != "tee" && !self.command.is_inert();
+        let may_change = self.command.work() != Work::Leaves && self.command.program() != "tee";
         self.command.arguments().filter(move |_| may_change)
     }
 

@@ -1,6 +1,6 @@
 //! What does not exist yet, or at all, when a script runs.
 
-use super::command::{ShellCommand, is_nodeadm_init};
+use super::command::{ShellCommand, Work, is_nodeadm_init};
 use crate::lint::findings::Findings;
 use crate::lint::image::Origin;
 use crate::lint::rules::{SCRIPT_MISSING_PROGRAM, SCRIPT_TOO_EARLY};
@@ -8,9 +8,8 @@ use crate::lint::table;
 use prejoin_core::text::redact::quoted;
 use prejoin_core::text::{Site, contains_any};
 
-const INSTALLERS: [&str; 12] = [
-    "aws", "chmod", "cp", "curl", "dnf", "install", "ln", "mv", "rpm", "tar", "wget", "yum",
-];
+const DO_IT_LATER: &str =
+    "do it in a unit that is ordered after nodeadm-run, or in a hook with `when: afterKubelet`";
 
 /// The rows of `unavailable.txt` whose need no command meets: a name, and that need.
 pub struct Unavailable<'a>(Vec<[&'a str; 2]>);
@@ -64,14 +63,14 @@ impl<'a> Unavailable<'a> {
                 format!(
                     "the script uses {shown}, and nodeadm-run sets up the local disks only after the scripts"
                 ),
-                "do it in a unit that is ordered after nodeadm-run, or in a hook with `when: afterKubelet`",
+                DO_IT_LATER,
             ),
             unit => (
                 &SCRIPT_TOO_EARLY,
                 format!(
                     "{shown} needs {unit} to run, and nodeadm-run starts that only after the scripts"
                 ),
-                "do it in a unit that is ordered after nodeadm-run, or in a hook with `when: afterKubelet`",
+                DO_IT_LATER,
             ),
         };
         let added = findings.add(rule, site.showing(name), message, fix);
@@ -82,12 +81,10 @@ impl<'a> Unavailable<'a> {
 }
 
 fn installs(command: &ShellCommand, names: &[&str]) -> bool {
-    let mut words = command.words.iter().chain(&command.outputs);
-    command
-        .outputs
-        .iter()
-        .any(|path| path.contains("bin/") && contains_any(path, names))
-        || INSTALLERS.contains(&command.program()) && words.any(|word| contains_any(word, names))
+    let brings_files = !matches!(command.work(), Work::Leaves | Work::Removes | Work::Unknown);
+    let mut programs = command.outputs.iter().filter(|path| path.contains("bin/"));
+    brings_files && command.arguments().any(|word| contains_any(word, names))
+        || programs.any(|path| contains_any(path, names))
 }
 
 fn uses(command: &ShellCommand, name: &str) -> bool {
