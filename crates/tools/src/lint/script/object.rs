@@ -30,17 +30,24 @@ pub fn check(
             || findings.is_full(&PREJOIN_OBJECT)
             || commands
                 .iter()
-                .any(|command| may_make(command, Path::new(&path.0)))
+                .any(|command| names_it(command, Path::new(&path.0)))
         {
             continue;
         }
         let added = findings.add(
             &PREJOIN_OBJECT,
             source.at(program.mark),
-            "`program.object` is a path that EKS's AMI does not have, and no script puts it there",
+            "`program.object` is a path that EKS's AMI does not have, and no script names it",
             "give an s3:// or https:// URL with its `sha256`; if the AMI has the file, pass --baked",
         );
-        if !rule.is_required() {
+        if commands.iter().any(|command| {
+            matches!(
+                command.work(),
+                Work::Unpacks | Work::Installs | Work::Unknown
+            )
+        }) {
+            added.into_note("unless a package, an archive or another program brings the file, the program cannot be loaded");
+        } else if !rule.is_required() {
             added.into_warning("the interface goes without the program");
         } else if origin == Origin::Unknown {
             added.into_warning("unless the AMI has the file, the node is not ready");
@@ -48,8 +55,8 @@ pub fn check(
     }
 }
 
-/// Generous: any program that is not known may make any file.
-fn may_make(command: &ShellCommand, path: &Path) -> bool {
+/// Whether `command` may write the file, or into a directory that it is in.
+fn names_it(command: &ShellCommand, path: &Path) -> bool {
     if command
         .words
         .iter()
@@ -58,19 +65,15 @@ fn may_make(command: &ShellCommand, path: &Path) -> bool {
     {
         return false;
     }
-    let by_its_work = match command.work() {
-        Work::Leaves | Work::Removes => false,
-        Work::Copies | Work::Downloads => command.arguments().any(|word| may_name(word, path)),
-        Work::Unpacks | Work::Installs | Work::Unknown => true,
-    };
-    by_its_work || command.outputs.iter().any(|word| may_name(word, path))
+    let writes = !matches!(command.work(), Work::Leaves | Work::Removes);
+    writes && command.arguments().any(|word| may_name(word, path))
+        || command.outputs.iter().any(|word| may_name(word, path))
 }
 
-/// The file, or a directory that it is in.
 fn may_name(word: &str, path: &Path) -> bool {
     let word = word.rsplit('=').next().unwrap_or(word);
     word.contains(['$', '*'])
         || word == "."
-        || path.starts_with(word)
+        || !word.is_empty() && path.starts_with(word)
         || Path::new(word).file_name() == path.file_name()
 }

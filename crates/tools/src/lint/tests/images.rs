@@ -107,3 +107,21 @@ fn a_node_config_under_a_key_that_eksctl_lacks_is_sent_to_the_right_one() {
         "{findings:#?}"
     );
 }
+
+#[test]
+fn an_object_that_a_package_may_bring_is_only_a_note() {
+    let config = sources::carrying("{match: {driver: ena}, program: {object: /opt/a.o}}");
+    let found = |commands: &str| {
+        let script = format!("#!/bin/sh\n{commands}");
+        let user_data = mime(&[
+            ("application/node.eks.aws", &config),
+            ("text/x-shellscript", &script),
+        ]);
+        let findings = lint(karpenter("al2023", &user_data));
+        let object = findings.iter().find(|found| found.rule == "prejoin-object");
+        object.map(|found| found.finding.severity)
+    };
+    assert_eq!(found("echo a"), Some(Severity::Error));
+    assert_eq!(found("dnf install -y a"), Some(Severity::Note));
+    assert_eq!(found("clang -c a.c -o /opt/a.o"), None);
+}
