@@ -49,6 +49,26 @@ fn lint_fails_on_an_error_and_under_strict_on_a_warning() {
 }
 
 #[test]
+fn lint_keeps_in_memory_only_what_is_about_nodes_in_a_plan() {
+    lab::enter_empty();
+    // As a tree of JSON values, these 24 MiB would take 384.
+    let numbers = "0,".repeat(1 << 20);
+    let other = format!(r#"{{"address":"a.b","type":"a","change":{{"after":[{numbers}0]}}}}"#);
+    let changes = vec![other; 12].join(",");
+    let plan = format!(
+        r#"{{"format_version":"1.2","terraform_version":"1.9.0","resource_changes":[{changes}]}}"#
+    );
+    write("/run/lab/plan.json", &plan);
+    lab::under(
+        "prlimit --as=268435456 --core=0",
+        "lint /run/lab/plan.json",
+        "",
+    )
+    .exits(0)
+    .says("the plan has no launch template");
+}
+
+#[test]
 fn lint_shows_the_line_and_needs_no_root() {
     lab::enter_empty();
     let user_data = case(&format!("{USER_DATA}/mime-header-truncated.txt"));
