@@ -32,12 +32,12 @@ struct Refusal<'a> {
 /// Types that get the same plan, since they differ in nothing that the config can see.
 fn alike(config: &Config, types: &Types) -> Vec<Types> {
     let selectors = config.interfaces.iter().map(|rule| &rule.selector);
-    let typed: Vec<_> = selectors
+    let by_type: Vec<_> = selectors
         .filter(|selector| selector.goes_by_instance_type())
         .collect();
     let mut groups = BTreeMap::<_, Types>::new();
     for (each, admitted) in types {
-        let rules: Vec<_> = typed
+        let rules: Vec<_> = by_type
             .iter()
             .map(|selector| selector.is_for(Some(each.name)))
             .collect();

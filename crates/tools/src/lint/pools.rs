@@ -1,4 +1,4 @@
-//! The NodePools of each EC2NodeClass, which is often in another file.
+//! The `NodePools` of each EC2NodeClass, which is often in another file.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Component, PathBuf};

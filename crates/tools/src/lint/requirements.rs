@@ -1,4 +1,4 @@
-//! Which instance types a NodePool admits. The labels follow `computeRequirements` in Karpenter's `instancetype`.
+//! Which instance types a `NodePool` admits. The labels follow `computeRequirements` in Karpenter's `instancetype`.
 
 use std::collections::BTreeSet;
 

@@ -102,11 +102,7 @@ impl<'a> ScriptContext<'a> {
     ) -> Self {
         let mount_path = values(configs, "spec.instance.localStorage.mountPath").last();
         Self {
-            unavailable: Unavailable::among(
-                commands.clone(),
-                origin,
-                mount_path.map(YamlNode::as_str),
-            ),
+            unavailable: Unavailable::among(&commands, origin, mount_path.map(YamlNode::as_str)),
             launcher,
             has_cluster,
             variables_in_use: variables::in_use(scripts),

@@ -17,7 +17,7 @@ pub struct Unavailable<'a>(Vec<[&'a str; 2]>);
 impl<'a> Unavailable<'a> {
     /// `mount_path` is the NodeConfig's place for the local disks.
     pub fn among<'c>(
-        commands: impl Iterator<Item = &'c ShellCommand> + Clone,
+        commands: &(impl Iterator<Item = &'c ShellCommand> + Clone),
         origin: Origin,
         mount_path: Option<&'a str>,
     ) -> Self {

@@ -1,4 +1,4 @@
-//! The instance types that a NodePool admits, and their architectures.
+//! The instance types that a `NodePool` admits, and their architectures.
 
 use serde_json::json;
 
@@ -35,7 +35,7 @@ fn with_pool(user_data: &str, needs: &[&str]) -> String {
     )
 }
 
-/// With a checksum for x86_64 alone.
+/// With a checksum for `x86_64` alone.
 fn installer() -> String {
     let whole = String::from_utf8(read("tests/frozen-output/mime-https")).unwrap();
     whole
