@@ -5,10 +5,10 @@ use std::ops::Range;
 use crate::finding::printable;
 
 pub const GAP: &str = "…";
-const LONGEST_SHOWN: usize = 400;
+const LONGEST_SHOWN: usize = 600;
 
 /// After the first words, an error of Go's, cloud-init's or kubelet's quotes user data. After the second it goes on.
-const QUOTATIONS: [(&str, Option<&str>); 17] = [
+const QUOTATIONS: [(&str, Option<&str>); 20] = [
     ("is missing in '", None),
     ("header line: ", None),
     ("initial line: ", None),
@@ -16,6 +16,9 @@ const QUOTATIONS: [(&str, Option<&str>); 17] = [
     ("got line ", None),
     ("in Next(): ", None),
     ("userdata: ", None),
+    ("to shellify ", None),
+    ("Invalid cloud-config provided: ", None),
+    ("Invalid config: ", None),
     ("invalid map key", None),
     ("unknown anchor ", None),
     ("unknown command ", None),
@@ -33,6 +36,9 @@ const SECRET_NAMES: &str =
     "pass pwd secret token key credential auth bearer signature cookie session activation";
 /// Names that hold one of those, and are not for secrets.
 const PLAIN_ENDINGS: &str = "unauthorized authority bypass -mode -file -dir -config -webhook -ttl";
+/// An action of XDP's and error codes of AWS's, which a sentence follows and no value.
+const PLAIN_WORDS: &str = "XDP_PASS UnauthorizedOperation: AuthFailure: ExpiredToken: ExpiredTokenException: \
+                           InvalidClientTokenId: InvalidIdentityToken: NoCredentialProviders: SignatureDoesNotMatch:";
 /// In `getting credentials: exec: …`, what follows the name is the reason.
 const REASONS: &str = "cannot context could error exec failed failure invalid no not open operation the unable \
                        unexpected unknown unsupported";
@@ -44,22 +50,37 @@ const WEBHOOKS: [&str; 3] = ["hooks.slack.com/", "/api/webhooks/", ".webhook.off
 
 /// A recognised line of a log, fit to print.
 pub fn log_line(line: &str) -> String {
-    let line = without_quotation(&without_flag_value(line.trim_start()));
+    let line = without_stray_word(line.trim_start());
+    let line = without_quotation(&without_flag_value(&line));
     printable(without_secrets(&without_broken_credentials(&line)).trim_end())
 }
 
-/// Leaves out the middle of a long text, since Go puts the reason for an error at its end.
+/// Leaves out words from the middle of a long text, since Go puts the reason for an error at its end.
 pub fn shortened(text: &str) -> String {
-    let length = text.chars().count();
-    if length <= LONGEST_SHOWN + 1 {
+    let characters: Vec<_> = text.chars().collect();
+    // With the gap and its spaces, so that a shortened text is not shortened again.
+    if characters.len() <= LONGEST_SHOWN + 3 {
         return text.to_owned();
     }
-    let end = text.chars().skip(length - LONGEST_SHOWN / 2);
-    text.chars()
-        .take(LONGEST_SHOWN / 2)
-        .chain(GAP.chars())
-        .chain(end)
-        .collect()
+    let start = String::from_iter(&characters[..LONGEST_SHOWN / 2]);
+    let end = String::from_iter(&characters[characters.len() - LONGEST_SHOWN / 2..]);
+    let start = start.rsplit_once(' ').map_or(&*start, |(words, _)| words);
+    let end = end.split_once(' ').map_or(&*end, |(_, words)| words);
+    format!("{start} {GAP} {end}")
+}
+
+/// The shell repeats a word that it took for a command, which may be the second half of a password.
+fn without_stray_word(line: &str) -> String {
+    if let Some((before, after)) = line.split_once(": command not found")
+        && let Some((place, word)) = before.split_once(": line ")
+        && let Some((number, word)) = word.split_once(": ")
+        && !word
+            .chars()
+            .all(|c| c.is_ascii_alphabetic() || "-_:".contains(c))
+    {
+        return format!("{place}: line {number}: {GAP}: command not found{after}");
+    }
+    line.to_owned()
 }
 
 /// kubelet says `invalid argument "VALUE" for "--flag" flag: REASON`, and the reason may repeat the value.
@@ -211,6 +232,10 @@ fn is_reason(word: &str) -> bool {
 
 /// Whether the word after this one is a secret.
 fn announces_secret(word: &str) -> bool {
+    let unquoted = word.rsplit('"').next();
+    if PLAIN_WORDS.split(' ').any(|plain| Some(plain) == unquoted) {
+        return false;
+    }
     // A flag in quotes is being named, not given.
     let is_flag = word.starts_with('-') && !word.contains('=') && !word.ends_with('"');
     let bare = last_name(word.trim_end_matches(':')).to_ascii_lowercase();
@@ -281,7 +306,7 @@ fn log_word(word: &str) -> String {
     let word = hiding(&word, "+/", |run| run.len() >= 30 && has_random_case(run));
     // An instance's id is 17 long, and a key's id 20.
     hiding(&word, "+", |run| {
-        run.len() >= 20 && (run.contains(|c: char| c.is_ascii_digit()) || has_random_case(run))
+        run.len() >= 20 && (has_stray_digit(run) || has_random_case(run))
     })
 }
 
@@ -302,13 +327,19 @@ fn hiding(word: &str, joiners: &str, is_secret: impl Fn(&str) -> bool) -> String
     shown
 }
 
+/// The names of AWS's policies and actions have digits too, as `AmazonEC2ContainerRegistryReadOnly` does.
+fn has_stray_digit(run: &str) -> bool {
+    let rest = run.replace("AmazonEC2", "").replace("Ipv6Addresses", "");
+    rest.contains(|c: char| c.is_ascii_digit())
+}
+
 /// More capitals than a name in camel case has.
 fn has_random_case(run: &str) -> bool {
     let capitals = run.bytes().filter(u8::is_ascii_uppercase).count();
     3 * capitals > run.len() && run.contains(|c: char| c.is_ascii_lowercase())
 }
 
-fn last_name(text: &str) -> &str {
+pub fn last_name(text: &str) -> &str {
     let mut names = text
         .trim_end_matches(['"', '\'', '\\'])
         .rsplit(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
@@ -316,7 +347,7 @@ fn last_name(text: &str) -> &str {
 }
 
 /// Whether the name that `text` ends in is one for a secret.
-fn is_secret_name(text: &str) -> bool {
+pub fn is_secret_name(text: &str) -> bool {
     let name = last_name(text).to_ascii_lowercase();
     (name == "sig" || SECRET_NAMES.split(' ').any(|secret| name.contains(secret)))
         && !PLAIN_ENDINGS
