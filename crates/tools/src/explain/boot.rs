@@ -83,6 +83,17 @@ impl Boot {
             .map_or(State::NotSeen, |progress| progress.state)
     }
 
+    pub fn set(&mut self, stage: Stage, state: State, line: Option<LogLine>, waited: Duration) {
+        self.progress.insert(
+            stage,
+            StageProgress {
+                state,
+                line,
+                waited,
+            },
+        );
+    }
+
     pub fn is_done(&self, stage: Stage) -> bool {
         self.state(stage) == State::Done
     }
@@ -251,6 +262,11 @@ impl Occurrences {
         elapsed(self.last.time, self.log_end).unwrap_or_default()
     }
 
+    /// The first line and the last, to look for words in.
+    pub fn text(&self) -> String {
+        format!("{}\n{}", self.first.message, self.last.message)
+    }
+
     pub fn mentions(&self, words: &str) -> bool {
         self.first.has(words) || self.last.has(words)
     }
@@ -319,8 +335,4 @@ impl LogLine {
             focus: 0..0,
         }
     }
-}
-
-pub fn contains_any(text: &str, choices: &[&str]) -> bool {
-    choices.iter().any(|words| text.contains(words))
 }

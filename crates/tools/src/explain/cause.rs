@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::boot::{Boot, LogLine, Occurrences, contains_any};
+use super::boot::{Boot, LogLine, Occurrences};
 use super::chain::Stage;
 use super::entry::{LogEntry, LogSource};
 use prejoin_core::finding::{DiagnosticRule, Severity};
+use prejoin_core::text::contains_any;
 
 pub const NO_JOIN: &str = "the node does not join";
 pub const STAYS_NOT_READY: &str = "the node stays NotReady, and runs no pods";
@@ -14,6 +15,11 @@ pub const NOT_YET_LASTING: &str = "it may pass; look again in two minutes";
 pub const SEVERAL_COMPLAINTS: Duration = Duration::from_secs(30);
 /// Several times what any stage takes on a healthy node.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// What to say of an error, by its words. The first row that has one of them counts, and `""` is in any text.
+pub type Table<T> = &'static [(&'static [&'static str], T)];
+/// Each row gives a message and its fix.
+pub type Advice = Table<(&'static str, &'static str)>;
 
 pub struct Cause {
     pub rule: DiagnosticRule,
@@ -98,6 +104,22 @@ pub const fn note(name: &'static str, effect: &'static str) -> DiagnosticRule {
     }
 }
 
+pub fn choose<T: Copy>(table: Table<T>, text: &str) -> Option<T> {
+    let row = table.iter().find(|(words, _)| contains_any(text, words))?;
+    Some(row.1)
+}
+
+pub fn advise(table: Advice, text: &str) -> Option<Assessment> {
+    let (message, fix) = choose(table, text)?;
+    found(message, fix)
+}
+
+/// The usual answer of a rule's `assess`.
+#[expect(clippy::unnecessary_wraps, reason = "it is what `assess` returns")]
+pub fn found(message: impl Into<String>, fix: impl Into<String>) -> Option<Assessment> {
+    Some(Assessment::new(message, fix))
+}
+
 /// Whether the episode has lasted, and still does.
 pub fn persists(seen: &Occurrences, boot: &Boot) -> bool {
     seen.count > 2 && seen.lasted() >= PATIENCE && boot.age(&seen.last) < PATIENCE
@@ -136,17 +158,20 @@ impl Assessment {
         Self { grade, ..self }
     }
 
-    pub fn consequence_if(self, is_explained: bool) -> Self {
-        if is_explained {
-            self.graded(Grade::Consequence)
-        } else {
-            self
-        }
+    pub fn graded_if(self, applies: bool, grade: Grade) -> Self {
+        if applies { self.graded(grade) } else { self }
     }
 
-    /// For a fault that has not lasted long enough to be a failure.
-    pub fn doubtful(self) -> Self {
-        self.graded(Grade::Doubt(Severity::Warning, NOT_YET_LASTING))
+    pub fn consequence_if(self, is_explained: bool) -> Self {
+        self.graded_if(is_explained, Grade::Consequence)
+    }
+
+    /// A fault that has not lasted is not yet a failure.
+    pub fn doubtful_unless(self, has_lasted: bool) -> Self {
+        self.graded_if(
+            !has_lasted,
+            Grade::Doubt(Severity::Warning, NOT_YET_LASTING),
+        )
     }
 
     pub fn citing<'a>(mut self, lines: impl IntoIterator<Item = &'a LogLine>) -> Self {
@@ -156,8 +181,17 @@ impl Assessment {
 }
 
 impl Boot {
+    pub fn first_line(&self, cause: &Cause) -> Option<&LogLine> {
+        Some(&self.occurrences_of(cause)?.first)
+    }
+
     pub fn occurrences_of(&self, cause: &Cause) -> Option<&Occurrences> {
         self.occurrences.get(cause.rule.name)
+    }
+
+    /// What `cause` makes of its lines, if it has any.
+    pub fn assess(&self, cause: &Cause) -> Option<Assessment> {
+        (cause.assess)(self.occurrences_of(cause)?, self)
     }
 
     pub fn saw(&self, cause: &Cause) -> bool {

@@ -20,7 +20,7 @@ pub enum Stage {
     Ready,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     NotSeen,
@@ -32,82 +32,55 @@ pub enum State {
     Skipped,
 }
 
-/// Words of a program's own that show a stage's state.
-pub struct Milestone {
-    pub sources: &'static [LogSource],
-    pub words: &'static str,
-    pub stage: Stage,
-    pub state: State,
-}
+/// Words of a program's own, and the state of a stage that they show.
+pub type Milestone = (&'static str, Stage, State);
 
-pub const NODEADM: &[LogSource] = &[LogSource::Nodeadm, LogSource::Script];
-const SCRIPT: &[LogSource] = &[LogSource::Script];
-const KUBELET: &[LogSource] = &[LogSource::Kubelet];
-
-pub const MILESTONES: &[Milestone] = &[
-    Milestone::new(
+pub const MILESTONES: &[(&[LogSource], &[Milestone])] = &[
+    (
         NODEADM,
-        "Ensuring daemon is running",
-        Stage::Run,
-        State::Running,
+        &[
+            ("Ensuring daemon is running", Stage::Run, State::Running),
+            (
+                r#"Daemon is running {"name": "kubelet"}"#,
+                Stage::Kubelet,
+                State::Done,
+            ),
+        ],
     ),
-    Milestone::new(
-        NODEADM,
-        r#"Daemon is running {"name": "kubelet"}"#,
-        Stage::Kubelet,
-        State::Done,
+    (
+        &[LogSource::Script],
+        &[
+            ("running 'modules:final'", Stage::Scripts, State::Running),
+            (
+                "Failed to run module scripts",
+                Stage::Scripts,
+                State::Failed,
+            ),
+            ("Exited with error on line", Stage::Scripts, State::Failed),
+            (". Datasource DataSource", Stage::Scripts, State::Done),
+            (
+                "Job for kubelet.service failed",
+                Stage::Kubelet,
+                State::Failed,
+            ),
+        ],
     ),
-    Milestone::new(
-        SCRIPT,
-        "running 'modules:final'",
-        Stage::Scripts,
-        State::Running,
+    (
+        &[LogSource::Kubelet],
+        &[
+            ("Attempting to register node", Stage::Kubelet, State::Done),
+            (
+                "Successfully registered node",
+                Stage::Registered,
+                State::Done,
+            ),
+            ("as it just became ready", Stage::Ready, State::Done),
+            (r#"event="NodeReady""#, Stage::Ready, State::Done),
+        ],
     ),
-    Milestone::new(
-        SCRIPT,
-        "Failed to run module scripts",
-        Stage::Scripts,
-        State::Failed,
-    ),
-    Milestone::new(
-        SCRIPT,
-        "Exited with error on line",
-        Stage::Scripts,
-        State::Failed,
-    ),
-    Milestone::new(
-        SCRIPT,
-        ". Datasource DataSource",
-        Stage::Scripts,
-        State::Done,
-    ),
-    Milestone::new(
-        SCRIPT,
-        "Job for kubelet.service failed",
-        Stage::Kubelet,
-        State::Failed,
-    ),
-    Milestone::new(
-        KUBELET,
-        "Attempting to register node",
-        Stage::Kubelet,
-        State::Done,
-    ),
-    Milestone::new(
-        KUBELET,
-        "Successfully registered node",
-        Stage::Registered,
-        State::Done,
-    ),
-    Milestone::new(
-        KUBELET,
-        "as it just became ready",
-        Stage::Ready,
-        State::Done,
-    ),
-    Milestone::new(KUBELET, r#"event="NodeReady""#, Stage::Ready, State::Done),
 ];
 
+pub const NODEADM: &[LogSource] = &[LogSource::Nodeadm, LogSource::Script];
 /// nodeadm ends both of its phases with these words.
 pub const NODEADM_DONE: [&str; 2] = [" done! {", r#""msg":"done!""#];
 /// The API server gives pods only to a node that has registered, which a late excerpt shows in no other way.
@@ -140,22 +113,6 @@ pub const UNITS: &[(&str, Stage)] = &[
     ("Kubernetes Kubelet", Stage::Kubelet),
     ("kubelet-eks.daemon", Stage::Kubelet),
 ];
-
-impl Milestone {
-    const fn new(
-        sources: &'static [LogSource],
-        words: &'static str,
-        stage: Stage,
-        reached: State,
-    ) -> Self {
-        Self {
-            sources,
-            words,
-            stage,
-            state: reached,
-        }
-    }
-}
 
 impl Stage {
     pub const ALL: [Self; 8] = [

@@ -10,7 +10,7 @@ pub struct LogEntry<'a> {
     pub message: &'a str,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LogSource {
     Systemd,
     Kernel,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::boot::{Boot, GateEvidence, StageProgress};
+use super::boot::{Boot, GateEvidence};
 use super::chain::{Stage, State};
 use super::explanation::{Explained, Explanation, Role};
 use super::time::Time;
@@ -44,14 +44,7 @@ impl LiveEvidence {
         boot.gate = self.gate;
         for (stage, state) in self.units {
             if boot.state(stage) != state {
-                boot.progress.insert(
-                    stage,
-                    StageProgress {
-                        state,
-                        line: None,
-                        waited: Duration::ZERO,
-                    },
-                );
+                boot.set(stage, state, None, Duration::ZERO);
             }
         }
         let mut explanation = judge::judge(&boot);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
-use super::boot::{Boot, LogLine, Occurrences, StageProgress, is_cut_by_pager};
+use super::boot::{Boot, LogLine, Occurrences, is_cut_by_pager};
 use super::cause::Cause;
 use super::causes;
 use super::chain::{self, MILESTONES, NODEADM, NODEADM_DONE, POD_ASSIGNED, Stage, State, UNITS};
@@ -26,7 +26,7 @@ const CLOUD_INIT_START: &str = "running 'init-local'";
 enum Hit {
     CloudInitStart,
     Unit(Stage),
-    Milestone(usize),
+    Milestone(&'static [LogSource], Stage, State),
     NodeadmDone,
     PodAssigned,
     Ending(usize),
@@ -126,13 +126,8 @@ impl Scan {
                         self.advance(stage, reached, number, &entry);
                     }
                 }
-                Hit::Milestone(index) if entry.is_from(MILESTONES[index].sources) => {
-                    self.advance(
-                        MILESTONES[index].stage,
-                        MILESTONES[index].state,
-                        number,
-                        &entry,
-                    );
+                Hit::Milestone(sources, stage, reached) if entry.is_from(sources) => {
+                    self.advance(stage, reached, number, &entry);
                 }
                 Hit::NodeadmDone if entry.is_from(NODEADM) => {
                     self.advance(self.nodeadm_phase(), State::Done, number, &entry);
@@ -187,14 +182,11 @@ impl Scan {
     }
 
     fn apply_snapshot(&mut self) {
-        let Some((snapshot, line)) = self.snapshot.take() else {
+        let Some((snapshot, mut line)) = self.snapshot.take() else {
             return;
         };
         self.order += 1;
-        let line = LogLine {
-            order: self.order,
-            ..line
-        };
+        line.order = self.order;
         match snapshot {
             Snapshot::Unit {
                 stage,
@@ -203,76 +195,47 @@ impl Scan {
                 age,
             } => {
                 self.boot.extend_to(since.map(|since| since.plus(age)));
-                let line = LogLine {
-                    time: since,
-                    ..line
-                };
+                line.time = since;
                 if let Some(state) = state {
-                    self.boot.progress.insert(
-                        stage,
-                        StageProgress {
-                            state,
-                            line: Some(line),
-                            waited: age,
-                        },
-                    );
+                    self.boot.set(stage, state, Some(line), age);
                 } else {
                     self.boot
                         .occurrences
                         .insert(causes::STOPPED.rule.name, Occurrences::new(line));
                 }
             }
-            Snapshot::Node(condition) => self.apply_condition(&condition, line),
+            Snapshot::Node(condition) => self.apply_condition(condition, line),
         }
     }
 
-    fn apply_condition(&mut self, condition: &ReadyCondition, line: LogLine) {
-        let ReadyCondition {
-            node,
-            is_ready,
-            heartbeat,
-            transition,
-            message,
-        } = condition;
-        self.boot.add_node(node.clone());
-        let line = LogLine {
-            time: *heartbeat,
-            ..line
-        };
-        let done = StageProgress {
-            state: State::Done,
-            line: Some(line.clone()),
-            waited: Duration::ZERO,
-        };
-        if *is_ready {
-            self.boot.progress.insert(Stage::Ready, done);
-            return;
+    fn apply_condition(&mut self, condition: ReadyCondition, mut line: LogLine) {
+        self.boot.add_node(condition.node);
+        line.time = condition.heartbeat;
+        if condition.is_ready {
+            return self
+                .boot
+                .set(Stage::Ready, State::Done, Some(line), Duration::ZERO);
         }
-        // That the Node exists clears none of kubelet's faults, so the line is put before them all.
-        let first = LogLine {
-            order: 0,
-            time: None,
-            ..line.clone()
-        };
-        self.boot
-            .progress
-            .entry(Stage::Registered)
-            .or_insert(StageProgress {
-                line: Some(first),
-                ..done
-            });
+        if !self.boot.is_done(Stage::Registered) {
+            // That the Node exists clears none of kubelet's faults, so the line is put before them all.
+            let first = LogLine {
+                order: 0,
+                time: None,
+                ..line.clone()
+            };
+            self.boot
+                .set(Stage::Registered, State::Done, Some(first), Duration::ZERO);
+        }
         self.boot.progress.remove(&Stage::Ready);
+        line.message = kept(&condition.message).to_owned();
         // In YAML a long message is folded, and only its first line is read.
-        let cause = if message.contains("runtime network not ready") {
+        let cause = if line.has("runtime network not ready") {
             &causes::NO_CNI
         } else {
             &causes::NOT_READY
         };
-        let lasted = elapsed(*transition, *heartbeat);
-        let mut seen = Occurrences::new(LogLine {
-            message: kept(message).to_owned(),
-            ..line
-        });
+        let lasted = elapsed(condition.transition, condition.heartbeat);
+        let mut seen = Occurrences::new(line);
         seen.stated = Some(lasted.unwrap_or_default());
         self.boot.occurrences.insert(cause.rule.name, seen);
     }
@@ -299,14 +262,8 @@ impl Scan {
             _ => {}
         }
         let waited = chain::time_waited(entry.message).unwrap_or_default();
-        self.boot.progress.insert(
-            stage,
-            StageProgress {
-                state: reached,
-                line: Some(self.line(number, entry)),
-                waited,
-            },
-        );
+        self.boot
+            .set(stage, reached, Some(self.line(number, entry)), waited);
     }
 
     fn record(&mut self, cause: &Cause, number: usize, entry: &LogEntry<'_>) {
@@ -380,23 +337,24 @@ fn patterns() -> Vec<(&'static str, Hit)> {
         (CLOUD_INIT_START, Hit::CloudInitStart),
         (POD_ASSIGNED, Hit::PodAssigned),
     ];
-    patterns.extend(NODEADM_DONE.map(|words| (words, Hit::NodeadmDone)));
-    patterns.extend(
-        UNITS
-            .iter()
-            .map(|(words, stage)| (*words, Hit::Unit(*stage))),
-    );
-    for (index, milestone) in MILESTONES.iter().enumerate() {
-        patterns.push((milestone.words, Hit::Milestone(index)));
+    for words in NODEADM_DONE {
+        patterns.push((words, Hit::NodeadmDone));
+    }
+    for &(words, stage) in UNITS {
+        patterns.push((words, Hit::Unit(stage)));
+    }
+    for &(sources, milestones) in MILESTONES {
+        for &(words, stage, state) in milestones {
+            patterns.push((words, Hit::Milestone(sources, stage, state)));
+        }
     }
     for (index, cause) in causes::ALL.iter().enumerate() {
-        patterns.extend(cause.signs.iter().map(|words| (*words, Hit::Cause(index))));
-        patterns.extend(
-            cause
-                .ended_by
-                .iter()
-                .map(|words| (*words, Hit::Ending(index))),
-        );
+        for words in cause.signs {
+            patterns.push((words, Hit::Cause(index)));
+        }
+        for words in cause.ended_by {
+            patterns.push((words, Hit::Ending(index)));
+        }
     }
     patterns
 }

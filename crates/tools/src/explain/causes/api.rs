@@ -1,8 +1,9 @@
 //! kubelet failing to register with the API server, or to keep in touch with it.
 
-use crate::explain::boot::{Boot, Occurrences, contains_any};
+use crate::explain::boot::{Boot, Occurrences};
 use crate::explain::cause::{
-    Assessment, Cause, Grade, NO_JOIN, PATIENCE, SEVERAL_COMPLAINTS, USUAL, error, note, persists,
+    Advice, Assessment, Cause, Grade, NO_JOIN, PATIENCE, SEVERAL_COMPLAINTS, Table, USUAL, advise,
+    choose, error, found, note, persists,
 };
 use crate::explain::chain::Stage;
 use crate::explain::entry::LogSource;
@@ -40,10 +41,10 @@ pub const NODE_DELETED: Cause = Cause {
         if has_ceased(seen, boot) {
             return None;
         }
-        Some(Assessment::new(
+        found(
             "the Node was deleted from the cluster after it had joined",
             REGISTER_AGAIN,
-        ))
+        )
     },
     ..API
 };
@@ -87,50 +88,83 @@ pub const IDENTITY_REFUSED: Cause = Cause {
     ],
     unless: &[LABEL_REFUSED, POLICY_REFUSED[0], POLICY_REFUSED[1]],
     assess: |seen, boot| {
-        let (message, fix) = if seen.mentions("exec: executable ") && seen.mentions(" not found") {
-            let fix = "install the program that /var/lib/kubelet/kubeconfig names, usually the AWS CLI, on kubelet's \
-                       PATH";
-            (
+        let assessment = if seen.mentions("exec: executable ") && seen.mentions(" not found") {
+            found(
                 "kubelet cannot find the program that gives it a token for the API server",
-                fix,
-            )
-        } else if seen.mentions("getting credentials") {
-            (
-                "kubelet cannot get a token for the API server",
-                "give the instance a profile with the node's role",
-            )
-        } else if seen.mentions("system:anonymous") {
-            let fix = "restore the `exec` user in /var/lib/kubelet/kubeconfig, and put the endpoint in NO_PROXY if a \
-                       proxy intercepts TLS";
-            (
-                "kubelet's requests reach the API server with no credentials (system:anonymous)",
-                fix,
-            )
-        } else if seen.mentions(r#"system:node:\""#) || seen.mentions(r#"system:node:""#) {
-            let fix = "turn on DNS hostnames and DNS support in the VPC, and let the cluster's role call \
-                       ec2:DescribeInstances; the node's role is mapped already";
-            (
-                "the node's user name is empty after `system:node:`: EKS found no private DNS name for the instance",
-                fix,
-            )
-        } else if seen.mentions("is forbidden") {
-            let fix = "in the access entry or aws-auth, map the node's role to the group system:nodes and to the name \
-                       that kubelet uses; with `InstanceIdNodeName` that is system:node:{{SessionName}}";
-            (
-                "the API server knows the node's identity, and forbids it to act as this node",
-                fix,
+                "install the program that /var/lib/kubelet/kubeconfig names, usually the AWS CLI, on kubelet's PATH",
             )
         } else {
-            let fix = "give the node's role an EC2_LINUX access entry or a line in aws-auth, and check the cluster's name";
-            (
-                "the API server refuses the node's identity (Unauthorized)",
-                fix,
-            )
+            advise(IDENTITY, &seen.text())
         };
-        if_current(Assessment::new(message, fix), seen, boot)
+        if_current(assessment?, seen, boot)
     },
     ..API
 };
+
+const IDENTITY: Advice = &[
+    (
+        &["getting credentials"],
+        (
+            "kubelet cannot get a token for the API server",
+            "give the instance a profile with the node's role",
+        ),
+    ),
+    (
+        &["system:anonymous"],
+        (
+            "kubelet's requests reach the API server with no credentials (system:anonymous)",
+            "restore the `exec` user in /var/lib/kubelet/kubeconfig, and put the endpoint in NO_PROXY if a \
+             proxy intercepts TLS",
+        ),
+    ),
+    (
+        &[r#"system:node:\""#, r#"system:node:""#],
+        (
+            "the node's user name is empty after `system:node:`: EKS found no private DNS name for the instance",
+            "turn on DNS hostnames and DNS support in the VPC, and let the cluster's role call \
+             ec2:DescribeInstances; the node's role is mapped already",
+        ),
+    ),
+    (
+        &["is forbidden"],
+        (
+            "the API server knows the node's identity, and forbids it to act as this node",
+            "in the access entry or aws-auth, map the node's role to the group system:nodes and to the name \
+             that kubelet uses; with `InstanceIdNodeName` that is system:node:{{SessionName}}",
+        ),
+    ),
+    (
+        &[""],
+        (
+            "the API server refuses the node's identity (Unauthorized)",
+            "give the node's role an EC2_LINUX access entry or a line in aws-auth, and check the cluster's name",
+        ),
+    ),
+];
+
+const ROUTES: Advice = &[
+    (
+        &["proxyconnect"],
+        (
+            "kubelet cannot reach its proxy",
+            "check HTTPS_PROXY, or put the cluster's endpoint in NO_PROXY",
+        ),
+    ),
+    (
+        &[": lookup "],
+        (
+            "kubelet cannot resolve the API server's name in DNS",
+            "check the spelling of `spec.cluster.apiServerEndpoint`, the VPC's DNS settings and /etc/resolv.conf",
+        ),
+    ),
+    (
+        &[""],
+        (
+            "kubelet cannot reach the API server",
+            "check the subnet's route to it, port 443 in the cluster's security group, and its endpoint access",
+        ),
+    ),
+];
 
 pub const UNREACHABLE: Cause = Cause {
     rule: error("api-unreachable", NO_JOIN),
@@ -141,34 +175,33 @@ pub const UNREACHABLE: Cause = Cause {
         "TLS handshake timeout",
     ],
     assess: |seen, boot| {
-        let (message, fix) = if seen.last.has("proxyconnect") {
-            (
-                "kubelet cannot reach its proxy",
-                "check HTTPS_PROXY, or put the cluster's endpoint in NO_PROXY",
-            )
-        } else if seen.last.has(": lookup ") {
-            (
-                "kubelet cannot resolve the API server's name in DNS",
-                "check the spelling of `spec.cluster.apiServerEndpoint`, the VPC's DNS settings and /etc/resolv.conf",
-            )
-        } else {
-            (
-                "kubelet cannot reach the API server",
-                "check the subnet's route to it, port 443 in the cluster's security group, and its endpoint access",
-            )
-        };
         // A refusal since then shows that it got through.
         let got_through = [&UNTRUSTED, &IDENTITY_REFUSED, &NODE_DELETED]
             .iter()
             .any(|cause| boot.saw_after(cause, &seen.last));
         if got_through {
-            None
-        } else {
-            if_current(Assessment::new(message, fix), seen, boot)
+            return None;
         }
+        if_current(advise(ROUTES, &seen.last.message)?, seen, boot)
     },
     ..API
 };
+
+/// No retry changes these answers.
+const REFUSALS: Table<&str> = &[
+    (
+        &[LABEL_REFUSED],
+        "remove that label from `--node-labels`, and set it with `kubectl label` after the join",
+    ),
+    (
+        &POLICY_REFUSED,
+        "change the admission webhook or policy that it names, or the node's labels and taints to suit it",
+    ),
+    (
+        &[" is invalid: "],
+        "correct the taint, label or name that it names, in `spec.kubelet.flags` or `spec.kubelet.config`",
+    ),
+];
 
 pub const REGISTRATION_FAILED: Cause = Cause {
     rule: error("registration-failed", NO_JOIN),
@@ -177,22 +210,7 @@ pub const REGISTRATION_FAILED: Cause = Cause {
     assess: |seen, boot| {
         let message = format!("kubelet cannot register the node: {}", seen.last.error());
 
-        // No retry changes these answers.
-        let refusal = if seen.last.has(LABEL_REFUSED) {
-            Some(
-                "remove that label from `--node-labels`, and set it with `kubectl label` after the join",
-            )
-        } else if contains_any(&seen.last.message, &POLICY_REFUSED) {
-            Some(
-                "change the admission webhook or policy that it names, or the node's labels and taints to suit it",
-            )
-        } else if seen.last.has(" is invalid: ") {
-            Some(
-                "correct the taint, label or name that it names, in `spec.kubelet.flags` or `spec.kubelet.config`",
-            )
-        } else {
-            None
-        };
+        let refusal = choose(REFUSALS, &seen.last.message);
         let fix = "check the endpoint, any proxy on the way and its NO_PROXY, and the cluster's admission webhooks";
         let is_lasting =
             refusal.is_some() || seen.lasted() >= PATIENCE || seen.last.is_cut() && seen.count > 2;
@@ -221,31 +239,23 @@ pub const NODE_NOT_FOUND: Cause = Cause {
         let is_late = boot.time_from(&[Stage::Registered, Stage::Ready], &seen.last)
             > Some(SEVERAL_COMPLAINTS)
             && !boot.is_done_since(Stage::Ready, &seen.last);
-        Some(
-            if !is_deleted && is_late && !has_stopped_saying(seen, boot) {
-                let assessment = Assessment::new(
-                    "kubelet no longer finds its Node, which was most likely deleted",
-                    REGISTER_AGAIN,
-                );
-                // The cache of a kubelet that has been restarted is empty at first.
-                let is_restarted = boot
-                    .done_line(Stage::Kubelet)
-                    .is_some_and(|start| !boot.is_done_since(Stage::Registered, start));
-                if persists(seen, boot) && !is_restarted {
-                    assessment.graded(Grade::As(Severity::Error, STAYS_OUT))
-                } else {
-                    assessment.doubtful()
-                }
-            } else if !is_deleted && (boot.has_registered() || seen.lasted() < PATIENCE) {
-                Assessment::harmless("`node not found` is normal until the node has registered")
-            } else {
-                Assessment::new(
-                    "kubelet logs `node not found`, because the cluster has no such Node",
-                    "",
-                )
-                .graded(Grade::Consequence)
-            },
-        )
+        if is_deleted || !boot.has_registered() && seen.lasted() >= PATIENCE {
+            let message = "kubelet logs `node not found`, because the cluster has no such Node";
+            return Some(Assessment::new(message, "").graded(Grade::Consequence));
+        }
+        if !is_late || has_stopped_saying(seen, boot) {
+            return Some(Assessment::harmless(
+                "`node not found` is normal until the node has registered",
+            ));
+        }
+        // The cache of a kubelet that has been restarted is empty at first.
+        let is_restarted = boot
+            .done_line(Stage::Kubelet)
+            .is_some_and(|start| !boot.is_done_since(Stage::Registered, start));
+        let message = "kubelet no longer finds its Node, which was most likely deleted";
+        let deleted =
+            Assessment::new(message, REGISTER_AGAIN).graded(Grade::As(Severity::Error, STAYS_OUT));
+        Some(deleted.doubtful_unless(persists(seen, boot) && !is_restarted))
     },
     ..API
 };
@@ -269,11 +279,7 @@ pub const STATUS_FAILED: Cause = Cause {
         if !is_current {
             return None;
         }
-        Some(if persists(seen, boot) {
-            assessment
-        } else {
-            assessment.doubtful()
-        })
+        Some(assessment.doubtful_unless(persists(seen, boot)))
     },
     ..API
 };
@@ -281,23 +287,19 @@ pub const STATUS_FAILED: Cause = Cause {
 /// Once the node has registered, only an episode that has lasted, and still does, is a failure.
 fn if_current(assessment: Assessment, seen: &Occurrences, boot: &Boot) -> Option<Assessment> {
     // kubelet does these two only after it has registered, which a late excerpt does not show.
-
-    if !(boot.has_registered()
+    let has_joined = boot.has_registered()
         || seen.last.has("Failed to update lease")
-        || seen.last.has("Error updating node status"))
-    {
-        if has_ceased(seen, boot) {
-            None
-        } else {
-            Some(assessment)
-        }
-    } else if persists(seen, boot) {
-        Some(assessment)
-    } else if seen.count > 2 && boot.age(&seen.last) < SEVERAL_COMPLAINTS {
-        Some(assessment.doubtful())
+        || seen.last.has("Error updating node status");
+    let is_failure = if has_joined {
+        persists(seen, boot)
     } else {
-        None
+        !has_ceased(seen, boot)
+    };
+    let is_going_on = has_joined && seen.count > 2 && boot.age(&seen.last) < SEVERAL_COMPLAINTS;
+    if !is_failure && !is_going_on {
+        return None;
     }
+    Some(assessment.doubtful_unless(is_failure))
 }
 
 /// For what kubelet repeats every ten seconds while it is so.

@@ -1,7 +1,9 @@
 //! User scripts, and the bootstrap.sh by which AL2 and Ubuntu nodes join.
 
 use crate::explain::boot::Boot;
-use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, USUAL, error, note, warning};
+use crate::explain::cause::{
+    Assessment, Cause, Grade, NO_JOIN, USUAL, error, found, note, warning,
+};
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
@@ -27,11 +29,10 @@ pub const REMOVED: Cause = Cause {
             "replace the call with a NodeConfig part that names the cluster",
         );
         let has_config = boot.is_done(Stage::Config) || boot.has_registered();
-        Some(if has_config {
-            assessment.graded(Grade::As(Severity::Warning, "its arguments have no effect"))
-        } else {
-            assessment
-        })
+        Some(assessment.graded_if(
+            has_config,
+            Grade::As(Severity::Warning, "its arguments have no effect"),
+        ))
     },
     ..SCRIPT
 };
@@ -55,10 +56,10 @@ pub const INSTANCE_TYPE: Cause = Cause {
         let message = format!(
             "bootstrap.sh failed: the instance type{name} is not in eni-max-pods.txt, and the fallback failed"
         );
-        Some(Assessment::new(
+        found(
             message,
             "use a newer AMI, or add the type to /etc/eks/eni-max-pods.txt",
-        ))
+        )
     },
     ..SCRIPT
 };
@@ -72,10 +73,7 @@ pub const KUBECTL: Cause = Cause {
         }
         let message = "the bootstrap script stopped at a kubectl call made with no kubeconfig, before it started kubelet";
         let fix = "use an AMI whose bootstrap script fits this cluster and tool, or give that call --kubeconfig";
-        Some(
-            Assessment::new(message, fix)
-                .citing(boot.occurrences_of(&FAILED).map(|seen| &seen.first)),
-        )
+        Some(Assessment::new(message, fix).citing(boot.first_line(&FAILED)))
     },
     ..SCRIPT
 };
@@ -95,10 +93,10 @@ pub const FAILED: Cause = Cause {
             ))
         });
         let fix = "read the lines before it in /var/log/cloud-init-output.log, and that place in /etc/eks/bootstrap.sh";
-        Some(Assessment::new(
+        found(
             format!("bootstrap.sh failed: {}", what.unwrap_or_default()),
             fix,
-        ))
+        )
     },
     ..SCRIPT
 };
@@ -133,7 +131,7 @@ pub const SCRIPT_FAILED: Cause = Cause {
             || !boot.has_registered()
                 && [&INSTANCE_TYPE, &KUBECTL, &FAILED]
                     .iter()
-                    .any(|cause| applies(cause, boot));
+                    .any(|cause| boot.assess(cause).is_some());
         Some(Assessment::new(format!("{script} failed"), fix).consequence_if(is_explained))
     },
     ..SCRIPT
@@ -154,10 +152,4 @@ fn is_stopped_bootstrap(boot: &Boot) -> bool {
     !boot.has_nodeadm()
         && boot.state(Stage::Scripts) == State::Failed
         && boot.state(Stage::Kubelet) == State::NotSeen
-}
-
-fn applies(cause: &Cause, boot: &Boot) -> bool {
-    boot.occurrences_of(cause)
-        .and_then(|seen| (cause.assess)(seen, boot))
-        .is_some()
 }

@@ -4,7 +4,7 @@ use super::kubelet::STOPPED;
 use crate::explain::boot::{Boot, Occurrences};
 use crate::explain::cause::{
     Assessment, Cause, Grade, NOT_YET_LASTING, PATIENCE, SEVERAL_COMPLAINTS, STAYS_NOT_READY,
-    USUAL, error, is_recent, persists, warning,
+    USUAL, error, found, is_recent, persists, warning,
 };
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
@@ -94,10 +94,7 @@ pub const POD_FAILED: Cause = Cause {
                 fix,
             )
         };
-        if boot
-            .occurrences_of(&MTU_REFUSED)
-            .is_some_and(|refusal| refused_mtu(refusal, boot).is_some())
-        {
+        if boot.assess(&MTU_REFUSED).is_some() {
             return Some(assessment.graded(Grade::Consequence));
         }
         // One failure is common while the network comes up.
@@ -178,7 +175,7 @@ pub const MISSING: Cause = Cause {
         let fix = "install the CNI add-on before the nodes (in Terraform's EKS module, `before_compute = true` on \
                    vpc-cni); if it is installed, check that its pod tolerates this node's taints, and read that \
                    pod's log";
-        Some(Assessment::new(message, fix))
+        found(message, fix)
     },
     ..READINESS
 };
@@ -193,10 +190,10 @@ pub const NOT_READY: Cause = Cause {
         let reason = seen.last.error();
         if reason.contains("stopped posting") || reason.contains("never posted") {
             let fix = "check that the instance is running, then run `prejoin explain` on it or on its console output";
-            return Some(Assessment::new(
+            return found(
                 "the Node is not Ready: kubelet does not report to the API server",
                 fix,
-            ));
+            );
         }
         let fix =
             "read `journalctl -b -u containerd -u kubelet`, and check the node's memory and disk";

@@ -1,7 +1,7 @@
 //! systemd, the kernel, and prejoin itself.
 
 use crate::explain::boot::{GateEvidence, Occurrences};
-use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, USUAL, error, warning};
+use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, USUAL, error, found, warning};
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
@@ -52,16 +52,10 @@ pub const ORDERING_CYCLE: Cause = Cause {
             "the boot's units are ordered in a cycle, and systemd dropped {}",
             dropped.as_deref().unwrap_or("one")
         );
-        let assessment = Assessment::new(message, CYCLE_FIX).citing(
-            boot.occurrences_of(&CYCLE_SURVIVED)
-                .map(|cycle| &cycle.first),
-        );
+        let assessment =
+            Assessment::new(message, CYCLE_FIX).citing(boot.first_line(&CYCLE_SURVIVED));
         let went_on = boot.has_registered() || boot.is_done(Stage::Run);
-        Some(if went_on {
-            assessment.graded(Grade::As(Severity::Warning, NEXT_BOOT))
-        } else {
-            assessment
-        })
+        Some(assessment.graded_if(went_on, Grade::As(Severity::Warning, NEXT_BOOT)))
     },
     ..USUAL
 };
@@ -75,7 +69,7 @@ pub const CYCLE_SURVIVED: Cause = Cause {
             return None;
         }
         let message = "the boot's units are ordered in a cycle, but no unit that the join needs is seen to be dropped";
-        Some(Assessment::new(message, CYCLE_FIX))
+        found(message, CYCLE_FIX)
     },
     ..ORDERING_CYCLE
 };
@@ -105,7 +99,7 @@ pub const HELD: Cause = Cause {
             why.map(repeated),
             !seen.mentions("prejoin is not installed"),
         );
-        Some(assessment.citing(why.map(|why| &why.first)))
+        Some(assessment.citing(boot.first_line(&PREJOIN_ERROR)))
     },
     ..PREJOIN
 };
@@ -166,10 +160,7 @@ pub const XDP_REFUSED: Cause = Cause {
         };
         let fix = "let prejoin prepare every interface, later ones too, with \
                    `interfaces: [{match: {driver: ena}, xdp: native}]`";
-        Some(Assessment::new(
-            format!("XDP was refused on {interface}{why}"),
-            fix,
-        ))
+        found(format!("XDP was refused on {interface}{why}"), fix)
     },
     ..USUAL
 };
@@ -180,14 +171,14 @@ pub fn from_gate(gate: &GateEvidence) -> Vec<(&'static Cause, Assessment)> {
         .first_error
         .as_ref()
         .map(|error| Assessment::new(&error.message, &error.fix));
-    let mut found = Vec::new();
+    let mut reported = Vec::new();
     if gate.holds_the_join {
-        found.push((&HELD, held(error.clone(), true)));
+        reported.push((&HELD, held(error.clone(), true)));
     }
     if let Some(error) = error {
-        found.push((&PREJOIN_ERROR, error));
+        reported.push((&PREJOIN_ERROR, error));
     }
-    found
+    reported
 }
 
 fn held(why: Option<Assessment>, is_installed: bool) -> Assessment {

@@ -1,9 +1,10 @@
 //! kubelet failing to start, or to stay up.
 
 use super::runtime;
-use crate::explain::boot::{Boot, contains_any};
+use crate::explain::boot::Boot;
 use crate::explain::cause::{
-    Assessment, Cause, NO_JOIN, PATIENCE, STAYS_NOT_READY, USUAL, error, persists,
+    Assessment, Cause, NO_JOIN, PATIENCE, STAYS_NOT_READY, Table, USUAL, choose, error, found,
+    persists,
 };
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
@@ -42,7 +43,7 @@ pub const ENVIRONMENT: Cause = Cause {
         };
         let message = "systemd cannot start kubelet (result `resources`), most likely because its EnvironmentFile is \
                        missing";
-        Some(Assessment::new(message, fix))
+        found(message, fix)
     },
     ..START
 };
@@ -50,19 +51,15 @@ pub const ENVIRONMENT: Cause = Cause {
 pub const LABEL: Cause = Cause {
     rule: error("kubelet-label", EXITS),
     signs: &["labels specified with --node-labels", "invalid node labels"],
-    assess: |seen, boot| {
-        Some(match seen.last.between("--node-labels: [", "]") {
-            Some(labels) => Assessment::new(
-                format!(
-                    "kubelet refuses the label {labels}, in a namespace that Kubernetes reserves"
-                ),
-                "use a prefix of your own or node.kubernetes.io/, or set it with `kubectl label` after the join",
-            ),
-            None => Assessment::new(
-                format!("kubelet refuses a malformed label: {}", seen.last.error()),
-                format!("correct `--node-labels` in {}", flags_place(boot)),
-            ),
-        })
+    assess: |seen, boot| match seen.last.between("--node-labels: [", "]") {
+        Some(labels) => found(
+            format!("kubelet refuses the label {labels}, in a namespace that Kubernetes reserves"),
+            "use a prefix of your own or node.kubernetes.io/, or set it with `kubectl label` after the join",
+        ),
+        None => found(
+            format!("kubelet refuses a malformed label: {}", seen.last.error()),
+            format!("correct `--node-labels` in {}", flags_place(boot)),
+        ),
     },
     ..START
 };
@@ -82,10 +79,7 @@ pub const FEATURE_GATE: Cause = Cause {
         } else {
             "remove it from `spec.kubelet.config.featureGates` or `--feature-gates`; a release may have dropped it"
         };
-        Some(Assessment::new(
-            format!("kubelet has no feature gate {gate}"),
-            fix,
-        ))
+        found(format!("kubelet has no feature gate {gate}"), fix)
     },
     ..START
 };
@@ -106,10 +100,10 @@ pub const FLAG: Cause = Cause {
         } else {
             "remove or correct that flag in"
         };
-        Some(Assessment::new(
+        found(
             format!("kubelet refuses its flags: {error}"),
             format!("{fix} {}", flags_place(boot)),
-        ))
+        )
     },
     ..START
 };
@@ -131,10 +125,10 @@ pub const KERNEL_SETTINGS: Cause = Cause {
             "kubelet protects the kernel's defaults, and needs {}",
             list(settings)
         );
-        Some(Assessment::new(
+        found(
             message,
             "remove the sysctl that changes it, or set `protectKernelDefaults: false` in `spec.kubelet.config`",
-        ))
+        )
     },
     ..START
 };
@@ -163,7 +157,7 @@ pub const FAILED: Cause = Cause {
             return None;
         }
         let error = continuation.unwrap_or(&seen.last).error();
-        let assessment = Assessment::new(format!("kubelet exits: {error}"), fix_for(&error))
+        let assessment = Assessment::new(format!("kubelet exits: {error}"), choose(FIXES, &error)?)
             .citing(continuation);
         let follows_containerd = (error.contains(RUNTIME_UNREACHABLE) || seen.last.is_cut())
             && (boot.saw(&runtime::PLUGIN) || boot.saw(&runtime::FAILED));
@@ -192,7 +186,7 @@ pub const DOWN: Cause = Cause {
         } else {
             return None;
         };
-        Some(Assessment::new(message, "read `journalctl -b -u kubelet`"))
+        found(message, "read `journalctl -b -u kubelet`")
     },
     ..START
 };
@@ -220,11 +214,7 @@ pub const STOPPED: Cause = Cause {
             "kubelet registered the node, and has been stopped since",
             fix,
         );
-        Some(if boot.age(&seen.last) < PATIENCE {
-            assessment.doubtful()
-        } else {
-            assessment
-        })
+        Some(assessment.doubtful_unless(boot.age(&seen.last) >= PATIENCE))
     },
     ..START
 };
@@ -239,7 +229,7 @@ fn flags_place(boot: &Boot) -> &'static str {
 }
 
 /// The place that is at fault, by the words of kubelet's error. The first row that matches counts.
-const FIXES: &[(&[&str], &str)] = &[
+const FIXES: Table<&str> = &[
     (
         &["client CA", "root certificates"],
         "correct `spec.cluster.certificateAuthority` in the NodeConfig",
@@ -295,14 +285,9 @@ const FIXES: &[(&[&str], &str)] = &[
         &["checkpoint"],
         "delete the state file that it names under /var/lib/kubelet, which was written with other settings",
     ),
+    (
+        &[""],
+        "if it names a setting, correct that in `spec.kubelet.config` or `spec.kubelet.flags`; otherwise read the \
+         lines before it in `journalctl -b -u kubelet`",
+    ),
 ];
-
-fn fix_for(error: &str) -> &'static str {
-    match FIXES.iter().find(|(words, _)| contains_any(error, words)) {
-        Some((_, fix)) => fix,
-        None => {
-            "if it names a setting, correct that in `spec.kubelet.config` or `spec.kubelet.flags`; otherwise read the \
-         lines before it in `journalctl -b -u kubelet`"
-        }
-    }
-}

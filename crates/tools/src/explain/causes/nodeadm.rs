@@ -1,11 +1,14 @@
 //! nodeadm's failures. It logs JSON in older releases and text in newer ones, with the same words in both.
 
 use super::bootstrap;
-use crate::explain::boot::{Boot, Occurrences, contains_any};
-use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, PATIENCE, USUAL, error, warning};
+use crate::explain::boot::{Boot, Occurrences};
+use crate::explain::cause::{
+    Advice, Assessment, Cause, Grade, NO_JOIN, PATIENCE, USUAL, choose, error, found, warning,
+};
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
+use prejoin_core::text::contains_any;
 
 const NODEADM: Cause = Cause {
     sources: &[LogSource::Nodeadm],
@@ -19,6 +22,27 @@ const PERMISSION: &str =
     "give the node's role the permission ec2:DescribeInstances, as AmazonEKSWorkerNodePolicy does";
 const ROUTE: &str = "give the subnet a route or a VPC endpoint to EC2, or set a proxy under `spec.instance.environment`";
 
+const NOT_EXECUTED: Advice = &[
+    (
+        &["No such file"],
+        ("it is missing", "build the AMI with nodeadm in /usr/bin"),
+    ),
+    (
+        &["Exec format"],
+        (
+            "it is built for another architecture",
+            "launch an AMI for this instance's architecture",
+        ),
+    ),
+    (
+        &[""],
+        (
+            "most likely SELinux is enforcing and the file has the wrong label",
+            "run `restorecon /usr/bin/nodeadm` when the AMI is built; `ausearch -m avc` shows a denial",
+        ),
+    ),
+];
+
 pub const NOT_EXECUTABLE: Cause = Cause {
     rule: error("nodeadm-not-executable", NO_JOIN),
     sources: &[LogSource::Systemd],
@@ -30,27 +54,9 @@ pub const NOT_EXECUTABLE: Cause = Cause {
     ],
     along_with: &["bin/nodeadm", "nodeadm-config.service"],
     assess: |seen, boot| {
-        let (why, fix) = if seen.mentions("No such file") {
-            ("it is missing", "build the AMI with nodeadm in /usr/bin")
-        } else if seen.mentions("Exec format") {
-            (
-                "it is built for another architecture",
-                "launch an AMI for this instance's architecture",
-            )
-        } else {
-            let fix = "run `restorecon /usr/bin/nodeadm` when the AMI is built; `ausearch -m avc` shows a denial";
-            (
-                "most likely SELinux is enforcing and the file has the wrong label",
-                fix,
-            )
-        };
-        Some(in_its_phase(
-            Assessment::new(
-                format!("systemd cannot execute /usr/bin/nodeadm (203/EXEC): {why}"),
-                fix,
-            ),
-            boot,
-        ))
+        let (why, fix) = choose(NOT_EXECUTED, &seen.text())?;
+        let message = format!("systemd cannot execute /usr/bin/nodeadm (203/EXEC): {why}");
+        Some(in_its_phase(Assessment::new(message, fix), boot))
     },
     ..NODEADM
 };
@@ -216,10 +222,10 @@ pub const DEPENDENCY_FAILED: Cause = Cause {
     cleared_by: &[Stage::Run, Stage::Registered],
     follows: &[Stage::Config, Stage::Gate],
     assess: |_, _| {
-        Some(Assessment::new(
+        found(
             "nodeadm-run did not start, because a unit that it requires failed",
             "read `journalctl -b -u nodeadm-config`",
-        ))
+        )
     },
     ..USUAL
 };
@@ -369,9 +375,5 @@ fn in_its_phase(mut assessment: Assessment, boot: &Boot) -> Assessment {
         Severity::Warning,
         "the node had joined before this, and stays in the cluster",
     );
-    if boot.has_registered() {
-        assessment.graded(after_the_join)
-    } else {
-        assessment
-    }
+    assessment.graded_if(boot.has_registered(), after_the_join)
 }

@@ -1,6 +1,6 @@
 //! containerd failing to start.
 
-use crate::explain::cause::{Assessment, Cause, NO_JOIN, USUAL, error};
+use crate::explain::cause::{Cause, NO_JOIN, USUAL, error, found};
 use crate::explain::chain::Stage;
 use crate::explain::entry::LogSource;
 
@@ -23,13 +23,13 @@ pub const PLUGIN: Cause = Cause {
     along_with: &["io.containerd.grpc.v1.cri", "io.containerd.cri.v1."],
     ended_by: &["msg=\"starting containerd\""],
     assess: |seen, _| {
-        Some(Assessment::new(
+        found(
             format!(
                 "containerd cannot load its CRI plugin: {}",
                 seen.first.error()
             ),
             CONFIG_FIX,
-        ))
+        )
     },
     ..CONTAINERD
 };
@@ -44,14 +44,12 @@ pub const FAILED: Cause = Cause {
     ],
     unless: &["level="],
     ended_by: &["containerd successfully booted", "Started containerd"],
-    assess: |seen, _| {
-        Some(match seen.first.between("containerd: ", "") {
-            Some(reason) => Assessment::new(format!("containerd exits: {reason}"), CONFIG_FIX),
-            None => Assessment::new(
-                "containerd has failed",
-                "read `journalctl -b -u containerd`",
-            ),
-        })
+    assess: |seen, _| match seen.first.between("containerd: ", "") {
+        Some(reason) => found(format!("containerd exits: {reason}"), CONFIG_FIX),
+        None => found(
+            "containerd has failed",
+            "read `journalctl -b -u containerd`",
+        ),
     },
     ..CONTAINERD
 };

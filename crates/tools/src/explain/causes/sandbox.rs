@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::cni;
-use crate::explain::boot::contains_any;
 use crate::explain::cause::{
-    Assessment, Cause, Grade, PATIENCE, USUAL, error, is_recent, persists,
+    Assessment, Cause, Grade, PATIENCE, USUAL, error, found, is_recent, persists,
 };
 use crate::explain::chain::Stage;
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
+use prejoin_core::text::contains_any;
 
 const NO_PODS: &str = "no pod can start, and so neither can the CNI";
 /// One failure is logged several times at once. kubelet tries a pod again after this long.
@@ -36,7 +36,7 @@ pub const SANDBOX_IMAGE: Cause = Cause {
         if image.starts_with("localhost/") {
             let fix = "the image comes with the AMI, in /var/lib/containerd: do not mount over, empty or prune that \
                        directory";
-            return Some(Assessment::new(message, fix));
+            return found(message, fix);
         }
         // Unlike a local image, this one can come with the next pull.
         let fix = "give the node a route to that registry and its role the right to pull, or use an AMI that has the \
@@ -50,11 +50,7 @@ pub const SANDBOX_IMAGE: Cause = Cause {
         if !is_current {
             return None;
         }
-        Some(if boot.has_registered() && seen.lasted() < RETRY {
-            assessment.doubtful()
-        } else {
-            assessment
-        })
+        Some(assessment.doubtful_unless(!boot.has_registered() || seen.lasted() >= RETRY))
     },
     ..SANDBOX
 };
