@@ -15,6 +15,7 @@ use crate::state::RELEASED;
 use crate::system::{Systemd, Unit, age_of, process, since_boot};
 
 const CLOUD_INIT_OUTPUT: &str = "/var/log/cloud-init-output.log";
+const IPAMD_LOG: &str = "/var/log/aws-routed-eni/ipamd.log";
 const ELSEWHERE: &str = "run prejoin as root on the node, or give it that node's saved logs";
 
 /// Explains this boot of this machine. What cannot be read by the deadline is left out, and a finding says so.
@@ -79,6 +80,13 @@ pub fn explain_this_node(allowed: Duration) -> Explanation {
                 .map(|error| error.error()),
         );
         evidence.logs.push(output);
+    }
+    // Only a node with the VPC CNI has it, and it is only a help.
+    if age_of(IPAMD_LOG).is_some_and(|age| age <= since_boot()) {
+        let mut ipamd = Log::new(IPAMD_LOG);
+        if ipamd.read_file(Path::new(IPAMD_LOG)).is_ok() {
+            evidence.logs.push(ipamd);
+        }
     }
     // Only root can read it, and it is only a help.
     evidence.user_data = fs::read(SAVED_USER_DATA).unwrap_or_default();

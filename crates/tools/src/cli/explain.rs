@@ -41,6 +41,9 @@ impl Report for Explanation {
                 RED.bold(),
                 format_args!("failed: the boot stopped at {stage}"),
             ),
+            (Verdict::Failed, None) => {
+                page.line(RED.bold(), "failed: these logs do not show at which stage")
+            }
             (Verdict::Healthy, None) => page.line(GREEN.bold(), "healthy: the node registered"),
             (_, None) => page.line(
                 YELLOW.bold(),
@@ -81,7 +84,11 @@ impl Report for Explanation {
             page.put(DIM, format_args!("{label}[{}]: ", diagnosis.rule))
                 .line(PLAIN, &diagnosis.finding.message);
         }
-        if self.verdict == Verdict::Unknown && causes.is_empty() {
+        if self.verdict == Verdict::Unknown
+            && !causes
+                .iter()
+                .any(|cause| cause.diagnosis.finding.is_error())
+        {
             page.gap().line(
                 PLAIN,
                 "To tell, give kubelet's log from `journalctl -b`, or `kubectl describe node`.",

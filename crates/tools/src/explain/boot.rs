@@ -1,10 +1,11 @@
 //! All that is kept of one boot's logs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::chain::{Stage, State};
+use super::chain::{Image, Stage, State};
+use super::entry::LogSource;
 use super::time::{Time, elapsed};
 use prejoin_core::finding::{Excerpt, Finding, printable};
 use prejoin_core::text::redact;
@@ -17,6 +18,9 @@ pub struct Boot {
     pub progress: BTreeMap<Stage, StageProgress>,
     /// By the name of the rule.
     pub occurrences: BTreeMap<&'static str, Occurrences>,
+    /// Each program's first errors that no rule knows, since it last succeeded.
+    pub errors: BTreeMap<LogSource, Vec<LogLine>>,
+    pub images: BTreeSet<Image>,
     /// A log that ends before this time is of an earlier boot.
     pub start: Option<Time>,
     /// The last time that the logs give.
@@ -104,9 +108,9 @@ impl Boot {
 
     /// Whether the node boots through nodeadm, and not AL2's bootstrap.sh.
     pub fn has_nodeadm(&self) -> bool {
-        [Stage::Config, Stage::Run]
-            .iter()
-            .any(|stage| self.progress.contains_key(stage))
+        self.progress.contains_key(&Stage::Config)
+            || self.progress.contains_key(&Stage::Run)
+            || self.images.contains(&Image::Al2023)
     }
 
     /// Whether `stage` succeeded, and `line` is not known to be later than that.
@@ -188,6 +192,10 @@ impl Boot {
                 self.occurrences.insert(rule, seen);
             }
         }
+        for (program, lines) in other.errors {
+            self.errors.entry(program).or_insert(lines);
+        }
+        self.images.extend(other.images);
         if let Some(name) = other.node {
             self.add_node(name);
         }
@@ -306,12 +314,18 @@ impl LogLine {
         }
     }
 
-    /// The error in a line of zap's, klog's or containerd's, or else all that is shown.
+    /// The error in a line of zap's, klog's or containerd's, or zap's message, or else all that is shown.
     pub fn error(&self) -> String {
         let shown = self.shown();
-        let quoted = [r#""error": ""#, r#""error":""#, r#"err=""#, r#" error=""#]
-            .iter()
-            .find_map(|start| shown.split_once(start));
+        let quoted = [
+            r#""error": ""#,
+            r#""error":""#,
+            r#"err=""#,
+            r#" error=""#,
+            r#""msg":""#,
+        ]
+        .iter()
+        .find_map(|start| shown.split_once(start));
         let Some((_, rest)) = quoted else {
             return shown;
         };

@@ -28,7 +28,8 @@ const TAR_MAGIC: std::ops::Range<usize> = 257..262;
 /// The rest is not evidence: pods' logs and dumps of config may hold any words.
 const LOGS: &str = "nodeadm/nodeadm-config.log nodeadm/nodeadm-run.log nodeadm/nodeadm-boot-hook.log \
                     kubelet/kubelet.log containerd/containerd-log.txt kernel/dmesg.current var_log/cloud-init.log \
-                    var_log/cloud-init-output.log var_log/user-data.log var_log/messages var_log/syslog";
+                    var_log/cloud-init-output.log var_log/user-data.log var_log/messages var_log/syslog \
+                    var_log/aws-routed-eni/ipamd.log";
 
 #[derive(Default)]
 pub struct SavedLogs {
@@ -188,15 +189,7 @@ impl Bundle {
     }
 
     fn wants(&mut self, path: &Path) -> Result<bool, BundleError> {
-        // Pods' logs are further down in var_log, under names that anyone may choose.
-        let is_of_a_pod = path
-            .ancestors()
-            .skip(2)
-            .any(|directory| directory.ends_with("var_log"));
-        let Some(log) = LOGS
-            .split(' ')
-            .find(|log| !is_of_a_pod && path.ends_with(log))
-        else {
+        let Some(log) = LOGS.split(' ').find(|log| is_member(path, log)) else {
             return Ok(false);
         };
         if !self.found.insert(log) {
@@ -212,6 +205,12 @@ impl Bundle {
             Ok(())
         }
     }
+}
+
+/// Pods' logs are further down in var_log, under names that anyone may choose.
+fn is_member(path: &Path, log: &str) -> bool {
+    let mut above = path.ancestors().skip(log.split('/').count());
+    path.ends_with(log) && !above.any(|directory| directory.ends_with("var_log"))
 }
 
 impl<R: Read> Read for LimitedReader<'_, R> {

@@ -39,6 +39,8 @@ pub struct Cause {
     pub cleared_by: &'static [Stage],
     /// The stages in which another error makes this a mere consequence.
     pub follows: &'static [Stage],
+    /// Whether it says only that something has failed, and not why.
+    pub is_symptom: bool,
     /// `None` if the lines turn out to mean nothing.
     pub assess: fn(&Occurrences, &Boot) -> Option<Assessment>,
 }
@@ -48,10 +50,18 @@ pub struct Assessment {
     pub message: String,
     pub fix: String,
     pub grade: Grade,
-    /// Where it is not the rule's usual one.
-    pub stage: Option<Stage>,
+    pub place: Place,
     /// More evidence.
     pub also: Vec<LogLine>,
+}
+
+/// The stage that a fault belongs to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Usual,
+    At(Stage),
+    /// nodeadm runs in two stages, and a line of its own may not say in which.
+    NotShown,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +87,7 @@ pub const USUAL: Cause = Cause {
     is_per_interface: false,
     cleared_by: &[Stage::Registered, Stage::Ready],
     follows: &[],
+    is_symptom: false,
     assess: |_, _| None,
 };
 
@@ -145,13 +156,17 @@ impl Assessment {
             message: message.into(),
             fix: fix.into(),
             grade: Grade::Usual,
-            stage: None,
+            place: Place::Usual,
             also: Vec::new(),
         }
     }
 
     pub fn harmless(message: &str) -> Self {
         Self::new(message, "").graded(Grade::Harmless)
+    }
+
+    pub fn at(self, place: Place) -> Self {
+        Self { place, ..self }
     }
 
     pub fn graded(self, grade: Grade) -> Self {

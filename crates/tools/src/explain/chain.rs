@@ -81,6 +81,28 @@ pub const MILESTONES: &[(&[LogSource], &[Milestone])] = &[
 ];
 
 pub const NODEADM: &[LogSource] = &[LogSource::Nodeadm, LogSource::Script];
+/// What the logs show of the node's AMI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Image {
+    Al2,
+    Al2023,
+    /// AL2 or Ubuntu, on which bootstrap.sh has run.
+    Bootstrapped,
+}
+
+/// In the versions of cloud-init and the kernel, and in bootstrap.sh's output.
+pub const IMAGES: &[(&str, Image)] = &[
+    (".amzn2.", Image::Al2),
+    (".amzn2 ", Image::Al2),
+    (".amzn2023.", Image::Al2023),
+    ("Cloud-init v. 22.2.2 ", Image::Al2023),
+    ("[eks-bootstrap]", Image::Bootstrapped),
+    (
+        "multi-user.target.wants/kubelet.service",
+        Image::Bootstrapped,
+    ),
+];
+
 /// nodeadm ends both of its phases with these words.
 pub const NODEADM_DONE: [&str; 2] = [" done! {", r#""msg":"done!""#];
 /// The API server gives pods only to a node that has registered, which a late excerpt shows in no other way.

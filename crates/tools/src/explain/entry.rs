@@ -20,7 +20,11 @@ pub enum LogSource {
     Kubelet,
     Containerd,
     Prejoin,
-    /// cloud-init, and any other name: a script may log under its own.
+    /// The VPC CNI's daemon.
+    Ipamd,
+    /// It also relays what the user's scripts print, so it counts as `Script` too.
+    CloudInit,
+    /// Any other name: a script or a hook may log under its own.
     Script,
     /// It logs what people type, which may be any of the words that rules look for.
     Auditor,
@@ -42,7 +46,7 @@ impl<'a> LogEntry<'a> {
         {
             named = take_source(after_host);
         }
-        let (source, message) = named.unwrap_or((LogSource::Unnamed, rest));
+        let (source, message) = named.unwrap_or((LogSource::of_bare_line(rest), rest));
         Self::new(
             time.or_else(|| Time::in_message(message.trim_start())),
             source,
@@ -67,9 +71,16 @@ impl<'a> LogEntry<'a> {
     }
 
     pub fn is_from(&self, sources: &[LogSource]) -> bool {
-        // The words of these two are too common to be known without the name.
-        let needs_name = matches!(sources, [LogSource::Prejoin | LogSource::NodeadmHelper]);
-        sources.contains(&self.source) || self.source == LogSource::Unnamed && !needs_name
+        // The words of these are too common to be known without the name.
+        let needs_name = matches!(
+            sources,
+            [LogSource::Prejoin | LogSource::NodeadmHelper | LogSource::Ipamd]
+        );
+        match self.source {
+            LogSource::Unnamed => !needs_name,
+            LogSource::CloudInit if sources.contains(&LogSource::Script) => true,
+            source => sources.contains(&source),
+        }
     }
 }
 
@@ -90,12 +101,21 @@ fn take_source(text: &str) -> Option<(LogSource, &str)> {
         return Some((LogSource::named(name), message));
     }
     match LogSource::named(tag) {
-        LogSource::Script if tag != "cloud-init" => None,
+        LogSource::Script => None,
         source => Some((source, message)),
     }
 }
 
 impl LogSource {
+    /// ipamd and nodeadm both log zap's JSON, but ipamd's time is a string, and nodeadm's a number.
+    fn of_bare_line(line: &str) -> Self {
+        if line.trim_start().starts_with(r#"{"level":"#) && line.contains(r#"Z","caller":"#) {
+            Self::Ipamd
+        } else {
+            Self::Unnamed
+        }
+    }
+
     pub fn named(name: &str) -> Self {
         match name {
             "systemd" | "init" => Self::Systemd,
@@ -108,6 +128,7 @@ impl LogSource {
             "kubelet" | "kubelet-eks.daemon" => Self::Kubelet,
             "containerd" => Self::Containerd,
             "prejoin" => Self::Prejoin,
+            "cloud-init" => Self::CloudInit,
             "sudo" | "sshd" | "audit" | "amazon-ssm-agent" => Self::Auditor,
             _ => Self::Script,
         }

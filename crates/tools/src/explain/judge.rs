@@ -1,11 +1,15 @@
 //! Weighs what was seen: which fault came first, what only follows from it, and what is noise.
 
+use std::collections::HashSet;
+
 use super::boot::{Boot, LogLine, Occurrences};
-use super::cause::{Assessment, Cause, Grade, NO_JOIN, PATIENCE, error, note};
-use super::causes;
+use super::cause::{
+    Assessment, Cause, Grade, NO_JOIN, PATIENCE, Place, USUAL, error, note, warning,
+};
 use super::chain::{Stage, State};
 use super::entry::LogSource;
 use super::explanation::{Explained, Explanation, Role, StageState, Verdict};
+use super::{causes, unknown};
 use prejoin_core::finding::{Diagnosis, DiagnosticRule, Finding, Mark, Severity};
 use prejoin_core::text::redact;
 
@@ -15,13 +19,20 @@ pub const SCRIPT_HUNG: DiagnosticRule = error("user-script-hung", UNIT_STUCK.eff
 pub const LINES_CUT: DiagnosticRule =
     note("lines-cut", "the cause may be in the part that is missing");
 
+pub const UNKNOWN_ERROR: DiagnosticRule =
+    warning("unknown-error", "it may be why the boot got no further");
+
+const NOT_KNOWN: &str = "explain does not know the first error of that stage";
 const UNCUT: &str = "this line is cut short, and `journalctl --no-pager` prints all of it";
 
 struct Candidate {
     found: Explained,
     stage: Stage,
+    /// Whether the logs show that it is this stage's.
+    is_placed: bool,
     /// The stages in which another error would account for this one.
     follows: &'static [Stage],
+    is_symptom: bool,
     /// Whether it keeps the node from being called healthy, though it is no error.
     casts_doubt: bool,
 }
@@ -41,10 +52,16 @@ pub fn judge(boot: &Boot) -> Explanation {
     mark_consequences(&mut candidates);
     candidates
         .sort_by_key(|Candidate { found, .. }| (found.role, found.diagnosis.finding.severity));
-
-    let stopped_at = candidates
+    if candidates
         .first()
-        .filter(|first| first.is_error())
+        .is_some_and(|first| first.is_error() && first.is_symptom)
+    {
+        look_behind_symptom(&mut candidates, boot);
+    }
+
+    let failure = candidates.first().filter(|first| first.is_error());
+    let stopped_at = failure
+        .filter(|first| first.is_placed)
         .map(|first| first.stage);
     // A Node that kubectl shows as not Ready is no failure at first, and no success either.
     let is_not_ready = [&causes::NO_CNI, &causes::NOT_READY]
@@ -52,7 +69,7 @@ pub fn judge(boot: &Boot) -> Explanation {
         .filter_map(|cause| boot.occurrences_of(cause))
         .any(|seen| seen.stated.is_some() && !boot.is_done_since(Stage::Ready, &seen.last));
     let is_in_doubt = is_not_ready || candidates.iter().any(|candidate| candidate.casts_doubt);
-    let verdict = match stopped_at {
+    let verdict = match failure {
         Some(_) => Verdict::Failed,
         None if boot.has_registered() && !is_in_doubt => Verdict::Healthy,
         None => Verdict::Unknown,
@@ -68,6 +85,18 @@ pub fn judge(boot: &Boot) -> Explanation {
         .into_iter()
         .map(|candidate| candidate.found)
         .collect();
+    if verdict == Verdict::Unknown
+        && let lines @ [first, ..] = unknown::furthest_errors(boot)
+    {
+        let message = format!(
+            "explain does not know the first error of the last stage that logged any: {}",
+            first.error()
+        );
+        let fix = "read the log around these lines";
+        let place =
+            findings.partition_point(|found| found.diagnosis.finding.severity != Severity::Note);
+        findings.insert(place, explained(&UNKNOWN_ERROR, &message, fix, lines));
+    }
     if verdict == Verdict::Unknown && boot.cut_lines > 0 {
         let message = format!("a pager has cut {} of the lines short", boot.cut_lines);
         let fix = "save the log again with `journalctl -b --no-pager`, or `systemctl status --no-pager --full`";
@@ -98,14 +127,8 @@ fn candidates(boot: &Boot) -> Vec<Candidate> {
             candidates.extend(from_logs(cause, seen, boot));
         }
     }
-    for (cause, Assessment { message, fix, .. }) in from_gate {
-        let found = explained(&cause.rule, &message, &fix, []);
-        candidates.push(Candidate {
-            found,
-            stage: cause.stage,
-            follows: cause.follows,
-            casts_doubt: false,
-        });
+    for (cause, assessment) in from_gate {
+        candidates.push(Candidate::new(cause, &assessment, &[]));
     }
     for stage in [
         Stage::Config,
@@ -124,6 +147,39 @@ fn candidates(boot: &Boot) -> Vec<Candidate> {
         }
     }
     candidates
+}
+
+/// The first error says only that something has failed. A lack of memory or an unknown error may say why.
+fn look_behind_symptom(candidates: &mut [Candidate], boot: &Boot) {
+    let (symptom, others) = candidates
+        .split_first_mut()
+        .expect("there is a first error");
+    let memory = others
+        .iter()
+        .position(|other| other.found.diagnosis.rule == causes::MEMORY.rule.name);
+    if let Some(index) = memory
+        && causes::memory_ran_out_lately(boot)
+    {
+        let cause = &mut others[index];
+        cause.found.grade(Grade::As(
+            Severity::Error,
+            "that is most likely why the node has failed",
+        ));
+        cause.stage = symptom.stage;
+        symptom.found.grade(Grade::Consequence);
+        candidates.swap(0, index + 1);
+        candidates.sort_by_key(|candidate| candidate.found.role);
+    } else if let lines @ [first, ..] = unknown::errors(boot, symptom.stage) {
+        let diagnosis = &mut symptom.found.diagnosis;
+        diagnosis.finding.message = format!(
+            "{}; {NOT_KNOWN}: {}",
+            diagnosis.finding.message,
+            first.error()
+        );
+        diagnosis
+            .evidence
+            .extend(lines.iter().map(LogLine::excerpt));
+    }
 }
 
 fn mark_consequences(candidates: &mut [Candidate]) {
@@ -156,125 +212,106 @@ fn step(stage: Stage, verdict: Verdict, stopped_at: Option<Stage>, boot: &Boot) 
 }
 
 fn from_logs(cause: &Cause, seen: &Occurrences, boot: &Boot) -> Option<Candidate> {
-    let Assessment {
-        message,
-        fix,
-        grade,
-        stage,
-        also,
-    } = (cause.assess)(seen, boot)?;
+    let mut assessment = (cause.assess)(seen, boot)?;
     let is_past = cause
         .cleared_by
         .iter()
         .any(|stage| boot.is_done_since(*stage, &seen.last));
-    if is_past && !matches!(grade, Grade::Harmless) {
+    if is_past && !matches!(assessment.grade, Grade::Harmless) {
         return None;
     }
-    let last = Some(&seen.last).filter(|last| last.order != seen.first.order);
-    let lines = [&seen.first].into_iter().chain(last).chain(&also);
-    let fix = if seen.last.is_cut() && cause.sources != [LogSource::Prejoin] {
-        format!("{fix}; {UNCUT}")
-    } else {
-        fix
-    };
-    let mut found = explained(&cause.rule, &message, &fix, lines);
-    found.grade(grade);
-    let casts_doubt = matches!(grade, Grade::Doubt(..));
-    Some(Candidate {
-        found,
-        stage: stage.unwrap_or(cause.stage),
-        follows: cause.follows,
-        casts_doubt,
-    })
+    // prejoin's lines have their own fix, and are never cut.
+    if cause.sources != [LogSource::Prejoin] {
+        if let Some(fix) = assessment
+            .also
+            .iter()
+            .chain([&seen.last])
+            .find_map(causes::policy_fix)
+        {
+            assessment.fix = fix;
+        }
+        if seen.last.is_cut() {
+            assessment.fix = format!("{}; {UNCUT}", assessment.fix);
+        }
+    }
+    Some(Candidate::new(
+        cause,
+        &assessment,
+        &[&seen.first, &seen.last],
+    ))
 }
 
 /// For a unit that failed or hangs, where no line says why.
 fn from_state(stage: Stage, boot: &Boot) -> Option<Candidate> {
     let progress = boot.progress.get(&stage)?;
     let unit = stage.unit()?;
-    let look = format!("read `journalctl -b -u {unit}`");
-    let waited = progress
-        .line
-        .as_ref()
-        .map(|line| boot.age(line))
-        .unwrap_or_default()
-        .max(progress.waited);
-    // Where the start is the last line with a time, nothing says how long ago that was.
-    let so_far = if waited.is_zero() {
-        "started".to_owned()
-    } else {
-        format!("run for {}", humantime::format_duration(waited))
-    };
-    let (rule, message, fix, follows): (_, _, _, &[_]) = match (stage, progress.state) {
-        (Stage::Scripts, State::Running) => {
-            let message = format!(
-                "the user scripts have {so_far} and not ended, and the join comes after them"
-            );
-            let fix = "find the command that waits, with `systemctl status cloud-final` or in /var/log/cloud-init-output.log";
-            (&SCRIPT_HUNG, message, fix.to_owned(), &[])
-        }
-        (Stage::Boothooks, State::Running) if boot.state(Stage::Scripts) == State::NotSeen => {
-            let message =
-                format!("{unit}, which runs boothooks and `bootcmd`, has {so_far} and not ended");
-            let fix = "find the command that waits, with `systemctl status cloud-init` or in /var/log/cloud-init-output.log";
-            (&SCRIPT_HUNG, message, fix.to_owned(), &[])
-        }
-        (Stage::Boothooks | Stage::Scripts, _) => return None,
-        // nodeadm-run waits for the gate, and then for kubelet.
-        (_, State::Running) => {
-            let message = format!("{stage} has {so_far} and not ended");
-            (
-                &UNIT_STUCK,
-                message,
-                look,
-                if stage == Stage::Run {
-                    &[Stage::Gate, Stage::Kubelet]
-                } else {
-                    &[]
-                },
-            )
-        }
-        (_, State::Failed) => {
-            let earlier = if stage == Stage::Config {
-                &[][..]
-            } else {
-                &[Stage::Config, Stage::Scripts, Stage::Gate]
-            };
-            (
-                &UNIT_FAILED,
-                format!("{stage} failed, and these logs do not say why"),
-                look,
-                earlier,
-            )
-        }
-        _ => return None,
-    };
-    let mut found = explained(rule, &message, &fix, &progress.line);
-    if progress.state == State::Running {
-        let is_overtaken = boot
-            .progress
-            .iter()
-            .any(|(later, seen)| *later > stage && seen.state == State::Done);
-        // A log that is filtered by unit has a start and no end.
-        if is_overtaken && stage != Stage::Scripts
-            || is_overtaken && boot.has_nodeadm() && boot.is_done(Stage::Run)
-        {
-            return None;
-        } else if waited < PATIENCE {
-            let effect = if waited.is_zero() {
-                "these logs do not show for how long"
-            } else {
-                "it may still finish"
-            };
-            found.grade(Grade::As(Severity::Note, effect));
-        }
-    }
-    Some(Candidate {
-        found,
+    let is_cloud_init = matches!(stage, Stage::Boothooks | Stage::Scripts);
+    let mut cause = Cause {
         stage,
-        follows,
-        casts_doubt: false,
-    })
+        is_symptom: true,
+        ..USUAL
+    };
+    let mut assessment = Assessment::new(
+        format!("{stage} failed"),
+        format!("read `journalctl -b -u {unit}`"),
+    )
+    .citing(&progress.line);
+    if progress.state == State::Failed && !is_cloud_init {
+        cause.rule = UNIT_FAILED;
+        if stage != Stage::Config {
+            cause.follows = &[Stage::Config, Stage::Scripts, Stage::Gate];
+        }
+        if unknown::errors(boot, stage).is_empty() {
+            assessment.message += ", and these logs do not say why";
+        }
+        return Some(Candidate::new(&cause, &assessment, &[]));
+    }
+    if progress.state != State::Running || is_overtaken(stage, boot) {
+        return None;
+    }
+
+    let age = progress.line.as_ref().map(|line| boot.age(line));
+    let waited = age.unwrap_or_default().max(progress.waited);
+    let mut so_far = format!("run for {}", humantime::format_duration(waited));
+    // Where the start is the last line with a time, nothing says how long ago that was.
+    if waited.is_zero() {
+        "started".clone_into(&mut so_far);
+        assessment.grade = Grade::As(Severity::Note, "these logs do not show for how long");
+    } else if waited < PATIENCE {
+        assessment.grade = Grade::As(Severity::Note, "it may still finish");
+    }
+    assessment.message = match stage {
+        Stage::Scripts => {
+            format!("the user scripts have {so_far} and not ended, and the join comes after them")
+        }
+        Stage::Boothooks => {
+            format!("{unit}, which runs boothooks and `bootcmd`, has {so_far} and not ended")
+        }
+        _ => format!("{stage} has {so_far} and not ended"),
+    };
+    cause.rule = UNIT_STUCK;
+    if is_cloud_init {
+        cause.rule = SCRIPT_HUNG;
+        assessment.fix = format!(
+            "find the command that waits, with `systemctl status {stage}` or in /var/log/cloud-init-output.log"
+        );
+    } else if stage == Stage::Run {
+        // nodeadm-run waits for the gate, and then for kubelet.
+        cause.follows = &[Stage::Gate, Stage::Kubelet];
+    }
+    Some(Candidate::new(&cause, &assessment, &[]))
+}
+
+/// A log that is filtered by unit has a start and no end.
+fn is_overtaken(stage: Stage, boot: &Boot) -> bool {
+    match stage {
+        // On AL2 it is a script that starts kubelet.
+        Stage::Scripts => boot.is_done(Stage::Run),
+        Stage::Boothooks if boot.state(Stage::Scripts) != State::NotSeen => true,
+        _ => Stage::ALL
+            .iter()
+            .any(|later| *later > stage && boot.is_done(*later)),
+    }
 }
 
 fn explained<'a>(
@@ -285,9 +322,10 @@ fn explained<'a>(
 ) -> Explained {
     let mut diagnosis = Diagnosis::new(rule, &redact::shortened(message), fix);
     diagnosis.evidence = lines.into_iter().map(LogLine::excerpt).collect();
+    let mut cited = HashSet::new();
     diagnosis
         .evidence
-        .dedup_by(|later, earlier| later.text == earlier.text);
+        .retain(|line| cited.insert(line.text.clone()));
     if let Some(first) = diagnosis.evidence.first().cloned() {
         diagnosis = diagnosis.at(
             &first.file,
@@ -304,6 +342,23 @@ fn explained<'a>(
 }
 
 impl Candidate {
+    fn new(cause: &Cause, assessment: &Assessment, lines: &[&LogLine]) -> Self {
+        let lines = lines.iter().copied().chain(&assessment.also);
+        let mut found = explained(&cause.rule, &assessment.message, &assessment.fix, lines);
+        found.grade(assessment.grade);
+        Self {
+            found,
+            stage: match assessment.place {
+                Place::At(stage) => stage,
+                _ => cause.stage,
+            },
+            is_placed: assessment.place != Place::NotShown,
+            follows: cause.follows,
+            is_symptom: cause.is_symptom,
+            casts_doubt: matches!(assessment.grade, Grade::Doubt(..)),
+        }
+    }
+
     fn is_error(&self) -> bool {
         self.found.diagnosis.finding.is_error()
     }

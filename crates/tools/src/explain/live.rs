@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::boot::{Boot, GateEvidence};
 use super::chain::{Stage, State};
-use super::explanation::{Explained, Explanation, Role};
+use super::explanation::{Explained, Explanation, Role, Verdict};
 use super::time::Time;
 use super::{Log, judge};
 use crate::lint;
@@ -49,7 +49,10 @@ impl LiveEvidence {
         }
         let mut explanation = judge::judge(&boot);
         // The logs say what was refused; the user data says where.
-        if explanation.stopped_at.is_some() && boot.has_nodeadm() && !self.user_data.is_empty() {
+        if explanation.verdict == Verdict::Failed
+            && boot.has_nodeadm()
+            && !self.user_data.is_empty()
+        {
             let faults = lint::check_delivered(SAVED_USER_DATA, self.user_data);
             let errors = faults.into_iter().filter(|found| found.finding.is_error());
             explanation.findings.splice(

@@ -19,6 +19,7 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 mod time;
+mod unknown;
 
 use std::path::PathBuf;
 

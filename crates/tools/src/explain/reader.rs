@@ -42,6 +42,8 @@ struct JsonRecord<'a> {
     microseconds: Option<&'a str>,
     #[serde(rename = "_BOOT_ID")]
     boot_id: Option<&'a str>,
+    #[serde(rename = "PRIORITY")]
+    priority: Option<&'a str>,
     #[serde(rename = "Output")]
     console: Option<String>,
 }
@@ -145,6 +147,10 @@ impl Log {
         if let Some(boot_id) = record.boot_id.filter(|id| *id != self.boot_id) {
             boot_id.clone_into(&mut self.boot_id);
             self.scan.reboot();
+        }
+        // prejoin logs a hook's output at the level `debug`.
+        if record.priority == Some("7") {
+            return true;
         }
         let time = record
             .microseconds

@@ -10,14 +10,19 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use super::boot::{Boot, LogLine, Occurrences, is_cut_by_pager};
 use super::cause::Cause;
 use super::causes;
-use super::chain::{self, MILESTONES, NODEADM, NODEADM_DONE, POD_ASSIGNED, Stage, State, UNITS};
+use super::chain::{
+    self, IMAGES, Image, MILESTONES, NODEADM, NODEADM_DONE, POD_ASSIGNED, Stage, State, UNITS,
+};
 use super::entry::{LogEntry, LogSource};
 use super::snapshot::{self, ReadyCondition, Snapshot, SnapshotReader};
 use super::time::elapsed;
+use super::unknown;
+use prejoin_core::text::contains_any;
 
 const LONGEST_KEPT: usize = 2048;
 const LONGEST_CONTINUATION: usize = 12;
 const MOST_INTERFACES: usize = 256;
+const MOST_UNKNOWN_ERRORS: usize = 3;
 /// cloud-init's log has no other mark between boots.
 const CLOUD_INIT_START: &str = "running 'init-local'";
 
@@ -25,6 +30,7 @@ const CLOUD_INIT_START: &str = "running 'init-local'";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Hit {
     CloudInitStart,
+    Image(Image),
     Unit(Stage),
     Milestone(&'static [LogSource], Stage, State),
     NodeadmDone,
@@ -121,6 +127,9 @@ impl Scan {
                     }
                     self.cloud_init_has_started = true;
                 }
+                Hit::Image(image) if names_the_image(&entry, image) => {
+                    self.boot.images.insert(image);
+                }
                 Hit::Unit(stage) if entry.is_from(&[LogSource::Systemd]) => {
                     if let Some(reached) = chain::state_in(entry.message) {
                         self.advance(stage, reached, number, &entry);
@@ -144,6 +153,27 @@ impl Scan {
                 }
                 _ => {}
             }
+        }
+        self.keep_unknown_error(number, &entry);
+    }
+
+    fn keep_unknown_error(&mut self, number: usize, entry: &LogEntry<'_>) {
+        let Some(program) = unknown::speaker(entry) else {
+            return;
+        };
+        // In cloud-init's output, a line in another program's format is a script's.
+        if self.cloud_init_has_started
+            && entry.source == LogSource::Unnamed
+            && program != LogSource::CloudInit
+        {
+            return;
+        }
+        let line = self.line(number, entry);
+        let lines = self.boot.errors.entry(program).or_default();
+        if lines.len() < MOST_UNKNOWN_ERRORS
+            && lines.iter().all(|known| known.error() != line.error())
+        {
+            lines.push(line);
         }
     }
 
@@ -261,6 +291,14 @@ impl Scan {
             }
             _ => {}
         }
+        // cloud-init finishes, and kubelet starts, whatever has gone wrong.
+        if reached == State::Done
+            && !matches!(stage, Stage::Boothooks | Stage::Scripts | Stage::Kubelet)
+        {
+            for program in unknown::programs(stage) {
+                self.boot.errors.remove(program);
+            }
+        }
         let waited = chain::time_waited(entry.message).unwrap_or_default();
         self.boot
             .set(stage, reached, Some(self.line(number, entry)), waited);
@@ -296,6 +334,9 @@ impl Scan {
     }
 
     fn end(&mut self, cause: &Cause, entry: &LogEntry<'_>) {
+        if entry.source == LogSource::Ipamd {
+            self.boot.errors.remove(&LogSource::Ipamd);
+        }
         if cause.is_per_interface {
             self.by_interface
                 .remove(&(cause.rule.name, interface(entry)));
@@ -340,6 +381,9 @@ fn patterns() -> Vec<(&'static str, Hit)> {
     for words in NODEADM_DONE {
         patterns.push((words, Hit::NodeadmDone));
     }
+    for &(words, image) in IMAGES {
+        patterns.push((words, Hit::Image(image)));
+    }
     for &(words, stage) in UNITS {
         patterns.push((words, Hit::Unit(stage)));
     }
@@ -372,6 +416,12 @@ fn interface(entry: &LogEntry<'_>) -> String {
 
 fn is_continuation(entry: &LogEntry<'_>) -> bool {
     entry.message.starts_with([' ', '\t'])
+}
+
+/// A script may install a package that was built for another release.
+fn names_the_image(entry: &LogEntry<'_>, image: Image) -> bool {
+    image == Image::Bootstrapped
+        || contains_any(entry.message, &["Cloud-init v. ", "Linux version "])
 }
 
 fn starts_a_boot(entry: &LogEntry<'_>) -> bool {

@@ -103,8 +103,11 @@ impl Time {
         } else if let Some(rest) = message.strip_prefix("SDK ") {
             Self::iso(&rest.replacen('/', "-", 2))
         } else if message.starts_with("{\"") {
-            let seconds = message.split_once("\"ts\":")?.1.get(..10)?;
-            seconds.parse().ok().map(Self::epoch)
+            let (_, stamp) = message.split_once("\"ts\":")?;
+            match stamp.strip_prefix('"') {
+                Some(text) => Self::iso(text),
+                None => stamp.get(..10)?.parse().ok().map(Self::epoch),
+            }
         } else {
             Some(
                 Self::take_rfc_1123(

@@ -3,10 +3,11 @@
 use crate::explain::boot::{Boot, Occurrences};
 use crate::explain::cause::{
     Advice, Assessment, Cause, Grade, NO_JOIN, PATIENCE, SEVERAL_COMPLAINTS, Table, USUAL, advise,
-    choose, error, found, note, persists,
+    choose, error, found, note, persists, warning,
 };
 use crate::explain::chain::Stage;
 use crate::explain::entry::LogSource;
+use crate::explain::time::elapsed;
 use prejoin_core::finding::Severity;
 
 const STAYS_OUT: &str =
@@ -16,6 +17,8 @@ const REGISTER_AGAIN: &str = "run `systemctl restart kubelet` to register it aga
 /// The API server's words for a Node that it refuses, whoever sends it.
 const LABEL_REFUSED: &str = "is not allowed to set the following labels";
 const POLICY_REFUSED: [&str; 2] = ["denied the request", "denied request"];
+
+const NOT_SIGNED: &str = "ertificate request was not signed";
 
 const API: Cause = Cause {
     stage: Stage::Registered,
@@ -223,7 +226,10 @@ pub const REGISTRATION_FAILED: Cause = Cause {
 };
 
 pub const NODE_NOT_FOUND: Cause = Cause {
-    rule: note("node-not-found", ""),
+    rule: note(
+        "node-not-found",
+        "these logs do not show that the node registered",
+    ),
     signs: &[
         "failed to get node info",
         "Error getting node",
@@ -244,9 +250,11 @@ pub const NODE_NOT_FOUND: Cause = Cause {
             return Some(Assessment::new(message, "").graded(Grade::Consequence));
         }
         if !is_late || has_stopped_saying(seen, boot) {
-            return Some(Assessment::harmless(
+            let early = Assessment::new(
                 "`node not found` is normal until the node has registered",
-            ));
+                "see with `kubectl get node` whether it has",
+            );
+            return Some(early.graded_if(boot.has_registered(), Grade::Harmless));
         }
         // The cache of a kubelet that has been restarted is empty at first.
         let is_restarted = boot
@@ -268,6 +276,7 @@ pub const STATUS_FAILED: Cause = Cause {
     ),
     signs: &["Unable to update node status", "Error updating node status"],
     along_with: &["Unable to update node status", ">"],
+    is_symptom: true,
     follows: &[Stage::Registered],
     assess: |seen, boot| {
         let fix = "see with `kubectl get node` whether it was deleted; kubelet gives its reason at the end of \
@@ -280,6 +289,36 @@ pub const STATUS_FAILED: Cause = Cause {
             return None;
         }
         Some(assessment.doubtful_unless(persists(seen, boot)))
+    },
+    ..API
+};
+
+/// kubelet asks for this certificate once it has started, and EKS signs it within seconds.
+pub const SERVING_CERTIFICATE: Cause = Cause {
+    rule: warning(
+        "serving-certificate",
+        "`kubectl logs`, `kubectl exec` and metrics fail for this node",
+    ),
+    signs: &[
+        "no serving certificate available for the kubelet",
+        NOT_SIGNED,
+    ],
+    ended_by: &[" is issued"],
+    cleared_by: &[],
+    follows: &[Stage::Kubelet, Stage::Registered],
+    assess: |seen, boot| {
+        let span = elapsed(seen.first.time, seen.last.time)
+            .max(boot.time_from(&[Stage::Registered], &seen.last));
+        let has_lasted = span >= Some(PATIENCE / 2) || seen.mentions(NOT_SIGNED);
+        // kubelet asks again every 15 minutes, and complains each time.
+        if !has_lasted || boot.kubelet_outlived(&seen.last) > 10 * PATIENCE {
+            return None;
+        }
+        found(
+            "kubelet has no serving certificate: its certificate signing request (CSR) has not been signed",
+            "see it with `kubectl get csr`; EKS approves it only if the node's role is mapped to the user \
+             system:node:{{EC2PrivateDNSName}} and to system:nodes, and the node's names and addresses are the instance's",
+        )
     },
     ..API
 };

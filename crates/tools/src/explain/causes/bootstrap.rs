@@ -1,9 +1,8 @@
 //! User scripts, and the bootstrap.sh by which AL2 and Ubuntu nodes join.
 
+use super::cloud_init;
 use crate::explain::boot::Boot;
-use crate::explain::cause::{
-    Assessment, Cause, Grade, NO_JOIN, USUAL, error, found, note, warning,
-};
+use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, USUAL, error, found, warning};
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
@@ -28,7 +27,9 @@ pub const REMOVED: Cause = Cause {
             message,
             "replace the call with a NodeConfig part that names the cluster",
         );
-        let has_config = boot.is_done(Stage::Config) || boot.has_registered();
+        let has_config = boot.is_done(Stage::Config)
+            || boot.has_registered()
+            || boot.saw(&cloud_init::CONTENT_TYPE);
         Some(assessment.graded_if(
             has_config,
             Grade::As(Severity::Warning, "its arguments have no effect"),
@@ -81,6 +82,7 @@ pub const KUBECTL: Cause = Cause {
 pub const FAILED: Cause = Cause {
     rule: error("bootstrap-failed", NO_JOIN),
     signs: &["Exited with error on line", "[eks-bootstrap] ERROR"],
+    is_symptom: true,
     follows: &[Stage::Scripts, Stage::Kubelet],
     assess: |seen, boot| {
         if boot.has_nodeadm() {
@@ -104,7 +106,7 @@ pub const FAILED: Cause = Cause {
 pub const SCRIPT_FAILED: Cause = Cause {
     rule: warning(
         "user-script-failed",
-        "the rest of that script did not run; nodeadm does not wait for its success",
+        "the rest of that script did not run; that stops the join only if the script was to start it, as on AL2",
     ),
     signs: &[
         "Failed running /var/lib/cloud/",
@@ -128,22 +130,12 @@ pub const SCRIPT_FAILED: Cause = Cause {
             "read its output in /var/log/cloud-init-output.log"
         };
         let is_explained = boot.saw(&REMOVED)
+            || boot.saw(&cloud_init::RUN_AS_SCRIPT)
             || !boot.has_registered()
                 && [&INSTANCE_TYPE, &KUBECTL, &FAILED]
                     .iter()
                     .any(|cause| boot.assess(cause).is_some());
         Some(Assessment::new(format!("{script} failed"), fix).consequence_if(is_explained))
-    },
-    ..SCRIPT
-};
-
-pub const CONTENT_TYPE: Cause = Cause {
-    rule: note("cloud-init-content-type", ""),
-    signs: &["Unhandled unknown content-type (application/node.eks.aws)"],
-    assess: |_, _| {
-        Some(Assessment::harmless(
-            "cloud-init warns of the NodeConfig's content type, as on every node",
-        ))
     },
     ..SCRIPT
 };

@@ -4,7 +4,7 @@ use super::kubelet::STOPPED;
 use crate::explain::boot::{Boot, Occurrences};
 use crate::explain::cause::{
     Assessment, Cause, Grade, NOT_YET_LASTING, PATIENCE, SEVERAL_COMPLAINTS, STAYS_NOT_READY,
-    USUAL, error, found, is_recent, persists, warning,
+    Table, USUAL, choose, error, found, is_recent, persists, warning,
 };
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
@@ -28,7 +28,12 @@ pub const MTU_REFUSED: Cause = Cause {
         "cni-mtu-refused",
         "a new node stays NotReady, and no new pod gets an address",
     ),
-    sources: &[LogSource::Prejoin, LogSource::Kubelet, LogSource::Script],
+    sources: &[
+        LogSource::Prejoin,
+        LogSource::Kubelet,
+        LogSource::Script,
+        LogSource::Ipamd,
+    ],
     signs: &[NOT_SET, REFUSED, "Set and read back:"],
     ended_by: &[TOLD, FITS],
     assess: refused_mtu,
@@ -68,6 +73,68 @@ fn has_capped_an_mtu(seen: &Occurrences) -> bool {
     settings.contains(&"mtu") && settings.contains(&"program")
 }
 
+/// ipamd hands out the VPC CNI's addresses. The CNI is installed only once it serves.
+pub const IPAMD_FAILED: Cause = Cause {
+    rule: error("cni-ipamd-failed", STAYS_NOT_READY),
+    sources: &[LogSource::Ipamd],
+    signs: &[
+        "Initialization failure",
+        "Failed to create kube client",
+        "Failed to check API server connectivity",
+        "Unable to reach API Server",
+        "ipt.NewChain error",
+        "host network setup: failed",
+    ],
+    ended_by: &[
+        "Serving RPC Handler",
+        "Successful communication with the Cluster",
+    ],
+    assess: |seen, boot| {
+        if boot.saw(&MISSING) && !is_missing(boot) {
+            return None;
+        }
+        let message = format!("the VPC CNI's ipamd cannot start: {}", seen.last.error());
+        found(message, choose(IPAMD_FIXES, &seen.last.message)?)
+    },
+    ..READINESS
+};
+
+const IPAMD_FIXES: Table<&str> = &[
+    (
+        &["iptables", "ip6tables"],
+        "use an AMI whose kernel has the netfilter modules for the iptables, legacy or nft, that aws-node runs",
+    ),
+    (
+        &["API Server", "API server", "kube client"],
+        "aws-node reaches the API server through the `kubernetes` Service: check kube-proxy on this node, NO_PROXY, and \
+             the cluster's security group",
+    ),
+    (
+        &["WebIdentityErr", "AssumeRoleWithWebIdentity"],
+        "check the trust policy of aws-node's role, the cluster's OIDC provider, and the subnet's route to STS",
+    ),
+    (
+        &["UnauthorizedOperation"],
+        "give aws-node's role, or the node's if it has none, the action that is named, as AmazonEKS_CNI_Policy does",
+    ),
+    (
+        &["ENIConfig", "eniconfig"],
+        "create the ENIConfig for this node's zone, or correct ENI_CONFIG_LABEL_DEF",
+    ),
+    (
+        &["InsufficientFreeAddresses", "InsufficientCidrBlocks"],
+        "free addresses in the subnet, or use a larger one",
+    ),
+    (
+        &["https://ec2."],
+        "give the subnet a route or a VPC endpoint to EC2",
+    ),
+    (
+        &[""],
+        "explain does not know this error: read the lines before it in /var/log/aws-routed-eni/ipamd.log",
+    ),
+];
+
 pub const POD_FAILED: Cause = Cause {
     rule: error("cni-pod-failed", STAYS_NOT_READY),
     signs: &[
@@ -77,6 +144,7 @@ pub const POD_FAILED: Cause = Cause {
     ],
     along_with: &["/aws-node-", "/cilium-", "/calico-node-"],
     unless: &["/cilium-operator", "/cilium-envoy", "/aws-node-termination"],
+    is_symptom: true,
     assess: |seen, boot| {
         let pod = seen
             .last
@@ -94,7 +162,7 @@ pub const POD_FAILED: Cause = Cause {
                 fix,
             )
         };
-        if boot.assess(&MTU_REFUSED).is_some() {
+        if boot.assess(&MTU_REFUSED).is_some() || boot.assess(&IPAMD_FAILED).is_some() {
             return Some(assessment.graded(Grade::Consequence));
         }
         // One failure is common while the network comes up.
@@ -139,6 +207,7 @@ pub const MISSING: Cause = Cause {
     ],
     // containerd says so once at each start, which marks no episode.
     unless: &["level="],
+    is_symptom: true,
     follows: &[
         Stage::Config,
         Stage::Kubelet,
@@ -184,6 +253,7 @@ pub const MISSING: Cause = Cause {
 pub const NOT_READY: Cause = Cause {
     rule: error("node-not-ready", STAYS_NOT_READY),
     signs: &["\"Skipping pod synchronization\""],
+    is_symptom: true,
     follows: &[Stage::Kubelet, Stage::Registered],
     assess: |seen, boot| {
         let is_from_kubectl = seen.stated.is_some();

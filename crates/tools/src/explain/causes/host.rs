@@ -1,8 +1,10 @@
 //! systemd, the kernel, and prejoin itself.
 
 use crate::explain::boot::{GateEvidence, Occurrences};
-use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, USUAL, error, found, warning};
-use crate::explain::chain::{Stage, State};
+use crate::explain::cause::{
+    Assessment, Cause, Grade, NO_JOIN, Place, USUAL, error, found, warning,
+};
+use crate::explain::chain::{Stage, State, UNITS};
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 use prejoin_core::model::{CONFIG_FAILED, NOT_HEALTHY};
@@ -54,6 +56,12 @@ pub const ORDERING_CYCLE: Cause = Cause {
         );
         let assessment =
             Assessment::new(message, CYCLE_FIX).citing(boot.first_line(&CYCLE_SURVIVED));
+
+        let unit = UNITS
+            .iter()
+            .find(|(unit, _)| dropped.as_ref().is_some_and(|name| name.contains(unit)));
+        let assessment =
+            assessment.at(unit.map_or(Place::NotShown, |(_, stage)| Place::At(*stage)));
         let went_on = boot.has_registered() || boot.is_done(Stage::Run);
         Some(assessment.graded_if(went_on, Grade::As(Severity::Warning, NEXT_BOOT)))
     },
@@ -113,7 +121,7 @@ pub const REPORTED: Cause = Cause {
     assess: |seen, _| {
         let mut assessment = repeated(seen);
         if seen.mentions(CONFIG_FAILED) {
-            assessment.stage = Some(Stage::Config);
+            assessment.place = Place::At(Stage::Config);
         }
         Some(assessment)
     },

@@ -174,6 +174,7 @@ pub const DOWN: Cause = Cause {
         "kubelet-eks.daemon.service: Failed with result",
         "kubelet.service failed.",
     ],
+    is_symptom: true,
     follows: &[Stage::Kubelet],
     assess: |seen, boot| {
         if !boot.has_registered() {
@@ -282,12 +283,16 @@ const FIXES: Table<&str> = &[
         "a value in `spec.kubelet.config` or `spec.kubelet.flags` is malformed; `prejoin lint` on the user data finds it",
     ),
     (
+        &["invalid Node Allocatable configuration"],
+        "lower `kubeReserved`, `systemReserved` or `maxPods` in `spec.kubelet.config`, or use an instance with more memory or disk than they reserve",
+    ),
+    (
         &["checkpoint"],
         "delete the state file that it names under /var/lib/kubelet, which was written with other settings",
     ),
     (
         &[""],
-        "if it names a setting, correct that in `spec.kubelet.config` or `spec.kubelet.flags`; otherwise read the \
+        "explain does not know this error: if it names a setting, correct that in `spec.kubelet.config` or `spec.kubelet.flags`; otherwise read the \
          lines before it in `journalctl -b -u kubelet`",
     ),
 ];

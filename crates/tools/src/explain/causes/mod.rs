@@ -1,17 +1,22 @@
 //! The rules of `explain`: the words by which a log shows a fault, and what to say of it.
 
 mod api;
+mod aws;
 mod bootstrap;
+mod cloud_init;
 mod cni;
 mod host;
 mod kubelet;
+mod memory;
 mod nodeadm;
 mod runtime;
 mod sandbox;
 
+pub use self::aws::policy_fix;
 pub use self::cni::{MISSING as NO_CNI, NOT_READY};
 pub use self::host::{HELD, REPORTED, from_gate};
 pub use self::kubelet::STOPPED;
+pub use self::memory::{MEMORY, ran_out_lately as memory_ran_out_lately};
 pub use self::nodeadm::HELPER_FAILED;
 use super::cause::Cause;
 
@@ -26,6 +31,10 @@ pub const ALL: &[&Cause] = &[
     &nodeadm::CONFIG_REJECTED,
     &nodeadm::FAILED,
     &nodeadm::DEPENDENCY_FAILED,
+    &cloud_init::IMDS,
+    &cloud_init::CONTENT_TYPE,
+    &cloud_init::SKIPPED,
+    &cloud_init::RUN_AS_SCRIPT,
     &bootstrap::REMOVED,
     &bootstrap::INSTANCE_TYPE,
     &bootstrap::KUBECTL,
@@ -52,6 +61,7 @@ pub const ALL: &[&Cause] = &[
     &sandbox::SANDBOX_IMAGE,
     &sandbox::SANDBOX_FAILED,
     &cni::MTU_REFUSED,
+    &cni::IPAMD_FAILED,
     &cni::POD_FAILED,
     &cni::LOST_READY,
     &cni::MISSING,
@@ -59,5 +69,6 @@ pub const ALL: &[&Cause] = &[
     &host::XDP_REFUSED,
     &api::NODE_NOT_FOUND,
     &api::STATUS_FAILED,
-    &bootstrap::CONTENT_TYPE,
+    &api::SERVING_CERTIFICATE,
+    &memory::MEMORY,
 ];

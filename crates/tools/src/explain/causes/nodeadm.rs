@@ -1,9 +1,11 @@
 //! nodeadm's failures. It logs JSON in older releases and text in newer ones, with the same words in both.
 
+use super::aws::IMDS_FIXES;
 use super::bootstrap;
 use crate::explain::boot::{Boot, Occurrences};
 use crate::explain::cause::{
-    Advice, Assessment, Cause, Grade, NO_JOIN, PATIENCE, USUAL, choose, error, found, warning,
+    Advice, Assessment, Cause, Grade, NO_JOIN, PATIENCE, Place, USUAL, advise, choose, error,
+    found, warning,
 };
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
@@ -18,6 +20,9 @@ const NODEADM: Cause = Cause {
 const LINT: &str = "`prejoin lint` on the user data gives the line";
 /// nodeadm has then had all its answers from IMDS and EC2.
 const HAS_DETAILS: &str = "Instance details populated";
+const CONTAINERD_IS_SLOW: &str = "server is not initialized yet";
+/// Only nodeadm-run reads /etc/eks/nodeadm.d, and only its errors name a file.
+const BAD_FILE: &str = "failed to parse config file ";
 const PERMISSION: &str =
     "give the node's role the permission ec2:DescribeInstances, as AmazonEKSWorkerNodePolicy does";
 const ROUTE: &str = "give the subnet a route or a VPC endpoint to EC2, or set a proxy under `spec.instance.environment`";
@@ -56,7 +61,7 @@ pub const NOT_EXECUTABLE: Cause = Cause {
     assess: |seen, boot| {
         let (why, fix) = choose(NOT_EXECUTED, &seen.text())?;
         let message = format!("systemd cannot execute /usr/bin/nodeadm (203/EXEC): {why}");
-        Some(in_its_phase(Assessment::new(message, fix), boot))
+        Some(in_its_phase(Assessment::new(message, fix), seen, boot))
     },
     ..NODEADM
 };
@@ -68,19 +73,16 @@ pub const HELPER_FAILED: Cause = Cause {
     ),
     sources: &[LogSource::NodeadmHelper],
     signs: &["Command failed"],
-    assess: |seen, boot| {
+    cleared_by: &[],
+    assess: |seen, _| {
         let message = format!(
             "a network helper of nodeadm's failed: {}",
             seen.last.error()
         );
         let fix = "read `journalctl -b -u nodeadm-boot-hook -u 'udev-net-manager@*'`, and `networkctl list`";
+        let assessment = Assessment::new(message, fix);
         // An interface that is detached at once is gone before the helper looks at it.
-        let is_harmless = boot.has_registered() || seen.last.has("/sys/class/net/");
-        Some(Assessment::new(message, fix).graded(if is_harmless {
-            Grade::Harmless
-        } else {
-            Grade::Usual
-        }))
+        Some(assessment.graded_if(seen.last.has("/sys/class/net/"), Grade::Harmless))
     },
     ..NODEADM
 };
@@ -119,13 +121,12 @@ pub const IMDS: Cause = Cause {
                 fix,
             )
         } else {
-            let fix = "enable the metadata endpoint in the launch template, and keep proxies and firewalls off its address";
             Assessment::new(
                 "nodeadm gets no answer from the instance metadata service (IMDS)",
-                fix,
+                choose(IMDS_FIXES, &seen.text())?,
             )
         };
-        Some(in_its_phase(assessment, boot))
+        Some(in_its_phase(assessment, seen, boot))
     },
     ..NODEADM
 };
@@ -150,7 +151,7 @@ pub const EC2: Cause = Cause {
         if !is_more_than_a_retry(seen, boot) {
             return None;
         }
-        Some(in_its_phase(ec2_fault(seen, boot), boot))
+        Some(in_its_phase(ec2_fault(seen, boot), seen, boot))
     },
     ..NODEADM
 };
@@ -167,7 +168,7 @@ pub const CONFIG_REJECTED: Cause = Cause {
         "failed to decode",
         "failed to decompress user data",
         "failed to merge node configs",
-        "failed to parse config file",
+        BAD_FILE,
         "no config in chain",
         "couldn't get version/kind",
         "cannot unmarshal",
@@ -182,9 +183,27 @@ pub const CONFIG_REJECTED: Cause = Cause {
         "yaml: ",
     ],
     along_with: &["Command failed", "Encountered error in config provider"],
-    assess: |seen, boot| Some(in_its_phase(rejection(seen, boot), boot)),
+    assess: |seen, boot| Some(in_its_phase(rejection(seen, boot), seen, boot)),
     ..NODEADM
 };
+
+const FAILURES: Advice = &[
+    // Only the wait for EC2 has these words.
+    (
+        &["expected err to be"],
+        (
+            "nodeadm's DescribeInstances call did not reach the EC2 API",
+            "check the subnet's route to the EC2 API, and that the instance has a profile with the node's role",
+        ),
+    ),
+    (
+        &[CONTAINERD_IS_SLOW],
+        (
+            "nodeadm-run called containerd before that had finished starting (server is not initialized yet)",
+            "use a newer AMI, and see what slows containerd with `journalctl -b -u containerd`",
+        ),
+    ),
+];
 
 pub const FAILED: Cause = Cause {
     rule: error("nodeadm-failed", NO_JOIN),
@@ -192,23 +211,14 @@ pub const FAILED: Cause = Cause {
     along_with: &["fatal"],
     assess: |seen, boot| {
         let error = seen.last.error();
-        // Only the wait for EC2 starts its error with these words.
-        let assessment = if error.starts_with("expected err to be") {
-            let fix = "check the subnet's route to the EC2 API, and that the instance has a profile with the node's role";
-            Assessment::new(
-                "nodeadm's DescribeInstances call did not reach the EC2 API",
-                fix,
-            )
-        } else {
-            let fix =
-                "read the lines before it in `journalctl -b -u nodeadm-config -u nodeadm-run`";
-            Assessment::new(format!("nodeadm failed: {error}"), fix)
-        };
+        let fix = "explain does not know this error: read the lines before it in `journalctl -b -u nodeadm-config -u nodeadm-run`";
+        let assessment = advise(FAILURES, &error)
+            .unwrap_or(Assessment::new(format!("nodeadm failed: {error}"), fix));
         let is_explained = [&IMDS, &EC2]
             .iter()
             .filter_map(|cause| boot.occurrences_of(cause))
             .any(|earlier| seen.last.is_cut() && is_more_than_a_retry(earlier, boot));
-        Some(in_its_phase(assessment, boot).consequence_if(is_explained))
+        Some(in_its_phase(assessment, seen, boot).consequence_if(is_explained))
     },
     ..NODEADM
 };
@@ -308,7 +318,14 @@ fn rejection(seen: &Occurrences, boot: &Boot) -> Assessment {
     .error();
     let is_absent = error.contains("could not find NodeConfig")
         || error.contains("unmarshal string into Go value");
-    if let Some((_, key)) = REQUIRED.iter().find(|(words, _)| error.contains(words)) {
+    if let Some(file) = seen.last.between(BAD_FILE, ":") {
+        Assessment::new(
+            format!("nodeadm rejected a file in /etc/eks/nodeadm.d: {error}"),
+            format!(
+                "correct or remove /etc/eks/nodeadm.d/{file}, where it is written: every YAML or JSON file there must be a NodeConfig"
+            ),
+        )
+    } else if let Some((_, key)) = REQUIRED.iter().find(|(words, _)| error.contains(words)) {
         let fix = format!("add it, or check the case and indentation of the keys; {LINT}");
         Assessment::new(
             format!("nodeadm rejected its config: spec.cluster.{key} is missing"),
@@ -321,6 +338,11 @@ fn rejection(seen: &Occurrences, boot: &Boot) -> Assessment {
             "replace the call with a NodeConfig part that names the cluster",
         )
         .citing([&call.first])
+    } else if boot.is_done(Stage::Config) {
+        Assessment::new(
+            format!("nodeadm rejected a config that it had accepted at first: {error}"),
+            "correct what has been added since, in /etc/eks/nodeadm.d or in a script's own call of nodeadm",
+        )
     } else if is_absent {
         Assessment::new(
             "nodeadm finds no NodeConfig in the user data",
@@ -367,10 +389,32 @@ fn is_more_than_a_retry(seen: &Occurrences, boot: &Boot) -> bool {
     !went_on && is_lasting
 }
 
-fn in_its_phase(mut assessment: Assessment, boot: &Boot) -> Assessment {
-    if boot.is_done(Stage::Config) {
-        assessment.stage = Some(Stage::Run);
+/// nodeadm-config is the first to read the user data and to call IMDS and EC2. Any other error may be either unit's.
+fn phase(seen: &Occurrences, boot: &Boot) -> Place {
+    let config = boot.state(Stage::Config);
+    let has_run = matches!(boot.state(Stage::Run), State::Running | State::Failed);
+    let is_of_run = contains_any(
+        &seen.last.message,
+        &[BAD_FILE, CONTAINERD_IS_SLOW, "nodeadm-run."],
+    ) || seen.last.file.ends_with("nodeadm-run.log");
+    let is_of_config = config != State::NotSeen
+        || boot.state(Stage::Run) == State::Skipped
+        || seen.last.file.ends_with("nodeadm-config.log")
+        || seen.last.has("expected err to be")
+        || boot
+            .occurrences_of(&FAILED)
+            .is_none_or(|fatal| fatal.last.order != seen.last.order);
+    if config != State::Failed && (config == State::Done || has_run || is_of_run) {
+        Place::At(Stage::Run)
+    } else if is_of_config {
+        Place::Usual
+    } else {
+        Place::NotShown
     }
+}
+
+fn in_its_phase(assessment: Assessment, seen: &Occurrences, boot: &Boot) -> Assessment {
+    let assessment = assessment.at(phase(seen, boot));
     let after_the_join = Grade::As(
         Severity::Warning,
         "the node had joined before this, and stays in the cluster",

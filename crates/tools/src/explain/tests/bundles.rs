@@ -85,6 +85,20 @@ fn a_bundle_reads_the_same_packed_or_not_and_its_member_is_cited() {
 }
 
 #[test]
+fn ipamds_log_is_read_and_a_pods_log_of_that_name_is_not() {
+    for (member, verdict) in [
+        ("var_log/aws-routed-eni/ipamd.log", Verdict::Failed),
+        (
+            "var_log/pods/var_log/aws-routed-eni/ipamd.log",
+            Verdict::Unknown,
+        ),
+    ] {
+        let root = directory(&[(member, examples::IPAMD_NO_API)]);
+        assert_eq!(of(&pack(&root, "-c")).verdict, verdict);
+    }
+}
+
+#[test]
 fn a_long_path_is_read_in_every_format_of_tar() {
     let member = format!("{0}/{0}/nodeadm/nodeadm-config.log", "long-name".repeat(6));
     let root = directory(&[

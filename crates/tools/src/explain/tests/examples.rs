@@ -57,6 +57,17 @@ pub const NO_STATUS: &str =
     r#"kubelet: "Unable to update node status" err="update node status exceeds retry count""#;
 const XDP_REFUSED: &str = "kernel: ena 0000:00:06.0 ens6: Failed to set xdp program, the current MTU (9001) is larger than the maximum allowed MTU (3498) while xdp is on";
 
+const IMDS_DISABLED: &str =
+    "cloud-init: DataSourceEc2.py[WARNING]: IMDS's HTTP endpoint is probably disabled";
+const IMDS_TRY: &str = "cloud-init: url_helper.py[WARNING]: Calling 'http://[fd00:ec2::254]/latest/api/token' failed [3/120s]: Network is unreachable";
+const NOT_A_SCRIPT: &str =
+    "cloud-init: Unhandled non-multipart (text/x-not-multipart) userdata: 'b'# Nodes'...'";
+const NO_CERTIFICATE: &str = "kubelet: http: TLS handshake error from 192.0.2.1:4: no serving certificate available for the kubelet";
+pub const OOM: &str =
+    "kernel: Out of memory: Killed process 5120 (java) total-vm:9kB, anon-rss:8kB";
+pub const NEW_FAULT: &str = r#"kubelet: E0303 a.go:1] "Cannot go on" err="a new fault""#;
+pub const IPAMD_NO_API: &str = r#"{"level":"error","ts":"2026-03-03T09:01:08.000Z","caller":"wait/loop.go:53","msg":"Unable to reach API Server, dial tcp 192.0.2.1:443"}"#;
+
 /// The rule, words of its message or fix, a log that fires it, and a near miss.
 type Example = (
     &'static str,
@@ -170,7 +181,8 @@ pub const EXAMPLES: &[Example] = &[
         &[XDP_REFUSED, "kernel: ena 0000:00:06.0 ens6: XDP program is set"]),
     ("nodeadm-ec2", "EC2 answers", &[RETRY_IMDS, RETRY_IMDS, WAITER, WAITER, WAITER], &[WAITER, RETRY_EC2]),
     ("nodeadm-imds", "404", &[NOT_IN_IMDS, "systemd: Failed to start EKS Nodeadm Config."], &[CONFIG_START, NOT_IN_IMDS]),
-    ("nodeadm-helper-failed", "deadline exceeded", &[HELPER, CONFIG_START], &[REGISTERED, HELPER]),
+    ("nodeadm-helper-failed", "deadline exceeded", &[HELPER, REGISTERED],
+        &[r#"nodeadm-internal: fatal Command failed {"error": "open /sys/class/net/ens6/address: no such file"}"#]),
     ("nodeadm-failed", "no such file",
         &[r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "no such file"}"#],
         &[READY, r#"nodeadm: fatal cli/main.go:35 Command failed {"error": "no such file"}"#]),
@@ -199,8 +211,29 @@ pub const EXAMPLES: &[Example] = &[
     ("node-not-ready", "container runtime is down", &[READY, NO_RUNTIME, NO_RUNTIME, NO_RUNTIME], &[NO_RUNTIME, NO_RUNTIME, REGISTERED]),
     ("node-not-found", "normal", &[r#"kubelet: "Error getting node" err="node \"a\" not found""#], &["kubelet: Error getting node: timeout"]),
     ("cloud-init-content-type", "every node",
-        &["cloud-init: Unhandled unknown content-type (application/node.eks.aws) userdata: 'b'---'...'"],
+        &[CONFIG_DONE, "cloud-init: Unhandled unknown content-type (application/node.eks.aws) userdata: 'b'---'...'"],
         &["cloud-init: Unhandled unknown content-type (text/x-sh) userdata: 'b'#!'...'"]),
+    ("cloud-init-imds", "enable the metadata endpoint", &[IMDS_DISABLED],
+        &[IMDS_DISABLED, "cloud-init: Cloud-init v. 22.2.2 finished at Tue. Datasource DataSourceEc2.  Up 9 seconds"]),
+    ("cloud-init-imds", "no route to IMDS", &[IMDS_TRY, IMDS_TRY], &[IMDS_TRY]),
+    ("cloud-init-imds", "no datasource", &["cloud-init: cc_final_message.py[WARNING]: Used fallback datasource"], &[IMDS_DISABLED, REGISTERED]),
+    ("user-data-skipped", "#!/bin/bash", &[NOT_A_SCRIPT], &[CONFIG_DONE, NOT_A_SCRIPT]),
+    ("user-data-skipped", "base64", &["cloud-init: Unhandled non-multipart (text/x-not-multipart) userdata: 'b'IyEvYmluL2Jhc2gK'...'"],
+        &["cloud-init: Unhandled non-multipart (text/x-not-multipart) userdata: 'b'---'...'"]),
+    ("user-data-skipped", "Content-Type", &[CONFIG_DONE, "cloud-init: Unhandled unknown content-type (text/plain) userdata: 'b'apiVersion: node'...'"],
+        &["a-hook: Unhandled unknown content-type (text/plain)"]),
+    ("user-data-skipped", "cloud-config", &["cloud-init: util.py[WARNING]: Failed loading yaml blob. Invalid format at line 3"], &[IDLE]),
+    ("nodeconfig-as-script", "MIME part of its own",
+        &[CONFIG_DONE, "cloud-init: /var/lib/cloud/instance/scripts/part-002: line 2: apiVersion:: command not found", SCRIPT_FAILED],
+        &["cloud-init: /var/lib/cloud/instance/scripts/part-002: line 2: jq: command not found"]),
+    ("serving-certificate", "kubectl get csr", &[READY, NO_CERTIFICATE, NO_CERTIFICATE], &[READY, NO_CERTIFICATE]),
+    ("serving-certificate", "CSR", &[r#"kubelet: E0303 a.go:1] "Certificate request was not signed" err="timed out waiting for the condition""#],
+        &[READY, NO_CERTIFICATE, NO_CERTIFICATE, "kubelet: certificate signing request csr-a is issued"]),
+    ("out-of-memory", "process 5120 (java)", &[READY, OOM],
+        &[READY, "kernel: Memory cgroup out of memory: Killed process 5120 (java) total-vm:9kB"]),
+    ("unknown-error", "a new fault", &[KUBELET_START, NEW_FAULT], &[NEW_FAULT, REGISTERED]),
+    ("cni-ipamd-failed", "kube-proxy", &[REGISTERED, NO_CNI, IPAMD_NO_API, CNI_CRASH, NO_CNI, NO_CNI],
+        &[REGISTERED, IPAMD_NO_API, r#"{"level":"info","ts":"2026-03-03T09:01:09.000Z","caller":"ipamd/rpc_handler.go:1","msg":"Serving RPC Handler"}"#]),
     ("user-script-hung", "for 2m", &[CONFIG_DONE, SCRIPTS_START, IDLE, IDLE], &[CONFIG_DONE, SCRIPTS_START, IDLE]),
     ("user-script-hung", "for 5m 3s",
         &["systemd: A start job is running for Execute cloud user/final scripts (5min 3s / no limit)"],

@@ -1,4 +1,5 @@
 mod bundles;
+mod evidence;
 mod examples;
 mod formats;
 mod pastes;
@@ -30,6 +31,10 @@ fn explain(log: impl AsRef<[u8]>) -> Explanation {
 /// A journal of `speaker: message` lines, one minute apart.
 fn journal(lines: &[&str]) -> String {
     let stamped = lines.iter().enumerate().map(|(minute, line)| {
+        // ipamd's JSON is not in the journal.
+        if line.starts_with('{') {
+            return format!("{line}\n");
+        }
         format!(
             "Mar 03 09:{minute:02}:00 ip-192-0-2-41 {}\n",
             line.replacen(": ", "[7]: ", 1)
@@ -45,6 +50,7 @@ fn rules() -> Vec<&'static DiagnosticRule> {
             &judge::SCRIPT_HUNG,
             &judge::UNIT_STUCK,
             &judge::UNIT_FAILED,
+            &judge::UNKNOWN_ERROR,
             &judge::LINES_CUT,
         ])
         .collect()
