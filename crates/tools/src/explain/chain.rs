@@ -171,9 +171,9 @@ pub fn state_in(message: &str) -> Option<State> {
         Some(State::Running)
     } else if message.starts_with("Finished ") || message.starts_with("Started ") {
         Some(State::Done)
-    } else if message.starts_with("Dependency failed for ") {
+    } else if message.contains("Dependency failed for ") {
         Some(State::Skipped)
-    } else if message.starts_with("Failed to start ")
+    } else if message.contains("Failed to start ")
         || message.contains(": Failed with result ")
         || message.ends_with(".service failed.")
     {

@@ -22,7 +22,7 @@ pub const LINES_CUT: DiagnosticRule =
 pub const UNKNOWN_ERROR: DiagnosticRule =
     warning("unknown-error", "it may be why the boot got no further");
 
-const NOT_KNOWN: &str = "explain does not know the first error of that stage";
+const NOT_KNOWN: &str = "explain does not know the first error of the stage where the boot stopped";
 const UNCUT: &str = "this line is cut short, and `journalctl --no-pager` prints all of it";
 
 struct Candidate {
@@ -88,10 +88,7 @@ pub fn judge(boot: &Boot) -> Explanation {
     if verdict == Verdict::Unknown
         && let lines @ [first, ..] = unknown::furthest_errors(boot)
     {
-        let message = format!(
-            "explain does not know the first error of the last stage that logged any: {}",
-            first.error()
-        );
+        let message = format!("{NOT_KNOWN}: {}", first.error());
         let fix = "read the log around these lines";
         let place =
             findings.partition_point(|found| found.diagnosis.finding.severity != Severity::Note);

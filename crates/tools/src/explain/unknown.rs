@@ -82,6 +82,10 @@ pub fn programs(stage: Stage) -> &'static [LogSource] {
 }
 
 pub fn errors(boot: &Boot, stage: Stage) -> &[LogLine] {
+    // ipamd's log does not show that the Node has become Ready.
+    if stage == Stage::Ready && boot.is_done(stage) {
+        return &[];
+    }
     let lines = programs(stage)
         .iter()
         .find_map(|program| boot.errors.get(program));
@@ -92,7 +96,7 @@ pub fn errors(boot: &Boot, stage: Stage) -> &[LogLine] {
 pub fn furthest_errors(boot: &Boot) -> &[LogLine] {
     for stage in [Stage::Ready, Stage::Kubelet, Stage::Run, Stage::Scripts] {
         let lines = errors(boot, stage);
-        if !lines.is_empty() || boot.state(stage) != State::NotSeen {
+        if !lines.is_empty() || boot.state(stage) != State::NotSeen || boot.has_registered() {
             return lines;
         }
     }

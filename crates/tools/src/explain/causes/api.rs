@@ -82,6 +82,9 @@ pub const IDENTITY_REFUSED: Cause = Cause {
         "Error updating node status",
         "ailed to list *v1.Node:",
         "ailed to list *v1.CSINode:",
+        "*v1.CSIDriver: Unauthorized",
+        "*v1.Service: Unauthorized",
+        "*v1.RuntimeClass: Unauthorized",
     ],
     along_with: &[
         "Unauthorized",

@@ -2,7 +2,9 @@
 
 use super::cloud_init;
 use crate::explain::boot::Boot;
-use crate::explain::cause::{Assessment, Cause, Grade, NO_JOIN, USUAL, error, found, warning};
+use crate::explain::cause::{
+    Assessment, Cause, Grade, NO_JOIN, Place, USUAL, error, found, warning,
+};
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
@@ -21,12 +23,18 @@ pub const REMOVED: Cause = Cause {
     ],
     cleared_by: &[],
     follows: &[Stage::Config],
-    assess: |_, boot| {
+    assess: |seen, boot| {
         let message = "a user script calls AL2's bootstrap.sh, which this AMI does not have";
-        let assessment = Assessment::new(
-            message,
-            "replace the call with a NodeConfig part that names the cluster",
-        );
+        let fix = if boot.has_nodeadm() || seen.mentions("has been removed") {
+            "replace the call with a NodeConfig part that names the cluster"
+        } else {
+            "launch an EKS-optimized AMI, since nothing shows that this is one; on AL2023, give it a NodeConfig instead"
+        };
+        let mut assessment = Assessment::new(message, fix);
+        // A console shows that nodeadm-config failed, and not that it found no NodeConfig.
+        if boot.state(Stage::Config) == State::Failed {
+            assessment.place = Place::At(Stage::Config);
+        }
         let has_config = boot.is_done(Stage::Config)
             || boot.has_registered()
             || boot.saw(&cloud_init::CONTENT_TYPE);
@@ -111,6 +119,7 @@ pub const SCRIPT_FAILED: Cause = Cause {
     signs: &[
         "Failed running /var/lib/cloud/",
         "Failed to run module scripts",
+        "Running module scripts",
         "Boothooks script ",
         "Missing #! in script",
     ],

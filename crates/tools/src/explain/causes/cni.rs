@@ -73,6 +73,8 @@ fn has_capped_an_mtu(seen: &Occurrences) -> bool {
     settings.contains(&"mtu") && settings.contains(&"program")
 }
 
+const FIRST_CALL: &str = "Testing communication with server";
+
 /// ipamd hands out the VPC CNI's addresses. The CNI is installed only once it serves.
 pub const IPAMD_FAILED: Cause = Cause {
     rule: error("cni-ipamd-failed", STAYS_NOT_READY),
@@ -84,6 +86,7 @@ pub const IPAMD_FAILED: Cause = Cause {
         "Unable to reach API Server",
         "ipt.NewChain error",
         "host network setup: failed",
+        FIRST_CALL,
     ],
     ended_by: &[
         "Serving RPC Handler",
@@ -93,8 +96,18 @@ pub const IPAMD_FAILED: Cause = Cause {
         if boot.saw(&MISSING) && !is_missing(boot) {
             return None;
         }
-        let message = format!("the VPC CNI's ipamd cannot start: {}", seen.last.error());
-        found(message, choose(IPAMD_FIXES, &seen.last.message)?)
+        let mut error = seen.last.error();
+        // Every start makes this call. An ipamd that gets no answer is killed before it logs an error.
+        if seen.last.has(FIRST_CALL) {
+            if seen.count < 3 {
+                return None;
+            }
+            error = "its first call to the API server is never answered".to_owned();
+        }
+        found(
+            format!("the VPC CNI's ipamd cannot start: {error}"),
+            choose(IPAMD_FIXES, &error)?,
+        )
     },
     ..READINESS
 };

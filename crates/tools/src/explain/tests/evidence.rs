@@ -208,6 +208,10 @@ fn an_unknown_error_is_shown_if_it_is_of_the_stage_where_the_boot_stopped() {
         outcome(&journal(&[cloud_init, KUBELET_START])),
         (Unknown, "")
     );
+    assert_eq!(
+        outcome(&journal(&[REGISTERED, NO_CNI, NEW_FAULT]).replace("09:02:00", "09:01:01")),
+        (Unknown, "cni-not-ready")
+    );
     assert_eq!(outcome(&journal(&[IPAMD_NO_API, READY])), (Healthy, ""));
 }
 

@@ -63,6 +63,7 @@ const IMDS_TRY: &str = "cloud-init: url_helper.py[WARNING]: Calling 'http://[fd0
 const NOT_A_SCRIPT: &str =
     "cloud-init: Unhandled non-multipart (text/x-not-multipart) userdata: 'b'# Nodes'...'";
 const NO_CERTIFICATE: &str = "kubelet: http: TLS handshake error from 192.0.2.1:4: no serving certificate available for the kubelet";
+const IPAMD_CALLS: &str = r#"{"level":"info","ts":"2026-03-03T09:01:08.000Z","caller":"a/main.go:1","msg":"Testing communication with server"}"#;
 pub const OOM: &str =
     "kernel: Out of memory: Killed process 5120 (java) total-vm:9kB, anon-rss:8kB";
 pub const NEW_FAULT: &str = r#"kubelet: E0303 a.go:1] "Cannot go on" err="a new fault""#;
@@ -110,6 +111,14 @@ pub const EXAMPLES: &[Example] = &[
     ("al2-bootstrap", "bootstrap.sh",
         &["cloud-init: !!!!!!!!!! ERROR: bootstrap.sh has been removed from AL2023-based EKS AMIs."],
         &["cloud-init: + echo bootstrap.sh has been removed"]),
+    ("al2-bootstrap", "NodeConfig part",
+        &["systemd: Failed to start EKS Nodeadm Config.", "cloud-init: ERROR: bootstrap.sh has been removed from AL2023-based EKS AMIs."], &[IDLE]),
+    ("al2-bootstrap", "EKS-optimized", &["cloud-init: part-001: line 2: /etc/eks/bootstrap.sh: No such file or directory"],
+        &[CONFIG_DONE, "cloud-init: part-001: line 2: /etc/eks/bootstrap.sh: No such file or directory"]),
+    ("identity-refused", "access entry",
+        &["kubelet: failed to list *v1.Service: Unauthorized"], &["kubelet: failed to list *v1.Service: Unauthorized", REGISTERED]),
+    ("cni-ipamd-failed", "never answered", &[IPAMD_CALLS, IPAMD_CALLS, IPAMD_CALLS], &[IPAMD_CALLS]),
+    ("unit-failed", "nodeadm-config failed", &["systemd: FAILED Failed to start EKS Nodeadm Config."], &["systemd: FAILED Failed to start Swap."]),
     ("bootstrap-instance-type", "m9.large", &[NO_ENTRY, SCRIPT_FAILED], &[NO_ENTRY]),
     ("bootstrap-kubectl", "kubeconfig", &[NO_ENTRY, NO_KUBECONFIG, SCRIPT_FAILED], &[CONFIG_DONE, NO_KUBECONFIG, SCRIPT_FAILED]),
     ("bootstrap-failed", "Exhausted retries",
