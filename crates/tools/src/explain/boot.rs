@@ -87,11 +87,11 @@ impl Boot {
             .map_or(State::NotSeen, |progress| progress.state)
     }
 
-    pub fn set(&mut self, stage: Stage, state: State, line: Option<LogLine>, waited: Duration) {
+    pub fn set(&mut self, stage: Stage, reached: State, line: Option<LogLine>, waited: Duration) {
         self.progress.insert(
             stage,
             StageProgress {
-                state,
+                state: reached,
                 line,
                 waited,
             },
@@ -102,14 +102,22 @@ impl Boot {
         self.state(stage) == State::Done
     }
 
+    pub fn has_failed(&self, stage: Stage) -> bool {
+        self.state(stage) == State::Failed
+    }
+
+    pub fn has_seen(&self, stage: Stage) -> bool {
+        self.progress.contains_key(&stage)
+    }
+
     pub fn has_registered(&self) -> bool {
         self.is_done(Stage::Registered) || self.is_done(Stage::Ready)
     }
 
     /// Whether the node boots through nodeadm, and not AL2's bootstrap.sh.
     pub fn has_nodeadm(&self) -> bool {
-        self.progress.contains_key(&Stage::Config)
-            || self.progress.contains_key(&Stage::Run)
+        self.has_seen(Stage::Config)
+            || self.has_seen(Stage::Run)
             || self.images.contains(&Image::Al2023)
     }
 

@@ -207,7 +207,7 @@ impl Bundle {
     }
 }
 
-/// Pods' logs are further down in var_log, under names that anyone may choose.
+/// Pods' logs are further down in `var_log`, under names that anyone may choose.
 fn is_member(path: &Path, log: &str) -> bool {
     let mut above = path.ancestors().skip(log.split('/').count());
     path.ends_with(log) && !above.any(|directory| directory.ends_with("var_log"))

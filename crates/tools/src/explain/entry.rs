@@ -54,19 +54,18 @@ impl<'a> LogEntry<'a> {
         )
     }
 
-    pub fn new(time: Option<Time>, source: LogSource, message: &'a str) -> Self {
+    pub fn new(time: Option<Time>, mut source: LogSource, mut message: &'a str) -> Self {
         // On the console, and from nodeadm-run's drop-in, prejoin's words carry its name themselves.
-        match message.strip_prefix("prejoin: ") {
-            Some(message) if source != LogSource::Auditor => Self {
-                time,
-                source: LogSource::Prejoin,
-                message,
-            },
-            _ => Self {
-                time,
-                source,
-                message,
-            },
+        if source != LogSource::Auditor
+            && let Some(rest) = message.strip_prefix("prejoin: ")
+        {
+            source = LogSource::Prejoin;
+            message = rest;
+        }
+        Self {
+            time,
+            source,
+            message,
         }
     }
 

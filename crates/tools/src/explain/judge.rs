@@ -304,7 +304,7 @@ fn is_overtaken(stage: Stage, boot: &Boot) -> bool {
     match stage {
         // On AL2 it is a script that starts kubelet.
         Stage::Scripts => boot.is_done(Stage::Run),
-        Stage::Boothooks if boot.state(Stage::Scripts) != State::NotSeen => true,
+        Stage::Boothooks if boot.has_seen(Stage::Scripts) => true,
         _ => Stage::ALL
             .iter()
             .any(|later| *later > stage && boot.is_done(*later)),

@@ -257,7 +257,7 @@ impl Scan {
                 .set(Stage::Registered, State::Done, Some(first), Duration::ZERO);
         }
         self.boot.progress.remove(&Stage::Ready);
-        line.message = kept(&condition.message).to_owned();
+        kept(&condition.message).clone_into(&mut line.message);
         // In YAML a long message is folded, and only its first line is read.
         let cause = if line.has("runtime network not ready") {
             &causes::NO_CNI

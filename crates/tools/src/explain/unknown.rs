@@ -1,7 +1,7 @@
 //! Errors that no rule knows. They are still the best lead, where the program is the one at which the boot stopped.
 
 use super::boot::{Boot, LogLine, is_cut_by_pager};
-use super::chain::{Stage, State};
+use super::chain::Stage;
 use super::entry::{LogEntry, LogSource};
 use prejoin_core::text::{contains_any, starts_with_any};
 
@@ -96,7 +96,7 @@ pub fn errors(boot: &Boot, stage: Stage) -> &[LogLine] {
 pub fn furthest_errors(boot: &Boot) -> &[LogLine] {
     for stage in [Stage::Ready, Stage::Kubelet, Stage::Run, Stage::Scripts] {
         let lines = errors(boot, stage);
-        if !lines.is_empty() || boot.state(stage) != State::NotSeen || boot.has_registered() {
+        if !lines.is_empty() || boot.has_seen(stage) || boot.has_registered() {
             return lines;
         }
     }

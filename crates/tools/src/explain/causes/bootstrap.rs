@@ -5,7 +5,7 @@ use crate::explain::boot::Boot;
 use crate::explain::cause::{
     Assessment, Cause, Grade, NO_JOIN, Place, USUAL, error, found, warning,
 };
-use crate::explain::chain::{Stage, State};
+use crate::explain::chain::Stage;
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 
@@ -32,7 +32,7 @@ pub const REMOVED: Cause = Cause {
         };
         let mut assessment = Assessment::new(message, fix);
         // A console shows that nodeadm-config failed, and not that it found no NodeConfig.
-        if boot.state(Stage::Config) == State::Failed {
+        if boot.has_failed(Stage::Config) {
             assessment.place = Place::At(Stage::Config);
         }
         let has_config = boot.is_done(Stage::Config)
@@ -52,9 +52,8 @@ pub const INSTANCE_TYPE: Cause = Cause {
     along_with: &["max-pods"],
     assess: |seen, boot| {
         // bootstrap.sh logs the missing entry also when its fallback works.
-        let got_further = boot.saw(&KUBECTL) || boot.state(Stage::Kubelet) != State::NotSeen;
-        let has_failed =
-            seen.mentions("calculator.sh: ") || boot.state(Stage::Scripts) == State::Failed;
+        let got_further = boot.saw(&KUBECTL) || boot.has_seen(Stage::Kubelet);
+        let has_failed = seen.mentions("calculator.sh: ") || boot.has_failed(Stage::Scripts);
         if got_further || !has_failed {
             return None;
         }
@@ -150,7 +149,5 @@ pub const SCRIPT_FAILED: Cause = Cause {
 };
 
 fn is_stopped_bootstrap(boot: &Boot) -> bool {
-    !boot.has_nodeadm()
-        && boot.state(Stage::Scripts) == State::Failed
-        && boot.state(Stage::Kubelet) == State::NotSeen
+    !boot.has_nodeadm() && boot.has_failed(Stage::Scripts) && !boot.has_seen(Stage::Kubelet)
 }

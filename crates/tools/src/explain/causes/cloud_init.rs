@@ -6,7 +6,7 @@ use crate::explain::cause::{
     Advice, Assessment, Cause, Grade, NO_JOIN, PATIENCE, USUAL, advise, choose, error, found, note,
     warning,
 };
-use crate::explain::chain::{Image, Stage, State};
+use crate::explain::chain::{Image, Stage};
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 
@@ -97,9 +97,8 @@ pub const CONTENT_TYPE: Cause = Cause {
                 "check that the image has nodeadm",
             );
         };
-        let joins_anyway = is_bootstrapped
-            || boot.has_registered()
-            || boot.state(Stage::Kubelet) != State::NotSeen;
+        let joins_anyway =
+            is_bootstrapped || boot.has_registered() || boot.has_seen(Stage::Kubelet);
         let grade = if joins_anyway {
             Grade::As(Severity::Warning, LOST)
         } else {

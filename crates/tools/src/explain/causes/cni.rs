@@ -6,7 +6,7 @@ use crate::explain::cause::{
     Assessment, Cause, Grade, NOT_YET_LASTING, PATIENCE, SEVERAL_COMPLAINTS, STAYS_NOT_READY,
     Table, USUAL, choose, error, found, is_recent, persists, warning,
 };
-use crate::explain::chain::{Stage, State};
+use crate::explain::chain::Stage;
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::Severity;
 use prejoin_core::plan::cni::{FITS, REFUSED, TOLD};
@@ -102,7 +102,7 @@ pub const IPAMD_FAILED: Cause = Cause {
             if seen.count < 3 {
                 return None;
             }
-            error = "its first call to the API server is never answered".to_owned();
+            "its first call to the API server is never answered".clone_into(&mut error);
         }
         found(
             format!("the VPC CNI's ipamd cannot start: {error}"),
@@ -312,6 +312,6 @@ pub fn is_missing(boot: &Boot) -> bool {
 /// A kubelet that still runs would go on complaining. kubectl says it only once.
 fn is_silence_telling(seen: &Occurrences, boot: &Boot) -> bool {
     seen.stated.is_none()
-        && boot.state(Stage::Kubelet) != State::Failed
+        && !boot.has_failed(Stage::Kubelet)
         && !boot.saw_after(&STOPPED, &seen.last)
 }

@@ -6,7 +6,7 @@ use crate::explain::cause::{
     Assessment, Cause, NO_JOIN, PATIENCE, STAYS_NOT_READY, Table, USUAL, choose, error, found,
     persists,
 };
-use crate::explain::chain::{Stage, State};
+use crate::explain::chain::Stage;
 use crate::explain::entry::LogSource;
 use prejoin_core::finding::list;
 
@@ -182,7 +182,7 @@ pub const DOWN: Cause = Cause {
         }
         let message = if persists(seen, boot) {
             "kubelet registered the node, and now keeps failing"
-        } else if boot.state(Stage::Kubelet) == State::Failed {
+        } else if boot.has_failed(Stage::Kubelet) {
             "kubelet registered the node, and has failed since"
         } else {
             return None;
@@ -206,7 +206,7 @@ pub const STOPPED: Cause = Cause {
     follows: &[Stage::Kubelet],
     assess: |seen, boot| {
         // systemd also stops a kubelet that has failed, before it starts it again.
-        if !boot.has_registered() || boot.state(Stage::Kubelet) == State::Failed {
+        if !boot.has_registered() || boot.has_failed(Stage::Kubelet) {
             return None;
         }
         let fix = "unless the instance was shutting down, run `systemctl start kubelet`; `journalctl -b` shows what \

@@ -40,7 +40,7 @@ pub const MEMORY: Cause = Cause {
 };
 
 /// A kubelet that went on working for long afterwards has failed for some other reason.
-pub fn ran_out_lately(boot: &Boot) -> bool {
+pub fn memory_ran_out_lately(boot: &Boot) -> bool {
     boot.occurrences_of(&MEMORY).is_some_and(|seen| {
         boot.kubelet_outlived(&seen.last) <= 5 * PATIENCE
             && !boot.is_done_since(Stage::Ready, &seen.last)

@@ -16,7 +16,7 @@ pub use self::aws::policy_fix;
 pub use self::cni::{MISSING as NO_CNI, NOT_READY};
 pub use self::host::{HELD, REPORTED, from_gate};
 pub use self::kubelet::STOPPED;
-pub use self::memory::{MEMORY, ran_out_lately as memory_ran_out_lately};
+pub use self::memory::{MEMORY, memory_ran_out_lately};
 pub use self::nodeadm::HELPER_FAILED;
 use super::cause::Cause;
 

@@ -4,8 +4,8 @@ use super::aws::IMDS_FIXES;
 use super::bootstrap;
 use crate::explain::boot::{Boot, Occurrences};
 use crate::explain::cause::{
-    Advice, Assessment, Cause, Grade, NO_JOIN, PATIENCE, Place, USUAL, advise, choose, error,
-    found, warning,
+    Advice, Assessment, Cause, Grade, NO_JOIN, PATIENCE, Place, Table, USUAL, advise, choose,
+    error, found, warning,
 };
 use crate::explain::chain::{Stage, State};
 use crate::explain::entry::LogSource;
@@ -240,28 +240,28 @@ pub const DEPENDENCY_FAILED: Cause = Cause {
     ..USUAL
 };
 
+const EC2_CODES: Table<&str> = &[
+    (&["UnauthorizedOperation"], PERMISSION),
+    (
+        &["AuthFailure"],
+        "EC2 does not accept the credentials: check the node's clock, and its instance profile",
+    ),
+    (
+        &["RequestLimitExceeded"],
+        "EC2 throttles the account: launch fewer nodes at once, or ask for a higher limit",
+    ),
+];
+
 fn ec2_fault(seen: &Occurrences, boot: &Boot) -> Assessment {
     // nodeadm swallows EC2's refusals and asks again, so only the line before names them. No answer is fatal.
     let is_waiting = contains_any(
         &seen.last.message,
         &["waiter", "max wait time", "while waiting"],
     );
-    let before = if is_waiting {
-        seen.previous.as_ref()
-    } else {
-        None
-    };
+    let before = seen.previous.as_ref().filter(|_| is_waiting);
     if let Some(code) = before.unwrap_or(&seen.last).between("api error ", ":") {
-        let fix = match code.as_str() {
-            "UnauthorizedOperation" => PERMISSION,
-            "AuthFailure" => {
-                "EC2 does not accept the credentials: check the node's clock, and its instance profile"
-            }
-            "RequestLimitExceeded" => {
-                "EC2 throttles the account: launch fewer nodes at once, or ask for a higher limit"
-            }
-            _ => "look that code up in the EC2 API's list of errors",
-        };
+        let fix =
+            choose(EC2_CODES, &code).unwrap_or("look that code up in the EC2 API's list of errors");
         Assessment::new(
             format!("EC2 refuses nodeadm's DescribeInstances call: {code}"),
             fix,
@@ -286,9 +286,8 @@ fn ec2_fault(seen: &Occurrences, boot: &Boot) -> Assessment {
             fix,
         )
     } else {
-        let is_retrying = seen.last.has("retrying")
-            && boot.state(Stage::Config) != State::Failed
-            && !boot.saw(&FAILED);
+        let is_retrying =
+            seen.last.has("retrying") && !boot.has_failed(Stage::Config) && !boot.saw(&FAILED);
         let verb = if is_retrying {
             "is still retrying"
         } else {
@@ -302,12 +301,12 @@ fn ec2_fault(seen: &Occurrences, boot: &Boot) -> Assessment {
 }
 
 fn rejection(seen: &Occurrences, boot: &Boot) -> Assessment {
-    const REQUIRED: [(&str, &str); 5] = [
-        ("Name is missing", "name"),
-        ("Apiserver endpoint is missing", "apiServerEndpoint"),
-        ("Certificate authority is missing", "certificateAuthority"),
-        ("CIDR is missing", "cidr"),
-        ("cluster ID must be", "id"),
+    const REQUIRED: Table<&str> = &[
+        (&["Name is missing"], "name"),
+        (&["endpoint is missing"], "apiServerEndpoint"),
+        (&["authority is missing"], "certificateAuthority"),
+        (&["CIDR is missing"], "cidr"),
+        (&["cluster ID must be"], "id"),
     ];
     // Newer releases give the cause in a warning, and then fail with these words alone.
     let error = if seen.last.has("no config in chain") {
@@ -325,19 +324,19 @@ fn rejection(seen: &Occurrences, boot: &Boot) -> Assessment {
                 "correct or remove /etc/eks/nodeadm.d/{file}, where it is written: every YAML or JSON file there must be a NodeConfig"
             ),
         )
-    } else if let Some((_, key)) = REQUIRED.iter().find(|(words, _)| error.contains(words)) {
+    } else if let Some(key) = choose(REQUIRED, &error) {
         let fix = format!("add it, or check the case and indentation of the keys; {LINT}");
         Assessment::new(
             format!("nodeadm rejected its config: spec.cluster.{key} is missing"),
             fix,
         )
-    } else if let Some(call) = boot.occurrences_of(&bootstrap::REMOVED) {
+    } else if let Some(call) = boot.first_line(&bootstrap::REMOVED) {
         let message = "the user data is for AL2: it calls bootstrap.sh, and nodeadm finds no NodeConfig in it";
         Assessment::new(
             message,
             "replace the call with a NodeConfig part that names the cluster",
         )
-        .citing([&call.first])
+        .citing([call])
     } else if boot.is_done(Stage::Config) {
         Assessment::new(
             format!("nodeadm rejected a config that it had accepted at first: {error}"),
@@ -371,10 +370,8 @@ fn is_more_than_a_retry(seen: &Occurrences, boot: &Boot) -> bool {
         .iter()
         .any(|cause| boot.saw_after(cause, last))
         || fatal.is_some_and(|fatal| !fatal.is_cut());
-    let has_failed = fatal.is_some()
-        || [Stage::Config, Stage::Run]
-            .iter()
-            .any(|unit| boot.state(*unit) == State::Failed);
+    let has_failed =
+        fatal.is_some() || boot.has_failed(Stage::Config) || boot.has_failed(Stage::Run);
     let is_lasting = if last.has("waiter request") {
         // Every boot makes a first attempt.
         seen.count > 1 && (has_failed || seen.lasted() >= PATIENCE)

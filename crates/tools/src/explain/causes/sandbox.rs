@@ -95,12 +95,13 @@ pub const SANDBOX_FAILED: Cause = Cause {
         let stops_the_node =
             is_current && cni::is_missing(boot) || is_of_images && !boot.has_registered();
         if has_ceased {
-            None
-        } else if stops_the_node || is_of_images && persists(seen, boot) {
-            Some(assessment)
-        } else {
-            Some(assessment.graded(Grade::As(Severity::Warning, "that pod does not start")))
+            return None;
         }
+        let is_lasting = stops_the_node || is_of_images && persists(seen, boot);
+        Some(assessment.graded_if(
+            !is_lasting,
+            Grade::As(Severity::Warning, "that pod does not start"),
+        ))
     },
     ..SANDBOX
 };
