@@ -148,6 +148,7 @@ mod tests {
             "MyAuthFailure: hunter2",
             "AmazonEC2hunter2hunter2hunter2",
             "part-001: line 3: hunter2: command not found",
+            "part-001: line 3: a/hunter2: No such file or directory",
             "util.py[WARNING]: Failed to shellify ['login hunter2'] into file",
         ] {
             assert!(!log_line(line).contains("hunter2"), "{line}");

@@ -71,14 +71,21 @@ pub fn shortened(text: &str) -> String {
 
 /// The shell repeats a word that it took for a command, which may be the second half of a password.
 fn without_stray_word(line: &str) -> String {
-    if let Some((before, after)) = line.split_once(": command not found")
-        && let Some((place, word)) = before.split_once(": line ")
-        && let Some((number, word)) = word.split_once(": ")
+    const COMPLAINTS: [&str; 3] = [
+        ": command not found",
+        ": No such file",
+        ": Permission denied",
+    ];
+    if let Some(end) = COMPLAINTS.iter().find_map(|words| line.rfind(words))
+        && let Some((place, rest)) = line[..end].split_once(": line ")
+        && let Some((number, word)) = rest.split_once(": ")
+        && number.parse::<u32>().is_ok()
+        && !word.starts_with('/')
         && !word
             .chars()
             .all(|c| c.is_ascii_alphabetic() || "-_:".contains(c))
     {
-        return format!("{place}: line {number}: {GAP}: command not found{after}");
+        return format!("{place}: line {number}: {GAP}{}", &line[end..]);
     }
     line.to_owned()
 }
