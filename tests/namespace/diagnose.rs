@@ -172,6 +172,20 @@ fn on_a_node_cloud_inits_output_counts_only_if_it_is_of_this_boot() {
 }
 
 #[test]
+fn on_a_node_ipamds_log_counts_only_if_it_is_of_this_boot() {
+    const IPAMD_LOG: &str = "/var/log/aws-routed-eni/ipamd.log";
+    lab::enter_empty();
+    stand_in("", "");
+    write(
+        IPAMD_LOG,
+        case(&format!("{LOGS}/ipamd-log-names-cause.log")),
+    );
+    prejoin("explain").exits(1).says("error[cni-ipamd-failed]");
+    sh(&format!("touch -d 2001-01-01 {IPAMD_LOG}"));
+    prejoin("explain").exits(1).says("unknown: ");
+}
+
+#[test]
 fn on_a_held_node_the_gates_reason_is_given() {
     lab::enter_empty();
     write("/etc/eks/kubelet/environment", "");
