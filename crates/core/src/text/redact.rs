@@ -46,8 +46,12 @@ pub fn snippet(line: &str, shown: Range<usize>) -> (String, Range<usize>) {
     let end = text.chars().count();
     text += line.get(shown.end..lead).unwrap_or_default();
     let rest = &line[shown.end.max(lead)..];
-    if is_plain_number(&text, rest) {
-        text += rest;
+    // In a flow mapping, other settings follow on the line.
+    let length = rest.find(", ").or(rest.find('}')).unwrap_or(rest.len());
+    let (value, others) = rest.split_at(length);
+    if is_plain_number(&text, value) {
+        text += value;
+        push_gap(&mut text, others);
     } else {
         push_gap(&mut text, rest);
     }
@@ -116,6 +120,7 @@ mod tests {
             ("  maxPods: 110", 0..0, "  maxPods: 110"),
             ("  maxPods: \"110\"", 2..9, "  maxPods: \"110\""),
             ("- --max-pods=58", 2..12, "- --max-pods=58"),
+            ("a: {maxPods: 58, b: hunter2}", 4..11, "a: …maxPods: 58…"),
             ("password: 1234", 0..0, "password: …"),
             ("simPin: 1234", 0..0, "simPin: …"),
             ("DOOR: 1234", 0..0, "DOOR: …"),
