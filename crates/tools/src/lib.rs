@@ -4,6 +4,8 @@
 
 #![forbid(unsafe_code)]
 
+mod table;
+
 pub mod instance;
 
 pub mod launch;

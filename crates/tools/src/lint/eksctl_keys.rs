@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::content::is_near;
 use super::findings::Findings;
 use super::rules::EKSCTL_KEY;
-use super::table;
+use crate::table;
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::list;
 use prejoin_core::source::manifest::{COMMANDS, OVERRIDE};

@@ -1,29 +1,21 @@
 //! Which AMI a node has, as far as a family, an alias, a name or an SSM parameter tells.
 
-use glob::Pattern;
-
 use super::content::{holds_node_config, looks_like_mime, sniff};
 use super::findings::Findings;
 use super::rules::{IMAGE_MISMATCH, NOT_AL2023, OTHER_OS};
-use super::table;
 use crate::launch::generate::mentions_installer;
-use crate::launch::system::other_os;
+pub use crate::launch::system::AL2023;
+use crate::launch::system::{
+    AL2, BOTTLEROCKET, UBUNTU, joins_in_another_way, other_os, system_named,
+};
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::driver::InstanceType;
 use prejoin_core::source::{ANNOTATION, CONFIG_FILE};
 use prejoin_core::text::redact::quoted;
 use prejoin_core::text::{Site, SourceText, contains_any};
 
-/// Systems, as `images.txt` names them.
-pub const AL2023: &str = "AL2023";
-const AL2: &str = "AL2";
-const BOTTLEROCKET: &str = "Bottlerocket";
-const UBUNTU: &str = "Ubuntu";
-const WITHOUT_EKS: &str = "Amazon Linux without EKS's programs";
 /// The owners by which EKS's own AMIs are selected.
 const AMAZON: [&str; 2] = ["amazon", "602401143452"];
-/// It bounds the time that a pattern takes.
-const LONGEST_NAME: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Image {
@@ -46,10 +38,7 @@ pub enum Origin {
 impl Image {
     pub fn named(name: &str) -> Self {
         let name = name.to_ascii_lowercase();
-        let mut rows = table::rows(include_str!("images.txt"));
-        let system = rows
-            .find(|[_, patterns]| name.len() <= LONGEST_NAME && matches_any(patterns, &name))
-            .map(|[system, _]| system);
+        let system = system_named(&name);
         Self {
             system,
             architecture: architecture_in(&name),
@@ -102,19 +91,13 @@ impl Image {
 
     /// Its system, if that is known to join a cluster in another way than AL2023.
     pub fn other_system(self) -> Option<&'static str> {
-        self.system
-            .filter(|system| ![AL2023, WITHOUT_EKS].contains(system))
+        self.system.filter(|system| joins_in_another_way(system))
     }
 
     pub fn runs_on(self, each: InstanceType) -> bool {
         self.architecture
             .is_none_or(|own| own == InstanceType::architecture_of(each.name))
     }
-}
-
-fn matches_any(patterns: &str, name: &str) -> bool {
-    let mut patterns = patterns.split(' ').flat_map(Pattern::new);
-    patterns.any(|pattern| pattern.matches(name))
 }
 
 /// `name` is in lower case.

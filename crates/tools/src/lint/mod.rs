@@ -26,7 +26,6 @@ mod pools;
 mod requirements;
 pub mod rules;
 mod script;
-mod table;
 mod template;
 mod terraform;
 #[cfg(test)]
@@ -41,7 +40,6 @@ use self::context::Context;
 pub use self::context::Options;
 use self::file::LARGEST_FILE;
 use self::findings::Findings;
-pub use self::image::Image;
 use self::launch::Launch;
 use self::launcher::Launcher;
 pub use self::node_config::NODEADM_GATES;

@@ -9,7 +9,7 @@ use super::lines::{Entry, Lines};
 use super::slots::{Owner, Slots, Wanted, owner_of_script};
 use super::{foreign, mime, refusal};
 use crate::launch::generate::{UserData, check_size, indent};
-use crate::lint::Image;
+use crate::launch::system::{joins_in_another_way, system_named};
 use prejoin_core::config::YamlError;
 use prejoin_core::config::yaml::{self, YamlNode, YamlValue};
 use prejoin_core::finding::{Explain, Finding, Mark, Result, list, nearest};
@@ -215,7 +215,10 @@ impl<'a> Page<'a> {
                 .text_at("name")
                 .or(term.text_at("ssmParameter"))
                 .or(term.text_at("alias"));
-            if let Some(system) = name.and_then(|name| Image::named(name).other_system()) {
+            if let Some(system) = name
+                .and_then(system_named)
+                .filter(|system| joins_in_another_way(system))
+            {
                 let message = format!(
                     "this term selects an AMI of {system}, and prejoin runs only on Amazon Linux 2023"
                 );

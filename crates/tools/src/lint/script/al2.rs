@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::lint::launcher::Launcher;
-use crate::lint::table;
+use crate::table;
 
 pub static PATHS: LazyLock<Vec<Replacement>> = LazyLock::new(|| of_kind("path"));
 pub static VARIABLES: LazyLock<Vec<Replacement>> = LazyLock::new(|| of_kind("variable"));

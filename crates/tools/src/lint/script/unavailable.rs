@@ -4,7 +4,7 @@ use super::command::{ShellCommand, Work, is_nodeadm_init};
 use crate::lint::findings::Findings;
 use crate::lint::image::Origin;
 use crate::lint::rules::{SCRIPT_MISSING_PROGRAM, SCRIPT_TOO_EARLY};
-use crate::lint::table;
+use crate::table;
 use prejoin_core::text::redact::quoted;
 use prejoin_core::text::{Site, contains_any};
 

@@ -10,7 +10,7 @@ use super::syntax::{self, DURATION_FIX};
 use crate::lint::findings::Findings;
 use crate::lint::node_config::placeholder;
 use crate::lint::rules::KUBELET_FLAG;
-use crate::lint::table;
+use crate::table;
 use prejoin_core::finding::nearest;
 use prejoin_core::text::Site;
 use prejoin_core::text::redact::{name, quoted};

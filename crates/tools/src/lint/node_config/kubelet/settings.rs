@@ -7,8 +7,8 @@ use self::Form::{Bool, Cpus, Duration, List, Map, OneOf, Quantity, Text, Whole};
 use super::flags::Flag;
 use super::layer::Author;
 use super::{Layer, syntax};
-use crate::lint::table;
 use crate::lint::unknown::STAND_IN;
+use crate::table;
 use prejoin_core::config::yaml::{YamlNode, YamlValue};
 use prejoin_core::text::Site;
 
