@@ -160,7 +160,7 @@ impl Command {
     }
 }
 
-/// The files beside it are read for their NodePools, which name the instance types.
+/// The files beside it are read for their node pools, which name the instance types.
 fn show_lint_of(path: &Path, baked: bool) {
     let mut files = vec![path.to_owned()];
     let beside = fs::read_dir(path.with_file_name("."))

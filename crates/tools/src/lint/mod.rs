@@ -88,7 +88,7 @@ impl Linted {
         Self::of_inputs(inputs, sources, options)
     }
 
-    /// The other files only lend their NodePools.
+    /// The other files only lend their node pools.
     pub fn of_first(paths: &[PathBuf], options: &Options) -> Self {
         let mut inputs = Inputs::default();
         for path in paths {

@@ -131,12 +131,10 @@ fn edit_by_kind(text: &str, wanted: &Wanted<'_>, names: &[String]) -> Result<Use
     {
         return Ok(edited);
     }
-    match names.first() {
-        Some(name) => Err(refusal::no_such_name(name, "leave out --name")),
-        None => {
-            let edited = mime::edit(text, wanted, false)?;
-            foreign::check_has_no_logic(text)?;
-            Ok(edited)
-        }
+    if let Some(name) = names.first() {
+        return Err(refusal::no_such_name(name, "leave out --name"));
     }
+    let edited = mime::edit(text, wanted, false)?;
+    foreign::check_has_no_logic(text)?;
+    Ok(edited)
 }
