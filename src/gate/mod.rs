@@ -82,7 +82,7 @@ pub fn run_gate(
     if let Err(unmet) = preconditions {
         gate.report.findings.insert(0, unmet);
     }
-    gate.finish()
+    gate.finish(source.is_none())
 }
 
 impl<'a> Gate<'a> {
@@ -282,7 +282,7 @@ impl<'a> Gate<'a> {
         }
     }
 
-    fn finish(self) -> Result<GateReport> {
+    fn finish(self, has_the_nodes_config: bool) -> Result<GateReport> {
         let state = &self.machine.state;
         let mut report = self.report;
         report.seconds = self.started.elapsed().as_secs_f64();
@@ -299,7 +299,7 @@ impl<'a> Gate<'a> {
             (state.last_gate(), state.find::<Active>()),
             (Ok(None), Ok(None))
         );
-        if report.result != GateResult::NeedsConsent || is_first_word {
+        if report.result != GateResult::NeedsConsent || has_the_nodes_config && is_first_word {
             for name in &report.due_hooks {
                 if report.hooks.iter().all(|hook| hook.name != *name) {
                     report

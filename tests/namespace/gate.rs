@@ -160,6 +160,10 @@ fn on_a_serving_node_the_gate_asks_for_consent_and_holds_nothing() {
         );
     }
     prejoin("release").exits(0).says("Nothing is held");
+
+    // As when the installer succeeds only after the join.
+    write("/etc/prejoin/config.yaml", CONFIG);
+    prejoin("gate").exits(3);
     assert_eq!(
         prejoin("status --json").exits(1).json()["reason"],
         "GateFailed"

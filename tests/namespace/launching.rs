@@ -130,8 +130,8 @@ fn the_recipes_for_kustomize_and_helm_keep_the_users_script() {
             render_by_the_manual("kustomize");
             assert!(read("/run/home/rendered.yaml").contains("role: production"));
             // Even a patch that looks whole would replace the base's user data.
-            at_home("sed '/userData/,/motd/d' nodeclass.yaml >overlay/patch.yaml").exits(0);
-            at_home(&format!("{INTO} overlay/patch.yaml"))
+            at_home("sed '/userData/,/motd/d' nodeclass.yaml >overlay/patches/patch.yaml").exits(0);
+            at_home(&format!("{INTO} overlay/patches/patch.yaml"))
                 .exits(2)
                 .says("overlay's patch");
         });

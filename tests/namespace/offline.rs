@@ -121,7 +121,7 @@ fn the_manuals_check_for_ci_passes_only_while_the_manifest_has_the_config() {
         .split_once("```")
         .unwrap()
         .0;
-    at_home(check).exits(1);
+    at_home(check).exits(2);
     at_home(&from_the_manual("Karpenter", "sh")).exits(0);
     at_home(check).exits(0).says("0 errors and 0 warnings");
     at_home(&format!("echo 'onFailure: block' >>prejoin.yaml\n{check}")).exits(1);

@@ -413,6 +413,8 @@ fn a_releases_checksums_are_read_however_the_file_was_saved() {
             .contains("aarch64")
     );
     with_file("s3://b/prejoin").exits(2).says("names one file");
+    write("/run/lab/SHA256SUMS", sums.replace("\n0", "\n"));
+    with_file(URL).exits(2).says("not 64");
     write("/run/lab/SHA256SUMS", format!("{SUM}  other\n"));
     with_file(URL)
         .exits(2)

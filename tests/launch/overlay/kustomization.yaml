@@ -1,3 +1,3 @@
 resources: [../base]
 patches:
-  - path: patch.yaml
+  - path: patches/patch.yaml

@@ -26,7 +26,7 @@ pub enum LoadError {
     #[error("{0} holds no prejoin config")]
     NotIn(String),
     #[error(
-        "there is no config: this looks like an extension block, but is misspelt or not where one is read"
+        "there is no config: this looks like a prejoin config, but is misspelt or not where one is read"
     )]
     Misplaced {
         file: String,
@@ -36,7 +36,7 @@ pub enum LoadError {
         is_in_node_config: bool,
     },
     #[error(
-        "there is no config: {CONFIG_FILE} does not exist, and no user data with an extension block was found"
+        "there is no config: {CONFIG_FILE} does not exist, and no user data with a prejoin config was found"
     )]
     Nowhere,
 }

@@ -3,7 +3,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::launch::edit::{Binary, Edit};
-use crate::launch::generate::{Checksum, Installer, Payload, Tool, Url, checksums_for};
+use crate::launch::generate::{
+    Checksum, Installer, Payload, Tool, Url, checksums_for, mentions_installer,
+};
 use crate::launch::to_do::left_to_do;
 use crate::lint::{self, Linted, Options};
 use prejoin_core::finding::{Explain, Finding};
@@ -134,9 +136,7 @@ impl Command {
             })?;
         }
         complain(&[&loaded.warnings, planned.warnings()].concat());
-        if !self.check {
-            show_lint_of(path, !planned.has_installer());
-        }
+        let has_errors = !self.check && show_lint_of(path, !mentions_installer(planned.text()));
 
         let mut page = Page::default();
         let file = path.display();
@@ -152,7 +152,10 @@ impl Command {
         } else {
             page.line(PLAIN, format_args!("{file} has been updated."))
                 .line(BOLD, "Left to do:");
-            for step in left_to_do(path, &loaded.config, urls) {
+            if has_errors {
+                page.line(PLAIN, "  - Fix the errors that lint has found.");
+            }
+            for step in left_to_do(&planned, &loaded.config, urls) {
                 page.line(PLAIN, format_args!("  - {step}"));
             }
         }
@@ -160,8 +163,8 @@ impl Command {
     }
 }
 
-/// The files beside it are read for their node pools, which name the instance types.
-fn show_lint_of(path: &Path, baked: bool) {
+/// Says whether there are errors. The files beside it are read for their node pools, which name the instance types.
+fn show_lint_of(path: &Path, baked: bool) -> bool {
     let mut files = vec![path.to_owned()];
     let beside = fs::read_dir(path.with_file_name("."))
         .into_iter()
@@ -181,8 +184,10 @@ fn show_lint_of(path: &Path, baked: bool) {
         ..Options::default()
     };
     let mut page = Page::default();
-    Linted::of_first(&files, &options).describe(&mut page);
+    let linted = Linted::of_first(&files, &options);
+    linted.describe(&mut page);
     page.complain();
+    linted.has_failed
 }
 
 fn invalid(finding: Finding) -> Failure {

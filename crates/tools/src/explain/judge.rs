@@ -258,7 +258,7 @@ fn from_state(stage: Stage, boot: &Boot) -> Option<Candidate> {
         if stage != Stage::Config {
             cause.follows = &[Stage::Config, Stage::Scripts, Stage::Gate];
         }
-        if unknown::errors(boot, stage).is_empty() {
+        if unknown::errors(boot, stage).is_empty() && boot.occurrences_of(&causes::HELD).is_none() {
             assessment.message += ", and these logs do not say why";
         }
         return Some(Candidate::new(&cause, &assessment, &[]));

@@ -1,7 +1,8 @@
 //! Tells which operating system an image has, and which one user data was written for.
 
 use glob::Pattern;
-use prejoin_core::text::{BOM, code_lines, first_line, starts_with_any};
+use prejoin_core::config::yaml::YamlNode;
+use prejoin_core::text::{BOM, code_lines, contains_any, first_line, starts_with_any};
 
 use crate::table;
 
@@ -11,6 +12,9 @@ pub const AL2: &str = "AL2";
 pub const BOTTLEROCKET: &str = "Bottlerocket";
 pub const UBUNTU: &str = "Ubuntu";
 const WITHOUT_EKS: &str = "Amazon Linux without EKS's programs";
+/// The owners by which EKS's own AMIs are selected.
+pub const AMAZON: [&str; 2] = ["amazon", "602401143452"];
+const CANONICAL: &str = "099720109477";
 /// It bounds the time that a pattern takes.
 const LONGEST_NAME: usize = 256;
 
@@ -20,6 +24,21 @@ pub fn system_named(name: &str) -> Option<&'static str> {
     table::rows(include_str!("images.txt"))
         .find(|[_, patterns]| name.len() <= LONGEST_NAME && matches_any(patterns, &name))
         .map(|[system, _]| system)
+        .filter(|system| !joins_in_another_way(system) || !name.contains("al2023"))
+}
+
+/// For one of an EC2NodeClass's `amiSelectorTerms`. The name of anyone else's AMI shows nothing.
+pub fn system_selected_by(term: &YamlNode) -> Option<&'static str> {
+    let owner = term.get("owner").and_then(YamlNode::scalar);
+    if owner.is_some_and(|owner| !AMAZON.contains(&&*owner) && owner != CANONICAL) {
+        return None;
+    }
+    system_named(name_in(term))
+}
+
+pub fn name_in(term: &YamlNode) -> &str {
+    let name = term.find(|key| ["alias", "name", "ssmParameter"].contains(&key));
+    name.map_or("", YamlNode::as_str)
 }
 
 fn matches_any(patterns: &str, name: &str) -> bool {
@@ -50,7 +69,14 @@ pub fn is_for_al2(text: &str) -> bool {
     text.lines().any(|line| {
         line.trim_start_matches("sudo ")
             .starts_with("/etc/eks/bootstrap.sh")
-    }) && !text.contains("node.eks.aws")
+    }) && !contains_any(
+        text,
+        &[
+            "node.eks.aws",
+            "-f /etc/eks/bootstrap.sh",
+            "-x /etc/eks/bootstrap.sh",
+        ],
+    )
 }
 
 pub fn starts_as_mime(text: &str) -> bool {

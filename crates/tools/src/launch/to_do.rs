@@ -1,15 +1,17 @@
 //! What is left for the operator to do once a file has been edited.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use prejoin_core::config::Config;
 use prejoin_core::config::setting::{ObjectSource, without_credentials};
 use prejoin_core::finding::list;
+use prejoin_core::text::contains_any;
 use serde_json::json;
 
+use super::edit::Edit;
+
 /// `binaries` are the URLs that the edit has put in.
-pub fn left_to_do(path: &Path, config: &Config, binaries: BTreeSet<String>) -> Vec<String> {
+pub fn left_to_do(edit: &Edit, config: &Config, binaries: BTreeSet<String>) -> Vec<String> {
     let mut urls = binaries;
     for program in config.interfaces.iter().flat_map(|rule| &rule.program) {
         if let Some(ObjectSource::Url(url)) = &program.object {
@@ -24,7 +26,7 @@ pub fn left_to_do(path: &Path, config: &Config, binaries: BTreeSet<String>) -> V
     let resources: Vec<_> = urls
         .iter()
         .filter_map(|url| url.strip_prefix("s3://"))
-        .map(arn_of)
+        .map(|object| arn_of(object, partition_in(edit.text())))
         .collect();
     if !resources.is_empty() {
         let statement = json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": resources});
@@ -34,16 +36,27 @@ pub fn left_to_do(path: &Path, config: &Config, binaries: BTreeSet<String>) -> V
     }
     steps.push(format!(
         "Apply {}. Only nodes that are launched after that have the change.",
-        path.display()
+        edit.path().display()
     ));
     steps
 }
 
 /// IAM would take these three for wildcards or a variable.
-fn arn_of(bucket_and_key: &str) -> String {
+fn arn_of(bucket_and_key: &str, partition: &str) -> String {
     let text = bucket_and_key
         .replace('$', "${$}")
         .replace('*', "${*}")
         .replace('?', "${?}");
-    format!("arn:aws:s3:::{text}")
+    format!("arn:{partition}:s3:::{text}")
+}
+
+/// By a region or an ARN that the file names.
+fn partition_in(file: &str) -> &'static str {
+    if contains_any(file, &["cn-north", "arn:aws-cn:"]) {
+        "aws-cn"
+    } else if contains_any(file, &["us-gov-", "arn:aws-us-gov:"]) {
+        "aws-us-gov"
+    } else {
+        "aws"
+    }
 }

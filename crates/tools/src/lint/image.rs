@@ -6,16 +6,14 @@ use super::rules::{IMAGE_MISMATCH, NOT_AL2023, OTHER_OS};
 use crate::launch::generate::mentions_installer;
 pub use crate::launch::system::AL2023;
 use crate::launch::system::{
-    AL2, BOTTLEROCKET, UBUNTU, joins_in_another_way, other_os, system_named,
+    AL2, AMAZON, BOTTLEROCKET, UBUNTU, joins_in_another_way, name_in, other_os, system_named,
+    system_selected_by,
 };
 use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::driver::InstanceType;
 use prejoin_core::source::{ANNOTATION, CONFIG_FILE};
 use prejoin_core::text::redact::quoted;
 use prejoin_core::text::{Site, SourceText, contains_any};
-
-/// The owners by which EKS's own AMIs are selected.
-const AMAZON: [&str; 2] = ["amazon", "602401143452"];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Image {
@@ -55,8 +53,10 @@ impl Image {
         let family = class.text_at("spec.amiFamily").map(Self::named);
         let mut selected = Vec::new();
         for term in class.items_at("spec.amiSelectorTerms") {
-            let name = term.find(|key| ["alias", "name", "ssmParameter"].contains(&key));
-            let mut image = Self::named(name.map_or("", YamlNode::as_str));
+            let mut image = Self {
+                system: system_selected_by(term),
+                ..Self::named(name_in(term))
+            };
             if term
                 .get("owner")
                 .and_then(YamlNode::scalar)

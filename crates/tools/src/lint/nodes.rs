@@ -110,12 +110,12 @@ impl Nodes {
             let (why, fix) = if named.pools.is_empty() {
                 (
                     "none is known for these nodes",
-                    "give --instance-type, or lint an EC2NodeClass with its NodePools",
+                    "run `prejoin lint` with --instance-type, or lint an EC2NodeClass with its NodePools",
                 )
             } else {
                 (
                     "the NodePools admit none that prejoin knows",
-                    "check their requirements against each other and the AMI, or give --instance-type",
+                    "check their requirements against each other and the AMI, or run `prejoin lint` with --instance-type",
                 )
             };
             findings

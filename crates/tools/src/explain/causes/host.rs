@@ -134,7 +134,7 @@ pub const PREJOIN_ERROR: Cause = Cause {
         "the node's interfaces or hooks are not as configured",
     ),
     signs: &["error: ", "the gate left no verdict"],
-    cleared_by: &[],
+    cleared_by: &[Stage::Gate],
     follows: &[Stage::Config, Stage::Gate],
     assess: |seen, _| Some(repeated(seen)),
     ..PREJOIN

@@ -350,7 +350,7 @@ fn rejection(seen: &Occurrences, boot: &Boot) -> Assessment {
     } else {
         Assessment::new(
             format!("nodeadm rejected its config: {error}"),
-            format!("correct the user data; {LINT}"),
+            format!("correct the user data, or a file that it puts in /etc/eks/nodeadm.d; {LINT}"),
         )
     }
 }

@@ -141,6 +141,8 @@ pub const EXAMPLES: &[Example] = &[
         &["systemd: Failed to start EKS Nodeadm Config.", "systemd: Dependency failed for EKS Nodeadm Run.", "prejoin: error: nodeadm-config failed: name is missing"],
         &["cloud-init: nodeadm-config failed: no"]),
     ("prejoin-error", "hook a failed", &["prejoin: error: hook a failed", REGISTERED], &["a: error: hook a failed"]),
+    ("prejoin-error", "wrong checksum", &["cloud-init: prejoin: error: the download has the wrong checksum", REGISTERED],
+        &["cloud-init: prejoin: error: the download has the wrong checksum", "systemd: Finished prejoin.service - Prepare network interfaces before the node joins."]),
     ("kubelet-environment", "/etc/eks/kubelet/environment",
         &[CONFIG_DONE, "systemd: kubelet.service: Failed with result 'resources'."],
         &["systemd: a.service: Failed with result 'resources'."]),

@@ -7,11 +7,12 @@ use prejoin_core::config::yaml::YamlNode;
 use prejoin_core::finding::{Finding, Mark, Result};
 use prejoin_core::text::{code_lines, starts_with_any};
 
-const PASTE: &str = "give --into the file that is filled in, or add to it what `user-data` prints";
-/// Of Helm and of Terraform.
-const KEYWORDS: [&str; 11] = [
-    "if", "else", "end", "endif", "range", "for", "endfor", "with", "define", "include", "template",
-];
+pub const PASTE: &str = "keep the user data in a plain file that the template includes, as Helm does with `.Files.Get`, \
+    and give --into that; or add to the template what `user-data` prints";
+/// Of Helm and of Terraform: the words that open a block, those that close one, and the others that are logic.
+const OPENING: [&str; 5] = ["if", "range", "for", "with", "define"];
+const CLOSING: [&str; 3] = ["end", "endif", "endfor"];
+const OTHERS: [&str; 3] = ["else", "include", "template"];
 
 pub fn is_placeholder(text: &str) -> bool {
     starts_with_any(text.trim_start(), &["$", "{{", "%{"])
@@ -45,13 +46,15 @@ pub fn check_is_no_reference(text: &str) -> Result<()> {
     Ok(())
 }
 
-/// prejoin's parts could land in a branch that is not taken, or in a loop.
-pub fn check_has_no_logic(text: &str) -> Result<()> {
-    let Some(index) = text.lines().position(is_logic) else {
+/// prejoin's parts could land in a branch that is not taken, or in a loop. Only what the edit has kept counts, since a
+/// hook in prejoin's old part may look like logic.
+pub fn check_has_no_logic(before: &str, after: &str) -> Result<()> {
+    let Some(logic) = after.lines().find(|line| is_logic(line)) else {
         return Ok(());
     };
+    let index = before.lines().position(|line| line.trim() == logic.trim());
     Err(Finding {
-        mark: Some(Mark {
+        mark: index.map(|index| Mark {
             line: index + 1,
             column: 1,
         }),
@@ -62,20 +65,31 @@ pub fn check_has_no_logic(text: &str) -> Result<()> {
     })
 }
 
+/// A block that opens and closes inside one line, as in `docker inspect -f`, cannot reach prejoin's parts.
 fn is_logic(line: &str) -> bool {
-    let line = line.trim_start();
+    let line = line.trim();
     let code = line.trim_start_matches(['#', ' ']);
-    let inside = code
-        .strip_prefix("{{")
-        .or(code.strip_prefix("%{"))
-        .unwrap_or_default();
-    let mut words = inside
-        .split([' ', '-', '~', '}'])
-        .filter(|word| !word.is_empty());
+    let mut keywords = Vec::new();
+    for action in ["{{", "%{", "{%"]
+        .iter()
+        .flat_map(|sign| code.split(sign).skip(1))
+    {
+        keywords.extend(
+            action
+                .split([' ', '-', '~', '}'])
+                .find(|word| !word.is_empty()),
+        );
+    }
+    let count = |words: &[&str]| keywords.iter().filter(|word| words.contains(word)).count();
+    let is_on_its_own =
+        starts_with_any(code, &["{{", "%{"]) && count(&OPENING) + count(&OTHERS) > 0;
+    let joins_the_next_line = line.ends_with("-}}") || line.ends_with("~}") && line.contains("%{");
     // Jinja and ytt have a sign for logic alone.
     starts_with_any(code, &["{% ", "{%-"])
         || line.starts_with("#@")
-        || words.next().is_some_and(|word| KEYWORDS.contains(&word))
+        || is_on_its_own
+        || joins_the_next_line
+        || count(&OPENING) != count(&CLOSING)
 }
 
 pub fn encrypted() -> Finding {
@@ -88,7 +102,7 @@ pub fn encrypted() -> Finding {
 pub fn patch() -> Finding {
     Finding::error(
         "the node class is not whole, as in an overlay's patch, and a new `userData` would replace the base's",
-        "give --into the base; or copy the base's `userData` here first, which is `userData: \"\"` if it has none",
+        "give --into the file that has the `userData`, or copy it here first; if no file has any, add `userData: \"\"` here",
     )
 }
 
@@ -101,26 +115,38 @@ pub fn is_whole_class(spec: &YamlNode) -> bool {
         && has_one_of(&["role", "instanceProfile"])
 }
 
-/// Whether the kustomization beside the file has it among its patches.
+/// Whether a kustomization beside the file, or above it, has it among its patches.
 pub fn is_listed_as_patch(path: &Path) -> bool {
+    let Ok(path) = path.canonicalize() else {
+        return false;
+    };
+    let is_patch_in = |directory: &Path| {
+        let patches = patches_in(directory);
+        patches.iter().any(|patch| {
+            directory
+                .join(patch)
+                .canonicalize()
+                .is_ok_and(|patch| patch == path)
+        })
+    };
+    path.ancestors().skip(1).any(is_patch_in)
+}
+
+fn patches_in(directory: &Path) -> Vec<String> {
     let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
     let text = names
         .iter()
-        .find_map(|name| fs::read_to_string(path.with_file_name(name)).ok());
+        .find_map(|name| fs::read_to_string(directory.join(name)).ok());
     let Some(root) = text.as_deref().and_then(YamlNode::peek) else {
-        return false;
+        return Vec::new();
     };
     let patches = root
         .items_at("patches")
         .iter()
         .filter_map(|patch| patch.text_at("path"));
-    let mut listed = patches.chain(
-        root.items_at("patchesStrategicMerge")
-            .iter()
-            .map(YamlNode::as_str),
-    );
-    listed.any(|name| {
-        path.file_name()
-            .is_some_and(|own| own == name.trim_start_matches("./"))
-    })
+    let older = root
+        .items_at("patchesStrategicMerge")
+        .iter()
+        .map(YamlNode::as_str);
+    patches.chain(older).map(str::to_owned).collect()
 }

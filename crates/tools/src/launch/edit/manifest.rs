@@ -9,7 +9,7 @@ use super::lines::{Entry, Lines};
 use super::slots::{Owner, Slots, Wanted, owner_of_script};
 use super::{foreign, mime, refusal};
 use crate::launch::generate::{UserData, check_size, indent};
-use crate::launch::system::{joins_in_another_way, system_named};
+use crate::launch::system::{joins_in_another_way, system_selected_by};
 use prejoin_core::config::YamlError;
 use prejoin_core::config::yaml::{self, YamlNode, YamlValue};
 use prejoin_core::finding::{Explain, Finding, Mark, Result, list, nearest};
@@ -156,14 +156,14 @@ impl<'a> Page<'a> {
             }
             changes.push((carrier, rewritten));
         }
-        foreign::check_has_no_logic(self.text)
-            .map_err(|logic| self.placed(logic.clone(), logic.mark))?;
         let text = self
             .lines
             .replacing(changes.iter().map(|(_, new)| (&new.lines, &*new.text)));
         if text.len() > MAX_BYTES {
             return Err(refusal::would_be_too_large());
         }
+        foreign::check_has_no_logic(self.text, &text)
+            .map_err(|logic| self.placed(logic.clone(), logic.mark))?;
         self.check_meaning(&text, &changes)?;
         edited.text += &text;
         edited
@@ -211,13 +211,8 @@ impl<'a> Page<'a> {
 
     fn check_images(&self, carrier: &Carrier<'_>) -> Result<()> {
         for term in carrier.node.items_at("spec.amiSelectorTerms") {
-            let name = term
-                .text_at("name")
-                .or(term.text_at("ssmParameter"))
-                .or(term.text_at("alias"));
-            if let Some(system) = name
-                .and_then(system_named)
-                .filter(|system| joins_in_another_way(system))
+            if let Some(system) =
+                system_selected_by(term).filter(|system| joins_in_another_way(system))
             {
                 let message = format!(
                     "this term selects an AMI of {system}, and prejoin runs only on Amazon Linux 2023"
@@ -426,18 +421,22 @@ impl<'a> Page<'a> {
     }
 
     fn refuse(&self, key: &str, why: &str, near: &YamlNode) -> Finding {
-        self.placed(refusal::layout(key, why), near.mark)
+        let mut refusal = refusal::layout(key, why);
+        if self.text.contains("{{") {
+            foreign::PASTE.clone_into(&mut refusal.fix);
+        }
+        self.placed(refusal, near.mark)
     }
 
     fn syntax_error(&self, error: &YamlError) -> Finding {
-        let for_template =
-            "a template is not YAML until it is rendered: paste in what `user-data` prints";
-        let fix = if self.text.contains("{{") {
-            for_template
-        } else {
-            &error.fix()
-        };
-        self.error(error.mark, &error.to_string(), fix)
+        if self.text.contains("{{") {
+            return self.error(
+                error.mark,
+                "this is a template, and not valid YAML until it is rendered",
+                foreign::PASTE,
+            );
+        }
+        self.error(error.mark, &error.to_string(), &error.fix())
     }
 
     fn error(&self, mark: Option<Mark>, message: &str, fix: &str) -> Finding {

@@ -76,8 +76,12 @@ impl Edit {
         self.before != self.after.text
     }
 
-    pub fn has_installer(&self) -> bool {
-        mentions_installer(&self.after.text)
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn text(&self) -> &str {
+        &self.after.text
     }
 
     pub fn warnings(&self) -> &[Finding] {
@@ -135,6 +139,6 @@ fn edit_by_kind(text: &str, wanted: &Wanted<'_>, names: &[String]) -> Result<Use
         return Err(refusal::no_such_name(name, "leave out --name"));
     }
     let edited = mime::edit(text, wanted, false)?;
-    foreign::check_has_no_logic(text)?;
+    foreign::check_has_no_logic(text, &edited.text)?;
     Ok(edited)
 }

@@ -110,7 +110,7 @@ pub fn owner_of_script(script: &str) -> Result<Owner> {
     } else if writes_the_config(script) {
         Err(Finding::error(
             format!(
-                "a script of yours writes {CONFIG_FILE}, and the node would use that and not this config"
+                "a script of yours may write {CONFIG_FILE}, and the node would use that and not this config"
             ),
             "move that config to the file that you give with -c, and take those lines out of the script",
         ))
@@ -130,7 +130,9 @@ fn writes_the_config(script: &str) -> bool {
             .split([' ', '\t', '"', '\'', '>', '=', ';', ')'])
             .collect();
         let is_named = |word: &&str| {
-            *word == CONFIG_FILE || word.trim_end_matches('/') == directory && script.contains(file)
+            *word == CONFIG_FILE
+                || word.trim_end_matches('/') == directory
+                    && contains_any(script, &[file, " sync ", "tar ", "--recursive", "cp -r"])
         };
         let only_looks = line
             .split_whitespace()

@@ -130,6 +130,8 @@ fn every_line_of_the_users_stays_as_it_was() {
             "{PATCH}  userData: |\n    #!/bin/sh\n    cat /etc/prejoin/config.yaml\n    cp a /etc/prejoin/hook\n"
         ),
         class_with("A=${B} docker inspect -f '{{range .Mounts}}{{end}}' a"),
+        CLASS.replace("amiSelectorTerms: []", "amiSelectorTerms: [{name: amazon-eks-node-1.31-al2023-own}, {name: al2_a, owner: self}]"),
+        class_with("#!/bin/sh\nif [ -f /etc/eks/bootstrap.sh ]; then\n/etc/eks/bootstrap.sh a\nfi"),
         String::new(),
     ] {
         assert_only_adds_lines(&text, &edited(&text, &[]));
@@ -377,7 +379,7 @@ fn what_cannot_be_edited_safely_is_refused() {
             "twice",
         ),
         (
-            format!("{CLASS}  userData: 'true' # Why\n"),
+            format!("{CLASS}  userData: 'echo a' # Why\n"),
             &[],
             "a comment",
         ),
@@ -536,6 +538,8 @@ fn what_another_tool_or_script_would_undo_is_refused() {
         "{{- if .Values.a }}\na\n{{ end }}",
         "%{ for a in b ~}\na\n%{ endfor }",
         "{% if a %}",
+        "echo a {{ if .Values.a }}",
+        "{{ .Values.extra -}}",
     ] {
         cases.extend(
             [with_script(logic), class_with(&with_script(logic))].map(|text| (text, "logic")),

@@ -28,6 +28,12 @@ pub fn checksums_for(url: &Url, given: &[Checksum]) -> Result<BTreeMap<&'static 
             Checksum::ListedIn(path) => listed_in(path, url)?,
         };
         for (architecture, hex) in found {
+            if !url.architectures().contains(&architecture) {
+                let message = format!(
+                    "the checksum is for {architecture}, and the URL names another architecture"
+                );
+                return Err(Finding::error(message, ONE_EACH));
+            }
             if checksums.insert(architecture, hex).is_some() {
                 let message = format!("there are two checksums for {architecture}");
                 return Err(Finding::error(message, ONE_EACH));
@@ -45,11 +51,11 @@ fn listed_in(path: &Path, url: &Url) -> Result<Vec<(&'static str, String)>> {
     let text = SourceText::new("", Source::File(path.to_owned()).read()?)
         .to_yaml()
         .content;
-    let mut wanted = ARCHITECTURES.to_vec();
-    let is_in_url = |architecture: &&str| url.on("").contains(architecture);
-    if url.names_one_file() && wanted.iter().any(is_in_url) {
-        wanted.retain(is_in_url);
-    }
+    let wanted = url.architectures();
+    let invalid = |message: String| {
+        let fix = "give a release's SHA256SUMS, or what `sha256sum prejoin-*` prints";
+        Finding::error(message, fix).at(&path.display().to_string(), None)
+    };
     let mut found = Vec::new();
     for (hex, name) in text
         .lines()
@@ -63,15 +69,22 @@ fn listed_in(path: &Path, url: &Url) -> Result<Vec<(&'static str, String)>> {
         let architecture = wanted
             .iter()
             .find(|known| name.strip_prefix("prejoin-") == Some(known));
-        found.extend(architecture.copied().zip(as_sha256(hex)));
+        let Some(architecture) = architecture else {
+            continue;
+        };
+        let Some(hex) = as_sha256(hex) else {
+            return Err(invalid(format!(
+                "the checksum of {name} is not 64 hexadecimal digits"
+            )));
+        };
+        found.push((*architecture, hex));
     }
     if found.is_empty() {
         let message = format!(
             "the file has no checksum for prejoin-{}",
             wanted.join(" or prejoin-")
         );
-        let fix = "give a release's SHA256SUMS, or what `sha256sum prejoin-*` prints";
-        return Err(Finding::error(message, fix).at(&path.display().to_string(), None));
+        return Err(invalid(message));
     }
     Ok(found)
 }

@@ -77,6 +77,17 @@ impl Url {
         self.0.replace(ARCH, architecture)
     }
 
+    /// Those that it can be for.
+    pub fn architectures(&self) -> Vec<&'static str> {
+        let mut named = ARCHITECTURES.to_vec();
+        named.retain(|architecture| self.names_one_file() && self.0.contains(architecture));
+        if named.is_empty() {
+            ARCHITECTURES.to_vec()
+        } else {
+            named
+        }
+    }
+
     pub fn names_one_file(&self) -> bool {
         !self.0.contains(ARCH)
     }

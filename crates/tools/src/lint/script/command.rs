@@ -45,7 +45,7 @@ pub struct ShellCommand {
     /// Whether it is in an `if` or a `case`, after a test or `||`, or in a function that may not be called.
     pub is_conditional: bool,
     pub is_background: bool,
-    /// Whether it is the condition of a `while` or an `until`.
+    /// Whether a `while` or an `until` repeats it for as long as what it asks about is not so.
     pub is_awaited: bool,
 }
 

@@ -38,7 +38,7 @@ pub fn check(
             &PREJOIN_OBJECT,
             source.at(program.mark),
             "`program.object` is a path that EKS's AMI does not have, and no script names it",
-            "give an s3:// or https:// URL with its `sha256`; if the AMI has the file, pass --baked",
+            "give an s3:// or https:// URL with its `sha256`; if the AMI has the file, check with `prejoin lint --baked`",
         );
         if commands.iter().any(|command| {
             matches!(

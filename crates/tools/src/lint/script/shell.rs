@@ -265,9 +265,9 @@ impl<'a> Parser<'a> {
         while let Some(length) = self.prefix_length(&command.words[start..]) {
             start = command.words.len().min(start + length);
         }
-        command.is_awaited = command.words[..start]
-            .iter()
-            .any(|word| word == "while" || word == "until");
+        let has = |word: &str| command.words[..start].iter().any(|given| given == word);
+        let is_negated = command.words.iter().any(|word| word == "!");
+        command.is_awaited = has(if is_negated { "while" } else { "until" });
         let assigned = command
             .words
             .drain(..start)

@@ -3,7 +3,7 @@
 use super::command::{ShellCommand, Work, is_nodeadm_init};
 use crate::lint::findings::Findings;
 use crate::lint::image::Origin;
-use crate::lint::rules::{SCRIPT_MISSING_PROGRAM, SCRIPT_TOO_EARLY};
+use crate::lint::rules::{SCRIPT_DEADLOCK, SCRIPT_MISSING_PROGRAM, SCRIPT_TOO_EARLY};
 use crate::table;
 use prejoin_core::text::redact::quoted;
 use prejoin_core::text::{Site, contains_any};
@@ -11,8 +11,12 @@ use prejoin_core::text::{Site, contains_any};
 const DO_IT_LATER: &str =
     "do it in a unit that is ordered after nodeadm-run, or in a hook with `when: afterKubelet`";
 
-/// The rows of `unavailable.txt` whose need no command meets: a name, and that need.
-pub struct Unavailable<'a>(Vec<[&'a str; 2]>);
+pub struct Unavailable<'a> {
+    /// Those of `unavailable.txt` whose need no command meets: a name, and that need.
+    rows: Vec<[&'a str; 2]>,
+    /// Whether any command could end a loop whose condition never holds.
+    has_way_out: bool,
+}
 
 impl<'a> Unavailable<'a> {
     /// `mount_path` is the NodeConfig's place for the local disks.
@@ -37,11 +41,17 @@ impl<'a> Unavailable<'a> {
                 rows.push([name, need]);
             }
         }
-        Self(rows)
+        let has_way_out = commands.clone().any(|command| {
+            matches!(command.program(), "break" | "exit" | "return" | "timeout")
+                || command.words.iter().any(|word| {
+                    contains_any(word, &["-lt", "-le", "-gt", "-ge", "-eq", "SECONDS", "++"])
+                })
+        });
+        Self { rows, has_way_out }
     }
 
     pub fn check(&self, command: &ShellCommand, site: Site<'_>, findings: &mut Findings) {
-        let Some(&[name, need]) = self.0.iter().find(|[name, _]| uses(command, name)) else {
+        let Some(&[name, need]) = self.rows.iter().find(|[name, _]| uses(command, name)) else {
             return;
         };
         let shown = quoted(name);
@@ -72,6 +82,12 @@ impl<'a> Unavailable<'a> {
                 ),
                 DO_IT_LATER,
             ),
+        };
+        let is_endless = command.is_awaited && !command.is_conditional && !self.has_way_out;
+        let rule = if is_endless && need != "install" {
+            &SCRIPT_DEADLOCK
+        } else {
+            rule
         };
         let added = findings.add(rule, site.showing(name), message, fix);
         if command.is_conditional {
