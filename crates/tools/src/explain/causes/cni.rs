@@ -51,7 +51,8 @@ fn refused_mtu(seen: &Occurrences, boot: &Boot) -> Option<Assessment> {
             "aws-node cannot set MTU {mtu} on the primary interface, most likely because an XDP program caps it"
         )
     } else if seen.last.has(REFUSED) && (crash.is_some() || is_missing(boot)) {
-        seen.last.between("warning: ", "")?
+        // The daemon says it, and the publisher repeats it.
+        format!("most likely {REFUSED}{}", seen.last.between(REFUSED, "")?)
     } else if crash.is_some() && is_missing(boot) && has_capped_an_mtu(seen) {
         "aws-node keeps crashing, most likely because prejoin's XDP program makes the kernel refuse its MTU".to_owned()
     } else {
