@@ -206,9 +206,16 @@ pub fn run_due_hooks(machine: &Machine, index: u32) -> Result<()> {
         log::findings(&findings)
     });
 
-    // Under the lock, so that a repair which the hooks have set off has ended.
+    let mut as_left = machine.kernel.link(index);
+    let has_restarted = as_left
+        .as_ref()
+        .is_ok_and(|left| left.carrier_changes != link.carrier_changes);
     let lock = lock_state(state)?;
-    let ended = machine.kernel.link(index).map(|link| Ended {
+    if has_restarted {
+        // Under the lock, a repair which they have set off has ended. Any other restart since is not theirs.
+        as_left = machine.kernel.link(index);
+    }
+    let ended = as_left.map(|link| Ended {
         link,
         due: &due,
         succeeded,

@@ -95,6 +95,38 @@ fn prejoins_own_restarts_run_the_hook_again_even_while_it_is_running_and_until_t
 }
 
 #[test]
+fn a_restart_after_the_hook_has_ended_is_not_its_own_while_its_result_waits_for_the_lock() {
+    enter_node();
+    let bounce = "ip link set ens5 down; ip link set ens5 up";
+    let slow = config("while [ -e /run/lab/slow ]; do sleep 0.1; done");
+    with_config("gate", slow).exits(0);
+    sh(bounce);
+
+    write("/run/lab/slow", "");
+    let index = link("ens5")["ifindex"].to_string();
+    let mut hooks = command("strace")
+        .args(["-o", "/run/lab/trace", "-e", "trace=flock"])
+        .args([BINARY, "link-hooks", &index])
+        .stderr(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("the hook is running", || events().len() == 2);
+    let lock = std::fs::File::open("/run/prejoin/lock").unwrap();
+    lock.lock().unwrap();
+    sh("rm /run/lab/slow");
+    wait_until("its result waits for the lock", || {
+        read("/run/lab/trace").contains("EAGAIN")
+    });
+    sh(bounce);
+    lock.unlock().unwrap();
+    assert!(hooks.wait().unwrap().success());
+
+    prejoin("status")
+        .exits(1)
+        .says("hook steer has yet to run on ens5");
+}
+
+#[test]
 fn a_hook_runs_again_after_a_later_one_has_restarted_the_queues() {
     enter_node();
     let bounce = ", {name: bounce, when: eachLink, run: 'echo bounce >>/run/lab/events; ip link set ens5 down; ip link set ens5 up'}]";
