@@ -106,12 +106,14 @@ fn whichever_write_of_an_apply_fails_or_is_killed_one_config_is_in_force_whole()
 
         let _daemon = daemon::start();
         assert_eq!(link("ens5")["mtu"], mtu);
+        // The daemon may be running a new hook, and a restart meanwhile would count as that hook's own.
+        wait_until("the node is ready", || status()["ready"] == true);
         write(HOOKS_RAN, "");
         sh("ip link set ens5 down; ip link set ens5 up");
         wait_until("that config's hook has run", || {
             read(HOOKS_RAN) == format!("{mtu}\n")
         });
-        wait_until("the node is ready", || status()["ready"] == true);
+        wait_until("the node is ready again", || status()["ready"] == true);
         assert!(program_id("ens5").is_some() && fs::exists(MAP).unwrap());
         assert_eq!(read("/run/prejoin/active.json"), active);
     });

@@ -58,16 +58,17 @@ def assert_steering_lives_its_whole_life(node: Node) -> None:
     _apply(node, CONFIG)
     assert _read(node) == WANTED
     assert _queues_that_take_udp(node) == {1, 2}
+    _wait_for_hooks(node, ["ens5 new"])
     assert re.search(r"rss.queues +1-2 +1-2 +ok", node.sh("prejoin status").stdout)
     node.sh(DRIFT)
     _wait_for(node, WANTED)
-    node.wait_until(lambda: _events(node) == ["ens5 new"])
+    _wait_for_hooks(node, ["ens5 new"])
 
     node.sh("ethtool -L ens5 combined 3")
     _wait_for(node, WANTED)
-    node.wait_until(lambda: _events(node)[1:] == ["ens5 restart"])
+    _wait_for_hooks(node, ["ens5 new", "ens5 restart"])
     node.reset_card()
-    node.wait_until(lambda: _events(node)[2:] == ["ens5 restart"])
+    _wait_for_hooks(node, ["ens5 new", "ens5 restart", "ens5 restart"])
 
     late = node.plug_card()
     node.wait_until("journalctl -u prejoin-daemon | grep 'rss waits for'")
@@ -138,6 +139,12 @@ def _queues_that_take_udp(node: Node) -> set[int]:
 
 def _apply(node: Node, config: str) -> None:
     node.sh(f"cat >/root/config <<'END'\n{config}\nEND\nprejoin apply --allow-disruption -c /root/config")
+
+
+def _wait_for_hooks(node: Node, events: list[str]) -> None:
+    """Until they are on record too, since a restart before that would count as theirs."""
+    node.wait_until(lambda: _events(node) == events)
+    node.wait_until("prejoin status")
 
 
 def _events(node: Node) -> list[str]:
