@@ -206,13 +206,14 @@ pub fn run_due_hooks(machine: &Machine, index: u32) -> Result<()> {
         log::findings(&findings)
     });
 
+    // Before the wait for the lock, so that another's restart during that wait is not taken for theirs.
     let mut as_left = machine.kernel.link(index);
     let has_restarted = as_left
         .as_ref()
         .is_ok_and(|left| left.carrier_changes != link.carrier_changes);
     let lock = lock_state(state)?;
     if has_restarted {
-        // Under the lock, a repair which they have set off has ended. Any other restart since is not theirs.
+        // Under the lock, a repair which they have set off has ended.
         as_left = machine.kernel.link(index);
     }
     let ended = as_left.map(|link| Ended {
