@@ -46,9 +46,11 @@ pub fn wait_for_metric(sample: &str) {
     wait_until(sample, || read(METRICS).lines().any(|line| line == sample));
 }
 
+/// And until the daemon has read that back, since a change before then would make its repair a failure.
 #[track_caller]
 fn wait_until_tuned(name: &str) {
     wait_until(name, || state(name) == TUNED);
+    sh("flock /run/prejoin/lock true");
 }
 
 /// Events are handled in order, so once a later link is tuned, the daemon has seen all that came before.

@@ -150,10 +150,12 @@ impl World {
     /// The daemon is killed in the end, so that the node is at rest when it is judged.
     fn repair(&mut self) {
         self.history.push("daemon".to_owned());
-        let daemon = daemon::start();
+        let (output, writer) = std::io::pipe().unwrap();
+        let daemon = daemon::start_as(prejoin_command("daemon --interval 1h").stdout(writer));
         std::thread::sleep(Duration::from_millis(self.rng.u64(..600)));
         drop(daemon);
-        sh("for lock in /run/prejoin/link-*.lock; do [ ! -e $lock ] || flock $lock true; done");
+        // The hooks that it has started hold the pipe until they end.
+        std::io::read_to_string(output).unwrap();
     }
 
     /// Says whether the node is ready.

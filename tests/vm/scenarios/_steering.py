@@ -72,7 +72,8 @@ def assert_steering_lives_its_whole_life(node: Node) -> None:
 
     late = node.plug_card()
     node.wait_until("journalctl -u prejoin-daemon | grep 'rss waits for'")
-    node.sh(f"prejoin status; ip link set {late} up")
+    node.wait_until("prejoin status")
+    node.sh(f"ip link set {late} up")
     _wait_for(node, WANTED, late)
     node.wait_until(lambda: _events(node)[3:] == [f"{late} new"])
     assert_the_daemon_is_small(node)

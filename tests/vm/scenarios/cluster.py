@@ -111,7 +111,8 @@ def _assert_the_publisher_is_sandboxed(node: Node) -> None:
         """
     )
     node.wait_until(f"grep 'Address family not supported' {TRIED}")
-    node.sh("mv /usr/bin/aws.real /usr/bin/aws")
+    # The wrapper may have yet to run aws.real.
+    node.sh("ln -f /usr/bin/aws.real /usr/bin/aws")
     assert_the_daemon_is_small(node)
 
 

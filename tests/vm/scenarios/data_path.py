@@ -44,7 +44,8 @@ def _assert_the_program_is_kept(node: Node) -> None:
     node.sh("cp /usr/local/bin/prejoin /root/newer; echo >>/root/newer; /root/newer install --now")
     node.wait_for_boot()
     assert _program_id(node) == program and _counted_for_ten_pings(node) >= 10
-    assert readiness(node) == (True, None)
+    # The reset has made the hook due.
+    node.wait_until(lambda: readiness(node) == (True, None))
 
     starts = statistic(node, "interface_up")
     undone = node.sh("cp /opt/drop.o /opt/count.o; prejoin apply", check=False)

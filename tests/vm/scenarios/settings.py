@@ -77,7 +77,8 @@ def _every_setting_lives_its_whole_life(kernel):
 
         late = node.plug_card()
         node.wait_until("journalctl -u prejoin-daemon | grep 'irq waits for'")
-        node.sh(f"prejoin status; ip link set {late} up")
+        node.wait_until("prejoin status")
+        node.sh(f"ip link set {late} up")
         _wait_for(node, WANTED, late)
 
         virtio = node.plug_card(driver="virtio-net-pci", queues=None)
