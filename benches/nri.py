@@ -61,7 +61,8 @@ def report(plugin: socket.socket, pid: int, pods: int) -> None:
     any_container = creations(plugin, b"default", b"web", 5000)
     aws_node = creations(plugin, b"kube-system", b"aws-node", 200)
     kilobytes = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
-    row(pods, any_container, aws_node, *(f"{int(kilobytes[name]) / 1000:.1f} MB" for name in ("RssAnon", "VmRSS")))
+    megabytes = [int(kilobytes[name]) * 1024 / 1e6 for name in ("RssAnon", "VmRSS")]
+    row(pods, any_container, aws_node, *(f"{size:.1f} MB" for size in megabytes))
 
 
 def measure(pods: int) -> None:
