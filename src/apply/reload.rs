@@ -13,6 +13,9 @@ use crate::system::{LinkState, tool};
 
 /// A route that was added by hand may never come back, so it is waited for only so long, and fails nothing.
 const TIME_FOR_OTHER_ROUTES: Duration = Duration::from_secs(3);
+/// A link counts as configured with its first lease, and that of the other family may come this much later.
+const QUIET_TIME: Duration = Duration::from_secs(1);
+const TIME_TO_FALL_QUIET: Duration = Duration::from_secs(5);
 const TIME_TO_NOTICE: Duration = Duration::from_secs(2);
 const TIME_TO_RECONFIGURE: Duration = Duration::from_secs(25);
 
@@ -31,6 +34,12 @@ pub fn reload_and_wait(
     links: &[u32],
     deadline: Deadline,
 ) -> Result<()> {
+    // networkd 252 can lose an address for good if it reloads while it acquires that lease. Where DHCP does not
+    // answer at all, this wait runs out.
+    let _ = deadline
+        .within(TIME_TO_FALL_QUIET)
+        .wait_until(|| !links.iter().any(|&index| may_be_acquiring(kernel, index)));
+
     let mut routes = kernel.default_routes()?;
     routes.retain(|route| links.contains(&route.index));
     let mut before = Vec::new();
@@ -90,6 +99,14 @@ pub fn reload_and_wait(
         })
     });
     Ok(())
+}
+
+fn may_be_acquiring(kernel: &Kernel, index: u32) -> bool {
+    let Some(of_networkd) = LinkState::of(index) else {
+        return false;
+    };
+    let is_quiet = of_networkd.is_configured && of_networkd.is_unchanged_for(QUIET_TIME);
+    !is_quiet && kernel.link(index).is_ok_and(|link| link.is_up())
 }
 
 impl Before {

@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use prejoin_core::file::{remove_file, replace_file};
 use prejoin_core::finding::Result;
@@ -24,7 +25,8 @@ pub struct LinkState {
     pub network_file: Option<String>,
     pub is_configured: bool,
     /// networkd replaces the file at every change.
-    written: (u64, i64, i64),
+    inode: u64,
+    written: SystemTime,
 }
 
 /// Whether networkd has run, and in this network namespace.
@@ -77,7 +79,12 @@ impl LinkState {
                 .and_then(|path| path.trim_matches('"').rsplit('/').next())
                 .map(str::to_owned),
             is_configured: state == Some("configured"),
-            written: (metadata.ino(), metadata.mtime(), metadata.mtime_nsec()),
+            inode: metadata.ino(),
+            written: metadata.modified().ok()?,
         })
+    }
+
+    pub fn is_unchanged_for(&self, time: Duration) -> bool {
+        self.written.elapsed().is_ok_and(|age| age >= time)
     }
 }

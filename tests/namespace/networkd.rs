@@ -10,6 +10,8 @@ use crate::lab::*;
 use crate::ready::{assert_not_ready, assert_ready};
 
 const FAIL: &str = "echo 'Failed to reload network settings: Connection timed out'; exit 1";
+/// So that a reload need not wait for networkd to fall quiet.
+const BACKDATE: &str = "touch -d '1 minute ago'";
 const KILL_PREJOIN: &str = "kill -9 $PPID; exit 1";
 
 fn config(mtu: u32) -> String {
@@ -21,7 +23,7 @@ fn on_reload(first: &str) {
     let load = "cat /run/systemd/network/*.d/*.conf 2>/dev/null | sed -n s/^MTUBytes=//p > /run/lab/loaded";
     stand_in_for(
         "networkctl",
-        &format!("{first}\n{load}\ntouch /run/systemd/netif/links/*"),
+        &format!("{first}\n{load}\n{BACKDATE} /run/systemd/netif/links/*"),
     );
 }
 
@@ -37,7 +39,7 @@ pub fn manage(name: &str) {
         format!("ADMIN_STATE=configured\nNETWORK_FILE=/run/systemd/network/70-{name}.network\n"),
     );
     sh(&format!(
-        "mv /run/lab/state /run/systemd/netif/links/{}",
+        "{BACKDATE} /run/lab/state; mv /run/lab/state /run/systemd/netif/links/{}",
         link(name)["ifindex"]
     ));
 }
@@ -204,6 +206,26 @@ fn after_a_reload_apply_and_the_first_hook_wait_for_the_default_routes() {
         with_config("apply", config(3000)).exits(0);
         assert_eq!(sh(list), routes);
     }
+}
+
+#[test]
+fn a_reload_waits_until_networkd_has_configured_the_link_and_has_then_been_quiet() {
+    enter_with_networkd();
+    manage("ens5");
+    let file = format!("/run/systemd/netif/links/{}", link("ens5")["ifindex"]);
+    sh(&format!(
+        "sed -i s/configured/configuring/ {file}; {BACKDATE} {file}"
+    ));
+    let finish = format!(
+        "until [ -e /run/systemd/network/70-ens5.network.d ]; do sleep 0.02; done
+        sleep 0.3; sed -i s/configuring/configured/ {file}"
+    );
+    let _networkd = Background::start(command("sh").args(["-c", &finish]));
+    on_reload(&format!(
+        "find {file} ! -newermt '1 second ago' -exec cp {{}} /run/lab/at-reload ';'"
+    ));
+    with_config("apply", config(3498)).exits(0);
+    assert!(read("/run/lab/at-reload").contains("ADMIN_STATE=configured"));
 }
 
 #[test]
