@@ -9,6 +9,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from harness import BINARY_URL, GATEWAY, Node, mime, node_config, script
+from harness.card import PRIMARY
 from harness.network import CERTIFICATE, SECURE_BINARY_URL
 from harness.paths import CHECKOUT, SCRATCH
 from harness.user_data import PLACEHOLDER_CA, Part
@@ -126,3 +127,6 @@ def assert_joined_ready_for_xdp(node: Node, *, queues: int) -> None:
 
 def wait_for_networkd(node: Node, link: str = "ens5") -> None:
     node.sh(f"sleep 1; /usr/lib/systemd/systemd-networkd-wait-online --interface={link}")
+    if link == PRIMARY.link:
+        # Whatever reconfigures the link next must not meet DHCPv6's reply, at which networkd 252 can stall.
+        node.wait_until(f"ip -6 address show dev {link} scope global | grep inet6")
