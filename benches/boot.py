@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import Node, artifacts, mime, node_config, runner, script
 from lab import heading, row
-from scenarios._prejoin import SMALLEST, baked, wait_for_networkd
+from scenarios._prejoin import SMALLEST, baked
 
 # For a daemon to act, under emulation.
 SETTLE_SECONDS = 10
@@ -93,7 +93,6 @@ def faults(launch):
         yield "First boot", observe(node)
 
         node.sh(f"{TUNE}; mkdir -p /run/systemd/network/70-eks-ens5.network.d; cd $_; echo '[Network]' >other.conf; networkctl reload")
-        wait_for_networkd(node)
         yield "A networkd reload", observe(node)
 
         node.sh(TUNE)
